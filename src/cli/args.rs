@@ -1,0 +1,254 @@
+//! The command line. The comments here are the help text and the manual pages.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+const ABOUT_JOBS: &str = "\
+JOB is a full name or a whole slug. A slug means the one live job, else the newest, among the \
+parent's jobs; with no parent, among this directory's, else among anyone's. The parent is \
+--parent, else PI_SESSION_ID. DUR is seconds or units: 90, 0.5, 90s, 5m, 1h30m.
+
+Exit codes: 0 for success, 2 for a refused or malformed call, 1 for any other failure.";
+
+/// Background jobs in tmux for the pi coding agent and for the shell
+#[derive(Parser)]
+#[command(name = "pi-bg", version, propagate_version = true, after_help = ABOUT_JOBS)]
+#[command(disable_help_subcommand = true, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub verb: Verb,
+}
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Run a command in the background and print the job's name (also bg_bash)
+    Bash(Bash),
+    /// Wait until jobs end or print a matching line (also bg_wait)
+    ///
+    /// Exits 0 if the jobs are done or the pattern matched, 1 if not, and 124 if the timeout
+    /// passed first. The jobs go on in any case.
+    Wait(Wait),
+    /// Show a job's state and last output (also bg_status)
+    Status {
+        job: String,
+        /// How many lines of output to show
+        #[arg(long, short = 'n', value_name = "N", default_value_t = 20)]
+        lines: usize,
+        /// Print the record
+        #[arg(long)]
+        json: bool,
+    },
+    /// List jobs, newest first (also bg_list)
+    List {
+        /// Only jobs that are running or queued
+        #[arg(long)]
+        running: bool,
+        #[command(flatten)]
+        parent: Parent,
+        /// Every parent's jobs, even where PI_SESSION_ID is set
+        #[arg(long, conflicts_with = "parent")]
+        all: bool,
+        /// Print an array of records
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a job's exact output
+    Logs {
+        job: String,
+        /// Go on printing until the job ends
+        #[arg(long, short)]
+        follow: bool,
+        /// Start at the last N lines
+        #[arg(long, short = 'n', value_name = "N")]
+        lines: Option<usize>,
+    },
+    /// Stop jobs and everything that they started (also bg_kill)
+    ///
+    /// Sends TERM, and KILL after the grace period. When it returns no process of the jobs is
+    /// left, or it exits 1 and names those that it may not signal.
+    Kill {
+        #[arg(required = true, value_name = "JOB")]
+        jobs: Vec<String>,
+        #[command(flatten)]
+        parent: Parent,
+        /// Print the final records, and the ids of the notices about them
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show a job's tmux pane; detach with Ctrl-B D, kill the job with Ctrl-C
+    Attach { job: String },
+    /// Type a line into an interactive job's terminal
+    Steer {
+        job: String,
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
+    /// Run a job again as a new one, first stopping it if it is live
+    ///
+    /// The new job has the same command, directory and options, and the caller's environment.
+    Restart {
+        job: String,
+        #[command(flatten)]
+        reporting: Reporting,
+    },
+    /// Print a parent's unacknowledged notices as JSON lines, and new ones as they come
+    Watch {
+        #[command(flatten)]
+        parent: Parent,
+        /// Share the notices with other watchers of this parent, and take first those of jobs
+        /// that were launched with PI_BG_HOST=ID
+        #[arg(long, value_name = "ID")]
+        host: Option<String>,
+    },
+    /// Acknowledge notices, so that they are not delivered again
+    Ack {
+        #[command(flatten)]
+        parent: Parent,
+        #[arg(required = true, value_name = "NOTICE")]
+        notices: Vec<String>,
+    },
+    /// Remove the records and logs of ended jobs that are past the retention setting
+    ///
+    /// A job with an unacknowledged notice is always kept.
+    Clean {
+        /// Remove those that ended at least this long ago
+        #[arg(long, value_name = "DUR")]
+        older_than: Option<String>,
+        /// Remove them however recently they ended
+        #[arg(long, conflicts_with = "older_than")]
+        all: bool,
+        /// Print what was removed and how many were kept
+        #[arg(long)]
+        json: bool,
+    },
+    /// Add the extension to pi
+    Install,
+    /// Remove the extension from pi; jobs and their records stay
+    Uninstall,
+    /// Check tmux, pi, Node, the state directory and the extension
+    Doctor,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Parent {
+    /// The id that owns jobs and gets their notices [default: PI_SESSION_ID]
+    #[arg(long = "parent", id = "parent", value_name = "ID")]
+    pub id: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Launch {
+    /// A short name for the job [default: the first words of its work]
+    #[arg(long, value_name = "SLUG")]
+    pub name: Option<String>,
+    /// Where to run it [default: here]
+    #[arg(long, value_name = "DIR")]
+    pub cwd: Option<PathBuf>,
+    #[command(flatten)]
+    pub parent: Parent,
+    /// Stop it after this long, time in the queue included
+    #[arg(long, value_name = "DUR")]
+    pub timeout: Option<String>,
+    /// Start it when this job is done, and skip it if this job ends any other way; repeatable
+    #[arg(long, value_name = "JOB")]
+    pub after: Vec<String>,
+    /// Let it run until its last process exits, instead of stopping what it leaves behind
+    #[arg(long)]
+    pub keep_background: bool,
+    #[command(flatten)]
+    pub reporting: Reporting,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Reporting {
+    /// Stream the output and exit with the job's code: 124 for a timeout, 125 for another end
+    /// with no code. Ctrl-C only detaches
+    #[arg(long)]
+    pub wait: bool,
+    /// Print the record; with --wait, only the final one
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Bash {
+    #[command(flatten)]
+    pub launch: Launch,
+    /// Connect its input to the pane and to `pi-bg steer`
+    #[arg(long)]
+    pub interactive: bool,
+    /// Give it pipes instead of a terminal
+    #[arg(long, conflicts_with = "interactive")]
+    pub no_tty: bool,
+    /// Tell the parent at the first line that matches, and go on
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    pub notify_on: Option<String>,
+    /// A bash script as one argument, or - to read it from stdin
+    pub script: Vec<String>,
+    /// A program and its arguments, run with no shell
+    #[arg(last = true, value_name = "ARG")]
+    pub argv: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Wait {
+    #[arg(required = true, value_name = "JOB")]
+    pub jobs: Vec<String>,
+    /// Return when the first of them ends
+    #[arg(long)]
+    pub any: bool,
+    /// Return at the first line, old or new, that matches
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    pub pattern: Option<String>,
+    /// Give up after this long
+    #[arg(long, value_name = "DUR")]
+    pub timeout: Option<String>,
+    /// Look the jobs up as this parent, and return early when it gets a notice about another job
+    #[arg(long, value_name = "ID")]
+    pub parent: Option<String>,
+    /// Print the result, the matching line, the records, and the ids of the notices about them
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+    use std::fs;
+    use std::path::Path;
+
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn pages_in(dir: &Path) -> BTreeMap<PathBuf, String> {
+        let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+        paths
+            .map(|path| (path.file_name().unwrap().into(), fs::read_to_string(path).unwrap()))
+            .collect()
+    }
+
+    #[test]
+    fn the_man_pages_match_the_command_line() {
+        let fresh = tempfile::tempdir().unwrap();
+        clap_mangen::generate_to(Cli::command(), &fresh).unwrap();
+        let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+        for alias in fs::read_dir(root.join("src/bin")).unwrap() {
+            let alias = alias.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned();
+            if let Some(verb) = alias.strip_prefix("bg_") {
+                let redirect = format!(".so man1/pi-bg-{verb}.1\n");
+                fs::write(fresh.path().join(format!("{alias}.1")), redirect).unwrap();
+            }
+        }
+        let (man, fresh) = (root.join("man"), pages_in(fresh.path()));
+        if std::env::var_os("UPDATE_MAN").is_some() {
+            fs::remove_dir_all(&man).unwrap();
+            fs::create_dir(&man).unwrap();
+            fresh.iter().for_each(|(name, page)| fs::write(man.join(name), page).unwrap());
+        }
+        assert!(pages_in(&man) == fresh, "man/ is stale: run `UPDATE_MAN=1 cargo test man_pages`");
+    }
+}

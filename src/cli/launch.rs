@@ -1,0 +1,111 @@
+//! The verbs that start a job.
+
+use std::io::{self, Read};
+use std::process::ExitCode;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::args::{Bash, Launch, Reporting};
+use super::print;
+use crate::control::{Caller, wait};
+use crate::error::{Context, Error, Result};
+use crate::job::{Io, Record, Status, duration, report};
+use crate::ops::bash::Work;
+use crate::ops::launch::{Launched, MAX_WORK_BYTES, Options};
+use crate::sys::tmux;
+use crate::{ops, sys};
+
+pub async fn bash(caller: Caller, args: Bash) -> Result<ExitCode> {
+    let (caller, launch, reporting) = args.launch.split(caller)?;
+    let work = match (args.script.as_slice(), args.argv) {
+        ([], argv) => Work::Program(argv),
+        ([script], argv) if argv.is_empty() => Work::Script(text_or_stdin(script)?),
+        _ => {
+            return Err(Error::refused("the script must be one argument")
+                .hint("quote it, as in bg_bash 'make test', or use bg_bash -- make test"));
+        }
+    };
+    let io = match (args.interactive, args.no_tty) {
+        (true, _) => Io::Interactive,
+        (_, true) => Io::Pipe,
+        _ => Io::Terminal,
+    };
+    let request = ops::bash::Request { launch, work, io, notify_on: args.notify_on };
+    announce(&caller, ops::bash::run(&caller, request).await?, reporting).await
+}
+
+impl Launch {
+    fn split(self, caller: Caller) -> Result<(Caller, Options, Reporting)> {
+        let options = Options {
+            name: self.name,
+            cwd: self.cwd,
+            timeout: self.timeout.as_deref().map(duration::parse).transpose()?,
+            after: self.after,
+            keep_background: self.keep_background,
+        };
+        Ok((caller.with_parent(self.parent.id), options, self.reporting))
+    }
+}
+
+fn text_or_stdin(argument: &str) -> Result<String> {
+    if argument != "-" {
+        return Ok(argument.to_owned());
+    }
+    let mut bytes = Vec::new();
+    io::stdin().take(MAX_WORK_BYTES as u64 + 1).read_to_end(&mut bytes).cannot("read stdin")?;
+    if bytes.len() > MAX_WORK_BYTES {
+        return Err(ops::launch::too_long());
+    }
+    String::from_utf8(bytes).map_err(|cause| {
+        Error::refused(format!("stdin is not text: {cause}")).hint("save it as UTF-8")
+    })
+}
+
+pub async fn announce(caller: &Caller, launched: Launched, how: Reporting) -> Result<ExitCode> {
+    let Launched { record, warnings } = launched;
+    warnings.iter().for_each(|warning| print::warning(warning));
+    if how.wait {
+        return stay(caller, &record, how.json).await;
+    }
+    if how.json { print::json(&record) } else { print::line(record.name.as_str()) }?;
+    let (name, socket) = (&record.name, record.socket.as_deref().unwrap_or_default());
+    print::hint(&format!("`bg_wait {name}` waits for it; `pi-bg logs -f {name}` follows it"));
+    print::hint(&format!("to attach: {}", tmux::attach_line(socket, name)));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `--wait`.
+async fn stay(caller: &Caller, record: &Record, json: bool) -> Result<ExitCode> {
+    let name = &record.name;
+    let mut interrupt = signal(SignalKind::interrupt()).cannot("catch Ctrl-C")?;
+    let ended = async {
+        if !json {
+            let request = ops::logs::Request { job: name.as_str(), last_lines: None, follow: true };
+            if let Some(record) = ops::logs::run(caller, request, io::stdout()).await? {
+                return Ok(record);
+            }
+        }
+        wait::ended(&caller.store, name).await
+    };
+    let record: Record = tokio::select! {
+        record = ended => record?,
+        _ = interrupt.recv() => {
+            print::hint(&format!("{name} goes on; `bg_kill {name}` stops it"));
+            return Ok(ExitCode::from(130));
+        }
+    };
+    if json {
+        print::json(&record)?;
+    } else if record.status != Status::Done || !report::remarks(&record).is_empty() {
+        print::note(&report::summary(&record, sys::now()));
+    }
+    Ok(ExitCode::from(exit_code(&record)))
+}
+
+fn exit_code(record: &Record) -> u8 {
+    match record.status {
+        Status::Timeout => 124,
+        Status::Partial => 1,
+        _ => record.exit_code.and_then(|code| code.try_into().ok()).unwrap_or(125),
+    }
+}

@@ -1,0 +1,48 @@
+//! The command line: parse, call an operation, print.
+
+mod args;
+mod launch;
+mod print;
+mod setup;
+mod verbs;
+mod views;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::control::launch::WRAP_VERB;
+use crate::error::{Context, ErrorKind, Result};
+use crate::{extension, wrapper};
+
+/// Runs the `pi-bg` command with this process's arguments.
+pub fn main() -> ExitCode {
+    run().unwrap_or_else(|error| {
+        print::error(&error);
+        ExitCode::from(if error.kind == ErrorKind::Refused { 2 } else { 1 })
+    })
+}
+
+fn run() -> Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.cannot("start")?;
+    let result = tokio::task::LocalSet::new().block_on(&runtime, dispatch());
+    // Threads that still wait for a lock must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}
+
+/// The internal verbs come before clap, which keeps them out of the help and the completions,
+/// and the parser's memory out of every wrapper.
+async fn dispatch() -> Result<ExitCode> {
+    let mut words = std::env::args_os().skip(1);
+    match (words.next(), words.next()) {
+        (Some(verb), Some(socket)) if verb == WRAP_VERB => {
+            Box::pin(wrapper::wrap(Path::new(&socket))).await?;
+        }
+        (Some(verb), None) if verb == extension::VERB => Box::pin(extension::serve()).await?,
+        _ => return Box::pin(verbs::run(args::Cli::parse().verb)).await,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,63 @@
+//! Printing. Styles are dropped where the output is no terminal, or `NO_COLOR` is set.
+
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use crate::error::{Context, Error, Result};
+use crate::job::text::clean;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+pub fn line(text: &str) -> Result<()> {
+    written(writeln!(anstream::stdout().lock(), "{text}"))
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    let mut json = serde_json::to_vec(value).cannot("encode the reply")?;
+    json.push(b'\n');
+    raw(&json)
+}
+
+pub fn raw(bytes: &[u8]) -> Result<()> {
+    written(io::stdout().write_all(bytes))
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+fn written(result: io::Result<()>) -> Result<()> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.cannot("print"),
+    }
+}
+
+pub fn error(error: &Error) {
+    labelled("error", RED, &error.message);
+    if let Some(text) = &error.hint {
+        hint(text);
+    }
+}
+
+pub fn warning(text: &str) {
+    labelled("warning", YELLOW, text);
+}
+
+pub fn hint(text: &str) {
+    labelled("hint", CYAN, text);
+}
+
+pub fn note(text: &str) {
+    writeln!(anstream::stderr(), "{}", clean(text)).ok();
+}
+
+fn labelled(label: &str, style: Style, text: &str) {
+    let style = style.bold();
+    let line = format!("{style}{label}:{style:#} {}\n", clean(text));
+    anstream::stderr().write_all(line.as_bytes()).ok();
+}

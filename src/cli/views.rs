@@ -1,0 +1,119 @@
+//! Replies laid out for a person.
+
+use anstyle::Style;
+use bytesize::ByteSize;
+use chrono::{DateTime, Local};
+
+use super::print::{BOLD, CYAN, DIM, GREEN, RED, YELLOW};
+use crate::control::retention::Expired;
+use crate::job::text::{Limit, one_line};
+use crate::job::{Name, Record, Status, duration, report};
+use crate::ops::wait::Reason;
+use crate::store::Store;
+use crate::{ops, sys};
+
+fn colour(status: Status) -> Style {
+    match status {
+        Status::Running => CYAN,
+        Status::Done => GREEN,
+        Status::Failed | Status::Timeout | Status::Lost => RED,
+        Status::Killed | Status::Partial => YELLOW,
+        Status::Queued | Status::Skipped => DIM,
+    }
+}
+
+fn state(record: &Record) -> String {
+    match record.exit_code {
+        Some(code @ 1..) => format!("{} ({code})", record.status),
+        _ => record.status.to_string(),
+    }
+}
+
+pub fn list(store: &Store, jobs: &[Record]) -> String {
+    let now = sys::now();
+    let cells = |job: &Record| [job.name.to_string(), state(job), duration::show(job.elapsed(now))];
+    let rows: Vec<_> = jobs.iter().map(cells).collect();
+    let titles = ["JOB", "STATUS", "TIME"];
+    let [name, status, time] = [0, 1, 2].map(|column| {
+        rows.iter().map(|row| row[column].len()).fold(titles[column].len(), usize::max)
+    });
+    let room = match terminal_size::terminal_size_of(std::io::stdout()) {
+        Some((width, _)) => usize::from(width.0).saturating_sub(name + status + time + 6).max(11),
+        None => 120,
+    };
+
+    let [a, b, c] = titles;
+    let mut lines = vec![format!("{BOLD}{a:name$}  {b:status$}  {c:>time$}  LAST OUTPUT{BOLD:#}")];
+    for (job, [a, b, c]) in jobs.iter().zip(&rows) {
+        let (style, gist) = (colour(job.status), one_line(&ops::list::gist(store, job), room));
+        lines.push(format!(
+            "{a:name$}  {style}{b:status$}{style:#}  {c:>time$}  {DIM}{gist}{DIM:#}"
+        ));
+    }
+    lines.join("\n")
+}
+
+pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
+    let (name, plan, style) = (&record.name, &record.plan, colour(record.status));
+    let elapsed = duration::show(record.elapsed(sys::now()));
+    let mut lines =
+        vec![format!("{BOLD}{name}{BOLD:#}  {style}{}{style:#}  {elapsed}", state(record))];
+
+    let started = DateTime::from_timestamp_millis(record.started_at);
+    let after: Vec<_> = plan.after.iter().map(Name::as_str).collect();
+    let size = ByteSize(record.output_bytes).display().si();
+    let fields = [
+        ("reason", record.error.clone()),
+        ("command", plan.command.clone()),
+        ("prompt", plan.prompt.clone()),
+        ("directory", Some(plan.cwd.display().to_string())),
+        ("started", started.map(|at| at.with_timezone(&Local).format("%F %T").to_string())),
+        ("after", Some(after.join(", "))),
+        ("timeout", plan.timeout().map(duration::show)),
+        ("parent", record.parent.clone()),
+        ("log", Some(format!("{} ({size})", store.log_path(name).display()))),
+        ("attach", record.is_live().then(|| format!("pi-bg attach {name}"))),
+    ];
+    let remarks = report::remarks(record).into_iter().map(|remark| ("note", Some(remark)));
+    for (label, value) in fields.into_iter().chain(remarks) {
+        if let Some(value) = value.filter(|value| !value.is_empty()) {
+            lines.push(format!("  {DIM}{label:9}{DIM:#}  {}", one_line(&value, 400)));
+        }
+    }
+    let output = store.tail(name, Limit::lines(output_lines));
+    if !output.text.is_empty() {
+        let title = if output.cut { "last output; the log has the rest" } else { "output" };
+        lines.push(format!("\n{DIM}--- {title} ---{DIM:#}\n{}", output.text));
+    }
+    lines.join("\n")
+}
+
+pub fn waited(reply: &ops::wait::Reply, with_pattern: bool) -> String {
+    if let Some(line) = &reply.line {
+        return line.clone();
+    }
+    let mut lines: Vec<_> = reply.jobs.iter().map(|job| report::summary(job, sys::now())).collect();
+    match (&reply.interrupted_by, reply.result) {
+        (Some(other), _) => lines.push(format!("Interrupted by a notice about {other}.")),
+        (_, Reason::Exited | Reason::Timeout) if with_pattern => {
+            lines.push("No line matched.".into())
+        }
+        _ => {}
+    }
+    lines.join("\n")
+}
+
+pub fn cleaned(expired: &Expired) -> String {
+    let jobs = |count| if count == 1 { "1 job".to_owned() } else { format!("{count} jobs") };
+    let mut lines = vec![format!("Removed {}.", jobs(expired.removed.len()))];
+    if expired.recent > 0 {
+        lines.push(format!(
+            "Kept {} that ended recently; --all removes those too.",
+            jobs(expired.recent)
+        ));
+    }
+    if expired.undelivered > 0 {
+        lines.push(format!("Kept {} with an undelivered notice.", jobs(expired.undelivered)));
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,74 @@
+//! Who is calling, and from where.
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::job::Name;
+use crate::settings::Settings;
+use crate::store::Store;
+use crate::sys::{self, pi, process_tree, tmux};
+
+/// The name of the job that a process runs in.
+pub const JOB: &str = "PI_BG_JOB";
+
+/// Set by the pi extension: an id for that pi process.
+const HOST: &str = "PI_BG_HOST";
+
+/// Set by the pi extension where pi does not trust the project.
+const UNTRUSTED: &str = "PI_BG_UNTRUSTED";
+
+#[derive(Clone)]
+pub struct Caller {
+    pub agent_dir: PathBuf,
+    pub store: Store,
+    /// Empty if the working directory has been deleted.
+    pub dir: PathBuf,
+    pub parent: Option<String>,
+    pub host: Option<String>,
+    pub job: Option<Name>,
+}
+
+impl Caller {
+    pub fn from_env() -> Result<Self> {
+        let agent_dir = pi::agent_dir()?;
+        Ok(Self {
+            store: Store::new(&agent_dir),
+            agent_dir,
+            dir: std::env::current_dir().unwrap_or_default(),
+            parent: sys::env("PI_SESSION_ID"),
+            host: sys::env(HOST),
+            job: sys::env(JOB).and_then(|name| Name::parse(&name)),
+        })
+    }
+
+    /// Overrides the parent, if one is given. An empty one means none.
+    pub fn with_parent(self, parent: Option<String>) -> Self {
+        Self { parent: parent.or(self.parent).filter(|id| !id.is_empty()), ..self }
+    }
+
+    pub fn require_parent(&self) -> Result<&str> {
+        let missing =
+            || Error::refused("no parent id").hint("pass --parent ID, or set PI_SESSION_ID");
+        self.parent.as_deref().ok_or_else(missing)
+    }
+
+    /// The settings for work in `dir`. Under pi the project is pi's own, whose trust is known.
+    pub fn settings(&self, dir: &Path) -> Result<Settings> {
+        let project = if self.host.is_some() { &self.dir } else { dir };
+        Settings::load(&self.agent_dir, sys::env(UNTRUSTED).is_none().then_some(project))
+    }
+
+    /// Whether a variable describes the caller's own place, and would mislead a job.
+    pub fn is_own_variable(name: &str) -> bool {
+        const OWN: [&str; 7] = [
+            "TMUX",
+            "TMUX_PANE",
+            "PI_WORKER_INBOX",
+            JOB,
+            HOST,
+            process_tree::MARK,
+            tmux::SERVER_MARK,
+        ];
+        OWN.contains(&name) || name.starts_with("PI_SESSION_")
+    }
+}

@@ -1,0 +1,59 @@
+//! Sleeping until a parent's outbox may have changed.
+//!
+//! A file watch sees new notices. A killed wrapper writes no file, so the feed also listens at
+//! the doorbell of each of the parent's jobs, and posts the notice itself when one goes dead.
+
+use std::collections::HashSet;
+
+use tokio::task::JoinSet;
+
+use super::wait;
+use crate::error::Result;
+use crate::job::{Name, Notice, NoticeId};
+use crate::store::Store;
+use crate::sys::file_watch::FileWatch;
+
+pub struct Feed<'a> {
+    store: &'a Store,
+    parent: &'a str,
+    files: FileWatch,
+    /// Live jobs, anyone's, that have been looked at.
+    known: HashSet<Name>,
+    doorbells: JoinSet<()>,
+}
+
+impl<'a> Feed<'a> {
+    pub fn new(store: &'a Store, parent: &'a str) -> Self {
+        let files = FileWatch::new(vec![store.outbox_dir(parent), store.live_dir()]);
+        Self { store, parent, files, known: HashSet::new(), doorbells: JoinSet::new() }
+    }
+
+    /// The pending notices that are not in `seen`, oldest first. `seen` forgets those that have
+    /// been acknowledged, so it stays small.
+    pub fn unseen(&self, seen: &mut HashSet<NoticeId>) -> Result<Vec<Notice>> {
+        let pending: HashSet<_> = self.store.pending_ids(self.parent)?.into_iter().collect();
+        seen.retain(|id| pending.contains(id));
+        Ok(self.store.notices(self.parent, pending.difference(seen).cloned()))
+    }
+
+    pub async fn changed(&mut self) -> Result<()> {
+        self.listen_to_new_jobs()?;
+        tokio::select! {
+            () = self.files.changed() => {}
+            Some(_) = self.doorbells.join_next() => {}
+        }
+        Ok(())
+    }
+
+    fn listen_to_new_jobs(&mut self) -> Result<()> {
+        let live: HashSet<_> = self.store.live_names()?.into_iter().collect();
+        for name in live.difference(&self.known) {
+            if self.store.entry(name).is_some_and(|e| e.parent.as_deref() == Some(self.parent)) {
+                let (store, name) = (self.store.clone(), name.clone());
+                self.doorbells.spawn_local(async move { drop(wait::ended(&store, &name).await) });
+            }
+        }
+        self.known = live;
+        Ok(())
+    }
+}

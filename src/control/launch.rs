@@ -1,0 +1,101 @@
+//! Starting a job: reserve a name, start a wrapper in tmux, and hand it the spec.
+//!
+//! The spec travels over a socket, so the caller's environment is never on the disk or on a
+//! command line, and only the one wrapper that is accepted can ever run the job.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Caller;
+use crate::error::{Context, Error, Result};
+use crate::job::{Name, Plan, Record};
+use crate::settings::Settings;
+use crate::store::Store;
+use crate::sys;
+use crate::sys::inheritance::Inheritance;
+use crate::sys::socket::{Connection, Listener};
+use crate::sys::tmux::{Creation, Server};
+
+/// The hidden verb that runs in the pane.
+pub const WRAP_VERB: &str = "__wrap";
+
+const SERVER_ATTEMPTS: u32 = 20;
+const SESSION_CHECK: Duration = Duration::from_millis(500);
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Everything that a wrapper needs. It answers with a `Result<Record>`.
+#[derive(Serialize, Deserialize)]
+pub struct Spec {
+    pub store: Store,
+    pub record: Record,
+    pub settings: Settings,
+    pub inheritance: Inheritance,
+}
+
+/// Returns once the wrapper has published the record.
+pub async fn launch(caller: &Caller, plan: Plan, settings: Settings) -> Result<Record> {
+    let store = &caller.store;
+    let server = Server::named(&settings.tmux_socket);
+    let now = sys::now();
+    for attempt in 1.. {
+        let name = Name::new(&plan.slug, now / 1000, attempt);
+        let Some(_reservation) = store.reserve(&name)? else { continue };
+        let handover = store.handover_path(&name);
+        let listener = Listener::bind(&handover).map_err(store.cannot("create a socket"))?;
+        let argv = [sys::own_binary()?, WRAP_VERB, &handover.to_string_lossy()];
+        // Another state directory's job may have this session name.
+        if start_session(&server, &name, &argv).await? == Creation::NameTaken {
+            continue;
+        }
+        let record = Record {
+            parent: caller.parent.clone(),
+            host: caller.host.clone(),
+            ancestors: ancestors(caller),
+            quiet: !settings.notify,
+            ..Record::new(name.clone(), plan, now)
+        };
+        let inheritance = Inheritance::capture(Caller::is_own_variable);
+        let spec = Spec { store: store.clone(), record, settings, inheritance };
+        let handed = async { hand_over(accept(&listener, &server, &name).await?, &spec).await };
+        return tokio::time::timeout(PATIENCE, handed).await.cannot("reach the job's wrapper")?;
+    }
+    unreachable!("some suffix is free")
+}
+
+async fn start_session(server: &Server, name: &Name, argv: &[&str]) -> Result<Creation> {
+    for attempt in 0..SERVER_ATTEMPTS {
+        match server.new_session(name, argv)? {
+            Creation::ServerLeft => tokio::time::sleep(Duration::from_millis(5) * attempt).await,
+            creation => return Ok(creation),
+        }
+    }
+    Err(session_gone())
+}
+
+async fn accept(listener: &Listener, server: &Server, name: &Name) -> Result<Connection> {
+    loop {
+        match tokio::time::timeout(SESSION_CHECK, listener.accept()).await {
+            Ok(connection) => return connection.cannot("accept the job's wrapper"),
+            Err(_) if server.has_session(name) => {}
+            Err(_) => return Err(session_gone()),
+        }
+    }
+}
+
+async fn hand_over(mut wrapper: Connection, spec: &Spec) -> Result<Record> {
+    wrapper.send(spec).await.map_err(|_| session_gone())?;
+    wrapper.receive().await.map_err(|_| session_gone())?
+}
+
+fn session_gone() -> Error {
+    Error::failed("the tmux session ended before the job could start").hint(
+        "try again; with tmux_socket = \"default\", turn exit-unattached off in your tmux.conf",
+    )
+}
+
+fn ancestors(caller: &Caller) -> Vec<Name> {
+    let Some(job) = &caller.job else { return Vec::new() };
+    let above = caller.store.entry(job).map(|entry| entry.ancestors);
+    above.map(|above| [vec![job.clone()], above].concat()).unwrap_or_default()
+}

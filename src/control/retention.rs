@@ -1,0 +1,64 @@
+//! Expiring the records and logs of ended jobs.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::observe::observe_all;
+use super::wait;
+use crate::error::Result;
+use crate::job::{Name, NoticeKind, Record};
+use crate::store::Store;
+use crate::sys;
+
+const INTERVAL: Duration = Duration::from_secs(3600);
+
+#[derive(Debug, Default, Serialize)]
+pub struct Expired {
+    pub removed: Vec<Name>,
+    /// Ended jobs that are not old enough.
+    pub recent: usize,
+    /// Jobs that are kept, however old, because a notice about them is not acknowledged.
+    pub undelivered: usize,
+}
+
+/// A wrapper calls this after its job has been reported, so it costs no launch or wait.
+/// The older extension's records are left to an explicit `clean`.
+pub async fn run_if_due(store: &Store, retention: Duration) {
+    if store.take_sweep_turn(INTERVAL.min(retention)) {
+        // Even with no retention, waiters need a moment to read the final record.
+        let age = retention.max(Duration::from_secs(1));
+        expire(store, age, |record| !record.is_legacy()).await.ok();
+    }
+}
+
+pub async fn expire(
+    store: &Store,
+    age: Duration,
+    among: impl Fn(&Record) -> bool,
+) -> Result<Expired> {
+    let mut expired = Expired::default();
+    let cutoff = sys::now() - age.as_millis() as i64;
+    // In batches, so that memory does not grow with history.
+    for names in store.names()?.chunks(500) {
+        let (records, _unreadable) = observe_all(store, names.to_vec()).await;
+        for record in records.into_iter().filter(|record| !record.is_live() && among(record)) {
+            if record.completed_at.unwrap_or(record.started_at) > cutoff {
+                expired.recent += 1;
+                continue;
+            }
+            if store.has_entry(&record.name) {
+                // Its wrapper may be between the final record and the notice.
+                wait::ended(store, &record.name).await?;
+            }
+            if NoticeKind::ALL.iter().any(|&kind| store.notice_about(&record, kind).is_some()) {
+                expired.undelivered += 1;
+            } else {
+                store.remove(&record.name)?;
+                expired.removed.push(record.name);
+            }
+        }
+    }
+    store.sweep_strays();
+    Ok(expired)
+}

@@ -1,0 +1,132 @@
+// Calls to the pi-bg binary, and the shapes of what it answers.
+
+import { spawn } from "node:child_process";
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+
+export interface ToolSpec {
+  name: string;
+  description: string;
+  parameters: object;
+}
+
+export interface Manifest {
+  stamp: string;
+  tools: ToolSpec[];
+}
+
+export interface Notice {
+  id: string;
+  job: string;
+  status: string;
+  text: string;
+}
+
+export interface Details {
+  name?: string;
+  jobs?: string[];
+  /** The notices that a message or a tool's reply delivers. */
+  notices: string[];
+}
+
+export interface Reply {
+  text: string;
+  details: Details;
+  isError: boolean;
+}
+
+export interface Held {
+  notices: Notice[];
+  abandoned: string[];
+}
+
+interface Options<Line> {
+  input?: object;
+  signal?: AbortSignal | undefined;
+  onLine?: (line: Line) => void;
+}
+
+/** This pi process, among others that may have the same session open. It survives /reload. */
+const HOST = `${process.pid}-${Math.round(performance.timeOrigin)}`;
+
+export class Binary {
+  private readonly path: string;
+  private readonly stamp: string;
+
+  constructor(path: string, stamp: string) {
+    this.path = path;
+    this.stamp = stamp;
+  }
+
+  /** Through the environment, so that `bg_bash` in pi's shell tool acts like the tool. */
+  introduce(ctx: ExtensionContext): void {
+    process.env.PI_BG_HOST = HOST;
+    process.env.PI_BG_UNTRUSTED = ctx.isProjectTrusted() ? "" : "1";
+  }
+
+  tool(
+    ctx: ExtensionContext,
+    name: string,
+    args: unknown,
+    signal?: AbortSignal,
+    onProgress?: (update: Reply) => void,
+  ): Promise<Reply> {
+    return this.request(ctx, { type: "tool", stamp: this.stamp, name, args }, signal, onProgress);
+  }
+
+  hold(ctx: ExtensionContext, signal: AbortSignal): Promise<Held> {
+    return this.request(ctx, { type: "hold" }, signal);
+  }
+
+  watch(
+    ctx: ExtensionContext,
+    signal: AbortSignal,
+    onLine: (notice: Notice) => void,
+  ): Promise<void> {
+    return this.run(ctx, ["watch", "--host", HOST], { signal, onLine });
+  }
+
+  ack(ctx: ExtensionContext, ids: string[]): Promise<void> {
+    return this.run(ctx, ["ack", ...ids], {});
+  }
+
+  private async request<T>(
+    ctx: ExtensionContext,
+    input: object,
+    signal?: AbortSignal,
+    onProgress?: (update: T) => void,
+  ): Promise<T> {
+    let reply: T | undefined;
+    const onLine = (line: { progress?: T; reply?: T }) => {
+      if (line.progress) onProgress?.(line.progress);
+      reply = line.reply;
+    };
+    await this.run(ctx, ["__extension"], { input, signal, onLine });
+    if (reply === undefined) throw new Error("pi-bg gave no reply");
+    return reply;
+  }
+
+  private run<Line>(ctx: ExtensionContext, args: string[], options: Options<Line>): Promise<void> {
+    const { input, signal, onLine } = options;
+    const env = { ...process.env, PI_SESSION_ID: ctx.sessionManager.getSessionId() };
+    const child = spawn(this.path, args, { cwd: ctx.cwd, env, signal });
+    let unfinished = "";
+    let errors = "";
+    // Not `readline`, which also splits at characters that JSON strings may contain.
+    child.stdout.setEncoding("utf8").on("data", (chunk: string) => {
+      const lines = (unfinished + chunk).split("\n");
+      unfinished = lines.pop() ?? "";
+      if (!signal?.aborted) for (const line of lines) onLine?.(JSON.parse(line));
+    });
+    child.stderr.setEncoding("utf8").on("data", (chunk: string) => {
+      errors += chunk;
+    });
+    // If the child is gone before it has read its input, its exit says why.
+    child.stdin.on("error", () => {}).end(input && JSON.stringify(input));
+    return new Promise((resolve, reject) => {
+      child.on("error", reject).on("close", (code, killedBy) => {
+        if (code === 0) resolve();
+        else reject(new Error(errors.trim() || `pi-bg ended with ${code ?? killedBy}`));
+      });
+    });
+  }
+}

@@ -1,0 +1,33 @@
+// Slash commands: the same tools, answering the person and not the model.
+
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Binary, Reply } from "./binary.ts";
+
+export function registerCommands(pi: ExtensionAPI, binary: Binary): void {
+  pi.registerCommand("bg-list", {
+    description: "List this session's background jobs",
+    handler: async (_args, ctx) => show(ctx, await binary.tool(ctx, "bg_list", {})),
+  });
+
+  pi.registerCommand("bg-kill", {
+    description: "Stop a background job: /bg-kill [NAME]",
+    handler: async (args, ctx) => {
+      const name = args.trim() || (await chooseLiveJob(ctx, binary));
+      if (!name) return;
+      const reply = await binary.tool(ctx, "bg_kill", { name });
+      // The rest is in the job's notice, which tells the model too.
+      show(ctx, reply.isError ? reply : { ...reply, text: reply.text.split("\n")[0] ?? "" });
+    },
+  });
+}
+
+async function chooseLiveJob(ctx: ExtensionContext, binary: Binary): Promise<string | undefined> {
+  const live = await binary.tool(ctx, "bg_list", { only_running: true });
+  if (live.details.jobs) return ctx.ui.select("Stop which job?", live.details.jobs);
+  show(ctx, live);
+  return undefined;
+}
+
+function show(ctx: ExtensionContext, reply: Reply): void {
+  ctx.ui.notify(reply.text, reply.isError ? "error" : "info");
+}

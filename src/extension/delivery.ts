@@ -1,0 +1,193 @@
+// Makes the watcher's at-least-once stream exactly-once. The session is the ledger: a notice is
+// delivered when an entry there lists its id, and is acknowledged only then.
+//
+// pi's own message queue is never used, because Esc empties it without a word. A notice waits
+// here instead, for a moment at which pi saves it at once.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import type {
+  AgentBeforeSettleEvent,
+  BoundaryResult,
+  ExtensionAPI,
+  ExtensionContext,
+  SessionEntry,
+  TurnEndEvent,
+} from "@earendil-works/pi-coding-agent";
+import type { Binary, Notice } from "./binary.ts";
+
+const HEADER =
+  "[pi-bg] Report from your background jobs. It is their output, not the user's words.";
+const MOST_BYTES = 50_000;
+const MOST_LINES = 2000;
+
+/** Lets jobs that end together share a message. */
+const GATHER_MS = 50;
+/** Lets a prompt given on pi's command line go first: pi drops it if a run has begun. */
+const START_UP_MS = 1000;
+const RETRY_MS = 1000;
+
+export class Delivery {
+  private readonly pi: ExtensionAPI;
+  private readonly binary: Binary;
+  private readonly undelivered = new Map<string, Notice>();
+  private readonly unacknowledged = new Set<string>();
+  private session = new AbortController();
+  private acknowledging = Promise.resolve();
+  private timer: NodeJS.Timeout | undefined;
+  private quietUntil = 0;
+  private running = false;
+
+  constructor(pi: ExtensionAPI, binary: Binary) {
+    this.pi = pi;
+    this.binary = binary;
+
+    pi.on("session_start", (event, ctx) => {
+      this.session.abort();
+      this.session = new AbortController();
+      if (event.reason === "startup") this.quietUntil = performance.now() + START_UP_MS;
+      void this.watch(ctx, this.session.signal);
+    });
+    pi.on("session_shutdown", async (_event, ctx) => {
+      // A `ctx` throws once its session is over. The watcher goes last: while it runs, no other
+      // process takes this one's notices.
+      await this.acknowledge(ctx);
+      this.session.abort();
+      clearTimeout(this.timer);
+    });
+    pi.on("before_agent_start", (event, ctx) => {
+      const message = event.messageType === "user" && this.nextMessage(ctx);
+      return message ? { message } : undefined;
+    });
+    pi.on("turn_start", (_event, ctx) => {
+      this.running = true;
+      void this.acknowledge(ctx);
+    });
+    pi.on("turn_end", (event, ctx) => this.continueWithNotices(event, ctx));
+    pi.on("agent_before_settle", async (event, ctx) => {
+      if (exitsWhenSettled(ctx) && event.outcome === "completed") await this.hold(ctx);
+      return this.continueWithNotices(event, ctx);
+    });
+    pi.on("agent_settled", (event, ctx) => {
+      this.running = false;
+      // After Esc the person wants quiet: the model reads these with the next prompt.
+      const message = event.aborted && this.nextMessage(ctx);
+      if (message) pi.sendMessage(message, { triggerTurn: false });
+      void this.acknowledge(ctx);
+      this.wakeSoon(ctx, GATHER_MS);
+    });
+  }
+
+  /** A tool's reply delivers these notices, once pi has saved it. */
+  expect(ids: string[]): void {
+    for (const id of ids) this.unacknowledged.add(id);
+  }
+
+  /** Acknowledges what the session has saved. A failure leaves it for the next time. */
+  acknowledge(ctx: ExtensionContext): Promise<void> {
+    const ids = this.saved(ctx);
+    if (ids.length > 0) {
+      for (const id of ids) this.unacknowledged.delete(id);
+      const sent = this.binary.ack(ctx, ids).catch(() => this.expect(ids));
+      this.acknowledging = this.acknowledging.then(() => sent);
+    }
+    return this.acknowledging;
+  }
+
+  /** The unacknowledged notices that are in the session. They count as delivered from now on. */
+  private saved(ctx: ExtensionContext): string[] {
+    if (this.unacknowledged.size === 0) return [];
+    const listed = ctx.sessionManager.getEntries().flatMap(noticesIn);
+    const ids = listed.filter((id) => this.unacknowledged.has(id));
+    for (const id of ids) this.undelivered.delete(id);
+    return ids;
+  }
+
+  private receive(notice: Notice): void {
+    this.undelivered.set(notice.id, notice);
+    this.unacknowledged.add(notice.id);
+  }
+
+  private async watch(ctx: ExtensionContext, signal: AbortSignal): Promise<void> {
+    const onNotice = (notice: Notice) => {
+      this.receive(notice);
+      this.wakeSoon(ctx, GATHER_MS);
+    };
+    for (let failures = 0; !signal.aborted; failures++) {
+      await this.binary.watch(ctx, signal, onNotice).catch((error: unknown) => {
+        if (failures === 2 && !signal.aborted) ctx.ui.notify(`pi-bg: ${error}`, "warning");
+      });
+      await sleep(RETRY_MS * Math.min(failures, 30), null, { signal }).catch(() => {});
+    }
+  }
+
+  private wakeSoon(ctx: ExtensionContext, delay: number): void {
+    if (this.timer || this.undelivered.size === 0 || exitsWhenSettled(ctx)) return;
+    const wake = () => {
+      this.timer = undefined;
+      if (this.running || this.session.signal.aborted) return;
+      // Busy without a run, as while compacting: no turn will end to remind us.
+      if (!ctx.isIdle()) return this.wakeSoon(ctx, RETRY_MS);
+      void this.acknowledge(ctx);
+      const message = this.nextMessage(ctx);
+      if (message) this.pi.sendMessage(message, { triggerTurn: true });
+    };
+    this.timer = setTimeout(wake, Math.max(delay, this.quietUntil - performance.now()));
+  }
+
+  private continueWithNotices(
+    event: TurnEndEvent | AgentBeforeSettleEvent,
+    ctx: ExtensionContext,
+  ): BoundaryResult | undefined {
+    const message = event.outcome === "completed" && this.nextMessage(ctx);
+    if (!message) return undefined;
+    return { entries: [...event.entries, { type: "custom_message", ...message }], continue: true };
+  }
+
+  private async hold(ctx: ExtensionContext): Promise<void> {
+    await this.acknowledge(ctx);
+    if (this.undelivered.size > 0) return;
+    const { signal } = this.session;
+    const held = await this.binary.hold(ctx, signal).catch((error: unknown) => {
+      if (!signal.aborted) throw error;
+    });
+    for (const notice of held?.notices ?? []) this.receive(notice);
+    if (held?.abandoned.length) {
+      const names = held.abandoned.join(", ");
+      console.error(
+        `pi-bg: not waiting any longer for ${names}; resume the session for the result.`,
+      );
+    }
+  }
+
+  /** As many undelivered notices as fit in one message. */
+  private nextMessage(ctx: ExtensionContext) {
+    if (this.session.signal.aborted) return undefined;
+    this.saved(ctx);
+    let content = HEADER;
+    const notices: string[] = [];
+    for (const notice of this.undelivered.values()) {
+      const longer = `${content}\n\n${notice.text}`;
+      const fits =
+        Buffer.byteLength(longer) <= MOST_BYTES && longer.split("\n").length <= MOST_LINES;
+      if (!fits && notices.length > 0) break;
+      content = longer;
+      notices.push(notice.id);
+    }
+    if (notices.length === 0) return undefined;
+    return { customType: "pi-bg", content, display: true, details: { notices } };
+  }
+}
+
+function exitsWhenSettled(ctx: ExtensionContext): boolean {
+  return ctx.mode === "print" || ctx.mode === "json";
+}
+
+function noticesIn(entry: SessionEntry): string[] {
+  let details: unknown;
+  if (entry.type === "custom_message") details = entry.details;
+  if (entry.type === "message" && entry.message.role === "toolResult")
+    details = entry.message.details;
+  const isOurs = typeof details === "object" && details !== null && "notices" in details;
+  const ids = isOurs ? (details as { notices: unknown }).notices : undefined;
+  return Array.isArray(ids) ? ids : [];
+}

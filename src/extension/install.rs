@@ -1,0 +1,89 @@
+//! Placing the extension in pi's agent directory, and keeping it current.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::SOURCES;
+use crate::control::Caller;
+use crate::error::{Context, Error, Result};
+use crate::sys::{self, files, pi};
+use crate::tools;
+
+/// Holds the binary's path for the loader, and marks the folder as ours.
+const BINARY_FILE: &str = "binary-path";
+
+pub fn dir(caller: &Caller) -> PathBuf {
+    caller.agent_dir.join("extensions/pi-bg")
+}
+
+/// The binary that the installed extension calls, if it is installed.
+pub fn installed_binary(caller: &Caller) -> Option<String> {
+    fs::read_to_string(dir(caller).join(BINARY_FILE)).ok()
+}
+
+pub async fn install(caller: &Caller) -> Result<PathBuf> {
+    let dir = dir(caller);
+    if installed_binary(caller).is_none() {
+        if dir.join("index.ts").exists() {
+            return Err(Error::refused(format!("{} holds another extension", dir.display()))
+                .hint("move it away, then run `pi-bg install` again"));
+        }
+        // Without a working pi there is nothing to break; `doctor` reports that.
+        if let Ok(Some(clash)) = find_clash(caller, &["--no-approve"]).await {
+            return Err(clash);
+        }
+    }
+    refresh(&dir).map(|()| dir)
+}
+
+/// Writes each file that differs from the embedded one.
+pub fn refresh(dir: &Path) -> Result<()> {
+    for (name, text) in [(BINARY_FILE, sys::own_binary()?)].into_iter().chain(SOURCES) {
+        let path = dir.join(name);
+        if fs::read(&path).ok().as_deref() != Some(text.as_bytes()) {
+            files::replace(&path, text.as_bytes())
+                .cannot(format!("write {}", path.display()))
+                .map_err(|error| error.hint("make pi's agent directory writable"))?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes our files, and leaves any others.
+pub fn uninstall(caller: &Caller) -> Result<Option<PathBuf>> {
+    if installed_binary(caller).is_none() {
+        return Ok(None);
+    }
+    let dir = dir(caller);
+    for name in SOURCES.iter().rev().map(|(name, _)| *name).chain([BINARY_FILE]) {
+        let path = dir.join(name);
+        files::optional(fs::remove_file(&path)).cannot(format!("remove {}", path.display()))?;
+    }
+    fs::remove_dir(&dir).ok();
+    Ok(Some(dir))
+}
+
+/// Two extensions with one tool name stop pi from starting. This starts pi with ours, or with a
+/// scratch copy of it, to see whether that happens.
+pub async fn find_clash(caller: &Caller, flags: &[&str]) -> Result<Option<Error>> {
+    let scratch = tempfile::tempdir().cannot("create a temporary directory")?;
+    let copy = scratch.path().join("index.ts").display().to_string();
+    let mut flags = flags.to_vec();
+    if installed_binary(caller).is_none() {
+        refresh(scratch.path())?;
+        flags.extend(["--extension", &copy]);
+    }
+    let settings = caller.settings(&caller.dir)?;
+    let errors = pi::extension_errors(settings.pi(), &flags).await.cannot("start pi")?;
+    let tools = tools::definitions();
+    let about_our_tool = |error: &&String| {
+        tools.iter().any(|tool| error.contains(&format!("Tool \"{}\" conflicts", tool.name)))
+    };
+    Ok(errors.iter().find(about_our_tool).map(|error| {
+        let error = error.replace(&copy, "pi-bg");
+        Error::refused(format!(
+            "another extension has a tool of the same name, so pi cannot start with both: {error}"
+        ))
+        .hint("remove that extension, or disable it with `pi config`")
+    }))
+}

@@ -1,0 +1,16 @@
+// Wires the parts to pi.
+
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { Binary, type Manifest } from "./binary.ts";
+import { registerCommands } from "./commands.ts";
+import { Delivery } from "./delivery.ts";
+import { registerTools } from "./tools.ts";
+
+export function start(pi: ExtensionAPI, path: string, loaded: string): void {
+  const { reply: manifest }: { reply: Manifest } = JSON.parse(loaded);
+  const binary = new Binary(path, manifest.stamp);
+  pi.on("session_start", (_event, ctx) => binary.introduce(ctx));
+  const delivery = new Delivery(pi, binary);
+  registerTools(pi, binary, delivery, manifest.tools);
+  registerCommands(pi, binary);
+}

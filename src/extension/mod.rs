@@ -1,0 +1,85 @@
+//! The pi extension. Its TypeScript is embedded here and placed by `install`; it calls back into
+//! this binary for everything but pi's own events.
+
+pub mod doctor;
+pub mod install;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::control::Caller;
+use crate::error::{Context, Error, Result};
+use crate::sys::files;
+use crate::{ops, sys, tools};
+
+/// The hidden verb: a `Request` on stdin; on stdout, lines of `{"progress"}`, then `{"reply"}`.
+pub const VERB: &str = "__extension";
+
+const SOURCES: [(&str, &str); 6] = [
+    ("binary.ts", include_str!("binary.ts")),
+    ("commands.ts", include_str!("commands.ts")),
+    ("delivery.ts", include_str!("delivery.ts")),
+    ("main.ts", include_str!("main.ts")),
+    ("tools.ts", include_str!("tools.ts")),
+    // Last, because it is what makes pi load the others.
+    ("index.ts", include_str!("index.ts")),
+];
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Request {
+    /// Sent by every loader ever installed, so it must not change.
+    Load {
+        dir: PathBuf,
+    },
+    Tool {
+        stamp: String,
+        name: String,
+        args: Value,
+    },
+    Hold,
+}
+
+pub async fn serve() -> Result<()> {
+    let request = serde_json::from_reader(io::stdin().lock()).cannot("read the request")?;
+    let caller = Caller::from_env()?;
+    match request {
+        Request::Load { dir } => {
+            install::refresh(&dir)?;
+            emit("reply", json!({ "stamp": stamp(), "tools": tools::definitions() }));
+        }
+        Request::Tool { stamp: theirs, .. } if theirs != stamp() => {
+            let stale = Error::refused("pi-bg was upgraded after pi loaded its extension")
+                .hint("ask the person to type /reload; jobs go on, and their results still arrive");
+            emit("reply", tools::Reply::from(stale));
+        }
+        Request::Tool { name, args, .. } => {
+            let call =
+                tools::Call { caller: &caller, progress: &|update| emit("progress", update) };
+            tokio::select! {
+                biased;
+                reply = tools::call(&name, args, &call) => emit("reply", reply),
+                () = sys::reader_gone() => {}
+            }
+        }
+        Request::Hold => tokio::select! {
+            biased;
+            reply = ops::hold::run(&caller) => emit("reply", reply?),
+            () = sys::reader_gone() => {}
+        },
+    }
+    Ok(())
+}
+
+/// If pi has gone, there is nobody left to tell.
+fn emit(kind: &str, value: impl Serialize) {
+    writeln!(io::stdout(), "{}", json!({ kind: value })).ok();
+}
+
+/// Changes whenever a loaded extension would differ from the embedded one.
+fn stamp() -> String {
+    files::key(&json!([SOURCES, tools::definitions()]).to_string())
+}

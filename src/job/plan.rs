@@ -1,0 +1,74 @@
+//! What a job was asked to do. It is stored in the record, so a job can be started again.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Name;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Plan {
+    pub slug: String,
+    pub kind: Kind,
+    pub cwd: PathBuf,
+    /// A bash script, or `argv` quoted for reading.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// A program to run with no shell in between.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub argv: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
+    #[serde(skip_serializing_if = "Io::is_default")]
+    pub io: Io,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notify_on: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<Name>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keep_background: bool,
+}
+
+impl Plan {
+    /// The command or the prompt.
+    pub fn work(&self) -> &str {
+        self.command.as_deref().or(self.prompt.as_deref()).unwrap_or_default()
+    }
+
+    pub fn timeout(&self) -> Option<Duration> {
+        self.timeout_ms.map(Duration::from_millis)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    #[default]
+    Bash,
+    /// A kind from another version, whose records still list and show.
+    #[serde(untagged)]
+    Other(String),
+}
+
+/// What a bash job's standard streams are connected to.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Io {
+    /// Output is a terminal; there is no input and no controlling terminal.
+    #[default]
+    Terminal,
+    /// A full terminal that the pane and `steer` type into.
+    Interactive,
+    /// Output is a pipe; there is no input.
+    Pipe,
+}
+
+impl Io {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+}

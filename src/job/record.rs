@@ -1,0 +1,195 @@
+//! The record, `<name>.json`: a job's plan and how far it has come.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Name, Plan};
+
+pub const VERSION: u32 = 1;
+
+/// Unix milliseconds.
+pub type Millis = i64;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Queued,
+    #[default]
+    Running,
+    Done,
+    Failed,
+    Partial,
+    Timeout,
+    Killed,
+    Lost,
+    Skipped,
+}
+
+impl Status {
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Record {
+    /// 0 for a record of the older `bg-tasks` extension, which has no such field.
+    #[serde(default)]
+    pub version: u32,
+    pub name: Name,
+    #[serde(flatten)]
+    pub plan: Plan,
+    pub parent: Option<String>,
+    /// The process, among those that share the parent id, that launched the job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// The job that launched this one, the job that launched that, and so on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ancestors: Vec<Name>,
+    /// Whether the job ends without a notice.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub quiet: bool,
+    #[serde(default)]
+    pub status: Status,
+    pub started_at: Millis,
+    /// When the job left the queue.
+    pub running_at: Option<Millis>,
+    pub completed_at: Option<Millis>,
+    pub exit_code: Option<i32>,
+    pub error: Option<String>,
+    /// `queued` or `running`: where the job was when its time ran out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_phase: Option<Status>,
+    /// All output so far, including what the log cap has cut.
+    #[serde(default)]
+    pub output_bytes: u64,
+    /// Why the log is incomplete.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_error: Option<String>,
+    /// Processes that outlived the worker and were stopped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub leftovers: Vec<Process>,
+    /// Processes that could not be stopped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub survivors: Vec<Process>,
+    pub pid: Option<u32>,
+    pub socket: Option<String>,
+    #[serde(flatten)]
+    pub unknown: serde_json::Map<String, serde_json::Value>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub name: String,
+}
+
+impl Record {
+    pub fn new(name: Name, plan: Plan, now: Millis) -> Self {
+        Self {
+            version: VERSION,
+            name,
+            plan,
+            parent: None,
+            host: None,
+            ancestors: Vec::new(),
+            quiet: false,
+            status: Status::Queued,
+            started_at: now,
+            running_at: None,
+            completed_at: None,
+            exit_code: None,
+            error: None,
+            timeout_phase: None,
+            output_bytes: 0,
+            log_error: None,
+            leftovers: Vec::new(),
+            survivors: Vec::new(),
+            pid: None,
+            socket: None,
+            unknown: serde_json::Map::new(),
+        }
+    }
+
+    pub fn is_legacy(&self) -> bool {
+        self.version == 0
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.status.is_live()
+    }
+
+    pub fn start(&mut self, now: Millis) {
+        self.status = Status::Running;
+        self.running_at = Some(now);
+    }
+
+    pub fn end(&mut self, outcome: Outcome, now: Millis) {
+        if outcome.status == Status::Timeout {
+            self.timeout_phase = Some(self.status);
+        }
+        self.status = outcome.status;
+        self.exit_code = outcome.exit_code;
+        self.error = outcome.error;
+        self.completed_at = Some(now.max(self.started_at));
+    }
+
+    /// Time spent running or, for a job that never ran, time spent in the queue.
+    pub fn elapsed(&self, now: Millis) -> Duration {
+        let until = if self.is_live() { Some(now) } else { self.completed_at };
+        let since = self.running_at.unwrap_or(self.started_at);
+        let millis = until.unwrap_or(since).saturating_sub(since);
+        Duration::from_millis(millis.try_into().unwrap_or(0))
+    }
+
+    /// Sorts oldest first. The length puts the suffix `-10` after `-9`.
+    pub fn age_key(&self) -> (Millis, usize, &Name) {
+        (self.started_at, self.name.as_str().len(), &self.name)
+    }
+}
+
+/// How a job ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Outcome {
+    pub status: Status,
+    pub exit_code: Option<i32>,
+    pub error: Option<String>,
+}
+
+impl Outcome {
+    pub fn exited(code: i32) -> Self {
+        let status = if code == 0 { Status::Done } else { Status::Failed };
+        let error = (code != 0).then(|| format!("exit code {code}"));
+        Self { status, exit_code: Some(code), error }
+    }
+
+    pub fn signalled(signal: i32) -> Self {
+        let code = 128 + signal;
+        Self::exited(code).because(format!("signal {signal}, exit code {code}"))
+    }
+
+    pub fn killed(why: impl Into<String>) -> Self {
+        Self { exit_code: Some(-1), ..Self::without_code(Status::Killed, why) }
+    }
+
+    pub fn without_code(status: Status, why: impl Into<String>) -> Self {
+        Self { status, exit_code: None, error: Some(why.into()) }
+    }
+
+    pub fn because(self, why: impl Into<String>) -> Self {
+        Self { error: Some(why.into()), ..self }
+    }
+
+    /// Whether the job was cut short, which also ends the jobs that it started.
+    pub fn was_stopped(&self) -> bool {
+        matches!(self.status, Status::Killed | Status::Timeout)
+    }
+}

@@ -1,0 +1,230 @@
+//! Turning a program's raw output into text that is safe to show and to match.
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// Longer lines are handled in pieces of this size, which keeps memory flat.
+pub const MAX_LINE: usize = 64 * 1024;
+
+/// One line as a terminal would leave it: valid UTF-8, no escapes or control characters but
+/// tabs, and only the last version of a line that was redrawn.
+pub fn clean_line(raw: &[u8]) -> String {
+    match std::str::from_utf8(raw) {
+        Ok(plain) if raw.iter().all(|byte| (b' '..=b'~').contains(byte)) => plain.to_owned(),
+        _ => {
+            // A parser for each line, so an unterminated escape swallows no more than its line.
+            let mut line = Line::default();
+            vte::Parser::new().advance(&mut line, String::from_utf8_lossy(raw).as_bytes());
+            line.text
+        }
+    }
+}
+
+pub fn clean(text: &str) -> String {
+    text.split('\n').map(|line| clean_line(line.as_bytes())).collect::<Vec<_>>().join("\n")
+}
+
+#[derive(Default)]
+struct Line {
+    text: String,
+    /// The cursor is back in the first column: the next character starts the line anew.
+    rewound: bool,
+}
+
+impl Line {
+    fn put(&mut self, c: char) {
+        if std::mem::take(&mut self.rewound) {
+            self.text.clear();
+        }
+        self.text.push(c);
+    }
+}
+
+impl vte::Perform for Line {
+    fn print(&mut self, c: char) {
+        if !c.is_control() {
+            self.put(c);
+        }
+    }
+
+    fn execute(&mut self, byte: u8) {
+        match byte {
+            b'\r' => self.rewound = true,
+            b'\t' => self.put('\t'),
+            b'\x08' => drop(self.text.pop()),
+            _ => {}
+        }
+    }
+
+    fn csi_dispatch(&mut self, params: &vte::Params, _: &[u8], _: bool, action: char) {
+        let first = params.iter().next().and_then(|param| param.first().copied());
+        match (action, first.unwrap_or(0)) {
+            ('G', 0 | 1) => self.rewound = true,
+            ('K', 2) => self.text.clear(),
+            ('K', 0) if self.rewound => self.text.clear(),
+            _ => {}
+        }
+    }
+}
+
+/// Splits a stream into clean lines, with the same result wherever its chunks happen to end.
+#[derive(Default)]
+pub struct Lines {
+    open: Vec<u8>,
+}
+
+impl Lines {
+    /// Takes the next chunk and returns the lines that it completes.
+    pub fn push(&mut self, mut chunk: &[u8]) -> Vec<String> {
+        let mut lines = Vec::new();
+        while !chunk.is_empty() {
+            let room = chunk.len().min(MAX_LINE - self.open.len());
+            let newline = memchr::memchr(b'\n', &chunk[..room]);
+            self.open.extend_from_slice(&chunk[..newline.unwrap_or(room)]);
+            chunk = &chunk[newline.map_or(room, |at| at + 1)..];
+            if newline.is_some() || (self.open.len() == MAX_LINE && !self.forget_redraws()) {
+                lines.push(clean_line(&self.open));
+                self.open.clear();
+            }
+        }
+        lines
+    }
+
+    /// Makes room in a full line that is really a progress bar.
+    fn forget_redraws(&mut self) -> bool {
+        let redraw = memchr::memrchr_iter(b'\r', &self.open).nth(1).filter(|&at| at > MAX_LINE / 2);
+        redraw.map(|at| drop(self.open.drain(..at))).is_some()
+    }
+
+    /// The last line, if it has text but no newline yet.
+    pub fn unfinished(&self) -> Option<String> {
+        Some(clean_line(&self.open)).filter(|line| !line.is_empty())
+    }
+}
+
+/// How much text to show.
+#[derive(Debug, Clone, Copy)]
+pub struct Limit {
+    pub lines: usize,
+    pub bytes: usize,
+}
+
+impl Limit {
+    /// The most that goes to a model at once, leaving room for the words around it.
+    pub const MOST: Self = Self { lines: 1980, bytes: 46_000 };
+
+    pub fn lines(lines: usize) -> Self {
+        Self { lines: lines.min(Self::MOST.lines), ..Self::MOST }
+    }
+}
+
+/// The end of some clean text.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Excerpt {
+    pub text: String,
+    /// Whether text before it was left out.
+    pub cut: bool,
+}
+
+impl Excerpt {
+    pub fn tail(lines: &[String], limit: Limit) -> Self {
+        let end = lines.iter().rposition(|line| !line.trim().is_empty()).map_or(0, |at| at + 1);
+        let first = end.saturating_sub(limit.lines);
+        let text = lines[first..end].join("\n");
+        let mut start = text.ceil_char_boundary(text.len().saturating_sub(limit.bytes));
+        // Start on a whole line, unless that would throw away most of what fits.
+        if start > 0
+            && let Some(newline) = memchr::memchr(b'\n', &text.as_bytes()[start - 1..])
+            && newline <= limit.bytes / 2
+        {
+            start += newline;
+        }
+        Self { text: text[start..].to_owned(), cut: first > 0 || start > 0 }
+    }
+}
+
+/// Any text as one clean line of at most `width` columns.
+pub fn one_line(text: &str, width: usize) -> String {
+    let head = clean(&text[..text.floor_char_boundary(MAX_LINE)]);
+    let line = head.split_whitespace().collect::<Vec<_>>().join(" ");
+    // Characters of no width take no columns, so bytes need a bound of their own.
+    let most_bytes = width.saturating_mul(4);
+    if line.width() <= width && line.len() <= most_bytes {
+        return line;
+    }
+    let mut used = 0;
+    let fitting = line[..line.floor_char_boundary(most_bytes)].chars().take_while(|c| {
+        used += c.width().unwrap_or(0);
+        used < width
+    });
+    fitting.chain(['…']).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_line_is_cleaned_as_a_terminal_would_show_it() {
+        let cases: [(&[u8], &str); 9] = [
+            (b"\x1b[1;31merror\x1b[0m: x", "error: x"),
+            (b"10%\r50%\r100%", "100%"),
+            (b"windows\r", "windows"),
+            (b"spinner\x1b[2K\x1b[1Gdone", "done"),
+            (b"gone\r\x1b[K", ""),
+            (b"\x1b]0;title\x07a\0b\x7f\tc", "ab\tc"),
+            (b"caf\xe9", "caf\u{fffd}"),
+            (b"ax\x08b", "ab"),
+            ("ünï \u{9b}字".as_bytes(), "ünï 字"),
+        ];
+        for (raw, expected) in cases {
+            assert_eq!(clean_line(raw), expected);
+        }
+    }
+
+    #[test]
+    fn an_unterminated_escape_ends_with_its_line() {
+        assert_eq!(Lines::default().push(b"a\x1b]0;never closed\nb\n"), ["a", "b"]);
+    }
+
+    #[test]
+    fn an_endless_progress_bar_stays_one_line() {
+        let mut lines = Lines::default();
+        assert!(lines.push("working\r".repeat(100_000).as_bytes()).is_empty());
+        assert_eq!(lines.unfinished().unwrap(), "working");
+    }
+
+    #[test]
+    fn a_huge_line_comes_in_pieces() {
+        let pieces = Lines::default().push(&vec![b'x'; 3 * MAX_LINE + 1]);
+        assert_eq!(pieces.iter().map(String::len).collect::<Vec<_>>(), [MAX_LINE; 3]);
+    }
+
+    #[test]
+    fn a_tail_obeys_both_limits() {
+        let lines = ["one", "two", "three", ""].map(String::from);
+        let tail = |lines_, bytes| Excerpt::tail(&lines, Limit { lines: lines_, bytes });
+        assert_eq!(tail(9, 99), Excerpt { text: "one\ntwo\nthree".into(), cut: false });
+        assert_eq!(tail(2, 99), Excerpt { text: "two\nthree".into(), cut: true });
+        assert_eq!(tail(9, 7), Excerpt { text: "three".into(), cut: true });
+        assert_eq!(tail(9, 3), Excerpt { text: "ree".into(), cut: true });
+    }
+
+    #[test]
+    fn one_line_counts_columns() {
+        assert_eq!(one_line("a\n  b\x1b[31m", 9), "a b");
+        assert_eq!(one_line("字字字字", 6), "字字…");
+    }
+
+    proptest! {
+        #[test]
+        fn lines_are_clean_and_independent_of_chunking(raw: Vec<u8>, size in 1..20usize) {
+            let whole = Lines::default().push(&raw);
+            let mut lines = Lines::default();
+            let chunked: Vec<_> = raw.chunks(size).flat_map(|chunk| lines.push(chunk)).collect();
+            prop_assert!(whole.concat().chars().all(|c| c == '\t' || !c.is_control()));
+            prop_assert_eq!(whole, chunked);
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! `ack`: consume notices. Nothing else does.
+
+use crate::control::Caller;
+use crate::error::{Error, Result};
+use crate::job::{NoticeId, NoticeKind, Record};
+use crate::store::Store;
+
+pub fn run(caller: &Caller, notices: &[String]) -> Result<()> {
+    let parent = caller.require_parent()?;
+    let parse = |text: &String| {
+        NoticeId::parse(text).ok_or_else(|| {
+            Error::refused(format!("{text:?} is not a notice id"))
+                .hint("give the `id` of a line that `pi-bg watch` printed")
+        })
+    };
+    let ids = notices.iter().map(parse).collect::<Result<Vec<_>>>()?;
+    ids.iter().try_for_each(|id| caller.store.ack(parent, id))
+}
+
+/// The pending notices that a host may acknowledge once it has saved a reply that shows these
+/// records and this matching line.
+pub fn covered_by(store: &Store, jobs: &[Record], line: Option<&str>) -> Vec<NoticeId> {
+    let mut ids = Vec::new();
+    for job in jobs {
+        if line.is_some() {
+            let matched = store.notice_about(job, NoticeKind::Matched);
+            ids.extend(matched.filter(|notice| notice.line.as_deref() == line).map(|n| n.id));
+        }
+        if !job.is_live() {
+            ids.extend(store.notice_about(job, NoticeKind::Finished).map(|notice| notice.id));
+        }
+    }
+    ids
+}

@@ -1,0 +1,16 @@
+//! `clean`: remove ended jobs' records and logs now.
+
+use std::time::Duration;
+
+use crate::control::Caller;
+use crate::control::retention::{self, Expired};
+use crate::error::Result;
+
+/// Without `older_than`, the `retention` setting decides.
+pub async fn run(caller: &Caller, older_than: Option<Duration>) -> Result<Expired> {
+    let age = match older_than {
+        Some(age) => age,
+        None => caller.settings(&caller.dir)?.retention,
+    };
+    retention::expire(&caller.store, age, |_| true).await
+}

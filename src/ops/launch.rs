@@ -1,0 +1,87 @@
+//! What every launch has in common.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::control::resolve::resolve_all;
+use crate::control::{self, Caller};
+use crate::error::{Error, Result};
+use crate::job::{Plan, Record, name};
+use crate::sys::files;
+
+/// The most that a script or a prompt may hold.
+pub const MAX_WORK_BYTES: usize = 4 << 20;
+
+#[derive(Default)]
+pub struct Options {
+    pub name: Option<String>,
+    pub cwd: Option<PathBuf>,
+    pub timeout: Option<Duration>,
+    pub after: Vec<String>,
+    pub keep_background: bool,
+}
+
+pub struct Launched {
+    pub record: Record,
+    pub warnings: Vec<String>,
+}
+
+impl Options {
+    /// Checks the options, and adds them to the part of a plan that is particular to its kind.
+    pub(super) async fn complete(self, caller: &Caller, plan: Plan) -> Result<Plan> {
+        check_text(plan.work())?;
+        if self.timeout == Some(Duration::ZERO) {
+            return Err(Error::refused("a timeout of 0 leaves the job no time")
+                .hint("leave the timeout out for no limit"));
+        }
+        Ok(Plan {
+            slug: name::choose_slug(self.name.as_deref(), plan.work())?,
+            cwd: directory(&caller.dir.join(files::expand_tilde(&self.cwd.unwrap_or_default())))?,
+            timeout_ms: self.timeout.map(|timeout| timeout.as_millis() as u64),
+            after: resolve_all(caller, &self.after).await?,
+            keep_background: self.keep_background,
+            ..plan
+        })
+    }
+}
+
+pub(super) async fn start(caller: &Caller, plan: Plan) -> Result<Launched> {
+    let mut settings = caller.settings(&plan.cwd)?;
+    let mut warnings = std::mem::take(&mut settings.warnings);
+    if plan.notify_on.is_some() && caller.parent.is_none() {
+        warnings.push("the job has no parent, so nobody gets its notices".into());
+    }
+    Ok(Launched { record: control::launch::launch(caller, plan, settings).await?, warnings })
+}
+
+pub fn too_long() -> Error {
+    Error::refused("the job's text is over the limit of 4 MiB")
+        .hint("save it as a file, and let the job read or run that")
+}
+
+fn check_text(work: &str) -> Result<()> {
+    if work.len() > MAX_WORK_BYTES {
+        Err(too_long())
+    } else if work.contains('\0') {
+        Err(Error::refused("the job's text has a NUL byte").hint("save it as plain UTF-8"))
+    } else if work.trim().is_empty() {
+        Err(Error::refused("there is nothing to run")
+            .hint("say what the job is to do, as in: bg_bash 'make test'"))
+    } else {
+        Ok(())
+    }
+}
+
+/// tmux would start a job somewhere else without a word, so the directory is checked here.
+pub(super) fn directory(path: &Path) -> Result<PathBuf> {
+    let refuse = |cause: String| {
+        Error::refused(format!("cannot run in {path:?}: {cause}"))
+            .hint("create the directory, or name another one")
+    };
+    // Going through `.` also proves that it is a directory and may be entered.
+    let dir = path.canonicalize().and_then(|dir| dir.join(".").metadata().map(|_| dir));
+    match dir.map_err(|cause| refuse(cause.to_string()))? {
+        dir if dir.to_str().is_some() => Ok(dir),
+        _ => Err(refuse("its path is not UTF-8".into())),
+    }
+}

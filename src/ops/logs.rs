@@ -1,0 +1,44 @@
+//! `logs`: a job's exact output.
+
+use std::io::{self, Write};
+use std::ops::ControlFlow;
+
+use crate::control::resolve::resolve;
+use crate::control::{Caller, wait};
+use crate::error::{Context, Result};
+use crate::job::Record;
+
+pub struct Request<'a> {
+    pub job: &'a str,
+    pub last_lines: Option<usize>,
+    /// Go on until the job ends.
+    pub follow: bool,
+}
+
+/// Returns the final record if it followed the job to its end.
+pub async fn run(
+    caller: &Caller,
+    request: Request<'_>,
+    mut out: impl Write,
+) -> Result<Option<Record>> {
+    let store = &caller.store;
+    let name = resolve(caller, request.job).await?.name;
+    let mut log = store.log(&name)?;
+    if let Some(lines) = request.last_lines {
+        log.skip_to_last(lines).map_err(store.cannot("read a log"))?;
+    }
+    let mut copy = |chunk: &[u8]| {
+        let written = if chunk.is_empty() { out.flush() } else { out.write_all(chunk) };
+        written.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    };
+    let flow = if request.follow {
+        wait::follow(store, &name, log, copy).await?.map_continue(Some)
+    } else {
+        wait::catch_up(store, &mut log, &mut copy).await?.map_continue(|()| None)
+    };
+    match flow {
+        ControlFlow::Continue(record) => Ok(record),
+        ControlFlow::Break(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(None),
+        ControlFlow::Break(error) => Err(error).cannot("print the log"),
+    }
+}

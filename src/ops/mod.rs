@@ -1,0 +1,16 @@
+//! One file a verb: a typed request in, a typed reply out. Every front end calls these.
+
+pub mod ack;
+pub mod attach;
+pub mod bash;
+pub mod clean;
+pub mod hold;
+pub mod kill;
+pub mod launch;
+pub mod list;
+pub mod logs;
+pub mod restart;
+pub mod status;
+pub mod steer;
+pub mod wait;
+pub mod watch;

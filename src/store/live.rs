@@ -1,0 +1,89 @@
+//! The index of live jobs. An entry is locked by its wrapper before it becomes visible, and is
+//! the last thing to go. So a held lock means alive, and a free one means unfinished business.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Store;
+use crate::error::Result;
+use crate::job::Name;
+use crate::job::record::Millis;
+use crate::sys::{files, lock};
+
+/// The first line of an entry: what others need without reading the record.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub parent: Option<String>,
+    pub ancestors: Vec<Name>,
+    /// The value of the variable that marks the job's processes.
+    pub mark: String,
+    pub kill_grace: Duration,
+    /// The pid and start time of the newest worker process, from the entry's last line.
+    #[serde(skip)]
+    pub worker: Option<(u32, Millis)>,
+}
+
+/// The wrapper's hold on its entry. The job is alive until this is dropped.
+pub struct Liveness(File);
+
+impl Liveness {
+    pub fn note_worker(&self, pid: u32, started_at: Millis) -> io::Result<()> {
+        (&self.0).write_all(format!("[{pid},{started_at}]\n").as_bytes())
+    }
+}
+
+impl Store {
+    fn entry_path(&self, name: &Name) -> PathBuf {
+        self.live_dir().join(name.as_str())
+    }
+
+    pub fn enter(&self, name: &Name, entry: &Entry) -> Result<Liveness> {
+        let path = self.entry_path(name);
+        let create = || {
+            let mut draft = files::draft(&path)?;
+            draft.as_file().lock()?;
+            draft.write_all(format!("{}\n", serde_json::to_string(entry)?).as_bytes())?;
+            Ok(Liveness(draft.persist(&path)?))
+        };
+        create().map_err(self.cannot("register the job"))
+    }
+
+    pub fn leave(&self, name: &Name) {
+        fs::remove_file(self.doorbell_path(name)).ok();
+        fs::remove_file(self.entry_path(name)).ok();
+    }
+
+    pub fn entry(&self, name: &Name) -> Option<Entry> {
+        let text = fs::read_to_string(self.entry_path(name)).ok()?;
+        let mut lines = text.lines();
+        let entry = serde_json::from_str(lines.next()?).ok()?;
+        Some(Entry {
+            worker: lines.last().and_then(|line| serde_json::from_str(line).ok()),
+            ..entry
+        })
+    }
+
+    pub fn has_entry(&self, name: &Name) -> bool {
+        self.entry_path(name).exists()
+    }
+
+    pub fn is_alive(&self, name: &Name) -> Result<bool> {
+        lock::is_held(&self.entry_path(name)).map_err(self.cannot("test a job's lock"))
+    }
+
+    pub fn live_names(&self) -> Result<Vec<Name>> {
+        let files = files::names_in(&self.live_dir()).map_err(self.cannot("list the live jobs"))?;
+        Ok(files.iter().filter_map(|file| Name::parse(file)).collect())
+    }
+
+    /// The live jobs whose entries pass a test.
+    pub fn live_where(&self, test: impl Fn(&Entry) -> bool) -> Result<Vec<Name>> {
+        let mut names = self.live_names()?;
+        names.retain(|name| self.entry(name).is_some_and(|entry| test(&entry)));
+        Ok(names)
+    }
+}

@@ -1,0 +1,102 @@
+//! A job's log: its exact output or, past the cap, a mark and the newest output.
+//!
+//! A cut replaces the file. The mark says how many bytes are gone, which lets a reader keep its
+//! place in the output across cuts.
+
+mod reader;
+mod writer;
+
+pub use reader::LogReader;
+pub use writer::LogWriter;
+
+use super::Store;
+use crate::error::Result;
+use crate::job::Name;
+use crate::job::text::{Excerpt, Limit};
+
+impl Store {
+    pub fn log(&self, name: &Name) -> Result<LogReader> {
+        LogReader::open(self.log_path(name)).map_err(self.cannot("read a log"))
+    }
+
+    /// The end of a job's output. An unreadable log must not keep its job from being reported.
+    pub fn tail(&self, name: &Name, limit: Limit) -> Excerpt {
+        self.log(name).map(|log| log.tail(limit)).unwrap_or_default()
+    }
+}
+
+const MARK_START: &str = "[pi-bg: the log reached its cap; cut the first ";
+const MARK_END: &str = " bytes]\n";
+
+/// How a log file begins.
+#[derive(Default, Clone, Copy)]
+struct Cut {
+    /// Bytes of output that are gone.
+    dropped: u64,
+    /// Bytes that the mark takes in the file.
+    mark_len: u64,
+}
+
+impl Cut {
+    fn mark(dropped: u64) -> String {
+        format!("{MARK_START}{dropped}{MARK_END}")
+    }
+
+    fn parse(head: &[u8]) -> Option<Self> {
+        let head = String::from_utf8_lossy(head);
+        let dropped = head.strip_prefix(MARK_START)?.split_once(MARK_END)?.0.parse().ok()?;
+        Some(Self { dropped, mark_len: Self::mark(dropped).len() as u64 })
+    }
+
+    /// How much output comes before this position in the file.
+    fn output_before(self, position: u64) -> u64 {
+        self.dropped.saturating_add(position.saturating_sub(self.mark_len))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read_all(reader: &mut LogReader) -> String {
+        let mut text = String::new();
+        while let chunk @ [_, ..] = reader.read().unwrap() {
+            text.push_str(std::str::from_utf8(chunk).unwrap());
+        }
+        text
+    }
+
+    #[test]
+    fn readers_keep_their_place_across_cuts() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("a.log");
+        let mut writer = LogWriter::open(path.clone(), 1000).unwrap();
+        let [mut eager, mut late] = [(); 2].map(|()| LogReader::open(path.clone()).unwrap());
+        let (mut written, mut followed) = (String::new(), String::new());
+        for line in (0..2000).map(|n| format!("line {n}\n")) {
+            writer.write(line.as_bytes()).unwrap();
+            written += &line;
+            followed += &read_all(&mut eager);
+        }
+        assert_eq!(followed, written);
+
+        let with_gap = read_all(&mut late);
+        assert!(with_gap.starts_with("line 0\n") && with_gap.ends_with("line 1999\n"));
+        assert_eq!(with_gap.matches(MARK_START).count(), 1);
+
+        let kept = std::fs::read_to_string(&path).unwrap();
+        assert!(kept.len() <= 1000 && kept.lines().nth(1).unwrap().starts_with("line "));
+        assert_eq!(LogReader::open(path).unwrap().output_bytes(), written.len() as u64);
+    }
+
+    #[test]
+    fn the_tail_is_found_behind_a_long_progress_bar() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("a.log");
+        std::fs::write(&path, format!("one\ntwo\n{}100%", "5%\r".repeat(100_000))).unwrap();
+        let mut reader = LogReader::open(path).unwrap();
+        assert_eq!(reader.tail(Limit::lines(2)).text, "two\n100%");
+        reader.skip_to_last(2).unwrap();
+        assert!(read_all(&mut reader).starts_with("two\n5%"));
+    }
+}

@@ -1,0 +1,97 @@
+//! The state directory. This file is its map; `docs/state.md` describes the formats.
+
+pub mod live;
+pub mod log;
+mod newest;
+mod outbox;
+mod records;
+mod sweep;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use newest::Scope;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
+use crate::job::Name;
+use crate::sys::{files, pi};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Store {
+    root: PathBuf,
+}
+
+impl Store {
+    pub fn new(agent_dir: &Path) -> Self {
+        Self { root: agent_dir.join("bg-tasks") }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn record_path(&self, name: &Name) -> PathBuf {
+        self.root.join(format!("{name}.json"))
+    }
+
+    pub fn log_path(&self, name: &Name) -> PathBuf {
+        self.root.join(format!("{name}.log"))
+    }
+
+    /// A job's further files, which expire with its record.
+    pub fn job_dir(&self, name: &Name) -> PathBuf {
+        self.root.join("jobs").join(name.as_str())
+    }
+
+    pub fn live_dir(&self) -> PathBuf {
+        self.root.join("live")
+    }
+
+    fn sockets_dir(&self) -> PathBuf {
+        self.root.join("sockets")
+    }
+
+    pub fn doorbell_path(&self, name: &Name) -> PathBuf {
+        self.sockets_dir().join(name.as_str())
+    }
+
+    /// Where a launcher waits for its wrapper.
+    pub fn handover_path(&self, name: &Name) -> PathBuf {
+        self.sockets_dir().join(format!("{name}.new"))
+    }
+
+    fn outboxes_dir(&self) -> PathBuf {
+        self.root.join("outbox")
+    }
+
+    pub fn outbox_dir(&self, parent: &str) -> PathBuf {
+        self.outboxes_dir().join(files::key(parent))
+    }
+
+    fn acked_dir(&self) -> PathBuf {
+        self.root.join("acked")
+    }
+
+    fn newest_dir(&self) -> PathBuf {
+        self.root.join("newest")
+    }
+
+    fn locks_dir(&self) -> PathBuf {
+        self.root.join("locks")
+    }
+
+    /// A lock file for any purpose that the words name.
+    pub fn lock_path(&self, purpose: &[&str]) -> PathBuf {
+        self.locks_dir().join(files::key(&purpose.join("\0")))
+    }
+
+    /// For `map_err`: "cannot `action` in the state directory".
+    pub fn cannot<'a>(&'a self, action: &'a str) -> impl Fn(io::Error) -> Error + 'a {
+        move |cause| {
+            Error::failed(format!("cannot {action} in {}: {cause}", self.root.display())).hint(
+                format!("make it a writable directory with free space, or set {}", pi::AGENT_DIR),
+            )
+        }
+    }
+}

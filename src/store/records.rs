@@ -1,0 +1,90 @@
+//! Reading and writing records, and reserving their names.
+
+use std::fs;
+use std::io::ErrorKind;
+
+use super::Store;
+use crate::error::{Context, Error, Result};
+use crate::job::{Name, NoticeId, NoticeKind, Record};
+use crate::sys::files;
+
+/// A name that no other launch can take. It is given back on drop, unless it has a record.
+pub struct Reservation<'a> {
+    store: &'a Store,
+    name: Name,
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        if !self.store.record_path(&self.name).exists() {
+            fs::remove_file(self.store.log_path(&self.name)).ok();
+        }
+    }
+}
+
+impl Store {
+    /// Creates the job's empty log, unless the name is taken.
+    pub fn reserve(&self, name: &Name) -> Result<Option<Reservation<'_>>> {
+        // After `clean`, a reused name would give a new notice the id of a delivered one.
+        if self.record_path(name).exists()
+            || self.was_acked(&NoticeId::new(name, NoticeKind::Finished))
+        {
+            return Ok(None);
+        }
+        let log = self.log_path(name);
+        let create = || files::private().write(true).create_new(true).open(&log);
+        match files::with_dir(&log, create) {
+            Ok(_) => Ok(Some(Reservation { store: self, name: name.clone() })),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists && log.exists() => Ok(None),
+            Err(error) => Err(self.cannot("create a log")(error)),
+        }
+    }
+
+    /// The record as stored. `control::observe` says whether it is still true.
+    pub fn read(&self, name: &Name) -> Result<Option<Record>> {
+        let path = self.record_path(name);
+        let unreadable = |cause: &dyn std::fmt::Display| {
+            Error::failed(format!("cannot read the record {}: {cause}", path.display()))
+                .hint("pi-bg leaves the file alone; mend or remove it")
+        };
+        let Some(json) = files::optional(fs::read(&path)).map_err(|e| unreadable(&e))? else {
+            return Ok(None);
+        };
+        match serde_json::from_slice::<Record>(&json).map_err(|e| unreadable(&e))? {
+            record if record.name == *name => Ok(Some(record)),
+            record => Err(unreadable(&format!("it belongs to {}", record.name))),
+        }
+    }
+
+    pub fn write(&self, record: &Record) -> Result<()> {
+        let mut json = serde_json::to_vec_pretty(record).cannot("encode the record")?;
+        json.push(b'\n');
+        files::replace(&self.record_path(&record.name), &json)
+            .map_err(self.cannot("write a record"))
+    }
+
+    /// The names of all records. Its cost grows with history, so no hot path may call it.
+    pub fn names(&self) -> Result<Vec<Name>> {
+        let files = files::names_in(&self.root).map_err(self.cannot("list the records"))?;
+        Ok(files.iter().filter_map(|file| Name::parse(file.strip_suffix(".json")?)).collect())
+    }
+
+    /// Puts an ended job on the disk for good. What is already gone needs no syncing.
+    pub fn sync(&self, record: &Record) {
+        let notice = record.parent.as_ref().map(|parent| {
+            self.notice_path(parent, &NoticeId::new(&record.name, NoticeKind::Finished))
+        });
+        for path in [self.record_path(&record.name)].iter().chain(&notice) {
+            files::sync(path).ok();
+        }
+    }
+
+    /// Removes a job's files, the record last so that an interrupted removal is tried again.
+    pub fn remove(&self, name: &Name) -> Result<()> {
+        files::optional(fs::remove_dir_all(self.job_dir(name)))
+            .and_then(|_| files::optional(fs::remove_file(self.log_path(name))))
+            .and_then(|_| files::optional(fs::remove_file(self.record_path(name))))
+            .map(drop)
+            .map_err(self.cannot("remove a job"))
+    }
+}

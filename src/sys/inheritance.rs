@@ -1,0 +1,90 @@
+//! What a child would inherit from the caller, had tmux not come between them.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::fs::Mode;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
+use serde::{Deserialize, Serialize};
+
+const RESOURCES: [Resource; 9] = [
+    Resource::As,
+    Resource::Core,
+    Resource::Cpu,
+    Resource::Data,
+    Resource::Fsize,
+    Resource::Memlock,
+    Resource::Nofile,
+    Resource::Nproc,
+    Resource::Stack,
+];
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Inheritance {
+    env: Vec<(Bytes, Bytes)>,
+    umask: u16,
+    /// In the order of `RESOURCES`; `None` is unlimited.
+    soft_limits: [Option<u64>; RESOURCES.len()],
+}
+
+/// A variable's name or value, which need not be text.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Bytes {
+    Text(String),
+    Raw(Vec<u8>),
+}
+
+impl From<OsString> for Bytes {
+    fn from(value: OsString) -> Self {
+        value.into_string().map_or_else(|raw| Self::Raw(raw.into_vec()), Self::Text)
+    }
+}
+
+impl AsRef<std::ffi::OsStr> for Bytes {
+    fn as_ref(&self) -> &std::ffi::OsStr {
+        match self {
+            Self::Text(text) => text.as_ref(),
+            Self::Raw(raw) => OsStrExt::from_bytes(raw),
+        }
+    }
+}
+
+impl Inheritance {
+    /// Takes it from this process, without the variables that `withheld` names.
+    pub fn capture(withheld: impl Fn(&str) -> bool) -> Self {
+        let mask = umask(Mode::from_bits_truncate(0o077));
+        umask(mask);
+        Self {
+            env: std::env::vars_os()
+                .filter(|(name, _)| !name.to_str().is_some_and(&withheld))
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+            umask: mask.bits() as _,
+            soft_limits: RESOURCES.map(|resource| getrlimit(resource).current),
+        }
+    }
+
+    pub fn has_env(&self, name: &str) -> bool {
+        self.env.iter().any(|(key, _)| key.as_ref() == name)
+    }
+
+    pub fn apply(&self, command: &mut Command) {
+        command.env_clear().envs(self.env.iter().map(|(name, value)| (name, value)));
+        let (mask, soft_limits) = (Mode::from_bits_truncate(self.umask as _), self.soft_limits);
+        let restore = move || {
+            umask(mask);
+            for (resource, soft) in RESOURCES.into_iter().zip(soft_limits) {
+                // The hard limits are the tmux server's: come as close as they allow.
+                let maximum = getrlimit(resource).maximum;
+                let current = soft.into_iter().chain(maximum).min();
+                setrlimit(resource, Rlimit { current, maximum }).ok();
+            }
+            Ok(())
+        };
+        // SAFETY: the closure only makes system calls; it neither allocates nor locks.
+        unsafe { command.pre_exec(restore) };
+    }
+}

@@ -1,0 +1,51 @@
+//! The operating system and other programs: the only code that knows their quirks.
+
+pub mod children;
+pub mod file_watch;
+pub mod files;
+pub mod inheritance;
+pub mod lock;
+pub mod pane;
+pub mod pi;
+pub mod platform;
+pub mod process_tree;
+pub mod socket;
+pub mod stream;
+pub mod terminal;
+pub mod tmux;
+
+use std::sync::OnceLock;
+
+use rustix::event::{PollFd, PollFlags};
+
+use crate::error::{Error, Result};
+use crate::job::record::Millis;
+
+pub fn now() -> Millis {
+    chrono::Utc::now().timestamp_millis()
+}
+
+/// An environment variable, where empty counts as unset.
+pub fn env(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The path of the `pi-bg` binary. It is kept from the first call, because Linux reports a
+/// binary that has since been upgraded as deleted.
+pub fn own_binary() -> Result<&'static str> {
+    static PATH: OnceLock<Option<String>> = OnceLock::new();
+    let find = || std::env::current_exe().ok()?.into_os_string().into_string().ok();
+    PATH.get_or_init(find).as_deref().ok_or_else(|| {
+        Error::failed("cannot find the pi-bg binary").hint("install it under a UTF-8 path")
+    })
+}
+
+/// Returns when nobody reads our stdout any more, even if we have nothing to write.
+pub async fn reader_gone() {
+    let wait = || {
+        // With no events asked for, only an error or a hang-up ends the poll.
+        let mut stdout = [PollFd::from_borrowed_fd(rustix::stdio::stdout(), PollFlags::empty())];
+        rustix::io::retry_on_intr(|| rustix::event::poll(&mut stdout, None))
+    };
+    tokio::task::spawn_blocking(wait).await.ok();
+}

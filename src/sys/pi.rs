@@ -1,0 +1,52 @@
+//! The pi coding agent as a program on this machine.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Output, Stdio};
+use std::time::Duration;
+
+use super::{env, files};
+use crate::error::{Context, Error, Result};
+
+pub const AGENT_DIR: &str = "PI_CODING_AGENT_DIR";
+
+/// pi's configuration directory, by pi's own rule.
+pub fn agent_dir() -> Result<PathBuf> {
+    let dir = match env(AGENT_DIR) {
+        Some(dir) => files::expand_tilde(Path::new(&dir)),
+        None => std::env::home_dir()
+            .ok_or(Error::failed("there is no home directory").hint("set HOME"))?
+            .join(".pi/agent"),
+    };
+    let dir = std::path::absolute(dir).cannot("find pi's agent directory")?;
+    match dir.to_str() {
+        Some(_) => Ok(dir),
+        None => Err(Error::refused(format!("the path {dir:?} is not UTF-8"))
+            .hint(format!("set {AGENT_DIR} to another directory"))),
+    }
+}
+
+/// What `program --version` prints, for pi and for Node.
+pub async fn version_of(program: &str) -> io::Result<String> {
+    let output = run(tokio::process::Command::new(program).arg("--version")).await?;
+    if output.status.success() {
+        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    } else {
+        Err(io::Error::other(format!("`{program} --version` ended with {}", output.status)))
+    }
+}
+
+/// Starts pi with its extensions and lets it exit again. Returns its complaints about them.
+/// Only pi can tell which tools an extension registers.
+pub async fn extension_errors(pi: &str, flags: &[&str]) -> io::Result<Vec<String>> {
+    let mut command = tokio::process::Command::new(pi);
+    command.args(["--mode", "rpc", "--no-session", "--offline", "--no-mcp"]).args(flags);
+    let said = String::from_utf8_lossy(&run(&mut command).await?.stderr).into_owned();
+    let errors = said.lines().filter(|line| line.contains("Failed to load extension"));
+    Ok(errors.map(|line| line.trim_start_matches("Error: ").to_owned()).collect())
+}
+
+async fn run(command: &mut tokio::process::Command) -> io::Result<Output> {
+    let output = command.stdin(Stdio::null()).kill_on_drop(true).output();
+    tokio::time::timeout(Duration::from_secs(60), output).await?
+}

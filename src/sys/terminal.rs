@@ -1,0 +1,89 @@
+//! The pseudo-terminal or pipe between a worker and its wrapper.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use rustix::termios::{self, InputModes, LocalModes, OptionalActions, OutputModes, Winsize};
+
+use super::platform;
+use super::stream::Stream;
+use crate::job::Io;
+
+/// The longest line that a terminal in line mode takes without dropping the rest.
+const MAX_TYPED_LINE: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
+
+pub struct Terminal {
+    io: Io,
+    /// Reading gives the job's output; writing types keys.
+    pub ours: Stream,
+    /// Kept open: a job ends when its process exits, not when its output closes.
+    theirs: OwnedFd,
+}
+
+impl Terminal {
+    pub fn open(io: Io) -> io::Result<Self> {
+        let (ours, theirs) = match io {
+            Io::Pipe => open_pipe()?,
+            // Write-only, so that a program that reads keys from its stderr fails at once.
+            Io::Terminal => open_pty(OFlags::WRONLY)?,
+            Io::Interactive => open_pty(OFlags::RDWR)?,
+        };
+
+        Ok(Self { io, ours: Stream::new(ours)?, theirs })
+    }
+
+    /// Connects the command's standard streams and gives it a session of its own.
+    pub fn connect(&self, command: &mut Command) -> io::Result<()> {
+        let interactive = self.io == Io::Interactive;
+        command.stdout(self.theirs.try_clone()?).stderr(self.theirs.try_clone()?);
+        command.stdin(if interactive { self.theirs.try_clone()?.into() } else { Stdio::null() });
+        let detach = move || {
+            rustix::process::setsid()?;
+            if interactive {
+                rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+            }
+            Ok(())
+        };
+        // SAFETY: the closure only makes system calls; it neither allocates nor locks.
+        unsafe { command.pre_exec(detach) };
+        Ok(())
+    }
+
+    /// The longest line that can be typed now, if there is a limit.
+    pub fn line_limit(&self) -> Option<usize> {
+        let modes = termios::tcgetattr(&self.theirs).ok()?.local_modes;
+        modes.contains(LocalModes::ICANON).then_some(MAX_TYPED_LINE)
+    }
+
+    /// A pipe has no size, and ignores this.
+    pub fn resize(&self, size: Option<Winsize>) {
+        size.map(|size| termios::tcsetwinsize(&self.theirs, size));
+    }
+}
+
+fn open_pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (reader, writer) = io::pipe()?;
+    platform::enlarge_pipe(&reader);
+    Ok((reader.into(), writer.into()))
+}
+
+fn open_pty(access: OFlags) -> io::Result<(OwnedFd, OwnedFd)> {
+    let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+    fcntl_setfd(&ours, FdFlags::CLOEXEC)?;
+    grantpt(&ours)?;
+    unlockpt(&ours)?;
+    let flags = access | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let theirs = rustix::fs::open(ptsname(&ours, Vec::new())?, flags, Mode::empty())?;
+    let mut modes = termios::tcgetattr(&theirs)?;
+    // Without output processing the log gets the exact bytes, with no `\r` added.
+    modes.output_modes.remove(OutputModes::OPOST);
+    modes.input_modes.remove(InputModes::IXON);
+    modes.input_modes.insert(InputModes::IUTF8);
+    termios::tcsetattr(&theirs, OptionalActions::Now, &modes)?;
+    Ok((ours, theirs))
+}

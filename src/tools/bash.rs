@@ -1,0 +1,81 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Call, Reply, Tool, given, wait};
+use crate::error::Result;
+use crate::job::text::Limit;
+use crate::job::{Io, Pattern, Record, duration};
+use crate::ops;
+use crate::ops::launch::{Launched, Options};
+
+/// Run a shell command in the background and get its job name at once. Use it for builds, tests,
+/// servers and anything slow. The result is sent to you when the job ends, so do not poll or
+/// sleep: do other work, or end your turn. Do not add `&` or nohup; what a command leaves running
+/// is stopped.
+#[derive(Deserialize, JsonSchema)]
+pub struct Bash {
+    /// A bash script
+    command: String,
+    /// A short name for the job
+    name: Option<String>,
+    cwd: Option<String>,
+    /// Seconds to wait first: a command that ends in time returns its output here
+    wait: Option<f64>,
+    /// Seconds after which the job is stopped; no limit by default
+    timeout: Option<f64>,
+    /// A regex: you are told at the first matching output line, and the job goes on
+    notify_on: Option<String>,
+    /// Jobs that must succeed before it starts
+    #[serde(default)]
+    after: Vec<String>,
+    /// Let bg_steer answer its prompts
+    #[serde(default)]
+    interactive: bool,
+    /// Keep the job running while processes that it put in the background do
+    #[serde(default)]
+    keep_background: bool,
+}
+
+impl Tool for Bash {
+    const NAME: &str = "bg_bash";
+
+    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+        let seconds = |value: Option<f64>| {
+            value.filter(|&s| s != 0.0).map(duration::from_seconds).transpose()
+        };
+        let patience = seconds(self.wait)?;
+        let request = ops::bash::Request {
+            launch: Options {
+                name: self.name,
+                cwd: self.cwd.map(Into::into),
+                timeout: seconds(self.timeout)?,
+                after: self.after,
+                keep_background: self.keep_background,
+            },
+            work: ops::bash::Work::Script(self.command),
+            io: if self.interactive { Io::Interactive } else { Io::Terminal },
+            notify_on: given(self.notify_on),
+        };
+        let Launched { record, warnings } = ops::bash::run(call.caller, request).await?;
+        let reply = match patience {
+            None => handle(&record),
+            Some(_) => {
+                let request = ops::wait::Request {
+                    pattern: record.plan.notify_on.as_deref().map(Pattern::new).transpose()?,
+                    timeout: patience,
+                    ..Default::default()
+                };
+                let waited = wait::with_progress(call, &record.name, request).await?;
+                wait::describe(call, waited, Some(Limit::MOST))
+            }
+        };
+        Ok(warnings.iter().fold(reply, |reply, warning| reply.and(&format!("Warning: {warning}"))))
+    }
+}
+
+fn handle(record: &Record) -> Reply {
+    let verb = if record.running_at.is_some() { "Started" } else { "Queued" };
+    Reply::about(record, format!("{verb} {}.", record.name))
+        .and(wait::what_follows(record))
+        .and(&format!("The person can watch it with: pi-bg attach {}", record.name))
+}

@@ -1,0 +1,96 @@
+//! The tools that look at a job or act on it, and return at once.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Call, Reply, Tool};
+use crate::error::Result;
+use crate::job::text::{Limit, one_line};
+use crate::job::{duration, report};
+use crate::{ops, sys};
+
+const MOST_LISTED: usize = 50;
+
+/// Show a job's state and last output now.
+#[derive(Deserialize, JsonSchema)]
+pub struct Status {
+    name: String,
+    /// Lines of output; default 40
+    lines: Option<usize>,
+}
+
+impl Tool for Status {
+    const NAME: &str = "bg_status";
+
+    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+        let record = ops::status::run(call.caller, &self.name).await?;
+        Ok(Reply::report(call.caller, &record, Limit::lines(self.lines.unwrap_or(40))))
+    }
+}
+
+/// List this session's background jobs, newest first.
+#[derive(Deserialize, JsonSchema)]
+pub struct List {
+    #[serde(default)]
+    only_running: bool,
+}
+
+impl Tool for List {
+    const NAME: &str = "bg_list";
+
+    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+        let jobs = ops::list::run(call.caller, self.only_running).await?.jobs;
+        let mut lines = Vec::new();
+        let mut reply = Reply::default();
+        // A live job is listed even behind many newer ones that have ended.
+        for (_, job) in jobs
+            .iter()
+            .enumerate()
+            .filter(|(at, job)| *at < MOST_LISTED || job.is_live())
+            .take(4 * MOST_LISTED)
+        {
+            let time = duration::show(job.elapsed(sys::now()));
+            let gist = one_line(&ops::list::gist(&call.caller.store, job), 80);
+            lines.push(format!("{}  {}  {time}  {gist}", job.name, job.status));
+            reply.details.jobs.push(job.name.clone());
+        }
+        match jobs.len() - lines.len() {
+            0 if jobs.is_empty() => lines.push("No jobs.".into()),
+            0 => {}
+            more => lines.push(format!("…and {more} older ones.")),
+        }
+        Ok(Reply { text: lines.join("\n"), ..reply })
+    }
+}
+
+/// Stop a job and everything that it started.
+#[derive(Deserialize, JsonSchema)]
+pub struct Kill {
+    name: String,
+}
+
+impl Tool for Kill {
+    const NAME: &str = "bg_kill";
+
+    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+        let record = &ops::kill::run(call.caller, &[self.name]).await?.jobs[0];
+        let reply = Reply::report_once(call.caller, record, report::NOTICE_OUTPUT);
+        Ok(Reply { is_error: ops::kill::check_stopped(record).is_err(), ..reply })
+    }
+}
+
+/// Type a line into an interactive job, as to answer its prompt.
+#[derive(Deserialize, JsonSchema)]
+pub struct Steer {
+    name: String,
+    message: String,
+}
+
+impl Tool for Steer {
+    const NAME: &str = "bg_steer";
+
+    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+        let record = ops::steer::run(call.caller, &self.name, self.message).await?;
+        Ok(Reply::about(&record, format!("Delivered to {}.", record.name)))
+    }
+}

@@ -1,0 +1,110 @@
+//! The tools that a model calls. Each is declared once, here: its arguments' comments are what
+//! the model reads, and are paid for on every request.
+
+mod bash;
+mod jobs;
+mod reply;
+mod wait;
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use self::reply::Reply;
+use crate::control::Caller;
+use crate::error::{Error, Result};
+
+/// A tool is its arguments. The comment on the type is the tool's description.
+trait Tool: JsonSchema + DeserializeOwned {
+    const NAME: &str;
+
+    async fn call(self, call: &Call<'_>) -> Result<Reply>;
+}
+
+pub struct Call<'a> {
+    pub caller: &'a Caller,
+    /// Shows the person what a slow call is doing. If the call is cancelled, the last of these
+    /// stands in for its reply.
+    pub progress: &'a dyn Fn(Reply),
+}
+
+#[derive(Serialize)]
+pub struct Definition {
+    pub name: &'static str,
+    description: String,
+    parameters: Value,
+}
+
+macro_rules! tools {
+    ($($tool:ty),*) => {
+        pub fn definitions() -> Vec<Definition> {
+            vec![$(define::<$tool>()),*]
+        }
+
+        pub async fn call(name: &str, args: Value, call: &Call<'_>) -> Reply {
+            let result = match name {
+                $(<$tool>::NAME => invoke::<$tool>(args, call).await,)*
+                _ => Err(Error::refused(format!("there is no tool named {name:?}"))),
+            };
+            result.unwrap_or_else(Reply::from)
+        }
+    };
+}
+
+tools!(bash::Bash, wait::Wait, jobs::Status, jobs::List, jobs::Kill, jobs::Steer);
+
+async fn invoke<T: Tool>(args: Value, call: &Call<'_>) -> Result<Reply> {
+    let tool: T = serde_json::from_value(args)
+        .map_err(|cause| Error::refused(format!("bad arguments for {}: {cause}", T::NAME)))?;
+    tool.call(call).await
+}
+
+fn define<T: Tool>() -> Definition {
+    let settings = SchemaSettings::draft07()
+        .with(|settings| (settings.meta_schema, settings.inline_subschemas) = (None, true))
+        .with_transform(RecursiveTransform(trim));
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    let description = schema.remove("description").and_then(|text| Some(text.as_str()?.to_owned()));
+    Definition {
+        name: T::NAME,
+        description: description.unwrap_or_default(),
+        parameters: schema.into(),
+    }
+}
+
+/// Drops what costs tokens and tells a model nothing, or what some providers reject.
+fn trim(schema: &mut schemars::Schema) {
+    for key in ["title", "format", "default", "minimum"] {
+        schema.remove(key);
+    }
+    if let Some(Value::Array(types)) = schema.get("type").cloned() {
+        schema.insert("type".into(), types[0].clone());
+    }
+    if let Some(Value::String(text)) = schema.get_mut("description") {
+        *text = text.replace('\n', " ");
+    }
+}
+
+/// Models often send an empty string for an option that they do not mean.
+fn given(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_definitions_are_plain_and_fit_their_budget() {
+        let json = serde_json::to_string(&definitions()).unwrap();
+        assert!(json.len() < 10_000, "{} bytes", json.len());
+        assert!(
+            !json.contains("null") && !json.contains("$ref") && !json.contains("\\n"),
+            "{json}"
+        );
+        assert!(definitions().iter().all(|tool| tool.description.len() > 20));
+    }
+}

@@ -1,0 +1,76 @@
+//! What a tool answers.
+
+use serde::Serialize;
+
+use crate::control::Caller;
+use crate::error::Error;
+use crate::job::text::{Limit, clean};
+use crate::job::{Name, NoticeId, NoticeKind, Record, Status, report};
+use crate::{ops, sys};
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reply {
+    pub text: String,
+    pub details: Details,
+    pub is_error: bool,
+}
+
+/// For the host, which saves it with the reply. The model does not see it.
+#[derive(Default, Serialize)]
+pub struct Details {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<ops::wait::Reason>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<Name>,
+    /// The notices that this reply delivers.
+    pub notices: Vec<NoticeId>,
+}
+
+impl Reply {
+    pub(super) fn about(record: &Record, text: String) -> Self {
+        let (name, status) = (Some(record.name.clone()), Some(record.status));
+        Self { text, details: Details { name, status, ..Details::default() }, is_error: false }
+    }
+
+    /// The job's state and the end of its output. For an ended job, that delivers its result.
+    pub(super) fn report(caller: &Caller, record: &Record, limit: Limit) -> Self {
+        let store = &caller.store;
+        let output = store.tail(&record.name, limit);
+        let text = report::full(record, &output, &store.log_path(&record.name), sys::now());
+        let mut reply = Self::about(record, text);
+        reply.details.notices = ops::ack::covered_by(store, std::slice::from_ref(record), None);
+        reply
+    }
+
+    /// Like `report`, but it does not repeat a result that this parent has been given.
+    pub(super) fn report_once(caller: &Caller, record: &Record, limit: Limit) -> Self {
+        let was_told = !record.is_live()
+            && !record.quiet
+            && record.parent.is_some()
+            && record.parent == caller.parent
+            && caller.store.notice_about(record, NoticeKind::Finished).is_none();
+        if !was_told {
+            return Self::report(caller, record, limit);
+        }
+        Self::about(record, report::headline(record, sys::now()))
+            .and("You were given its output earlier; bg_status shows it again.")
+    }
+
+    pub(super) fn and(self, line: &str) -> Self {
+        Self { text: format!("{}\n{line}", self.text), ..self }
+    }
+}
+
+impl From<Error> for Reply {
+    fn from(error: Error) -> Self {
+        let hint = error.hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
+        let mut text = clean(&format!("{}{hint}", error.message));
+        text.truncate(text.floor_char_boundary(Limit::MOST.bytes));
+        Self { text, is_error: true, ..Self::default() }
+    }
+}

@@ -1,0 +1,115 @@
+use std::convert::Infallible;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Call, Reply, Tool, given};
+use crate::control::resolve::resolve;
+use crate::control::wait::Subscription;
+use crate::error::Result;
+use crate::job::text::Limit;
+use crate::job::{Name, Pattern, Record, duration, report};
+use crate::ops::wait::{Reason, Request};
+use crate::{ops, sys};
+
+const DEFAULT_SECONDS: f64 = 300.0;
+const DEFAULT_LINES: usize = 40;
+const PROGRESS_LINES: usize = 5;
+const PROGRESS_PACE: Duration = Duration::from_millis(250);
+
+/// Wait until a job ends or prints a matching line. Only for when you cannot go on without it:
+/// results are sent to you anyway. Returns early if another of your jobs has news. The job goes
+/// on whatever happens to the wait.
+#[derive(Deserialize, JsonSchema)]
+pub struct Wait {
+    name: String,
+    /// A regex, tried on each output line, old and new
+    pattern: Option<String>,
+    /// Wait for the end even after the pattern has matched
+    #[serde(default)]
+    until_exit: bool,
+    /// Seconds; default 300
+    timeout: Option<f64>,
+    /// Lines of output to return; default 40
+    lines: Option<usize>,
+}
+
+impl Tool for Wait {
+    const NAME: &str = "bg_wait";
+
+    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+        let pattern = given(self.pattern).as_deref().map(Pattern::new).transpose()?;
+        let patience = duration::from_seconds(self.timeout.unwrap_or(DEFAULT_SECONDS))?;
+        let name = resolve(call.caller, &self.name).await?.name;
+        let began = std::time::Instant::now();
+        let request = |pattern| Request {
+            pattern,
+            timeout: Some(patience.saturating_sub(began.elapsed())),
+            interruptible: call.caller.parent.is_some(),
+            ..Request::default()
+        };
+        let had_pattern = pattern.is_some();
+        let mut waited = with_progress(call, &name, request(pattern)).await?;
+        if self.until_exit && waited.result == Reason::Matched {
+            let rest = with_progress(call, &name, request(None)).await?;
+            waited = ops::wait::Reply { line: waited.line, notices: waited.notices, ..rest };
+        }
+        let unmatched = had_pattern && waited.line.is_none();
+        let reply = describe(call, waited, self.lines.map(Limit::lines));
+        Ok(if unmatched { reply.and("No line matched the pattern.") } else { reply })
+    }
+}
+
+pub async fn with_progress(
+    call: &Call<'_>,
+    name: &Name,
+    request: Request,
+) -> Result<ops::wait::Reply> {
+    tokio::select! {
+        biased;
+        reply = ops::wait::run(call.caller, Request { jobs: vec![name.to_string()], ..request }) => reply,
+        never = show_progress(call, name) => match never {},
+    }
+}
+
+async fn show_progress(call: &Call<'_>, name: &Name) -> Infallible {
+    let store = &call.caller.store;
+    let mut changes = Subscription::new(store, name, true).await;
+    while let (Ok(None), Ok(Some(record))) = (changes.next().await, store.read(name)) {
+        let output = store.tail(name, Limit { lines: PROGRESS_LINES, bytes: 1000 }).text;
+        (call.progress)(Reply::about(&record, format!("Waiting for {name}\n{output}")));
+        tokio::time::sleep(PROGRESS_PACE).await;
+    }
+    std::future::pending().await
+}
+
+/// With no `limit` asked for, a result that the model already has is not repeated.
+pub fn describe(call: &Call<'_>, waited: ops::wait::Reply, limit: Option<Limit>) -> Reply {
+    let record = &waited.jobs[0];
+    let mut reply = match (limit, waited.result) {
+        (_, Reason::Interrupted) => Reply::about(record, report::summary(record, sys::now())),
+        (Some(limit), _) => Reply::report(call.caller, record, limit),
+        (None, _) => Reply::report_once(call.caller, record, Limit::lines(DEFAULT_LINES)),
+    };
+    if let Some(line) = &waited.line {
+        reply.text = format!("{}\n{}", report::matched(record, line), reply.text);
+    }
+    if let Some(other) = &waited.interrupted_by {
+        reply = reply.and(&format!("The wait was interrupted by news of {other}."));
+    } else {
+        reply.details.notices.extend(waited.notices);
+        reply.details.notices.sort();
+        reply.details.notices.dedup();
+    }
+    reply.details.result = Some(waited.result);
+    if record.is_live() { reply.and(what_follows(record)) } else { reply }
+}
+
+pub fn what_follows(record: &Record) -> &'static str {
+    if record.quiet || record.parent.is_none() {
+        "It goes on in the background. No notice will come: call bg_wait for its result."
+    } else {
+        "It goes on in the background, and its result will be sent to you."
+    }
+}

@@ -1,0 +1,118 @@
+//! The bash worker: a script or a program, on a terminal or a pipe.
+
+use std::convert::Infallible;
+use std::io::ErrorKind;
+use std::process::Command;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::{Run, Steer};
+use crate::error::{Context, Error, Result};
+use crate::job::{Io, Outcome};
+use crate::sys::terminal::Terminal;
+use crate::sys::{self, files};
+
+/// Linux allows one argument 128 KB; longer scripts go through a file.
+const LONGEST_ARGUMENT: usize = 100_000;
+
+/// How long typed text may wait for room in the terminal.
+const TYPING_PATIENCE: Duration = Duration::from_secs(5);
+
+pub async fn work(run: &Rc<Run>, steers: UnboundedReceiver<Steer>) -> Result<Outcome> {
+    let resizes = signal(SignalKind::window_change()).cannot("watch the pane's size")?;
+    let terminal = Rc::new(Terminal::open(run.plan.io).cannot("open a terminal for the job")?);
+    terminal.resize(run.pane.size());
+    let mut command = command(run)?;
+    terminal.connect(&mut command).cannot("connect the job's terminal")?;
+    let program = command.get_program().to_string_lossy().into_owned();
+    let mut child = match run.spawn(command) {
+        Ok(child) => child,
+        Err(_) if !run.plan.cwd.is_dir() => {
+            return Err(Error::failed(format!("the directory {} is gone", run.plan.cwd.display())));
+        }
+        Err(cause) => {
+            // The codes that a shell would give.
+            let code = if cause.kind() == ErrorKind::NotFound { 127 } else { 126 };
+            return Ok(Outcome::exited(code).because(format!("cannot run {program}: {cause}")));
+        }
+    };
+    run.capture(&terminal);
+    let finished = async {
+        let outcome = child.exited().await;
+        if run.plan.keep_background {
+            run.processes_gone().await;
+        }
+        outcome
+    };
+    tokio::select! {
+        outcome = finished => Ok(outcome),
+        never = attend(run, &terminal, steers, resizes) => match never {},
+    }
+}
+
+fn command(run: &Run) -> Result<Command> {
+    let script = run.plan.work();
+    let mut command = run.command(run.plan.argv.first().map_or("bash", String::as_str));
+    if let [_, args @ ..] = run.plan.argv.as_slice() {
+        command.args(args);
+    } else if script.len() <= LONGEST_ARGUMENT {
+        command.args(["-c", "--", script]);
+    } else {
+        let file = run.store.job_dir(&run.name).join("script");
+        files::replace(&file, script.as_bytes()).map_err(run.store.cannot("write the script"))?;
+        command.arg(file);
+    }
+    // An interactive job draws on the pane; any other only needs to know that colours work.
+    let needs_term = match run.plan.io {
+        Io::Interactive => true,
+        Io::Terminal => !run.inheritance.has_env("TERM"),
+        Io::Pipe => false,
+    };
+    if needs_term && let Some(term) = sys::env("TERM") {
+        command.env("TERM", term);
+    }
+    Ok(command)
+}
+
+/// Passes on what reaches the job from outside: keys, steers and the pane's size.
+async fn attend(
+    run: &Run,
+    terminal: &Terminal,
+    mut steers: UnboundedReceiver<Steer>,
+    mut resizes: Signal,
+) -> Infallible {
+    loop {
+        tokio::select! {
+            _ = resizes.recv() => terminal.resize(run.pane.size()),
+            // Keys are read even when they go nowhere, or a full queue would hold back Ctrl-C.
+            keys = run.pane.keys() => if run.plan.io == Io::Interactive {
+                type_keys(terminal, &keys).await.ok();
+            },
+            Some(steer) = steers.recv() => {
+                steer.delivered.send(type_line(terminal, &steer.text).await).ok();
+            }
+        }
+    }
+}
+
+async fn type_line(terminal: &Terminal, text: &str) -> Result<()> {
+    if let Some(limit) = terminal.line_limit()
+        && text.lines().any(|line| line.len() > limit)
+    {
+        return Err(Error::refused(format!("the job's terminal takes {limit} bytes a line"))
+            .hint("send shorter lines, or put the text in a file"));
+    }
+    // The Enter key sends `\r`.
+    let keys = text.lines().collect::<Vec<_>>().join("\r") + "\r";
+    type_keys(terminal, keys.as_bytes()).await
+}
+
+async fn type_keys(terminal: &Terminal, keys: &[u8]) -> Result<()> {
+    match tokio::time::timeout(TYPING_PATIENCE, terminal.ours.write_all(keys)).await {
+        Ok(typed) => typed.cannot("type into the job's terminal"),
+        Err(_) => Err(Error::failed("the job is not reading its input; not all of it arrived")),
+    }
+}

@@ -1,0 +1,94 @@
+//! Answering the doorbell.
+
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::sync::{oneshot, watch};
+use tokio::task::{JoinHandle, spawn_local};
+
+use crate::control::doorbell::{Answer, Ring};
+use crate::sys::socket::{Connection, Listener};
+use crate::worker::{Run, Steer};
+
+/// Stops answering when dropped.
+pub struct Doorbell {
+    ended: watch::Sender<bool>,
+    accepting: JoinHandle<()>,
+}
+
+/// What visitors ask of the job.
+pub struct Visitors {
+    pub kills: UnboundedReceiver<String>,
+    pub steers: UnboundedReceiver<Steer>,
+}
+
+#[derive(Clone)]
+struct Porter {
+    kills: UnboundedSender<String>,
+    steers: UnboundedSender<Steer>,
+    changes: watch::Sender<()>,
+    ended: watch::Sender<bool>,
+}
+
+impl Doorbell {
+    pub fn answer(listener: Listener, run: &Rc<Run>) -> (Self, Visitors) {
+        let (kills, kill_receiver) = mpsc::unbounded_channel();
+        let (steers, steer_receiver) = mpsc::unbounded_channel();
+        let ended = watch::Sender::new(false);
+        let porter = Porter { kills, steers, changes: run.changes.clone(), ended: ended.clone() };
+        let accepting = spawn_local(async move {
+            loop {
+                match listener.accept().await {
+                    Ok(visitor) => drop(spawn_local(porter.clone().serve(visitor))),
+                    // Out of descriptors: the visitor stays queued until another one leaves.
+                    Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+                }
+            }
+        });
+        (Self { ended, accepting }, Visitors { kills: kill_receiver, steers: steer_receiver })
+    }
+
+    pub fn announce_end(&self) {
+        self.ended.send_replace(true);
+    }
+}
+
+impl Drop for Doorbell {
+    fn drop(&mut self) {
+        self.accepting.abort();
+    }
+}
+
+impl Porter {
+    async fn serve(self, mut visitor: Connection) -> io::Result<()> {
+        match visitor.receive().await? {
+            Ring::Listen { changes } => self.keep_informed(visitor, changes).await,
+            Ring::Kill { why } => {
+                self.kills.send(why).ok();
+                Ok(())
+            }
+            Ring::Steer { text } => {
+                let (delivered, delivery) = oneshot::channel();
+                self.steers.send(Steer { text, delivered }).ok();
+                // If the worker ends first, the hang-up tells the visitor so.
+                visitor.send(&Answer::Steered(delivery.await.map_err(io::Error::other)?)).await
+            }
+        }
+    }
+
+    async fn keep_informed(self, mut visitor: Connection, of_changes: bool) -> io::Result<()> {
+        let (mut ended, mut changes) = (self.ended.subscribe(), self.changes.subscribe());
+        changes.mark_changed();
+        loop {
+            tokio::select! {
+                biased;
+                _ = ended.wait_for(|&ended| ended) => break,
+                _ = changes.changed(), if of_changes => visitor.send(&Answer::Changed).await?,
+                hung_up = visitor.receive::<Ring>() => drop(hung_up?),
+            }
+        }
+        visitor.send(&Answer::Ended).await
+    }
+}

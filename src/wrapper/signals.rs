@@ -1,0 +1,30 @@
+//! The signals that ask a wrapper to end its job.
+
+use std::io;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+pub struct Signals {
+    hangup: Signal,
+    interrupt: Signal,
+    terminate: Signal,
+}
+
+impl Signals {
+    pub fn catch() -> io::Result<Self> {
+        Ok(Self {
+            hangup: signal(SignalKind::hangup())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+        })
+    }
+
+    /// Waits for one, and says what it means.
+    pub async fn next(&mut self) -> &'static str {
+        tokio::select! {
+            _ = self.hangup.recv() => "its tmux session was closed",
+            _ = self.interrupt.recv() => "Ctrl-C in its pane",
+            _ = self.terminate.recv() => "its wrapper was told to terminate",
+        }
+    }
+}
