@@ -58,6 +58,9 @@ pub fn note(text: &str) {
 
 fn labelled(label: &str, style: Style, text: &str) {
     let style = style.bold();
-    let line = format!("{style}{label}:{style:#} {}\n", clean(text));
-    anstream::stderr().write_all(line.as_bytes()).ok();
+    // In one write, so that the lines of parallel launches do not mix.
+    let mut line =
+        anstream::AutoStream::new(Vec::new(), anstream::AutoStream::choice(&io::stderr()));
+    writeln!(line, "{style}{label}:{style:#} {}", clean(text)).ok();
+    io::stderr().write_all(&line.into_inner()).ok();
 }

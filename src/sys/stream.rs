@@ -18,6 +18,7 @@ impl Stream {
     /// Waits for bytes and reads as many as there are. Once the stream has ended, it never returns.
     pub async fn read(&self, buffer: &mut [u8]) -> usize {
         while let Ok(mut ready) = self.0.readable().await {
+            let closed = ready.ready().is_read_closed();
             let count = self.read_now(buffer);
             if count < buffer.len() {
                 ready.clear_ready();
@@ -25,7 +26,7 @@ impl Stream {
             if count > 0 {
                 return count;
             }
-            if ready.ready().is_read_closed() {
+            if closed {
                 break;
             }
         }

@@ -1,0 +1,160 @@
+//! The benchmark. Each row takes turns between pi-bg and its yardstick, so that both see the same
+//! machine, and reports their medians. `docs/performance.md` explains the rows.
+
+#[allow(dead_code, unused_imports)]
+#[path = "../suite/support/mod.rs"]
+mod support;
+
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use support::{Run, Sandbox};
+
+const SAMPLES: usize = 101;
+
+/// Long enough for the last sample's processes to end, and for a waiter to be asleep.
+const SETTLE: Duration = Duration::from_millis(30);
+
+fn main() {
+    let wanted = std::env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();
+    let measures: [(&str, fn()); 4] =
+        [("launch", launch), ("wake", wake), ("history", history), ("idle", idle)];
+    println!("{:36} {:>9} {:>22} {:>7} {:>7}", "measure", "pi-bg", "yardstick", "ratio", "target");
+    for (_, measure) in measures.iter().filter(|(name, _)| name.contains(&wanted)) {
+        measure();
+    }
+}
+
+fn compare(
+    title: &str,
+    target: f64,
+    mut ours: impl FnMut() -> Duration,
+    (yardstick, mut theirs): (&str, impl FnMut() -> Duration),
+) {
+    let (mut a, mut b): (Vec<_>, Vec<_>) = (0..SAMPLES).map(|_| (ours(), theirs())).unzip();
+    let [a, b] =
+        [&mut a, &mut b].map(|times| times.select_nth_unstable(SAMPLES / 2).1.as_secs_f64() * 1e3);
+    let verdict = if a / b <= target { "" } else { "  MISSED" };
+    println!(
+        "{title:36} {a:6.2} ms {yardstick:>12} {b:6.2} ms {:6.2}× {target:6.1}×{verdict}",
+        a / b
+    );
+}
+
+fn time(command: &mut Command) -> Duration {
+    sleep(SETTLE);
+    let began = Instant::now();
+    assert!(command.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap().success());
+    began.elapsed()
+}
+
+/// A sandbox whose tmux server stays up, and whose retention has had its turn.
+fn warm() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.launch(&["sleep 3600"]);
+    sandbox.wrapper_gone(&sandbox.launch(&["true"]));
+    sandbox.command("mkfifo").arg("gate").run().ok();
+    sandbox
+}
+
+fn launch() {
+    let sandbox = warm();
+    let bare = ["-L", "pi-bg", "new-session", "-d", "bash", "-c", "true"];
+    let tmux = || ("tmux", || time(sandbox.command("tmux").args(bare)));
+    compare("launch returns", 2.0, || time(&mut sandbox.bg(&["bash", "true"])), tmux());
+    compare(
+        "launch returns, as bg_bash",
+        2.0,
+        || time(sandbox.command("bg_bash").arg("true")),
+        tmux(),
+    );
+}
+
+/// Ends a job that runs `cat gate`, and times how long `woken` takes from there.
+fn release(sandbox: &Sandbox, woken: impl FnOnce()) -> Duration {
+    let gate = File::options().write(true).open(sandbox.work.join("gate")).unwrap();
+    sleep(SETTLE);
+    let began = Instant::now();
+    drop(gate);
+    woken();
+    began.elapsed()
+}
+
+fn release_to_exit(sandbox: &Sandbox, waiter: &mut Command) -> Duration {
+    let mut waiter = waiter.stdout(Stdio::null()).spawn().unwrap();
+    release(sandbox, || assert!(waiter.wait().unwrap().success()))
+}
+
+fn wake() {
+    let sandbox = warm();
+    let tsp = |args: &[&str]| {
+        let mut command = sandbox.command("tsp");
+        command.args(args).env("TMPDIR", &sandbox.home).env("TS_SOCKET", sandbox.home.join("tsp"));
+        command
+    };
+    let spooler = || {
+        let id = tsp(&["cat", "gate"]).run().ok();
+        release_to_exit(&sandbox, &mut tsp(&["-w", &id]))
+    };
+    let start = |parent| sandbox.launch(&["--parent", parent, "--", "cat", "gate"]);
+
+    let waiter = || release_to_exit(&sandbox, &mut sandbox.bg(&["wait", &start("waiter")]));
+    compare("job's exit to the waiter's exit", 3.0, waiter, ("tsp -w", spooler));
+
+    let watch = sandbox.watch("watcher");
+    let watcher = || {
+        let job = start("watcher");
+        let took = release(&sandbox, || drop(watch.line()));
+        sandbox.run(&["ack", "--parent", "watcher", &format!("{job}.finished")]).ok();
+        took
+    };
+    compare("job's exit to the watcher's line", 3.0, watcher, ("tsp -w", spooler));
+    tsp(&["-K"]).run();
+}
+
+fn history() {
+    let (full, empty) = (warm(), warm());
+    let mut record = full.record("true");
+    for n in 0..30_000 {
+        let name = format!("pi-bg-true-{n}");
+        record["name"] = name.as_str().into();
+        fs::write(full.state().join(format!("{name}.json")), record.to_string()).unwrap();
+        fs::write(full.state().join(format!("{name}.log")), "").unwrap();
+    }
+    rustix::fs::sync();
+    let cycle = |sandbox: &Sandbox| {
+        time(&mut sandbox.bg(&["bash", "true"])) + time(&mut sandbox.bg(&["wait", "true"]))
+    };
+    compare(
+        "launch and wait, 30,000 records",
+        1.2,
+        || cycle(&full),
+        ("no records", || cycle(&empty)),
+    );
+}
+
+fn idle() {
+    const JOBS: usize = 20;
+    const WINDOW: Duration = Duration::from_secs(10);
+    let sandbox = Sandbox::new();
+    let pid = |_| sandbox.record(&sandbox.launch(&["echo up; sleep 3600"]))["pid"].to_string();
+    let pids: Vec<_> = (0..JOBS).map(pid).collect();
+    let sum = |pid: &String, file: &str, label: &str| -> u64 {
+        let text = fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
+        let values = text.lines().filter(|line| line.contains(label));
+        values.map(|line| line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()).sum()
+    };
+    let wakeups = || pids.iter().map(|pid| sum(pid, "status", "ctxt_switches")).sum::<u64>();
+    sleep(Duration::from_secs(1));
+    let before = wakeups();
+    sleep(WINDOW);
+    let woken = wakeups() - before;
+    let memory = pids.iter().map(|pid| sum(pid, "smaps_rollup", "Private_")).max().unwrap();
+    let threads = pids.iter().map(|pid| sum(pid, "status", "Threads")).max().unwrap();
+    println!(
+        "\n{JOBS} idle wrappers of {threads} thread each: at most {memory} KB of private memory"
+    );
+    println!("(target: under 1,500), and {woken} wake-ups in {WINDOW:?} (target: none)");
+}

@@ -1,0 +1,136 @@
+//! Logs, retention, and records that others wrote.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::*;
+
+fn plant(sandbox: &Sandbox, name: &str, fields: serde_json::Value) -> std::path::PathBuf {
+    let slug = name.split('-').nth(2);
+    let mut record =
+        json!({"name": name, "slug": slug, "kind": "bash", "cwd": "/", "started_at": 1000});
+    record.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    sandbox.write(sandbox.state().join(format!("{name}.json")), record.to_string())
+}
+
+#[test]
+fn a_capped_log_keeps_the_end_and_marks_the_cut() {
+    let sandbox = Sandbox::new();
+    let mut launch = sandbox.bg(&["bash", "yes $(printf %099d 0) | head -c 50000000; echo END"]);
+    let job = launch.env("PI_BG_MAX_LOG_BYTES", "1000000").run().ok();
+    assert_eq!(sandbox.printed(&job, "^END"), "END");
+    assert_eq!(sandbox.ended(&job)["output_bytes"], 50_000_004);
+    let log = sandbox.log(&job);
+    assert!((400_000..=1_000_000).contains(&log.len()), "{}", log.len());
+    assert!(log.starts_with("[pi-bg: the log reached its cap") && log.ends_with("0\nEND\n"));
+}
+
+#[test]
+fn logs_prints_the_last_lines_and_follows() {
+    let sandbox = Sandbox::new();
+    let job = sandbox.launch(&[&format!("seq 3; {}; printf 4", sandbox.gate("end"))]);
+    sandbox.printed(&job, "3");
+    let mut follower = sandbox.bg(&["logs", "-f", "-n", "1", &job]).start();
+    assert_eq!(follower.line(), "3");
+    sandbox.open("end");
+    assert_eq!((follower.line().as_str(), follower.exit_code()), ("4", Some(0)));
+    let last = ["0", "2", "9"].map(|lines| sandbox.run(&["logs", "-n", lines, &job]).stdout);
+    assert_eq!(last, ["", "3\n4", "1\n2\n3\n4"]);
+}
+
+#[test]
+fn retention_runs_by_itself_and_keeps_what_is_undelivered_or_recent() {
+    let sandbox = Sandbox::new();
+    let undelivered = sandbox.launch(&["--parent", "p", "true"]);
+    sandbox.wrapper_gone(&undelivered);
+    let long_ago = json!({"version": 1, "status": "done", "completed_at": 2000, "parent": "p"});
+    let undelivered = plant(&sandbox, &undelivered, long_ago.clone());
+    let expired = plant(&sandbox, "pi-bg-old-1", long_ago);
+    let log = sandbox.write(expired.with_extension("log"), "old output");
+    let legacy = plant(&sandbox, "pi-bg-legacy-1", json!({"completed_at": 2000, "exit_code": 0}));
+    fs::remove_dir_all(sandbox.state().join("retention")).unwrap();
+
+    let recent = sandbox.launch(&["true"]);
+    sandbox.wrapper_gone(&recent);
+    assert_eq!(
+        [expired, log, undelivered, legacy].map(|file| file.exists()),
+        [false, false, true, true]
+    );
+    assert_eq!(sandbox.record(&recent)["status"], "done");
+}
+
+#[test]
+fn clean_removes_only_ended_and_delivered_jobs() {
+    let sandbox = Sandbox::new();
+    let [ended, undelivered] =
+        [&["true"][..], &["--parent", "p", "true"]].map(|args| sandbox.launch(args));
+    sandbox.launch(&["sleep 600"]);
+    sandbox.run(&["wait", &ended, &undelivered]).ok();
+    assert_has(&sandbox.run(&["clean"]).ok(), "Removed 0 jobs.\nKept 2 jobs");
+    let cleaned = sandbox.run(&["clean", "--all", "--json"]).json();
+    assert_eq!(cleaned, json!({"removed": [ended], "recent": 0, "undelivered": 1}));
+    assert_eq!(sandbox.records().len(), 2);
+}
+
+#[test]
+fn the_older_extensions_records_show_correctly_and_stay_untouched() {
+    let sandbox = Sandbox::new();
+    let agent =
+        json!({"kind": "pi", "prompt": "hi", "model": "m", "completed_at": 4000, "exit_code": 0});
+    let files = [
+        plant(&sandbox, "pi-bg-done-1", agent),
+        plant(&sandbox, "pi-bg-failed-1", json!({"completed_at": 2000, "exit_code": 2})),
+        plant(&sandbox, "pi-bg-killed-1", json!({"completed_at": 2000, "exit_code": -1})),
+        plant(&sandbox, "pi-bg-lost-1", json!({})),
+        plant(&sandbox, "pi-bg-running-1", json!({})),
+    ];
+    let before = files.each_ref().map(|file| fs::read(file).unwrap());
+    for session in ["pi-bg-running-1", "pi-bg-lost-10"] {
+        sandbox.command("tmux").args(["new-session", "-d", "-s", session, "sleep 600"]).run().ok();
+    }
+    let records = sandbox.records();
+    assert!(records.len() == 5 && records.iter().all(|r| r["status"] == r["slug"]), "{records:?}");
+    assert_eq!(sandbox.record("done")["model"], "m");
+    assert_has(&sandbox.run(&["status", "done"]).ok(), "done  3s");
+    sandbox.run(&["kill", "running"]).ok();
+    assert_ne!(sandbox.record("running")["status"], "running");
+    assert_eq!(files.map(|file| fs::read(file).unwrap()), before);
+}
+
+#[test]
+fn a_record_left_running_by_a_reboot_is_lost_and_keeps_its_unknown_fields() {
+    let sandbox = Sandbox::new();
+    let fields = json!({"version": 1, "status": "running", "parent": "p", "pid": 1, "theirs": [1]});
+    let file = plant(&sandbox, "pi-bg-old-1", fields);
+    assert_eq!(sandbox.records()[0]["status"], "lost");
+    assert_has(&fs::read_to_string(file).unwrap(), "theirs");
+    assert_eq!(sandbox.pending(), ["pi-bg-old-1.finished"]);
+}
+
+#[test]
+fn an_unreadable_record_is_named_left_alone_and_breaks_nothing() {
+    let sandbox = Sandbox::new();
+    let broken = sandbox.write(sandbox.state().join("pi-bg-true-1.json"), "{\"name\":");
+    sandbox.ended(&sandbox.launch(&["true"]));
+    let list = sandbox.run(&["list", "--json"]).exits(0);
+    assert_eq!(list.json().as_array().unwrap().len(), 1);
+    assert_has(&list.stderr, &format!("warning: cannot read the record {}", broken.display()));
+    sandbox.run(&["clean", "--all"]).ok();
+    assert_eq!(fs::read_to_string(broken).unwrap(), "{\"name\":");
+}
+
+/// Speed is the benchmark's business. This shows why history costs nothing: it is never read.
+#[test]
+fn launch_wait_and_watch_never_open_finished_records() {
+    let sandbox = Sandbox::new();
+    sandbox.wrapper_gone(&sandbox.launch(&["--name", "job", "true"]));
+    // Whoever opens this record hangs.
+    sandbox.command("mkfifo").arg(sandbox.state().join("pi-bg-job-1.json")).run().ok();
+    for parent in ["", "p"] {
+        let job = sandbox.launch(&["--name", "job", "--parent", parent, "true"]);
+        sandbox.wrapper_gone(&job);
+        assert_has(&sandbox.run(&["wait", "job", "--parent", parent]).ok(), &job);
+    }
+    assert_eq!(sandbox.watch("p").json()["status"], "done");
+}

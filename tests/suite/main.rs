@@ -1,0 +1,6 @@
+//! The product as users run it, against real tmux and the real pi. One binary, since linking is
+//! slow. The tests that need pi are ignored by a plain `cargo test`; `scripts/test` runs them.
+
+mod jobs;
+mod pi;
+mod support;

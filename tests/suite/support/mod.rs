@@ -1,0 +1,41 @@
+pub mod model;
+pub mod pi;
+mod process;
+mod sandbox;
+mod screen;
+
+use std::time::{Duration, Instant};
+
+pub use process::{Outcome, Run, Running, is_running, signal};
+pub use sandbox::Sandbox;
+pub use screen::Screen;
+
+/// Only a failing test ever waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+#[track_caller]
+pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(value) = attempt() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
+    eventually(what, || condition().then_some(()));
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_count(text: &str, part: &str, count: usize) {
+    assert_eq!(text.matches(part).count(), count, "occurrences of {part:?} in:\n{text}");
+}

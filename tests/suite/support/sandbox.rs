@@ -1,0 +1,175 @@
+//! A test's own home, state directory and tmux servers.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Outcome, Run, Running, eventually, is_running, until};
+
+pub const PI_BG: &str = env!("CARGO_BIN_EXE_pi-bg");
+
+pub struct Sandbox {
+    _dir: TempDir,
+    pub home: PathBuf,
+    /// Where commands run.
+    pub work: PathBuf,
+    pub agent_dir: PathBuf,
+    pub tmux_dir: PathBuf,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        // Under /tmp, where socket paths are short.
+        let dir = TempDir::with_prefix_in("pi-bg-test-", "/tmp").unwrap();
+        let home = dir.path().canonicalize().unwrap();
+        let (work, agent_dir, tmux_dir) =
+            (home.join("work"), home.join(".pi/agent"), home.join("tmux"));
+        [&work, &agent_dir, &tmux_dir].map(fs::create_dir_all).into_iter().for_each(Result::unwrap);
+        Self { _dir: dir, home, work, agent_dir, tmux_dir }
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.agent_dir.join("bg-tasks")
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let node_tools = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/node/node_modules/.bin");
+        let ours = Path::new(PI_BG).parent().unwrap();
+        let path = format!(
+            "{}:{}:{}",
+            ours.display(),
+            node_tools.display(),
+            std::env::var("PATH").unwrap()
+        );
+        let mut command = Command::new(program);
+        command.env_clear().current_dir(&self.work).env("PATH", path).env("HOME", &self.home);
+        command.env("TMUX_TMPDIR", &self.tmux_dir).env("PI_CODING_AGENT_DIR", &self.agent_dir);
+        command.envs([("LANG", "C.UTF-8"), ("PI_BG_LINGER", "0"), ("PI_OFFLINE", "1")]);
+        command
+    }
+
+    pub fn bg(&self, args: &[&str]) -> Command {
+        let mut command = self.command(PI_BG);
+        command.args(args);
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Outcome {
+        self.bg(args).run()
+    }
+
+    /// Starts a bash job and returns its name.
+    #[track_caller]
+    pub fn launch(&self, args: &[&str]) -> String {
+        self.bg(&["bash"]).args(args).run().ok()
+    }
+
+    #[track_caller]
+    pub fn record(&self, job: &str) -> Value {
+        self.run(&["status", job, "--json"]).exits(0).json()
+    }
+
+    pub fn records(&self) -> Vec<Value> {
+        serde_json::from_value(self.run(&["list", "--json"]).json()).unwrap()
+    }
+
+    /// Waits for the job and returns its final record.
+    #[track_caller]
+    pub fn ended(&self, job: &str) -> Value {
+        self.run(&["wait", job, "--json"]).json()["jobs"][0].clone()
+    }
+
+    /// Waits for a line of the job's output, and returns it.
+    #[track_caller]
+    pub fn printed(&self, job: &str, pattern: &str) -> String {
+        let reply = self.run(&["wait", job, "--pattern", pattern, "--json"]).json();
+        reply["line"].as_str().unwrap_or_else(|| panic!("{reply}\n{}", self.log(job))).to_owned()
+    }
+
+    pub fn log(&self, job: &str) -> String {
+        self.run(&["logs", job]).exits(0).stdout
+    }
+
+    pub fn watch(&self, parent: &str) -> Running {
+        self.bg(&["watch", "--parent", parent]).start()
+    }
+
+    /// The ids of all parents' unacknowledged notices.
+    pub fn pending(&self) -> Vec<String> {
+        let files = Self::files_under(&self.state().join("outbox"));
+        let names = files.iter().map(|file| file.file_name().unwrap().to_str().unwrap().to_owned());
+        names.filter(|name| !name.starts_with('.')).collect()
+    }
+
+    /// A script that waits until `open` is called with the same name.
+    pub fn gate(&self, name: &str) -> String {
+        format!("until [ -e {}/{name}.open ]; do sleep 0.02; done", self.home.display())
+    }
+
+    pub fn open(&self, gate: &str) {
+        fs::write(self.home.join(format!("{gate}.open")), "").unwrap();
+    }
+
+    /// Writes a file, relative to the working directory.
+    pub fn write(&self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.work.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    /// The pids that a job has appended to the file `pids`, once there are `count` of them.
+    pub fn pids(&self, count: usize) -> Vec<u32> {
+        eventually("the job's processes have started", || {
+            let text = fs::read_to_string(self.work.join("pids")).ok()?;
+            let pids: Vec<_> = text.lines().map(|pid| pid.parse().unwrap()).collect();
+            (pids.len() == count).then_some(pids)
+        })
+    }
+
+    /// A call to the tmux server that has the jobs.
+    pub fn tmux(&self, args: &[&str]) -> Outcome {
+        self.command("tmux").args(["-L", "pi-bg"]).args(args).run()
+    }
+
+    /// Waits until the job's wrapper has exited, with all that it does after the job's end.
+    pub fn wrapper_gone(&self, job: &str) {
+        let pid = self.ended(job)["pid"].as_u64().unwrap() as u32;
+        until("the wrapper exits", || !is_running(pid));
+    }
+
+    pub fn files_under(dir: &Path) -> Vec<PathBuf> {
+        let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+        let below = |entry: fs::DirEntry| match entry.file_type() {
+            Ok(kind) if kind.is_dir() => Self::files_under(&entry.path()),
+            _ => vec![entry.path()],
+        };
+        entries.flat_map(below).collect()
+    }
+
+    fn stop_servers(&self) {
+        let is_socket = |path: &&PathBuf| path.metadata().is_ok_and(|m| m.file_type().is_socket());
+        for socket in Self::files_under(&self.tmux_dir).iter().filter(is_socket) {
+            let tmux = |args: &[&str]| self.command("tmux").arg("-S").arg(socket).args(args).run();
+            let pids = tmux(&["list-panes", "-a", "-F", "#{pid}\n#{pane_pid}"]).stdout;
+            tmux(&["kill-server"]);
+            until("the server and its panes exit", || {
+                !pids.lines().any(|pid| is_running(pid.parse().unwrap()))
+            });
+        }
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        for entry in Self::files_under(&self.state().join("live")) {
+            self.bg(&["kill"]).arg(entry.file_name().unwrap()).run();
+        }
+        self.stop_servers();
+    }
+}

@@ -1,0 +1,44 @@
+//! A person's terminal: a pane on a tmux server of the test's own.
+
+use std::time::Instant;
+
+use super::{PATIENCE, Run, Sandbox};
+
+pub struct Screen<'a>(&'a Sandbox);
+
+impl<'a> Screen<'a> {
+    /// Runs a script on an 80×24 terminal, which stays open after it.
+    pub fn open(sandbox: &'a Sandbox, script: &str) -> Self {
+        let (screen, script) = (Self(sandbox), format!("{script}; echo \"[exit $?]\"; exec cat"));
+        screen.tmux(&["new-session", "-d", "-x", "80", "-y", "24", "bash", "-c", &script]);
+        screen
+    }
+
+    pub fn tmux(&self, args: &[&str]) -> String {
+        self.0.command("tmux").args(["-L", "screen", "-f", "/dev/null"]).args(args).run().ok()
+    }
+
+    pub fn press(&self, key: &str) {
+        self.tmux(&["send-keys", key]);
+    }
+
+    pub fn enter(&self, line: &str) {
+        self.tmux(&["send-keys", "-l", line]);
+        self.shows(line);
+        self.press("Enter");
+    }
+
+    /// Waits for the text, and returns the whole screen.
+    #[track_caller]
+    pub fn shows(&self, text: &str) -> String {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let screen = self.tmux(&["capture-pane", "-p", "-J"]);
+            if screen.contains(text) {
+                return screen;
+            }
+            assert!(Instant::now() < deadline, "expected {text:?} on the screen:\n{screen}");
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+    }
+}
