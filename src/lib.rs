@@ -1,33 +1,18 @@
 //! Background jobs in tmux for the pi coding agent and for the shell.
 //!
-//! The interface is the `pi-bg` command; see its manual pages. The modules below are listed from
-//! the top layer down, and each uses only those after it.
+//! The interface is the `pi-bg` command. `docs/architecture.md` explains the modules.
 
-// Front ends.
 mod cli;
-mod extension;
-mod tools;
-
-// The verbs.
-mod ops;
-
-// Inside the pane.
-mod wrapper;
-
-mod worker;
-
-// Shared by the verbs and the pane.
 mod control;
-
-// What is stored, and what is configured.
+mod error;
+mod extension;
+mod job;
+mod ops;
 mod settings;
 mod store;
-
-// The system and other programs.
 mod sys;
-
-// Plain data and pure rules.
-mod error;
-mod job;
+mod tools;
+mod worker;
+mod wrapper;
 
 pub use cli::main;

@@ -2,5 +2,6 @@
 //! slow. The tests that need pi are ignored by a plain `cargo test`; `scripts/test` runs them.
 
 mod jobs;
+mod layout;
 mod pi;
 mod support;
