@@ -52,6 +52,13 @@ impl Caller {
         self.parent.as_deref().ok_or_else(missing)
     }
 
+    /// The job that the caller runs in, the job that started that, and so on.
+    pub fn ancestors(&self) -> Vec<Name> {
+        let Some(job) = &self.job else { return Vec::new() };
+        let above = self.store.entry(job).map(|entry| entry.ancestors);
+        above.map(|above| [vec![job.clone()], above].concat()).unwrap_or_default()
+    }
+
     /// The settings for work in `dir`. Under pi the project is pi's own, whose trust is known.
     pub fn settings(&self, dir: &Path) -> Result<Settings> {
         let project = if self.host.is_some() { &self.dir } else { dir };

@@ -6,7 +6,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::Name;
 use crate::store::Store;
 use crate::sys::socket::Connection;
@@ -35,6 +35,8 @@ pub enum Answer {
     /// The final record and the notice are written. A hang-up without this is a death.
     Ended,
     Steered(Result<()>),
+    /// To a `Kill`: the job is over, but its result cannot be written yet.
+    Unrecorded(Error),
 }
 
 pub async fn ring(store: &Store, name: &Name, ring: &Ring) -> io::Result<Connection> {

@@ -5,30 +5,52 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use rustix::process::Signal;
 
-use super::doorbell::{self, Ring};
+use super::doorbell::{self, Answer, Ring};
 use super::{legacy, observe, wait};
 use crate::error::{Error, Result};
-use crate::job::{Name, Record};
+use crate::job::{Name, Record, Status};
 use crate::store::Store;
 use crate::sys::process_tree::{self, KILL_PATIENCE};
 use crate::sys::tmux::Server;
 
 /// Returns the final record, by which time the job's processes are gone or named in it.
 pub async fn kill(store: &Store, name: &Name, why: &str) -> Result<Record> {
-    let record = observe::observe(store, name).await?;
-    if !record.is_live() {
-        return wait::ended(store, name).await;
+    let before = observe::observe(store, name).await?;
+    let mut record = if before.is_live() {
+        stop(store, &before, why).await?
+    } else {
+        wait::ended(store, name).await?
+    };
+    // Its wrapper kills them only if it is told before the job's own end, and lives.
+    if before.is_live() || record.status == Status::Lost {
+        let children = Box::pin(kill_descendants(store, name)).await;
+        record.survivors.extend(children.into_iter().flat_map(|child| child.survivors));
     }
-    let doorbell = doorbell::ring(store, name, &Ring::Kill { why: why.into() }).await.ok();
+    Ok(record)
+}
+
+async fn stop(store: &Store, record: &Record, why: &str) -> Result<Record> {
+    let name = &record.name;
+    let mut doorbell = doorbell::ring(store, name, &Ring::Kill { why: why.into() }).await.ok();
     if doorbell.is_none() && observe::observe(store, name).await?.is_live() {
-        server_of(&record).kill_session(name);
+        server_of(record).kill_session(name);
     }
     let grace = store.entry(name).map_or(Duration::ZERO, |entry| entry.kill_grace);
+    let unrecorded = async {
+        match doorbell.as_mut()?.receive().await {
+            Ok(Answer::Unrecorded(error)) => Some(error),
+            _ => None,
+        }
+    };
     // Time for the job's own processes, and then for its children's.
-    if let Ok(ended) =
-        tokio::time::timeout((grace + KILL_PATIENCE) * 2, wait::ended(store, name)).await
-    {
-        return ended;
+    let patience = tokio::time::sleep((grace + KILL_PATIENCE) * 2);
+    tokio::select! {
+        ended = wait::ended(store, name) => return ended,
+        // Its wrapper has the only copy of the result, so it must live on.
+        Some(error) = unrecorded => {
+            return Err(Error { message: format!("{name} has ended, but {error}"), ..error });
+        }
+        () = patience => {}
     }
     // The wrapper is stuck. Its death makes the job ours to clean up.
     match doorbell.and_then(|doorbell| doorbell.peer_pid()) {

@@ -51,7 +51,7 @@ pub async fn launch(caller: &Caller, plan: Plan, settings: Settings) -> Result<R
         let record = Record {
             parent: caller.parent.clone(),
             host: caller.host.clone(),
-            ancestors: ancestors(caller),
+            ancestors: caller.ancestors(),
             quiet: !settings.notify,
             ..Record::new(name.clone(), plan, now)
         };
@@ -92,10 +92,4 @@ fn session_gone() -> Error {
     Error::failed("the tmux session ended before the job could start").hint(
         "try again; with tmux_socket = \"default\", turn exit-unattached off in your tmux.conf",
     )
-}
-
-fn ancestors(caller: &Caller) -> Vec<Name> {
-    let Some(job) = &caller.job else { return Vec::new() };
-    let above = caller.store.entry(job).map(|entry| entry.ancestors);
-    above.map(|above| [vec![job.clone()], above].concat()).unwrap_or_default()
 }

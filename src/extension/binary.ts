@@ -73,8 +73,12 @@ export class Binary {
     return this.request(ctx, { type: "tool", stamp: this.stamp, name, args }, signal, onProgress);
   }
 
-  hold(ctx: ExtensionContext, signal: AbortSignal): Promise<Held> {
-    return this.request(ctx, { type: "hold" }, signal);
+  hold(
+    ctx: ExtensionContext,
+    signal: AbortSignal,
+    onWait: (jobs: string[]) => void,
+  ): Promise<Held> {
+    return this.request(ctx, { type: "hold" }, signal, onWait);
   }
 
   watch(
@@ -89,14 +93,14 @@ export class Binary {
     return this.run(ctx, ["ack", ...ids], {});
   }
 
-  private async request<T>(
+  private async request<T, Update>(
     ctx: ExtensionContext,
     input: object,
     signal?: AbortSignal,
-    onProgress?: (update: T) => void,
+    onProgress?: (update: Update) => void,
   ): Promise<T> {
     let reply: T | undefined;
-    const onLine = (line: { progress?: T; reply?: T }) => {
+    const onLine = (line: { progress?: Update; reply?: T }) => {
       if (line.progress) onProgress?.(line.progress);
       reply = line.reply;
     };

@@ -147,7 +147,8 @@ export class Delivery {
     await this.acknowledge(ctx);
     if (this.undelivered.size > 0) return;
     const { signal } = this.session;
-    const held = await this.binary.hold(ctx, signal).catch((error: unknown) => {
+    const onWait = (jobs: string[]) => console.error(`pi-bg: waiting for ${jobs.join(", ")}`);
+    const held = await this.binary.hold(ctx, signal, onWait).catch((error: unknown) => {
       if (!signal.aborted) throw error;
     });
     for (const notice of held?.notices ?? []) this.receive(notice);

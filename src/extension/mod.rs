@@ -67,7 +67,7 @@ pub async fn serve() -> Result<()> {
         }
         Request::Hold => tokio::select! {
             biased;
-            reply = ops::hold::run(&caller) => emit("reply", reply?),
+            reply = ops::hold::run(&caller, |jobs| emit("progress", jobs)) => emit("reply", reply?),
             () = sys::reader_gone() => {}
         },
     }

@@ -10,16 +10,25 @@ export function registerTools(
   delivery: Delivery,
   tools: ToolSpec[],
 ): void {
+  // pi runs one message's calls in parallel, but a later call may name an earlier one's job. So
+  // each waits for the first word of the one before.
+  let earlier = Promise.resolve();
   for (const tool of tools) {
     pi.registerTool({
       ...tool,
       label: tool.name,
+      // A call from a script is not saved in the session, so it could not deliver a result.
+      exposure: "model-only",
       async execute(_id, args, signal, onUpdate, ctx) {
-        // The binary learns from the outbox what the model has already been told.
-        await delivery.acknowledge(ctx);
+        const [turn, underWay] = [earlier, Promise.withResolvers<void>()];
+        earlier = underWay.promise;
         let details: Details = { notices: [] };
         try {
+          await turn;
+          // The binary learns from the outbox what the model has already been told.
+          await delivery.acknowledge(ctx);
           const reply = await binary.tool(ctx, tool.name, args, signal, (update) => {
+            underWay.resolve();
             details = update.details;
             onUpdate?.(result(update));
           });
@@ -29,6 +38,8 @@ export function registerTools(
           if (!signal?.aborted) throw error;
           const text = `Cancelled. ${details.name ?? "Any job"} goes on in the background.`;
           return result({ text, details, isError: true });
+        } finally {
+          underWay.resolve();
         }
       },
     });

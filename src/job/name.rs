@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
 
@@ -63,14 +64,22 @@ fn is_word(c: char) -> bool {
 
 fn join_words(text: &str, most: usize) -> String {
     let words = text.split(|c| !is_word(c)).filter(|word| !word.is_empty());
-    let mut slug = words.take(most).collect::<Vec<_>>().join("-").to_ascii_lowercase();
-    slug.truncate(MAX_SLUG);
-    slug.trim_end_matches('-').to_owned()
+    words.take(most).collect::<Vec<_>>().join("-").to_ascii_lowercase()
 }
 
-/// The slug for a name that someone typed: "Run tests!" becomes `run-tests`.
+fn shorten(slug: &str, length: usize) -> &str {
+    slug[..length.min(slug.len())].trim_end_matches('-')
+}
+
+/// The slug for a name that someone typed: "Run tests!" becomes `run-tests`. A long one ends in
+/// a hash, so that names which differ only at the end stay apart.
 pub fn slug(text: &str) -> String {
-    join_words(text, MAX_SLUG)
+    let slug = join_words(text, usize::MAX);
+    if slug.len() <= MAX_SLUG {
+        return slug;
+    }
+    let hash = Sha256::digest(&slug);
+    format!("{}-{:02x}{:02x}{:02x}", shorten(&slug, MAX_SLUG - 7), hash[0], hash[1], hash[2])
 }
 
 /// The slug of a new job: from the name it was given, else from the first words of its work.
@@ -81,7 +90,10 @@ pub fn choose_slug(given: Option<&str>, work: &str) -> Result<String> {
                 .hint("a name needs an ASCII letter or digit, as in \"build\""))
         }
         Some(name) => Ok(slug(name)),
-        None => Ok(Some(join_words(work, 3)).filter(|s| !s.is_empty()).unwrap_or("job".into())),
+        None => match shorten(&join_words(work, 3), MAX_SLUG) {
+            "" => Ok("job".into()),
+            slug => Ok(slug.into()),
+        },
     }
 }
 
@@ -98,6 +110,13 @@ mod tests {
         assert_eq!(choose_slug(None, "cargo test --all -q").unwrap(), "cargo-test-all");
         assert_eq!(choose_slug(None, ":").unwrap(), "job");
         assert!(choose_slug(Some("../.."), "x").is_err());
+    }
+
+    #[test]
+    fn long_names_stay_apart() {
+        let [a, b] =
+            ["front", "back"].map(|end| slug(&format!("{} {end}", "very long ".repeat(5))));
+        assert!(a != b && a.len() <= MAX_SLUG && slug(&a) == a, "{a} {b}");
     }
 
     #[test]

@@ -22,10 +22,9 @@ pub fn run(caller: &Caller, notices: &[String]) -> Result<()> {
 pub fn covered_by(store: &Store, jobs: &[Record], line: Option<&str>) -> Vec<NoticeId> {
     let mut ids = Vec::new();
     for job in jobs {
-        if line.is_some() {
-            let matched = store.notice_about(job, NoticeKind::Matched);
-            ids.extend(matched.filter(|notice| notice.line.as_deref() == line).map(|n| n.id));
-        }
+        // Once the job has ended, that it once printed a line is no news.
+        let matched = store.notice_about(job, NoticeKind::Matched);
+        ids.extend(matched.filter(|n| !job.is_live() || n.line.as_deref() == line).map(|n| n.id));
         if !job.is_live() {
             ids.extend(store.notice_about(job, NoticeKind::Finished).map(|notice| notice.id));
         }

@@ -17,10 +17,12 @@ pub struct Reply {
     pub abandoned: Vec<Name>,
 }
 
-pub async fn run(caller: &Caller) -> Result<Reply> {
+/// `waiting` hears which jobs it waits for, if it comes to that.
+pub async fn run(caller: &Caller, waiting: impl FnOnce(&[Name])) -> Result<Reply> {
     let (store, parent) = (&caller.store, caller.require_parent()?);
     let deadline = tokio::time::Instant::now() + caller.settings(&caller.dir)?.print_wait;
     let mut feed = Feed::new(store, parent);
+    let mut waiting = Some(waiting);
     loop {
         // Jobs before notices: a job leaves the index only after its notice is posted.
         let mut live = store.live_where(|entry| entry.parent.as_deref() == Some(parent))?;
@@ -34,6 +36,9 @@ pub async fn run(caller: &Caller) -> Result<Reply> {
             .retain(|n| n.host == caller.host || claim::present_owner(store, parent, n).is_none());
         if !notices.is_empty() || live.is_empty() {
             return Ok(Reply { notices, abandoned: Vec::new() });
+        }
+        if let Some(waiting) = waiting.take() {
+            waiting(&live);
         }
         match tokio::time::timeout_at(deadline, feed.changed()).await {
             Ok(changed) => changed?,

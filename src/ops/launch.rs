@@ -28,12 +28,13 @@ pub struct Launched {
 
 impl Options {
     /// Checks the options, and adds them to the part of a plan that is particular to its kind.
-    pub(super) async fn complete(self, caller: &Caller, plan: Plan) -> Result<Plan> {
+    pub(super) async fn complete(mut self, caller: &Caller, plan: Plan) -> Result<Plan> {
         check_text(plan.work())?;
         if self.timeout == Some(Duration::ZERO) {
             return Err(Error::refused("a timeout of 0 leaves the job no time")
                 .hint("leave the timeout out for no limit"));
         }
+        self.after.retain(|job| !job.is_empty());
         Ok(Plan {
             slug: name::choose_slug(self.name.as_deref(), plan.work())?,
             cwd: directory(&caller.dir.join(files::expand_tilde(&self.cwd.unwrap_or_default())))?,

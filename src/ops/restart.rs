@@ -4,7 +4,8 @@ use super::launch::{self, Launched};
 use crate::control::resolve::resolve;
 use crate::control::{Caller, kill};
 use crate::error::{Error, Result};
-use crate::job::Kind;
+use crate::job::{Kind, Name, Record, Status};
+use crate::sys::tmux;
 
 pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
     let old = resolve(caller, job).await?;
@@ -12,15 +13,39 @@ pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
         return Err(Error::refused(format!("{} cannot be restarted", old.name))
             .hint(format!("`bg_status {}` shows what it ran; start that as a new job", old.name)));
     }
+    if old.is_live() && caller.ancestors().contains(&old.name) {
+        return Err(Error::refused(format!("{} cannot be restarted from inside", old.name))
+            .hint("stopping it would stop this command too; restart it from elsewhere"));
+    }
+    let caller = Caller { parent: caller.parent.clone().or(old.parent), ..caller.clone() };
     // Whatever would refuse the new job must do so while the old one is still there.
     let mut plan = old.plan;
     plan.cwd = launch::directory(&plan.cwd)?;
     plan.slug = crate::job::name::choose_slug(Some(&plan.slug), plan.work())?;
     caller.settings(&plan.cwd)?;
-    // A dependency that has ended would only skip the job again.
-    plan.after.retain(|dependency| caller.store.is_alive(dependency).unwrap_or(false));
+    plan.after = still_needed(&caller, &plan.after).await?;
+    tmux::version()?;
 
     super::kill::check_stopped(&kill::kill(&caller.store, &old.name, "restarted").await?)?;
-    let parent = caller.parent.clone().or(old.parent);
-    launch::start(&Caller { parent, ..caller.clone() }, plan).await
+    launch::start(&caller, plan).await
+}
+
+/// The dependencies that have yet to succeed. A later run stands in for one that did not.
+async fn still_needed(caller: &Caller, dependencies: &[Name]) -> Result<Vec<Name>> {
+    let may_succeed = |job: &Record| job.is_live() || job.status == Status::Done;
+    let mut needed = Vec::new();
+    for name in dependencies {
+        // One that has expired can no longer say how it ended.
+        let Ok(mut job) = resolve(caller, name.as_str()).await else { continue };
+        if !may_succeed(&job) {
+            let refusal = Error::refused(format!("it runs after {name}, which is {}", job.status))
+                .hint(format!("`pi-bg restart {name}` first, or start the command as a new job"));
+            let rerun = resolve(caller, &job.plan.slug).await.ok();
+            job = rerun
+                .filter(|rerun| may_succeed(rerun) && rerun.age_key() > job.age_key())
+                .ok_or(refusal)?;
+        }
+        needed.extend(job.is_live().then_some(job.name));
+    }
+    Ok(needed)
 }

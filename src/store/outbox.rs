@@ -13,7 +13,7 @@ impl Store {
         self.outbox_dir(parent).join(id.as_str())
     }
 
-    pub(super) fn was_acked(&self, id: &NoticeId) -> bool {
+    pub fn was_acked(&self, id: &NoticeId) -> bool {
         self.acked_dir().join(id.as_str()).exists()
     }
 

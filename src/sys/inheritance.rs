@@ -21,6 +21,15 @@ const RESOURCES: [Resource; 9] = [
     Resource::Stack,
 ];
 
+/// A wrapper has the soft limits of whoever started the tmux server, which were not meant for it.
+pub fn lift_own_limits() {
+    for resource in RESOURCES.into_iter().filter(|r| !matches!(r, Resource::Core | Resource::Stack))
+    {
+        let maximum = getrlimit(resource).maximum;
+        setrlimit(resource, Rlimit { current: maximum, maximum }).ok();
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Inheritance {
     env: Vec<(Bytes, Bytes)>,

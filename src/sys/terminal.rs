@@ -29,7 +29,7 @@ impl Terminal {
     pub fn open(io: Io) -> io::Result<Self> {
         let (ours, theirs) = match io {
             Io::Pipe => open_pipe()?,
-            // Write-only, so that a program that reads keys from its stderr fails at once.
+            // Write-only, so that a program that reads keys from its stderr gets an error.
             Io::Terminal => open_pty(OFlags::WRONLY)?,
             Io::Interactive => open_pty(OFlags::RDWR)?,
         };

@@ -58,7 +58,7 @@ impl Reply {
             return Self::report(caller, record, limit);
         }
         Self::about(record, report::headline(record, sys::now()))
-            .and("You were given its output earlier; bg_status shows it again.")
+            .and("Its output was delivered earlier; bg_status shows it again.")
     }
 
     pub(super) fn and(self, line: &str) -> Self {

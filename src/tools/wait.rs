@@ -9,7 +9,7 @@ use crate::control::resolve::resolve;
 use crate::control::wait::Subscription;
 use crate::error::Result;
 use crate::job::text::Limit;
-use crate::job::{Name, Pattern, Record, duration, report};
+use crate::job::{Name, NoticeId, NoticeKind, Pattern, Record, duration, report};
 use crate::ops::wait::{Reason, Request};
 use crate::{ops, sys};
 
@@ -41,7 +41,8 @@ impl Tool for Wait {
     async fn call(self, call: &Call<'_>) -> Result<Reply> {
         let pattern = given(self.pattern).as_deref().map(Pattern::new).transpose()?;
         let patience = duration::from_seconds(self.timeout.unwrap_or(DEFAULT_SECONDS))?;
-        let name = resolve(call.caller, &self.name).await?.name;
+        let job = resolve(call.caller, &self.name).await?;
+        let name = &job.name;
         let began = std::time::Instant::now();
         let request = |pattern| Request {
             pattern,
@@ -50,9 +51,15 @@ impl Tool for Wait {
             ..Request::default()
         };
         let had_pattern = pattern.is_some();
-        let mut waited = with_progress(call, &name, request(pattern)).await?;
+        // The line that the job was told to report ends the wait as well, unless it has been.
+        let announced = job.plan.notify_on.as_deref().filter(|_| {
+            !self.until_exit
+                && !call.caller.store.was_acked(&NoticeId::new(name, NoticeKind::Matched))
+        });
+        let pattern = pattern.or(announced.map(Pattern::new).transpose()?);
+        let mut waited = with_progress(call, name, request(pattern)).await?;
         if self.until_exit && waited.result == Reason::Matched {
-            let rest = with_progress(call, &name, request(None)).await?;
+            let rest = with_progress(call, name, request(None)).await?;
             waited = ops::wait::Reply { line: waited.line, notices: waited.notices, ..rest };
         }
         let unmatched = had_pattern && waited.line.is_none();

@@ -9,12 +9,14 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::{JoinHandle, spawn_local};
 
 use crate::control::doorbell::{Answer, Ring};
+use crate::error::Error;
 use crate::sys::socket::{Connection, Listener};
 use crate::worker::{Run, Steer};
 
 /// Stops answering when dropped.
 pub struct Doorbell {
     ended: watch::Sender<bool>,
+    trouble: watch::Sender<Option<Error>>,
     accepting: JoinHandle<()>,
 }
 
@@ -30,14 +32,21 @@ struct Porter {
     steers: UnboundedSender<Steer>,
     changes: watch::Sender<()>,
     ended: watch::Sender<bool>,
+    trouble: watch::Sender<Option<Error>>,
 }
 
 impl Doorbell {
     pub fn answer(listener: Listener, run: &Rc<Run>) -> (Self, Visitors) {
         let (kills, kill_receiver) = mpsc::unbounded_channel();
         let (steers, steer_receiver) = mpsc::unbounded_channel();
-        let ended = watch::Sender::new(false);
-        let porter = Porter { kills, steers, changes: run.changes.clone(), ended: ended.clone() };
+        let (ended, trouble) = (watch::Sender::new(false), watch::Sender::new(None));
+        let porter = Porter {
+            kills,
+            steers,
+            changes: run.changes.clone(),
+            ended: ended.clone(),
+            trouble: trouble.clone(),
+        };
         let accepting = spawn_local(async move {
             loop {
                 match listener.accept().await {
@@ -47,7 +56,15 @@ impl Doorbell {
                 }
             }
         });
-        (Self { ended, accepting }, Visitors { kills: kill_receiver, steers: steer_receiver })
+        (
+            Self { ended, trouble, accepting },
+            Visitors { kills: kill_receiver, steers: steer_receiver },
+        )
+    }
+
+    /// The job is over, but its result cannot be written.
+    pub fn announce_trouble(&self, error: Error) {
+        self.trouble.send_replace(Some(error));
     }
 
     pub fn announce_end(&self) {
@@ -67,7 +84,12 @@ impl Porter {
             Ring::Listen { changes } => self.keep_informed(visitor, changes).await,
             Ring::Kill { why } => {
                 self.kills.send(why).ok();
-                Ok(())
+                let trouble =
+                    self.trouble.subscribe().wait_for(Option::is_some).await.map(|t| t.clone());
+                match trouble {
+                    Ok(Some(error)) => visitor.send(&Answer::Unrecorded(error)).await,
+                    _ => Ok(()),
+                }
             }
             Ring::Steer { text } => {
                 let (delivered, delivery) = oneshot::channel();

@@ -28,6 +28,7 @@ const STRAGGLER_PATIENCE: Duration = Duration::from_millis(100);
 const REPORT_RETRY: Duration = Duration::from_secs(1);
 
 pub async fn wrap(handover: &Path) -> Result<()> {
+    sys::inheritance::lift_own_limits();
     let mut signals = Signals::catch().cannot("catch signals")?;
     let mut launcher = Connection::to(handover).await.cannot("reach the launcher")?;
     let (run, listener) = match publish(&mut launcher).await {
@@ -48,7 +49,7 @@ pub async fn wrap(handover: &Path) -> Result<()> {
 
     let stopped = stop_processes(&run, &outcome).await;
     run.drain();
-    report(&run, outcome, stopped, &mut signals).await?;
+    report(&run, outcome, stopped, &doorbell, &mut signals).await?;
     doorbell.announce_end();
     let (store, record) = (run.store.clone(), run.record().clone());
     tokio::task::spawn_blocking(move || store.sync(&record)).await.ok();
@@ -115,6 +116,7 @@ async fn report(
     run: &Run,
     outcome: Outcome,
     stopped: Stopped,
+    doorbell: &Doorbell,
     signals: &mut Signals,
 ) -> Result<()> {
     let mut written = run.update(|record| {
@@ -128,6 +130,7 @@ async fn report(
         };
         run.pane
             .show(format!("\r[pi-bg] {}; trying again", text::clean(&error.message)).as_bytes());
+        doorbell.announce_trouble(error.clone());
         if tokio::time::timeout(REPORT_RETRY, signals.next()).await.is_ok() {
             return Err(error);
         }

@@ -12,6 +12,8 @@ pub struct Signals {
 
 impl Signals {
     pub fn catch() -> io::Result<Self> {
+        // Caught, a file size limit is a failed write and not the wrapper's death.
+        drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
         Ok(Self {
             hangup: signal(SignalKind::hangup())?,
             interrupt: signal(SignalKind::interrupt())?,

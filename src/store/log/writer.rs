@@ -12,12 +12,14 @@ pub struct LogWriter {
     cap: u64,
     cut: Cut,
     len: u64,
+    /// The length past which the log is cut.
+    limit: u64,
 }
 
 impl LogWriter {
     pub fn open(path: PathBuf, cap: u64) -> io::Result<Self> {
         let file = files::private().read(true).append(true).create(true).open(&path)?;
-        Ok(Self { path, file, cap, cut: Cut::default(), len: 0 })
+        Ok(Self { path, file, cap, cut: Cut::default(), len: 0, limit: cap })
     }
 
     pub fn output_bytes(&self) -> u64 {
@@ -30,7 +32,13 @@ impl LogWriter {
             return Err(error);
         }
         self.len += bytes.len() as u64;
-        if self.len > self.cap { self.keep_newest() } else { Ok(()) }
+        if self.len <= self.limit {
+            return Ok(());
+        }
+        let kept = self.keep_newest();
+        // A copy that fails, as on a full disk, is too costly to try at every write.
+        self.limit = if kept.is_ok() { self.cap } else { self.len + self.cap / 2 };
+        kept
     }
 
     /// Keeps half the cap, so that no byte is copied more than once on average.

@@ -167,3 +167,10 @@ fn the_environment_beats_the_project_which_beats_the_users_file() {
     assert_eq!(server(&[]), "project");
     assert_eq!(server(&[("PI_BG_TMUX_SOCKET", "env")]), "env");
 }
+
+#[test]
+fn the_first_launchers_soft_limits_do_not_bind_later_jobs() {
+    let sandbox = Sandbox::new();
+    sandbox.command("bash").args(["-c", "ulimit -S -f 8; bg_bash 'sleep 600'"]).run().ok();
+    assert!(sandbox.run(&["bash", "--wait", "seq 100000"]).ok().ends_with("\n100000"));
+}

@@ -148,3 +148,24 @@ fn restart_stops_the_job_and_runs_its_plan_in_the_new_callers_environment() {
     let record = sandbox.record("server");
     assert_eq!([&record["name"], &record["parent"], &record["io"]], [&new, "p", "pipe"]);
 }
+
+#[test]
+fn restart_does_not_run_a_job_whose_dependency_has_yet_to_succeed() {
+    let sandbox = Sandbox::new();
+    sandbox.launch(&["--name", "test", "test -e fixed"]);
+    sandbox.ended(&sandbox.launch(&["--name", "deploy", "--after", "test", "touch deployed"]));
+    sandbox.run(&["restart", "deploy"]).fails(2, "which is failed");
+    sandbox.write("fixed", "");
+    sandbox.run(&["restart", "test"]).ok();
+    sandbox.run(&["restart", "deploy", "--wait"]).ok();
+    assert!(sandbox.work.join("deployed").exists());
+}
+
+#[test]
+fn a_restart_that_could_start_nothing_leaves_the_job_running() {
+    let sandbox = Sandbox::new();
+    let job = sandbox.launch(&["pi-bg restart $PI_BG_JOB; sleep 600"]);
+    sandbox.printed(&job, "cannot be restarted from inside");
+    sandbox.bg(&["restart", &job]).env("PATH", "/nowhere").run().fails(1, "tmux is not installed");
+    assert_eq!(sandbox.record(&job)["status"], "running");
+}

@@ -163,3 +163,26 @@ fn a_slug_means_the_callers_own_job() {
     sandbox.bg(&["kill", "build"]).env("PI_SESSION_ID", "third").run().fails(2, "another parent");
     assert_eq!(sandbox.record(&theirs)["status"], "running");
 }
+
+#[test]
+fn killing_a_lost_job_kills_the_jobs_that_it_started() {
+    let sandbox = Sandbox::new();
+    let outer = sandbox.launch(&["bg_bash --name inner 'sleep 600'; echo ready; sleep 600"]);
+    sandbox.printed(&outer, "^ready");
+    signal(wrapper_of(&sandbox, &outer), Signal::KILL);
+    assert_eq!(sandbox.ended(&outer)["status"], "lost");
+    sandbox.run(&["kill", &outer]).ok();
+    assert_eq!(sandbox.record("inner")["status"], "killed");
+}
+
+#[test]
+fn kill_spares_a_wrapper_that_cannot_write_its_result_yet() {
+    let sandbox = Sandbox::new();
+    let job = sandbox.launch(&["--parent", "p", "sleep 600"]);
+    // A file where the outboxes belong stops even root.
+    let obstacle = sandbox.write(sandbox.state().join("outbox"), "");
+    let refused = sandbox.run(&["kill", &job]);
+    std::fs::remove_file(obstacle).unwrap();
+    refused.fails(1, "has ended, but cannot post a notice");
+    assert_eq!(sandbox.watch("p").json()["status"], "killed");
+}

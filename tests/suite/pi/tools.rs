@@ -116,3 +116,35 @@ fn a_projects_settings_apply_only_when_pi_trusts_it() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_call_can_name_the_job_of_an_earlier_call_in_its_message() {
+    let (sandbox, model) = set_up();
+    let pi = Pi::open(&sandbox, "s");
+    pi.prompt("go");
+    let web = json!({"name": "web", "command": "echo up; sleep 600", "after": ["build", ""], "notify_on": "^up"});
+    model.next().call_all(vec![
+        ("bg_bash", json!({"name": "build", "command": "sleep 600"})),
+        ("bg_bash", web),
+        ("bg_kill", json!({"name": "build"})),
+        ("bg_wait", json!({"name": "web"})),
+    ]);
+    assert_has(&model.next_hearing("was skipped").heard(), "was killed");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn bg_wait_returns_at_the_line_that_the_job_was_to_report() {
+    let (sandbox, model) = set_up();
+    let pi = Pi::open(&sandbox, "s");
+    pi.prompt("go");
+    let command = format!("{}; echo up; sleep 600", sandbox.gate("up"));
+    let web = json!({"name": "web", "command": command, "notify_on": "^up"});
+    model.next().call_all(vec![("bg_bash", web), ("bg_wait", json!({"name": "web"}))]);
+    pi.event("tool_execution_update");
+    sandbox.open("up");
+    model.next().say("it is up");
+    pi.settles();
+    assert_count(&pi.is_quiet(&sandbox, &model), "printed a matching line", 1);
+}
