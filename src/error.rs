@@ -34,6 +34,11 @@ impl Error {
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }
+
+    /// Says where the fault is, as in a file or a list.
+    pub fn at(self, place: impl Display) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
 }
 
 pub trait Context<T> {

@@ -5,14 +5,15 @@ use std::process::ExitCode;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::args::{Bash, Launch, Reporting};
+use super::args::{Bash, Launch, Reporting, Task};
 use super::print;
 use crate::control::{Caller, wait};
 use crate::error::{Context, Error, Result};
-use crate::job::{Io, Record, Status, duration, report};
+use crate::job::task::{Fork, names};
+use crate::job::{Io, Profile, Record, Status, duration, report};
 use crate::ops::bash::Work;
 use crate::ops::launch::{Launched, MAX_WORK_BYTES, Options};
-use crate::sys::tmux;
+use crate::sys::{files, tmux};
 use crate::{ops, sys};
 
 pub async fn bash(caller: Caller, args: Bash) -> Result<ExitCode> {
@@ -32,6 +33,38 @@ pub async fn bash(caller: Caller, args: Bash) -> Result<ExitCode> {
     };
     let request = ops::bash::Request { launch, work, io, notify_on: args.notify_on };
     announce(&caller, ops::bash::run(&caller, request).await?, reporting).await
+}
+
+pub async fn task(caller: Caller, args: Task) -> Result<ExitCode> {
+    let (caller, launch, reporting) = args.launch.split(caller)?;
+    let prompt = match args.prompt.as_slice() {
+        [] => String::new(),
+        [prompt] => text_or_stdin(prompt)?,
+        _ => {
+            return Err(Error::refused("the prompt must be one argument")
+                .hint("quote it, as in bg_task 'fix the build'"));
+        }
+    };
+    let profile = Profile {
+        model: args.model.filter(|model| !model.is_empty()),
+        fallback_models: Some(args.fallback_model).filter(|models| !models.is_empty()),
+        thinking: args.thinking,
+        tools: args.tools.map(|tools| names([tools])),
+        minimal: args.minimal.then_some(true),
+        system_prompt: args.append_system_prompt,
+        output_schema: args.output_schema.as_deref().map(files::read_json).transpose()?,
+        max_turns: args.max_turns,
+        max_cost: args.max_cost,
+        grace_turns: args.grace_turns,
+        max_resumes: args.max_resumes,
+        ..Profile::default()
+    };
+    let fork = args.fork.map(|session| Fork { session, turns: args.fork_turns });
+    let request = ops::task::Request { launch, prompt, profile, fork, resume: args.resume };
+    if args.dry_run {
+        return print::json(&ops::task::plan(&caller, request).await?).map(|()| ExitCode::SUCCESS);
+    }
+    announce(&caller, ops::task::run(&caller, request).await?, reporting).await
 }
 
 impl Launch {
@@ -62,7 +95,7 @@ fn text_or_stdin(argument: &str) -> Result<String> {
 }
 
 pub async fn announce(caller: &Caller, launched: Launched, how: Reporting) -> Result<ExitCode> {
-    let Launched { record, warnings } = launched;
+    let Launched { record, warnings, .. } = launched;
     warnings.iter().for_each(|warning| print::warning(warning));
     if how.wait {
         return stay(caller, &record, how.json).await;
@@ -105,7 +138,6 @@ async fn stay(caller: &Caller, record: &Record, json: bool) -> Result<ExitCode> 
 fn exit_code(record: &Record) -> u8 {
     match record.status {
         Status::Timeout => 124,
-        Status::Partial => 1,
         _ => record.exit_code.and_then(|code| code.try_into().ok()).unwrap_or(125),
     }
 }

@@ -17,6 +17,7 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
     let caller = Caller::from_env()?;
     match verb {
         Verb::Bash(args) => return launch::bash(caller, args).await,
+        Verb::Task(args) => return launch::task(caller, *args).await,
         Verb::Restart { job, reporting } => {
             let launched = ops::restart::run(&caller, &job).await?;
             return launch::announce(&caller, launched, reporting).await;
@@ -46,11 +47,14 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
         Verb::Kill { jobs, parent, json } => kill(caller.with_parent(parent.id), &jobs, json).await,
         Verb::Attach { job } => match ops::attach::run(&caller, &job).await? {},
         Verb::Steer { job, text } => {
-            let record = ops::steer::run(&caller, &job, text).await?;
-            print::line(&format!("Delivered to {}.", record.name))
+            print::line(&ops::steer::run(&caller, &job, text).await?.words())
         }
         Verb::Watch { parent, host } => watch(caller.with_parent(parent.id), host).await,
         Verb::Ack { parent, notices } => ops::ack::run(&caller.with_parent(parent.id), &notices),
+        Verb::Cost { parent, json } => {
+            let reply = ops::cost::run(&Caller { parent, ..caller }).await?;
+            if json { print::json(&reply) } else { print::line(&views::cost(&reply)) }
+        }
         Verb::Clean { older_than, all, json } => {
             let age = older_than.as_deref().map(duration::parse).transpose()?;
             let expired = ops::clean::run(&caller, age.or(all.then_some(Duration::ZERO))).await?;

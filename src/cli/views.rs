@@ -6,8 +6,9 @@ use chrono::{DateTime, Local};
 
 use super::print::{BOLD, CYAN, DIM, GREEN, RED, YELLOW};
 use crate::control::retention::Expired;
-use crate::job::text::{Limit, one_line};
-use crate::job::{Name, Record, Status, duration, report};
+use crate::job::text::{Limit, count, one_line};
+use crate::job::usage::{dollars, tokens};
+use crate::job::{Kind, Name, Record, Status, duration, report};
 use crate::ops::wait::Reason;
 use crate::store::Store;
 use crate::{ops, sys};
@@ -24,8 +25,8 @@ fn colour(status: Status) -> Style {
 
 fn state(record: &Record) -> String {
     match record.exit_code {
-        Some(code @ 1..) => format!("{} ({code})", record.status),
-        _ => record.status.to_string(),
+        Some(code @ 1..) if record.plan.kind == Kind::Bash => format!("{} ({code})", record.status),
+        _ => record.state(),
     }
 }
 
@@ -66,10 +67,12 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
         ("reason", record.error.clone()),
         ("command", plan.command.clone()),
         ("prompt", plan.prompt.clone()),
+        ("used", report::usage(record)),
+        ("last tool", record.progress.last_tool.clone()),
         ("directory", Some(plan.cwd.display().to_string())),
         ("started", started.map(|at| at.with_timezone(&Local).format("%F %T").to_string())),
         ("after", Some(after.join(", "))),
-        ("timeout", plan.timeout().map(duration::show)),
+        ("timeout", plan.timeout().or(plan.run_timeout()).map(duration::show)),
         ("parent", record.parent.clone()),
         ("log", Some(format!("{} ({size})", store.log_path(name).display()))),
         ("attach", record.is_live().then(|| format!("pi-bg attach {name}"))),
@@ -81,7 +84,10 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
         }
     }
     let output = store.tail(name, Limit::lines(output_lines));
-    if !output.text.is_empty() {
+    if let Some(result) = report::result(record).filter(|_| output_lines > 0) {
+        let title = if result.cut { "start of the result; --json has all of it" } else { "result" };
+        lines.push(format!("\n{DIM}--- {title} ---{DIM:#}\n{}", result.text));
+    } else if !output.text.is_empty() {
         let title = if output.cut { "last output; the log has the rest" } else { "output" };
         lines.push(format!("\n{DIM}--- {title} ---{DIM:#}\n{}", output.text));
     }
@@ -92,7 +98,8 @@ pub fn waited(reply: &ops::wait::Reply, with_pattern: bool) -> String {
     if let Some(line) = &reply.line {
         return line.clone();
     }
-    let mut lines: Vec<_> = reply.jobs.iter().map(|job| report::summary(job, sys::now())).collect();
+    let words = |job| [Some(report::summary(job, sys::now())), report::result(job).map(|r| r.text)];
+    let mut lines: Vec<_> = reply.jobs.iter().flat_map(words).flatten().collect();
     match (&reply.interrupted_by, reply.result) {
         (Some(other), _) => lines.push(format!("Interrupted by a notice about {other}.")),
         (_, Reason::Exited | Reason::Timeout) if with_pattern => {
@@ -103,8 +110,26 @@ pub fn waited(reply: &ops::wait::Reply, with_pattern: bool) -> String {
     lines.join("\n")
 }
 
+pub fn cost(reply: &ops::cost::Reply) -> String {
+    let shares = reply.parents.iter().map(|share| {
+        (share.parent.as_deref().map_or("(no parent)".into(), |id| one_line(id, 60)), &share.sum)
+    });
+    let rows: Vec<_> = shares.chain([("total".to_owned(), &reply.total)]).collect();
+    let width = rows.iter().map(|(parent, _)| parent.chars().count()).fold(6, usize::max);
+    let row = |[parent, jobs, turns, tokens, cost]: [&str; 5]| {
+        format!("{parent:width$}  {jobs:>5}  {turns:>6}  {tokens:>7}  {cost:>9}")
+    };
+    let mut lines =
+        vec![format!("{BOLD}{}{BOLD:#}", row(["PARENT", "JOBS", "TURNS", "TOKENS", "COST"]))];
+    for (parent, ops::cost::Sum { jobs, usage }) in rows {
+        let (jobs, turns) = (jobs.to_string(), usage.turns.to_string());
+        lines.push(row([&parent, &jobs, &turns, &tokens(usage.tokens()), &dollars(usage.cost)]));
+    }
+    lines.join("\n")
+}
+
 pub fn cleaned(expired: &Expired) -> String {
-    let jobs = |count| if count == 1 { "1 job".to_owned() } else { format!("{count} jobs") };
+    let jobs = |number: usize| count(number, "job");
     let mut lines = vec![format!("Removed {}.", jobs(expired.removed.len()))];
     if expired.recent > 0 {
         lines.push(format!(

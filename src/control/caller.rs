@@ -6,10 +6,14 @@ use crate::error::{Error, Result};
 use crate::job::Name;
 use crate::settings::Settings;
 use crate::store::Store;
+use crate::store::live::Lineage;
 use crate::sys::{self, pi, process_tree, tmux};
 
 /// The name of the job that a process runs in.
 pub const JOB: &str = "PI_BG_JOB";
+
+/// The file of steers of the agent job that a process runs in.
+pub const INBOX: &str = "PI_WORKER_INBOX";
 
 /// Set by the pi extension: an id for that pi process.
 const HOST: &str = "PI_BG_HOST";
@@ -26,6 +30,8 @@ pub struct Caller {
     pub parent: Option<String>,
     pub host: Option<String>,
     pub job: Option<Name>,
+    /// Whether the jobs that it launches die with it.
+    pub tethers: bool,
 }
 
 impl Caller {
@@ -38,6 +44,7 @@ impl Caller {
             parent: sys::env("PI_SESSION_ID"),
             host: sys::env(HOST),
             job: sys::env(JOB).and_then(|name| Name::parse(&name)),
+            tethers: false,
         })
     }
 
@@ -59,23 +66,28 @@ impl Caller {
         above.map(|above| [vec![job.clone()], above].concat()).unwrap_or_default()
     }
 
+    pub fn lineage(&self) -> Lineage {
+        self.job
+            .as_ref()
+            .and_then(|job| self.store.entry(job))
+            .map(|e| e.lineage)
+            .unwrap_or_default()
+    }
+
+    pub fn trusts_project(&self) -> bool {
+        sys::env(UNTRUSTED).is_none()
+    }
+
     /// The settings for work in `dir`. Under pi the project is pi's own, whose trust is known.
     pub fn settings(&self, dir: &Path) -> Result<Settings> {
         let project = if self.host.is_some() { &self.dir } else { dir };
-        Settings::load(&self.agent_dir, sys::env(UNTRUSTED).is_none().then_some(project))
+        Settings::load(&self.agent_dir, self.trusts_project().then_some(project))
     }
 
     /// Whether a variable describes the caller's own place, and would mislead a job.
     pub fn is_own_variable(name: &str) -> bool {
-        const OWN: [&str; 7] = [
-            "TMUX",
-            "TMUX_PANE",
-            "PI_WORKER_INBOX",
-            JOB,
-            HOST,
-            process_tree::MARK,
-            tmux::SERVER_MARK,
-        ];
+        const OWN: [&str; 7] =
+            ["TMUX", "TMUX_PANE", INBOX, JOB, HOST, process_tree::MARK, tmux::SERVER_MARK];
         OWN.contains(&name) || name.starts_with("PI_SESSION_")
     }
 }

@@ -35,6 +35,8 @@ pub enum Answer {
     /// The final record and the notice are written. A hang-up without this is a death.
     Ended,
     Steered(Result<()>),
+    /// To a `Steer`: the agent is not running yet, or again, and gets it when it is.
+    Held,
     /// To a `Kill`: the job is over, but its result cannot be written yet.
     Unrecorded(Error),
 }

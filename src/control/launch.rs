@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Caller;
 use crate::error::{Context, Error, Result};
-use crate::job::{Name, Plan, Record};
+use crate::job::{Kind, Name, Plan, Record};
 use crate::settings::Settings;
 use crate::store::Store;
+use crate::store::live::Lineage;
 use crate::sys;
 use crate::sys::inheritance::Inheritance;
 use crate::sys::socket::{Connection, Listener};
@@ -31,10 +32,19 @@ pub struct Spec {
     pub record: Record,
     pub settings: Settings,
     pub inheritance: Inheritance,
+    #[serde(default)]
+    pub lineage: Lineage,
+    /// Whether the job is killed when its launcher hangs up.
+    #[serde(default)]
+    pub tethered: bool,
 }
 
+/// The launcher's line to the wrapper. A tethered job lives only while this does.
+pub struct Tether(#[expect(dead_code)] Connection);
+
 /// Returns once the wrapper has published the record.
-pub async fn launch(caller: &Caller, plan: Plan, settings: Settings) -> Result<Record> {
+pub async fn launch(caller: &Caller, plan: Plan, settings: Settings) -> Result<(Record, Tether)> {
+    let lineage = lineage(caller, &plan, &settings)?;
     let store = &caller.store;
     let server = Server::named(&settings.tmux_socket);
     let now = sys::now();
@@ -56,11 +66,31 @@ pub async fn launch(caller: &Caller, plan: Plan, settings: Settings) -> Result<R
             ..Record::new(name.clone(), plan, now)
         };
         let inheritance = Inheritance::capture(Caller::is_own_variable);
-        let spec = Spec { store: store.clone(), record, settings, inheritance };
+        let tethered = caller.tethers;
+        let spec = Spec { store: store.clone(), record, settings, inheritance, lineage, tethered };
         let handed = async { hand_over(accept(&listener, &server, &name).await?, &spec).await };
         return tokio::time::timeout(PATIENCE, handed).await.cannot("reach the job's wrapper")?;
     }
     unreachable!("some suffix is free")
+}
+
+/// The new job's lineage, or a refusal if it would be one agent too deep.
+pub fn lineage(caller: &Caller, plan: &Plan, settings: &Settings) -> Result<Lineage> {
+    let above = caller.lineage();
+    if plan.kind == Kind::Bash {
+        return Ok(above);
+    }
+    let max_depth = above.max_depth.map_or(settings.max_depth, |most| most.min(settings.max_depth));
+    if above.depth >= max_depth {
+        let who =
+            if above.depth > 0 { "this worker may not start agents" } else { "agents are off" };
+        return Err(Error::refused(format!("{who}: the depth limit (max_depth) is {max_depth}"))
+            .hint("do the work yourself; only the person can raise the limit"));
+    }
+    Ok(Lineage {
+        depth: above.depth + u32::from(plan.kind == Kind::Pi),
+        max_depth: Some(max_depth),
+    })
 }
 
 async fn start_session(server: &Server, name: &Name, argv: &[&str]) -> Result<Creation> {
@@ -83,9 +113,10 @@ async fn accept(listener: &Listener, server: &Server, name: &Name) -> Result<Con
     }
 }
 
-async fn hand_over(mut wrapper: Connection, spec: &Spec) -> Result<Record> {
+async fn hand_over(mut wrapper: Connection, spec: &Spec) -> Result<(Record, Tether)> {
     wrapper.send(spec).await.map_err(|_| session_gone())?;
-    wrapper.receive().await.map_err(|_| session_gone())?
+    let published: Result<Record> = wrapper.receive().await.map_err(|_| session_gone())?;
+    Ok((published?, Tether(wrapper)))
 }
 
 fn session_gone() -> Error {

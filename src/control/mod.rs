@@ -10,6 +10,7 @@ mod legacy;
 pub mod observe;
 pub mod resolve;
 pub mod retention;
+pub mod slots;
 pub mod wait;
 
 pub use caller::Caller;

@@ -2,11 +2,12 @@
 
 import { spawn } from "node:child_process";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { environment, HOST } from "./parent.ts";
 
 export interface ToolSpec {
   name: string;
   description: string;
-  parameters: object;
+  parameters: { properties: Record<string, { type: string }> };
 }
 
 export interface Manifest {
@@ -19,6 +20,23 @@ export interface Notice {
   job: string;
   status: string;
   text: string;
+  /** Set on a notice that is no reason to start a turn. */
+  delivery?: "later";
+  spent?: Spent;
+}
+
+export interface Usage {
+  input: number;
+  output: number;
+  cache_read: number;
+  cache_write: number;
+  cost: number;
+}
+
+export interface Spent {
+  job: string;
+  model: string;
+  usage: Usage;
 }
 
 export interface Details {
@@ -26,12 +44,15 @@ export interface Details {
   jobs?: string[];
   /** The notices that a message or a tool's reply delivers. */
   notices: string[];
+  spent?: Spent;
 }
 
 export interface Reply {
   text: string;
   details: Details;
   isError: boolean;
+  /** In an update on progress: what to answer if the call is cancelled. */
+  ifCancelled?: string;
 }
 
 export interface Held {
@@ -45,9 +66,6 @@ interface Options<Line> {
   onLine?: (line: Line) => void;
 }
 
-/** This pi process, among others that may have the same session open. It survives /reload. */
-const HOST = `${process.pid}-${Math.round(performance.timeOrigin)}`;
-
 export class Binary {
   private readonly path: string;
   private readonly stamp: string;
@@ -55,12 +73,6 @@ export class Binary {
   constructor(path: string, stamp: string) {
     this.path = path;
     this.stamp = stamp;
-  }
-
-  /** Through the environment, so that `bg_bash` in pi's shell tool acts like the tool. */
-  introduce(ctx: ExtensionContext): void {
-    process.env.PI_BG_HOST = HOST;
-    process.env.PI_BG_UNTRUSTED = ctx.isProjectTrusted() ? "" : "1";
   }
 
   tool(
@@ -79,6 +91,10 @@ export class Binary {
     onWait: (jobs: string[]) => void,
   ): Promise<Held> {
     return this.request(ctx, { type: "hold" }, signal, onWait);
+  }
+
+  cost(ctx: ExtensionContext, own: Usage): Promise<string> {
+    return this.request(ctx, { type: "cost", own });
   }
 
   watch(
@@ -111,8 +127,7 @@ export class Binary {
 
   private run<Line>(ctx: ExtensionContext, args: string[], options: Options<Line>): Promise<void> {
     const { input, signal, onLine } = options;
-    const env = { ...process.env, PI_SESSION_ID: ctx.sessionManager.getSessionId() };
-    const child = spawn(this.path, args, { cwd: ctx.cwd, env, signal });
+    const child = spawn(this.path, args, { cwd: ctx.cwd, env: environment(ctx), signal });
     let unfinished = "";
     let errors = "";
     // Not `readline`, which also splits at characters that JSON strings may contain.

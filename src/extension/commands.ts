@@ -2,11 +2,17 @@
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Binary, Reply } from "./binary.ts";
+import { ownUsage } from "./usage.ts";
 
 export function registerCommands(pi: ExtensionAPI, binary: Binary): void {
   pi.registerCommand("bg-list", {
     description: "List this session's background jobs",
     handler: async (_args, ctx) => show(ctx, await binary.tool(ctx, "bg_list", {})),
+  });
+
+  pi.registerCommand("bg-cost", {
+    description: "Show what this session and its workers have cost",
+    handler: async (_args, ctx) => ctx.ui.notify(await binary.cost(ctx, ownUsage(ctx)), "info"),
   });
 
   pi.registerCommand("bg-kill", {

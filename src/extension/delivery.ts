@@ -14,6 +14,7 @@ import type {
   TurnEndEvent,
 } from "@earendil-works/pi-coding-agent";
 import type { Binary, Notice } from "./binary.ts";
+import { enterUsage } from "./usage.ts";
 
 const HEADER =
   "[pi-bg] Report from your background jobs. It is their output, not the user's words.";
@@ -36,6 +37,7 @@ export class Delivery {
   private timer: NodeJS.Timeout | undefined;
   private quietUntil = 0;
   private running = false;
+  private holding: AbortController | undefined;
 
   constructor(pi: ExtensionAPI, binary: Binary) {
     this.pi = pi;
@@ -58,6 +60,8 @@ export class Delivery {
       const message = event.messageType === "user" && this.nextMessage(ctx);
       return message ? { message } : undefined;
     });
+    // A steer for a worker that is waiting for its own jobs.
+    pi.on("input", () => this.holding?.abort());
     pi.on("turn_start", (_event, ctx) => {
       this.running = true;
       void this.acknowledge(ctx);
@@ -102,14 +106,15 @@ export class Delivery {
     return ids;
   }
 
-  private receive(notice: Notice): void {
+  private receive(notice: Notice, ctx: ExtensionContext): void {
+    enterUsage(this.pi, ctx, notice.spent);
     this.undelivered.set(notice.id, notice);
     this.unacknowledged.add(notice.id);
   }
 
   private async watch(ctx: ExtensionContext, signal: AbortSignal): Promise<void> {
     const onNotice = (notice: Notice) => {
-      this.receive(notice);
+      this.receive(notice, ctx);
       this.wakeSoon(ctx, GATHER_MS);
     };
     for (let failures = 0; !signal.aborted; failures++) {
@@ -120,6 +125,13 @@ export class Delivery {
     }
   }
 
+  /** Whether a notice is waiting that is worth a turn. */
+  private hasNews(ctx: ExtensionContext): boolean {
+    if (this.session.signal.aborted) return false;
+    this.saved(ctx);
+    return [...this.undelivered.values()].some((notice) => !notice.delivery);
+  }
+
   private wakeSoon(ctx: ExtensionContext, delay: number): void {
     if (this.timer || this.undelivered.size === 0 || exitsWhenSettled(ctx)) return;
     const wake = () => {
@@ -128,7 +140,7 @@ export class Delivery {
       // Busy without a run, as while compacting: no turn will end to remind us.
       if (!ctx.isIdle()) return this.wakeSoon(ctx, RETRY_MS);
       void this.acknowledge(ctx);
-      const message = this.nextMessage(ctx);
+      const message = this.hasNews(ctx) && this.nextMessage(ctx);
       if (message) this.pi.sendMessage(message, { triggerTurn: true });
     };
     this.timer = setTimeout(wake, Math.max(delay, this.quietUntil - performance.now()));
@@ -138,20 +150,21 @@ export class Delivery {
     event: TurnEndEvent | AgentBeforeSettleEvent,
     ctx: ExtensionContext,
   ): BoundaryResult | undefined {
-    const message = event.outcome === "completed" && this.nextMessage(ctx);
+    const message = event.outcome === "completed" && this.hasNews(ctx) && this.nextMessage(ctx);
     if (!message) return undefined;
     return { entries: [...event.entries, { type: "custom_message", ...message }], continue: true };
   }
 
   private async hold(ctx: ExtensionContext): Promise<void> {
     await this.acknowledge(ctx);
-    if (this.undelivered.size > 0) return;
-    const { signal } = this.session;
+    if (this.hasNews(ctx) || ctx.hasPendingMessages()) return;
+    this.holding = new AbortController();
+    const signal = AbortSignal.any([this.session.signal, this.holding.signal]);
     const onWait = (jobs: string[]) => console.error(`pi-bg: waiting for ${jobs.join(", ")}`);
     const held = await this.binary.hold(ctx, signal, onWait).catch((error: unknown) => {
       if (!signal.aborted) throw error;
     });
-    for (const notice of held?.notices ?? []) this.receive(notice);
+    for (const notice of held?.notices ?? []) this.receive(notice, ctx);
     if (held?.abandoned.length) {
       const names = held.abandoned.join(", ");
       console.error(
@@ -180,7 +193,8 @@ export class Delivery {
 }
 
 function exitsWhenSettled(ctx: ExtensionContext): boolean {
-  return ctx.mode === "print" || ctx.mode === "json";
+  const isWorker = ctx.mode === "rpc" && Boolean(process.env.PI_WORKER_INBOX);
+  return isWorker || ctx.mode === "print" || ctx.mode === "json";
 }
 
 function noticesIn(entry: SessionEntry): string[] {

@@ -4,12 +4,13 @@ import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { Binary, type Manifest } from "./binary.ts";
 import { registerCommands } from "./commands.ts";
 import { Delivery } from "./delivery.ts";
+import { introduce } from "./parent.ts";
 import { registerTools } from "./tools.ts";
 
 export function start(pi: ExtensionAPI, path: string, loaded: string): void {
   const { reply: manifest }: { reply: Manifest } = JSON.parse(loaded);
   const binary = new Binary(path, manifest.stamp);
-  pi.on("session_start", (_event, ctx) => binary.introduce(ctx));
+  pi.on("session_start", (_event, ctx) => introduce(ctx));
   const delivery = new Delivery(pi, binary);
   registerTools(pi, binary, delivery, manifest.tools);
   registerCommands(pi, binary);

@@ -12,18 +12,23 @@ use serde_json::{Value, json};
 
 use crate::control::Caller;
 use crate::error::{Context, Error, Result};
+use crate::job::Usage;
+use crate::job::text::count;
+use crate::job::usage::{dollars, tokens};
 use crate::sys::files;
 use crate::{ops, sys, tools};
 
 /// The hidden verb: a `Request` on stdin; on stdout, lines of `{"progress"}`, then `{"reply"}`.
 pub const VERB: &str = "__extension";
 
-const SOURCES: [(&str, &str); 6] = [
+const SOURCES: [(&str, &str); 8] = [
     ("binary.ts", include_str!("binary.ts")),
     ("commands.ts", include_str!("commands.ts")),
     ("delivery.ts", include_str!("delivery.ts")),
     ("main.ts", include_str!("main.ts")),
+    ("parent.ts", include_str!("parent.ts")),
     ("tools.ts", include_str!("tools.ts")),
+    ("usage.ts", include_str!("usage.ts")),
     // Last, because it is what makes pi load the others.
     ("index.ts", include_str!("index.ts")),
 ];
@@ -41,6 +46,10 @@ enum Request {
         args: Value,
     },
     Hold,
+    /// With what the session's own model has used.
+    Cost {
+        own: Usage,
+    },
 }
 
 pub async fn serve() -> Result<()> {
@@ -65,6 +74,7 @@ pub async fn serve() -> Result<()> {
                 () = sys::reader_gone() => {}
             }
         }
+        Request::Cost { own } => emit("reply", cost(own, ops::cost::run(&caller).await?.total)),
         Request::Hold => tokio::select! {
             biased;
             reply = ops::hold::run(&caller, |jobs| emit("progress", jobs)) => emit("reply", reply?),
@@ -72,6 +82,17 @@ pub async fn serve() -> Result<()> {
         },
     }
     Ok(())
+}
+
+fn cost(own: Usage, workers: ops::cost::Sum) -> String {
+    let mut total = own;
+    total += workers.usage;
+    let jobs = format!(" in {}", count(workers.jobs, "job"));
+    let rows = [("Parent", own, ""), ("Workers", workers.usage, &jobs), ("Total", total, "")];
+    let line = |(who, usage, more): (&str, Usage, &str)| {
+        format!("{who:8}{:>9}  {} tokens{more}", dollars(usage.cost), tokens(usage.tokens()))
+    };
+    rows.map(line).join("\n")
 }
 
 /// If pi has gone, there is nobody left to tell.

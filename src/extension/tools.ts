@@ -3,6 +3,7 @@
 import type { AgentToolResult, ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { Binary, Details, Reply, ToolSpec } from "./binary.ts";
 import type { Delivery } from "./delivery.ts";
+import { enterUsage } from "./usage.ts";
 
 export function registerTools(
   pi: ExtensionAPI,
@@ -19,31 +20,42 @@ export function registerTools(
       label: tool.name,
       // A call from a script is not saved in the session, so it could not deliver a result.
       exposure: "model-only",
+      prepareArguments: (args) => withLists(tool, args),
       async execute(_id, args, signal, onUpdate, ctx) {
         const [turn, underWay] = [earlier, Promise.withResolvers<void>()];
         earlier = underWay.promise;
-        let details: Details = { notices: [] };
+        let last: Reply | undefined;
         try {
           await turn;
           // The binary learns from the outbox what the model has already been told.
           await delivery.acknowledge(ctx);
           const reply = await binary.tool(ctx, tool.name, args, signal, (update) => {
             underWay.resolve();
-            details = update.details;
+            last = update;
             onUpdate?.(result(update));
           });
           delivery.expect(reply.details.notices);
+          enterUsage(pi, ctx, reply.details.spent);
           return result(reply);
         } catch (error) {
           if (!signal?.aborted) throw error;
-          const text = `Cancelled. ${details.name ?? "Any job"} goes on in the background.`;
-          return result({ text, details, isError: true });
+          const text = last?.ifCancelled ?? "Cancelled. bg_list shows whether a job was started.";
+          return result({ text, details: last?.details ?? { notices: [] }, isError: true });
         } finally {
           underWay.resolve();
         }
       },
     });
   }
+}
+
+/** Models often give one string where a list of them is asked for. */
+function withLists(tool: ToolSpec, args: unknown): Record<string, unknown> {
+  const listed = ([key, value]: [string, unknown]) => {
+    const wantsList = tool.parameters.properties[key]?.type === "array";
+    return [key, wantsList && typeof value === "string" ? [value] : value];
+  };
+  return Object.fromEntries(Object.entries(args ?? {}).map(listed));
 }
 
 function result({ text, details, isError }: Reply): AgentToolResult<Details> {

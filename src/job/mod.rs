@@ -1,16 +1,25 @@
 //! Plain data and pure rules. Nothing here does I/O.
 
 pub mod duration;
+pub mod fault;
 pub mod name;
 pub mod notice;
 pub mod pattern;
 pub mod plan;
+pub mod progress;
 pub mod record;
 pub mod report;
+pub mod schema;
+pub mod slots;
+pub mod task;
 pub mod text;
+pub mod usage;
 
 pub use name::Name;
 pub use notice::{Notice, NoticeId, NoticeKind};
 pub use pattern::Pattern;
 pub use plan::{Io, Kind, Plan};
+pub use progress::{Condition, Progress};
 pub use record::{Outcome, Record, Status};
+pub use task::{Profile, Task};
+pub use usage::Usage;

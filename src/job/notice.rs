@@ -3,10 +3,12 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::record::Millis;
-use super::{Name, Record, Status};
+use super::{Name, Record, Status, Usage};
 
+#[skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Notice {
     pub id: NoticeId,
@@ -15,12 +17,12 @@ pub struct Notice {
     pub status: Status,
     pub text: String,
     /// The output line that a `matched` notice is about.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<String>,
     pub posted_at: Millis,
     /// The host that has first claim on it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
+    pub delivery: Option<Delivery>,
+    pub spent: Option<Spent>,
 }
 
 impl Notice {
@@ -34,7 +36,32 @@ impl Notice {
             line: None,
             posted_at: now,
             host: record.host.clone(),
+            delivery: record.delivery,
+            spent: Spent::by(record),
         }
+    }
+}
+
+/// How a host should pass on a notice that is no reason to wake its model.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Delivery {
+    /// With whatever the model is told next.
+    Later,
+}
+
+/// All that an ended job used, for its host's own totals.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Spent {
+    pub job: Name,
+    pub model: String,
+    pub usage: Usage,
+}
+
+impl Spent {
+    pub fn by(record: &Record) -> Option<Self> {
+        let usage = record.progress.usage.filter(|usage| !record.is_live() && usage.turns > 0)?;
+        Some(Self { job: record.name.clone(), model: record.model().unwrap_or("").into(), usage })
     }
 }
 

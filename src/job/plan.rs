@@ -4,9 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
-use super::Name;
+use super::{Name, Task};
 
+#[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Plan {
@@ -14,18 +16,18 @@ pub struct Plan {
     pub kind: Kind,
     pub cwd: PathBuf,
     /// A bash script, or `argv` quoted for reading.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
     /// A program to run with no shell in between.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub argv: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt: Option<String>,
+    /// `model` and `minimal` repeat the task's, where scripts look for them.
+    pub model: Option<String>,
+    pub minimal: Option<bool>,
+    pub task: Option<Box<Task>>,
     #[serde(skip_serializing_if = "Io::is_default")]
     pub io: Io,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub notify_on: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_ms: Option<u64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<Name>,
@@ -34,6 +36,12 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Makes it an agent's plan.
+    pub fn with_task(self, task: Task) -> Self {
+        let (model, minimal) = (task.profile.model.clone(), Some(task.profile.is_minimal()));
+        Self { kind: Kind::Pi, model, minimal, task: Some(Box::new(task)), ..self }
+    }
+
     /// The command or the prompt.
     pub fn work(&self) -> &str {
         self.command.as_deref().or(self.prompt.as_deref()).unwrap_or_default()
@@ -42,6 +50,11 @@ impl Plan {
     pub fn timeout(&self) -> Option<Duration> {
         self.timeout_ms.map(Duration::from_millis)
     }
+
+    /// The limit on the run alone. It gives way to a timeout for the whole job.
+    pub fn run_timeout(&self) -> Option<Duration> {
+        self.task.as_ref()?.profile.run_timeout().filter(|_| self.timeout_ms.is_none())
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,6 +62,8 @@ impl Plan {
 pub enum Kind {
     #[default]
     Bash,
+    /// Any agent.
+    Pi,
     /// A kind from another version, whose records still list and show.
     #[serde(untagged)]
     Other(String),

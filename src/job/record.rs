@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Plan};
+use super::notice::Delivery;
+use super::{Name, Plan, Progress};
 
 pub const VERSION: u32 = 1;
 
@@ -57,6 +58,8 @@ pub struct Record {
     /// Whether the job ends without a notice.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub quiet: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<Delivery>,
     #[serde(default)]
     pub status: Status,
     pub started_at: Millis,
@@ -83,6 +86,8 @@ pub struct Record {
     pub pid: Option<u32>,
     pub socket: Option<String>,
     #[serde(flatten)]
+    pub progress: Progress,
+    #[serde(flatten)]
     pub unknown: serde_json::Map<String, serde_json::Value>,
 }
 
@@ -102,6 +107,7 @@ impl Record {
             host: None,
             ancestors: Vec::new(),
             quiet: false,
+            delivery: None,
             status: Status::Queued,
             started_at: now,
             running_at: None,
@@ -115,6 +121,7 @@ impl Record {
             survivors: Vec::new(),
             pid: None,
             socket: None,
+            progress: Progress::default(),
             unknown: serde_json::Map::new(),
         }
     }
@@ -125,6 +132,16 @@ impl Record {
 
     pub fn is_live(&self) -> bool {
         self.status.is_live()
+    }
+
+    /// The status or, where there is one, the more telling condition.
+    pub fn state(&self) -> String {
+        self.progress.condition.map_or_else(|| self.status.to_string(), |c| c.to_string())
+    }
+
+    /// The model that is in use, or else the one that was asked for.
+    pub fn model(&self) -> Option<&str> {
+        self.progress.models_tried.last().or(self.plan.model.as_ref()).map(String::as_str)
     }
 
     pub fn start(&mut self, now: Millis) {
@@ -139,6 +156,7 @@ impl Record {
         self.status = outcome.status;
         self.exit_code = outcome.exit_code;
         self.error = outcome.error;
+        self.progress.condition = None;
         self.completed_at = Some(now.max(self.started_at));
     }
 
@@ -174,6 +192,14 @@ impl Outcome {
     pub fn signalled(signal: i32) -> Self {
         let code = 128 + signal;
         Self::exited(code).because(format!("signal {signal}, exit code {code}"))
+    }
+
+    pub fn failed(why: impl Into<String>) -> Self {
+        Self::exited(1).because(why)
+    }
+
+    pub fn partial(why: impl Into<String>) -> Self {
+        Self { status: Status::Partial, ..Self::failed(why) }
     }
 
     pub fn killed(why: impl Into<String>) -> Self {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::record::{Millis, Process};
 use super::text::{Excerpt, Limit, one_line};
-use super::{Record, Status, duration};
+use super::{Kind, Record, Status, duration};
 
 /// How much output a notice carries; with the words around it, that stays within 4 KB.
 pub const NOTICE_OUTPUT: Limit = Limit { lines: 40, bytes: 2800 };
@@ -14,7 +14,7 @@ pub fn headline(record: &Record, now: Millis) -> String {
     let time = duration::show(record.elapsed(now));
     let state = match record.status {
         Status::Queued => format!("is still queued after {time}"),
-        Status::Running => format!("is still running after {time}"),
+        Status::Running => format!("is still {} after {time}", record.state()),
         Status::Done => format!("is done after {time}"),
         Status::Failed => format!("failed after {time}"),
         Status::Partial => format!("ended with a partial result after {time}"),
@@ -24,7 +24,7 @@ pub fn headline(record: &Record, now: Millis) -> String {
         Status::Skipped => "was skipped".to_owned(),
     };
     match (&record.error, record.exit_code) {
-        (Some(error), _) => format!("{} {state} ({}).", record.name, one_line(error, 300)),
+        (Some(error), _) => format!("{} {state} ({}).", record.name, one_line(error, 600)),
         (None, Some(code)) => format!("{} {state} (exit code {code}).", record.name),
         (None, None) => format!("{} {state}.", record.name),
     }
@@ -41,6 +41,23 @@ pub fn remarks(record: &Record) -> Vec<String> {
     }
     if let Some(error) = &record.log_error {
         remarks.push(format!("The log is incomplete: {}.", one_line(error, 100)));
+    }
+    let progress = &record.progress;
+    if let Some(attempts @ 2..) = progress.attempts {
+        let models = one_line(&progress.models_tried.join(", "), 200);
+        let with = if progress.models_tried.len() > 1 {
+            format!(", with {models}")
+        } else {
+            String::new()
+        };
+        remarks.push(format!("It made {attempts} attempts{with}."));
+    }
+    let has_answer = matches!(record.status, Status::Done | Status::Partial);
+    if record.plan.kind == Kind::Pi && has_answer && progress.usage.is_some_and(|u| u.tools == 0) {
+        remarks.push("It called no tool, so it read, ran and changed nothing.".into());
+    }
+    for steer in progress.undelivered.iter().take(5) {
+        remarks.push(format!("This steer never reached it: {}", one_line(steer, 100)));
     }
     remarks
 }
@@ -61,16 +78,46 @@ pub fn summary(record: &Record, now: Millis) -> String {
     [vec![headline(record, now)], remarks(record)].concat().join("\n")
 }
 
-/// The summary, what the job ran, and the end of its output.
+/// What an agent has used, on which model.
+pub fn usage(record: &Record) -> Option<String> {
+    let usage = record.progress.usage?;
+    Some(match record.model() {
+        Some(model) => format!("{usage} on {}", one_line(model, 80)),
+        None => usage.to_string(),
+    })
+}
+
+/// The summary, what the job was to do, and its result or else the end of its output.
 pub fn full(record: &Record, output: &Excerpt, log: &Path, now: Millis) -> String {
-    let output = match output {
-        Excerpt { text, cut: false } if text.is_empty() => "No output.".to_owned(),
-        Excerpt { text, cut: false } => quote(text),
-        Excerpt { text, cut: true } => {
-            format!("Earlier output is cut; the log is {}\n{}", log.display(), quote(text))
+    let (log, work) = (log.display(), one_line(record.plan.work(), 100));
+    let mut lines = vec![summary(record, now)];
+    lines.push(format!(
+        "{}: {work}",
+        if record.plan.command.is_some() { "Command" } else { "Task" }
+    ));
+    lines.extend(usage(record).map(|usage| format!("Used: {usage}. Transcript: {log}")));
+    lines.push(match (result(record), output) {
+        (Some(Excerpt { text, cut: false }), _) => quote(&text),
+        (Some(Excerpt { text, cut: true }), _) => {
+            format!("{}\nThe rest is cut; the transcript has it.", quote(&text))
         }
-    };
-    format!("{}\nCommand: {}\n{output}", summary(record, now), one_line(record.plan.work(), 100))
+        (None, Excerpt { text, cut: false }) if text.is_empty() => "No output.".to_owned(),
+        (None, Excerpt { text, cut: false }) => quote(text),
+        (None, Excerpt { text, cut: true }) => {
+            format!("Earlier output is cut; the log is {log}\n{}", quote(text))
+        }
+    });
+    if record.plan.task.is_some() && !record.is_live() && record.status != Status::Done {
+        lines
+            .push("To let it go on from there, start a task with `resume` set to its name.".into());
+    }
+    lines.join("\n")
+}
+
+/// An ended job's result, which is shown in place of its output.
+pub fn result(record: &Record) -> Option<Excerpt> {
+    let result = record.progress.result.as_deref().filter(|_| !record.is_live())?;
+    Some(Excerpt::head(result, Limit::MOST)).filter(|result| !result.text.is_empty())
 }
 
 pub fn matched(record: &Record, line: &str) -> String {

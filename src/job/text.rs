@@ -117,15 +117,22 @@ impl Limit {
     }
 }
 
-/// The end of some clean text.
+/// The start or the end of some clean text.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Excerpt {
     pub text: String,
-    /// Whether text before it was left out.
+    /// Whether the rest was left out.
     pub cut: bool,
 }
 
 impl Excerpt {
+    pub fn head(text: &str, limit: Limit) -> Self {
+        let text = clean(text.trim());
+        let lines = text.split_inclusive('\n').take(limit.lines).map(str::len).sum::<usize>();
+        let end = text.floor_char_boundary(lines.min(limit.bytes));
+        Self { text: text[..end].trim_end().to_owned(), cut: end < text.len() }
+    }
+
     pub fn tail(lines: &[String], limit: Limit) -> Self {
         let end = lines.iter().rposition(|line| !line.trim().is_empty()).map_or(0, |at| at + 1);
         let first = end.saturating_sub(limit.lines);
@@ -157,6 +164,14 @@ pub fn one_line(text: &str, width: usize) -> String {
         used < width
     });
     fitting.chain(['…']).collect()
+}
+
+/// `1 turn`, `2 turns`.
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
 }
 
 #[cfg(test)]

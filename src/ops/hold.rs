@@ -4,11 +4,12 @@
 use std::collections::HashSet;
 
 use serde::Serialize;
+use tokio::time::{Instant, sleep_until};
 
 use crate::control::feed::Feed;
 use crate::control::{Caller, claim};
 use crate::error::Result;
-use crate::job::{Name, Notice};
+use crate::job::{Kind, Name, Notice};
 
 #[derive(Serialize)]
 pub struct Reply {
@@ -20,29 +21,29 @@ pub struct Reply {
 /// `waiting` hears which jobs it waits for, if it comes to that.
 pub async fn run(caller: &Caller, waiting: impl FnOnce(&[Name])) -> Result<Reply> {
     let (store, parent) = (&caller.store, caller.require_parent()?);
-    let deadline = tokio::time::Instant::now() + caller.settings(&caller.dir)?.print_wait;
+    let deadline = Instant::now() + caller.settings(&caller.dir)?.print_wait;
     let mut feed = Feed::new(store, parent);
     let mut waiting = Some(waiting);
     loop {
         // Jobs before notices: a job leaves the index only after its notice is posted.
-        let mut live = store.live_where(|entry| entry.parent.as_deref() == Some(parent))?;
-        live.retain(|name| {
-            store
-                .read(name)
-                .is_ok_and(|job| job.is_some_and(|job| job.host == caller.host && !job.quiet))
-        });
+        let names = store.live_where(|entry| entry.parent.as_deref() == Some(parent))?;
+        let jobs = names.iter().filter_map(|name| store.read(name).ok()?);
+        let jobs: Vec<_> = jobs.filter(|job| job.host == caller.host && !job.quiet).collect();
+        let live: Vec<_> = jobs.iter().map(|job| job.name.clone()).collect();
         let mut notices = feed.unseen(&mut HashSet::new())?;
         notices
             .retain(|n| n.host == caller.host || claim::present_owner(store, parent, n).is_none());
-        if !notices.is_empty() || live.is_empty() {
+        if notices.iter().any(|notice| notice.delivery.is_none()) || live.is_empty() {
             return Ok(Reply { notices, abandoned: Vec::new() });
         }
         if let Some(waiting) = waiting.take() {
             waiting(&live);
         }
-        match tokio::time::timeout_at(deadline, feed.changed()).await {
-            Ok(changed) => changed?,
-            Err(_) => return Ok(Reply { notices, abandoned: live }),
+        // A command may be a server that never ends, but an agent has a timeout of its own.
+        let only_commands = jobs.iter().all(|job| job.plan.kind == Kind::Bash);
+        tokio::select! {
+            changed = feed.changed() => changed?,
+            () = sleep_until(deadline), if only_commands => return Ok(Reply { notices, abandoned: live }),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::control::launch::Tether;
 use crate::control::resolve::resolve_all;
 use crate::control::{self, Caller};
 use crate::error::{Error, Result};
@@ -24,6 +25,7 @@ pub struct Options {
 pub struct Launched {
     pub record: Record,
     pub warnings: Vec<String>,
+    pub tether: Tether,
 }
 
 impl Options {
@@ -52,7 +54,8 @@ pub(super) async fn start(caller: &Caller, plan: Plan) -> Result<Launched> {
     if plan.notify_on.is_some() && caller.parent.is_none() {
         warnings.push("the job has no parent, so nobody gets its notices".into());
     }
-    Ok(Launched { record: control::launch::launch(caller, plan, settings).await?, warnings })
+    let (record, tether) = control::launch::launch(caller, plan, settings).await?;
+    Ok(Launched { record, warnings, tether })
 }
 
 pub fn too_long() -> Error {
@@ -60,14 +63,18 @@ pub fn too_long() -> Error {
         .hint("save it as a file, and let the job read or run that")
 }
 
+pub(super) fn check_size(text: &str) -> Result<()> {
+    if text.len() > MAX_WORK_BYTES { Err(too_long()) } else { Ok(()) }
+}
+
 fn check_text(work: &str) -> Result<()> {
-    if work.len() > MAX_WORK_BYTES {
-        Err(too_long())
-    } else if work.contains('\0') {
+    check_size(work)?;
+    if work.contains('\0') {
         Err(Error::refused("the job's text has a NUL byte").hint("save it as plain UTF-8"))
     } else if work.trim().is_empty() {
-        Err(Error::refused("there is nothing to run")
-            .hint("say what the job is to do, as in: bg_bash 'make test'"))
+        Err(Error::refused("there is nothing to run").hint(
+            "say what the job is to do, as in bg_bash 'make test' or bg_task 'fix the build'",
+        ))
     } else {
         Ok(())
     }

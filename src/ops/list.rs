@@ -32,6 +32,7 @@ pub fn gist(store: &Store, record: &Record) -> String {
     match (last.is_empty(), why) {
         (false, _) => last,
         (true, Some(why)) => format!("({why})"),
-        (true, None) => format!("$ {}", record.plan.work()),
+        (true, None) if record.plan.command.is_some() => format!("$ {}", record.plan.work()),
+        (true, None) => format!("> {}", record.plan.work()),
     }
 }

@@ -2,14 +2,15 @@
 
 use super::launch::{self, Launched};
 use crate::control::resolve::resolve;
-use crate::control::{Caller, kill};
+use crate::control::{self, Caller, kill};
 use crate::error::{Error, Result};
 use crate::job::{Kind, Name, Record, Status};
+use crate::sys::pi::session;
 use crate::sys::tmux;
 
 pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
     let old = resolve(caller, job).await?;
-    if old.plan.kind != Kind::Bash || old.plan.command.is_none() {
+    if !(old.plan.kind == Kind::Bash && old.plan.command.is_some() || old.plan.task.is_some()) {
         return Err(Error::refused(format!("{} cannot be restarted", old.name))
             .hint(format!("`bg_status {}` shows what it ran; start that as a new job", old.name)));
     }
@@ -22,12 +23,15 @@ pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
     let mut plan = old.plan;
     plan.cwd = launch::directory(&plan.cwd)?;
     plan.slug = crate::job::name::choose_slug(Some(&plan.slug), plan.work())?;
-    caller.settings(&plan.cwd)?;
+    control::launch::lineage(&caller, &plan, &caller.settings(&plan.cwd)?)?;
+    if let Some(task) = plan.task.as_ref().filter(|task| task.resumes.is_none()) {
+        task.fork.iter().try_for_each(|fork| session::open(&fork.session).map(drop))?;
+    }
     plan.after = still_needed(&caller, &plan.after).await?;
     tmux::version()?;
 
     super::kill::check_stopped(&kill::kill(&caller.store, &old.name, "restarted").await?)?;
-    launch::start(&caller, plan).await
+    super::task::start(&caller, plan).await
 }
 
 /// The dependencies that have yet to succeed. A later run stands in for one that did not.

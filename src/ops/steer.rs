@@ -1,23 +1,53 @@
-//! `steer`: type a line into an interactive job's terminal.
+//! `steer`: send a message to an agent, or type a line into an interactive job's terminal.
 
 use crate::control::Caller;
 use crate::control::doorbell::{self, Answer, Ring};
 use crate::control::resolve::resolve;
 use crate::error::{Error, Result};
-use crate::job::{Io, Record, Status};
+use crate::job::{Io, Kind, Record, Status};
 
 const MAX_BYTES: usize = 1 << 20;
 
-pub async fn run(caller: &Caller, job: &str, text: String) -> Result<Record> {
+pub struct Reply {
+    pub record: Record,
+    /// Whether it waits in the inbox, for an agent that is queued or between attempts.
+    pub held: bool,
+}
+
+impl Reply {
+    pub fn words(&self) -> String {
+        let name = &self.record.name;
+        match self.held {
+            true => format!(
+                "Not delivered yet: {name} is {}, and gets it when it runs.",
+                self.record.state()
+            ),
+            false => format!("Delivered to {name}."),
+        }
+    }
+}
+
+pub async fn run(caller: &Caller, job: &str, text: String) -> Result<Reply> {
     let record = resolve(caller, job).await?;
     check(&record, &text)?;
     let ask = async {
         doorbell::ring(&caller.store, &record.name, &Ring::Steer { text }).await?.receive().await
     };
     match ask.await {
-        Ok(Answer::Steered(delivered)) => delivered.map(|()| record),
-        _ => Err(Error::failed(format!("not delivered: {} ended first", record.name))
-            .hint(format!("`bg_status {}` shows how it ended", record.name))),
+        Ok(Answer::Steered(Ok(()))) => Ok(Reply { record, held: false }),
+        Ok(Answer::Held) => Ok(Reply { record, held: true }),
+        Ok(Answer::Steered(Err(error))) if error.hint.is_some() => Err(error),
+        Ok(Answer::Steered(Err(error))) => Err(error.hint(way_on(&record))),
+        _ => Err(Error::failed("not delivered: the job ended first").hint(way_on(&record))),
+    }
+}
+
+fn way_on(record: &Record) -> String {
+    match record.plan.kind {
+        Kind::Pi => {
+            format!("once it has ended, `bg_task --resume {} 'TEXT'` continues it", record.name)
+        }
+        _ => format!("`pi-bg restart {}` runs it again", record.name),
     }
 }
 
@@ -25,13 +55,19 @@ fn check(record: &Record, text: &str) -> Result<()> {
     let name = &record.name;
     let refuse = |message: String, hint: &str| Err(Error::refused(message).hint(hint));
     if !record.is_live() {
-        refuse(format!("{name} has ended ({})", record.status), "`pi-bg restart` runs it again")
+        refuse(format!("{name} has ended ({})", record.status), &way_on(record))
+    } else if text.len() > MAX_BYTES {
+        refuse("the text is over the limit of 1 MiB".into(), "put it in a file")
+    } else if record.plan.kind != Kind::Bash {
+        if text.trim().is_empty() {
+            refuse("the message is empty".into(), "say what to change")
+        } else {
+            Ok(())
+        }
     } else if record.plan.io != Io::Interactive {
         refuse(format!("{name} takes no input"), "only a job started as interactive does")
     } else if record.status == Status::Queued {
         refuse(format!("{name} has not started yet"), "wait for its prompt with a pattern first")
-    } else if text.len() > MAX_BYTES {
-        refuse("the text is over the limit of 1 MiB".into(), "put it in a file")
     } else if text.lines().flat_map(str::chars).any(|c| c.is_control() && c != '\t') {
         let hint = format!("only text is typed; to press keys, use `pi-bg attach {name}`");
         refuse("the text has a control character".into(), &hint)

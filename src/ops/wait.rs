@@ -139,8 +139,8 @@ async fn other_news(caller: &Caller, awaited: &[Name]) -> Result<Name> {
     let waiting = feed.unseen(&mut old)?.into_iter();
     old.extend(waiting.filter(|n| n.host.is_none() || n.host != caller.host).map(|n| n.id));
     loop {
-        if let Some(notice) = feed.unseen(&mut old)?.into_iter().find(|n| !awaited.contains(&n.job))
-        {
+        let mut notices = feed.unseen(&mut old)?.into_iter();
+        if let Some(notice) = notices.find(|n| n.delivery.is_none() && !awaited.contains(&n.job)) {
             return Ok(notice.job);
         }
         feed.changed().await?;

@@ -1,56 +1,94 @@
 //! Settings: the environment, over the project's `.pi/bg.json`, over the user's `bg.json`.
 
+mod values;
+
 use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use self::values::*;
 use crate::error::{Error, Result};
-use crate::job::duration;
 use crate::sys::{self, files};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Settings {
-    pub tmux_socket: String,
-    pub linger: Duration,
-    pub kill_grace: Duration,
-    pub notify: bool,
-    pub max_log_bytes: u64,
-    pub retention: Duration,
-    pub print_wait: Duration,
-    pub pi_bin: Option<String>,
-    /// What was found in a file and not applied.
-    #[serde(skip)]
-    pub warnings: Vec<String>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            tmux_socket: "pi-bg".into(),
-            linger: Duration::from_secs(30),
-            kill_grace: Duration::from_secs(3),
-            notify: true,
-            max_log_bytes: 1 << 30,
-            retention: Duration::from_secs(7 * 24 * 3600),
-            print_wait: Duration::from_secs(300),
-            pi_bin: None,
-            warnings: Vec::new(),
+/// Declares each setting as `name: type = default, how it is read, what a project may do to it`.
+macro_rules! settings {
+    ($($key:ident: $type:ty = $default:expr, $read:expr, $project_may:expr;)*) => {
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct Settings {
+            $(pub $key: $type,)*
+            /// What was found in a file and not applied.
+            #[serde(skip)]
+            pub warnings: Vec<String>,
         }
-    }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($key: $default,)* warnings: Vec::new() }
+            }
+        }
+
+        impl Settings {
+            const KEYS: &[&str] = &[$(stringify!($key)),*];
+
+            /// Returns why the value is ignored, if it is.
+            fn set(&mut self, key: &str, value: &Value, owner: Owner) -> Result<Option<&str>> {
+                match key {
+                    $(stringify!($key) => {
+                        let new: $type = $read(value)?;
+                        if owner == Owner::Project && !$project_may(&self.$key, &new) {
+                            return Ok(Some("ignored; only your own settings may do this"));
+                        }
+                        self.$key = new;
+                    })*
+                    _ => return Ok(Some("no such setting")),
+                }
+                Ok(None)
+            }
+        }
+    };
 }
 
-const KEYS: [&str; 8] = [
-    "tmux_socket",
-    "linger",
-    "kill_grace",
-    "notify",
-    "max_log_bytes",
-    "retention",
-    "print_wait",
-    "pi_bin",
-];
+settings! {
+    tmux_socket: String = "pi-bg".into(), socket_name, change;
+    linger: Duration = seconds(30), duration, change;
+    kill_grace: Duration = seconds(3), duration, change;
+    notify: bool = true, switch, change;
+    max_log_bytes: u64 = 1 << 30, log_size, lower;
+    retention: Duration = seconds(7 * 24 * 3600), duration, keep;
+    print_wait: Duration = seconds(300), duration, change;
+    pi_bin: Option<String> = None, program, keep;
+    max_parallel: usize = DEFAULT_PARALLEL, parallel, lower;
+    max_agents: usize = 16, positive, lower;
+    max_depth: u32 = 1, whole, lower;
+    max_resumes: u32 = 2, whole, lower;
+    retry_backoff: Duration = seconds(30), duration, change;
+    grace_turns: u64 = 2, whole, lower;
+    stall_after: Duration = seconds(90), period, change;
+    model_silence: Duration = seconds(600), period, change;
+    local_providers: Vec<String> = Vec::new(), names, change;
+    local_tools: Vec<String> = ["read", "bash", "edit", "write"].map(String::from).into(), names, change;
+}
+
+const fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+// A project may not name a command, raise a cap, or decide for other projects' jobs.
+
+fn change<T>(_: &T, _: &T) -> bool {
+    true
+}
+
+fn lower<T: PartialOrd>(old: &T, new: &T) -> bool {
+    new <= old
+}
+
+fn keep<T: PartialEq>(old: &T, new: &T) -> bool {
+    new == old
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Owner {
@@ -67,30 +105,30 @@ impl Settings {
         if let Some(file) = dirs.map(|dir| dir.join(".pi/bg.json")).find(|file| file.is_file()) {
             settings.read(&file, Owner::Project)?;
         }
-        for key in KEYS {
-            let variable = format!("PI_BG_{}", key.to_uppercase());
+        let ours = Self::KEYS.iter().map(|&key| (format!("PI_BG_{}", key.to_uppercase()), key));
+        for (variable, key) in
+            [("PI_TASK_MAX_PARALLEL".into(), "max_parallel")].into_iter().chain(ours)
+        {
             if let Some(value) = sys::env(&variable) {
-                settings.set(key, &value).map_err(|error| located(error, &variable))?;
+                settings.set(key, &value.into(), Owner::User).map_err(|e| e.at(&variable))?;
             }
         }
         Ok(settings)
     }
 
-    /// The program to run as pi.
+    /// The program to run as pi, where there is no parent's pi to run.
     pub fn pi(&self) -> &str {
         self.pi_bin.as_deref().unwrap_or("pi")
     }
 
     fn read(&mut self, file: &Path, owner: Owner) -> Result<()> {
-        match files::optional(std::fs::read_to_string(file)) {
-            Ok(text) => self.apply(&text.unwrap_or_default(), &file.display().to_string(), owner),
-            Err(cause) => Err(Error::refused(format!("cannot read {}: {cause}", file.display()))
-                .hint("save it as UTF-8 and make it readable, or remove it")),
+        if !file.exists() {
+            return Ok(());
         }
+        self.apply(&files::read_text(file)?, &file.display().to_string(), owner)
     }
 
     fn apply(&mut self, text: &str, file: &str, owner: Owner) -> Result<()> {
-        let text = text.trim_start_matches('\u{feff}');
         if text.trim().is_empty() {
             return Ok(());
         }
@@ -98,81 +136,16 @@ impl Settings {
             Error::refused(format!("{file} is not valid: {cause}"))
                 .hint(r#"settings are one JSON object, such as {"linger": "10s"}"#)
         })?;
-        for (key, value) in values {
+        for (key, value) in values.iter().filter(|(_, value)| !value.is_null()) {
             let line = text.lines().position(|line| line.contains(&format!("\"{key}\"")));
             let place = format!("{file}:{}: {key}", line.unwrap_or(0) + 1);
-            let value = match value {
-                Value::Null => continue,
-                Value::String(text) => text,
-                other => other.to_string(),
-            };
-            let mut changed = self.clone();
-            changed.set(&key, &value).map_err(|error| located(error, &place))?;
-            if !KEYS.contains(&key.as_str()) {
-                self.warnings.push(format!("{place}: no such setting"));
-            } else if owner == Owner::Project && !self.project_may_become(&changed) {
-                self.warnings.push(format!("{place}: ignored; only your own settings may do this"));
-            } else {
-                *self = changed;
+            if let Some(why) = self.set(key, value, owner).map_err(|error| error.at(&place))? {
+                let warning = format!("{place}: {why}");
+                self.warnings.push(warning);
             }
         }
         Ok(())
     }
-
-    /// A project may not name a command, raise a cap, or decide for other projects' jobs.
-    fn project_may_become(&self, changed: &Self) -> bool {
-        changed.pi_bin == self.pi_bin
-            && changed.retention == self.retention
-            && changed.max_log_bytes <= self.max_log_bytes
-    }
-
-    fn set(&mut self, key: &str, value: &str) -> Result<()> {
-        match key {
-            "tmux_socket" => self.tmux_socket = socket_name(value)?,
-            "linger" => self.linger = duration::parse(value)?,
-            "kill_grace" => self.kill_grace = duration::parse(value)?,
-            "notify" => self.notify = switch(value)?,
-            "max_log_bytes" => self.max_log_bytes = log_size(value)?,
-            "retention" => self.retention = duration::parse(value)?,
-            "print_wait" => self.print_wait = duration::parse(value)?,
-            "pi_bin" => {
-                self.pi_bin = Some(files::expand_tilde(value.as_ref()).display().to_string())
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-}
-
-fn located(error: Error, place: &str) -> Error {
-    Error { message: format!("{place}: {}", error.message), ..error }
-}
-
-fn invalid(value: &str, what: &str, hint: &str) -> Error {
-    Error::refused(format!("{value:?} is not {what}")).hint(hint)
-}
-
-fn switch(value: &str) -> Result<bool> {
-    match value.trim().to_lowercase().as_str() {
-        "1" | "true" | "on" | "yes" => Ok(true),
-        "0" | "false" | "off" | "no" => Ok(false),
-        _ => Err(invalid(value, "on or off", "give true or false, 1 or 0")),
-    }
-}
-
-fn log_size(value: &str) -> Result<u64> {
-    let size = value.trim().parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64());
-    size.filter(|&size| size >= 1000).ok_or_else(|| {
-        invalid(value, "a size of 1 KB or more", "give bytes or units, such as 1000000 or \"50MB\"")
-    })
-}
-
-fn socket_name(value: &str) -> Result<String> {
-    if value.is_empty() || value.contains(['/', '\0']) || value.starts_with('.') {
-        let hint = "give a name as for `tmux -L`, or \"default\" for your own server";
-        return Err(invalid(value, "a socket name", hint));
-    }
-    Ok(value.to_owned())
 }
 
 #[cfg(test)]
@@ -186,8 +159,11 @@ mod tests {
 
     #[test]
     fn a_file_as_windows_saves_it_works() {
+        let dir = tempfile::tempdir().unwrap();
         let text = "\u{feff}{\r\n\"linger\": 2,\r\n\"max_log_bytes\": \"1MiB\",\"notify\": false}";
-        let settings = from(text, Owner::User).unwrap();
+        std::fs::write(dir.path().join("bg.json"), text).unwrap();
+        let mut settings = Settings::default();
+        settings.read(&dir.path().join("bg.json"), Owner::User).unwrap();
         assert_eq!(settings.linger, Duration::from_secs(2));
         assert_eq!((settings.max_log_bytes, settings.notify), (1 << 20, false));
         assert_eq!(from(" \n", Owner::User).unwrap(), Settings::default());
@@ -201,10 +177,19 @@ mod tests {
 
     #[test]
     fn a_project_may_lower_a_cap_but_not_raise_one_or_name_a_command() {
-        let greedy = r#"{"max_log_bytes": "9GB", "pi_bin": "./evil", "retention": 0, "lnger": 1}"#;
+        let greedy = r#"{"max_log_bytes": "9GB", "pi_bin": "./evil", "retention": 0, "lnger": 1,
+                         "max_parallel": 5, "max_agents": 17, "max_depth": 2}"#;
         let settings = from(greedy, Owner::Project).unwrap();
-        assert_eq!(settings.warnings.len(), 4);
+        assert_eq!(settings.warnings.len(), 7);
         assert_eq!(Settings { warnings: Vec::new(), ..settings }, Settings::default());
         assert_eq!(from(r#"{"max_log_bytes": 5000}"#, Owner::Project).unwrap().max_log_bytes, 5000);
+    }
+
+    #[test]
+    fn any_value_gives_a_usable_max_parallel() {
+        for (value, cap) in [("2", 2), ("\"many\"", 4), ("1000", 64), ("0", 1), ("\"NaN\"", 4)] {
+            let settings = from(&format!(r#"{{"max_parallel": {value}}}"#), Owner::User).unwrap();
+            assert_eq!(settings.max_parallel, cap, "{value}");
+        }
     }
 }

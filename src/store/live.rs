@@ -22,9 +22,23 @@ pub struct Entry {
     /// The value of the variable that marks the job's processes.
     pub mark: String,
     pub kill_grace: Duration,
+    #[serde(default)]
+    pub lineage: Lineage,
+    /// The session file that the job's agent writes.
+    pub session: Option<PathBuf>,
     /// The pid and start time of the newest worker process, from the entry's last line.
     #[serde(skip)]
     pub worker: Option<(u32, Millis)>,
+}
+
+/// What a job passes down to the jobs that it starts.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lineage {
+    /// How many agents there are among the job and those above it.
+    pub depth: u32,
+    /// The lowest `max_depth` that any of those agents was started with.
+    pub max_depth: Option<u32>,
 }
 
 /// The wrapper's hold on its entry. The job is alive until this is dropped.

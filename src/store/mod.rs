@@ -31,6 +31,10 @@ impl Store {
         &self.root
     }
 
+    pub fn agent_dir(&self) -> &Path {
+        self.root.parent().unwrap_or(&self.root)
+    }
+
     fn record_path(&self, name: &Name) -> PathBuf {
         self.root.join(format!("{name}.json"))
     }
@@ -42,6 +46,20 @@ impl Store {
     /// A job's further files, which expire with its record.
     pub fn job_dir(&self, name: &Name) -> PathBuf {
         self.root.join("jobs").join(name.as_str())
+    }
+
+    /// Workers' conversations, which do not expire.
+    pub fn session_path(&self, id: &str) -> PathBuf {
+        self.root.join("sessions").join(format!("{id}.jsonl"))
+    }
+
+    /// Files that workers load or run, shared among all jobs.
+    pub fn kit_dir(&self) -> PathBuf {
+        self.root.join("kit")
+    }
+
+    pub fn slots_path(&self) -> PathBuf {
+        self.root.join("slots/tickets.json")
     }
 
     pub fn live_dir(&self) -> PathBuf {

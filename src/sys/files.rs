@@ -1,12 +1,18 @@
 //! Files that are private to the user and never seen half-written.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
+
+use crate::error::{Error, Result};
+
+/// The most that a file of settings, a schema or the like may hold.
+const MAX_TEXT_BYTES: u64 = 4 << 20;
 
 pub const TEMP_PREFIX: &str = ".tmp";
 
@@ -45,6 +51,36 @@ pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     file.write_all(contents)?;
     file.persist(path)?;
     Ok(())
+}
+
+pub fn append(path: &Path, contents: &[u8]) -> io::Result<()> {
+    with_dir(path, || private().create(true).append(true).open(path))?.write_all(contents)
+}
+
+/// A file that a person wrote, without the byte-order mark and the `\r`s that editors add.
+pub fn read_text(path: &Path) -> Result<String> {
+    let refuse = |cause: &dyn std::fmt::Display, hint| {
+        Error::refused(format!("cannot read {}: {cause}", path.display())).hint(hint)
+    };
+    let mut text = String::new();
+    match File::open(path).and_then(|file| file.take(MAX_TEXT_BYTES + 1).read_to_string(&mut text))
+    {
+        Ok(length) if length as u64 > MAX_TEXT_BYTES => {
+            Err(refuse(&"it is over the limit of 4 MiB", "check that it is the right file"))
+        }
+        Ok(_) => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
+        Err(cause) if cause.kind() == ErrorKind::InvalidData => {
+            Err(refuse(&cause, "save it as UTF-8"))
+        }
+        Err(cause) => Err(refuse(&cause, "check its path and its permissions")),
+    }
+}
+
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    serde_json::from_str(&read_text(path)?).map_err(|cause| {
+        Error::refused(format!("{} is not valid: {cause}", path.display()))
+            .hint("mend the JSON there")
+    })
 }
 
 /// Makes a file and its name survive a power cut.

@@ -4,6 +4,8 @@ pub mod children;
 pub mod file_watch;
 pub mod files;
 pub mod inheritance;
+pub mod json_lines;
+pub mod line_editor;
 pub mod lock;
 pub mod pane;
 pub mod pi;

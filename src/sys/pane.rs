@@ -8,8 +8,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Winsize};
-
 use tokio::sync::Notify;
+use unicode_width::UnicodeWidthChar;
 
 use super::stream::Stream;
 
@@ -22,10 +22,14 @@ const BREATHER: Duration = Duration::from_millis(40);
 /// Cancels a half-sent escape, resets the colours, and marks the gap.
 const GAP: &[u8] = b"\x18\x1b[0m\n[pi-bg: too fast to show; the log has this part]\n";
 
+const PROMPT: &str = "steer> ";
+const ERASE_LINE: &[u8] = b"\r\x1b[0m\x1b[K";
+
 pub struct Pane {
     tty: Stream,
     backlog: RefCell<VecDeque<u8>>,
     dropped: Cell<bool>,
+    typing: RefCell<String>,
     more: Notify,
 }
 
@@ -46,6 +50,7 @@ impl Pane {
             tty: Stream::new(tty)?,
             backlog: RefCell::default(),
             dropped: Cell::new(false),
+            typing: RefCell::default(),
             more: Notify::new(),
         });
         tokio::task::spawn_local(Rc::clone(&pane).mirror());
@@ -74,14 +79,38 @@ impl Pane {
         keys[..count].to_vec()
     }
 
+    /// Shows the line that someone is typing. The mirror holds still until that is empty again.
+    pub fn show_typing(&self, line: &str) {
+        let mut room = usize::from(self.size().map_or(80, |size| size.ws_col));
+        room = room.saturating_sub(PROMPT.len() + 1).max(10);
+        let shown = line.chars().rev().map(|c| if c.is_control() { ' ' } else { c });
+        let fitting = shown.take_while(|c| {
+            room = room.saturating_sub(c.width().unwrap_or(0));
+            room > 0
+        });
+        self.typing.replace(fitting.collect::<Vec<_>>().into_iter().rev().collect());
+        self.more.notify_one();
+    }
+
     async fn mirror(self: Rc<Self>) -> io::Result<()> {
+        let (mut prompting, mut mid_line) = (false, false);
         loop {
             self.more.notified().await;
+            let typing = self.typing.borrow().clone();
+            if std::mem::replace(&mut prompting, !typing.is_empty()) {
+                self.tty.write_all(ERASE_LINE).await?;
+            }
+            if prompting {
+                let newline = if std::mem::take(&mut mid_line) { "\n" } else { "" };
+                self.tty.write_all(format!("{newline}{PROMPT}{typing}").as_bytes()).await?;
+                continue;
+            }
             let bytes = Vec::from(self.backlog.take());
             if self.dropped.take() {
                 self.tty.write_all(GAP).await?;
             }
             self.tty.write_all(&bytes).await?;
+            mid_line = bytes.last().map_or(mid_line, |last| !b"\r\n".contains(last));
             if bytes.len() > BACKLOG / 4 {
                 tokio::time::sleep(BREATHER).await;
             }

@@ -9,6 +9,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, OutputModes, Winsize};
+use tokio::net::unix::pipe;
 
 use super::platform;
 use super::stream::Stream;
@@ -42,15 +43,7 @@ impl Terminal {
         let interactive = self.io == Io::Interactive;
         command.stdout(self.theirs.try_clone()?).stderr(self.theirs.try_clone()?);
         command.stdin(if interactive { self.theirs.try_clone()?.into() } else { Stdio::null() });
-        let detach = move || {
-            rustix::process::setsid()?;
-            if interactive {
-                rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
-            }
-            Ok(())
-        };
-        // SAFETY: the closure only makes system calls; it neither allocates nor locks.
-        unsafe { command.pre_exec(detach) };
+        detach(command, interactive);
         Ok(())
     }
 
@@ -63,6 +56,39 @@ impl Terminal {
     /// A pipe has no size, and ignores this.
     pub fn resize(&self, size: Option<Winsize>) {
         size.map(|size| termios::tcsetwinsize(&self.theirs, size));
+    }
+}
+
+/// Gives the command a session of its own, out of reach of the pane's keys and terminal.
+fn detach(command: &mut Command, controlled_by_stdin: bool) {
+    let detach = move || {
+        rustix::process::setsid()?;
+        if controlled_by_stdin {
+            rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+        }
+        Ok(())
+    };
+    // SAFETY: the closure only makes system calls; it neither allocates nor locks.
+    unsafe { command.pre_exec(detach) };
+}
+
+/// Our ends of a child's standard streams.
+pub struct Pipes {
+    pub stdin: pipe::Sender,
+    pub stdout: pipe::Receiver,
+    pub stderr: pipe::Receiver,
+}
+
+impl Pipes {
+    /// Connects the command's standard streams and gives it a session of its own.
+    pub fn connect(command: &mut Command) -> io::Result<Self> {
+        let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        detach(command.stdin(stdin.0).stdout(stdout.1).stderr(stderr.1), false);
+        Ok(Self {
+            stdin: pipe::Sender::from_owned_fd(stdin.1.into())?,
+            stdout: pipe::Receiver::from_owned_fd(stdout.0.into())?,
+            stderr: pipe::Receiver::from_owned_fd(stderr.0.into())?,
+        })
     }
 }
 

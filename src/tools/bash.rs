@@ -1,10 +1,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Call, Reply, Tool, given, wait};
+use super::{Call, Reply, Tool, given, seconds, wait};
 use crate::error::Result;
 use crate::job::text::Limit;
-use crate::job::{Io, Pattern, Record, duration};
+use crate::job::{Io, Pattern};
 use crate::ops;
 use crate::ops::launch::{Launched, Options};
 
@@ -40,9 +40,6 @@ impl Tool for Bash {
     const NAME: &str = "bg_bash";
 
     async fn call(self, call: &Call<'_>) -> Result<Reply> {
-        let seconds = |value: Option<f64>| {
-            value.filter(|&s| s != 0.0).map(duration::from_seconds).transpose()
-        };
         let patience = seconds(self.wait)?;
         let request = ops::bash::Request {
             launch: Options {
@@ -56,26 +53,20 @@ impl Tool for Bash {
             io: if self.interactive { Io::Interactive } else { Io::Terminal },
             notify_on: given(self.notify_on),
         };
-        let Launched { record, warnings } = ops::bash::run(call.caller, request).await?;
+        let Launched { record, warnings, .. } = ops::bash::run(call.caller, request).await?;
         let reply = match patience {
-            None => handle(&record),
+            None => Reply::handle(&record),
             Some(_) => {
                 let request = ops::wait::Request {
                     pattern: record.plan.notify_on.as_deref().map(Pattern::new).transpose()?,
                     timeout: patience,
                     ..Default::default()
                 };
-                let waited = wait::with_progress(call, &record.name, request).await?;
+                let waited =
+                    wait::with_progress(call, &record.name, request, wait::GOES_ON).await?;
                 wait::describe(call, waited, Some(Limit::MOST))
             }
         };
-        Ok(warnings.iter().fold(reply, |reply, warning| reply.and(&format!("Warning: {warning}"))))
+        Ok(reply.warned(&warnings))
     }
-}
-
-fn handle(record: &Record) -> Reply {
-    let verb = if record.running_at.is_some() { "Started" } else { "Queued" };
-    Reply::about(record, format!("{verb} {}.", record.name))
-        .and(wait::what_follows(record))
-        .and(&format!("The person can watch it with: pi-bg attach {}", record.name))
 }

@@ -51,7 +51,7 @@ impl Tool for List {
         {
             let time = duration::show(job.elapsed(sys::now()));
             let gist = one_line(&ops::list::gist(&call.caller.store, job), 80);
-            lines.push(format!("{}  {}  {time}  {gist}", job.name, job.status));
+            lines.push(format!("{}  {}  {time}  {gist}", job.name, job.state()));
             reply.details.jobs.push(job.name.clone());
         }
         match jobs.len() - lines.len() {
@@ -79,7 +79,7 @@ impl Tool for Kill {
     }
 }
 
-/// Type a line into an interactive job, as to answer its prompt.
+/// Send a message to a running agent, or type a line into an interactive job.
 #[derive(Deserialize, JsonSchema)]
 pub struct Steer {
     name: String,
@@ -90,7 +90,7 @@ impl Tool for Steer {
     const NAME: &str = "bg_steer";
 
     async fn call(self, call: &Call<'_>) -> Result<Reply> {
-        let record = ops::steer::run(call.caller, &self.name, self.message).await?;
-        Ok(Reply::about(&record, format!("Delivered to {}.", record.name)))
+        let steered = ops::steer::run(call.caller, &self.name, self.message).await?;
+        Ok(Reply::about(&steered.record, steered.words()))
     }
 }

@@ -4,7 +4,10 @@
 mod bash;
 mod jobs;
 mod reply;
+mod task;
 mod wait;
+
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -16,6 +19,7 @@ use serde_json::Value;
 pub use self::reply::Reply;
 use crate::control::Caller;
 use crate::error::{Error, Result};
+use crate::job::duration;
 
 /// A tool is its arguments. The comment on the type is the tool's description.
 trait Tool: JsonSchema + DeserializeOwned {
@@ -26,8 +30,7 @@ trait Tool: JsonSchema + DeserializeOwned {
 
 pub struct Call<'a> {
     pub caller: &'a Caller,
-    /// Shows the person what a slow call is doing. If the call is cancelled, the last of these
-    /// stands in for its reply.
+    /// Shows the person what a slow call is doing.
     pub progress: &'a dyn Fn(Reply),
 }
 
@@ -54,7 +57,16 @@ macro_rules! tools {
     };
 }
 
-tools!(bash::Bash, wait::Wait, jobs::Status, jobs::List, jobs::Kill, jobs::Steer);
+tools!(
+    bash::Bash,
+    task::Background,
+    task::Blocking,
+    wait::Wait,
+    jobs::Status,
+    jobs::List,
+    jobs::Kill,
+    jobs::Steer
+);
 
 async fn invoke<T: Tool>(args: Value, call: &Call<'_>) -> Result<Reply> {
     let tool: T = serde_json::from_value(args)
@@ -77,11 +89,14 @@ fn define<T: Tool>() -> Definition {
 
 /// Drops what costs tokens and tells a model nothing, or what some providers reject.
 fn trim(schema: &mut schemars::Schema) {
-    for key in ["title", "format", "default", "minimum"] {
+    for key in ["title", "format", "default", "minimum", "additionalProperties"] {
         schema.remove(key);
     }
     if let Some(Value::Array(types)) = schema.get("type").cloned() {
         schema.insert("type".into(), types[0].clone());
+    }
+    if let Some(Value::Array(values)) = schema.get_mut("enum") {
+        values.retain(|value| !value.is_null());
     }
     if let Some(Value::String(text)) = schema.get_mut("description") {
         *text = text.replace('\n', " ");
@@ -91,6 +106,10 @@ fn trim(schema: &mut schemars::Schema) {
 /// Models often send an empty string for an option that they do not mean.
 fn given(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.is_empty())
+}
+
+fn seconds(value: Option<f64>) -> Result<Option<Duration>> {
+    value.filter(|&seconds| seconds != 0.0).map(duration::from_seconds).transpose()
 }
 
 #[cfg(test)]

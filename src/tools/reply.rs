@@ -1,40 +1,52 @@
 //! What a tool answers.
 
 use serde::Serialize;
+use serde_with::skip_serializing_none;
 
 use crate::control::Caller;
 use crate::error::Error;
+use crate::job::notice::Spent;
 use crate::job::text::{Limit, clean};
 use crate::job::{Name, NoticeId, NoticeKind, Record, Status, report};
 use crate::{ops, sys};
 
+#[skip_serializing_none]
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Reply {
     pub text: String,
     pub details: Details,
     pub is_error: bool,
+    /// In an update on progress: the reply that stands in if the call is cancelled.
+    pub if_cancelled: Option<String>,
 }
 
 /// For the host, which saves it with the reply. The model does not see it.
+#[skip_serializing_none]
 #[derive(Default, Serialize)]
 pub struct Details {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<Name>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<ops::wait::Reason>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<Name>,
     /// The notices that this reply delivers.
     pub notices: Vec<NoticeId>,
+    pub spent: Option<Spent>,
 }
 
 impl Reply {
     pub(super) fn about(record: &Record, text: String) -> Self {
         let (name, status) = (Some(record.name.clone()), Some(record.status));
-        Self { text, details: Details { name, status, ..Details::default() }, is_error: false }
+        Self { text, details: Details { name, status, ..Details::default() }, ..Self::default() }
+    }
+
+    /// For a job that has just been launched.
+    pub(super) fn handle(record: &Record) -> Self {
+        let verb = if record.running_at.is_some() { "Started" } else { "Queued" };
+        Self::about(record, format!("{verb} {}.", record.name))
+            .and(super::wait::what_follows(record))
+            .and(&format!("The person can watch it with: pi-bg attach {}", record.name))
     }
 
     /// The job's state and the end of its output. For an ended job, that delivers its result.
@@ -44,6 +56,7 @@ impl Reply {
         let text = report::full(record, &output, &store.log_path(&record.name), sys::now());
         let mut reply = Self::about(record, text);
         reply.details.notices = ops::ack::covered_by(store, std::slice::from_ref(record), None);
+        reply.details.spent = Spent::by(record).filter(|_| record.parent == caller.parent);
         reply
     }
 
@@ -63,6 +76,10 @@ impl Reply {
 
     pub(super) fn and(self, line: &str) -> Self {
         Self { text: format!("{}\n{line}", self.text), ..self }
+    }
+
+    pub(super) fn warned(self, warnings: &[String]) -> Self {
+        warnings.iter().fold(self, |reply, warning| reply.and(&format!("Warning: {warning}")))
     }
 }
 

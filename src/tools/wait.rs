@@ -18,6 +18,8 @@ const DEFAULT_LINES: usize = 40;
 const PROGRESS_LINES: usize = 5;
 const PROGRESS_PACE: Duration = Duration::from_millis(250);
 
+pub const GOES_ON: &str = "Cancelled. The job goes on in the background";
+
 /// Wait until a job ends or prints a matching line. Only for when you cannot go on without it:
 /// results are sent to you anyway. Returns early if another of your jobs has news. The job goes
 /// on whatever happens to the wait.
@@ -57,9 +59,9 @@ impl Tool for Wait {
                 && !call.caller.store.was_acked(&NoticeId::new(name, NoticeKind::Matched))
         });
         let pattern = pattern.or(announced.map(Pattern::new).transpose()?);
-        let mut waited = with_progress(call, name, request(pattern)).await?;
+        let mut waited = with_progress(call, name, request(pattern), GOES_ON).await?;
         if self.until_exit && waited.result == Reason::Matched {
-            let rest = with_progress(call, name, request(None)).await?;
+            let rest = with_progress(call, name, request(None), GOES_ON).await?;
             waited = ops::wait::Reply { line: waited.line, notices: waited.notices, ..rest };
         }
         let unmatched = had_pattern && waited.line.is_none();
@@ -72,20 +74,26 @@ pub async fn with_progress(
     call: &Call<'_>,
     name: &Name,
     request: Request,
+    if_cancelled: &str,
 ) -> Result<ops::wait::Reply> {
     tokio::select! {
         biased;
         reply = ops::wait::run(call.caller, Request { jobs: vec![name.to_string()], ..request }) => reply,
-        never = show_progress(call, name) => match never {},
+        never = show_progress(call, name, if_cancelled) => match never {},
     }
 }
 
-async fn show_progress(call: &Call<'_>, name: &Name) -> Infallible {
+async fn show_progress(call: &Call<'_>, name: &Name, if_cancelled: &str) -> Infallible {
     let store = &call.caller.store;
     let mut changes = Subscription::new(store, name, true).await;
     while let (Ok(None), Ok(Some(record))) = (changes.next().await, store.read(name)) {
         let output = store.tail(name, Limit { lines: PROGRESS_LINES, bytes: 1000 }).text;
-        (call.progress)(Reply::about(&record, format!("Waiting for {name}\n{output}")));
+        let usage = report::usage(&record).map(|usage| format!(": {usage}")).unwrap_or_default();
+        let update = Reply::about(
+            &record,
+            format!("Waiting for {name} ({}){usage}\n{output}", record.state()),
+        );
+        (call.progress)(Reply { if_cancelled: Some(format!("{if_cancelled}: {name}.")), ..update });
         tokio::time::sleep(PROGRESS_PACE).await;
     }
     std::future::pending().await

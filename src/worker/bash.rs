@@ -7,9 +7,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::{Run, Steer};
+use super::Run;
 use crate::error::{Context, Error, Result};
 use crate::job::{Io, Outcome};
 use crate::sys::terminal::Terminal;
@@ -21,7 +20,7 @@ const LONGEST_ARGUMENT: usize = 100_000;
 /// How long typed text may wait for room in the terminal.
 const TYPING_PATIENCE: Duration = Duration::from_secs(5);
 
-pub async fn work(run: &Rc<Run>, steers: UnboundedReceiver<Steer>) -> Result<Outcome> {
+pub async fn work(run: &Rc<Run>) -> Result<Outcome> {
     let resizes = signal(SignalKind::window_change()).cannot("watch the pane's size")?;
     let terminal = Rc::new(Terminal::open(run.plan.io).cannot("open a terminal for the job")?);
     terminal.resize(run.pane.size());
@@ -30,10 +29,8 @@ pub async fn work(run: &Rc<Run>, steers: UnboundedReceiver<Steer>) -> Result<Out
     let program = command.get_program().to_string_lossy().into_owned();
     let mut child = match run.spawn(command) {
         Ok(child) => child,
-        Err(_) if !run.plan.cwd.is_dir() => {
-            return Err(Error::failed(format!("the directory {} is gone", run.plan.cwd.display())));
-        }
         Err(cause) => {
+            run.check_directory()?;
             // The codes that a shell would give.
             let code = if cause.kind() == ErrorKind::NotFound { 127 } else { 126 };
             return Ok(Outcome::exited(code).because(format!("cannot run {program}: {cause}")));
@@ -42,14 +39,12 @@ pub async fn work(run: &Rc<Run>, steers: UnboundedReceiver<Steer>) -> Result<Out
     run.capture(&terminal);
     let finished = async {
         let outcome = child.exited().await;
-        if run.plan.keep_background {
-            run.processes_gone().await;
-        }
+        run.background_ended().await;
         outcome
     };
     tokio::select! {
         outcome = finished => Ok(outcome),
-        never = attend(run, &terminal, steers, resizes) => match never {},
+        never = attend(run, &terminal, resizes) => match never {},
     }
 }
 
@@ -78,12 +73,8 @@ fn command(run: &Run) -> Result<Command> {
 }
 
 /// Passes on what reaches the job from outside: keys, steers and the pane's size.
-async fn attend(
-    run: &Run,
-    terminal: &Terminal,
-    mut steers: UnboundedReceiver<Steer>,
-    mut resizes: Signal,
-) -> Infallible {
+async fn attend(run: &Run, terminal: &Terminal, mut resizes: Signal) -> Infallible {
+    run.inbox.open();
     loop {
         tokio::select! {
             _ = resizes.recv() => terminal.resize(run.pane.size()),
@@ -91,9 +82,7 @@ async fn attend(
             keys = run.pane.keys() => if run.plan.io == Io::Interactive {
                 type_keys(terminal, &keys).await.ok();
             },
-            Some(steer) = steers.recv() => {
-                steer.delivered.send(type_line(terminal, &steer.text).await).ok();
-            }
+            (id, text) = run.inbox.next() => run.inbox.settle(id, type_line(terminal, &text).await),
         }
     }
 }

@@ -6,16 +6,17 @@ use std::io;
 use std::process::Command;
 use std::rc::Rc;
 
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 
+use super::inbox::Inbox;
 use super::output::Output;
 use crate::control::caller;
 use crate::control::launch::Spec;
-use crate::error::{Context, Result};
-use crate::job::{Name, Plan, Record};
+use crate::error::{Context, Error, Result};
+use crate::job::{Kind, Name, Plan, Progress, Record};
 use crate::settings::Settings;
 use crate::store::Store;
-use crate::store::live::{Entry, Liveness};
+use crate::store::live::{Entry, Lineage, Liveness};
 use crate::sys;
 use crate::sys::children::{Child, Children};
 use crate::sys::inheritance::Inheritance;
@@ -34,17 +35,13 @@ const UNATTENDED: [(&str, &str); 8] = [
     ("GIT_SEQUENCE_EDITOR", "true"),
 ];
 
-/// A message for the worker, which says whether it was delivered.
-pub struct Steer {
-    pub text: String,
-    pub delivered: oneshot::Sender<Result<()>>,
-}
-
 pub struct Run {
     pub name: Name,
     pub plan: Plan,
     pub store: Store,
     pub settings: Settings,
+    pub lineage: Lineage,
+    pub inbox: Inbox,
     pub pane: Rc<Pane>,
     pub processes: ProcessTree,
     pub children: Rc<Children>,
@@ -59,7 +56,7 @@ pub struct Run {
 impl Run {
     /// Makes the job live, and then visible.
     pub fn publish(spec: Spec) -> Result<Rc<Self>> {
-        let Spec { store, record, settings, inheritance } = spec;
+        let Spec { store, record, settings, inheritance, lineage, .. } = spec;
         let pane = Pane::open().cannot("use the tmux pane")?;
         let children = Children::adopt().cannot("watch child processes")?;
         let output = Output::open(&store, &record, &settings)?;
@@ -70,12 +67,17 @@ impl Run {
             ancestors: record.ancestors.clone(),
             mark: mark.clone(),
             kill_grace: settings.kill_grace,
+            lineage: lineage.clone(),
+            session: record.plan.task.as_ref().map(|task| task.session.clone()),
             worker: None,
         };
         let liveness = store.enter(&record.name, &entry)?;
         store.set_newest(&record);
         store.write(&record).inspect_err(|_| store.leave(&record.name))?;
+        let inbox = store.job_dir(&record.name).join("inbox.jsonl");
         Ok(Rc::new(Self {
+            inbox: Inbox::new((record.plan.kind != Kind::Bash).then_some(inbox)),
+            lineage,
             name: record.name.clone(),
             plan: record.plan.clone(),
             store,
@@ -111,6 +113,30 @@ impl Run {
         Ok(())
     }
 
+    /// Changes the progress in memory. It is stored with the next update, at the latest the last.
+    pub(super) fn note<T>(&self, change: impl FnOnce(&mut Progress) -> T) -> T {
+        change(&mut self.record.borrow_mut().progress)
+    }
+
+    /// Stores what has been noted. Work goes on even if that fails.
+    pub(super) fn save(&self) {
+        self.update(|_| {}).ok();
+    }
+
+    /// Refuses further steers, and notes those that an agent never heard.
+    pub fn close_inbox(&self) {
+        let unheard = self.inbox.close();
+        self.pane.show_typing("");
+        if self.inbox.file.is_some() {
+            self.note(|progress| progress.undelivered.extend(unheard));
+        }
+    }
+
+    pub(super) fn check_directory(&self) -> Result<()> {
+        let gone = || Error::failed(format!("the directory {} is gone", self.plan.cwd.display()));
+        self.plan.cwd.is_dir().then_some(()).ok_or_else(gone)
+    }
+
     /// A command that runs as if the job's caller had started it, in the job's directory.
     pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
@@ -131,6 +157,13 @@ impl Run {
 
     pub fn has_processes(&self) -> bool {
         !self.children.certainly_none() && !self.processes.members().is_empty()
+    }
+
+    /// With `--keep-background`, waits for what the worker has left running.
+    pub(super) async fn background_ended(&self) {
+        if self.plan.keep_background {
+            self.processes_gone().await;
+        }
     }
 
     /// Waits until the last of the job's processes has exited.

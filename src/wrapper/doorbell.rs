@@ -5,13 +5,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_local};
 
 use crate::control::doorbell::{Answer, Ring};
 use crate::error::Error;
 use crate::sys::socket::{Connection, Listener};
-use crate::worker::{Run, Steer};
+use crate::worker::Run;
 
 /// Stops answering when dropped.
 pub struct Doorbell {
@@ -20,33 +20,21 @@ pub struct Doorbell {
     accepting: JoinHandle<()>,
 }
 
-/// What visitors ask of the job.
-pub struct Visitors {
-    pub kills: UnboundedReceiver<String>,
-    pub steers: UnboundedReceiver<Steer>,
-}
-
 #[derive(Clone)]
 struct Porter {
     kills: UnboundedSender<String>,
-    steers: UnboundedSender<Steer>,
-    changes: watch::Sender<()>,
+    run: Rc<Run>,
     ended: watch::Sender<bool>,
     trouble: watch::Sender<Option<Error>>,
 }
 
 impl Doorbell {
-    pub fn answer(listener: Listener, run: &Rc<Run>) -> (Self, Visitors) {
+    /// Also returns the reasons that visitors give for killing the job.
+    pub fn answer(listener: Listener, run: &Rc<Run>) -> (Self, UnboundedReceiver<String>) {
         let (kills, kill_receiver) = mpsc::unbounded_channel();
-        let (steers, steer_receiver) = mpsc::unbounded_channel();
         let (ended, trouble) = (watch::Sender::new(false), watch::Sender::new(None));
-        let porter = Porter {
-            kills,
-            steers,
-            changes: run.changes.clone(),
-            ended: ended.clone(),
-            trouble: trouble.clone(),
-        };
+        let porter =
+            Porter { kills, run: Rc::clone(run), ended: ended.clone(), trouble: trouble.clone() };
         let accepting = spawn_local(async move {
             loop {
                 match listener.accept().await {
@@ -56,10 +44,7 @@ impl Doorbell {
                 }
             }
         });
-        (
-            Self { ended, trouble, accepting },
-            Visitors { kills: kill_receiver, steers: steer_receiver },
-        )
+        (Self { ended, trouble, accepting }, kill_receiver)
     }
 
     /// The job is over, but its result cannot be written.
@@ -92,16 +77,13 @@ impl Porter {
                 }
             }
             Ring::Steer { text } => {
-                let (delivered, delivery) = oneshot::channel();
-                self.steers.send(Steer { text, delivered }).ok();
-                // If the worker ends first, the hang-up tells the visitor so.
-                visitor.send(&Answer::Steered(delivery.await.map_err(io::Error::other)?)).await
+                visitor.send(&self.run.inbox.post(text).await.map_err(io::Error::other)?).await
             }
         }
     }
 
     async fn keep_informed(self, mut visitor: Connection, of_changes: bool) -> io::Result<()> {
-        let (mut ended, mut changes) = (self.ended.subscribe(), self.changes.subscribe());
+        let (mut ended, mut changes) = (self.ended.subscribe(), self.run.changes.subscribe());
         changes.mark_changed();
         loop {
             tokio::select! {

@@ -9,11 +9,14 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use self::doorbell::{Doorbell, Visitors};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use self::doorbell::Doorbell;
 use self::signals::Signals;
 use crate::control::launch::Spec;
 use crate::control::{kill, observe, retention};
 use crate::error::{Context, Result};
+use crate::job::notice::Delivery;
 use crate::job::{Outcome, Status, duration, report, text};
 use crate::sys;
 use crate::sys::process_tree::Stopped;
@@ -31,25 +34,27 @@ pub async fn wrap(handover: &Path) -> Result<()> {
     sys::inheritance::lift_own_limits();
     let mut signals = Signals::catch().cannot("catch signals")?;
     let mut launcher = Connection::to(handover).await.cannot("reach the launcher")?;
-    let (run, listener) = match publish(&mut launcher).await {
+    let (run, listener, tethered) = match publish(&mut launcher).await {
         Ok(published) => published,
         Err(error) => {
             return launcher.send(&Err::<(), _>(error)).await.cannot("answer the launcher");
         }
     };
-    let (doorbell, visitors) = Doorbell::answer(listener, &run);
+    let (doorbell, kills) = Doorbell::answer(listener, &run);
+    queue::join(&run).await;
     let published: Result<_> = Ok(run.record().clone());
     // A job that is being killed can then never leave a child behind: either the child is in
     // the live index by now, or its launcher is dead.
     let outcome = match launcher.send(&published).await {
-        Ok(()) => supervise(&run, visitors, &mut signals).await,
+        Ok(()) => supervise(&run, kills, tethered.then_some(launcher), &mut signals).await,
         Err(_) => Outcome::killed("its launcher died before it could start"),
     };
-    drop(launcher);
+    run.close_inbox();
 
     let stopped = stop_processes(&run, &outcome).await;
     run.drain();
     report(&run, outcome, stopped, &doorbell, &mut signals).await?;
+    queue::leave(&run).await;
     doorbell.announce_end();
     let (store, record) = (run.store.clone(), run.record().clone());
     tokio::task::spawn_blocking(move || store.sync(&record)).await.ok();
@@ -62,7 +67,7 @@ pub async fn wrap(handover: &Path) -> Result<()> {
     Ok(())
 }
 
-async fn publish(launcher: &mut Connection) -> Result<(Rc<Run>, Listener)> {
+async fn publish(launcher: &mut Connection) -> Result<(Rc<Run>, Listener, bool)> {
     let mut spec: Spec = launcher.receive().await.cannot("read the job's spec")?;
     spec.record.pid = Some(std::process::id());
     spec.record.socket = Server::enclosing_socket();
@@ -72,29 +77,51 @@ async fn publish(launcher: &mut Connection) -> Result<(Rc<Run>, Listener)> {
     // Before the job is visible, so that whoever sees it can ring.
     let listener = Listener::bind(&spec.store.doorbell_path(&spec.record.name))
         .map_err(spec.store.cannot("create a socket"))?;
-    Ok((Run::publish(spec)?, listener))
+    let tethered = spec.tethered;
+    Ok((Run::publish(spec)?, listener, tethered))
 }
 
 /// Queues and works until the job ends or something ends it.
-async fn supervise(run: &Rc<Run>, visitors: Visitors, signals: &mut Signals) -> Outcome {
-    let Visitors { mut kills, steers } = visitors;
+async fn supervise(
+    run: &Rc<Run>,
+    mut kills: UnboundedReceiver<String>,
+    tether: Option<Connection>,
+    signals: &mut Signals,
+) -> Outcome {
     let work = async {
-        match queue::wait_turn(run).await {
-            Ok(()) => worker::work(run, steers).await,
-            Err(outcome) => outcome,
+        if let Err(outcome) = queue::wait_turn(run).await {
+            return outcome;
+        }
+        tokio::select! {
+            biased;
+            outcome = worker::work(run) => outcome,
+            outcome = time_out(run, run.plan.run_timeout()) => outcome,
         }
     };
-    let timeout = run.plan.timeout();
     tokio::select! {
         biased;
         Some(why) = kills.recv() => Outcome::killed(why),
         why = signals.next() => Outcome::killed(why),
-        outcome = work => outcome,
-        () = tokio::time::sleep(timeout.unwrap_or_default()), if timeout.is_some() => {
-            let (phase, limit) = (run.record().status, duration::show(timeout.unwrap_or_default()));
-            Outcome::without_code(Status::Timeout, format!("still {phase} after its limit of {limit}"))
+        Some(()) = cut(tether) => {
+            // Whoever cancelled the call does not want a turn about it.
+            run.update(|record| record.delivery = Some(Delivery::Later)).ok();
+            Outcome::killed("the call that started it was cancelled")
         }
+        outcome = work => outcome,
+        outcome = time_out(run, run.plan.timeout()) => outcome,
     }
+}
+
+/// Waits for the launcher of a tethered job to hang up.
+async fn cut(tether: Option<Connection>) -> Option<()> {
+    tether?.receive::<()>().await.err().map(drop)
+}
+
+async fn time_out(run: &Run, limit: Option<Duration>) -> Outcome {
+    let Some(limit) = limit else { return std::future::pending().await };
+    tokio::time::sleep(limit).await;
+    let (phase, limit) = (run.record().status, duration::show(limit));
+    Outcome::without_code(Status::Timeout, format!("still {phase} after its limit of {limit}"))
 }
 
 async fn stop_processes(run: &Run, outcome: &Outcome) -> Stopped {

@@ -1,6 +1,7 @@
 //! The product as users run it, against real tmux and the real pi. One binary, since linking is
 //! slow. The tests that need pi are ignored by a plain `cargo test`; `scripts/test` runs them.
 
+mod agents;
 mod jobs;
 mod layout;
 mod pi;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 pub use process::{Outcome, Run, Running, is_running, signal};
 pub use sandbox::Sandbox;
 pub use screen::Screen;
+use serde_json::Value;
 
 /// Only a failing test ever waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -38,4 +39,18 @@ pub fn assert_has(text: &str, part: &str) {
 #[track_caller]
 pub fn assert_count(text: &str, part: &str, count: usize) {
     assert_eq!(text.matches(part).count(), count, "occurrences of {part:?} in:\n{text}");
+}
+
+/// Checks the fields that `expected` names, at any depth.
+#[track_caller]
+pub fn assert_fields(value: &Value, expected: Value) {
+    fn cut(value: &Value, shape: &Value) -> Value {
+        match shape.as_object() {
+            Some(fields) => {
+                fields.iter().map(|(key, shape)| (key, cut(&value[key], shape))).collect()
+            }
+            None => value.clone(),
+        }
+    }
+    assert_eq!(cut(value, &expected), expected, "in {value:#}");
 }

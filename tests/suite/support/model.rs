@@ -1,6 +1,7 @@
 //! The scripted model: an OpenAI-compatible server on loopback whose answers come from the test
 //! itself. A request that the test has not answered yet is a model that is still thinking.
 
+use std::cell::RefCell;
 use std::fs;
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -9,40 +10,77 @@ use serde_json::{Value, json};
 
 use super::{PATIENCE, Sandbox};
 
-pub struct Model(tiny_http::Server);
+pub struct Model {
+    server: tiny_http::Server,
+    /// Requests that came while the test was waiting for another.
+    parked: RefCell<Vec<Request>>,
+}
 
 impl Model {
-    /// Starts the server and makes it pi's default model.
+    /// Starts the server and makes it pi's default model. Each turn costs 110 tokens and $0.25.
     pub fn start(sandbox: &Sandbox) -> Self {
         let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
+        let cost = json!({"input": 1250, "output": 12500, "cacheRead": 0, "cacheWrite": 0});
         let provider = json!({
             "baseUrl": format!("http://{}/v1", server.server_addr()),
             "api": "openai-completions",
             "apiKey": "none",
-            "models": [{"id": "small"}, {"id": "large"}],
+            "models": [{"id": "small", "cost": cost}, {"id": "large", "cost": cost, "reasoning": true}],
         });
+        let retry = json!({"maxRetries": 1, "baseDelayMs": 1});
         let files = [
             ("models.json", json!({"providers": {"scripted": provider}})),
-            ("settings.json", json!({"defaultProvider": "scripted", "defaultModel": "small"})),
+            (
+                "settings.json",
+                json!({"defaultProvider": "scripted", "defaultModel": "small", "retry": retry}),
+            ),
         ];
         for (name, value) in files {
             fs::write(sandbox.agent_dir.join(name), value.to_string()).unwrap();
         }
-        Self(server)
+        Self { server, parked: RefCell::default() }
     }
 
     #[track_caller]
     pub fn next(&self) -> Request {
-        let mut http = self.0.recv_timeout(PATIENCE).unwrap().expect("a request to the model");
-        let body = serde_json::from_reader(http.as_reader()).unwrap();
-        Request { body, out: http.into_writer(), streaming: false }
+        self.next_where(|_| true)
+    }
+
+    #[track_caller]
+    pub fn next_where(&self, wanted: impl Fn(&Request) -> bool) -> Request {
+        let mut parked = self.parked.borrow_mut();
+        loop {
+            if let Some(at) = parked.iter().position(&wanted) {
+                return parked.remove(at);
+            }
+            let mut http =
+                self.server.recv_timeout(PATIENCE).unwrap().expect("a request to the model");
+            let body = serde_json::from_reader(http.as_reader()).unwrap();
+            parked.push(Request { body, out: http.into_writer(), streaming: false });
+        }
+    }
+
+    /// The next request of the worker whose prompt has this text.
+    #[track_caller]
+    pub fn worker(&self, prompt: &str) -> Request {
+        self.next_where(|request| request.is_worker() && request.heard().contains(prompt))
+    }
+
+    #[track_caller]
+    pub fn parent(&self) -> Request {
+        self.next_where(|request| !request.is_worker())
+    }
+
+    /// Whether every request so far has been taken. Ask only once those who could send have ended.
+    pub fn is_idle(&self) -> bool {
+        self.parked.borrow().is_empty() && self.server.try_recv().unwrap().is_none()
     }
 
     /// Answers "ok" until a request has the text. A notice that races a turn's end may take the next.
     #[track_caller]
     pub fn next_hearing(&self, text: &str) -> Request {
         loop {
-            match self.next() {
+            match self.parent() {
                 request if request.heard().contains(text) => return request,
                 request => request.say("ok"),
             }
@@ -63,6 +101,20 @@ impl Request {
 
     pub fn roles(&self) -> Vec<&str> {
         self.messages().iter().map(|message| message["role"].as_str().unwrap()).collect()
+    }
+
+    pub fn system(&self) -> String {
+        let is_system = |m: &&Value| m["role"] == "system" || m["role"] == "developer";
+        self.messages().iter().filter(is_system).filter_map(|m| m["content"].as_str()).collect()
+    }
+
+    pub fn is_worker(&self) -> bool {
+        self.system().contains("You are a background worker")
+    }
+
+    pub fn tools(&self) -> Vec<&str> {
+        let tools = self.body["tools"].as_array().into_iter().flatten();
+        tools.map(|tool| tool["function"]["name"].as_str().unwrap()).collect()
     }
 
     /// All that the model has been told, by the person, by tools and by notices.
@@ -88,6 +140,16 @@ impl Request {
         self.finish("stop");
     }
 
+    pub fn bash(self, command: &str) {
+        self.call("bash", json!({"command": command}));
+    }
+
+    pub fn fail(mut self, status: u16, message: &str) {
+        let body = json!({"error": {"message": message}}).to_string();
+        self.send(&format!("HTTP/1.1 {status} Error\r\nContent-Type: application/json\r\n"));
+        self.send(&format!("Connection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len()));
+    }
+
     pub fn call(self, tool: &str, args: Value) {
         self.call_all(vec![(tool, args)]);
     }
@@ -103,7 +165,7 @@ impl Request {
         self.finish("tool_calls");
     }
 
-    fn finish(mut self, reason: &str) {
+    pub fn finish(mut self, reason: &str) {
         let usage = json!({"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110});
         self.event(json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage}));
         self.event("[DONE]");

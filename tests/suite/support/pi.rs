@@ -7,10 +7,16 @@ use serde_json::{Value, json};
 use super::model::Model;
 use super::{Run, Running, Sandbox, until};
 
-/// A sandbox with the extension installed and the scripted model as pi's default.
-pub fn set_up() -> (Sandbox, Model) {
+/// A sandbox with the scripted model as pi's default.
+pub fn with_model() -> (Sandbox, Model) {
     let sandbox = Sandbox::new();
     let model = Model::start(&sandbox);
+    (sandbox, model)
+}
+
+/// The same, with the extension installed.
+pub fn set_up() -> (Sandbox, Model) {
+    let (sandbox, model) = with_model();
     sandbox.run(&["install"]).ok();
     (sandbox, model)
 }
@@ -72,7 +78,7 @@ impl Pi {
     pub fn is_quiet(&self, sandbox: &Sandbox, model: &Model) -> String {
         until("every notice is acknowledged", || sandbox.pending().is_empty());
         self.prompt("anything else?");
-        let request = model.next();
+        let request = model.parent();
         assert_eq!(request.news(), "anything else?");
         let heard = request.heard();
         request.say("no");

@@ -50,6 +50,7 @@ impl Sandbox {
         command.env_clear().current_dir(&self.work).env("PATH", path).env("HOME", &self.home);
         command.env("TMUX_TMPDIR", &self.tmux_dir).env("PI_CODING_AGENT_DIR", &self.agent_dir);
         command.envs([("LANG", "C.UTF-8"), ("PI_BG_LINGER", "0"), ("PI_OFFLINE", "1")]);
+        command.env("PI_BG_RETRY_BACKOFF", "0");
         command
     }
 
@@ -67,6 +68,24 @@ impl Sandbox {
     #[track_caller]
     pub fn launch(&self, args: &[&str]) -> String {
         self.bg(&["bash"]).args(args).run().ok()
+    }
+
+    /// Starts an agent job and returns its name.
+    #[track_caller]
+    pub fn task(&self, args: &[&str]) -> String {
+        self.bg(&["task"]).args(args).run().ok()
+    }
+
+    /// Writes the user's settings.
+    pub fn configure(&self, settings: Value) {
+        fs::write(self.agent_dir.join("bg.json"), settings.to_string()).unwrap();
+    }
+
+    /// Waits until the job's record has this value at a JSON pointer.
+    #[track_caller]
+    pub fn shows(&self, job: &str, pointer: &str, value: impl Into<Value>) {
+        let (what, value) = (format!("{job} shows another {pointer}"), value.into());
+        until(&what, || self.record(job).pointer(pointer) == Some(&value));
     }
 
     #[track_caller]
@@ -121,6 +140,19 @@ impl Sandbox {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, contents).unwrap();
         path
+    }
+
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.work.join(path)).unwrap()
+    }
+
+    /// Writes a bash script that can be run, and returns its path.
+    pub fn script(&self, path: &str, body: &str) -> String {
+        // By another process: a file that this one has open while it forks cannot be run.
+        let (path, text) = (self.work.join(path), format!("#!/usr/bin/env bash\n{body}\n"));
+        let write = r#"mkdir -p "${0%/*}"; cat > "$0"; chmod +x "$0""#;
+        self.command("bash").args(["-c", write]).arg(&path).feed(text.as_bytes()).ok();
+        path.display().to_string()
     }
 
     /// The pids that a job has appended to the file `pids`, once there are `count` of them.

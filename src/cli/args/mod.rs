@@ -1,8 +1,9 @@
 //! The command line. The comments here are the help text and the manual pages.
 
-use std::path::PathBuf;
+mod launch;
 
 use clap::{Args, Parser, Subcommand};
+pub use launch::*;
 
 const ABOUT_JOBS: &str = "\
 JOB is a full name or a whole slug. A slug means the one live job, else the newest, among the \
@@ -24,6 +25,12 @@ pub struct Cli {
 pub enum Verb {
     /// Run a command in the background and print the job's name (also bg_bash)
     Bash(Bash),
+    /// Run an agent in the background and print the job's name (also bg_task)
+    ///
+    /// Under pi, the agent takes after that pi: its model, thinking level, trust decision,
+    /// extensions and skills. With no --timeout it may run for 4 hours, its time in the queue not
+    /// counted.
+    Task(Box<Task>),
     /// Wait until jobs end or print a matching line (also bg_wait)
     ///
     /// Exits 0 if the jobs are done or the pattern matched, 1 if not, and 124 if the timeout
@@ -78,7 +85,7 @@ pub enum Verb {
     },
     /// Show a job's tmux pane; detach with Ctrl-B D, kill the job with Ctrl-C
     Attach { job: String },
-    /// Type a line into an interactive job's terminal
+    /// Send a message to an agent, or type a line into an interactive job's terminal
     Steer {
         job: String,
         #[arg(allow_hyphen_values = true)]
@@ -107,6 +114,15 @@ pub enum Verb {
         parent: Parent,
         #[arg(required = true, value_name = "NOTICE")]
         notices: Vec<String>,
+    },
+    /// Show what agents have used, by parent, as far as their records have not expired
+    Cost {
+        /// Only this parent's
+        #[arg(long, value_name = "ID")]
+        parent: Option<String>,
+        /// Print each parent's sum, and the total
+        #[arg(long)]
+        json: bool,
     },
     /// Remove the records and logs of ended jobs that are past the retention setting
     ///
@@ -140,60 +156,6 @@ pub struct Parent {
 }
 
 #[derive(Args)]
-pub struct Launch {
-    /// A short name for the job [default: the first words of its work]
-    #[arg(long, value_name = "SLUG")]
-    pub name: Option<String>,
-    /// Where to run it [default: here]
-    #[arg(long, value_name = "DIR")]
-    pub cwd: Option<PathBuf>,
-    #[command(flatten)]
-    pub parent: Parent,
-    /// Stop it after this long, time in the queue included
-    #[arg(long, value_name = "DUR")]
-    pub timeout: Option<String>,
-    /// Start it when this job is done, and skip it if this job ends any other way; repeatable
-    #[arg(long, value_name = "JOB")]
-    pub after: Vec<String>,
-    /// Let it run until its last process exits, instead of stopping what it leaves behind
-    #[arg(long)]
-    pub keep_background: bool,
-    #[command(flatten)]
-    pub reporting: Reporting,
-}
-
-#[derive(Args, Clone, Copy)]
-pub struct Reporting {
-    /// Stream the output and exit with the job's code: 124 for a timeout, 125 for another end
-    /// with no code. Ctrl-C only detaches
-    #[arg(long)]
-    pub wait: bool,
-    /// Print the record; with --wait, only the final one
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(Args)]
-pub struct Bash {
-    #[command(flatten)]
-    pub launch: Launch,
-    /// Connect its input to the pane and to `pi-bg steer`
-    #[arg(long)]
-    pub interactive: bool,
-    /// Give it pipes instead of a terminal
-    #[arg(long, conflicts_with = "interactive")]
-    pub no_tty: bool,
-    /// Tell the parent at the first line that matches, and go on
-    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
-    pub notify_on: Option<String>,
-    /// A bash script as one argument, or - to read it from stdin
-    pub script: Vec<String>,
-    /// A program and its arguments, run with no shell
-    #[arg(last = true, value_name = "ARG")]
-    pub argv: Vec<String>,
-}
-
-#[derive(Args)]
 pub struct Wait {
     #[arg(required = true, value_name = "JOB")]
     pub jobs: Vec<String>,
@@ -218,7 +180,7 @@ pub struct Wait {
 mod tests {
     use std::collections::BTreeMap;
     use std::fs;
-    use std::path::Path;
+    use std::path::{Path, PathBuf};
 
     use clap::CommandFactory;
 

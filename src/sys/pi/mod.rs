@@ -1,9 +1,14 @@
 //! The pi coding agent as a program on this machine.
 
+pub mod parent;
+pub mod session;
+
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::time::Duration;
+
+use serde_json::Value;
 
 use super::{env, files};
 use crate::error::{Context, Error, Result};
@@ -24,6 +29,22 @@ pub fn agent_dir() -> Result<PathBuf> {
         None => Err(Error::refused(format!("the path {dir:?} is not UTF-8"))
             .hint(format!("set {AGENT_DIR} to another directory"))),
     }
+}
+
+/// The provider of a model as `--model` takes it, or of pi's default model, as far as pi's own
+/// files tell.
+pub fn provider_of(agent_dir: &Path, model: Option<&str>) -> Option<String> {
+    let read = |file| files::read_json::<Value>(&agent_dir.join(file)).ok();
+    let Some(model) = model else {
+        return Some(read("settings.json")?["defaultProvider"].as_str()?.to_owned());
+    };
+    let lists_it = |provider: &Value| {
+        provider["models"].as_array().into_iter().flatten().any(|listed| listed["id"] == model)
+    };
+    let custom = read("models.json").unwrap_or_default();
+    let mut custom = custom["providers"].as_object().into_iter().flatten();
+    let listing = custom.find(|(_, provider)| lists_it(provider)).map(|(name, _)| name.as_str());
+    listing.or(model.split_once('/').map(|(provider, _)| provider)).map(str::to_owned)
 }
 
 /// What `program --version` prints, for pi and for Node.

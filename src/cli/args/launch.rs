@@ -1,0 +1,114 @@
+//! The arguments of the verbs that start a job.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::Parent;
+
+#[derive(Args)]
+pub struct Launch {
+    /// A short name for the job [default: the first words of its work]
+    #[arg(long, value_name = "SLUG")]
+    pub name: Option<String>,
+    /// Where to run it [default: here]
+    #[arg(long, value_name = "DIR")]
+    pub cwd: Option<PathBuf>,
+    #[command(flatten)]
+    pub parent: Parent,
+    /// Stop it after this long, time in the queue included
+    #[arg(long, value_name = "DUR")]
+    pub timeout: Option<String>,
+    /// Start it when this job is done, and skip it if this job ends any other way; repeatable
+    #[arg(long, value_name = "JOB")]
+    pub after: Vec<String>,
+    /// Let it run until its last process exits, instead of stopping what it leaves behind
+    #[arg(long)]
+    pub keep_background: bool,
+    #[command(flatten)]
+    pub reporting: Reporting,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Reporting {
+    /// Stream the output and exit with the job's code: 124 for a timeout, 125 for another end
+    /// with no code. Ctrl-C only detaches
+    #[arg(long)]
+    pub wait: bool,
+    /// Print the record; with --wait, only the final one
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Bash {
+    #[command(flatten)]
+    pub launch: Launch,
+    /// Connect its input to the pane and to `pi-bg steer`
+    #[arg(long)]
+    pub interactive: bool,
+    /// Give it pipes instead of a terminal
+    #[arg(long, conflicts_with = "interactive")]
+    pub no_tty: bool,
+    /// Tell the parent at the first line that matches, and go on
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    pub notify_on: Option<String>,
+    /// A bash script as one argument, or - to read it from stdin
+    pub script: Vec<String>,
+    /// A program and its arguments, run with no shell
+    #[arg(last = true, value_name = "ARG")]
+    pub argv: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Task {
+    #[command(flatten)]
+    pub launch: Launch,
+    /// The model, as pi's --model takes it [default: the parent's, else pi's]
+    #[arg(long, value_name = "M")]
+    pub model: Option<String>,
+    /// The model for the next attempt after a passing fault; repeatable
+    #[arg(long, value_name = "M")]
+    pub fallback_model: Vec<String>,
+    /// off, minimal, low, medium, high, xhigh or max
+    #[arg(long, value_name = "T")]
+    pub thinking: Option<String>,
+    /// Only these tools, with commas between them
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
+    pub tools: Option<String>,
+    /// Load no extensions, skills or prompt templates
+    #[arg(long)]
+    pub minimal: bool,
+    /// Add this to the system prompt
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub append_system_prompt: Option<String>,
+    /// Tell it to wrap up after this many turns
+    #[arg(long, value_name = "N")]
+    pub max_turns: Option<u64>,
+    /// Tell it to wrap up once it has cost this much
+    #[arg(long, value_name = "USD")]
+    pub max_cost: Option<f64>,
+    /// The turns that it then has left [default: the setting]
+    #[arg(long, value_name = "N")]
+    pub grace_turns: Option<u64>,
+    /// How often to resume it after a passing fault [default: the setting]
+    #[arg(long, value_name = "N")]
+    pub max_resumes: Option<u32>,
+    /// Hold its answer to this JSON Schema
+    #[arg(long, value_name = "FILE")]
+    pub output_schema: Option<PathBuf>,
+    /// Start from the conversation in this session of pi's
+    #[arg(long, value_name = "SESSION_FILE")]
+    pub fork: Option<PathBuf>,
+    /// Fork only the last N user turns, with their final answers
+    #[arg(long, value_name = "N", requires = "fork")]
+    pub fork_turns: Option<usize>,
+    /// Continue an ended job's conversation, with its settings
+    #[arg(long, value_name = "JOB")]
+    pub resume: Option<String>,
+    /// Check the call and print its plan as JSON, but start nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The task as one argument, or - to read it from stdin
+    pub prompt: Vec<String>,
+}

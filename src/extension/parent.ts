@@ -1,0 +1,44 @@
+// Describes this pi to the binary, so that workers can take after it. It does so through the
+// environment, where pi-bg commands in pi's shell tool find it too.
+
+import { existsSync, realpathSync } from "node:fs";
+import { type ExtensionContext, getPackageDir, parseArgs } from "@earendil-works/pi-coding-agent";
+
+/** This pi process, among others that may have the same session open. It survives /reload. */
+export const HOST = `${process.pid}-${Math.round(performance.timeOrigin)}`;
+
+export function introduce(ctx: ExtensionContext): void {
+  const program = ownProgram();
+  // By name, since the rest may hold an API key.
+  const { extensions, skills, promptTemplates, ...flags } = parseArgs(
+    program.length > 0 ? process.argv.slice(2) : [],
+  );
+  const { noExtensions, noSkills, noPromptTemplates, noContextFiles, noMcp } = flags;
+  process.env.PI_BG_HOST = HOST;
+  process.env.PI_BG_UNTRUSTED = ctx.isProjectTrusted() ? "" : "1";
+  process.env.PI_BG_PARENT_PI = JSON.stringify({
+    ...{ program, project: ctx.cwd, startedIn: process.cwd() },
+    ...{ extensions, skills, promptTemplates },
+    ...{ noExtensions, noSkills, noPromptTemplates, noContextFiles, noMcp },
+  });
+}
+
+/** With the variables that pi gives its own shell tool. */
+export function environment(ctx: ExtensionContext): NodeJS.ProcessEnv {
+  return {
+    ...process.env,
+    PI_SESSION_ID: ctx.sessionManager.getSessionId(),
+    PI_SESSION_FILE: ctx.sessionManager.getSessionFile(),
+    PI_PROVIDER: ctx.model?.provider,
+    PI_MODEL: ctx.model?.id,
+    PI_REASONING_LEVEL: ctx.thinkingLevel,
+  };
+}
+
+/** pi is a script for Node, or a binary of its own, or a library in some other program. */
+function ownProgram(): string[] {
+  const script = process.argv[1] ?? "";
+  const isPi = (path: string) => existsSync(path) && realpathSync(path).startsWith(getPackageDir());
+  if (script.startsWith("/$bunfs/")) return isPi(process.execPath) ? [process.execPath] : [];
+  return isPi(script) ? [process.execPath, script] : [];
+}

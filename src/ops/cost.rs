@@ -1,0 +1,56 @@
+//! `cost`: what agents have used, by parent.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Serialize;
+
+use crate::control::Caller;
+use crate::control::observe::observe_all;
+use crate::error::Result;
+use crate::job::{Kind, Usage};
+
+#[derive(Default, Serialize)]
+pub struct Reply {
+    /// The dearest first.
+    pub parents: Vec<Share>,
+    pub total: Sum,
+}
+
+#[derive(Serialize)]
+pub struct Share {
+    pub parent: Option<String>,
+    #[serde(flatten)]
+    pub sum: Sum,
+}
+
+#[derive(Default, Serialize)]
+pub struct Sum {
+    pub jobs: u64,
+    pub usage: Usage,
+}
+
+/// Every parent's or, if the caller has one, only its own. A worker's workers count for the
+/// parent at the top, and for their own only when that one asks.
+pub async fn run(caller: &Caller) -> Result<Reply> {
+    let (records, _unreadable) = observe_all(&caller.store, caller.store.names()?).await;
+    let parents: HashMap<_, _> = records.iter().map(|job| (&job.name, &job.parent)).collect();
+    let (mut shares, mut total) = (BTreeMap::<_, Sum>::new(), Sum::default());
+    // Other kinds only sum up what their agents used.
+    for job in records.iter().filter(|job| job.plan.kind == Kind::Pi) {
+        let above = job.ancestors.iter().filter_map(|ancestor| parents.get(ancestor).copied());
+        let mut line = [&job.parent].into_iter().chain(above).flatten();
+        let parent = match &caller.parent {
+            Some(own) if line.any(|parent| parent == own) => Some(own),
+            Some(_) => continue,
+            None => line.next_back(),
+        };
+        for sum in [shares.entry(parent.cloned()).or_default(), &mut total] {
+            sum.jobs += 1;
+            sum.usage += job.progress.usage.unwrap_or_default();
+        }
+    }
+    let mut parents: Vec<_> =
+        shares.into_iter().map(|(parent, sum)| Share { parent, sum }).collect();
+    parents.sort_by(|a, b| b.sum.usage.cost.total_cmp(&a.sum.usage.cost));
+    Ok(Reply { parents, total })
+}

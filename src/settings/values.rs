@@ -1,0 +1,84 @@
+//! Reading one value, as a file gives it or as text from the environment.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::job;
+use crate::sys::files;
+
+pub const DEFAULT_PARALLEL: usize = 4;
+const MOST_PARALLEL: usize = 64;
+
+fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned())
+}
+
+fn invalid(value: &Value, what: &str, hint: &str) -> Error {
+    Error::refused(format!("{:?} is not {what}", text(value))).hint(hint)
+}
+
+pub fn duration(value: &Value) -> Result<Duration> {
+    job::duration::parse(&text(value))
+}
+
+/// A duration between repeats, which must not be nothing.
+pub fn period(value: &Value) -> Result<Duration> {
+    Some(duration(value)?)
+        .filter(|period| *period >= Duration::from_millis(10))
+        .ok_or_else(|| invalid(value, "long enough", "give a time such as 90s"))
+}
+
+pub fn switch(value: &Value) -> Result<bool> {
+    match text(value).to_lowercase().as_str() {
+        "1" | "true" | "on" | "yes" => Ok(true),
+        "0" | "false" | "off" | "no" => Ok(false),
+        _ => Err(invalid(value, "on or off", "give true or false, 1 or 0")),
+    }
+}
+
+pub fn whole<T: FromStr>(value: &Value) -> Result<T> {
+    text(value).parse().map_err(|_| invalid(value, "a whole number", "give one such as 2"))
+}
+
+pub fn positive(value: &Value) -> Result<usize> {
+    Some(whole(value)?)
+        .filter(|&number| number > 0)
+        .ok_or_else(|| invalid(value, "a usable cap", "give 1 or more"))
+}
+
+/// Other tools read the same variable, so no value of it is an error.
+pub fn parallel(value: &Value) -> Result<usize> {
+    let number = text(value).parse::<f64>().ok().filter(|number| number.is_finite());
+    Ok(number.map_or(DEFAULT_PARALLEL, |number| (number as usize).clamp(1, MOST_PARALLEL)))
+}
+
+/// A list, or a string with commas.
+pub fn names(value: &Value) -> Result<Vec<String>> {
+    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let texts: Option<Vec<_>> = items.iter().map(Value::as_str).collect();
+    let not_names = || invalid(value, "a list of names", r#"give ["a", "b"] or "a, b""#);
+    texts.map(job::task::names).ok_or_else(not_names)
+}
+
+pub fn log_size(value: &Value) -> Result<u64> {
+    let size = text(value).parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64());
+    size.filter(|&size| size >= 1000).ok_or_else(|| {
+        invalid(value, "a size of 1 KB or more", "give bytes or units, such as 1000000 or \"50MB\"")
+    })
+}
+
+pub fn program(value: &Value) -> Result<Option<String>> {
+    Ok(Some(files::expand_tilde(text(value).as_ref()).display().to_string()))
+}
+
+pub fn socket_name(value: &Value) -> Result<String> {
+    let name = text(value);
+    if name.is_empty() || name.contains(['/', '\0']) || name.starts_with('.') {
+        let hint = "give a name as for `tmux -L`, or \"default\" for your own server";
+        return Err(invalid(value, "a socket name", hint));
+    }
+    Ok(name)
+}

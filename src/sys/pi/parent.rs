@@ -1,0 +1,78 @@
+//! The pi that this process runs under, as its environment describes it. pi's shell tool and the
+//! extension set the same variables, so a command and a tool inherit alike.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use crate::sys::env;
+
+/// Set by the extension: how its pi was started.
+const VARIABLE: &str = "PI_BG_PARENT_PI";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Parent {
+    /// Empty where pi is a library in another program.
+    pub program: Vec<String>,
+    /// The directory that its trust decision is about.
+    pub project: Option<PathBuf>,
+    /// The directory that its flags' paths are relative to.
+    started_in: PathBuf,
+    extensions: Vec<String>,
+    skills: Vec<String>,
+    prompt_templates: Vec<String>,
+    no_extensions: bool,
+    no_skills: bool,
+    no_prompt_templates: bool,
+    no_context_files: bool,
+    no_mcp: bool,
+}
+
+impl Parent {
+    pub fn from_env() -> Self {
+        env(VARIABLE).and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()
+    }
+
+    /// The flags that give another pi the same resources, but for those under `except`. A minimal
+    /// one gets only the flags that take something away.
+    pub fn resource_flags(&self, except: &Path, minimal: bool) -> Vec<String> {
+        let switches = [
+            ("--no-extensions", self.no_extensions),
+            ("--no-skills", self.no_skills),
+            ("--no-prompt-templates", self.no_prompt_templates),
+            ("--no-context-files", self.no_context_files),
+            ("--no-mcp", self.no_mcp),
+        ];
+        let lists = [
+            ("--extension", &self.extensions),
+            ("--skill", &self.skills),
+            ("--prompt-template", &self.prompt_templates),
+        ];
+        let mut flags: Vec<_> =
+            switches.iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_string()).collect();
+        for (flag, sources) in lists.into_iter().filter(|_| !minimal) {
+            for source in sources.iter().filter(|source| !Path::new(source).starts_with(except)) {
+                // What is no file is a package's name or address.
+                let file = Some(self.started_in.join(source)).filter(|file| file.exists());
+                flags.extend([
+                    flag.into(),
+                    file.map_or(source.clone(), |f| f.display().to_string()),
+                ]);
+            }
+        }
+        flags
+    }
+}
+
+pub fn model() -> Option<String> {
+    Some(format!("{}/{}", env("PI_PROVIDER")?, env("PI_MODEL")?))
+}
+
+pub fn thinking() -> Option<String> {
+    env("PI_REASONING_LEVEL")
+}
+
+pub fn session_file() -> Option<PathBuf> {
+    env("PI_SESSION_FILE").map(PathBuf::from)
+}

@@ -1,0 +1,136 @@
+//! The tools that start an agent. They take the same arguments.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{Call, Reply, Tool, given, seconds, wait};
+use crate::control::Caller;
+use crate::error::{Error, Result};
+use crate::job::Profile;
+use crate::job::task::{Fork, names};
+use crate::job::text::Limit;
+use crate::ops;
+use crate::ops::launch::Options;
+use crate::sys::pi::parent;
+
+/// Start another agent in the background and get its job name at once. Its final answer is sent
+/// to you, so do not poll. Start agents only when the person asks for delegated or parallel work.
+#[derive(Deserialize, JsonSchema)]
+pub struct Background {
+    #[serde(flatten)]
+    arguments: Arguments,
+    /// Jobs that must succeed before it starts
+    #[serde(default)]
+    after: Vec<String>,
+}
+
+/// Like bg_task, but wait for the agent and return its answer. Several calls in one message run
+/// in parallel.
+#[derive(Deserialize, JsonSchema)]
+pub struct Blocking {
+    #[serde(flatten)]
+    arguments: Arguments,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    /// The whole task: it sees nothing else of this conversation
+    prompt: String,
+    name: Option<String>,
+    cwd: Option<String>,
+    /// provider/id; default: yours
+    model: Option<String>,
+    thinking: Option<String>,
+    /// No extensions or skills
+    minimal: Option<bool>,
+    /// Only these tools
+    #[serde(default)]
+    tools: Vec<String>,
+    /// An ended job whose conversation it continues
+    resume: Option<String>,
+    /// "fork" starts it from this conversation
+    context: Option<Context>,
+    /// Fork only the last N user turns
+    fork_turns: Option<usize>,
+    /// Added to its system prompt
+    system_prompt: Option<String>,
+    /// A JSON Schema for its answer
+    output_schema: Option<Map<String, Value>>,
+    /// Seconds
+    timeout: Option<f64>,
+    max_turns: Option<u64>,
+    /// USD
+    max_cost: Option<f64>,
+    grace_turns: Option<u64>,
+    max_resumes: Option<u32>,
+}
+
+#[derive(Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Context {
+    Fresh,
+    Fork,
+}
+
+impl Arguments {
+    /// A zero or an empty value is how many models leave an option out.
+    fn request(self, after: Vec<String>) -> Result<ops::task::Request> {
+        let turns = self.fork_turns.filter(|&turns| turns > 0);
+        let forks = self.context.map_or(turns.is_some(), |context| context == Context::Fork);
+        let session = || {
+            let unsaved = Error::refused("this conversation is not saved, so it cannot be forked");
+            parent::session_file().ok_or(unsaved.hint("put what the agent needs in the prompt"))
+        };
+        Ok(ops::task::Request {
+            launch: Options {
+                name: self.name,
+                cwd: given(self.cwd).map(Into::into),
+                timeout: seconds(self.timeout)?,
+                after,
+                ..Options::default()
+            },
+            prompt: self.prompt,
+            profile: Profile {
+                model: given(self.model),
+                thinking: given(self.thinking),
+                minimal: self.minimal,
+                tools: Some(names(self.tools)).filter(|tools| !tools.is_empty()),
+                system_prompt: given(self.system_prompt),
+                output_schema: self.output_schema.filter(|s| !s.is_empty()).map(Value::Object),
+                max_turns: self.max_turns.filter(|&turns| turns > 0),
+                max_cost: self.max_cost.filter(|&cost| cost != 0.0),
+                grace_turns: self.grace_turns,
+                max_resumes: self.max_resumes,
+                ..Profile::default()
+            },
+            fork: forks.then(session).transpose()?.map(|session| Fork { session, turns }),
+            resume: given(self.resume),
+        })
+    }
+}
+
+impl Tool for Background {
+    const NAME: &str = "bg_task";
+
+    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+        let launched = ops::task::run(call.caller, self.arguments.request(self.after)?).await?;
+        Ok(Reply::handle(&launched.record).warned(&launched.warnings))
+    }
+}
+
+impl Tool for Blocking {
+    const NAME: &str = "task";
+
+    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+        let caller = Caller { tethers: true, ..call.caller.clone() };
+        let launched = ops::task::run(&caller, self.arguments.request(Vec::new())?).await?;
+        let stopped = "Cancelled, which has stopped the job";
+        let waited =
+            wait::with_progress(call, &launched.record.name, Default::default(), stopped).await?;
+        drop(launched.tether);
+        let is_error = !waited.succeeded();
+        Ok(Reply { is_error, ..wait::describe(call, waited, Some(Limit::lines(20))) }
+            .warned(&launched.warnings))
+    }
+}

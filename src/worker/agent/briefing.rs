@@ -1,0 +1,38 @@
+//! What a worker is told about its situation, beside its prompt.
+
+use crate::job::Task;
+
+const PREAMBLE: &str = "\
+You are a background worker, started by a parent agent or a person. Nobody reads along, and \
+nobody can answer a question or a dialog: decide for yourself, and say what you assumed.
+
+- Git belongs to the parent. Edit files, but do not commit, stage, stash, switch branches or push.
+- Claim only what you ran and saw. If you did not check something, say so.
+- Finish the task, or say exactly what stopped you and what is left.
+- Only your last message is passed on, so it must stand by itself.";
+
+const FORKED: &str = "\
+The conversation up to your task is a copy of your parent's, given to you as background. You are \
+not the parent: do not carry on its work or repeat its calls. Do only your task.";
+
+pub const CONTINUE: &str = "\
+[pi-bg] You were interrupted by a passing fault, and processes that you had started have been \
+stopped. Go on with your task from where you were. Do not repeat what is done; if the last tool \
+call has no result, first check whether it took effect.";
+
+pub fn system_prompt(task: &Task) -> String {
+    let profile = &task.profile;
+    let schema = profile.output_schema.as_ref().map(|schema| {
+        format!("Your last message must be only JSON that fits this JSON Schema:\n{schema}")
+    });
+    let forked = task.fork.as_ref().map(|_| FORKED.to_owned());
+    let parts = [Some(PREAMBLE.to_owned()), forked, profile.system_prompt.clone(), schema];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+}
+
+pub fn mend(complaint: &str) -> String {
+    format!(
+        "[pi-bg] Your answer does not fit the required JSON Schema: {complaint}\n\
+         Answer again, with only the corrected JSON."
+    )
+}

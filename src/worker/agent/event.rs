@@ -1,0 +1,157 @@
+//! The interface between an agent's protocol and everything else: orders in, events out.
+
+use std::io;
+use std::process::Command;
+
+use serde::Serialize;
+use serde_json::Value;
+use tokio::net::unix::pipe;
+use tokio::sync::mpsc;
+
+use crate::error::Result;
+use crate::job::Usage;
+use crate::job::text::{clean_line, one_line};
+use crate::sys::json_lines::Line;
+
+/// How much of a tool's arguments and of its output is kept. The agent's session has the rest.
+const TOOL_TEXT: usize = 2000;
+
+/// One way of running an agent and talking to it. It serves all of a job's attempts.
+pub trait Protocol {
+    /// The process for one attempt, which continues the conversation of those before it.
+    fn command(&self, model: Option<&str>) -> Result<Command>;
+
+    /// Translates until the orders end, and then closes the agent's input.
+    async fn talk(&self, link: Link) -> io::Result<()>;
+
+    /// Whether the next attempt's agent will remember the job's prompt.
+    fn remembers_prompt(&self) -> bool;
+}
+
+pub struct Link {
+    pub stdin: pipe::Sender,
+    pub stdout: pipe::Receiver,
+    pub orders: mpsc::UnboundedReceiver<Order>,
+    pub events: mpsc::Sender<Event>,
+}
+
+pub enum Order {
+    /// Starts a run with this message, or adds it to the one that is going on. The answer is
+    /// `Accepted` or `Rejected`, and after that `Heard`.
+    Say { id: u64, text: String },
+    /// Asks for `Alive`, which only shows that the process still listens.
+    Probe,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    Alive {
+        model: Option<String>,
+        context_window: Option<u64>,
+    },
+    /// A `Settled` is still to come.
+    Accepted {
+        id: u64,
+    },
+    Rejected {
+        id: u64,
+        error: String,
+    },
+    /// The message is part of the model's conversation now.
+    Heard {
+        id: u64,
+    },
+    /// The agent has begun to wait for its model.
+    Asking,
+    /// A piece of the next `Message`'s text. It is empty for thinking and other signs of life.
+    Delta {
+        text: String,
+    },
+    Message(Message),
+    ToolStart {
+        name: String,
+        summary: String,
+    },
+    ToolEnd {
+        name: String,
+        failed: bool,
+        output: String,
+    },
+    /// The agent tries again by itself after this error.
+    Retrying {
+        error: String,
+    },
+    /// Usage outside any turn, as for compacting the context.
+    Spent {
+        usage: Usage,
+    },
+    /// Something for a reader of the transcript.
+    Note {
+        text: String,
+    },
+    Stderr {
+        text: String,
+    },
+    /// The agent has nothing more to do.
+    Settled,
+}
+
+impl Event {
+    pub fn tool_end(name: String, failed: bool, output: &str) -> Self {
+        let last = output.ceil_char_boundary(output.len().saturating_sub(TOOL_TEXT));
+        Self::ToolEnd { name, failed, output: output[last..].to_owned() }
+    }
+
+    /// What to say about a line that is no part of the protocol.
+    pub fn from_stray(line: Line) -> Option<Self> {
+        match line {
+            Line::TooLong => {
+                Some(Self::Note { text: "passed over an event of more than 32 MiB".into() })
+            }
+            Line::Text(text) => {
+                let text = clean_line(&text[..text.len().min(TOOL_TEXT)]);
+                (!text.trim().is_empty()).then_some(Self::Stderr { text })
+            }
+            Line::Json(_) => None,
+        }
+    }
+}
+
+/// One turn of the model.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Message {
+    pub text: String,
+    pub stop: Stop,
+    pub usage: Usage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    /// It is an answer.
+    End,
+    /// The model goes on after its tool calls.
+    Tools,
+    /// It is an answer that was cut short, for this reason.
+    Cut(String),
+    Error(String),
+}
+
+/// A tool call's most telling arguments, or else all of them.
+pub fn gist_of_call(args: &Value) -> String {
+    let telling = ["command", "pattern", "query", "path", "url", "prompt", "name"];
+    let found: Vec<_> = telling.iter().filter_map(|&key| args[key].as_str()).take(2).collect();
+    match args.as_object() {
+        _ if !found.is_empty() => one_line(&found.join(" "), TOOL_TEXT),
+        Some(all) if !all.is_empty() => one_line(&args.to_string(), TOOL_TEXT),
+        _ => String::new(),
+    }
+}
+
+/// The text of a message's content: a string, or a list of parts.
+pub fn text_of(content: &Value) -> String {
+    let parts = content.as_array().into_iter().flatten().filter(|part| part["type"] == "text");
+    let texts = content.as_str().into_iter().chain(parts.filter_map(|part| part["text"].as_str()));
+    texts.collect::<Vec<_>>().join("\n")
+}

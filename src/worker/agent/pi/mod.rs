@@ -1,0 +1,97 @@
+//! pi as a worker: how it is started.
+
+mod rpc;
+
+use std::io;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::json;
+
+use super::briefing;
+use super::event::{Link, Protocol};
+use crate::control::caller;
+use crate::error::{Error, Result};
+use crate::job::Task;
+use crate::sys::{self, files, pi::session};
+use crate::worker::Run;
+
+const COMPANION: &str = include_str!("companion.ts");
+
+/// Names the file from which the companion learns about its job.
+const BRIEFING: &str = "PI_BG_BRIEFING";
+
+pub struct Pi<'a> {
+    run: &'a Run,
+    task: &'a Task,
+    companion: PathBuf,
+    briefing: PathBuf,
+}
+
+impl<'a> Pi<'a> {
+    pub fn new(run: &'a Run, task: &'a Task) -> Result<Self> {
+        let store = &run.store;
+        // Named by its text, so that jobs of two versions can run side by side.
+        let companion = store.kit_dir().join(format!("companion-{}.ts", files::key(COMPANION)));
+        let briefing = store.job_dir(&run.name).join("briefing.json");
+        let facts = json!({"systemPrompt": briefing::system_prompt(task)});
+        let write = || {
+            if !companion.exists() {
+                files::replace(&companion, COMPANION.as_bytes())?;
+            }
+            run.inbox.file.iter().try_for_each(|inbox| files::append(inbox, b""))?;
+            task.session.parent().map_or(Ok(()), files::create_dir)?;
+            files::replace(&briefing, facts.to_string().as_bytes())
+        };
+        write().map_err(store.cannot("write the worker's files"))?;
+        Ok(Self { run, task, companion, briefing })
+    }
+
+    fn flags(&self, model: Option<&str>) -> Vec<String> {
+        let (settings, profile) = (&self.run.settings, &self.task.profile);
+        let is_local = !settings.local_providers.is_empty()
+            && sys::pi::provider_of(self.run.store.agent_dir(), model)
+                .is_some_and(|provider| settings.local_providers.contains(&provider));
+        let tools = profile.tools.as_ref().or(is_local.then_some(&settings.local_tools));
+
+        let mut flags = self.task.inherited.clone();
+        let mut add = |words: &[&str]| flags.extend(words.iter().map(|word| word.to_string()));
+        if profile.is_minimal() {
+            add(&["--no-extensions", "--no-skills", "--no-prompt-templates"]);
+        }
+        if is_local {
+            add(&["--no-mcp"]);
+        }
+        self.task.trusted.inspect(|&yes| add(&[if yes { "--approve" } else { "--no-approve" }]));
+        model.inspect(|model| add(&["--model", model]));
+        profile.thinking.as_ref().inspect(|level| add(&["--thinking", level]));
+        match tools.map(|tools| tools.join(",")).as_deref() {
+            Some("") => add(&["--no-tools"]),
+            Some(tools) => add(&["--tools", tools]),
+            None => {}
+        }
+        flags
+    }
+}
+
+impl Protocol for Pi<'_> {
+    fn command(&self, model: Option<&str>) -> Result<Command> {
+        let (program, args) =
+            self.task.program.split_first().ok_or(Error::failed("no pi to run"))?;
+        let mut command = self.run.command(program);
+        command.args(args).args(["--mode", "rpc", "--session"]).arg(&self.task.session);
+        command.arg("--extension").arg(&self.companion).args(self.flags(model));
+        command
+            .env(BRIEFING, &self.briefing)
+            .envs(self.run.inbox.file.iter().map(|f| (caller::INBOX, f)));
+        Ok(command)
+    }
+
+    async fn talk(&self, link: Link) -> io::Result<()> {
+        rpc::talk(link).await
+    }
+
+    fn remembers_prompt(&self) -> bool {
+        session::has_user_message(&self.task.session, self.task.session_start)
+    }
+}

@@ -1,0 +1,198 @@
+//! pi's RPC mode. It never sends a command that would write the user's settings.
+
+use std::cell::RefCell;
+use std::io;
+
+use serde_json::{Value, json};
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::sync::mpsc;
+
+use crate::job::Usage;
+use crate::sys::json_lines::{self, Line};
+use crate::worker::agent::event::{Event, Link, Message, Order, Stop, gist_of_call, text_of};
+
+/// These repeat what other events say, some of them the whole conversation.
+const REPEATS: [&str; 4] = [
+    r#"{"type":"agent_end""#,
+    r#"{"type":"turn_end""#,
+    r#"{"type":"message_start""#,
+    r#"{"type":"queue_update""#,
+];
+
+pub async fn talk(link: Link) -> io::Result<()> {
+    let Link { mut stdin, stdout, mut orders, events } = link;
+    let rpc = &RefCell::new(Rpc::default());
+    let (replies, mut due) = mpsc::unbounded_channel();
+    // Side by side, since pi may be writing while a long prompt is on its way in.
+    let write = async move {
+        loop {
+            let command = tokio::select! {
+                Some(reply) = due.recv() => reply,
+                order = orders.recv() => match order {
+                    Some(order) => rpc.borrow_mut().command(order),
+                    None => return io::Result::Ok(()),
+                },
+            };
+            stdin.write_all(format!("{command}\n").as_bytes()).await?;
+        }
+    };
+    let read = async {
+        let mut stdout = BufReader::with_capacity(1 << 16, stdout);
+        while let Some(line) = json_lines::next(&mut stdout, &REPEATS).await? {
+            let translated = match line {
+                Line::Json(event) => {
+                    cancellation(&event).map(|reply| replies.send(reply));
+                    rpc.borrow_mut().translate(&event)
+                }
+                other => Event::from_stray(other).into_iter().collect(),
+            };
+            for event in translated {
+                events.send(event).await.map_err(io::Error::other)?;
+            }
+        }
+        Ok(())
+    };
+    let (written, read) = tokio::join!(write, read);
+    written.and(read)
+}
+
+/// An unanswered dialog would block pi for ever.
+fn cancellation(event: &Value) -> Option<Value> {
+    let is_dialog = event["type"] == "extension_ui_request"
+        && ["select", "confirm", "input", "editor", "custom"].contains(&text(&event["method"]));
+    is_dialog
+        .then(|| json!({"type": "extension_ui_response", "id": event["id"], "cancelled": true}))
+}
+
+#[derive(Default)]
+struct Rpc {
+    /// Oldest first.
+    unheard: Vec<Sent>,
+    /// Whether the last turn failed, which leaves pi's queue of messages unread.
+    failed: bool,
+}
+
+struct Sent {
+    id: u64,
+    text: String,
+    /// Once accepted: whether it started a run, or joined one.
+    started: Option<bool>,
+}
+
+impl Rpc {
+    fn command(&mut self, order: Order) -> Value {
+        match order {
+            Order::Probe => json!({"type": "get_state"}),
+            // Not the `steer` command, which strands a message that races the end of the run.
+            Order::Say { id, text } => {
+                let command = json!({"type": "prompt", "id": id.to_string(), "message": text, "streamingBehavior": "steer"});
+                self.unheard.push(Sent { id, text, started: None });
+                command
+            }
+        }
+    }
+
+    fn translate(&mut self, event: &Value) -> Vec<Event> {
+        let note = |text: String| Event::Note { text };
+        let name = || text(&event["toolName"]).to_owned();
+        let one = match text(&event["type"]) {
+            "response" if event["command"] == "prompt" => return self.response(event),
+            "response" if event["command"] == "get_state" => {
+                let model = &event["data"]["model"];
+                let id =
+                    model["id"].as_str().map(|id| format!("{}/{id}", text(&model["provider"])));
+                Event::Alive { model: id, context_window: model["contextWindow"].as_u64() }
+            }
+            "turn_start" => Event::Asking,
+            "message_update" => {
+                let update = &event["assistantMessageEvent"];
+                let is_text = update["type"] == "text_delta";
+                Event::Delta {
+                    text: if is_text { text(&update["delta"]).into() } else { String::new() },
+                }
+            }
+            "message_end" if event["message"]["role"] == "user" => {
+                // An extension or a template may have changed the words, but a run's first
+                // message is always the one that started it.
+                let said = text_of(&event["message"]["content"]);
+                let is_it =
+                    |sent: &Sent| sent.started == Some(true) || said.contains(sent.text.trim());
+                let Some(at) = self.unheard.iter().position(is_it) else { return Vec::new() };
+                Event::Heard { id: self.unheard.remove(at).id }
+            }
+            "message_end" if event["message"]["role"] == "assistant" => {
+                let message = message(&event["message"]);
+                self.failed = matches!(message.stop, Stop::Error(_));
+                Event::Message(message)
+            }
+            "tool_execution_start" => {
+                Event::ToolStart { name: name(), summary: gist_of_call(&event["args"]) }
+            }
+            "tool_execution_update" => Event::Delta { text: String::new() },
+            "tool_execution_end" => Event::tool_end(
+                name(),
+                event["isError"] == true,
+                &text_of(&event["result"]["content"]),
+            ),
+            "auto_retry_start" => Event::Retrying { error: text(&event["errorMessage"]).into() },
+            "compaction_start" => {
+                return vec![note("compacting the context".into()), Event::Asking];
+            }
+            "compaction_end" => Event::Spent { usage: usage(&event["result"]["usage"]) },
+            "extension_error" => note(format!("an extension failed: {}", text(&event["error"]))),
+            "extension_ui_request" if cancellation(event).is_some() => {
+                note(format!("cancelled a dialog: {}", text(&event["title"])))
+            }
+            "extension_ui_request" if event["method"] == "notify" => {
+                note(text(&event["message"]).into())
+            }
+            "agent_settled" => {
+                let failed = self.failed;
+                let heard = self.unheard.extract_if(.., |sent| sent.started.is_some() && !failed);
+                return heard
+                    .map(|sent| Event::Heard { id: sent.id })
+                    .chain([Event::Settled])
+                    .collect();
+            }
+            _ => return Vec::new(),
+        };
+        vec![one]
+    }
+
+    fn response(&mut self, response: &Value) -> Vec<Event> {
+        let Ok(id) = text(&response["id"]).parse() else { return Vec::new() };
+        let error = match response["data"]["disposition"].as_str() {
+            _ if response["success"] != true => text(&response["error"]),
+            Some("handled") => "an extension took the message for itself, and no model saw it",
+            disposition => {
+                let sent = self.unheard.iter_mut().filter(|sent| sent.id == id);
+                sent.for_each(|sent| sent.started = Some(disposition == Some("started")));
+                return vec![Event::Accepted { id }];
+            }
+        };
+        self.unheard.retain(|sent| sent.id != id);
+        vec![Event::Rejected { id, error: error.into() }]
+    }
+}
+
+fn message(message: &Value) -> Message {
+    let error = |otherwise: &str| message["errorMessage"].as_str().unwrap_or(otherwise).to_owned();
+    let stop = match text(&message["stopReason"]) {
+        "stop" => Stop::End,
+        "toolUse" => Stop::Tools,
+        "length" => Stop::Cut("the answer was cut at the model's output limit".into()),
+        other => Stop::Error(error(&format!("the model's turn ended as {other:?}"))),
+    };
+    Message { text: text_of(&message["content"]), stop, usage: usage(&message["usage"]) }
+}
+
+fn usage(usage: &Value) -> Usage {
+    let [input, output, cache_read, cache_write] =
+        ["input", "output", "cacheRead", "cacheWrite"].map(|key| usage[key].as_u64().unwrap_or(0));
+    let cost = usage["cost"]["total"].as_f64().unwrap_or(0.0);
+    Usage { input, output, cache_read, cache_write, cost, ..Usage::default() }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

@@ -1,0 +1,135 @@
+//! An agent's process for the length of one attempt, seen as orders and events.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::Fuse;
+use rustix::process::Signal;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::event::{Event, Link, Order, Protocol};
+use crate::error::{Context, Result};
+use crate::job::text::{Lines, one_line};
+use crate::sys::children::Child;
+use crate::sys::process_tree;
+use crate::sys::terminal::Pipes;
+use crate::worker::Run;
+
+/// After the exit, time for its last words to be read. A descendant may hold the pipes open.
+const LAST_WORDS: Duration = Duration::from_millis(100);
+const STDERR_KEPT: usize = 30;
+
+pub struct Process<'a> {
+    child: Child,
+    orders: Option<mpsc::UnboundedSender<Order>>,
+    events: mpsc::Receiver<Event>,
+    talk: Fuse<Pin<Box<dyn Future<Output = ()> + 'a>>>,
+    /// How it exited, and when to stop reading.
+    exit: Option<(String, Instant)>,
+    stderr: VecDeque<String>,
+}
+
+impl<'a> Process<'a> {
+    pub fn start(run: &Run, protocol: &'a impl Protocol, model: Option<&str>) -> Result<Self> {
+        run.check_directory()?;
+        let mut command = protocol.command(model)?;
+        let Pipes { stdin, stdout, stderr } = Pipes::connect(&mut command).cannot("open pipes")?;
+        let program = command.get_program().display().to_string();
+        let child = run.spawn(command).cannot(format!("run {program}"))?;
+        let (order_sender, orders) = mpsc::unbounded_channel();
+        let (events, event_receiver) = mpsc::channel(64);
+        let talk = async move {
+            let link = Link { stdin, stdout, orders, events: events.clone() };
+            // A broken pipe is the process's death, which `next` reports better.
+            tokio::join!(protocol.talk(link).map(drop), pass_on(stderr, events));
+        };
+        Ok(Self {
+            child,
+            orders: Some(order_sender),
+            events: event_receiver,
+            talk: talk.boxed_local().fuse(),
+            exit: None,
+            stderr: VecDeque::new(),
+        })
+    }
+
+    pub fn order(&self, order: Order) {
+        self.orders.as_ref().map(|orders| orders.send(order));
+    }
+
+    pub fn has_events(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    /// The next event or, once the process has died, why it did.
+    pub async fn next(&mut self) -> Result<Event, String> {
+        loop {
+            let last_words = self.exit.as_ref().map(|(_, until)| *until);
+            tokio::select! {
+                biased;
+                Some(event) = self.events.recv() => {
+                    if let Event::Stderr { text } = &event {
+                        self.stderr.push_back(one_line(text, 300));
+                        self.stderr.drain(..self.stderr.len().saturating_sub(STDERR_KEPT));
+                    }
+                    return Ok(event);
+                }
+                () = &mut self.talk => {}
+                outcome = self.child.exited(), if last_words.is_none() => {
+                    let how = outcome.error.unwrap_or("exit code 0".into());
+                    self.exit = Some((how, Instant::now() + LAST_WORDS));
+                }
+                () = sleep_until(last_words.unwrap_or_else(Instant::now)), if last_words.is_some() => {
+                    return Err(self.cause_of_death());
+                }
+            }
+        }
+    }
+
+    fn cause_of_death(&self) -> String {
+        let how = self.exit.as_ref().map_or("", |(how, _)| how);
+        // A crash ends in a stack trace, and the line that explains it comes before that.
+        let explains =
+            |line: &&String| line.to_lowercase().contains("error") && !line.starts_with("at ");
+        match self.stderr.iter().rfind(explains).or(self.stderr.back()) {
+            Some(line) => format!("the agent exited early ({how}): {line}"),
+            None => format!("the agent exited early ({how})"),
+        }
+    }
+
+    /// Closes its input, which tells it to shut down, and kills it if it has not after `grace`.
+    pub async fn end(mut self, grace: Duration) {
+        self.orders = None;
+        let Self { child, events, talk, exit, .. } = &mut self;
+        let exited = async {
+            while exit.is_none() {
+                tokio::select! {
+                    _ = child.exited() => break,
+                    () = &mut *talk => {}
+                    Some(_) = events.recv() => {}
+                }
+            }
+        };
+        if timeout(grace, exited).await.is_err() {
+            process_tree::send(child.pid, Signal::KILL);
+        }
+    }
+}
+
+async fn pass_on(mut stderr: pipe::Receiver, events: mpsc::Sender<Event>) {
+    let (mut lines, mut buffer) = (Lines::default(), vec![0; 4096]);
+    while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
+        for text in lines.push(&buffer[..count]).into_iter().filter(|line| !line.trim().is_empty())
+        {
+            events.send(Event::Stderr { text }).await.ok();
+        }
+    }
+    if let Some(text) = lines.unfinished() {
+        events.send(Event::Stderr { text }).await.ok();
+    }
+}

@@ -1,0 +1,138 @@
+//! An agent's events as text for the log and the pane, and as JSON lines beside them.
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use super::event::{Event, Message, Stop};
+use crate::error::Result;
+use crate::job::record::Millis;
+use crate::job::text::{Excerpt, Limit, clean, one_line};
+use crate::store::log::LogWriter;
+use crate::sys::{self, files};
+use crate::worker::Run;
+
+const DIM: Style = Style::new().dimmed();
+const TOOL: Style = AnsiColor::Cyan.on_default();
+const STEER: Style = AnsiColor::Yellow.on_default();
+const ERROR: Style = AnsiColor::Red.on_default();
+
+const WIDTH: usize = 200;
+const OUTPUT: Limit = Limit { lines: 3, bytes: 600 };
+const PROMPT: Limit = Limit { lines: 10, bytes: 1000 };
+
+pub struct Transcript<'a> {
+    run: &'a Run,
+    events: LogWriter,
+    /// Whether the present message's text has come as deltas.
+    streamed: bool,
+    mid_line: bool,
+}
+
+impl<'a> Transcript<'a> {
+    pub fn open(run: &'a Run) -> Result<Self> {
+        let path = run.store.job_dir(&run.name).join("events.jsonl");
+        let events =
+            files::with_dir(&path, || LogWriter::open(path.clone(), run.settings.max_log_bytes));
+        let events = events.map_err(run.store.cannot("open the event log"))?;
+        // Not in the log, where a wait for a word that the prompt asks for would find it at once.
+        let prompt = Excerpt::head(run.plan.work(), PROMPT);
+        let more = if prompt.cut { "…" } else { "" };
+        let advice = "[pi-bg] Type a line and press Enter to steer.";
+        run.pane.show(
+            format!("{STEER}{}{more}{STEER:#}\n{DIM}{advice}{DIM:#}\n\n", prompt.text).as_bytes(),
+        );
+        Ok(Self { run, events, streamed: false, mid_line: false })
+    }
+
+    pub fn add(&mut self, event: &Event) {
+        match event {
+            Event::Delta { text } => return self.stream(text),
+            Event::Alive { .. } => return,
+            Event::Message(Message { text, stop, .. }) => {
+                if !self.streamed {
+                    self.stream(text);
+                }
+                self.break_off();
+                match stop {
+                    Stop::Error(why) | Stop::Cut(why) => {
+                        self.lines(ERROR, "✗ ", &one_line(why, 2000))
+                    }
+                    Stop::End | Stop::Tools => {}
+                }
+            }
+            Event::ToolStart { name, summary } => {
+                self.lines(TOOL, "● ", &one_line(&format!("{name} {summary}"), WIDTH));
+            }
+            Event::ToolEnd { failed, output, .. } => {
+                let lines: Vec<_> =
+                    output.lines().rev().take(20).map(|l| one_line(l, WIDTH)).collect();
+                let last = Excerpt::tail(&lines.into_iter().rev().collect::<Vec<_>>(), OUTPUT).text;
+                match failed {
+                    true => {
+                        self.lines(ERROR, "  ✗ ", if last.is_empty() { "failed" } else { &last })
+                    }
+                    false => self.lines(DIM, "  │ ", &last),
+                }
+            }
+            Event::Retrying { .. } => self.lines(DIM, "[pi-bg] ", "the agent tries again"),
+            Event::Rejected { error, .. } => self.lines(ERROR, "✗ ", error),
+            Event::Note { text } => self.lines(DIM, "[pi-bg] ", text),
+            Event::Stderr { text } => self.lines(DIM, "[stderr] ", text),
+            _ => {}
+        }
+        self.keep(event);
+    }
+
+    pub fn note(&mut self, text: impl Into<String>) {
+        self.add(&Event::Note { text: text.into() });
+    }
+
+    /// A message to the agent, other than its prompt.
+    pub fn steer(&mut self, id: u64, text: &str) {
+        self.lines(STEER, "» ", text);
+        self.keep(&serde_json::json!({"type": "steer", "id": id, "text": text}));
+    }
+
+    /// Whatever streams next is another message.
+    pub fn break_off(&mut self) {
+        self.streamed = false;
+        self.end_line();
+    }
+
+    fn stream(&mut self, delta: &str) {
+        // A delta may end inside an escape, so control characters are dropped and not parsed.
+        let text = delta.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "");
+        if !text.is_empty() {
+            (self.streamed, self.mid_line) = (true, !text.ends_with('\n'));
+            self.run.print(text.as_bytes());
+        }
+    }
+
+    fn end_line(&mut self) {
+        if std::mem::take(&mut self.mid_line) {
+            self.run.print(b"\n");
+        }
+    }
+
+    /// The pane gets the style, and the log only the text.
+    fn lines(&mut self, style: Style, prefix: &str, text: &str) {
+        for line in clean(text).lines() {
+            self.end_line();
+            self.run.pane.show(style.to_string().as_bytes());
+            self.run.print(format!("{prefix}{line}\n").as_bytes());
+            self.run.pane.show(format!("{style:#}\r").as_bytes());
+        }
+    }
+
+    fn keep(&mut self, event: &impl Serialize) {
+        #[derive(Serialize)]
+        struct Timed<'a, T> {
+            at: Millis,
+            #[serde(flatten)]
+            event: &'a T,
+        }
+        if let Ok(json) = serde_json::to_string(&Timed { at: sys::now(), event }) {
+            self.events.write((json + "\n").as_bytes()).ok();
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! Agent jobs, with the real pi as the worker. Only the model is scripted.
+
+mod failures;
+mod in_pi;
+mod limits;
+mod queue;
+mod results;
+mod running;
+mod sessions;
+mod steering;

@@ -1,0 +1,100 @@
+use serde_json::json;
+
+use crate::support::pi::with_model;
+use crate::support::{Screen, assert_count, assert_fields, assert_has};
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_steer_reaches_the_model_once_whenever_it_comes() {
+    let (sandbox, model) = with_model();
+    let job = sandbox.task(&["go"]);
+    model.next().bash(&sandbox.gate("tool"));
+    sandbox.shows(&job, "/usage/tools", 1);
+    assert_has(&sandbox.run(&["steer", &job, "/etc is off limits"]).ok(), "Delivered");
+    sandbox.open("tool");
+
+    let mut last = model.next();
+    assert_count(&last.news(), "/etc is off limits", 1);
+    last.begin("The answer");
+    sandbox.run(&["steer", &job, "and be polite"]).ok();
+    last.say(" is 4.");
+    let extra = model.next();
+    assert_eq!(extra.news(), "and be polite");
+    assert_count(&extra.heard(), "off limits", 1);
+    extra.say("Please.");
+
+    let expected =
+        json!({"status": "done", "result": "The answer is 4.\n\nPlease.", "undelivered": null});
+    assert_fields(&sandbox.ended(&job), expected);
+    assert_has(&sandbox.log(&job), "» and be polite\n");
+    assert_count(&sandbox.read(sandbox.state().join(format!("jobs/{job}/inbox.jsonl"))), "\n", 2);
+    sandbox.run(&["steer", &job, "late"]).fails(2, &format!("--resume {job}"));
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_steer_that_races_the_end_is_heard_or_refused() {
+    let (sandbox, model) = with_model();
+    for round in 0..4 {
+        let job = sandbox.task(&["go"]);
+        let request = model.next();
+        let steered = std::thread::scope(|scope| {
+            let steer = scope.spawn(|| sandbox.run(&["steer", &job, "one more thing"]));
+            (0..round).for_each(|_| drop(sandbox.record(&job)));
+            request.say("answer");
+            steer.join().unwrap()
+        });
+        if steered.code == Some(0) {
+            model.worker("one more thing").say("noted");
+        }
+        let result = if steered.code == Some(0) { "answer\n\nnoted" } else { "answer" };
+        assert_fields(&sandbox.ended(&job), json!({"status": "done", "result": result}));
+        assert!(model.is_idle());
+    }
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_steer_waits_out_the_queue_and_a_fault_and_is_reported_if_never_heard() {
+    let (sandbox, model) = with_model();
+    let gate = sandbox.launch(&[&sandbox.gate("start")]);
+    let job = sandbox.task(&["--after", &gate, "go"]);
+    assert_has(&sandbox.run(&["steer", &job, "EARLY"]).ok(), "Not delivered yet");
+    sandbox.open("start");
+    let first = model.next();
+    assert!(first.heard().starts_with("go"));
+    sandbox.run(&["steer", &job, "MIDWAY"]).ok();
+    first.fail(402, "in_flight_budget_exhausted");
+
+    let request = loop {
+        match model.next() {
+            request if request.heard().contains("MIDWAY") => break request,
+            request => request.bash("true"),
+        }
+    };
+    assert_count(&request.heard(), "EARLY", 1);
+    assert_count(&request.heard(), "MIDWAY", 1);
+    request.bash("sleep 600");
+    sandbox.shows(&job, "/last_tool", "bash sleep 600");
+    sandbox.run(&["steer", &job, "UNHEARD"]).ok();
+    sandbox.run(&["kill", &job]).ok();
+    assert_eq!(sandbox.record(&job)["undelivered"], json!(["UNHEARD"]));
+    assert_has(&sandbox.run(&["status", &job]).ok(), "never reached it: UNHEARD");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_line_typed_in_the_pane_steers() {
+    let (sandbox, model) = with_model();
+    let job = sandbox.task(&["paint the shed"]);
+    let mut request = model.next();
+    request.begin("Mixing the paint");
+    let screen = Screen::open(&sandbox, &format!("pi-bg attach {job}"));
+    assert_has(&screen.shows("Mixing the paint"), "paint the shed");
+    screen.enter("make it grün");
+    screen.shows("» make it grün");
+    // Behind the typed one, so that both are with pi when it returns.
+    sandbox.run(&["steer", &job, "please"]).ok();
+    request.bash("true");
+    assert_has(&model.next().news(), "make it grün");
+}
