@@ -1,6 +1,7 @@
 //! The benchmark. Each row takes turns between pi-bg and its yardstick, so that both see the same
 //! machine, and reports their medians. `docs/performance.md` explains the rows.
 
+mod agents;
 #[allow(dead_code, unused_imports)]
 #[path = "../suite/support/mod.rs"]
 mod support;
@@ -19,8 +20,13 @@ const SETTLE: Duration = Duration::from_millis(30);
 
 fn main() {
     let wanted = std::env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();
-    let measures: [(&str, fn()); 4] =
-        [("launch", launch), ("wake", wake), ("history", history), ("idle", idle)];
+    let measures: &[(&str, fn())] = &[
+        ("launch", launch),
+        ("wake", wake),
+        ("history", history),
+        ("agents", agents::measure),
+        ("idle", idle),
+    ];
     println!("{:36} {:>9} {:>22} {:>7} {:>7}", "measure", "pi-bg", "yardstick", "ratio", "target");
     for (_, measure) in measures.iter().filter(|(name, _)| name.contains(&wanted)) {
         measure();
@@ -30,12 +36,33 @@ fn main() {
 fn compare(
     title: &str,
     target: f64,
+    ours: impl FnMut() -> Duration,
+    theirs: (&str, impl FnMut() -> Duration),
+) {
+    compare_in(SAMPLES, title, target, ours, theirs);
+}
+
+fn median_ms(mut times: Vec<Duration>) -> f64 {
+    times.sort();
+    times[times.len() / 2].as_secs_f64() * 1e3
+}
+
+/// The sum of the numbers on the lines with this label, in one of a process's files in /proc.
+fn proc_sum(pid: &str, file: &str, label: &str) -> u64 {
+    let text = fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
+    let values = text.lines().filter(|line| line.contains(label));
+    values.map(|line| line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()).sum()
+}
+
+fn compare_in(
+    samples: usize,
+    title: &str,
+    target: f64,
     mut ours: impl FnMut() -> Duration,
     (yardstick, mut theirs): (&str, impl FnMut() -> Duration),
 ) {
-    let (mut a, mut b): (Vec<_>, Vec<_>) = (0..SAMPLES).map(|_| (ours(), theirs())).unzip();
-    let [a, b] =
-        [&mut a, &mut b].map(|times| times.select_nth_unstable(SAMPLES / 2).1.as_secs_f64() * 1e3);
+    let (a, b) = (0..samples).map(|_| (ours(), theirs())).unzip();
+    let [a, b] = [a, b].map(median_ms);
     let verdict = if a / b <= target { "" } else { "  MISSED" };
     println!(
         "{title:36} {a:6.2} ms {yardstick:>12} {b:6.2} ms {:6.2}× {target:6.1}×{verdict}",
@@ -141,18 +168,13 @@ fn idle() {
     let sandbox = Sandbox::new();
     let pid = |_| sandbox.record(&sandbox.launch(&["echo up; sleep 3600"]))["pid"].to_string();
     let pids: Vec<_> = (0..JOBS).map(pid).collect();
-    let sum = |pid: &String, file: &str, label: &str| -> u64 {
-        let text = fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
-        let values = text.lines().filter(|line| line.contains(label));
-        values.map(|line| line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()).sum()
-    };
-    let wakeups = || pids.iter().map(|pid| sum(pid, "status", "ctxt_switches")).sum::<u64>();
+    let wakeups = || pids.iter().map(|pid| proc_sum(pid, "status", "ctxt_switches")).sum::<u64>();
     sleep(Duration::from_secs(1));
     let before = wakeups();
     sleep(WINDOW);
     let woken = wakeups() - before;
-    let memory = pids.iter().map(|pid| sum(pid, "smaps_rollup", "Private_")).max().unwrap();
-    let threads = pids.iter().map(|pid| sum(pid, "status", "Threads")).max().unwrap();
+    let memory = pids.iter().map(|pid| proc_sum(pid, "smaps_rollup", "Private_")).max().unwrap();
+    let threads = pids.iter().map(|pid| proc_sum(pid, "status", "Threads")).max().unwrap();
     println!(
         "\n{JOBS} idle wrappers of {threads} thread each: at most {memory} KB of private memory"
     );

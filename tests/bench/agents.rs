@@ -1,0 +1,53 @@
+//! Agent workers, with the real pi and a scripted model.
+
+use std::time::Instant;
+
+use serde_json::json;
+
+use crate::support::Run;
+use crate::support::model::Model;
+use crate::support::pi::Pi;
+use crate::{SAMPLES, compare_in, median_ms, proc_sum, time, warm};
+
+pub fn measure() {
+    let sandbox = warm();
+    let model = Model::start(&sandbox);
+    let ours = || {
+        let began = Instant::now();
+        let job = sandbox.task(&["go"]);
+        let (request, took) = (model.next(), began.elapsed());
+        request.say("ok");
+        sandbox.wrapper_gone(&job);
+        took
+    };
+    let bare = || {
+        let began = Instant::now();
+        let pi = Pi::start(&mut sandbox.command("pi"));
+        pi.prompt("go");
+        let (request, took) = (model.next(), began.elapsed());
+        request.say("ok");
+        pi.settles();
+        pi.quit();
+        took
+    };
+    compare_in(31, "launch to the first model request", 1.1, ours, ("bare pi", bare));
+
+    let job = sandbox.task(&["go"]);
+    let _thinking = model.next();
+    let steers =
+        (0..SAMPLES - 2).map(|_| time(&mut sandbox.bg(&["steer", &job, "hello"]))).collect();
+    println!("{:36} {:6.2} ms (target: 10 ms)", "a steer is in pi's hands", median_ms(steers));
+    sandbox.run(&["kill", &job]).ok();
+
+    let job = sandbox.bg(&["task", "go"]).env("PI_BG_LINGER", "60").run().ok();
+    for _ in 0..100 {
+        let mut request = model.next();
+        (0..1000).for_each(|n| request.begin(&format!("word {n} of a long and rambling turn\n")));
+        request.call("bash", json!({"command": "seq 2000"}));
+    }
+    model.next().say("done");
+    let record = sandbox.ended(&job);
+    assert_eq!(record["status"], "done");
+    let peak = proc_sum(&record["pid"].to_string(), "status", "VmHWM");
+    println!("{:36} {peak:6} KB (target: 10,000 KB)", "wrapper's peak over 100,000 events");
+}
