@@ -13,6 +13,7 @@ mod store;
 mod sys;
 mod tools;
 mod worker;
+mod worktree;
 mod wrapper;
 
 pub use cli::main;

@@ -5,11 +5,12 @@ use std::process::ExitCode;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::args::{Bash, Launch, Reporting, Task};
+use super::args::{Bash, Launch, Loop, Reporting, Task};
 use super::print;
 use crate::control::{Caller, wait};
 use crate::error::{Context, Error, Result};
 use crate::job::task::{Fork, names};
+use crate::job::worktree::Start;
 use crate::job::{Io, Profile, Record, Status, duration, report};
 use crate::ops::bash::Work;
 use crate::ops::launch::{Launched, MAX_WORK_BYTES, Options};
@@ -57,6 +58,7 @@ pub async fn task(caller: Caller, args: Task) -> Result<ExitCode> {
         max_cost: args.max_cost,
         grace_turns: args.grace_turns,
         max_resumes: args.max_resumes,
+        allow_git: args.allow_git.then_some(true),
         ..Profile::default()
     };
     let fork = args.fork.map(|session| Fork { session, turns: args.fork_turns });
@@ -67,6 +69,40 @@ pub async fn task(caller: Caller, args: Task) -> Result<ExitCode> {
     announce(&caller, ops::task::run(&caller, request).await?, reporting).await
 }
 
+pub async fn sensor_loop(caller: Caller, args: Loop) -> Result<ExitCode> {
+    let Loop {
+        helper,
+        launch,
+        manifest,
+        graph,
+        task,
+        check,
+        model,
+        max_iterations,
+        in_place,
+        events,
+        allow_git,
+    } = args;
+    if let Some(helper) = helper {
+        return super::git_work::help_loop(&caller, helper).await;
+    }
+    let (caller, launch, reporting) = launch.split(caller)?;
+    let (checks, models) = (check, model);
+    let request = ops::sensor_loop::Request {
+        launch,
+        manifest,
+        graph,
+        in_place,
+        events,
+        allow_git,
+        task,
+        checks,
+        models,
+        max_iterations,
+    };
+    announce(&caller, ops::sensor_loop::run(&caller, request).await?, reporting).await
+}
+
 impl Launch {
     fn split(self, caller: Caller) -> Result<(Caller, Options, Reporting)> {
         let options = Options {
@@ -75,6 +111,7 @@ impl Launch {
             timeout: self.timeout.as_deref().map(duration::parse).transpose()?,
             after: self.after,
             keep_background: self.keep_background,
+            worktree: Start::chosen(self.worktree, self.include_wip, self.base),
         };
         Ok((caller.with_parent(self.parent.id), options, self.reporting))
     }
@@ -102,6 +139,11 @@ pub async fn announce(caller: &Caller, launched: Launched, how: Reporting) -> Re
     }
     if how.json { print::json(&record) } else { print::line(record.name.as_str()) }?;
     let (name, socket) = (&record.name, record.socket.as_deref().unwrap_or_default());
+    record
+        .plan
+        .worktree
+        .as_ref()
+        .inspect(|tree| print::hint(&format!("it works in {}", tree.path.display())));
     print::hint(&format!("`bg_wait {name}` waits for it; `pi-bg logs -f {name}` follows it"));
     print::hint(&format!("to attach: {}", tmux::attach_line(socket, name)));
     Ok(ExitCode::SUCCESS)
@@ -131,6 +173,9 @@ async fn stay(caller: &Caller, record: &Record, json: bool) -> Result<ExitCode> 
         print::json(&record)?;
     } else if record.status != Status::Done || !report::remarks(&record).is_empty() {
         print::note(&report::summary(&record, sys::now()));
+    }
+    if !json && record.plan.task.is_none() {
+        report::result(&record).iter().try_for_each(|verdict| print::line(&verdict.text))?;
     }
     Ok(ExitCode::from(exit_code(&record)))
 }

@@ -1,6 +1,7 @@
 //! The command line: parse, call an operation, print.
 
 mod args;
+mod git_work;
 mod launch;
 mod print;
 mod setup;
@@ -12,6 +13,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+use crate::control::guard;
 use crate::control::launch::WRAP_VERB;
 use crate::error::{Context, ErrorKind, Result};
 use crate::{extension, wrapper};
@@ -25,6 +27,10 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Result<ExitCode> {
+    let called = std::env::args_os().next().unwrap_or_default();
+    if let Some(program) = guard::PROGRAMS.iter().find(|name| Path::new(&called).ends_with(name)) {
+        match guard::stand_in(program)? {}
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.cannot("start")?;
     let result = tokio::task::LocalSet::new().block_on(&runtime, dispatch());

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::args::{Verb, Wait};
-use super::{launch, print, setup, views};
+use super::{git_work, launch, print, setup, views};
 use crate::control::Caller;
 use crate::error::Result;
 use crate::job::{Notice, Pattern, duration, report};
@@ -18,6 +18,10 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
     match verb {
         Verb::Bash(args) => return launch::bash(caller, args).await,
         Verb::Task(args) => return launch::task(caller, *args).await,
+        Verb::Loop(args) => return launch::sensor_loop(caller, *args).await,
+        Verb::Worktree { action, job, parent, json } => {
+            git_work::worktree(&caller.with_parent(parent.id), &job, action, json).await
+        }
         Verb::Restart { job, reporting } => {
             let launched = ops::restart::run(&caller, &job).await?;
             return launch::announce(&caller, launched, reporting).await;
@@ -108,7 +112,7 @@ async fn kill(caller: Caller, jobs: &[String], json: bool) -> Result<()> {
         print::json(&reply)?;
     } else {
         for record in &reply.jobs {
-            print::line(&report::headline(record, sys::now()))?;
+            print::line(&report::summary(record, sys::now()))?;
         }
     }
     reply.jobs.iter().try_for_each(ops::kill::check_stopped)

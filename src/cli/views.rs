@@ -8,7 +8,7 @@ use super::print::{BOLD, CYAN, DIM, GREEN, RED, YELLOW};
 use crate::control::retention::Expired;
 use crate::job::text::{Limit, count, one_line};
 use crate::job::usage::{dollars, tokens};
-use crate::job::{Kind, Name, Record, Status, duration, report};
+use crate::job::{Kind, Name, Record, Status, duration, report, verdict};
 use crate::ops::wait::Reason;
 use crate::store::Store;
 use crate::{ops, sys};
@@ -67,9 +67,14 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
         ("reason", record.error.clone()),
         ("command", plan.command.clone()),
         ("prompt", plan.prompt.clone()),
+        ("at", verdict::position(record)),
         ("used", report::usage(record)),
         ("last tool", record.progress.last_tool.clone()),
         ("directory", Some(plan.cwd.display().to_string())),
+        (
+            "branch",
+            plan.worktree.as_ref().filter(|tree| !tree.removed).map(|tree| tree.branch.clone()),
+        ),
         ("started", started.map(|at| at.with_timezone(&Local).format("%F %T").to_string())),
         ("after", Some(after.join(", "))),
         ("timeout", plan.timeout().or(plan.run_timeout()).map(duration::show)),
@@ -80,7 +85,7 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
     let remarks = report::remarks(record).into_iter().map(|remark| ("note", Some(remark)));
     for (label, value) in fields.into_iter().chain(remarks) {
         if let Some(value) = value.filter(|value| !value.is_empty()) {
-            lines.push(format!("  {DIM}{label:9}{DIM:#}  {}", one_line(&value, 400)));
+            lines.push(format!("  {DIM}{label:9}{DIM:#}  {}", one_line(&value, 900)));
         }
     }
     let output = store.tail(name, Limit::lines(output_lines));
@@ -139,6 +144,12 @@ pub fn cleaned(expired: &Expired) -> String {
     }
     if expired.undelivered > 0 {
         lines.push(format!("Kept {} with an undelivered notice.", jobs(expired.undelivered)));
+    }
+    if expired.with_worktree > 0 {
+        lines.push(format!(
+            "Kept {} with a worktree; `pi-bg worktree discard` removes one.",
+            jobs(expired.with_worktree)
+        ));
     }
     lines.join("\n")
 }

@@ -7,6 +7,7 @@ use crate::job::Name;
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::store::live::Lineage;
+use crate::sys::inheritance::Inheritance;
 use crate::sys::{self, pi, process_tree, tmux};
 
 /// The name of the job that a process runs in.
@@ -32,6 +33,10 @@ pub struct Caller {
     pub job: Option<Name>,
     /// Whether the jobs that it launches die with it.
     pub tethers: bool,
+    /// Whether this is a call of a model's, through a tool.
+    pub is_model: bool,
+    /// What its jobs inherit, if not what this process has.
+    pub inheritance: Option<Inheritance>,
 }
 
 impl Caller {
@@ -45,6 +50,9 @@ impl Caller {
             host: sys::env(HOST),
             job: sys::env(JOB).and_then(|name| Name::parse(&name)),
             tethers: false,
+            // pi's shell tool sets both.
+            is_model: sys::env("PI_SESSION_ID").and(sys::env("PI_MODEL")).is_some(),
+            inheritance: None,
         })
     }
 
@@ -67,11 +75,9 @@ impl Caller {
     }
 
     pub fn lineage(&self) -> Lineage {
-        self.job
-            .as_ref()
-            .and_then(|job| self.store.entry(job))
-            .map(|e| e.lineage)
-            .unwrap_or_default()
+        let entry = self.job.as_ref().and_then(|job| self.store.entry(job));
+        let above = entry.map(|entry| entry.lineage).unwrap_or_default();
+        Lineage { by_model: above.by_model || self.is_model || above.depth > 0, ..above }
     }
 
     pub fn trusts_project(&self) -> bool {

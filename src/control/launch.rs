@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Caller;
+use super::prepare::prepare;
 use crate::error::{Context, Error, Result};
 use crate::job::{Kind, Name, Plan, Record};
 use crate::settings::Settings;
@@ -43,8 +44,22 @@ pub struct Spec {
 pub struct Tether(#[expect(dead_code)] Connection);
 
 /// Returns once the wrapper has published the record.
-pub async fn launch(caller: &Caller, plan: Plan, settings: Settings) -> Result<(Record, Tether)> {
+pub async fn launch(
+    caller: &Caller,
+    mut plan: Plan,
+    settings: Settings,
+) -> Result<(Record, Tether)> {
     let lineage = lineage(caller, &plan, &settings)?;
+    let prepared = prepare(&caller.store, &mut plan, &settings).await?;
+    start(caller, plan, settings, lineage).await.inspect(|_| prepared.hand_over())
+}
+
+async fn start(
+    caller: &Caller,
+    plan: Plan,
+    settings: Settings,
+    lineage: Lineage,
+) -> Result<(Record, Tether)> {
     let store = &caller.store;
     let server = Server::named(&settings.tmux_socket);
     let now = sys::now();
@@ -65,7 +80,10 @@ pub async fn launch(caller: &Caller, plan: Plan, settings: Settings) -> Result<(
             quiet: !settings.notify,
             ..Record::new(name.clone(), plan, now)
         };
-        let inheritance = Inheritance::capture(Caller::is_own_variable);
+        let inheritance = caller
+            .inheritance
+            .clone()
+            .unwrap_or_else(|| Inheritance::capture(Caller::is_own_variable));
         let tethered = caller.tethers;
         let spec = Spec { store: store.clone(), record, settings, inheritance, lineage, tethered };
         let handed = async { hand_over(accept(&listener, &server, &name).await?, &spec).await };
@@ -77,7 +95,7 @@ pub async fn launch(caller: &Caller, plan: Plan, settings: Settings) -> Result<(
 /// The new job's lineage, or a refusal if it would be one agent too deep.
 pub fn lineage(caller: &Caller, plan: &Plan, settings: &Settings) -> Result<Lineage> {
     let above = caller.lineage();
-    if plan.kind == Kind::Bash {
+    if !plan.has_agents() {
         return Ok(above);
     }
     let max_depth = above.max_depth.map_or(settings.max_depth, |most| most.min(settings.max_depth));
@@ -90,6 +108,7 @@ pub fn lineage(caller: &Caller, plan: &Plan, settings: &Settings) -> Result<Line
     Ok(Lineage {
         depth: above.depth + u32::from(plan.kind == Kind::Pi),
         max_depth: Some(max_depth),
+        ..above
     })
 }
 

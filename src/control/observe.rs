@@ -85,7 +85,7 @@ async fn repair(store: &Store, name: &Name) -> Result<()> {
 /// Tells an ended job's parent.
 pub fn post_result(store: &Store, record: &Record) -> Result<()> {
     let (Some(parent), false) = (&record.parent, record.quiet) else { return Ok(()) };
-    let output = store.tail(&record.name, report::NOTICE_OUTPUT);
+    let output = store.tail(&record.name, report::notice_output(record));
     let text = report::full(record, &output, &store.log_path(&record.name), sys::now());
     store.post(parent, &Notice::new(record, NoticeKind::Finished, text, sys::now()))
 }

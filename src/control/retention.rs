@@ -9,7 +9,7 @@ use super::wait;
 use crate::error::Result;
 use crate::job::{Name, NoticeKind, Record};
 use crate::store::Store;
-use crate::sys;
+use crate::{sys, worktree};
 
 const INTERVAL: Duration = Duration::from_secs(3600);
 
@@ -20,6 +20,8 @@ pub struct Expired {
     pub recent: usize,
     /// Jobs that are kept, however old, because a notice about them is not acknowledged.
     pub undelivered: usize,
+    /// Jobs that are kept, however old, because their worktree is.
+    pub with_worktree: usize,
 }
 
 /// A wrapper calls this after its job has been reported, so it costs no launch or wait.
@@ -53,6 +55,8 @@ pub async fn expire(
             }
             if NoticeKind::ALL.iter().any(|&kind| store.notice_about(&record, kind).is_some()) {
                 expired.undelivered += 1;
+            } else if record.plan.worktree.as_ref().is_some_and(worktree::exists) {
+                expired.with_worktree += 1;
             } else {
                 store.remove(&record.name)?;
                 expired.removed.push(record.name);

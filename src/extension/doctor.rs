@@ -9,6 +9,7 @@ use crate::sys::socket::Listener;
 use crate::sys::{self, files, pi, tmux};
 
 const OLDEST_TMUX: [u32; 2] = [3, 2];
+const OLDEST_GIT: [u32; 2] = [2, 38];
 const OLDEST_NODE: [u32; 2] = [22, 19];
 const OLDEST_PI: [u32; 2] = [1, 10];
 const GET_PI: &str = "npm install -g @earendil-works/pi-coding-agent";
@@ -31,6 +32,12 @@ pub async fn examine(caller: &Caller) -> Vec<(&'static str, Finding)> {
     let tmux = tmux::version().and_then(|found| at_least(found, OLDEST_TMUX, "upgrade tmux"));
     let mut findings = vec![
         ("tmux", tmux.into()),
+        (
+            "git",
+            program("git", OLDEST_GIT, "worktrees and loops need git 2.38 or later")
+                .await
+                .map_or_else(Finding::Caution, Finding::Good),
+        ),
         ("state", state(caller).into()),
         ("settings", check(&settings)),
     ];

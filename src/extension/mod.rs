@@ -85,8 +85,7 @@ pub async fn serve() -> Result<()> {
 }
 
 fn cost(own: Usage, workers: ops::cost::Sum) -> String {
-    let mut total = own;
-    total += workers.usage;
+    let total = own + workers.usage;
     let jobs = format!(" in {}", count(workers.jobs, "job"));
     let rows = [("Parent", own, ""), ("Workers", workers.usage, &jobs), ("Total", total, "")];
     let line = |(who, usage, more): (&str, Usage, &str)| {

@@ -2,8 +2,13 @@
 
 pub mod duration;
 pub mod fault;
+pub mod group;
+pub mod guard;
+pub mod judge;
+pub mod manifest;
 pub mod name;
 pub mod notice;
+pub mod order;
 pub mod pattern;
 pub mod plan;
 pub mod progress;
@@ -14,6 +19,8 @@ pub mod slots;
 pub mod task;
 pub mod text;
 pub mod usage;
+pub mod verdict;
+pub mod worktree;
 
 pub use name::Name;
 pub use notice::{Notice, NoticeId, NoticeKind};
@@ -23,3 +30,4 @@ pub use progress::{Condition, Progress};
 pub use record::{Outcome, Record, Status};
 pub use task::{Profile, Task};
 pub use usage::Usage;
+pub use worktree::Worktree;

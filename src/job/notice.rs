@@ -61,6 +61,7 @@ pub struct Spent {
 impl Spent {
     pub fn by(record: &Record) -> Option<Self> {
         let usage = record.progress.usage.filter(|usage| !record.is_live() && usage.turns > 0)?;
+        let usage = usage + record.progress.delegated.unwrap_or_default();
         Some(Self { job: record.name.clone(), model: record.model().unwrap_or("").into(), usage })
     }
 }

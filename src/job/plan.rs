@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Name, Task};
+use super::group::Group;
+use super::manifest::Loop;
+use super::{Name, Task, Worktree};
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -25,6 +27,10 @@ pub struct Plan {
     pub model: Option<String>,
     pub minimal: Option<bool>,
     pub task: Option<Box<Task>>,
+    #[serde(rename = "loop")]
+    pub sensor_loop: Option<Box<Loop>>,
+    pub group: Option<Group>,
+    pub worktree: Option<Worktree>,
     #[serde(skip_serializing_if = "Io::is_default")]
     pub io: Io,
     pub notify_on: Option<String>,
@@ -40,6 +46,30 @@ impl Plan {
     pub fn with_task(self, task: Task) -> Self {
         let (model, minimal) = (task.profile.model.clone(), Some(task.profile.is_minimal()));
         Self { kind: Kind::Pi, model, minimal, task: Some(Box::new(task)), ..self }
+    }
+
+    pub fn has_agents(&self) -> bool {
+        let mut members = self.group.iter().flat_map(|group| &group.members);
+        self.task.is_some() || self.sensor_loop.is_some() || members.any(|m| m.plan.has_agents())
+    }
+
+    /// The agents that it may start: itself, a loop's, or its members'.
+    pub fn tasks_mut(&mut self) -> Vec<&mut Task> {
+        let members = self.group.iter_mut().flat_map(|group| &mut group.members);
+        let own = self.task.as_deref_mut().or(self.sensor_loop.as_mut().map(|l| &mut l.agent));
+        own.into_iter().chain(members.flat_map(|member| member.plan.tasks_mut())).collect()
+    }
+
+    /// The files that a loop or a group was read from, or writes to. They are no part of its work.
+    pub fn own_files(&self) -> Vec<PathBuf> {
+        let of_loop = self.sensor_loop.iter().flat_map(|l| l.source.iter().chain(&l.events));
+        of_loop.chain(self.group.iter().flat_map(|group| &group.own_files)).cloned().collect()
+    }
+
+    /// The directory that it was launched for, which outlasts its worktree.
+    pub fn origin(&self) -> PathBuf {
+        let in_checkout = |tree: &Worktree| tree.checkout.join(&tree.subdir).components().collect();
+        self.worktree.as_ref().map_or_else(|| self.cwd.clone(), in_checkout)
     }
 
     /// The command or the prompt.
@@ -64,6 +94,8 @@ pub enum Kind {
     Bash,
     /// Any agent.
     Pi,
+    Loop,
+    Group,
     /// A kind from another version, whose records still list and show.
     #[serde(untagged)]
     Other(String),

@@ -7,6 +7,9 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use super::Usage;
+use super::group::MemberState;
+use super::judge::Standing;
+use super::worktree::Change;
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -20,6 +23,8 @@ pub struct Progress {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub models_tried: Vec<String>,
     pub usage: Option<Usage>,
+    /// What its agents' own workers used.
+    pub delegated: Option<Usage>,
     pub last_tool: Option<String>,
     /// How many tokens the model's context holds now, and can hold.
     pub context_tokens: Option<u64>,
@@ -28,6 +33,11 @@ pub struct Progress {
     /// Steers that never reached the model.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub undelivered: Vec<String>,
+    /// The files that the job changed, where it has a worktree or is a loop.
+    pub changes: Option<Vec<Change>>,
+    pub standing: Option<Standing>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<MemberState>,
 }
 
 /// Why a running job is not getting on.

@@ -202,6 +202,11 @@ impl Outcome {
         Self { status: Status::Partial, ..Self::failed(why) }
     }
 
+    /// A loop that is green, and whose manifest wants a person to look.
+    pub fn awaiting_review() -> Self {
+        Self { exit_code: Some(3), ..Self::partial("green, and awaiting a person's review") }
+    }
+
     pub fn killed(why: impl Into<String>) -> Self {
         Self { exit_code: Some(-1), ..Self::without_code(Status::Killed, why) }
     }

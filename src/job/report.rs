@@ -4,10 +4,12 @@ use std::path::Path;
 
 use super::record::{Millis, Process};
 use super::text::{Excerpt, Limit, one_line};
-use super::{Kind, Record, Status, duration};
+use super::{Kind, Record, Status, duration, verdict};
 
 /// How much output a notice carries; with the words around it, that stays within 4 KB.
-pub const NOTICE_OUTPUT: Limit = Limit { lines: 40, bytes: 2800 };
+pub fn notice_output(record: &Record) -> Limit {
+    Limit { lines: 40, bytes: if record.plan.worktree.is_some() { 1500 } else { 2800 } }
+}
 
 /// One sentence: `pi-bg-build-1 failed after 2s (exit code 3).`
 pub fn headline(record: &Record, now: Millis) -> String {
@@ -59,6 +61,9 @@ pub fn remarks(record: &Record) -> Vec<String> {
     for steer in progress.undelivered.iter().take(5) {
         remarks.push(format!("This steer never reached it: {}", one_line(steer, 100)));
     }
+    if !record.is_live() {
+        remarks.extend(verdict::files(record));
+    }
     remarks
 }
 
@@ -95,6 +100,9 @@ pub fn full(record: &Record, output: &Excerpt, log: &Path, now: Millis) -> Strin
         "{}: {work}",
         if record.plan.command.is_some() { "Command" } else { "Task" }
     ));
+    lines.extend(
+        verdict::position(record).filter(|_| record.is_live()).map(|at| format!("At: {at}.")),
+    );
     lines.extend(usage(record).map(|usage| format!("Used: {usage}. Transcript: {log}")));
     lines.push(match (result(record), output) {
         (Some(Excerpt { text, cut: false }), _) => quote(&text),
@@ -125,7 +133,7 @@ pub fn matched(record: &Record, line: &str) -> String {
 }
 
 /// Marks text as a job's own, in a way that the text cannot end.
-fn quote(text: &str) -> String {
+pub fn quote(text: &str) -> String {
     format!("<output>\n{}\n</output>", text.replace("</output", "<|output"))
 }
 

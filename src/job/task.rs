@@ -81,11 +81,17 @@ profile! {
     max_resumes: u32,
     /// The limit on the run, time in the queue not counted.
     run_timeout_ms: u64,
+    /// Lifts the git guard.
+    allow_git: bool,
 }
 
 impl Profile {
     pub fn is_minimal(&self) -> bool {
         self.minimal == Some(true)
+    }
+
+    pub fn guards_git(&self) -> bool {
+        self.allow_git != Some(true)
     }
 
     pub fn run_timeout(&self) -> Option<Duration> {

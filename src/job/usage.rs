@@ -1,7 +1,7 @@
 //! What an agent has used.
 
 use std::fmt;
-use std::ops::AddAssign;
+use std::ops::{Add, AddAssign};
 
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,15 @@ impl Usage {
         [self.output, self.cache_read, self.cache_write]
             .into_iter()
             .fold(self.input, u64::saturating_add)
+    }
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(mut self, more: Self) -> Self {
+        self += more;
+        self
     }
 }
 

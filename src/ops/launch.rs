@@ -7,8 +7,10 @@ use crate::control::launch::Tether;
 use crate::control::resolve::resolve_all;
 use crate::control::{self, Caller};
 use crate::error::{Error, Result};
+use crate::job::worktree::Start;
 use crate::job::{Plan, Record, name};
 use crate::sys::files;
+use crate::worktree;
 
 /// The most that a script or a prompt may hold.
 pub const MAX_WORK_BYTES: usize = 4 << 20;
@@ -20,6 +22,7 @@ pub struct Options {
     pub timeout: Option<Duration>,
     pub after: Vec<String>,
     pub keep_background: bool,
+    pub worktree: Option<Start>,
 }
 
 pub struct Launched {
@@ -29,17 +32,25 @@ pub struct Launched {
 }
 
 impl Options {
+    pub(super) fn directory(&self, caller: &Caller) -> Result<PathBuf> {
+        directory(&caller.dir.join(files::expand_tilde(self.cwd.as_deref().unwrap_or("".as_ref()))))
+    }
+
     /// Checks the options, and adds them to the part of a plan that is particular to its kind.
     pub(super) async fn complete(mut self, caller: &Caller, plan: Plan) -> Result<Plan> {
         check_text(plan.work())?;
         if self.timeout == Some(Duration::ZERO) {
             return Err(Error::refused("a timeout of 0 leaves the job no time")
-                .hint("leave the timeout out for no limit"));
+                .hint("give a longer one, or leave it out"));
         }
         self.after.retain(|job| !job.is_empty());
+        let cwd = self.directory(caller)?;
+        let isolated =
+            |from| worktree::plan(&cwd, from, &plan.own_files(), &caller.settings(&cwd)?);
         Ok(Plan {
+            worktree: self.worktree.map(isolated).transpose()?,
             slug: name::choose_slug(self.name.as_deref(), plan.work())?,
-            cwd: directory(&caller.dir.join(files::expand_tilde(&self.cwd.unwrap_or_default())))?,
+            cwd,
             timeout_ms: self.timeout.map(|timeout| timeout.as_millis() as u64),
             after: resolve_all(caller, &self.after).await?,
             keep_background: self.keep_background,
@@ -49,8 +60,16 @@ impl Options {
 }
 
 pub(super) async fn start(caller: &Caller, plan: Plan) -> Result<Launched> {
-    let mut settings = caller.settings(&plan.cwd)?;
+    let mut settings = caller.settings(&plan.origin())?;
     let mut warnings = std::mem::take(&mut settings.warnings);
+    let members = plan.group.iter().flat_map(|group| &group.members).map(|member| &member.plan);
+    for unmet in
+        [&plan].into_iter().chain(members).flat_map(|plan| &plan.sensor_loop).flat_map(|l| &l.unmet)
+    {
+        if !warnings.contains(unmet) {
+            warnings.push(unmet.clone());
+        }
+    }
     if plan.notify_on.is_some() && caller.parent.is_none() {
         warnings.push("the job has no parent, so nobody gets its notices".into());
     }

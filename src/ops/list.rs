@@ -3,8 +3,8 @@
 use crate::control::Caller;
 use crate::control::observe::observe_all;
 use crate::error::{Error, Result};
-use crate::job::Record;
 use crate::job::text::Limit;
+use crate::job::{Record, verdict};
 use crate::store::Store;
 
 pub struct Reply {
@@ -25,8 +25,11 @@ pub async fn run(caller: &Caller, only_live: bool) -> Result<Reply> {
     Ok(Reply { jobs, unreadable })
 }
 
-/// The most telling line about a job: its last output, else why it ended, else what it runs.
+/// The most telling line about a job: where it is, its last output, else why it ended, else what it runs.
 pub fn gist(store: &Store, record: &Record) -> String {
+    if let Some(position) = verdict::position(record) {
+        return position;
+    }
     let last = store.tail(&record.name, Limit { lines: 1, bytes: 2000 }).text;
     let why = record.error.as_deref().filter(|_| record.exit_code.is_none());
     match (last.is_empty(), why) {

@@ -1,6 +1,7 @@
 //! One file a verb: a typed request in, a typed reply out. Every front end calls these.
 
 pub mod ack;
+mod agent;
 pub mod attach;
 pub mod bash;
 pub mod clean;
@@ -11,8 +12,10 @@ pub mod launch;
 pub mod list;
 pub mod logs;
 pub mod restart;
+pub mod sensor_loop;
 pub mod status;
 pub mod steer;
 pub mod task;
 pub mod wait;
 pub mod watch;
+pub mod worktree;

@@ -4,13 +4,16 @@ use super::launch::{self, Launched};
 use crate::control::resolve::resolve;
 use crate::control::{self, Caller, kill};
 use crate::error::{Error, Result};
-use crate::job::{Kind, Name, Record, Status};
+use crate::job::{Kind, Name, Plan, Record, Status};
 use crate::sys::pi::session;
 use crate::sys::tmux;
 
 pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
     let old = resolve(caller, job).await?;
-    if !(old.plan.kind == Kind::Bash && old.plan.command.is_some() || old.plan.task.is_some()) {
+    if !(old.plan.kind == Kind::Bash && old.plan.command.is_some()
+        || old.plan.has_agents()
+        || old.plan.group.is_some())
+    {
         return Err(Error::refused(format!("{} cannot be restarted", old.name))
             .hint(format!("`bg_status {}` shows what it ran; start that as a new job", old.name)));
     }
@@ -21,17 +24,22 @@ pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
     let caller = Caller { parent: caller.parent.clone().or(old.parent), ..caller.clone() };
     // Whatever would refuse the new job must do so while the old one is still there.
     let mut plan = old.plan;
-    plan.cwd = launch::directory(&plan.cwd)?;
+    plan.cwd = launch::directory(&plan.origin())?;
     plan.slug = crate::job::name::choose_slug(Some(&plan.slug), plan.work())?;
-    control::launch::lineage(&caller, &plan, &caller.settings(&plan.cwd)?)?;
+    let settings = caller.settings(&plan.cwd)?;
+    control::launch::lineage(&caller, &plan, &settings)?;
+    plan.tasks_mut()
+        .into_iter()
+        .for_each(|task| super::agent::restore_guard(&caller, &settings, task));
     if let Some(task) = plan.task.as_ref().filter(|task| task.resumes.is_none()) {
         task.fork.iter().try_for_each(|fork| session::open(&fork.session).map(drop))?;
     }
     plan.after = still_needed(&caller, &plan.after).await?;
     tmux::version()?;
 
-    super::kill::check_stopped(&kill::kill(&caller.store, &old.name, "restarted").await?)?;
-    super::task::start(&caller, plan).await
+    let stopped = kill::kill(&caller.store, &old.name, "restarted").await?;
+    super::kill::check_stopped(&stopped)?;
+    launch::start(&caller, Plan { worktree: stopped.plan.worktree, ..plan }).await
 }
 
 /// The dependencies that have yet to succeed. A later run stands in for one that did not.

@@ -69,11 +69,19 @@ settings! {
     stall_after: Duration = seconds(90), period, change;
     model_silence: Duration = seconds(600), period, change;
     local_providers: Vec<String> = Vec::new(), names, change;
-    local_tools: Vec<String> = ["read", "bash", "edit", "write"].map(String::from).into(), names, change;
+    local_tools: Vec<String> = list(&["read", "bash", "edit", "write"]), names, change;
+    allow_git: bool = false, switch, keep;
+    worktree_link: Vec<String> = list(&["node_modules"]), names, change;
+    worktree_copy: Vec<String> = list(&[".env*", ".pi/harness*.json"]), names, change;
+    worktree_setup: Option<String> = None, script, keep;
 }
 
 const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
+}
+
+fn list(names: &[&str]) -> Vec<String> {
+    names.iter().map(|name| name.to_string()).collect()
 }
 
 // A project may not name a command, raise a cap, or decide for other projects' jobs.
@@ -105,7 +113,9 @@ impl Settings {
         if let Some(file) = dirs.map(|dir| dir.join(".pi/bg.json")).find(|file| file.is_file()) {
             settings.read(&file, Owner::Project)?;
         }
-        let ours = Self::KEYS.iter().map(|&key| (format!("PI_BG_{}", key.to_uppercase()), key));
+        // A model can set a variable, so none lifts the git guard.
+        let keys = Self::KEYS.iter().filter(|&&key| key != "allow_git");
+        let ours = keys.map(|&key| (format!("PI_BG_{}", key.to_uppercase()), key));
         for (variable, key) in
             [("PI_TASK_MAX_PARALLEL".into(), "max_parallel")].into_iter().chain(ours)
         {

@@ -74,6 +74,11 @@ pub fn program(value: &Value) -> Result<Option<String>> {
     Ok(Some(files::expand_tilde(text(value).as_ref()).display().to_string()))
 }
 
+pub fn script(value: &Value) -> Result<Option<String>> {
+    let script = value.as_str().ok_or_else(|| invalid(value, "a command", "give a bash script"))?;
+    Ok(Some(script.to_owned()).filter(|script| !script.trim().is_empty()))
+}
+
 pub fn socket_name(value: &Value) -> Result<String> {
     let name = text(value);
     if name.is_empty() || name.contains(['/', '\0']) || name.starts_with('.') {

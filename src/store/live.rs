@@ -26,6 +26,8 @@ pub struct Entry {
     pub lineage: Lineage,
     /// The session file that the job's agent writes.
     pub session: Option<PathBuf>,
+    #[serde(default)]
+    pub cwd: PathBuf,
     /// The pid and start time of the newest worker process, from the entry's last line.
     #[serde(skip)]
     pub worker: Option<(u32, Millis)>,
@@ -39,6 +41,8 @@ pub struct Lineage {
     pub depth: u32,
     /// The lowest `max_depth` that any of those agents was started with.
     pub max_depth: Option<u32>,
+    /// Whether a model, and not a person, started it or one above it.
+    pub by_model: bool,
 }
 
 /// The wrapper's hold on its entry. The job is alive until this is dropped.

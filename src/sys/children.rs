@@ -6,13 +6,15 @@ use std::collections::HashMap;
 use std::io;
 use std::process::Command;
 use std::rc::Rc;
+use std::time::Duration;
 
-use rustix::process::{WaitOptions, WaitStatus, wait};
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process_group, wait};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Notify, oneshot};
 
 use super::platform;
-use crate::job::Outcome;
+use super::terminal::Terminal;
+use crate::job::{Io, Outcome};
 
 #[derive(Default)]
 pub struct Children {
@@ -47,6 +49,37 @@ impl Children {
         Ok(Child { pid, exit })
     }
 
+    /// Runs a command to its end, or for `limit` at most, which gives `None`. Either way, what is
+    /// left of its process group is killed.
+    pub async fn run(
+        &self,
+        mut command: Command,
+        limit: Duration,
+        mut print: impl FnMut(&[u8]),
+    ) -> io::Result<Option<Outcome>> {
+        let terminal = Terminal::open(Io::Pipe)?;
+        terminal.connect(&mut command)?;
+        let mut child = self.spawn(command)?;
+        let mut buffer = vec![0; 1 << 16];
+        let exited = async {
+            loop {
+                tokio::select! {
+                    outcome = child.exited() => break outcome,
+                    count = terminal.ours.read(&mut buffer) => print(&buffer[..count]),
+                }
+                tokio::task::yield_now().await;
+            }
+        };
+        let outcome = tokio::time::timeout(limit, exited).await.ok();
+        Pid::from_raw(child.pid as i32).map(|group| kill_process_group(group, Signal::KILL));
+        // Bounded, since a process that has left the group may write on.
+        for _ in 0..8 {
+            let count = terminal.ours.read_now(&mut buffer);
+            print(&buffer[..count]);
+        }
+        Ok(outcome)
+    }
+
     /// A quick proof that no descendant is left. `false` means that there may be some.
     pub fn certainly_none(&self) -> bool {
         platform::ADOPTS_ORPHANS && !self.reap()
@@ -57,7 +90,7 @@ impl Children {
         if platform::ADOPTS_ORPHANS {
             self.reaped.notified().await;
         } else {
-            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
 

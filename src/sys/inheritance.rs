@@ -76,6 +76,24 @@ impl Inheritance {
         }
     }
 
+    /// Makes its environment and umask this process's own, so that git and further launches
+    /// behave as they would for the caller.
+    ///
+    /// # Safety
+    /// No other thread may be running.
+    pub unsafe fn adopt(&self) {
+        umask(Mode::from_bits_truncate(self.umask as _));
+        let is_name = |name: &std::ffi::OsStr| !name.is_empty() && !name.as_bytes().contains(&b'=');
+        for (name, _) in std::env::vars_os().filter(|(name, _)| is_name(name)) {
+            // SAFETY: the caller has promised that this is the only thread.
+            unsafe { std::env::remove_var(name) };
+        }
+        for (name, value) in self.env.iter().filter(|(name, _)| is_name(name.as_ref())) {
+            // SAFETY: as above.
+            unsafe { std::env::set_var(name, value) };
+        }
+    }
+
     pub fn has_env(&self, name: &str) -> bool {
         self.env.iter().any(|(key, _)| key.as_ref() == name)
     }

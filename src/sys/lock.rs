@@ -26,7 +26,7 @@ impl Lock {
         Ok((got(file.try_lock())? && is_at(&file, path)?).then_some(Self { _file: file }))
     }
 
-    fn wait_for(path: &Path) -> io::Result<Self> {
+    pub fn wait_for(path: &Path) -> io::Result<Self> {
         loop {
             let file = open(path)?;
             file.lock()?;

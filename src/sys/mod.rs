@@ -1,8 +1,10 @@
 //! The operating system and other programs: the only code that knows their quirks.
 
 pub mod children;
+pub mod confine;
 pub mod file_watch;
 pub mod files;
+pub mod git;
 pub mod inheritance;
 pub mod json_lines;
 pub mod line_editor;

@@ -26,6 +26,8 @@ const PROMPT: &str = "steer> ";
 const ERASE_LINE: &[u8] = b"\r\x1b[0m\x1b[K";
 
 pub struct Pane {
+    /// Its `TERM`.
+    pub term: Option<String>,
     tty: Stream,
     backlog: RefCell<VecDeque<u8>>,
     dropped: Cell<bool>,
@@ -47,6 +49,7 @@ impl Pane {
         termios::tcsetattr(&tty, OptionalActions::Now, &modes)?;
 
         let pane = Rc::new(Self {
+            term: super::env("TERM"),
             tty: Stream::new(tty)?,
             backlog: RefCell::default(),
             dropped: Cell::new(false),

@@ -1,6 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::worktree::Isolation;
 use super::{Call, Reply, Tool, given, seconds, wait};
 use crate::error::Result;
 use crate::job::text::Limit;
@@ -34,6 +35,8 @@ pub struct Bash {
     /// Keep the job running while processes that it put in the background do
     #[serde(default)]
     keep_background: bool,
+    #[serde(flatten)]
+    isolation: Isolation,
 }
 
 impl Tool for Bash {
@@ -48,6 +51,7 @@ impl Tool for Bash {
                 timeout: seconds(self.timeout)?,
                 after: self.after,
                 keep_background: self.keep_background,
+                worktree: self.isolation.start(),
             },
             work: ops::bash::Work::Script(self.command),
             io: if self.interactive { Io::Interactive } else { Io::Terminal },

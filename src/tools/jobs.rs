@@ -74,7 +74,7 @@ impl Tool for Kill {
 
     async fn call(self, call: &Call<'_>) -> Result<Reply> {
         let record = &ops::kill::run(call.caller, &[self.name]).await?.jobs[0];
-        let reply = Reply::report_once(call.caller, record, report::NOTICE_OUTPUT);
+        let reply = Reply::report_once(call.caller, record, report::notice_output(record));
         Ok(Reply { is_error: ops::kill::check_stopped(record).is_err(), ..reply })
     }
 }

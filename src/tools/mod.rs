@@ -4,8 +4,10 @@
 mod bash;
 mod jobs;
 mod reply;
+mod sensor_loop;
 mod task;
 mod wait;
+mod worktree;
 
 use std::time::Duration;
 
@@ -61,11 +63,13 @@ tools!(
     bash::Bash,
     task::Background,
     task::Blocking,
+    sensor_loop::Loop,
     wait::Wait,
     jobs::Status,
     jobs::List,
     jobs::Kill,
-    jobs::Steer
+    jobs::Steer,
+    worktree::Worktree
 );
 
 async fn invoke<T: Tool>(args: Value, call: &Call<'_>) -> Result<Reply> {

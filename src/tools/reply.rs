@@ -44,7 +44,9 @@ impl Reply {
     /// For a job that has just been launched.
     pub(super) fn handle(record: &Record) -> Self {
         let verb = if record.running_at.is_some() { "Started" } else { "Queued" };
-        Self::about(record, format!("{verb} {}.", record.name))
+        let place =
+            record.plan.worktree.as_ref().map(|tree| format!(" in {}", tree.path.display()));
+        Self::about(record, format!("{verb} {}{}.", record.name, place.unwrap_or_default()))
             .and(super::wait::what_follows(record))
             .and(&format!("The person can watch it with: pi-bg attach {}", record.name))
     }

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::worktree::Isolation;
 use super::{Call, Reply, Tool, given, seconds, wait};
 use crate::control::Caller;
 use crate::error::{Error, Result};
@@ -57,13 +58,15 @@ struct Arguments {
     system_prompt: Option<String>,
     /// A JSON Schema for its answer
     output_schema: Option<Map<String, Value>>,
-    /// Seconds
+    /// Seconds that it may run
     timeout: Option<f64>,
     max_turns: Option<u64>,
     /// USD
     max_cost: Option<f64>,
     grace_turns: Option<u64>,
     max_resumes: Option<u32>,
+    #[serde(flatten)]
+    isolation: Isolation,
 }
 
 #[derive(Deserialize, JsonSchema, PartialEq)]
@@ -86,7 +89,7 @@ impl Arguments {
             launch: Options {
                 name: self.name,
                 cwd: given(self.cwd).map(Into::into),
-                timeout: seconds(self.timeout)?,
+                worktree: self.isolation.start(),
                 after,
                 ..Options::default()
             },
@@ -102,6 +105,7 @@ impl Arguments {
                 max_cost: self.max_cost.filter(|&cost| cost != 0.0),
                 grace_turns: self.grace_turns,
                 max_resumes: self.max_resumes,
+                run_timeout_ms: seconds(self.timeout)?.map(|limit| limit.as_millis() as u64),
                 ..Profile::default()
             },
             fork: forks.then(session).transpose()?.map(|session| Fork { session, turns }),

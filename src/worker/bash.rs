@@ -11,8 +11,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::Run;
 use crate::error::{Context, Error, Result};
 use crate::job::{Io, Outcome};
+use crate::sys::files;
 use crate::sys::terminal::Terminal;
-use crate::sys::{self, files};
 
 /// Linux allows one argument 128 KB; longer scripts go through a file.
 const LONGEST_ARGUMENT: usize = 100_000;
@@ -66,7 +66,7 @@ fn command(run: &Run) -> Result<Command> {
         Io::Terminal => !run.inheritance.has_env("TERM"),
         Io::Pipe => false,
     };
-    if needs_term && let Some(term) = sys::env("TERM") {
+    if needs_term && let Some(term) = &run.pane.term {
         command.env("TERM", term);
     }
     Ok(command)

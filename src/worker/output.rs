@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::Run;
 use crate::error::Result;
 use crate::job::pattern::Search;
-use crate::job::{Notice, NoticeKind, Pattern, Record, report};
+use crate::job::{Notice, NoticeKind, Pattern, Record, report, text};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::store::log::LogWriter;
@@ -57,6 +57,11 @@ impl Run {
         }
         self.changes.send_replace(());
         self.pane.show(bytes);
+    }
+
+    /// A line of pi-bg's own, among the output.
+    pub(super) fn say(&self, text: &str) {
+        self.print(format!("[pi-bg] {}\n", text::clean(text)).as_bytes());
     }
 
     fn post_match(&self, line: String) {

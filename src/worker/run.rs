@@ -1,6 +1,7 @@
 //! A job as its wrapper holds it: the record, the output, and a way to start processes.
 
 use std::cell::{Ref, RefCell};
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io;
 use std::process::Command;
@@ -10,6 +11,7 @@ use tokio::sync::watch;
 
 use super::inbox::Inbox;
 use super::output::Output;
+use super::part::Part;
 use crate::control::caller;
 use crate::control::launch::Spec;
 use crate::error::{Context, Error, Result};
@@ -49,6 +51,8 @@ pub struct Run {
     pub changes: watch::Sender<()>,
     pub(super) inheritance: Inheritance,
     pub(super) output: RefCell<Output>,
+    /// The jobs that it runs as parts of itself, as they were last seen.
+    pub(super) parts: RefCell<BTreeMap<Name, Part>>,
     record: RefCell<Record>,
     liveness: RefCell<Option<Liveness>>,
 }
@@ -58,6 +62,8 @@ impl Run {
     pub fn publish(spec: Spec) -> Result<Rc<Self>> {
         let Spec { store, record, settings, inheritance, lineage, .. } = spec;
         let pane = Pane::open().cannot("use the tmux pane")?;
+        // SAFETY: the runtime starts a thread only for a blocking task, and there has been none.
+        unsafe { inheritance.adopt() };
         let children = Children::adopt().cannot("watch child processes")?;
         let output = Output::open(&store, &record, &settings)?;
         // Names repeat across state directories, so they cannot mark processes.
@@ -68,6 +74,7 @@ impl Run {
             mark: mark.clone(),
             kill_grace: settings.kill_grace,
             lineage: lineage.clone(),
+            cwd: record.plan.cwd.clone(),
             session: record.plan.task.as_ref().map(|task| task.session.clone()),
             worker: None,
         };
@@ -88,6 +95,7 @@ impl Run {
             changes: watch::Sender::new(()),
             inheritance,
             output: RefCell::new(output),
+            parts: RefCell::default(),
             record: RefCell::new(record),
             liveness: RefCell::new(Some(liveness)),
         }))

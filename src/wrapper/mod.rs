@@ -53,6 +53,7 @@ pub async fn wrap(handover: &Path) -> Result<()> {
 
     let stopped = stop_processes(&run, &outcome).await;
     run.drain();
+    worker::conclude(&run, &outcome).await;
     report(&run, outcome, stopped, &doorbell, &mut signals).await?;
     queue::leave(&run).await;
     doorbell.announce_end();

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, Subcommand};
 
 use super::Parent;
+use crate::ops::sensor_loop::init::Language;
 
 #[derive(Args)]
 pub struct Launch {
@@ -25,6 +26,15 @@ pub struct Launch {
     /// Let it run until its last process exits, instead of stopping what it leaves behind
     #[arg(long)]
     pub keep_background: bool,
+    /// Run it in a git worktree of its own, made from HEAD
+    #[arg(long)]
+    pub worktree: bool,
+    /// Carry the checkout's uncommitted changes into the worktree
+    #[arg(long, conflicts_with = "base")]
+    pub include_wip: bool,
+    /// Make the worktree from this commit, whatever is uncommitted
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
     #[command(flatten)]
     pub reporting: Reporting,
 }
@@ -106,9 +116,77 @@ pub struct Task {
     /// Continue an ended job's conversation, with its settings
     #[arg(long, value_name = "JOB")]
     pub resume: Option<String>,
+    /// Lift the git guard; only a person can
+    #[arg(long)]
+    pub allow_git: bool,
     /// Check the call and print its plan as JSON, but start nothing
     #[arg(long)]
     pub dry_run: bool,
     /// The task as one argument, or - to read it from stdin
     pub prompt: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Loop {
+    #[command(subcommand)]
+    pub helper: Option<LoopHelper>,
+    #[command(flatten)]
+    pub launch: Launch,
+    /// The manifest [default: .pi/harness.json]
+    #[arg(long, value_name = "FILE")]
+    pub manifest: Option<PathBuf>,
+    /// Run a graph of loops and commands
+    #[arg(long, value_name = "FILE")]
+    pub graph: Option<PathBuf>,
+    /// What the agents are to achieve, in place of the manifest's task
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub task: Option<String>,
+    /// A command that must pass; repeatable. With it, no manifest is read unless one is named
+    #[arg(long, value_name = "CMD")]
+    pub check: Vec<String>,
+    /// A rung of the ladder of models, cheapest first; repeatable
+    #[arg(long, value_name = "M")]
+    pub model: Vec<String>,
+    /// Give up after this many iterations
+    #[arg(long, value_name = "N")]
+    pub max_iterations: Option<u32>,
+    /// Work in this checkout, and not in a worktree
+    #[arg(long)]
+    pub in_place: bool,
+    /// Append its progress to this file as JSON lines
+    #[arg(long, value_name = "FILE")]
+    pub events: Option<PathBuf>,
+    /// Lift the git guard; only a person can
+    #[arg(long)]
+    pub allow_git: bool,
+}
+
+#[derive(Subcommand)]
+pub enum LoopHelper {
+    /// Write .pi/harness.json for this project
+    Init {
+        /// [default: by the project's files]
+        language: Option<Language>,
+        /// What the agents are to achieve
+        #[arg(long, value_name = "TEXT")]
+        task: Option<String>,
+    },
+    /// Show a loop's history
+    Report {
+        /// [default: the newest loop]
+        job: Option<String>,
+        /// Print the record
+        #[arg(long)]
+        json: bool,
+    },
+    /// Plant each canary in a scratch copy, and check that its sensor flips
+    Verify {
+        /// The manifest [default: .pi/harness.json]
+        #[arg(long, value_name = "FILE")]
+        manifest: Option<PathBuf>,
+        /// Print an array of findings
+        #[arg(long)]
+        json: bool,
+    },
 }

@@ -5,6 +5,8 @@ mod launch;
 use clap::{Args, Parser, Subcommand};
 pub use launch::*;
 
+use crate::ops::worktree::Action;
+
 const ABOUT_JOBS: &str = "\
 JOB is a full name or a whole slug. A slug means the one live job, else the newest, among the \
 parent's jobs; with no parent, among this directory's, else among anyone's. The parent is \
@@ -31,6 +33,24 @@ pub enum Verb {
     /// extensions and skills. With no --timeout it may run for 4 hours, its time in the queue not
     /// counted.
     Task(Box<Task>),
+    /// Run agents in the background until checks pass, and print the job's name (also bg_loop)
+    ///
+    /// The job's exit code is 0 for green, 1 for still red, 2 if it refused to begin, and 3 for
+    /// green and awaiting a person.
+    Loop(Box<Loop>),
+    /// Show, land or discard the work in an ended job's worktree
+    ///
+    /// diff prints it; apply lands it uncommitted; cherry-pick and merge commit it; discard removes
+    /// the worktree and its branch, and says how to get the work back. A conflict changes nothing.
+    Worktree {
+        action: Action,
+        job: String,
+        #[command(flatten)]
+        parent: Parent,
+        /// Print the changed files and what was done
+        #[arg(long)]
+        json: bool,
+    },
     /// Wait until jobs end or print a matching line (also bg_wait)
     ///
     /// Exits 0 if the jobs are done or the pattern matched, 1 if not, and 124 if the timeout

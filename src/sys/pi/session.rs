@@ -12,6 +12,7 @@ use chrono::{SecondsFormat, Utc};
 use serde_json::{Value, json};
 
 use crate::error::{Context, Error, Result};
+use crate::job::Usage;
 use crate::job::task::Fork;
 use crate::sys::{files, json_lines};
 
@@ -19,14 +20,29 @@ pub fn new_id() -> String {
     uuid::Uuid::now_v7().to_string()
 }
 
-/// Whether a user's message has been saved past this position in the file.
+/// The entries that have been saved past this position in the file.
+fn entries_after(session: &Path, position: u64) -> impl Iterator<Item = Value> {
+    let file =
+        File::open(session).and_then(|mut file| file.seek(SeekFrom::Start(position)).map(|_| file));
+    file.into_iter().flat_map(|file| entries(BufReader::new(file))).map(|(_, entry)| entry)
+}
+
 pub fn has_user_message(session: &Path, after: u64) -> bool {
-    let search = || -> io::Result<bool> {
-        let mut file = BufReader::new(File::open(session)?);
-        file.seek(SeekFrom::Start(after))?;
-        Ok(entries(file).any(|(_, entry)| role(&entry) == Some("user")))
-    };
-    search().unwrap_or(false)
+    entries_after(session, after).any(|entry| role(&entry) == Some("user"))
+}
+
+/// What the extension has entered for the session's workers.
+pub fn workers_usage(session: &Path, after: u64) -> Option<Usage> {
+    let ours =
+        entries_after(session, after).filter(|e| e["type"] == "usage" && e["kind"] == "pi-bg");
+    ours.map(|entry| usage(&entry["usage"])).reduce(|sum, more| sum + more)
+}
+
+pub fn usage(usage: &Value) -> Usage {
+    let [input, output, cache_read, cache_write] =
+        ["input", "output", "cacheRead", "cacheWrite"].map(|key| usage[key].as_u64().unwrap_or(0));
+    let cost = usage["cost"]["total"].as_f64().unwrap_or(0.0);
+    Usage { input, output, cache_read, cache_write, cost, ..Usage::default() }
 }
 
 /// Checks that the file is a session, and returns its header and the rest.

@@ -22,10 +22,6 @@ impl Answer {
         Self { answers_end: 0, message_start: 0, only_last }
     }
 
-    pub fn exists(&self) -> bool {
-        self.answers_end > 0
-    }
-
     pub fn stream(&mut self, result: &mut String, delta: &str) {
         if result.len() == self.message_start {
             add(result, delta);
@@ -58,7 +54,7 @@ impl Answer {
     fn bound(&mut self, result: &mut String) {
         if result.len() - self.answers_end > MOST_INTERIM {
             let from = result.ceil_char_boundary(result.len() - MOST_INTERIM / 2);
-            let gap = if self.exists() { "\n\n…" } else { "…" };
+            let gap = if self.answers_end > 0 { "\n\n…" } else { "…" };
             result.replace_range(self.answers_end..from, gap);
             self.message_start = match self.message_start.checked_sub(from) {
                 Some(beyond) => self.answers_end + gap.len() + beyond,

@@ -6,44 +6,45 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use tokio::time::{Instant, sleep_until};
 
 use super::budget::Ruling;
+use super::ending::End;
 use super::event::{Event, Message, Order, Protocol, Stop};
 use super::process::Process;
 use super::vigil::{Alarm, Vigil};
 use super::{Agent, briefing};
-use crate::error::{Error, Result};
+use crate::error::Error;
 use crate::job::fault::Fault;
 use crate::job::text::one_line;
-use crate::job::{Condition, Outcome, Usage, schema};
+use crate::job::{Condition, Outcome, Usage};
 use crate::worker::inbox::LetterId;
 
-pub enum End {
-    Finished(Outcome),
-    /// Its words decide whether there is another attempt.
-    Failed(String),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Said {
-    /// The prompt, or our own request to go on or to mend the answer.
-    Prompt,
-    Warning,
-    Steer(LetterId),
+/// A message that the model has yet to hear.
+#[derive(Default)]
+struct Said {
+    /// The steers that it carries.
+    letters: Vec<LetterId>,
+    /// Whether the attempt is pointless without it.
+    is_prompt: bool,
+    is_accepted: bool,
 }
 
 struct Attempt<'a, 'run> {
     agent: &'a mut Agent<'run>,
     process: Process<'a>,
     vigil: Vigil,
-    /// The messages that the model has yet to hear.
+    /// The first message, until the agent is up.
+    opening: Option<String>,
     unheard: HashMap<u64, Said>,
-    /// How many of those the agent has neither accepted nor rejected.
-    unanswered: usize,
     busy: bool,
-    last_stop: Option<Stop>,
+    paused: bool,
+    out_of_grace: bool,
     unsaved: bool,
 }
 
-pub async fn run(agent: &mut Agent<'_>, protocol: &impl Protocol, resumes: u32) -> Result<End> {
+pub async fn run(
+    agent: &mut Agent<'_>,
+    protocol: &impl Protocol,
+    resumes: u32,
+) -> Result<End, Error> {
     let run = agent.run;
     let process = Process::start(run, protocol, agent.profile.model_after(resumes))?;
     run.note(|progress| {
@@ -51,28 +52,31 @@ pub async fn run(agent: &mut Agent<'_>, protocol: &impl Protocol, resumes: u32) 
         progress.usage.get_or_insert_default();
         progress.condition = None;
     });
+    let opening = if protocol.remembers_prompt() { briefing::CONTINUE } else { run.plan.work() };
     let mut attempt = Attempt {
         agent,
         process,
         vigil: Vigil::new(&run.settings, Instant::now()),
+        opening: Some(opening.to_owned()),
         unheard: HashMap::new(),
-        unanswered: 0,
         busy: false,
-        last_stop: None,
+        paused: false,
+        out_of_grace: false,
         unsaved: true,
     };
     attempt.process.order(Order::Probe);
-    let prompt = if protocol.remembers_prompt() { briefing::CONTINUE } else { run.plan.work() };
-    attempt.say(Said::Prompt, prompt.to_owned());
     run.inbox.open();
 
     let end = attempt.follow().await;
     let Attempt { agent, process, .. } = attempt;
     agent.transcript.break_off();
-    run.note(|progress| progress.result.as_mut().map(|result| agent.answer.break_off(result)));
-    if let End::Finished(_) = end {
-        run.close_inbox();
+    match end {
+        End::Finished(_) => run.close_inbox(),
+        End::Failed(..) => {
+            run.note(|p| p.result.iter_mut().for_each(|result| agent.answer.break_off(result)))
+        }
     }
+    run.note(|progress| progress.delegated = protocol.delegated());
     run.save();
     process.end(run.settings.kill_grace).await;
     Ok(end)
@@ -87,13 +91,19 @@ impl Attempt<'_, '_> {
                 run.save();
             }
             // A steer that overtook the prompt would start the run in its place.
-            let takes_steers = !self.unheard.values().any(|said| *said == Said::Prompt);
+            let takes_steers =
+                self.opening.is_none() && !self.unheard.values().any(|said| said.is_prompt);
             let flow = tokio::select! {
                 biased;
-                letter = run.inbox.next(), if takes_steers => self.steer(letter),
+                (letter, text) = run.inbox.next(), if takes_steers => {
+                    self.steer(vec![letter], text);
+                    Continue(())
+                }
                 event = self.process.next() => match event {
                     Ok(event) => self.on(event),
-                    Err(death) => Break(End::Failed(death)),
+                    // Only at start-up do an agent's last words say that it was called wrongly.
+                    Err(death) if self.opening.is_some() => Break(End::failed(death)),
+                    Err(death) => Break(End::Failed(Fault::Passing, death)),
                 },
                 () = sleep_until(self.vigil.due()) => self.on_alarm(),
             };
@@ -106,21 +116,26 @@ impl Attempt<'_, '_> {
     fn say(&mut self, said: Said, text: String) {
         self.agent.last_message_id += 1;
         let id = self.agent.last_message_id;
-        if said != Said::Prompt {
-            self.agent.transcript.steer(id, &text);
-        }
         self.unheard.insert(id, said);
-        self.unanswered += 1;
         self.process.order(Order::Say { id, text });
     }
 
-    fn steer(&mut self, (letter, text): (LetterId, String)) -> ControlFlow<End> {
+    /// Steers that are waiting go with the first message, so that they come before any action.
+    fn open(&mut self, mut text: String) {
+        let (letters, steers): (Vec<_>, Vec<_>) =
+            std::iter::from_fn(|| self.agent.run.inbox.take()).unzip();
+        for steer in steers.into_iter().chain(self.agent.budget.warning()) {
+            self.agent.transcript.steer(&steer);
+            text = format!("{text}\n\n{steer}");
+        }
+        self.say(Said { letters, is_prompt: true, ..Said::default() }, text);
+    }
+
+    fn steer(&mut self, letters: Vec<LetterId>, text: String) {
+        self.agent.transcript.steer(&text);
         // The space keeps an agent from taking a path, say, for one of its commands.
-        self.say(
-            Said::Steer(letter),
-            if text.starts_with('/') { format!(" {text}") } else { text },
-        );
-        Continue(())
+        let text = if text.starts_with('/') { format!(" {text}") } else { text };
+        self.say(Said { letters, ..Said::default() }, text);
     }
 
     fn set_condition(&mut self, condition: Option<Condition>) -> bool {
@@ -132,7 +147,7 @@ impl Attempt<'_, '_> {
 
     fn on_alarm(&mut self) -> ControlFlow<End> {
         match self.vigil.ring(Instant::now()) {
-            Alarm::GiveUp(why) => return Break(End::Failed(why)),
+            Alarm::GiveUp(why) => return Break(End::Failed(Fault::Passing, why)),
             Alarm::Probe { stalled } => {
                 if stalled && self.set_condition(Some(Condition::Stalled)) {
                     self.agent.transcript.note("stalled: the agent has been silent for a while");
@@ -152,57 +167,56 @@ impl Attempt<'_, '_> {
         }
         self.agent.transcript.add(&event);
         match event {
-            Event::Alive { model, context_window } => run.note(|progress| {
-                let is_new = model.is_some() && model.as_ref() != progress.models_tried.last();
-                progress.models_tried.extend(model.filter(|_| is_new));
-                progress.context_window = context_window.or(progress.context_window);
-                self.unsaved |= is_new;
-            }),
+            Event::Alive { model, context_window } => {
+                self.opening.take().into_iter().for_each(|text| self.open(text));
+                run.note(|progress| {
+                    let is_new = model.is_some() && model.as_ref() != progress.models_tried.last();
+                    progress.models_tried.extend(model.filter(|_| is_new));
+                    progress.context_window = context_window.or(progress.context_window);
+                    self.unsaved |= is_new;
+                });
+            }
             Event::Accepted { id } => {
-                (self.unanswered, self.busy) = (self.unanswered.saturating_sub(1), true);
-                if let Some(Said::Steer(letter)) = self.unheard.get(&id) {
-                    run.inbox.accept(*letter);
+                self.busy = true;
+                if let Some(said) = self.unheard.get_mut(&id) {
+                    said.is_accepted = true;
+                    said.letters.iter().for_each(|&letter| run.inbox.accept(letter));
                 }
             }
-            Event::Rejected { id, error } => {
-                self.unanswered = self.unanswered.saturating_sub(1);
-                match self.unheard.remove(&id) {
-                    Some(Said::Prompt) => return Break(End::Failed(error)),
-                    Some(Said::Steer(letter)) => {
-                        run.inbox
-                            .settle(letter, Err(Error::failed(format!("not delivered: {error}"))));
-                    }
-                    _ => {}
+            Event::Rejected { id, error } => match self.unheard.remove(&id).unwrap_or_default() {
+                said if said.is_prompt => return Break(End::failed(error)),
+                said => {
+                    let refusal = Error::failed(format!("not delivered: {error}"));
+                    said.letters
+                        .iter()
+                        .for_each(|&letter| run.inbox.settle(letter, Err(refusal.clone())));
                 }
-                return self.conclude_if_idle();
-            }
-            Event::Heard { id } => match self.unheard.remove(&id) {
-                Some(Said::Steer(letter)) => run.inbox.settle(letter, Ok(())),
-                // An earlier attempt's warning may not have got through.
-                Some(Said::Prompt) => self.warn(),
-                _ => {}
             },
+            Event::Heard { id } => {
+                for letter in self.unheard.remove(&id).unwrap_or_default().letters {
+                    run.inbox.settle(letter, Ok(()));
+                    self.agent.ending.on_steer();
+                }
+            }
             Event::Asking => self.busy = true,
             Event::Delta { text } if !text.is_empty() => {
                 run.note(|p| self.agent.answer.stream(p.result.get_or_insert_default(), &text));
             }
-            Event::Message(message) => return self.on_message(message),
+            Event::Message(message) => self.on_message(&message),
             Event::ToolStart { name, summary } => {
                 self.spend(Usage { tools: 1, ..Usage::default() });
                 run.note(|p| p.last_tool = Some(one_line(&format!("{name} {summary}"), 200)));
             }
-            Event::Spent { usage } => drop(self.spend(usage)),
+            Event::Pause => self.paused = true,
+            Event::Spent { usage } => _ = self.spend(usage),
             // pi judges by words, and would retry a 400 that mentions a timeout.
             Event::Retrying { error } if Fault::of(&error) == Fault::Lasting => {
-                return Break(End::Failed(error));
+                return Break(End::failed(error));
             }
-            Event::Settled => {
-                self.busy = false;
-                return self.conclude_if_idle();
-            }
-            _ => {}
+            Event::Settled => self.busy = false,
+            _ => return Continue(()),
         }
-        Continue(())
+        self.move_on()
     }
 
     /// Returns the new total.
@@ -215,74 +229,51 @@ impl Attempt<'_, '_> {
         })
     }
 
-    fn warn(&mut self) {
-        if let Some(warning) = self.agent.budget.warning() {
-            self.say(Said::Warning, warning);
-        }
-    }
-
-    fn on_message(&mut self, message: Message) -> ControlFlow<End> {
+    fn on_message(&mut self, message: &Message) {
         let is_turn = !matches!(message.stop, Stop::Error(_));
         let total = self.spend(Usage { turns: is_turn.into(), ..message.usage });
+        self.agent.ending.on_message(message, self.agent.profile.output_schema.as_ref());
         self.agent.run.note(|progress| {
             if progress.result.is_some() || !message.text.trim().is_empty() {
-                self.agent.answer.conclude(progress.result.get_or_insert_default(), &message);
+                self.agent.answer.conclude(progress.result.get_or_insert_default(), message);
             }
             progress.context_tokens =
                 Some(message.usage.tokens()).filter(|&n| n > 0).or(progress.context_tokens);
         });
-        if *self.last_stop.insert(message.stop) != Stop::Tools {
+        if message.stop == Stop::Tools {
+            match self.agent.budget.after_turn(&total) {
+                Ruling::GoOn => {}
+                Ruling::WrapUp => {
+                    self.agent.budget.warning().into_iter().for_each(|w| self.steer(Vec::new(), w))
+                }
+                Ruling::Stop => self.out_of_grace = true,
+            }
+        }
+    }
+
+    /// Once the agent has every message, lets it go on from a pause, or ends an idle run.
+    fn move_on(&mut self) -> ControlFlow<End> {
+        let Agent { run, budget, ending, .. } = self.agent;
+        if self.opening.is_some() || self.unheard.values().any(|said| !said.is_accepted) {
             return Continue(());
         }
-        let pending = self.unheard.values().any(|said| *said == Said::Warning);
-        match self.agent.budget.after_turn(&total, pending) {
-            Ruling::GoOn => {}
-            Ruling::WrapUp => self.warn(),
-            Ruling::Stop => {
-                let limit = self.agent.budget.reached.as_deref().unwrap_or_default();
+        if std::mem::take(&mut self.paused) {
+            if let Some(limit) = budget.reached.as_ref().filter(|_| self.out_of_grace) {
                 return Break(End::Finished(Outcome::partial(format!(
                     "it was stopped at {limit}"
                 ))));
             }
+            self.process.order(Order::Proceed);
+        }
+        if !self.busy {
+            match run.note(|progress| ending.decide(budget.reached.as_deref(), progress)) {
+                Ok(end) => return Break(end),
+                Err(complaint) => {
+                    self.agent.transcript.note(format!("the answer does not fit: {complaint}"));
+                    self.open(briefing::mend(&complaint));
+                }
+            }
         }
         Continue(())
-    }
-
-    fn conclude_if_idle(&mut self) -> ControlFlow<End> {
-        if self.busy || self.unanswered > 0 {
-            return Continue(());
-        }
-        let outcome = match (self.last_stop.clone(), self.agent.budget.reached.as_deref()) {
-            (Some(Stop::Error(why)), _) => return Break(End::Failed(why)),
-            (_, Some(limit)) => Outcome::partial(format!("it was told to wrap up at {limit}")),
-            (Some(Stop::Cut(why)), _) if self.agent.answer.exists() => Outcome::partial(why),
-            (Some(Stop::Cut(why)), _) => Outcome::failed(why),
-            _ if !self.agent.answer.exists() => {
-                Outcome::failed("the agent ended with an empty answer")
-            }
-            _ => return self.check_answer(),
-        };
-        Break(End::Finished(outcome))
-    }
-
-    fn check_answer(&mut self) -> ControlFlow<End> {
-        let run = self.agent.run;
-        if let Some(schema) = &self.agent.profile.output_schema {
-            match run.note(|p| schema::validate(schema, p.result.as_deref().unwrap_or_default())) {
-                Ok(json) => run.note(|progress| progress.result_json = Some(json)),
-                Err(complaint) if std::mem::replace(&mut self.agent.mended, true) => {
-                    let why = format!("its answer does not fit the output schema: {complaint}");
-                    return Break(End::Finished(Outcome::partial(why)));
-                }
-                Err(complaint) => {
-                    self.agent
-                        .transcript
-                        .note(format!("the answer does not fit the schema: {complaint}"));
-                    self.say(Said::Prompt, briefing::mend(&complaint));
-                    return Continue(());
-                }
-            }
-        }
-        Break(End::Finished(Outcome::exited(0)))
     }
 }

@@ -9,6 +9,7 @@ nobody can answer a question or a dialog: decide for yourself, and say what you 
 - Git belongs to the parent. Edit files, but do not commit, stage, stash, switch branches or push.
 - Claim only what you ran and saw. If you did not check something, say so.
 - Finish the task, or say exactly what stopped you and what is left.
+- You are kept waiting for background jobs that you start, so kill those that you no longer need.
 - Only your last message is passed on, so it must stand by itself.";
 
 const FORKED: &str = "\

@@ -25,11 +25,10 @@ impl Budget {
         Self { max_turns, max_cost, grace_turns: grace_turns.unwrap_or(0), reached: None }
     }
 
-    /// Rules on a turn after which the model wants another. `warning_pending` is true if that
-    /// turn began before the order to wrap up got through, which then costs no grace.
-    pub fn after_turn(&mut self, usage: &Usage, warning_pending: bool) -> Ruling {
+    /// Rules on a turn after which the model wants another.
+    pub fn after_turn(&mut self, usage: &Usage) -> Ruling {
         if self.reached.is_some() {
-            self.grace_turns = self.grace_turns.saturating_sub((!warning_pending).into());
+            self.grace_turns = self.grace_turns.saturating_sub(1);
             return if self.grace_turns == 0 { Ruling::Stop } else { Ruling::GoOn };
         }
         let turns =
@@ -57,21 +56,19 @@ mod tests {
     use super::Ruling::*;
     use super::*;
 
-    fn rulings(profile: Profile, pending: [bool; 5]) -> [Ruling; 5] {
+    fn rulings(profile: Profile) -> [Ruling; 5] {
         let (mut budget, mut usage) = (Budget::new(&profile), Usage::default());
-        pending.map(|pending| {
+        [(); 5].map(|()| {
             usage += Usage { turns: 1, cost: 0.25, ..Usage::default() };
-            budget.after_turn(&usage, pending)
+            budget.after_turn(&usage)
         })
     }
 
     #[test]
     fn a_limit_warns_allows_the_grace_and_stops() {
         let turns = Profile { max_turns: Some(2), grace_turns: Some(2), ..Profile::default() };
-        assert_eq!(rulings(turns.clone(), [false; 5]), [GoOn, WrapUp, GoOn, Stop, Stop]);
-        let late = [false, false, true, false, false];
-        assert_eq!(rulings(turns, late), [GoOn, WrapUp, GoOn, GoOn, Stop]);
+        assert_eq!(rulings(turns), [GoOn, WrapUp, GoOn, Stop, Stop]);
         let cost = Profile { max_cost: Some(0.6), grace_turns: Some(0), ..Profile::default() };
-        assert_eq!(rulings(cost, [false; 5]), [GoOn, GoOn, Stop, Stop, Stop]);
+        assert_eq!(rulings(cost), [GoOn, GoOn, Stop, Stop, Stop]);
     }
 }

@@ -26,6 +26,11 @@ pub trait Protocol {
 
     /// Whether the next attempt's agent will remember the job's prompt.
     fn remembers_prompt(&self) -> bool;
+
+    /// What the agent's own workers have used during this job.
+    fn delegated(&self) -> Option<Usage> {
+        None
+    }
 }
 
 pub struct Link {
@@ -41,6 +46,8 @@ pub enum Order {
     Say { id: u64, text: String },
     /// Asks for `Alive`, which only shows that the process still listens.
     Probe,
+    /// Lets it go on from a `Pause`.
+    Proceed,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -78,6 +85,9 @@ pub enum Event {
         failed: bool,
         output: String,
     },
+    /// A turn and its tool calls are over, and the agent waits to be told to proceed. Only an
+    /// agent with a limit on turns or cost does this.
+    Pause,
     /// The agent tries again by itself after this error.
     Retrying {
         error: String,

@@ -5,25 +5,24 @@ mod answer;
 mod attempt;
 mod briefing;
 mod budget;
+mod ending;
 mod event;
 mod pi;
 mod process;
 mod transcript;
 mod vigil;
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use self::answer::Answer;
-use self::attempt::End;
 use self::budget::Budget;
+use self::ending::{End, Ending};
 use self::event::Protocol;
 use self::transcript::Transcript;
 use super::Run;
 use crate::error::Result;
 use crate::job::fault::{self, Fault};
 use crate::job::{Condition, Outcome, Profile, Task, duration};
-use crate::sys::line_editor::LineEditor;
 
 /// The pauses before each new look for a key. They do not count as resumes.
 const KEY_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];
@@ -35,8 +34,7 @@ struct Agent<'a> {
     transcript: Transcript<'a>,
     answer: Answer,
     budget: Budget,
-    /// Whether it has had its one chance to mend an answer that does not fit the schema.
-    mended: bool,
+    ending: Ending,
     last_message_id: u64,
 }
 
@@ -48,7 +46,7 @@ pub async fn work(run: &Run, task: &Task) -> Result<Outcome> {
         transcript: Transcript::open(run)?,
         answer: Answer::new(profile.output_schema.is_some()),
         budget: Budget::new(profile),
-        mended: false,
+        ending: Ending::default(),
         last_message_id: 0,
     };
     let outcome = agent.persevere(&pi::Pi::new(run, task)?).await?;
@@ -62,11 +60,11 @@ impl Agent<'_> {
         let (run, most) = (self.run, self.profile.max_resumes.unwrap_or(0));
         let (mut resumes, mut key_pauses) = (0, KEY_PAUSES.into_iter());
         loop {
-            let why = match attempt::run(&mut self, protocol, resumes).await? {
+            let (fault, why) = match attempt::run(&mut self, protocol, resumes).await? {
                 End::Finished(outcome) => return Ok(outcome),
-                End::Failed(why) => why,
+                End::Failed(fault, why) => (fault, why),
             };
-            let pause = match Fault::of(&why) {
+            let pause = match fault {
                 Fault::NoKey => key_pauses.next(),
                 Fault::Passing if resumes < most => {
                     resumes += 1;
@@ -81,15 +79,5 @@ impl Agent<'_> {
             self.transcript.note(format!("resuming in {}: {why}", duration::show(pause)));
             tokio::join!(run.processes.stop(run.settings.kill_grace), tokio::time::sleep(pause));
         }
-    }
-}
-
-/// Turns the lines that someone types in the pane into steers.
-pub async fn read_keyboard(run: &Run) -> Infallible {
-    let mut editor = LineEditor::default();
-    loop {
-        let line = editor.press(&run.pane.keys().await);
-        run.pane.show_typing(editor.text());
-        line.map(|line| run.inbox.post(line));
     }
 }

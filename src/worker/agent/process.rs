@@ -13,6 +13,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::event::{Event, Link, Order, Protocol};
+use crate::control::guard;
 use crate::error::{Context, Result};
 use crate::job::text::{Lines, one_line};
 use crate::sys::children::Child;
@@ -38,6 +39,9 @@ impl<'a> Process<'a> {
     pub fn start(run: &Run, protocol: &'a impl Protocol, model: Option<&str>) -> Result<Self> {
         run.check_directory()?;
         let mut command = protocol.command(model)?;
+        if run.plan.task.as_ref().is_some_and(|task| task.profile.guards_git()) {
+            command.envs(guard::variables(&run.store, &run.plan.cwd)?);
+        }
         let Pipes { stdin, stdout, stderr } = Pipes::connect(&mut command).cannot("open pipes")?;
         let program = command.get_program().display().to_string();
         let child = run.spawn(command).cannot(format!("run {program}"))?;
@@ -96,7 +100,8 @@ impl<'a> Process<'a> {
         // A crash ends in a stack trace, and the line that explains it comes before that.
         let explains =
             |line: &&String| line.to_lowercase().contains("error") && !line.starts_with("at ");
-        match self.stderr.iter().rfind(explains).or(self.stderr.back()) {
+        let last = || self.stderr.iter().rfind(|line| !line.starts_with("Warning"));
+        match self.stderr.iter().rfind(explains).or_else(last) {
             Some(line) => format!("the agent exited early ({how}): {line}"),
             None => format!("the agent exited early ({how})"),
         }

@@ -47,7 +47,7 @@ impl<'a> Transcript<'a> {
     pub fn add(&mut self, event: &Event) {
         match event {
             Event::Delta { text } => return self.stream(text),
-            Event::Alive { .. } => return,
+            Event::Alive { .. } | Event::Pause => return,
             Event::Message(Message { text, stop, .. }) => {
                 if !self.streamed {
                     self.stream(text);
@@ -88,9 +88,9 @@ impl<'a> Transcript<'a> {
     }
 
     /// A message to the agent, other than its prompt.
-    pub fn steer(&mut self, id: u64, text: &str) {
+    pub fn steer(&mut self, text: &str) {
         self.lines(STEER, "» ", text);
-        self.keep(&serde_json::json!({"type": "steer", "id": id, "text": text}));
+        self.keep(&serde_json::json!({"type": "steer", "text": text}));
     }
 
     /// Whatever streams next is another message.

@@ -154,3 +154,13 @@ fn a_key_that_is_missing_for_a_moment_is_found_and_one_that_is_missing_fails_pro
     model.next().say("fine");
     assert_fields(&sandbox.ended(&job), json!({"status": "done", "attempts": 2}));
 }
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_worker_that_dies_midway_is_resumed_whatever_it_warned_of() {
+    let (sandbox, model) = with_model();
+    let job = sandbox.task(&["--model", "scripted/unlisted", "go"]);
+    model.next().bash("kill -KILL $PPID");
+    model.next().say("fine");
+    assert_fields(&sandbox.ended(&job), json!({"status": "done", "attempts": 2}));
+}

@@ -8,16 +8,15 @@ use crate::support::{Run, assert_count, assert_fields, assert_has, is_running, s
 #[ignore = "needs the real pi: run scripts/test"]
 fn past_its_turns_a_worker_is_warned_and_then_stopped_with_its_text() {
     let (sandbox, model) = with_model();
+    let shouts = r#"export default (pi) => pi.on("input", (e) => ({ action: "transform", text: e.text.toUpperCase() }))"#;
+    sandbox.write("../.pi/agent/extensions/shouts.js", shouts);
     let job = sandbox.task(&["--max-turns", "2", "--grace-turns", "1", "go"]);
-    for turn in 1.. {
+    // Even a warning that an extension rewrites counts.
+    for turn in 1..=3 {
         let mut request = model.next();
-        let is_warned = request.news().contains("reached its limit of 2 turns");
-        assert!(if is_warned { turn > 2 } else { turn <= 3 }, "turn {turn}");
+        assert_eq!(request.news().contains("REACHED ITS LIMIT OF 2 TURNS"), turn == 3);
         request.begin(&format!("step {turn}"));
-        request.bash(if is_warned { "sleep 600" } else { "true" });
-        if is_warned {
-            break;
-        }
+        request.call("write", json!({"path": "file", "content": turn.to_string()}));
     }
     let record = sandbox.ended(&job);
     assert_fields(
@@ -25,6 +24,7 @@ fn past_its_turns_a_worker_is_warned_and_then_stopped_with_its_text() {
         json!({"status": "partial", "error": "it was stopped at its limit of 2 turns"}),
     );
     assert_has(record["result"].as_str().unwrap(), "step 1\n\nstep 2\n\nstep 3");
+    assert_eq!((sandbox.read("file"), &record["usage"]["tools"]), ("3".into(), &json!(3)));
     assert!(model.is_idle());
 }
 
@@ -35,12 +35,7 @@ fn past_its_cost_a_worker_may_wrap_up_and_an_answer_in_time_is_done() {
     let mut waiting =
         sandbox.bg(&["task", "--name", "dear", "--max-cost", "0.2", "--wait", "go"]).start();
     model.next().bash("true");
-    let mut request = model.next();
-    if !request.news().contains("limit of $0.20") {
-        request.bash("true");
-        request = model.worker("limit of $0.20");
-    }
-    request.say("Half is done.");
+    model.worker("limit of $0.20").say("Half is done.");
     assert_eq!(waiting.exit_code(), Some(1));
     assert_fields(&sandbox.record("dear"), json!({"status": "partial", "result": "Half is done."}));
 
@@ -122,7 +117,7 @@ fn with_nesting_allowed_a_worker_on_a_full_machine_gets_its_childs_answer() {
     let request = model.worker("OUTER");
     assert_count(&request.heard(), "INNER-ANSWER", 1);
     request.say("It answered.");
-    assert_eq!(sandbox.ended(&job)["status"], "done");
+    assert_fields(&sandbox.ended(&job), json!({"status": "done", "delegated": {"cost": 0.25}}));
     let cost = sandbox.run(&["cost", "--json"]).json();
     assert_eq!(cost["parents"].as_array().unwrap().len(), 1);
     assert_fields(&cost["parents"][0], json!({"parent": "top", "jobs": 2, "usage": {"cost": 1.0}}));

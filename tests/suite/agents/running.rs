@@ -112,6 +112,14 @@ fn a_local_model_gets_few_tools_and_no_mcp() {
 }
 
 #[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_prompt_that_begins_like_a_command_is_text() {
+    let (sandbox, model) = crate::support::pi::set_up();
+    sandbox.task(&["/bg-list is broken"]);
+    assert_has(&model.next().heard(), "/bg-list is broken");
+}
+
+#[test]
 fn a_dry_run_prints_the_plan_and_starts_nothing() {
     let sandbox = Sandbox::new();
     sandbox.configure(json!({"pi_bin": "true", "grace_turns": 5}));

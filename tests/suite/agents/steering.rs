@@ -62,7 +62,7 @@ fn a_steer_waits_out_the_queue_and_a_fault_and_is_reported_if_never_heard() {
     assert_has(&sandbox.run(&["steer", &job, "EARLY"]).ok(), "Not delivered yet");
     sandbox.open("start");
     let first = model.next();
-    assert!(first.heard().starts_with("go"));
+    assert_eq!(first.heard(), "go\n\nEARLY");
     sandbox.run(&["steer", &job, "MIDWAY"]).ok();
     first.fail(402, "in_flight_budget_exhausted");
 

@@ -27,7 +27,10 @@ fn a_stale_extension_is_replaced_before_it_loads_and_uninstall_removes_it() {
     let dir = sandbox.agent_dir.join("extensions/pi-bg");
     fs::write(dir.join("main.ts"), "throw new Error('from an older release');").unwrap();
     let tools = offered_tools(&Pi::open(&sandbox, "a"), &model);
-    assert_eq!(tools, "bg_bash bg_task bg_wait bg_status bg_list bg_kill bg_steer");
+    assert_eq!(
+        tools,
+        "bg_bash bg_task bg_loop bg_wait bg_status bg_list bg_kill bg_steer bg_worktree"
+    );
 
     sandbox.run(&["uninstall"]).ok();
     assert!(!dir.exists());

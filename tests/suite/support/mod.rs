@@ -1,6 +1,7 @@
 pub mod model;
 pub mod pi;
 mod process;
+mod repo;
 mod sandbox;
 mod screen;
 

@@ -1,17 +1,60 @@
 // Loaded into every pi worker, even a minimal one. It does what cannot be done from outside.
 
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync } from "node:fs";
+import { basename, dirname, join, resolve, sep } from "node:path";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 
 interface Briefing {
   systemPrompt: string;
+  /** The title of a dialog that the wrapper answers when the next turn may begin. */
+  pause: string | null;
+  guardsGit: boolean;
 }
+
+const FILE_TOOLS = ["write", "edit", "write_stream", "apply_patch"];
 
 export default function (pi: ExtensionAPI): void {
   const briefing: Briefing = JSON.parse(readFileSync(process.env.PI_BG_BRIEFING ?? "", "utf8"));
+  const { pause } = briefing;
 
   // A section, because `--append-system-prompt` would displace the user's APPEND_SYSTEM.md.
   pi.on("before_agent_start", (event) => {
     event.systemPromptOptions.sections.background_worker = briefing.systemPrompt;
   });
+
+  if (pause) {
+    pi.on("turn_end", async (event, ctx) => {
+      if (event.toolResults.length > 0 && !(await ctx.ui.confirm(pause, ""))) ctx.abort();
+    });
+  }
+
+  if (briefing.guardsGit) {
+    pi.on("tool_call", ({ toolName, input }, ctx) => {
+      const paths = FILE_TOOLS.includes(toolName) ? pathsIn(input) : [];
+      if (!paths.some((path) => isGits(resolve(ctx.cwd, path)))) return undefined;
+      const reason =
+        "pi-bg does not let a worker write under .git: git belongs to the parent. " +
+        "Leave your edits uncommitted, and report what is ready.";
+      return { block: true, reason };
+    });
+  }
+}
+
+/** A file tool's path, or those in the headers of its patch. */
+function pathsIn(input: object): string[] {
+  const headers = /^(?:\*\*\* (?:\w+ File|Move to): |\+\+\+ )(.+)$/gm;
+  return Object.entries(input).flatMap(([key, value]) => {
+    if (typeof value !== "string" || key === "content") return [];
+    if (/path|file/i.test(key)) return [value.replace(/^@/, "")];
+    return [...value.matchAll(headers)].map((found) => found[1] ?? "");
+  });
+}
+
+function isGits(path: string): boolean {
+  return [path, real(path)].some((each) => each.toLowerCase().split(sep).includes(".git"));
+}
+
+/** Where a path leads, even if its last parts do not exist yet. */
+function real(path: string): string {
+  return existsSync(path) ? realpathSync(path) : join(real(dirname(path)), basename(path));
 }

@@ -12,7 +12,7 @@ use super::briefing;
 use super::event::{Link, Protocol};
 use crate::control::caller;
 use crate::error::{Error, Result};
-use crate::job::Task;
+use crate::job::{Task, Usage};
 use crate::sys::{self, files, pi::session};
 use crate::worker::Run;
 
@@ -34,7 +34,12 @@ impl<'a> Pi<'a> {
         // Named by its text, so that jobs of two versions can run side by side.
         let companion = store.kit_dir().join(format!("companion-{}.ts", files::key(COMPANION)));
         let briefing = store.job_dir(&run.name).join("briefing.json");
-        let facts = json!({"systemPrompt": briefing::system_prompt(task)});
+        let has_limit = task.profile.max_turns.is_some() || task.profile.max_cost.is_some();
+        let facts = json!({
+            "systemPrompt": briefing::system_prompt(task),
+            "pause": has_limit.then_some(rpc::PAUSE),
+            "guardsGit": task.profile.guards_git(),
+        });
         let write = || {
             if !companion.exists() {
                 files::replace(&companion, COMPANION.as_bytes())?;
@@ -93,5 +98,10 @@ impl Protocol for Pi<'_> {
 
     fn remembers_prompt(&self) -> bool {
         session::has_user_message(&self.task.session, self.task.session_start)
+    }
+
+    fn delegated(&self) -> Option<Usage> {
+        let may_nest = self.run.lineage.max_depth > Some(self.run.lineage.depth);
+        may_nest.then(|| session::workers_usage(&self.task.session, self.task.session_start))?
     }
 }

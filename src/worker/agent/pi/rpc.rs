@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
-use crate::job::Usage;
 use crate::sys::json_lines::{self, Line};
+use crate::sys::pi::session::usage;
 use crate::worker::agent::event::{Event, Link, Message, Order, Stop, gist_of_call, text_of};
 
 /// These repeat what other events say, some of them the whole conversation.
@@ -19,12 +19,16 @@ const REPEATS: [&str; 4] = [
     r#"{"type":"queue_update""#,
 ];
 
+/// The title of the dialog by which the companion waits between turns.
+pub const PAUSE: &str = "pi-bg: proceed?";
+
 pub async fn talk(link: Link) -> io::Result<()> {
     let Link { mut stdin, stdout, mut orders, events } = link;
     let rpc = &RefCell::new(Rpc::default());
     let (replies, mut due) = mpsc::unbounded_channel();
     // Side by side, since pi may be writing while a long prompt is on its way in.
     let write = async move {
+        stdin.write_all(b"{\"type\":\"get_commands\"}\n").await?;
         loop {
             let command = tokio::select! {
                 Some(reply) = due.recv() => reply,
@@ -59,6 +63,7 @@ pub async fn talk(link: Link) -> io::Result<()> {
 /// An unanswered dialog would block pi for ever.
 fn cancellation(event: &Value) -> Option<Value> {
     let is_dialog = event["type"] == "extension_ui_request"
+        && event["title"] != PAUSE
         && ["select", "confirm", "input", "editor", "custom"].contains(&text(&event["method"]));
     is_dialog
         .then(|| json!({"type": "extension_ui_response", "id": event["id"], "cancelled": true}))
@@ -70,23 +75,32 @@ struct Rpc {
     unheard: Vec<Sent>,
     /// Whether the last turn failed, which leaves pi's queue of messages unread.
     failed: bool,
+    /// The dialog of the present pause.
+    pause: Value,
+    /// What pi would run by itself, and not show to the model, at the start of a message.
+    commands: Vec<String>,
 }
 
 struct Sent {
     id: u64,
     text: String,
-    /// Once accepted: whether it started a run, or joined one.
-    started: Option<bool>,
+    is_accepted: bool,
 }
 
 impl Rpc {
     fn command(&mut self, order: Order) -> Value {
         match order {
             Order::Probe => json!({"type": "get_state"}),
+            Order::Proceed => {
+                json!({"type": "extension_ui_response", "id": self.pause, "confirmed": true})
+            }
             // Not the `steer` command, which strands a message that races the end of the run.
-            Order::Say { id, text } => {
+            Order::Say { id, mut text } => {
+                if self.commands.iter().any(|command| text.split(' ').next() == Some(command)) {
+                    text.insert(0, ' ');
+                }
                 let command = json!({"type": "prompt", "id": id.to_string(), "message": text, "streamingBehavior": "steer"});
-                self.unheard.push(Sent { id, text, started: None });
+                self.unheard.push(Sent { id, text, is_accepted: false });
                 command
             }
         }
@@ -97,6 +111,12 @@ impl Rpc {
         let name = || text(&event["toolName"]).to_owned();
         let one = match text(&event["type"]) {
             "response" if event["command"] == "prompt" => return self.response(event),
+            "response" if event["command"] == "get_commands" => {
+                let all = event["data"]["commands"].as_array().into_iter().flatten();
+                let own = all.filter(|command| command["source"] == "extension");
+                self.commands = own.map(|command| format!("/{}", text(&command["name"]))).collect();
+                return Vec::new();
+            }
             "response" if event["command"] == "get_state" => {
                 let model = &event["data"]["model"];
                 let id =
@@ -112,12 +132,11 @@ impl Rpc {
                 }
             }
             "message_end" if event["message"]["role"] == "user" => {
-                // An extension or a template may have changed the words, but a run's first
-                // message is always the one that started it.
+                // An extension or a template may have changed the words. The order then decides.
                 let said = text_of(&event["message"]["content"]);
-                let is_it =
-                    |sent: &Sent| sent.started == Some(true) || said.contains(sent.text.trim());
-                let Some(at) = self.unheard.iter().position(is_it) else { return Vec::new() };
+                let by_words = self.unheard.iter().position(|sent| said.contains(sent.text.trim()));
+                let by_order = || self.unheard.iter().position(|sent| sent.is_accepted);
+                let Some(at) = by_words.or_else(by_order) else { return Vec::new() };
                 Event::Heard { id: self.unheard.remove(at).id }
             }
             "message_end" if event["message"]["role"] == "assistant" => {
@@ -140,6 +159,10 @@ impl Rpc {
             }
             "compaction_end" => Event::Spent { usage: usage(&event["result"]["usage"]) },
             "extension_error" => note(format!("an extension failed: {}", text(&event["error"]))),
+            "extension_ui_request" if event["title"] == PAUSE => {
+                self.pause = event["id"].clone();
+                Event::Pause
+            }
             "extension_ui_request" if cancellation(event).is_some() => {
                 note(format!("cancelled a dialog: {}", text(&event["title"])))
             }
@@ -148,7 +171,7 @@ impl Rpc {
             }
             "agent_settled" => {
                 let failed = self.failed;
-                let heard = self.unheard.extract_if(.., |sent| sent.started.is_some() && !failed);
+                let heard = self.unheard.extract_if(.., |sent| sent.is_accepted && !failed);
                 return heard
                     .map(|sent| Event::Heard { id: sent.id })
                     .chain([Event::Settled])
@@ -164,9 +187,9 @@ impl Rpc {
         let error = match response["data"]["disposition"].as_str() {
             _ if response["success"] != true => text(&response["error"]),
             Some("handled") => "an extension took the message for itself, and no model saw it",
-            disposition => {
+            _ => {
                 let sent = self.unheard.iter_mut().filter(|sent| sent.id == id);
-                sent.for_each(|sent| sent.started = Some(disposition == Some("started")));
+                sent.for_each(|sent| sent.is_accepted = true);
                 return vec![Event::Accepted { id }];
             }
         };
@@ -184,13 +207,6 @@ fn message(message: &Value) -> Message {
         other => Stop::Error(error(&format!("the model's turn ended as {other:?}"))),
     };
     Message { text: text_of(&message["content"]), stop, usage: usage(&message["usage"]) }
-}
-
-fn usage(usage: &Value) -> Usage {
-    let [input, output, cache_read, cache_write] =
-        ["input", "output", "cacheRead", "cacheWrite"].map(|key| usage[key].as_u64().unwrap_or(0));
-    let cost = usage["cost"]["total"].as_f64().unwrap_or(0.0);
-    Usage { input, output, cache_read, cache_write, cost, ..Usage::default() }
 }
 
 fn text(value: &Value) -> &str {

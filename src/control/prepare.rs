@@ -1,0 +1,116 @@
+//! What a job holds beside its wrapper: a worktree, and an agent's session. A launch that fails
+//! leaves neither behind, and neither is taken from under a live job.
+
+use std::path::{Path, PathBuf};
+
+use super::wait;
+use crate::error::{Error, Result};
+use crate::job::{Name, Plan, Record, Task, Worktree};
+use crate::settings::Settings;
+use crate::store::Store;
+use crate::sys::lock::Lock;
+use crate::sys::pi::session;
+use crate::worktree;
+
+/// Takes back what was made, unless it is told that the job has it.
+#[derive(Default)]
+pub struct Prepared {
+    worktree: Option<(Worktree, worktree::Made)>,
+    session: Option<PathBuf>,
+    /// Held until the job is in the live index, where the next resume finds it.
+    _resuming: Option<Lock>,
+}
+
+impl Prepared {
+    pub fn hand_over(mut self) {
+        (self.worktree, self.session) = (None, None);
+    }
+}
+
+impl Drop for Prepared {
+    fn drop(&mut self) {
+        if let Some((tree, made)) = self.worktree.take() {
+            worktree::undo(&tree, made);
+        }
+        self.session.take().map(std::fs::remove_file);
+    }
+}
+
+pub async fn prepare(store: &Store, plan: &mut Plan, settings: &Settings) -> Result<Prepared> {
+    let mut prepared = Prepared::default();
+    if let Some(task) = plan.task.as_ref().filter(|task| task.resumes.is_some()) {
+        let lock = Lock::acquire(store.lock_path(&["session", &task.session.to_string_lossy()]));
+        prepared._resuming = Some(lock.await.map_err(store.cannot("take a lock"))?);
+        check_unused(store, task).await?;
+    }
+    if let Some(tree) = &mut plan.worktree {
+        if !tree.branch.is_empty() {
+            check_idle(store, tree).await?;
+        }
+        let (dir, made) = worktree::ready(tree, &plan.slug, settings)?;
+        (plan.cwd, prepared.worktree) = (dir, Some((tree.clone(), made)));
+    }
+    if let Some(task) = &mut plan.task {
+        if task.resumes.is_none() {
+            task.session = prepared.session.insert(store.session_path(&session::new_id())).clone();
+            task.fork.iter().try_for_each(|fork| session::fork(fork, &task.session, &plan.cwd))?;
+        }
+        task.session_start = task.session.metadata().map_or(0, |file| file.len());
+    }
+    Ok(prepared)
+}
+
+/// pi does not lock its sessions, and two writers would tangle one.
+pub async fn check_unused(store: &Store, task: &Task) -> Result<()> {
+    let users = store.live_where(|entry| entry.session.as_ref() == Some(&task.session))?;
+    match first_live(store, users).await? {
+        Some(name) => Err(Error::refused(format!("{name} is still working in that session"))
+            .hint("steer it, or wait for its end")),
+        None => Ok(()),
+    }
+}
+
+/// An ended job's worktree, unless some job still works in it.
+pub async fn idle_worktree<'a>(store: &Store, record: &'a Record) -> Result<&'a Worktree> {
+    let Some(tree) = &record.plan.worktree else {
+        return Err(Error::refused(format!("{} has no worktree", record.name))
+            .hint("only a job that was started with one does"));
+    };
+    check_idle(store, tree).await.map(|()| tree)
+}
+
+async fn check_idle(store: &Store, tree: &Worktree) -> Result<()> {
+    match job_in(store, &tree.path, None).await? {
+        Some(name) => Err(Error::refused(format!("{name} is still running in that worktree"))
+            .hint("wait for its end, or kill it")),
+        None => Ok(()),
+    }
+}
+
+pub async fn discard(store: &Store, record: &mut Record) -> Result<worktree::Discarded> {
+    let discarded = worktree::discard(idle_worktree(store, record).await?)?;
+    record
+        .plan
+        .worktree
+        .iter_mut()
+        .for_each(|tree| (tree.removed, tree.saved) = (true, discarded.saved.clone()));
+    // The work is safe by now, whether or not its record can say so.
+    store.write(record).ok();
+    Ok(discarded)
+}
+
+/// A live job, other than `except`, that runs in this folder or below it.
+pub async fn job_in(store: &Store, dir: &Path, except: Option<&Name>) -> Result<Option<Name>> {
+    let mut names = store.live_where(|entry| entry.cwd.starts_with(dir))?;
+    names.retain(|name| Some(name) != except);
+    first_live(store, names).await
+}
+
+async fn first_live(store: &Store, names: Vec<Name>) -> Result<Option<Name>> {
+    for name in names {
+        if wait::settled(store, &name).await?.is_live() {
+            return Ok(Some(name));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,77 @@
+//! Settling what an agent is to be, for a task and for a loop alike.
+
+use std::path::Path;
+
+use super::launch;
+use crate::control::Caller;
+use crate::error::{Error, Result};
+use crate::job::{Profile, Task};
+use crate::settings::Settings;
+use crate::sys::pi::parent::{self, Parent};
+
+/// The limits on a run that has been given none: one that a call blocks on, and any other.
+const TETHERED_TIMEOUT_MS: u64 = 30 * 60 * 1000;
+const TIMEOUT_MS: u64 = 4 * 3600 * 1000;
+
+/// The call's choices win over those that `task` has from an earlier job, and those over the
+/// parent's and the settings'.
+pub fn resolve(
+    caller: &Caller,
+    settings: &Settings,
+    dir: &Path,
+    call: Profile,
+    mut task: Task,
+) -> Result<Task> {
+    if !call.guards_git() && !settings.allow_git && caller.lineage().by_model {
+        return Err(Error::refused("only a person can lift the git guard")
+            .hint("leave --allow-git out, and do the git work yourself once the worker is done"));
+    }
+    restore_guard(caller, settings, &mut task);
+    // The default limit depends on how a job is called.
+    task.profile.run_timeout_ms.take_if(|ms| [TIMEOUT_MS, TETHERED_TIMEOUT_MS].contains(ms));
+    let defaults = Profile {
+        model: parent::model(),
+        thinking: parent::thinking(),
+        grace_turns: Some(settings.grace_turns),
+        max_resumes: Some(settings.max_resumes),
+        run_timeout_ms: Some(if caller.tethers { TETHERED_TIMEOUT_MS } else { TIMEOUT_MS }),
+        allow_git: settings.allow_git.then_some(true),
+        ..Profile::default()
+    };
+    task.profile = call.over(task.profile).over(defaults);
+    task.profile.check()?;
+    launch::check_size(task.profile.system_prompt.as_deref().unwrap_or_default())?;
+    inherit(caller, settings, dir, &mut task).map(|()| task)
+}
+
+/// A model that runs a person's job again does not get the person's leave to use git with it.
+pub fn restore_guard(caller: &Caller, settings: &Settings, task: &mut Task) {
+    task.profile.allow_git.take_if(|_| !settings.allow_git && caller.lineage().by_model);
+}
+
+/// Takes over the caller's pi, and how that was started. A resumed task keeps what it had.
+fn inherit(caller: &Caller, settings: &Settings, dir: &Path, task: &mut Task) -> Result<()> {
+    let parent = Parent::from_env();
+    if task.resumes.is_none() {
+        task.inherited = parent.resource_flags(&caller.store.kit_dir(), task.profile.is_minimal());
+    }
+    // Trust is given to one directory. For any other, pi looks up its own record.
+    let is_same_project =
+        parent.project.and_then(|own| own.canonicalize().ok()).is_some_and(|own| own == dir);
+    if !caller.trusts_project() || is_same_project {
+        task.trusted = Some(caller.trusts_project());
+    }
+    let candidates = match &settings.pi_bin {
+        Some(program) => vec![vec![program.clone()]],
+        None => vec![parent.program, vec!["pi".into()], std::mem::take(&mut task.program)],
+    };
+    let locate = |mut program: Vec<String>| {
+        program[0] = which::which(program.first()?).ok()?.to_str()?.to_owned();
+        Some(program)
+    };
+    task.program = candidates.into_iter().find_map(locate).ok_or_else(|| {
+        Error::refused(format!("cannot find the program {}", settings.pi()))
+            .hint("install pi, or set pi_bin; `pi-bg doctor` checks the set-up")
+    })?;
+    Ok(())
+}

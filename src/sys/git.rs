@@ -1,0 +1,193 @@
+//! Running git. Calls block, which is what lets a wrapper's reaper leave them alone.
+
+use std::ffi::OsStr;
+use std::io::{Seek, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use crate::error::{Context, Error, Result};
+use crate::job::text::one_line;
+
+/// Lists, one a line, the repositories that a worker's `git` may not change.
+pub const GUARDED: &str = "PI_BG_GUARD";
+
+/// As set in a hook, these would point every call at the hook's repository.
+pub const REPOSITORY_VARIABLES: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
+
+/// The top of a working tree.
+#[derive(Debug, Clone)]
+pub struct Git {
+    pub top: PathBuf,
+    /// An index to use in place of the person's.
+    index: Option<PathBuf>,
+}
+
+pub struct Call(Command, Option<Vec<u8>>);
+
+/// How two commits merge.
+pub enum Merged {
+    Tree(String),
+    Conflicts(Vec<String>),
+}
+
+impl Git {
+    pub fn at(top: impl Into<PathBuf>) -> Self {
+        Self { top: top.into(), index: None }
+    }
+
+    /// The working tree that `dir` is in.
+    pub fn around(dir: &Path) -> Result<Self> {
+        let top = Self::at(dir).call(["rev-parse", "--show-toplevel"]).text();
+        top.map(Self::at).map_err(|error| {
+            Error::refused(format!("{} is in no git checkout ({error})", dir.display()))
+                .hint("worktrees and loops need one: run `git init` and commit")
+        })
+    }
+
+    pub fn with_index(&self, index: &Path) -> Self {
+        Self { index: Some(index.to_owned()), ..self.clone() }
+    }
+
+    pub fn call<A: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = A>) -> Call {
+        let mut command = Command::new("git");
+        command.arg("-C").arg(&self.top).args(args).env_remove(GUARDED);
+        REPOSITORY_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
+        // Even `status` would otherwise rewrite the person's index.
+        command
+            .env("GIT_OPTIONAL_LOCKS", "0")
+            .envs(self.index.iter().map(|i| ("GIT_INDEX_FILE", i)));
+        Call(command, None)
+    }
+
+    fn path_of(&self, args: &[&str]) -> Result<PathBuf> {
+        self.call(["rev-parse", "--path-format=absolute"]).args(args).text().map(PathBuf::from)
+    }
+
+    /// The `.git` folder that all of the repository's worktrees share.
+    pub fn common_dir(&self) -> Result<PathBuf> {
+        self.path_of(&["--git-common-dir"])
+    }
+
+    pub fn git_path(&self, name: &str) -> Result<PathBuf> {
+        self.path_of(&["--git-path", name])
+    }
+
+    pub fn is_linked_worktree(&self) -> Result<bool> {
+        Ok(self.path_of(&["--git-dir"])? != self.common_dir()?)
+    }
+
+    pub fn commit_of(&self, revision: &str) -> Option<String> {
+        let revision = format!("{revision}^{{commit}}");
+        self.call(["rev-parse", "--quiet", "--verify", "--end-of-options", &revision]).text().ok()
+    }
+
+    pub fn tree_of(&self, commit: &str) -> Result<String> {
+        self.call(["rev-parse", &format!("{commit}^{{tree}}")]).text()
+    }
+
+    pub fn commit_tree(&self, tree: &str, parents: &[&str], message: &str) -> Call {
+        let parents = parents.iter().flat_map(|parent| ["-p", parent]);
+        self.call(["commit-tree", tree]).args(parents).input(message)
+    }
+
+    /// A commit for pi-bg's own use, which needs no identity of the person's.
+    pub fn keep(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
+        let roles = ["AUTHOR_NAME", "AUTHOR_EMAIL", "COMMITTER_NAME", "COMMITTER_EMAIL"];
+        let call = self.commit_tree(tree, parents, message);
+        roles.iter().fold(call, |call, role| call.env(&format!("GIT_{role}"), "pi-bg")).text()
+    }
+
+    /// Keeps a commit for good, under a new ref that is no branch. Returns the ref.
+    pub fn pin(&self, name: &str, commit: &str) -> Result<String> {
+        let numbered = (2..).map(|number| format!("refs/pi-bg/{name}-{number}"));
+        let mut names = [format!("refs/pi-bg/{name}")].into_iter().chain(numbered);
+        let free = names.find(|name| self.commit_of(name).is_none()).expect("some name is free");
+        self.call(["update-ref", &free, commit, ""]).text().map(|_| free)
+    }
+
+    /// Merges in memory.
+    pub fn merge(&self, ours: &str, theirs: &str) -> Result<Merged> {
+        let args =
+            ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs];
+        let output = self.call(args).output()?;
+        let mut fields =
+            fields(&output.stdout).map(|field| String::from_utf8_lossy(field).into_owned());
+        match (output.status.code(), fields.next()) {
+            (Some(0), Some(tree)) => Ok(Merged::Tree(tree)),
+            (Some(1), Some(_)) => Ok(Merged::Conflicts(fields.collect())),
+            _ => Err(failure(&output).hint("merging needs git 2.38 or later")),
+        }
+    }
+
+    /// Makes on the tree `onto` the changes that lead from the tree `from` to the tree `to`.
+    pub fn replay(&self, from: &str, to: &str, onto: &str) -> Result<Merged> {
+        // Commits that have no other history, because git takes a merge base only from 2.40 on.
+        let base = self.keep(from, &[], "base")?;
+        self.merge(&self.keep(onto, &[&base], "ours")?, &self.keep(to, &[&base], "theirs")?)
+    }
+}
+
+impl Call {
+    pub fn args<A: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = A>) -> Self {
+        self.0.args(args);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.0.env(name, value);
+        self
+    }
+
+    pub fn input(self, bytes: impl Into<Vec<u8>>) -> Self {
+        Self(self.0, Some(bytes.into()))
+    }
+
+    /// Paths as input for `-z --stdin`.
+    pub fn paths_in(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        let ended =
+            paths.into_iter().flat_map(|p| [p.as_ref().as_os_str().as_bytes(), b"\0"].concat());
+        self.input(ended.collect::<Vec<_>>())
+    }
+
+    fn output(self) -> Result<Output> {
+        let Self(mut command, input) = self;
+        // Through a file, since a pipe could fill up while git waits for us to read.
+        let as_file = |bytes: Vec<u8>| {
+            let mut file = tempfile::tempfile()?;
+            file.write_all(&bytes).and_then(|()| file.rewind()).map(|()| Stdio::from(file))
+        };
+        let stdin = input.map_or(Ok(Stdio::null()), as_file);
+        stdin.and_then(|stdin| command.stdin(stdin).output()).cannot("run git")
+    }
+
+    pub fn bytes(self) -> Result<Vec<u8>> {
+        match self.output()? {
+            output if output.status.success() => Ok(output.stdout),
+            output => Err(failure(&output)),
+        }
+    }
+
+    pub fn text(self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.bytes()?).trim_end_matches('\n').to_owned())
+    }
+
+    pub fn run(self) -> Result<()> {
+        self.bytes().map(drop)
+    }
+
+    /// The output of a call with `-z`.
+    pub fn paths(self) -> Result<Vec<PathBuf>> {
+        Ok(fields(&self.bytes()?).map(|path| OsStr::from_bytes(path).into()).collect())
+    }
+}
+
+fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|&byte| byte == 0).filter(|field| !field.is_empty())
+}
+
+fn failure(output: &Output) -> Error {
+    Error::failed(format!("git says: {}", one_line(&String::from_utf8_lossy(&output.stderr), 1000)))
+        .hint("mend that, and try again")
+}

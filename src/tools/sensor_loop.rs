@@ -1,0 +1,55 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Call, Reply, Tool, given};
+use crate::error::Result;
+use crate::job::worktree::Start;
+use crate::ops;
+use crate::ops::launch::Options;
+
+/// Start a background loop in which fresh agents work until shell checks pass; what does not help
+/// is rolled back. It takes its own git worktree, and its verdict is sent to you. Give task and
+/// check, or else it reads .pi/harness.json.
+#[derive(Deserialize, JsonSchema)]
+pub struct Loop {
+    task: Option<String>,
+    /// Commands that must pass
+    #[serde(default)]
+    check: Vec<String>,
+    /// Another manifest file
+    manifest: Option<String>,
+    /// A graph file of loops and commands
+    graph: Option<String>,
+    name: Option<String>,
+    cwd: Option<String>,
+    /// No worktree
+    #[serde(default)]
+    in_place: bool,
+    #[serde(default)]
+    include_wip: bool,
+    base: Option<String>,
+}
+
+impl Tool for Loop {
+    const NAME: &str = "bg_loop";
+
+    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+        let worktree = Start::chosen(false, self.include_wip && !self.in_place, given(self.base));
+        let request = ops::sensor_loop::Request {
+            launch: Options {
+                name: self.name,
+                cwd: given(self.cwd).map(Into::into),
+                worktree,
+                ..Options::default()
+            },
+            manifest: given(self.manifest).map(Into::into),
+            graph: given(self.graph).map(Into::into),
+            in_place: self.in_place,
+            task: given(self.task),
+            checks: self.check.into_iter().filter(|cmd| !cmd.is_empty()).collect(),
+            ..Default::default()
+        };
+        let launched = ops::sensor_loop::run(call.caller, request).await?;
+        Ok(Reply::handle(&launched.record).warned(&launched.warnings))
+    }
+}

@@ -1,0 +1,55 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Call, Reply, Tool, given};
+use crate::error::Result;
+use crate::job::report::quote;
+use crate::job::text::{Excerpt, Limit};
+use crate::job::worktree::Start;
+use crate::ops;
+use crate::ops::worktree::Action;
+
+// How a launch asks for a worktree.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Isolation {
+    /// Run in its own git worktree
+    worktree: bool,
+    /// With the uncommitted changes
+    include_wip: bool,
+    /// From this git ref instead
+    base: Option<String>,
+}
+
+impl Isolation {
+    pub fn start(self) -> Option<Start> {
+        Start::chosen(self.worktree, self.include_wip, given(self.base))
+    }
+}
+
+/// Review or land the work in an ended job's worktree. apply leaves it uncommitted; cherry-pick
+/// and merge commit it; discard removes the worktree. A conflict changes nothing.
+#[derive(Deserialize, JsonSchema)]
+pub struct Worktree {
+    name: String,
+    action: Action,
+}
+
+impl Tool for Worktree {
+    const NAME: &str = "bg_worktree";
+
+    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+        let done = ops::worktree::run(call.caller, &self.name, self.action, false).await?;
+        let mut reply = Reply { text: done.text, ..Reply::default() };
+        let patch = Excerpt::head(&String::from_utf8_lossy(&done.patch), Limit::MOST);
+        if !patch.text.is_empty() {
+            reply = reply.and(&quote(&patch.text));
+        }
+        if patch.cut {
+            reply = reply
+                .and(&format!("The rest is cut; `pi-bg worktree diff {}` prints all.", done.job));
+        }
+        reply.details.name = Some(done.job);
+        Ok(reply)
+    }
+}

@@ -1,0 +1,117 @@
+//! How a job ends once its agent has nothing more to do.
+
+use serde_json::Value;
+
+use super::event::{Message, Stop};
+use crate::job::fault::Fault;
+use crate::job::{Outcome, Progress, schema};
+
+pub enum End {
+    Finished(Outcome),
+    Failed(Fault, String),
+}
+
+impl End {
+    pub fn failed(why: String) -> Self {
+        Self::Failed(Fault::of(&why), why)
+    }
+}
+
+#[derive(Default)]
+pub struct Ending {
+    last: Option<(Stop, bool)>,
+    has_answer: bool,
+    /// Whether a steer has been heard since the last answer.
+    steered: bool,
+    /// The newest answer that fits the schema. A reply to a late steer must not displace it.
+    fitting: Option<(String, Value)>,
+    /// What is wrong with the newest answer.
+    complaint: Option<String>,
+    /// Whether it has had its one chance to mend that.
+    mended: bool,
+}
+
+impl Ending {
+    pub fn on_steer(&mut self) {
+        self.steered = true;
+    }
+
+    pub fn on_message(&mut self, message: &Message, schema: Option<&Value>) {
+        let text = message.text.trim();
+        self.last = Some((message.stop.clone(), text.is_empty()));
+        if matches!(message.stop, Stop::End | Stop::Cut(_)) && !text.is_empty() {
+            (self.has_answer, self.steered, self.complaint) = (true, false, None);
+            match schema.map(|schema| schema::validate(schema, text)) {
+                Some(Ok(json)) => self.fitting = Some((text.to_owned(), json)),
+                Some(Err(complaint)) => self.complaint = Some(complaint),
+                None => {}
+            }
+        }
+    }
+
+    /// The end, or else a complaint that the agent may still mend.
+    pub fn decide(&mut self, limit: Option<&str>, progress: &mut Progress) -> Result<End, String> {
+        let outcome = match (self.last.take(), limit, self.complaint.clone()) {
+            (Some((Stop::Error(why), _)), ..) => return Ok(End::failed(why)),
+            (_, Some(limit), _) => Outcome::partial(format!("it was told to wrap up at {limit}")),
+            (Some((Stop::Cut(why), _)), ..) if self.has_answer => Outcome::partial(why),
+            (Some((Stop::Cut(why), _)), ..) => Outcome::failed(why),
+            _ if !self.has_answer => Outcome::failed("the agent ended with an empty answer"),
+            (.., Some(complaint)) if !std::mem::replace(&mut self.mended, true) => {
+                return Err(complaint);
+            }
+            (.., Some(complaint)) if self.fitting.is_none() => {
+                Outcome::partial(format!("its answer does not fit the output schema: {complaint}"))
+            }
+            // Nothing is a fair reply to a steer, but not to the result that it was waiting for.
+            (Some((_, true)), _, None) if !self.steered => {
+                Outcome::partial("its last message was empty")
+            }
+            _ => Outcome::exited(0),
+        };
+        if let Some((text, json)) = self.fitting.take() {
+            (progress.result, progress.result_json) = (Some(text), Some(json));
+        }
+        Ok(End::Finished(outcome))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::job::Status;
+
+    /// Plays answers, with `»` for a steer, and returns the status and the JSON that is kept.
+    fn play(schema: Option<Value>, answers: &[&str]) -> (Status, Option<Value>) {
+        let (mut ending, mut progress) = (Ending::default(), Progress::default());
+        for &text in answers {
+            let message = Message { text: text.into(), stop: Stop::End, usage: Default::default() };
+            if text == "»" {
+                ending.on_steer()
+            } else {
+                ending.on_message(&message, schema.as_ref())
+            }
+        }
+        match ending.decide(None, &mut progress).or_else(|_| ending.decide(None, &mut progress)) {
+            Ok(End::Finished(outcome)) => (outcome.status, progress.result_json),
+            _ => panic!("it goes on"),
+        }
+    }
+
+    #[test]
+    fn an_empty_last_message_is_done_only_as_the_reply_to_a_steer() {
+        assert_eq!(play(None, &[""]).0, Status::Failed);
+        assert_eq!(play(None, &["waiting for the tests", ""]).0, Status::Partial);
+        assert_eq!(play(None, &["the answer", "»", ""]).0, Status::Done);
+    }
+
+    #[test]
+    fn chat_after_a_late_steer_does_not_displace_an_answer_that_fits() {
+        let schema = || Some(json!({"type": "integer"}));
+        assert_eq!(play(schema(), &["42", "»", "Noted."]), (Status::Done, Some(json!(42))));
+        assert_eq!(play(schema(), &["42", "»", "43"]), (Status::Done, Some(json!(43))));
+        assert_eq!(play(schema(), &["Noted."]), (Status::Partial, None));
+    }
+}

@@ -1,0 +1,43 @@
+//! A job's worktree, from its set-up to the question of whether it holds anything.
+
+use std::time::Duration;
+
+use super::Run;
+use crate::control::prepare;
+use crate::error::{Context, Error, Result};
+use crate::worktree;
+
+/// Only so that a command which hangs does not keep a job with no timeout for ever.
+const SETUP_LIMIT: Duration = Duration::from_secs(3600);
+
+pub async fn set_up(run: &Run) -> Result<()> {
+    let Some(mut tree) = run.plan.worktree.clone().filter(|tree| tree.awaits_setup) else {
+        return Ok(());
+    };
+    if let Some(script) = &run.settings.worktree_setup {
+        run.say("setting up the worktree");
+        let mut command = run.command("bash");
+        command.args(["-c", "--", script]).current_dir(&tree.path).env("PWD", &tree.path);
+        command.env("PI_BG_CHECKOUT", &tree.checkout);
+        let ended = run.children.run(command, SETUP_LIMIT, |bytes| run.print(bytes)).await;
+        let failure = ended
+            .cannot("run worktree_setup")?
+            .map_or(Some("no end within an hour".into()), |o| o.error);
+        if let Some(how) = failure {
+            return Err(Error::failed(format!("worktree_setup failed: {how}")));
+        }
+        worktree::mark_ready(&mut tree);
+    }
+    tree.awaits_setup = false;
+    run.update(|record| record.plan.worktree = Some(tree)).ok();
+    Ok(())
+}
+
+/// Notes the changed files, and removes a worktree that holds nothing.
+pub async fn tidy(run: &Run) {
+    let Some(mut tree) = run.record().plan.worktree.clone() else { return };
+    let other = prepare::job_in(&run.store, &tree.path, Some(&run.name)).await;
+    let changes = worktree::tidy(&mut tree, !matches!(other, Ok(None)));
+    run.update(|record| (record.plan.worktree, record.progress.changes) = (Some(tree), changes))
+        .ok();
+}

@@ -1,0 +1,132 @@
+//! A job that is a part of this one: a loop's iteration, or a group's member. It posts no notice,
+//! dies with this job, and its output and usage count as this job's.
+
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use super::Run;
+use crate::control::doorbell::{self, Answer, Ring};
+use crate::control::launch::{self, Tether};
+use crate::control::{Caller, wait};
+use crate::error::Result;
+use crate::job::text::Lines;
+use crate::job::{Condition, Kind, Name, Plan, Record, Usage};
+use crate::settings::Settings;
+
+#[derive(Default, PartialEq)]
+pub struct Part {
+    takes_steers: bool,
+    usage: Option<Usage>,
+    delegated: Option<Usage>,
+    condition: Option<Condition>,
+}
+
+pub struct Launched {
+    pub name: Name,
+    _tether: Tether,
+}
+
+pub async fn launch(run: &Run, plan: Plan) -> Result<Launched> {
+    let caller = Caller {
+        agent_dir: run.store.agent_dir().to_owned(),
+        store: run.store.clone(),
+        dir: run.plan.cwd.clone(),
+        parent: run.record().parent.clone(),
+        host: None,
+        job: Some(run.name.clone()),
+        tethers: true,
+        is_model: false,
+        inheritance: Some(run.inheritance.clone()),
+    };
+    let settings = Settings { notify: false, linger: Duration::ZERO, ..run.settings.clone() };
+    let (record, _tether) = launch::launch(&caller, plan, settings).await?;
+    account(run, &record);
+    Ok(Launched { name: record.name, _tether })
+}
+
+impl Launched {
+    /// Returns its final record. With a `label`, its output is marked line by line.
+    pub async fn follow(self, run: &Run, label: Option<&str>) -> Result<Record> {
+        let (store, mut lines) = (&run.store, Lines::default());
+        let print =
+            |line: &str| run.print(format!("[{}] {line}\n", label.unwrap_or_default()).as_bytes());
+        let copy = |chunk: &[u8]| {
+            match label {
+                _ if chunk.is_empty() => {
+                    store.read(&self.name).iter().flatten().for_each(|r| account(run, r))
+                }
+                Some(_) => lines.push(chunk).iter().for_each(|line| print(line)),
+                None => run.print(chunk),
+            }
+            ControlFlow::<Infallible>::Continue(())
+        };
+        let ControlFlow::Continue(record) =
+            wait::follow(store, &self.name, store.log(&self.name)?, copy).await?;
+        lines.unfinished().inspect(|line| print(line));
+        account(run, &record);
+        Ok(record)
+    }
+}
+
+fn account(run: &Run, record: &Record) {
+    let progress = &record.progress;
+    let part = Part {
+        takes_steers: record.is_live() && record.plan.kind != Kind::Bash,
+        usage: progress.usage,
+        delegated: progress.delegated,
+        condition: progress.condition,
+    };
+    let mut parts = run.parts.borrow_mut();
+    if parts.get(&record.name) != Some(&part) {
+        parts.insert(record.name.clone(), part);
+        let sum =
+            |of: fn(&Part) -> Option<Usage>| parts.values().filter_map(of).reduce(|a, b| a + b);
+        run.note(|own| {
+            (own.usage, own.delegated) = (sum(|part| part.usage), sum(|part| part.delegated));
+            own.condition = parts.values().find_map(|part| part.condition);
+        });
+        run.save();
+    }
+}
+
+/// Counts what the parts used while they were being stopped. Returns their records.
+pub fn account_all(run: &Run) -> Vec<Record> {
+    let names: Vec<_> = run.parts.borrow().keys().cloned().collect();
+    names
+        .iter()
+        .filter_map(|name| run.store.read(name).ok()?)
+        .inspect(|record| account(run, record))
+        .collect()
+}
+
+/// Passes steers on to the parts that are live now. One that none of them takes is held.
+pub async fn relay_steers(run: &Run, mut passed_on: impl FnMut(String)) -> Infallible {
+    run.inbox.open();
+    loop {
+        let (id, text) = run.inbox.next().await;
+        let listening: Vec<_> = run
+            .parts
+            .borrow()
+            .iter()
+            .filter(|(_, p)| p.takes_steers)
+            .map(|(n, _)| n.clone())
+            .collect();
+        let mut is_taken = false;
+        for name in listening {
+            let ask = async {
+                doorbell::ring(&run.store, &name, &Ring::Steer { text: text.clone() })
+                    .await?
+                    .receive()
+                    .await
+            };
+            is_taken |= matches!(ask.await, Ok(Answer::Steered(Ok(())) | Answer::Held));
+        }
+        if !is_taken {
+            run.inbox.hold();
+            return std::future::pending().await;
+        }
+        run.inbox.settle(id, Ok(()));
+        passed_on(text);
+    }
+}

@@ -1,0 +1,130 @@
+//! Taking back an iteration's edits, in a way that loses none of them.
+
+use std::path::{Path, PathBuf};
+
+use globset::GlobSet;
+
+use crate::error::Result;
+use crate::job::manifest::Loop;
+use crate::job::worktree::Change;
+use crate::sys::git::Git;
+use crate::worker::Run;
+use crate::worktree::{self, Snapshots};
+
+/// Reverting `.gitignore` can bring more files to light, and someone may be writing meanwhile.
+const PASSES: usize = 4;
+
+pub struct Checkpoints<'a> {
+    run: &'a Run,
+    pub git: Git,
+    snapshots: Snapshots,
+    /// The manifest and the like, which are the person's to edit while the loop runs.
+    own_files: Vec<PathBuf>,
+    scope: Option<GlobSet>,
+    first: String,
+    before: String,
+    /// The commit of what this iteration has taken back, and its ref.
+    saved: Option<(String, String)>,
+}
+
+impl<'a> Checkpoints<'a> {
+    pub fn new(run: &'a Run, plan: &Loop) -> Result<Self> {
+        let git = Git::around(&run.plan.cwd)?;
+        let own_files = worktree::relative(&git.top, &run.plan.own_files());
+        let provided = run.plan.worktree.iter().flat_map(|tree| tree.provided.clone());
+        let snapshots = Snapshots::new(&git, provided.chain(own_files.clone()).collect())?;
+        let (scope, first) = (plan.manifest.scope()?, snapshots.take()?);
+        Ok(Self {
+            run,
+            git,
+            snapshots,
+            own_files,
+            scope,
+            before: first.clone(),
+            first,
+            saved: None,
+        })
+    }
+
+    pub fn begin(&mut self) -> Result<()> {
+        self.snapshots.leave_out_ignored()?;
+        (self.before, self.saved) = (self.snapshots.take()?, None);
+        Ok(())
+    }
+
+    pub fn saved(&self) -> Option<String> {
+        self.saved.as_ref().map(|(_, name)| name.clone())
+    }
+
+    /// What has changed since the loop began.
+    pub fn all_changes(&self) -> Result<Vec<Change>> {
+        worktree::changes(&self.git, &self.first, &self.snapshots.take()?)
+    }
+
+    /// The files that have changed in this iteration.
+    pub fn edited(&self) -> Result<Vec<PathBuf>> {
+        let now = self.snapshots.take()?;
+        Ok(self.snapshots.reverted(&self.before, &now, |path| !self.is_own(path))?.1)
+    }
+
+    pub fn enforce_scope(&mut self, iteration: u32) -> Result<Vec<PathBuf>> {
+        let Some(scope) = self.scope.clone() else { return Ok(Vec::new()) };
+        let dir = self.run.plan.cwd.strip_prefix(&self.git.top).unwrap_or(Path::new("")).to_owned();
+        self.take_back(iteration, |path| {
+            !path.strip_prefix(&dir).is_ok_and(|path| scope.is_match(path))
+        })
+    }
+
+    /// In a tree that others use too, only the agent's own edits are taken back.
+    pub fn roll_back(&mut self, iteration: u32, edited: &[PathBuf]) -> Result<()> {
+        let is_ours = self.run.plan.worktree.is_some();
+        self.take_back(iteration, |path| is_ours || edited.iter().any(|edit| edit == path))
+            .map(drop)
+    }
+
+    fn is_own(&self, path: &Path) -> bool {
+        self.own_files.iter().any(|own| own == path)
+    }
+
+    fn take_back(
+        &mut self,
+        iteration: u32,
+        chosen: impl Fn(&Path) -> bool,
+    ) -> Result<Vec<PathBuf>> {
+        let (mut taken, mut switched) = (Vec::new(), Ok(()));
+        for _ in 0..PASSES {
+            let now = self.snapshots.take()?;
+            let (to, paths) =
+                self.snapshots.reverted(&self.before, &now, |p| chosen(p) && !self.is_own(p))?;
+            if paths.is_empty() {
+                return Ok(taken);
+            }
+            self.save(iteration, &now)?;
+            switched = self.snapshots.switch(&now, &to).map(|()| taken.extend(paths));
+        }
+        switched.map(|()| taken)
+    }
+
+    /// One commit an iteration has all that was taken back, on top of how things were before.
+    fn save(&mut self, iteration: u32, now: &str) -> Result<()> {
+        let (git, message) = (&self.git, format!("Iteration {iteration} of {}", self.run.name));
+        let base = git.keep(&self.before, &[], "Before the iteration")?;
+        self.saved = Some(match self.saved.take() {
+            None => {
+                let commit = git.keep(now, &[&base], &message)?;
+                (commit.clone(), git.pin(&format!("{}/{iteration}", self.run.name), &commit)?)
+            }
+            Some((earlier, name)) => {
+                // A file that is back as it was has been taken back, and stays as it was saved.
+                let since = self.snapshots.reverted(&self.before, now, |_| true)?.1;
+                let (tree, _) = self
+                    .snapshots
+                    .reverted(&earlier, now, |path| !since.iter().any(|p| p == path))?;
+                let commit = git.keep(&tree, &[&base, &earlier], &message)?;
+                git.call(["update-ref", &name, &commit]).run()?;
+                (commit, name)
+            }
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,292 @@
+//! The loop worker: fresh agents take turns at a task until the sensors are green. The sensors
+//! decide, and never the model.
+
+mod checkpoints;
+mod prompt;
+pub mod sensors;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use self::checkpoints::Checkpoints;
+use self::prompt::Situation;
+use super::{Run, part};
+use crate::error::Result;
+use crate::job::fault::Fault;
+use crate::job::judge::{self, Iteration, Ladder, Light, Reading, Standing, Verdict};
+use crate::job::manifest::{Loop, Manifest, Sensor};
+use crate::job::text::count;
+use crate::job::worktree::listed;
+use crate::job::{Outcome, Plan, Record, Status, name, verdict};
+use crate::sys::{self, confine, files};
+
+struct SensorLoop<'a> {
+    run: &'a Run,
+    plan: &'a Loop,
+    checkpoints: Checkpoints<'a>,
+    /// The manifest as it last was readable, for its `rules` and `guide`.
+    current: Manifest,
+    tolerated: Vec<String>,
+    /// With the work that is kept.
+    red: Vec<Reading>,
+    history: Vec<(Iteration, String)>,
+    steers: Vec<String>,
+}
+
+pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
+    let manifest = &plan.manifest;
+    plan.unmet.iter().for_each(|unmet| run.say(unmet));
+    let names: Vec<_> = manifest.sensors.iter().map(|sensor| &sensor.name).collect();
+    let facts = json!({"sensors": names, "models": manifest.ladder(), "max_iterations": manifest.max_iterations()});
+    emit(run, plan, "run_start", facts);
+    let mut this = SensorLoop {
+        run,
+        plan,
+        checkpoints: Checkpoints::new(run, plan)?,
+        current: manifest.clone(),
+        tolerated: Vec::new(),
+        red: Vec::new(),
+        history: Vec::new(),
+        steers: Vec::new(),
+    };
+    let first = this.read_sensors(0).await?;
+    if let Some(objection) = judge::objection(&first) {
+        return Ok(Outcome::exited(2).because(format!("refused: {objection}")));
+    }
+    if manifest.baseline == Some(true) {
+        this.tolerated = judge::tolerated(&first);
+    }
+    this.red = this.blocking(first);
+    this.publish();
+    this.iterate().await
+}
+
+impl SensorLoop<'_> {
+    async fn iterate(mut self) -> Result<Outcome> {
+        let manifest = &self.plan.manifest;
+        let models = manifest.ladder();
+        let mut ladder = Ladder::new(models.len(), manifest.stall_patience.unwrap_or(2));
+        for number in 1..=manifest.max_iterations() {
+            if self.red.is_empty() {
+                break;
+            }
+            let (agent, verdict) = self.iteration(number, models[ladder.rung]).await?;
+            // The same model would only be refused again.
+            match agent
+                .error
+                .filter(|why| agent.status == Status::Failed && Fault::of(why) != Fault::Passing)
+            {
+                Some(why) if verdict != Verdict::Green && !ladder.climb() => {
+                    return Ok(Outcome::failed(format!(
+                        "still red, and its agent cannot work: {why}"
+                    )));
+                }
+                Some(_) => {}
+                None => ladder.after(verdict),
+            }
+        }
+        Ok(match (self.red.is_empty(), manifest.human_gate) {
+            (true, Some(true)) => Outcome::awaiting_review(),
+            (true, _) => Outcome::exited(0),
+            (false, _) => Outcome::failed(format!(
+                "still red after {}",
+                count(self.history.len(), "iteration")
+            )),
+        })
+    }
+
+    async fn iteration(&mut self, number: u32, model: Option<&str>) -> Result<(Record, Verdict)> {
+        let (run, most) = (self.run, self.plan.manifest.max_iterations());
+        run.say(&format!(
+            "iteration {number} of {most}, on {}",
+            model.unwrap_or("the default model")
+        ));
+        emit(run, self.plan, "iteration_start", json!({"iteration": number, "model": model}));
+        self.enter(number, "agent");
+        self.checkpoints.begin()?;
+        let agent = self.run_agent(number, model).await?;
+
+        let reverted = self.checkpoints.enforce_scope(number)?;
+        let edited = self.checkpoints.edited()?;
+        let readings = self.read_sensors(number).await?;
+        let red = self.blocking(readings);
+        let verdict = judge::verdict(&self.red, &red, !edited.is_empty());
+        if verdict == Verdict::RolledBack {
+            self.checkpoints.roll_back(number, &edited)?;
+        }
+        let shown = |paths: Vec<PathBuf>| {
+            paths.iter().take(100).map(|path| path.display().to_string()).collect()
+        };
+        let iteration = Iteration {
+            iteration: number,
+            job: agent.name.clone(),
+            model: agent.model().map(String::from),
+            verdict,
+            red: names(&red),
+            changed: shown(edited),
+            reverted: shown(reverted),
+            saved: self.checkpoints.saved(),
+            error: agent.error.clone(),
+            usage: agent.progress.usage.unwrap_or_default(),
+        };
+        if verdict != Verdict::RolledBack {
+            self.red = red;
+        }
+        run.say(&verdict::iteration(&iteration));
+        emit(run, self.plan, "iteration", json!(iteration));
+        self.history.push((iteration, agent.progress.result.clone().unwrap_or_default()));
+        let changes = self.checkpoints.all_changes()?;
+        run.note(|progress| progress.changes = Some(changes));
+        self.publish();
+        Ok((agent, verdict))
+    }
+
+    async fn run_agent(&mut self, number: u32, model: Option<&str>) -> Result<Record> {
+        let run = self.run;
+        match self.plan.source.as_deref().map(files::read_json) {
+            Some(Ok(manifest)) => self.current = manifest,
+            Some(Err(error)) => run.say(&format!("keeping the earlier rules and guide: {error}")),
+            None => {}
+        }
+        while let Some((id, text)) = run.inbox.take() {
+            run.inbox.settle(id, Ok(()));
+            self.steers.push(text);
+        }
+        let situation = Situation { red: &self.red, history: &self.history, steers: &self.steers };
+        let prompt = prompt::write(self.plan, &self.current, &situation);
+        let mut task = self.plan.agent.clone();
+        task.profile.model = model.map(String::from).or(task.profile.model);
+        task.program = [self.limits(), self.sandbox()?, task.program].concat();
+        let slug = name::slug(&format!("{}-{number}", run.plan.slug));
+        let plan =
+            Plan { slug, cwd: run.plan.cwd.clone(), prompt: Some(prompt), ..Plan::default() };
+
+        let agent = part::launch(run, plan.with_task(task)).await?;
+        let ended = tokio::select! {
+            ended = agent.follow(run, None) => ended,
+            never = part::relay_steers(run, |text| self.steers.push(text)) => match never {},
+        };
+        run.inbox.hold();
+        ended
+    }
+
+    fn limits(&self) -> Vec<String> {
+        let limits = self.plan.manifest.limits.as_ref().filter(|_| self.plan.limited);
+        limits.map(|limits| confine::limits(&limits.properties())).unwrap_or_default()
+    }
+
+    fn sandbox(&self) -> Result<Vec<String>> {
+        if !self.plan.sandboxed {
+            return Ok(Vec::new());
+        }
+        let git = &self.checkpoints.git;
+        let programs =
+            self.plan.agent.program.iter().map(String::as_str).chain([sys::own_binary()?]);
+        let visible: Vec<_> = programs.map(PathBuf::from).chain([git.top.clone()]).collect();
+        let sealed = [git.common_dir()?, git.top.join(".git")];
+        Ok(confine::sandbox(&[self.run.store.agent_dir(), &git.top], &visible, &sealed))
+    }
+
+    /// Premises are read only the first time.
+    async fn read_sensors(&self, iteration: u32) -> Result<Vec<Reading>> {
+        let (run, manifest) = (self.run, &self.plan.manifest);
+        let mut readings: Vec<Reading> = Vec::new();
+        for sensor in
+            manifest.sensors.iter().filter(|sensor| iteration == 0 || !sensor.is_premise())
+        {
+            let began = Instant::now();
+            let holds_it_up =
+                |r: &Reading| r.light != Light::Green && sensor.after.contains(&r.sensor.name);
+            let reading = if readings.iter().any(holds_it_up) {
+                Reading { sensor: sensor.clone(), light: Light::Skipped, output: String::new() }
+            } else {
+                self.enter(iteration, &sensor.name);
+                sensors::read(
+                    &run.children,
+                    self.command(sensor)?,
+                    sensor,
+                    manifest.timeout_of(sensor),
+                )
+                .await?
+            };
+            let light = json!(reading.light);
+            run.say(&format!("sensor {}: {}", sensor.name, light.as_str().unwrap_or_default()));
+            if reading.light == Light::Red {
+                run.print(format!("{}\n", reading.output).as_bytes());
+            }
+            let (ok, ms) = (reading.light == Light::Green, began.elapsed().as_millis() as u64);
+            let facts = json!({"iteration": iteration, "name": sensor.name, "state": light, "ok": ok, "duration_ms": ms});
+            emit(run, self.plan, "sensor", facts);
+            readings.push(reading);
+        }
+        Ok(readings)
+    }
+
+    fn command(&self, sensor: &Sensor) -> Result<Command> {
+        let (run, mut words) = (self.run, self.limits());
+        if words.is_empty() {
+            words.extend(["bash", "-c", "--", &sensor.cmd].map(String::from));
+        } else {
+            // Through a file, since systemd-run may expand the variables in its arguments.
+            let file = run.store.job_dir(&run.name).join("sensor");
+            files::replace(&file, sensor.cmd.as_bytes())
+                .map_err(run.store.cannot("write a script"))?;
+            words.extend(["bash".into(), file.display().to_string()]);
+        }
+        let mut command = run.command(&words[0]);
+        command.args(&words[1..]);
+        Ok(command)
+    }
+
+    fn blocking(&self, mut readings: Vec<Reading>) -> Vec<Reading> {
+        readings.retain(|r| r.light != Light::Green && !self.tolerated.contains(&r.sensor.name));
+        readings
+    }
+
+    fn enter(&self, iteration: u32, phase: &str) {
+        self.run.note(|progress| {
+            let standing = progress.standing.get_or_insert_default();
+            (standing.iteration, standing.phase) = (iteration, Some(phase.to_owned()));
+        });
+        self.run.save();
+    }
+
+    fn publish(&self) {
+        let history: Vec<_> = self.history.iter().map(|(iteration, _)| iteration.clone()).collect();
+        let (iteration, tolerated) = (history.len() as u32, self.tolerated.clone());
+        let standing =
+            Standing { iteration, phase: None, red: names(&self.red), tolerated, history };
+        self.run.note(|progress| progress.standing = Some(standing));
+        self.run.save();
+    }
+}
+
+pub fn conclude(run: &Run, plan: &Loop, outcome: &Outcome) {
+    let standing = run.note(|progress| progress.standing.clone()).unwrap_or_default();
+    let words = verdict::of_loop(plan, &standing, outcome);
+    run.note(|progress| {
+        progress.result = Some(words);
+        progress.standing.iter_mut().for_each(|standing| standing.phase = None);
+    });
+    let Outcome { status, exit_code, error } = outcome;
+    let facts = json!({"status": status, "exit_code": exit_code, "error": error, "iterations": standing.history.len(), "red": standing.red});
+    emit(run, plan, "run_end", facts);
+}
+
+fn names(readings: &[Reading]) -> Vec<String> {
+    readings.iter().map(|reading| reading.sensor.name.clone()).collect()
+}
+
+fn emit(run: &Run, plan: &Loop, kind: &str, mut event: Value) {
+    // An iteration's own `job` is its agent's.
+    (event["type"], event["at"], event["loop"]) = (kind.into(), sys::now().into(), json!(run.name));
+    let own = run.store.job_dir(&run.name).join("events.jsonl");
+    for file in [&own].into_iter().chain(&plan.events) {
+        if let Err(cause) = files::append(file, format!("{event}\n").as_bytes()) {
+            run.say(&format!("cannot write to {}: {cause}", listed(&[file.display()])));
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! What an iteration's agent is told. It starts fresh, so this is all that it knows.
+
+use crate::job::judge::{Iteration, Light, Reading, Verdict};
+use crate::job::manifest::{Loop, Manifest};
+use crate::job::report::quote;
+use crate::job::text::{Excerpt, Limit, one_line};
+use crate::job::worktree::listed;
+use crate::sys::files;
+
+const GUIDE: Limit = Limit { lines: 1000, bytes: 32_000 };
+const MOST_OUTPUTS: usize = 8;
+const MOST_ATTEMPTS: usize = 8;
+
+const GROUND_RULES: &str = "\
+You are one iteration of a loop. When you stop, the checks below are run again. Your edits are kept \
+if fewer checks fail or more tests pass, and are otherwise rolled back. Fix the cause: do not \
+weaken a check or a test.";
+
+pub struct Situation<'a> {
+    pub red: &'a [Reading],
+    /// Earlier iterations, each with its agent's own account.
+    pub history: &'a [(Iteration, String)],
+    pub steers: &'a [String],
+}
+
+/// `current` is the manifest as its file is now.
+pub fn write(plan: &Loop, current: &Manifest, situation: &Situation) -> String {
+    let mut text = format!("{}\n\n{GROUND_RULES}\n", plan.manifest.task.trim());
+    if !plan.manifest.write_scope.is_empty() {
+        text += &format!(
+            "Edit only {}. Any other edit is reverted.\n",
+            plan.manifest.write_scope.join(", ")
+        );
+    }
+    let bullets = |items: &[String]| items.iter().map(|item| format!("- {item}")).collect();
+    let failed = situation
+        .history
+        .iter()
+        .filter(|(it, _)| it.verdict != Verdict::Kept || !it.reverted.is_empty());
+    let sections: [(&str, Vec<String>); 5] = [
+        ("Rules", bullets(&current.rules)),
+        ("Guide", current.guide.iter().map(|entry| guide(plan, entry)).collect()),
+        ("Messages since the loop began", bullets(situation.steers)),
+        (
+            "Failing checks",
+            situation
+                .red
+                .iter()
+                .enumerate()
+                .map(|(at, red)| check(red, at < MOST_OUTPUTS))
+                .collect(),
+        ),
+        (
+            "Attempts that did not help: do not repeat them",
+            failed.rev().take(MOST_ATTEMPTS).map(attempt).collect(),
+        ),
+    ];
+    for (title, parts) in sections.into_iter().filter(|(_, parts)| !parts.is_empty()) {
+        text += &format!("\n## {title}\n\n{}\n", parts.join("\n"));
+    }
+    text
+}
+
+/// An entry is a file's path, or else the guidance itself.
+fn guide(plan: &Loop, entry: &str) -> String {
+    let file = plan.origin.join(files::expand_tilde(entry.as_ref()));
+    match file
+        .is_file()
+        .then(|| files::read_text(&file).ok())
+        .flatten()
+        .map(|text| Excerpt::head(&text, GUIDE))
+    {
+        Some(Excerpt { text, cut: false }) => format!("From {entry}:\n{text}\n"),
+        Some(Excerpt { text, cut: true }) => format!("The start of {}:\n{text}\n", file.display()),
+        None => entry.to_owned(),
+    }
+}
+
+fn check(Reading { sensor, light, output }: &Reading, with_output: bool) -> String {
+    let hint = sensor.hint.as_ref().map(|hint| format!("Hint: {hint}\n")).unwrap_or_default();
+    let state = match light {
+        Light::Skipped => format!("Not run until these pass: {}", sensor.after.join(", ")),
+        _ if with_output => quote(output),
+        _ => "Run it to see its output.".into(),
+    };
+    format!("### {}\nCommand: {}\n{hint}{state}\n", sensor.name, sensor.cmd)
+}
+
+fn attempt((it, account): &(Iteration, String)) -> String {
+    let mut text = format!("- Iteration {}", it.iteration);
+    text += &match it.verdict {
+        Verdict::RolledBack => format!(
+            " changed {} and was rolled back; these failed: {}.",
+            listed(&it.changed),
+            listed(&it.red)
+        ),
+        Verdict::Unchanged => " changed nothing that it may.".into(),
+        Verdict::Kept | Verdict::Green => " was kept in part.".into(),
+    };
+    if !it.reverted.is_empty() {
+        text += &format!(" Reverted, as out of scope: {}.", listed(&it.reverted));
+    }
+    if let Some(saved) = &it.saved {
+        text += &format!(" `git diff {saved}~ {saved}` shows its edits.");
+    }
+    if !account.is_empty() {
+        text += &format!(" It said: {}", one_line(account, 400));
+    }
+    text
+}

@@ -1,0 +1,171 @@
+//! Making a job's worktree, or finding it again.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::provide::{FOLDER, provide, wanted};
+use super::snapshot::{Snapshots, untracked};
+use super::{branch_tip, exists, lock, name, own_dir, relative};
+use crate::error::{Context, Error, Result};
+use crate::job::Worktree;
+use crate::job::worktree::{Start, listed};
+use crate::settings::Settings;
+use crate::sys::files;
+use crate::sys::git::Git;
+
+/// Checks that a worktree can be made for work in `dir`. Changes to `own_files` do not count.
+pub fn plan(
+    dir: &Path,
+    from: Start,
+    own_files: &[PathBuf],
+    settings: &Settings,
+) -> Result<Worktree> {
+    let git = Git::around(dir)?;
+    let from = match from {
+        Start::Base(revision) => Start::Base(git.commit_of(&revision).ok_or_else(|| {
+            Error::refused(format!("{revision:?} names no commit"))
+                .hint("give a branch, a tag or a hash")
+        })?),
+        _ if git.commit_of("HEAD").is_none() => {
+            return Err(Error::refused("the repository has no commit to make a worktree from")
+                .hint("commit once, then try again"));
+        }
+        other => other,
+    };
+    if from == Start::Head {
+        let harmless = [relative(&git.top, own_files), wanted(&git, settings)?.copies].concat();
+        let mut dirty = git.call(["diff", "--name-only", "-z", "HEAD", "--"]).paths()?;
+        dirty.extend(untracked(&git)?);
+        dirty.retain(|path| !path.starts_with(FOLDER) && !harmless.contains(path));
+        if !dirty.is_empty() {
+            let files = listed(&dirty.iter().map(|path| path.display()).collect::<Vec<_>>());
+            return Err(Error::refused(format!("the checkout has uncommitted changes: {files}"))
+                .hint("commit them, carry them along with --include-wip, or leave them out with --base HEAD"));
+        }
+    }
+    let subdir = dir.strip_prefix(&git.top).unwrap_or(Path::new("")).to_owned();
+    Ok(Worktree { checkout: git.top, subdir, from, ..Worktree::default() })
+}
+
+/// What `ready` has made, so that a launch that fails can take it back.
+#[derive(Default)]
+pub struct Made {
+    claim: Option<PathBuf>,
+    branch: bool,
+    folder: bool,
+}
+
+/// Brings the worktree into being, unless it is there. Returns the job's directory in it.
+pub fn ready(worktree: &mut Worktree, slug: &str, settings: &Settings) -> Result<(PathBuf, Made)> {
+    let git = Git::at(&worktree.checkout);
+    let mut made = Made::default();
+    (worktree.removed, worktree.kept_for, worktree.saved) = (false, None, None);
+    let result = lock(&git).and_then(|_alone| {
+        if worktree.branch.is_empty() {
+            made.claim = Some(choose_place(&git, worktree, slug)?);
+        }
+        if exists(worktree) { Ok(()) } else { add(&git, worktree, settings, &mut made) }
+    });
+    // The job's own folder may hold nothing that git tracks.
+    let dir: PathBuf = worktree.path.join(&worktree.subdir).components().collect();
+    match result.and_then(|()| fs::create_dir_all(&dir).cannot("create the job's directory")) {
+        Ok(()) => Ok((dir, made)),
+        Err(error) => {
+            undo(worktree, made);
+            Err(error)
+        }
+    }
+}
+
+pub fn undo(worktree: &Worktree, made: Made) {
+    let git = Git::at(&worktree.checkout);
+    let _alone = lock(&git);
+    if made.folder {
+        super::remove::remove_folder(&git, worktree).ok();
+    }
+    if made.branch {
+        super::remove::remove_refs(&git, worktree).ok();
+    }
+    made.claim.map(fs::remove_file);
+}
+
+/// A place is claimed for good. Otherwise an old job's `discard` or resume could meet the
+/// worktree of a newer job with the same slug.
+fn choose_place(git: &Git, worktree: &mut Worktree, slug: &str) -> Result<PathBuf> {
+    let common = git.common_dir()?;
+    let main = common.parent().filter(|_| common.ends_with(".git")).unwrap_or(&git.top);
+    let claims = own_dir(git)?.join("places");
+    for name in [slug.to_owned()].into_iter().chain((2..).map(|number| format!("{slug}-{number}")))
+    {
+        (worktree.path, worktree.branch) = (main.join(FOLDER).join(&name), format!("agent/{name}"));
+        let claim = claims.join(name);
+        if !claim.exists()
+            && worktree.path.symlink_metadata().is_err()
+            && branch_tip(worktree).is_none()
+        {
+            return files::append(&claim, b"")
+                .cannot("claim a place for the worktree")
+                .map(|()| claim);
+        }
+    }
+    unreachable!("some name is free")
+}
+
+fn add(git: &Git, worktree: &mut Worktree, settings: &Settings, made: &mut Made) -> Result<()> {
+    exclude(git, &[PathBuf::from(FOLDER)])?;
+    // A branch that has outlived its folder may hold commits.
+    if branch_tip(worktree).is_none() {
+        worktree.head = match &worktree.from {
+            Start::Base(commit) => commit.clone(),
+            Start::Head | Start::Wip => git.call(["rev-parse", "--verify", "HEAD"]).text()?,
+        };
+        worktree.base = worktree.head.clone();
+        git.call(["branch", "--no-track", &worktree.branch, &worktree.head]).run()?;
+        made.branch = true;
+    }
+    made.folder = true;
+    let add = ["-c", "core.hooksPath=/dev/null", "worktree", "add", "--quiet", "--force"];
+    git.call(add).args([worktree.path.as_path(), worktree.branch.as_ref()]).run()?;
+    worktree.path = worktree.path.canonicalize().cannot("find the new worktree")?;
+
+    if worktree.from == Start::Wip && made.branch {
+        let wip = Snapshots::new(git, wanted(git, settings)?.copies)?.take()?;
+        worktree.base = git.keep(&wip, &[&worktree.head], "Uncommitted changes")?;
+        git.call(["update-ref", &format!("refs/pi-bg/{}/wip", name(worktree)), &worktree.base])
+            .run()?;
+    }
+    if worktree.base != worktree.head && branch_tip(worktree).as_ref() == Some(&worktree.head) {
+        let snapshots = Snapshots::new(&Git::at(&worktree.path), Vec::new())?;
+        snapshots.switch(&snapshots.take()?, &worktree.base)?;
+    }
+    worktree.provided = provide(git, settings, &worktree.path)?;
+    // A pattern such as `node_modules/` does not cover a link.
+    let mut visible = untracked(&Git::at(&worktree.path))?;
+    visible
+        .retain(|path| worktree.provided.contains(path) && worktree.path.join(path).is_symlink());
+    exclude(git, &visible)?;
+    worktree.awaits_setup = true;
+    super::mark_ready(worktree);
+    Ok(())
+}
+
+/// Adds paths to the exclude file that all of the repository's worktrees share.
+fn exclude(git: &Git, paths: &[PathBuf]) -> Result<()> {
+    let file = git.git_path("info/exclude")?;
+    let known =
+        files::optional(fs::read(&file)).cannot("read git's exclude file")?.unwrap_or_default();
+    let known = String::from_utf8_lossy(&known);
+    let escape = |c: char| if "\\*?[ ".contains(c) { format!("\\{c}") } else { c.to_string() };
+    let lines = paths
+        .iter()
+        .map(|path| format!("/{}", path.to_string_lossy().chars().map(escape).collect::<String>()));
+    let new: String = lines
+        .filter(|line| !known.lines().any(|old| old == line))
+        .map(|line| line + "\n")
+        .collect();
+    if new.is_empty() {
+        return Ok(());
+    }
+    let gap = if known.is_empty() || known.ends_with('\n') { "" } else { "\n" };
+    files::append(&file, format!("{gap}{new}").as_bytes()).cannot("write git's exclude file")
+}

@@ -1,0 +1,129 @@
+//! Bringing a worktree's work into the checkout. Every merge is done in memory first, so a
+//! conflict leaves the checkout exactly as it was.
+
+use super::{Snapshots, Work};
+use crate::error::{Error, Result};
+use crate::job::Worktree;
+use crate::job::worktree::listed;
+use crate::sys::git::{Call, Git, Merged};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Landing {
+    /// As uncommitted changes.
+    Apply,
+    /// As new commits on top of HEAD.
+    CherryPick,
+    Merge,
+}
+
+/// Returns the checkout's new tree or commit, or nothing if it already has the work. `message` is
+/// for what was not committed in the worktree.
+pub fn land(
+    worktree: &Worktree,
+    work: &Work,
+    how: Landing,
+    message: &str,
+) -> Result<Option<String>> {
+    let git = Git::at(&worktree.checkout);
+    let _alone = super::lock(&git)?;
+    if how == Landing::Apply {
+        let snapshots = Snapshots::new(&git, Vec::new())?;
+        let now = snapshots.take()?;
+        let merged = clean(git.replay(&git.tree_of(&worktree.base)?, &work.tree, &now)?)?;
+        return snapshots.switch(&now, &merged).map(|()| (merged != now).then_some(merged));
+    }
+    let head = git.call(["rev-parse", "--verify", "HEAD"]).text()?;
+    let range = |tip: &str| format!("{}..{tip}", worktree.head);
+    // Its own history is of no use if that holds carried changes or provided files.
+    let tainted = git.call(["--literal-pathspecs", "rev-list", &range(&work.tip), "--"]);
+    let is_tainted = worktree.base != worktree.head
+        || (!worktree.provided.is_empty() && !tainted.args(&worktree.provided).text()?.is_empty());
+    let new = if is_tainted {
+        let tree =
+            clean(git.replay(&git.tree_of(&worktree.base)?, &work.tree, &git.tree_of(&head)?)?)?;
+        commit_on(&git, &head, &tree, message, |call| call)?
+    } else {
+        let tip = commit_on(&git, &work.tip, &work.tree, message, |call| call)?;
+        match how {
+            Landing::Merge => merge(&git, &head, &tip, &worktree.branch)?,
+            _ => cherry_pick(&git, &head, &range(&tip))?,
+        }
+    };
+    if new == head {
+        return Ok(None);
+    }
+    // git refuses this whole if it would touch a file that has uncommitted changes.
+    let forward =
+        ["merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash", &new];
+    git.call(forward).run().map(|()| Some(new)).map_err(|error| {
+        error.hint(
+            "nothing was changed; commit those files first, or use `apply`, which merges with them",
+        )
+    })
+}
+
+fn merge(git: &Git, head: &str, tip: &str, branch: &str) -> Result<String> {
+    if git.call(["merge-base", "--is-ancestor", head, tip]).run().is_ok() {
+        return Ok(tip.to_owned());
+    }
+    match clean(git.merge(head, tip)?)? {
+        tree if tree == git.tree_of(head)? => Ok(head.to_owned()),
+        tree => {
+            signed(git, git.commit_tree(&tree, &[head, tip], &format!("Merge branch '{branch}'\n")))
+                .text()
+        }
+    }
+}
+
+fn cherry_pick(git: &Git, head: &str, range: &str) -> Result<String> {
+    let mut new = head.to_owned();
+    for commit in git.call(["rev-list", "--reverse", "--first-parent", range]).text()?.lines() {
+        let [from, to, onto] =
+            [&format!("{commit}^"), commit, &new].map(|commit| git.tree_of(commit));
+        let tree = clean(git.replay(&from?, &to?, &onto?)?)?;
+        let facts = git
+            .call(["log", "-1", "--no-show-signature", "--format=%an%n%ae%n%aI%n%B", commit])
+            .text()?;
+        let facts: Vec<_> = facts.splitn(4, '\n').collect();
+        let by_author = |call: Call| {
+            let roles =
+                ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE"].iter().zip(&facts);
+            roles.fold(call, |call, (role, value)| call.env(role, value))
+        };
+        new = commit_on(git, &new, &tree, facts.get(3).unwrap_or(&""), by_author)?;
+    }
+    Ok(new)
+}
+
+/// A commit of the person's on `parent`, or `parent` itself if it has that tree.
+fn commit_on(
+    git: &Git,
+    parent: &str,
+    tree: &str,
+    message: &str,
+    adjust: impl Fn(Call) -> Call,
+) -> Result<String> {
+    if git.tree_of(parent)? == tree {
+        return Ok(parent.to_owned());
+    }
+    adjust(signed(git, git.commit_tree(tree, &[parent], &format!("{}\n", message.trim_end()))))
+        .text()
+}
+
+/// `commit-tree` does not read this setting itself.
+fn signed(git: &Git, call: Call) -> Call {
+    let signs =
+        git.call(["config", "--type=bool", "commit.gpgSign"]).text().is_ok_and(|on| on == "true");
+    call.args(signs.then_some("-S"))
+}
+
+fn clean(merged: Merged) -> Result<String> {
+    match merged {
+        Merged::Tree(tree) => Ok(tree),
+        Merged::Conflicts(files) => {
+            Err(Error::failed(format!("the work conflicts in: {}", listed(&files))).hint(
+                "nothing was changed; `diff` shows the work, so that you can merge those by hand",
+            ))
+        }
+    }
+}

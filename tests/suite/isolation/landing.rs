@@ -1,0 +1,79 @@
+use super::isolated;
+use crate::support::{Sandbox, assert_has};
+
+const ACTIONS: [&str; 3] = ["apply", "cherry-pick", "merge"];
+
+#[test]
+fn every_kind_of_change_lands_on_a_checkout_that_has_moved_on() {
+    for action in ACTIONS {
+        let sandbox = Sandbox::new();
+        let lines = "1\n2\n3\n4\n5\n6\n";
+        sandbox.repo(&[
+            ("edited", lines),
+            ("old name", "some text\n"),
+            ("deleted", "x"),
+            ("tool", ""),
+            ("node", ""),
+            ("mine", ""),
+        ]);
+        let script = r"sed s/1/theirs/ edited > e; mv e edited; git commit -qam 'Their commit' --author 'Them <t@example.com>'
+            mv 'old name' 'nëw name'; rm deleted node; chmod +x tool; printf '\0\377' > binary
+            mkdir node; touch node/inside; ln -s tool link";
+        isolated(&sandbox, "w", &[], script);
+        sandbox
+            .sh("sed s/6/ours/ edited > e; mv e edited; git commit -qam ours; echo unsaved > mine");
+        sandbox.sh("pi-bg worktree diff w > ../patch; git clone -q . ../copy; cd ../copy; git apply ../patch; test -s binary");
+
+        sandbox.run(&["worktree", action, "w"]).ok();
+        assert_eq!(sandbox.read("edited"), "theirs\n2\n3\n4\n5\nours\n");
+        assert_eq!(std::fs::read(sandbox.work.join("binary")).unwrap(), [0, 255]);
+        sandbox.sh("test -x tool -a -L link -a -f node/inside -a -f 'nëw name' -a ! -e deleted -a ! -e 'old name'");
+        let (log, status) =
+            (sandbox.sh("git log --format='%an: %s'"), sandbox.sh("git status --porcelain"));
+        if action == "apply" {
+            assert_eq!((log.lines().count(), sandbox.sh("git diff --cached")), (2, String::new()));
+        } else {
+            assert_eq!(status, " M mine");
+            assert_has(&log, "Them: Their commit");
+            assert_eq!(log.contains("Merge branch 'agent/w'"), action == "merge", "{log}");
+        }
+        let before = sandbox.checkout();
+        assert_has(&sandbox.run(&["worktree", action, "w"]).ok(), "Nothing to do");
+        assert_eq!(sandbox.checkout(), before);
+    }
+}
+
+#[test]
+fn a_conflict_names_its_files_and_changes_nothing() {
+    let obstacles = [
+        "echo ours > both; git commit -qam ours",
+        "echo ours > both",
+        "echo ours > added",
+        "echo ours > added; echo added >> .git/info/exclude",
+    ];
+    for obstacle in obstacles {
+        let sandbox = Sandbox::new();
+        sandbox.repo(&[("both", "base\n"), ("fine", ""), ("staged", "")]);
+        isolated(&sandbox, "w", &[], "for file in both fine added; do echo theirs > $file; done; git add .");
+        sandbox.sh(&format!("{obstacle}; echo x > staged; git add staged"));
+        let before = sandbox.checkout();
+        for action in ACTIONS {
+            let file = if obstacle.contains("both") { "both" } else { "added" };
+            sandbox.run(&["worktree", action, "w"]).fails(1, file);
+            assert_eq!(sandbox.checkout(), before, "{action} after {obstacle}");
+        }
+    }
+}
+
+#[test]
+fn carried_changes_are_not_committed_with_the_work() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[("mine", "")]);
+    sandbox.write("mine", "unsaved");
+    isolated(&sandbox, "w", &["--include-wip"], "echo theirs > new");
+    sandbox.run(&["worktree", "merge", "w"]).ok();
+    assert_eq!(
+        sandbox.sh("git show --format= --name-only; git status --porcelain"),
+        "new\n M mine"
+    );
+}
