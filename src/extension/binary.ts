@@ -3,6 +3,7 @@
 import { spawn } from "node:child_process";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { environment, HOST } from "./parent.ts";
+import type { UndoSetup } from "./undo.ts";
 
 export interface ToolSpec {
   name: string;
@@ -13,6 +14,7 @@ export interface ToolSpec {
 export interface Manifest {
   stamp: string;
   tools: ToolSpec[];
+  undo: UndoSetup | null;
 }
 
 export interface Notice {
@@ -95,6 +97,10 @@ export class Binary {
 
   cost(ctx: ExtensionContext, own: Usage): Promise<string> {
     return this.request(ctx, { type: "cost", own });
+  }
+
+  undo<T>(ctx: ExtensionContext, request: object, signal?: AbortSignal): Promise<T> {
+    return this.request(ctx, { type: "undo", ...request }, signal);
   }
 
   watch(

@@ -6,6 +6,7 @@ import { registerCommands } from "./commands.ts";
 import { Delivery } from "./delivery.ts";
 import { introduce } from "./parent.ts";
 import { registerTools } from "./tools.ts";
+import { registerUndo } from "./undo.ts";
 
 export function start(pi: ExtensionAPI, path: string, loaded: string): void {
   const { reply: manifest }: { reply: Manifest } = JSON.parse(loaded);
@@ -14,4 +15,5 @@ export function start(pi: ExtensionAPI, path: string, loaded: string): void {
   const delivery = new Delivery(pi, binary);
   registerTools(pi, binary, delivery, manifest.tools);
   registerCommands(pi, binary);
+  if (manifest.undo) registerUndo(pi, binary, manifest.undo);
 }

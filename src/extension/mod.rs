@@ -21,13 +21,14 @@ use crate::{ops, sys, tools};
 /// The hidden verb: a `Request` on stdin; on stdout, lines of `{"progress"}`, then `{"reply"}`.
 pub const VERB: &str = "__extension";
 
-const SOURCES: [(&str, &str); 8] = [
+const SOURCES: [(&str, &str); 9] = [
     ("binary.ts", include_str!("binary.ts")),
     ("commands.ts", include_str!("commands.ts")),
     ("delivery.ts", include_str!("delivery.ts")),
     ("main.ts", include_str!("main.ts")),
     ("parent.ts", include_str!("parent.ts")),
     ("tools.ts", include_str!("tools.ts")),
+    ("undo.ts", include_str!("undo.ts")),
     ("usage.ts", include_str!("usage.ts")),
     // Last, because it is what makes pi load the others.
     ("index.ts", include_str!("index.ts")),
@@ -46,6 +47,7 @@ enum Request {
         args: Value,
     },
     Hold,
+    Undo(ops::undo::Request),
     /// With what the session's own model has used.
     Cost {
         own: Usage,
@@ -58,7 +60,8 @@ pub async fn serve() -> Result<()> {
     match request {
         Request::Load { dir } => {
             install::refresh(&dir)?;
-            emit("reply", json!({ "stamp": stamp(), "tools": tools::definitions() }));
+            let undo = ops::undo::setup();
+            emit("reply", json!({ "stamp": stamp(), "tools": tools::definitions(), "undo": undo }));
         }
         Request::Tool { stamp: theirs, .. } if theirs != stamp() => {
             let stale = Error::refused("pi-bg was upgraded after pi loaded its extension")
@@ -75,6 +78,7 @@ pub async fn serve() -> Result<()> {
             }
         }
         Request::Cost { own } => emit("reply", cost(own, ops::cost::run(&caller).await?.total)),
+        Request::Undo(request) => emit("reply", ops::undo::run(&caller, request)?),
         Request::Hold => tokio::select! {
             biased;
             reply = ops::hold::run(&caller, |jobs| emit("progress", jobs)) => emit("reply", reply?),

@@ -14,5 +14,6 @@ pub mod restart;
 pub mod status;
 pub mod steer;
 pub mod task;
+pub mod undo;
 pub mod wait;
 pub mod watch;

@@ -6,3 +6,4 @@ mod jobs;
 mod layout;
 mod pi;
 mod support;
+mod undo;
