@@ -14,6 +14,7 @@ import type {
   TurnEndEvent,
 } from "@earendil-works/pi-coding-agent";
 import type { Binary, Notice } from "./binary.ts";
+import { isWorker } from "./parent.ts";
 import { enterUsage } from "./usage.ts";
 
 const HEADER =
@@ -193,8 +194,7 @@ export class Delivery {
 }
 
 function exitsWhenSettled(ctx: ExtensionContext): boolean {
-  const isWorker = ctx.mode === "rpc" && Boolean(process.env.PI_WORKER_INBOX);
-  return isWorker || ctx.mode === "print" || ctx.mode === "json";
+  return isWorker(ctx) || ctx.mode === "print" || ctx.mode === "json";
 }
 
 function noticesIn(entry: SessionEntry): string[] {

@@ -35,6 +35,10 @@ export function environment(ctx: ExtensionContext): NodeJS.ProcessEnv {
   };
 }
 
+export function isWorker(ctx: ExtensionContext): boolean {
+  return ctx.mode === "rpc" && Boolean(process.env.PI_WORKER_INBOX);
+}
+
 /** pi is a script for Node, or a binary of its own, or a library in some other program. */
 function ownProgram(): string[] {
   const script = process.argv[1] ?? "";

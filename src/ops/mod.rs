@@ -16,6 +16,7 @@ pub mod sensor_loop;
 pub mod status;
 pub mod steer;
 pub mod task;
+pub mod undo;
 pub mod wait;
 pub mod watch;
 pub mod worktree;

@@ -7,3 +7,4 @@ mod jobs;
 mod layout;
 mod pi;
 mod support;
+mod undo;
