@@ -1,5 +1,6 @@
 //! Launching, observing, waiting and killing: what both the verbs and the wrapper need.
 
+pub mod alert;
 pub mod caller;
 pub mod claim;
 pub mod doorbell;

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 
-use super::legacy;
+use super::{alert, legacy};
 use crate::error::{Error, Result};
 use crate::job::{Name, Notice, NoticeKind, Outcome, Record, Status, report};
 use crate::store::Store;
@@ -74,6 +74,9 @@ async fn repair(store: &Store, name: &Name) -> Result<()> {
             store.write(&record)?;
             post_result(store, &record)?;
             store.sync(&record);
+            if let Some(script) = entry.and_then(|entry| entry.on_finish) {
+                alert::command(store, name, &script).and_then(|mut command| command.spawn()).ok();
+            }
         }
         Some(record) if store.has_entry(name) => post_result(store, &record)?,
         _ => {}

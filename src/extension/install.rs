@@ -38,7 +38,9 @@ pub async fn install(caller: &Caller) -> Result<PathBuf> {
 
 /// Writes each file that differs from the embedded one.
 pub fn refresh(dir: &Path) -> Result<()> {
-    for (name, text) in [(BINARY_FILE, sys::own_binary()?)].into_iter().chain(SOURCES.iter().copied()) {
+    for (name, text) in
+        [(BINARY_FILE, sys::own_binary()?)].into_iter().chain(SOURCES.iter().copied())
+    {
         let path = dir.join(name);
         if fs::read(&path).ok().as_deref() != Some(text.as_bytes()) {
             files::replace(&path, text.as_bytes())

@@ -154,4 +154,3 @@ function wellFormed(data: unknown): unknown {
     typeof value === "string" ? value.toWellFormed() : value;
   return JSON.parse(JSON.stringify(data, mend));
 }
-

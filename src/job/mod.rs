@@ -1,5 +1,6 @@
 //! Plain data and pure rules. Nothing here does I/O.
 
+pub mod capability;
 pub mod duration;
 pub mod fault;
 pub mod group;
@@ -22,6 +23,7 @@ pub mod usage;
 pub mod verdict;
 pub mod worktree;
 
+pub use capability::Capability;
 pub use name::Name;
 pub use notice::{Notice, NoticeId, NoticeKind};
 pub use pattern::Pattern;

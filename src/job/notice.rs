@@ -91,6 +91,10 @@ impl NoticeId {
         Name::parse(job).and(Name::parse(kind)).map(|_| Self(text.to_owned()))
     }
 
+    pub fn job(&self) -> Option<Name> {
+        Name::parse(self.0.split_once('.')?.0)
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

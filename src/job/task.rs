@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use super::{Name, schema};
+use super::{Capability, Name, schema};
 use crate::error::{Error, Result};
 
 const THINKING_LEVELS: [&str; 7] = ["off", "minimal", "low", "medium", "high", "xhigh", "max"];
@@ -70,6 +70,7 @@ profile! {
     fallback_models: Vec<String>,
     thinking: String,
     tools: Vec<String>,
+    capability: Capability,
     /// No extensions, skills or prompt templates.
     minimal: bool,
     /// Added to the system prompt.

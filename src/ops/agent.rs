@@ -40,8 +40,21 @@ pub fn resolve(
     };
     task.profile = call.over(task.profile).over(defaults);
     task.profile.check()?;
+    check_capability(&task.profile, settings)?;
     launch::check_size(task.profile.system_prompt.as_deref().unwrap_or_default())?;
     inherit(caller, settings, dir, &mut task).map(|()| task)
+}
+
+fn check_capability(profile: &Profile, settings: &Settings) -> Result<()> {
+    let capability = profile.capability.unwrap_or_default();
+    let Some(allowed) = capability.tools(&settings.read_only_tools) else { return Ok(()) };
+    match profile.tools.iter().flatten().find(|tool| !allowed.contains(tool)) {
+        Some(tool) => Err(Error::refused(format!(
+            "the tool {tool:?} is beyond the capability {capability}"
+        ))
+        .hint("leave it out or raise the capability; if it only reads, add it to read_only_tools")),
+        None => Ok(()),
+    }
 }
 
 /// A model that runs a person's job again does not get the person's leave to use git with it.

@@ -4,6 +4,7 @@ pub mod ack;
 mod agent;
 pub mod attach;
 pub mod bash;
+pub mod board;
 pub mod clean;
 pub mod cost;
 pub mod hold;

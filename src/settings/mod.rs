@@ -70,6 +70,8 @@ settings! {
     model_silence: Duration = seconds(600), period, change;
     local_providers: Vec<String> = Vec::new(), names, change;
     local_tools: Vec<String> = list(&["read", "bash", "edit", "write"]), names, change;
+    read_only_tools: Vec<String> = Vec::new(), names, keep;
+    on_finish: Option<String> = None, script, keep;
     allow_git: bool = false, switch, keep;
     worktree_link: Vec<String> = list(&["node_modules"]), names, change;
     worktree_copy: Vec<String> = list(&[".env*", ".pi/harness*.json"]), names, change;

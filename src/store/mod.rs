@@ -35,7 +35,7 @@ impl Store {
         self.root.parent().unwrap_or(&self.root)
     }
 
-    fn record_path(&self, name: &Name) -> PathBuf {
+    pub fn record_path(&self, name: &Name) -> PathBuf {
         self.root.join(format!("{name}.json"))
     }
 

@@ -71,7 +71,7 @@ impl Children {
             }
         };
         let outcome = tokio::time::timeout(limit, exited).await.ok();
-        Pid::from_raw(child.pid as i32).map(|group| kill_process_group(group, Signal::KILL));
+        child.kill_group();
         // Bounded, since a process that has left the group may write on.
         for _ in 0..8 {
             let count = terminal.ours.read_now(&mut buffer);
@@ -112,6 +112,11 @@ impl Children {
 }
 
 impl Child {
+    /// For a child with a session of its own.
+    pub fn kill_group(&self) {
+        Pid::from_raw(self.pid as i32).map(|group| kill_process_group(group, Signal::KILL));
+    }
+
     pub async fn exited(&mut self) -> Outcome {
         let status = (&mut self.exit).await.expect("the reaper lives as long as the process");
         match status.terminating_signal() {

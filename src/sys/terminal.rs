@@ -60,7 +60,7 @@ impl Terminal {
 }
 
 /// Gives the command a session of its own, out of reach of the pane's keys and terminal.
-fn detach(command: &mut Command, controlled_by_stdin: bool) {
+pub fn detach(command: &mut Command, controlled_by_stdin: bool) {
     let detach = move || {
         rustix::process::setsid()?;
         if controlled_by_stdin {

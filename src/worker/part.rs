@@ -39,7 +39,8 @@ pub async fn launch(run: &Run, plan: Plan) -> Result<Launched> {
         is_model: false,
         inheritance: Some(run.inheritance.clone()),
     };
-    let settings = Settings { notify: false, linger: Duration::ZERO, ..run.settings.clone() };
+    let settings =
+        Settings { notify: false, on_finish: None, linger: Duration::ZERO, ..run.settings.clone() };
     let (record, _tether) = launch::launch(&caller, plan, settings).await?;
     account(run, &record);
     Ok(Launched { name: record.name, _tether })

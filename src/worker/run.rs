@@ -75,6 +75,7 @@ impl Run {
             kill_grace: settings.kill_grace,
             lineage: lineage.clone(),
             cwd: record.plan.cwd.clone(),
+            on_finish: settings.on_finish.clone(),
             session: record.plan.task.as_ref().map(|task| task.session.clone()),
             worker: None,
         };

@@ -14,7 +14,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use self::doorbell::Doorbell;
 use self::signals::Signals;
 use crate::control::launch::Spec;
-use crate::control::{kill, observe, retention};
+use crate::control::{alert, kill, observe, retention};
 use crate::error::{Context, Result};
 use crate::job::notice::Delivery;
 use crate::job::{Outcome, Status, duration, report, text};
@@ -29,6 +29,8 @@ const STRAGGLER_PATIENCE: Duration = Duration::from_millis(100);
 
 /// While the result cannot be written, as on a full disk, it is only in this process.
 const REPORT_RETRY: Duration = Duration::from_secs(1);
+
+const ON_FINISH_LIMIT: Duration = Duration::from_secs(60);
 
 pub async fn wrap(handover: &Path) -> Result<()> {
     sys::inheritance::lift_own_limits();
@@ -63,6 +65,7 @@ pub async fn wrap(handover: &Path) -> Result<()> {
     drop(doorbell);
 
     run.pane.show(farewell(&run).as_bytes());
+    on_finish(&run).await;
     retention::run_if_due(&run.store, run.settings.retention).await;
     linger(&run, &mut signals).await;
     Ok(())
@@ -163,6 +166,16 @@ async fn report(
             return Err(error);
         }
         written = run.update(|_| {});
+    }
+}
+
+async fn on_finish(run: &Run) {
+    let Some(script) = &run.settings.on_finish else { return };
+    let command = alert::command(&run.store, &run.name, script);
+    if let Ok(mut child) = command.and_then(|command| run.children.spawn(command))
+        && tokio::time::timeout(ON_FINISH_LIMIT, child.exited()).await.is_err()
+    {
+        child.kill_group();
     }
 }
 

@@ -54,7 +54,12 @@ fn a_conflict_names_its_files_and_changes_nothing() {
     for obstacle in obstacles {
         let sandbox = Sandbox::new();
         sandbox.repo(&[("both", "base\n"), ("fine", ""), ("staged", "")]);
-        isolated(&sandbox, "w", &[], "for file in both fine added; do echo theirs > $file; done; git add .");
+        isolated(
+            &sandbox,
+            "w",
+            &[],
+            "for file in both fine added; do echo theirs > $file; done; git add .",
+        );
         sandbox.sh(&format!("{obstacle}; echo x > staged; git add staged"));
         let before = sandbox.checkout();
         for action in ACTIONS {

@@ -138,3 +138,25 @@ fn notices_arrive_when_no_file_watch_can_be_created() {
     let job = sandbox.launch(&["--parent", "p", "true"]);
     assert_eq!(watcher.json()["job"], job);
 }
+
+#[test]
+fn on_finish_gets_each_final_record_and_cannot_set_itself_off() {
+    let sandbox = Sandbox::new();
+    let script = "cat > ~/draft; bg_bash --wait --name alert true; mv ~/draft ~/work/alerted";
+    sandbox.configure(serde_json::json!({"on_finish": script}));
+    let alerted = || {
+        crate::support::until("the command has run", || sandbox.work.join("alerted").exists());
+        let record: serde_json::Value = serde_json::from_str(&sandbox.read("alerted")).unwrap();
+        std::fs::remove_file(sandbox.work.join("alerted")).unwrap();
+        record["status"].clone()
+    };
+    sandbox.launch(&["exit 3"]);
+    assert_eq!(alerted(), "failed");
+    let job = sandbox.launch(&["sleep 600"]);
+    crate::support::signal(
+        sandbox.record(&job)["pid"].as_u64().unwrap() as u32,
+        rustix::process::Signal::KILL,
+    );
+    sandbox.ended(&job);
+    assert_eq!((alerted(), sandbox.records().len()), ("lost".into(), 4));
+}

@@ -57,14 +57,21 @@ impl<'a> Pi<'a> {
         let is_local = !settings.local_providers.is_empty()
             && sys::pi::provider_of(self.run.store.agent_dir(), model)
                 .is_some_and(|provider| settings.local_providers.contains(&provider));
-        let tools = profile.tools.as_ref().or(is_local.then_some(&settings.local_tools));
+        let allowed = profile.capability.unwrap_or_default().tools(&settings.read_only_tools);
+        let lean = is_local.then(|| {
+            let is_allowed = |tool: &&String| allowed.as_ref().is_none_or(|all| all.contains(tool));
+            settings.local_tools.iter().filter(is_allowed).cloned().collect()
+        });
+        let names_mcp = |tools: &Vec<String>| tools.iter().any(|tool| tool.starts_with("mcp__"));
+        let needs_no_mcp = is_local || allowed.as_ref().is_some_and(|tools| !names_mcp(tools));
+        let tools = profile.tools.clone().or(lean).or(allowed);
 
         let mut flags = self.task.inherited.clone();
         let mut add = |words: &[&str]| flags.extend(words.iter().map(|word| word.to_string()));
         if profile.is_minimal() {
             add(&["--no-extensions", "--no-skills", "--no-prompt-templates"]);
         }
-        if is_local {
+        if needs_no_mcp {
             add(&["--no-mcp"]);
         }
         self.task.trusted.inspect(|&yes| add(&[if yes { "--approve" } else { "--no-approve" }]));

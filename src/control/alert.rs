@@ -1,0 +1,22 @@
+//! The person's `on_finish` command.
+
+use std::fs::File;
+use std::io;
+use std::process::Command;
+
+use crate::job::Name;
+use crate::store::Store;
+use crate::sys::{files, terminal};
+
+/// It gets the final record on stdin, and what it prints is kept with the job.
+pub fn command(store: &Store, job: &Name, script: &str) -> io::Result<Command> {
+    let path = store.job_dir(job).join("on_finish.log");
+    let log = files::with_dir(&path, || files::private().create(true).append(true).open(&path))?;
+    let mut command = Command::new("bash");
+    command.args(["-c", "--", script]).current_dir("/");
+    command.stdin(File::open(store.record_path(job))?).stdout(log.try_clone()?).stderr(log);
+    // A job that the command starts must not set it off again.
+    command.env("PI_BG_ON_FINISH", " ");
+    terminal::detach(&mut command, false);
+    Ok(command)
+}
