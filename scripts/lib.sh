@@ -34,16 +34,18 @@ need() {
   fi
 }
 
-# Node 22, pi and the TypeScript checkers, at the locked versions, inside the checkout.
+# npm_install FOLDER WHAT: installs the folder's packages at their locked versions.
+npm_install() {
+  cmp -s "$1/package-lock.json" "$1/node_modules/.installed-lock" && return
+  need npm
+  say "Installing $2 in $1/node_modules"
+  (cd "$1" && npm ci --loglevel=error)
+  cp "$1/package-lock.json" "$1/node_modules/.installed-lock"
+}
+
 need_node_tools() {
-  local tools=$PWD/tests/node
-  if ! cmp -s "$tools/package-lock.json" "$tools/node_modules/.installed-lock"; then
-    need npm
-    say "Installing Node 22, pi and the TypeScript checkers in tests/node/node_modules"
-    (cd "$tools" && npm ci --loglevel=error)
-    cp "$tools/package-lock.json" "$tools/node_modules/.installed-lock"
-  fi
-  PATH=$tools/node_modules/.bin:$PATH
+  npm_install tests/node "Node 22, pi, pi-acp and the TypeScript checkers"
+  PATH=$PWD/tests/node/node_modules/.bin:$PATH
 }
 
 have cargo || die "cargo is missing" "install Rust from https://rustup.rs"

@@ -7,6 +7,7 @@ mod control;
 mod error;
 mod extension;
 mod job;
+mod mcp;
 mod ops;
 mod settings;
 mod store;

@@ -1,6 +1,7 @@
 //! The verbs that start a job.
 
 use std::io::{self, Read};
+use std::path::Path;
 use std::process::ExitCode;
 
 use tokio::signal::unix::{SignalKind, signal};
@@ -13,6 +14,7 @@ use crate::job::task::{Fork, names};
 use crate::job::worktree::Start;
 use crate::job::{Io, Profile, Record, Status, duration, report};
 use crate::ops::bash::Work;
+use crate::ops::batch::Batch;
 use crate::ops::launch::{Launched, MAX_WORK_BYTES, Options};
 use crate::sys::{files, tmux};
 use crate::{ops, sys};
@@ -47,6 +49,9 @@ pub async fn task(caller: Caller, args: Task) -> Result<ExitCode> {
         }
     };
     let profile = Profile {
+        agent: args.agent.filter(|agent| !agent.is_empty()),
+        backend: args.backend,
+        capability: args.capability,
         model: args.model.filter(|model| !model.is_empty()),
         fallback_models: Some(args.fallback_model).filter(|models| !models.is_empty()),
         thinking: args.thinking,
@@ -63,10 +68,23 @@ pub async fn task(caller: Caller, args: Task) -> Result<ExitCode> {
     };
     let fork = args.fork.map(|session| Fork { session, turns: args.fork_turns });
     let request = ops::task::Request { launch, prompt, profile, fork, resume: args.resume };
+    let (plan, warnings) = match args.batch {
+        Some(file) => ops::batch::plan(&caller, request, read_batch(&file)?).await,
+        None => ops::task::plan(&caller, request).await,
+    }?;
+    warnings.iter().for_each(|warning| print::warning(warning));
     if args.dry_run {
-        return print::json(&ops::task::plan(&caller, request).await?).map(|()| ExitCode::SUCCESS);
+        return print::json(&plan).map(|()| ExitCode::SUCCESS);
     }
-    announce(&caller, ops::task::run(&caller, request).await?, reporting).await
+    announce(&caller, ops::launch::start(&caller, plan).await?, reporting).await
+}
+
+/// A batch, or only its list of tasks.
+fn read_batch(file: &Path) -> Result<Batch> {
+    match files::read_json::<serde_json::Value>(file)?.is_array() {
+        true => files::read_json(file).map(|tasks| Batch { tasks, ..Batch::default() }),
+        false => files::read_json(file),
+    }
 }
 
 pub async fn sensor_loop(caller: Caller, args: Loop) -> Result<ExitCode> {

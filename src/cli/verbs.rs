@@ -11,7 +11,7 @@ use crate::control::Caller;
 use crate::error::Result;
 use crate::job::{Notice, Pattern, duration, report};
 use crate::ops::wait::Reason;
-use crate::{ops, sys};
+use crate::{mcp, ops, sys};
 
 pub async fn run(verb: Verb) -> Result<ExitCode> {
     let caller = Caller::from_env()?;
@@ -64,6 +64,15 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
             let expired = ops::clean::run(&caller, age.or(all.then_some(Duration::ZERO))).await?;
             if json { print::json(&expired) } else { print::line(&views::cleaned(&expired)) }
         }
+        Verb::Agents { json } => {
+            let agents = ops::agents::list(&caller);
+            agents
+                .iter()
+                .flat_map(|agent| agent.error.iter().chain(&agent.warnings))
+                .for_each(|w| print::warning(w));
+            if json { print::json(&agents) } else { print::line(&views::agents(&agents)) }
+        }
+        Verb::Mcp { parent } => mcp::serve(caller.with_parent(parent.id)).await,
         Verb::Install => setup::install(&caller).await,
         Verb::Uninstall => setup::uninstall(&caller),
         Verb::Completions { shell } => setup::completions(shell),
@@ -79,6 +88,7 @@ async fn wait(caller: Caller, args: Wait) -> Result<ExitCode> {
         timeout: args.timeout.as_deref().map(duration::parse).transpose()?,
         // Not for PI_SESSION_ID alone: a script must work the same under pi as in a terminal.
         interruptible: args.parent.as_ref().is_some_and(|parent| !parent.is_empty()),
+        yields_to_questions: false,
     };
     let reply = ops::wait::run(&caller.with_parent(args.parent), request).await?;
     if args.json {

@@ -67,6 +67,12 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
         ("reason", record.error.clone()),
         ("command", plan.command.clone()),
         ("prompt", plan.prompt.clone()),
+        (
+            "agent",
+            plan.task
+                .as_ref()
+                .and_then(|task| task.profile.agent.clone().or(task.profile.backend.clone())),
+        ),
         ("at", verdict::position(record)),
         ("used", report::usage(record)),
         ("last tool", record.progress.last_tool.clone()),
@@ -131,6 +137,26 @@ pub fn cost(reply: &ops::cost::Reply) -> String {
         lines.push(row([&parent, &jobs, &turns, &tokens(usage.tokens()), &dollars(usage.cost)]));
     }
     lines.join("\n")
+}
+
+pub fn agents(agents: &[ops::agents::Entry]) -> String {
+    let entry = |agent: &ops::agents::Entry| {
+        let model = agent
+            .model
+            .as_ref()
+            .or(agent.tier.as_ref())
+            .map(|model| format!(", {model}"))
+            .unwrap_or_default();
+        let facts =
+            one_line(&format!("{}{model}; {}", agent.capability, agent.source.display()), 300);
+        let about = if agent.error.is_some() { "Broken." } else { &agent.description };
+        format!(
+            "{BOLD}{}{BOLD:#}  {DIM}{facts}{DIM:#}\n  {}",
+            one_line(&agent.name, 60),
+            one_line(about, 300)
+        )
+    };
+    agents.iter().map(entry).collect::<Vec<_>>().join("\n")
 }
 
 pub fn cleaned(expired: &Expired) -> String {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result};
 use crate::job::Name;
 use crate::settings::Settings;
+use crate::settings::agents::{self, Agent};
 use crate::store::Store;
 use crate::store::live::Lineage;
 use crate::sys::inheritance::Inheritance;
@@ -84,10 +85,18 @@ impl Caller {
         sys::env(UNTRUSTED).is_none()
     }
 
-    /// The settings for work in `dir`. Under pi the project is pi's own, whose trust is known.
+    /// The settings for work in `dir`.
     pub fn settings(&self, dir: &Path) -> Result<Settings> {
-        let project = if self.host.is_some() { &self.dir } else { dir };
-        Settings::load(&self.agent_dir, self.trusts_project().then_some(project))
+        Settings::load(&self.agent_dir, self.project(dir))
+    }
+
+    pub fn agents(&self, dir: &Path) -> Vec<Agent> {
+        agents::all(&self.agent_dir, self.project(dir))
+    }
+
+    /// Where to look for a project's files. Under pi the project is pi's own, whose trust is known.
+    fn project<'a>(&'a self, dir: &'a Path) -> Option<&'a Path> {
+        self.trusts_project().then_some(if self.host.is_some() { &self.dir } else { dir })
     }
 
     /// Whether a variable describes the caller's own place, and would mislead a job.

@@ -24,6 +24,9 @@ pub enum Ring {
     },
     Steer {
         text: String,
+        /// A peer's message, which is no answer to a question for the parent.
+        #[serde(default)]
+        from_peer: bool,
     },
 }
 
@@ -45,4 +48,16 @@ pub async fn ring(store: &Store, name: &Name, ring: &Ring) -> io::Result<Connect
     let mut connection = Connection::to(&store.doorbell_path(name)).await?;
     connection.send(ring).await?;
     Ok(connection)
+}
+
+/// The wrapper's answer, or nothing if the job has ended.
+pub async fn steer(store: &Store, name: &Name, text: String, from_peer: bool) -> Option<Answer> {
+    ring(store, name, &Ring::Steer { text, from_peer }).await.ok()?.receive().await.ok()
+}
+
+impl Answer {
+    /// Whether the job has the steer, now or for later.
+    pub fn is_taken(&self) -> bool {
+        matches!(self, Self::Steered(Ok(())) | Self::Held)
+    }
 }

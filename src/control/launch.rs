@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Caller;
 use super::prepare::prepare;
 use crate::error::{Context, Error, Result};
-use crate::job::{Kind, Name, Plan, Record};
+use crate::job::{Kind, Name, Plan, Record, Task};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::store::live::Lineage;
@@ -41,7 +41,14 @@ pub struct Spec {
 }
 
 /// The launcher's line to the wrapper. A tethered job lives only while this does.
-pub struct Tether(#[expect(dead_code)] Connection);
+pub struct Tether(Connection);
+
+impl Tether {
+    /// Lets the job live on by itself.
+    pub async fn release(mut self) {
+        self.0.send(&()).await.ok();
+    }
+}
 
 /// Returns once the wrapper has published the record.
 pub async fn launch(
@@ -95,7 +102,7 @@ async fn start(
 /// The new job's lineage, or a refusal if it would be one agent too deep.
 pub fn lineage(caller: &Caller, plan: &Plan, settings: &Settings) -> Result<Lineage> {
     let above = caller.lineage();
-    if !plan.has_agents() {
+    if plan.tasks().is_empty() {
         return Ok(above);
     }
     let max_depth = above.max_depth.map_or(settings.max_depth, |most| most.min(settings.max_depth));
@@ -105,11 +112,25 @@ pub fn lineage(caller: &Caller, plan: &Plan, settings: &Settings) -> Result<Line
         return Err(Error::refused(format!("{who}: the depth limit (max_depth) is {max_depth}"))
             .hint("do the work yourself; only the person can raise the limit"));
     }
-    Ok(Lineage {
-        depth: above.depth + u32::from(plan.kind == Kind::Pi),
-        max_depth: Some(max_depth),
-        ..above
-    })
+    let mut spawns = above.spawns.clone();
+    if let Some(allowed) = spawns.as_ref().filter(|allowed| !allowed.iter().any(|name| name == "*"))
+    {
+        let is_allowed = |task: &&Task| {
+            allowed.iter().any(|name| name == task.profile.agent.as_deref().unwrap_or("general"))
+        };
+        if !plan.tasks().iter().all(is_allowed) {
+            let may = if allowed.is_empty() {
+                "no agents".into()
+            } else {
+                format!("only: {}", allowed.join(", "))
+            };
+            return Err(Error::refused(format!("this worker may start {may}"))
+                .hint("its agent file's `spawns` says so"));
+        }
+    }
+    plan.task.as_ref().inspect(|task| spawns = task.profile.spawns.clone());
+    let depth = above.depth + u32::from(plan.kind == Kind::Pi);
+    Ok(Lineage { depth, max_depth: Some(max_depth), spawns, ..above })
 }
 
 async fn start_session(server: &Server, name: &Name, argv: &[&str]) -> Result<Creation> {

@@ -71,12 +71,12 @@ pub async fn check_unused(store: &Store, task: &Task) -> Result<()> {
 }
 
 /// An ended job's worktree, unless some job still works in it.
-pub async fn idle_worktree<'a>(store: &Store, record: &'a Record) -> Result<&'a Worktree> {
+pub async fn idle_worktree(store: &Store, record: &Record) -> Result<Worktree> {
     let Some(tree) = &record.plan.worktree else {
         return Err(Error::refused(format!("{} has no worktree", record.name))
             .hint("only a job that was started with one does"));
     };
-    check_idle(store, tree).await.map(|()| tree)
+    check_idle(store, tree).await.map(|()| worktree::current(tree))
 }
 
 async fn check_idle(store: &Store, tree: &Worktree) -> Result<()> {
@@ -88,7 +88,7 @@ async fn check_idle(store: &Store, tree: &Worktree) -> Result<()> {
 }
 
 pub async fn discard(store: &Store, record: &mut Record) -> Result<worktree::Discarded> {
-    let discarded = worktree::discard(idle_worktree(store, record).await?)?;
+    let discarded = worktree::discard(&idle_worktree(store, record).await?)?;
     record
         .plan
         .worktree

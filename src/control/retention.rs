@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::observe::observe_all;
 use super::wait;
 use crate::error::Result;
-use crate::job::{Name, NoticeKind, Record};
+use crate::job::{Name, Record};
 use crate::store::Store;
 use crate::{sys, worktree};
 
@@ -53,7 +53,9 @@ pub async fn expire(
                 // Its wrapper may be between the final record and the notice.
                 wait::ended(store, &record.name).await?;
             }
-            if NoticeKind::ALL.iter().any(|&kind| store.notice_about(&record, kind).is_some()) {
+            let pending =
+                record.parent.iter().flat_map(|parent| store.pending_ids(parent)).flatten();
+            if pending.filter_map(|id| id.job()).any(|job| job == record.name) {
                 expired.undelivered += 1;
             } else if record.plan.worktree.as_ref().is_some_and(worktree::exists) {
                 expired.with_worktree += 1;

@@ -95,6 +95,10 @@ export class Binary {
     return this.request(ctx, { type: "hold" }, signal, onWait);
   }
 
+  guidance(ctx: ExtensionContext, leads: boolean | undefined): Promise<string> {
+    return this.request(ctx, { type: "guidance", leads });
+  }
+
   cost(ctx: ExtensionContext, own: Usage): Promise<string> {
     return this.request(ctx, { type: "cost", own });
   }

@@ -77,7 +77,7 @@ pub async fn find_clash(caller: &Caller, flags: &[&str]) -> Result<Option<Error>
     }
     let settings = caller.settings(&caller.dir)?;
     let errors = pi::extension_errors(settings.pi(), &flags).await.cannot("start pi")?;
-    let tools = tools::definitions();
+    let tools = tools::definitions(true);
     let about_our_tool = |error: &&String| {
         tools.iter().any(|tool| error.contains(&format!("Tool \"{}\" conflicts", tool.name)))
     };

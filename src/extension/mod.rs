@@ -25,6 +25,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("binary.ts", include_str!("binary.ts")),
     ("commands.ts", include_str!("commands.ts")),
     ("delivery.ts", include_str!("delivery.ts")),
+    ("guidance.ts", include_str!("guidance.ts")),
     ("main.ts", include_str!("main.ts")),
     ("parent.ts", include_str!("parent.ts")),
     ("tools.ts", include_str!("tools.ts")),
@@ -47,6 +48,10 @@ enum Request {
         args: Value,
     },
     Hold,
+    /// With lead mode as the session has set it, if it has.
+    Guidance {
+        leads: Option<bool>,
+    },
     Undo(ops::undo::Request),
     /// With what the session's own model has used.
     Cost {
@@ -61,7 +66,10 @@ pub async fn serve() -> Result<()> {
         Request::Load { dir } => {
             install::refresh(&dir)?;
             let undo = ops::undo::setup();
-            emit("reply", json!({ "stamp": stamp(), "tools": tools::definitions(), "undo": undo }));
+            emit(
+                "reply",
+                json!({ "stamp": stamp(), "tools": tools::definitions(true), "undo": undo }),
+            );
         }
         Request::Tool { stamp: theirs, .. } if theirs != stamp() => {
             let stale = Error::refused("pi-bg was upgraded after pi loaded its extension")
@@ -69,14 +77,18 @@ pub async fn serve() -> Result<()> {
             emit("reply", tools::Reply::from(stale));
         }
         Request::Tool { name, args, .. } => {
-            let call =
-                tools::Call { caller: &caller, progress: &|update| emit("progress", update) };
+            let call = tools::Call {
+                caller: &caller,
+                is_pushed: true,
+                progress: &|update| emit("progress", update),
+            };
             tokio::select! {
                 biased;
                 reply = tools::call(&name, args, &call) => emit("reply", reply),
                 () = sys::reader_gone() => {}
             }
         }
+        Request::Guidance { leads } => emit("reply", ops::agents::guidance(&caller, leads)),
         Request::Cost { own } => emit("reply", cost(own, ops::cost::run(&caller).await?.total)),
         Request::Undo(request) => emit("reply", ops::undo::run(&caller, request)?),
         Request::Hold => tokio::select! {
@@ -105,5 +117,5 @@ fn emit(kind: &str, value: impl Serialize) {
 
 /// Changes whenever a loaded extension would differ from the embedded one.
 fn stamp() -> String {
-    files::key(&json!([SOURCES, tools::definitions()]).to_string())
+    files::key(&json!([SOURCES, tools::definitions(true)]).to_string())
 }

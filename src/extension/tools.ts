@@ -49,13 +49,22 @@ export function registerTools(
   }
 }
 
-/** Models often give one string where a list of them is asked for. */
+/** Where a list is asked for, models often give its one item, or its JSON as text. */
 function withLists(tool: ToolSpec, args: unknown): Record<string, unknown> {
   const listed = ([key, value]: [string, unknown]) => {
     const wantsList = tool.parameters.properties[key]?.type === "array";
-    return [key, wantsList && typeof value === "string" ? [value] : value];
+    return [key, wantsList && typeof value === "string" ? asList(value) : value];
   };
   return Object.fromEntries(Object.entries(args ?? {}).map(listed));
+}
+
+function asList(text: string): unknown[] {
+  try {
+    const parsed: unknown = JSON.parse(text);
+    return Array.isArray(parsed) ? parsed : [text];
+  } catch {
+    return [text];
+  }
 }
 
 function result({ text, details, isError }: Reply): AgentToolResult<Details> {

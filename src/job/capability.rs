@@ -39,6 +39,10 @@ impl Capability {
         matches!(self, Self::Execute | Self::All)
     }
 
+    pub fn only_reads(tool: &str, harmless: &[String]) -> bool {
+        READING.contains(&tool) || harmless.iter().any(|known| known == tool)
+    }
+
     /// `None` is every tool. `harmless` are the extension tools that the settings call read-only.
     pub fn tools(self, harmless: &[String]) -> Option<Vec<String>> {
         let more: &[&str] = match self {

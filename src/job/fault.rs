@@ -30,6 +30,7 @@ const WRONG_CALL: &[&str] = &[
     "does not exist",
     "cannot be mixed",
     "took the message",
+    "refused the task",
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -77,20 +77,26 @@ pub fn git_is_harmless(verb: &str, args: &[String]) -> bool {
             let changes = words
                 .has("--unset --unset-all --remove-section --rename-section -e --edit")
                 || words.first_is("edit");
-            words.has("--get --get-all --get-regexp --get-urlmatch -l --list --global -f --file")
+            let is_elsewhere =
+                words.has("--global -f --file") && !args.iter().any(|arg| arg.contains(".git/"));
+            is_elsewhere
+                || words.has("--get --get-all --get-regexp --get-urlmatch -l --list")
                 || words.first_is("get list")
                 || (plain.len() <= 1 && !changes)
         }
         "fetch" => {
             let targets =
                 plain.iter().skip(1).filter_map(|refspec| Some(refspec.split_once(':')?.1));
-            !words.has("--refmap")
+            !words.has("--refmap -P -pP -Pp --prune-tags")
                 && targets.into_iter().all(|to| to.is_empty() || to.starts_with("refs/remotes/"))
         }
         "apply" => {
             !words.has("--index --cached -3 --3way -N --intent-to-add") || words.has("--check")
         }
-        "clean" => words.has("-n -nd -ndx -dn --dry-run"),
+        "clean" => {
+            words.has("--dry-run")
+                || words.flags.iter().any(|flag| !flag.starts_with("--") && flag.contains('n'))
+        }
         "symbolic-ref" => plain.len() <= 1 && !words.has("-d --delete"),
         "reflog" => !words.first_is("expire delete drop write"),
         "remote" => plain.is_empty() || words.first_is("show get-url update"),
@@ -162,10 +168,11 @@ mod tests {
             is_harmless,
             "--version; -C commit status; branch -a; branch --contains x; tag -l 'v*'; stash list;
              config user.name; fetch --depth 1 git@host:repo main; apply x.patch; remote -v;
-             branch --sort -committerdate; reflog; commit --help",
+             branch --sort -committerdate; reflog; commit --help; clean -fdn",
             "-C status commit; -c a=b push; branch new; branch -D x; tag v1; tag -a v1; stash;
              config user.name x; config --unset a.b; fetch origin main:main; apply --index x; pull;
-             remote add a b; checkout .; clean -fd; commit -m --help; branch -u origin/x; unheard-of",
+             remote add a b; checkout .; clean -fd; commit -m --help; branch -u origin/x; unheard-of;
+             fetch -p --prune-tags; config -f .git/config a.b c",
         );
     }
 

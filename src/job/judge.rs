@@ -99,7 +99,7 @@ pub fn verdict(before: &[Reading], after: &[Reading], has_edits: bool) -> Verdic
     let names = |red: &[Reading]| red.iter().map(|r| r.sensor.name.clone()).collect::<Vec<_>>();
     let passes_more_tests = || {
         let ([passed, failed], [passes, fails]) = (tally(before), tally(after));
-        names(before) == names(after) && passes > passed && fails < failed
+        names(before) == names(after) && passes > passed && (fails <= failed || passed == 0)
     };
     match (after.len(), has_edits) {
         (0, _) => Verdict::Green,
@@ -166,6 +166,10 @@ mod tests {
         assert_eq!(with_test("error: 1 failed to compile"), RolledBack);
         assert_eq!(with_test("3 passed; 1 failed"), RolledBack);
         assert_eq!(with_test("# pass 6\n# fail 2"), Kept);
+        assert_eq!(
+            verdict(&[red("test", "no build")], &[red("test", "9 passed; 1 failed")], true),
+            Kept
+        );
         assert_eq!(verdict(&before, &before[..1], true), Kept);
         assert_eq!(verdict(&before, &before[..1], false), Unchanged);
         assert_eq!(verdict(&before[..1], &before[1..], true), RolledBack);

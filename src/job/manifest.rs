@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use super::{Task, order};
+use super::{Name, Task, order};
 use crate::error::{Error, Result};
 
 pub const DEFAULT_PATH: &str = ".pi/harness.json";
@@ -28,6 +28,8 @@ pub struct Loop {
     /// Where the loop was started, which `guide`'s paths are relative to.
     pub origin: PathBuf,
     pub events: Option<PathBuf>,
+    /// The loop whose worktree this one goes on in.
+    pub restarts: Option<Name>,
     /// What each iteration's agent is made from.
     pub agent: Task,
     /// What the manifest asks for and does not get.

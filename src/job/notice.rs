@@ -71,10 +71,8 @@ impl Spent {
 pub enum NoticeKind {
     Finished,
     Matched,
-}
-
-impl NoticeKind {
-    pub const ALL: [Self; 2] = [Self::Finished, Self::Matched];
+    Message,
+    Question,
 }
 
 /// `<job>.<kind>`. It is deterministic, so posting a notice twice does no harm.
@@ -84,6 +82,11 @@ pub struct NoticeId(String);
 impl NoticeId {
     pub fn new(job: &Name, kind: NoticeKind) -> Self {
         Self(format!("{job}.{}", format!("{kind:?}").to_lowercase()))
+    }
+
+    /// For a kind of which a job may post several.
+    pub fn numbered(self, number: u32) -> Self {
+        Self(format!("{self}-{number}"))
     }
 
     pub fn parse(text: &str) -> Option<Self> {

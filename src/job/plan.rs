@@ -48,12 +48,13 @@ impl Plan {
         Self { kind: Kind::Pi, model, minimal, task: Some(Box::new(task)), ..self }
     }
 
-    pub fn has_agents(&self) -> bool {
-        let mut members = self.group.iter().flat_map(|group| &group.members);
-        self.task.is_some() || self.sensor_loop.is_some() || members.any(|m| m.plan.has_agents())
+    /// The agents that it may start: itself, a loop's, or its members'.
+    pub fn tasks(&self) -> Vec<&Task> {
+        let members = self.group.iter().flat_map(|group| &group.members);
+        let own = self.task.as_deref().or(self.sensor_loop.as_ref().map(|l| &l.agent));
+        own.into_iter().chain(members.flat_map(|member| member.plan.tasks())).collect()
     }
 
-    /// The agents that it may start: itself, a loop's, or its members'.
     pub fn tasks_mut(&mut self) -> Vec<&mut Task> {
         let members = self.group.iter_mut().flat_map(|group| &mut group.members);
         let own = self.task.as_deref_mut().or(self.sensor_loop.as_mut().map(|l| &mut l.agent));
@@ -63,7 +64,15 @@ impl Plan {
     /// The files that a loop or a group was read from, or writes to. They are no part of its work.
     pub fn own_files(&self) -> Vec<PathBuf> {
         let of_loop = self.sensor_loop.iter().flat_map(|l| l.source.iter().chain(&l.events));
-        of_loop.chain(self.group.iter().flat_map(|group| &group.own_files)).cloned().collect()
+        let guides = self
+            .sensor_loop
+            .iter()
+            .flat_map(|l| l.manifest.guide.iter().map(|entry| l.origin.join(entry)));
+        of_loop
+            .chain(self.group.iter().flat_map(|group| &group.own_files))
+            .cloned()
+            .chain(guides)
+            .collect()
     }
 
     /// The directory that it was launched for, which outlasts its worktree.

@@ -46,6 +46,8 @@ pub struct Progress {
 pub enum Condition {
     Retrying,
     Stalled,
+    /// It waits for its parent's answer.
+    Asking,
 }
 
 impl fmt::Display for Condition {

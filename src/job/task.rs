@@ -10,6 +10,9 @@ use serde_with::skip_serializing_none;
 use super::{Capability, Name, schema};
 use crate::error::{Error, Result};
 
+pub const PI: &str = "pi";
+pub const CODEX: &str = "codex";
+
 const THINKING_LEVELS: [&str; 7] = ["off", "minimal", "low", "medium", "high", "xhigh", "max"];
 
 #[skip_serializing_none]
@@ -66,6 +69,10 @@ macro_rules! profile {
 }
 
 profile! {
+    /// The agent file that it was made from.
+    agent: String,
+    /// The program that does the work, if not pi.
+    backend: String,
     model: String,
     fallback_models: Vec<String>,
     thinking: String,
@@ -73,6 +80,13 @@ profile! {
     capability: Capability,
     /// No extensions, skills or prompt templates.
     minimal: bool,
+    /// Only these, by name or path.
+    skills: Vec<String>,
+    extensions: Vec<String>,
+    /// Whether it reads `AGENTS.md` and the like.
+    context_files: bool,
+    /// The agents that it may start; `*` is all.
+    spawns: Vec<String>,
     /// Added to the system prompt.
     system_prompt: String,
     output_schema: Value,
@@ -89,6 +103,10 @@ profile! {
 impl Profile {
     pub fn is_minimal(&self) -> bool {
         self.minimal == Some(true)
+    }
+
+    pub fn backend(&self) -> &str {
+        self.backend.as_deref().unwrap_or(PI)
     }
 
     pub fn guards_git(&self) -> bool {
@@ -133,6 +151,12 @@ pub fn names(given: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
     given.into_iter().flat_map(|text| split(text.as_ref())).filter(|n| !n.is_empty()).collect()
 }
 
+/// Undoes the second JSON encoding that some models give a text. Only a text that is one whole
+/// JSON string with an escape in it is beyond doubt: a bare `\n` may be meant as it stands.
+pub fn decoded(text: String) -> String {
+    serde_json::from_str(&text).ok().filter(|_| text.contains('\\')).unwrap_or(text)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -142,5 +166,13 @@ mod tests {
         let profile = Profile { fallback_models: Some(names(["b, c"])), ..Profile::default() };
         let models = [0, 1, 2, 3].map(|resumes| profile.model_after(resumes));
         assert_eq!(models, [None, Some("b"), Some("c"), Some("c")]);
+    }
+
+    #[test]
+    fn only_a_text_that_is_clearly_encoded_twice_is_decoded() {
+        assert_eq!(decoded(r#""say \"hi\"\nnow""#.into()), "say \"hi\"\nnow");
+        for text in [r"open C:\new\table", r#""a quotation""#, r#"print "a\n" and "b""#] {
+            assert_eq!(decoded(text.into()), text);
+        }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use super::launch;
+use super::{backend, launch};
 use crate::control::Caller;
 use crate::error::{Error, Result};
+use crate::job::task::PI;
 use crate::job::{Profile, Task};
 use crate::settings::Settings;
 use crate::sys::pi::parent::{self, Parent};
@@ -13,7 +14,7 @@ use crate::sys::pi::parent::{self, Parent};
 const TETHERED_TIMEOUT_MS: u64 = 30 * 60 * 1000;
 const TIMEOUT_MS: u64 = 4 * 3600 * 1000;
 
-/// The call's choices win over those that `task` has from an earlier job, and those over the
+/// The call's choices win over those that `task` has from an agent file or an earlier job, and those over the
 /// parent's and the settings'.
 pub fn resolve(
     caller: &Caller,
@@ -26,22 +27,35 @@ pub fn resolve(
         return Err(Error::refused("only a person can lift the git guard")
             .hint("leave --allow-git out, and do the git work yourself once the worker is done"));
     }
-    restore_guard(caller, settings, &mut task);
+    if call.backend.as_ref().is_some_and(|backend| backend != task.profile.backend()) {
+        if task.resumes.is_some() {
+            return Err(Error::refused("a conversation cannot move to another backend")
+                .hint("start a new task"));
+        }
+        (task.profile.model, task.profile.thinking, task.profile.fallback_models) =
+            (None, None, None);
+    }
+    let is_pi = call.backend.as_deref().unwrap_or(task.profile.backend()) == PI;
     // The default limit depends on how a job is called.
     task.profile.run_timeout_ms.take_if(|ms| [TIMEOUT_MS, TETHERED_TIMEOUT_MS].contains(ms));
     let defaults = Profile {
-        model: parent::model(),
-        thinking: parent::thinking(),
+        model: parent::model().filter(|_| is_pi),
+        thinking: parent::thinking().filter(|_| is_pi),
         grace_turns: Some(settings.grace_turns),
         max_resumes: Some(settings.max_resumes),
         run_timeout_ms: Some(if caller.tethers { TETHERED_TIMEOUT_MS } else { TIMEOUT_MS }),
         allow_git: settings.allow_git.then_some(true),
         ..Profile::default()
     };
-    task.profile = call.over(task.profile).over(defaults);
+    let prompts = [&task.profile.system_prompt, &call.system_prompt].into_iter().flatten().cloned();
+    let system_prompt = prompts.reduce(|earlier, added| format!("{earlier}\n\n{added}"));
+    task.profile = Profile { system_prompt, ..call.over(task.profile).over(defaults) };
     task.profile.check()?;
     check_capability(&task.profile, settings)?;
     launch::check_size(task.profile.system_prompt.as_deref().unwrap_or_default())?;
+    if !is_pi {
+        return Ok(Task { program: backend::program(&task, settings)?, ..task });
+    }
     inherit(caller, settings, dir, &mut task).map(|()| task)
 }
 
@@ -66,7 +80,7 @@ pub fn restore_guard(caller: &Caller, settings: &Settings, task: &mut Task) {
 fn inherit(caller: &Caller, settings: &Settings, dir: &Path, task: &mut Task) -> Result<()> {
     let parent = Parent::from_env();
     if task.resumes.is_none() {
-        task.inherited = parent.resource_flags(&caller.store.kit_dir(), task.profile.is_minimal());
+        task.inherited = parent.resource_flags(&caller.store.kit_dir(), &task.profile);
     }
     // Trust is given to one directory. For any other, pi looks up its own record.
     let is_same_project =
@@ -78,11 +92,7 @@ fn inherit(caller: &Caller, settings: &Settings, dir: &Path, task: &mut Task) ->
         Some(program) => vec![vec![program.clone()]],
         None => vec![parent.program, vec!["pi".into()], std::mem::take(&mut task.program)],
     };
-    let locate = |mut program: Vec<String>| {
-        program[0] = which::which(program.first()?).ok()?.to_str()?.to_owned();
-        Some(program)
-    };
-    task.program = candidates.into_iter().find_map(locate).ok_or_else(|| {
+    task.program = candidates.into_iter().find_map(backend::locate).ok_or_else(|| {
         Error::refused(format!("cannot find the program {}", settings.pi()))
             .hint("install pi, or set pi_bin; `pi-bg doctor` checks the set-up")
     })?;

@@ -15,7 +15,7 @@ use crate::worktree;
 /// The most that a script or a prompt may hold.
 pub const MAX_WORK_BYTES: usize = 4 << 20;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     pub name: Option<String>,
     pub cwd: Option<PathBuf>,
@@ -29,6 +29,14 @@ pub struct Launched {
     pub record: Record,
     pub warnings: Vec<String>,
     pub tether: Tether,
+}
+
+impl Launched {
+    pub(super) fn warned(mut self, warnings: Vec<String>) -> Self {
+        self.warnings.extend(warnings);
+        self.warnings.dedup();
+        self
+    }
 }
 
 impl Options {
@@ -59,7 +67,7 @@ impl Options {
     }
 }
 
-pub(super) async fn start(caller: &Caller, plan: Plan) -> Result<Launched> {
+pub async fn start(caller: &Caller, plan: Plan) -> Result<Launched> {
     let mut settings = caller.settings(&plan.origin())?;
     let mut warnings = std::mem::take(&mut settings.warnings);
     let members = plan.group.iter().flat_map(|group| &group.members).map(|member| &member.plan);

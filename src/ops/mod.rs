@@ -2,8 +2,11 @@
 
 pub mod ack;
 mod agent;
+pub mod agents;
 pub mod attach;
+mod backend;
 pub mod bash;
+pub mod batch;
 pub mod board;
 pub mod clean;
 pub mod cost;

@@ -11,7 +11,7 @@ use crate::sys::tmux;
 pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
     let old = resolve(caller, job).await?;
     if !(old.plan.kind == Kind::Bash && old.plan.command.is_some()
-        || old.plan.has_agents()
+        || !old.plan.tasks().is_empty()
         || old.plan.group.is_some())
     {
         return Err(Error::refused(format!("{} cannot be restarted", old.name))
@@ -39,6 +39,9 @@ pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
 
     let stopped = kill::kill(&caller.store, &old.name, "restarted").await?;
     super::kill::check_stopped(&stopped)?;
+    plan.sensor_loop
+        .iter_mut()
+        .for_each(|l| l.restarts = plan.worktree.as_ref().map(|_| old.name.clone()));
     launch::start(&caller, Plan { worktree: stopped.plan.worktree, ..plan }).await
 }
 

@@ -1,7 +1,7 @@
 //! `steer`: send a message to an agent, or type a line into an interactive job's terminal.
 
 use crate::control::Caller;
-use crate::control::doorbell::{self, Answer, Ring};
+use crate::control::doorbell::{self, Answer};
 use crate::control::resolve::resolve;
 use crate::error::{Error, Result};
 use crate::job::{Io, Kind, Record, Status};
@@ -30,14 +30,11 @@ impl Reply {
 pub async fn run(caller: &Caller, job: &str, text: String) -> Result<Reply> {
     let record = resolve(caller, job).await?;
     check(&record, &text)?;
-    let ask = async {
-        doorbell::ring(&caller.store, &record.name, &Ring::Steer { text }).await?.receive().await
-    };
-    match ask.await {
-        Ok(Answer::Steered(Ok(()))) => Ok(Reply { record, held: false }),
-        Ok(Answer::Held) => Ok(Reply { record, held: true }),
-        Ok(Answer::Steered(Err(error))) if error.hint.is_some() => Err(error),
-        Ok(Answer::Steered(Err(error))) => Err(error.hint(way_on(&record))),
+    match doorbell::steer(&caller.store, &record.name, text, false).await {
+        Some(Answer::Steered(Ok(()))) => Ok(Reply { record, held: false }),
+        Some(Answer::Held) => Ok(Reply { record, held: true }),
+        Some(Answer::Steered(Err(error))) if error.hint.is_some() => Err(error),
+        Some(Answer::Steered(Err(error))) => Err(error.hint(way_on(&record))),
         _ => Err(Error::failed("not delivered: the job ended first").hint(way_on(&record))),
     }
 }

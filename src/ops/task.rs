@@ -6,10 +6,12 @@ use crate::control::resolve::resolve;
 use crate::control::{self, Caller, prepare};
 use crate::error::{Error, Result};
 use crate::job::task::Fork;
+use crate::job::worktree::Start;
 use crate::job::{Plan, Profile, Record, Task};
+use crate::settings::agents::{self, Choices};
 use crate::sys::pi::session;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Request {
     pub launch: Options,
     /// A resumed job may do without.
@@ -20,28 +22,44 @@ pub struct Request {
 }
 
 pub async fn run(caller: &Caller, request: Request) -> Result<Launched> {
-    launch::start(caller, plan(caller, request).await?).await
+    let (plan, warnings) = plan(caller, request).await?;
+    launch::start(caller, plan).await.map(|launched| launched.warned(warnings))
 }
 
-/// Checks the request and settles every choice. It changes nothing.
-pub async fn plan(caller: &Caller, request: Request) -> Result<Plan> {
-    let Request { launch, prompt, profile, fork, resume } = request;
+/// Checks the request and settles every choice, with any warnings. It changes nothing.
+pub async fn plan(caller: &Caller, request: Request) -> Result<(Plan, Vec<String>)> {
+    let Request { mut launch, prompt, mut profile, fork, resume } = request;
+    let mut file = Choices::default();
     let (plan, task) = match (resume, fork) {
         (Some(_), Some(_)) => {
             return Err(Error::refused("a task cannot both resume and fork").hint("choose one"));
         }
-        (Some(job), None) => resumed(caller, resolve(caller, &job).await?, launch, &prompt).await?,
+        (Some(job), None) => {
+            let (plan, mut task) =
+                resumed(caller, resolve(caller, &job).await?, launch, &prompt).await?;
+            if profile.agent.is_some() && profile.agent != task.profile.agent {
+                return Err(
+                    Error::refused("a resumed task keeps its agent").hint("leave the agent out")
+                );
+            }
+            agent::restore_guard(caller, &caller.settings(&plan.origin())?, &mut task);
+            (plan, task)
+        }
         (None, fork) => {
-            let task = Task {
-                fork: fork.map(|fork| check_fork(caller, fork)).transpose()?,
-                ..Task::default()
-            };
+            if let Some(name) = profile.agent.take() {
+                let dir = launch.directory(caller)?;
+                file = agents::resolve(caller.agents(&dir), &name, &caller.settings(&dir)?)?;
+            }
+            launch.worktree =
+                launch.worktree.or((file.worktree == Some(true)).then_some(Start::Head));
+            let fork = fork.map(|fork| check_fork(caller, fork)).transpose()?;
+            let task = Task { fork, profile: file.profile, ..Task::default() };
             (launch.complete(caller, Plan { prompt: Some(prompt), ..Plan::default() }).await?, task)
         }
     };
     let (origin, settings) = (plan.origin(), caller.settings(&plan.origin())?);
     let plan = plan.with_task(agent::resolve(caller, &settings, &origin, profile, task)?);
-    control::launch::lineage(caller, &plan, &settings).map(|_| plan)
+    control::launch::lineage(caller, &plan, &settings).map(|_| (plan, file.warnings))
 }
 
 fn check_fork(caller: &Caller, fork: Fork) -> Result<Fork> {

@@ -12,7 +12,7 @@ use crate::control::feed::Feed;
 use crate::control::resolve::resolve_all;
 use crate::control::{Caller, wait};
 use crate::error::Result;
-use crate::job::{Name, NoticeId, Pattern, Record, Status};
+use crate::job::{Name, Notice, NoticeId, NoticeKind, Pattern, Record, Status};
 use crate::store::Store;
 
 #[derive(Default)]
@@ -22,8 +22,10 @@ pub struct Request {
     pub any: bool,
     pub pattern: Option<Pattern>,
     pub timeout: Option<Duration>,
-    /// Return when the caller's parent gets a notice about another job.
+    /// Return when the caller's parent gets a notice about another job, or a question.
     pub interruptible: bool,
+    /// Return at least for a question, which would otherwise wait for this wait.
+    pub yields_to_questions: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -68,7 +70,7 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
             Some(line) => (Reason::Matched, Some(line), None),
             None => (Reason::Exited, None, None),
         },
-        other = other_news(caller, &names), if request.interruptible => {
+        other = other_news(caller, &names, request.interruptible), if request.interruptible || request.yields_to_questions => {
             (Reason::Interrupted, None, Some(other?))
         }
         () = tokio::time::sleep(request.timeout.unwrap_or_default()), if request.timeout.is_some() => {
@@ -130,8 +132,9 @@ async fn one(
     wait::follow(store, name, store.log(name)?, look).await
 }
 
-/// Returns the name of another job of this parent that has news.
-async fn other_news(caller: &Caller, awaited: &[Name]) -> Result<Name> {
+/// Returns the name of a job of this parent that has a question or, with `any`, of another that
+/// has any news.
+async fn other_news(caller: &Caller, awaited: &[Name], any: bool) -> Result<Name> {
     let mut feed = Feed::new(&caller.store, caller.require_parent()?);
     // Notices that are already there are old news, but for those that the caller's own host is
     // holding back until this wait returns.
@@ -140,7 +143,8 @@ async fn other_news(caller: &Caller, awaited: &[Name]) -> Result<Name> {
     old.extend(waiting.filter(|n| n.host.is_none() || n.host != caller.host).map(|n| n.id));
     loop {
         let mut notices = feed.unseen(&mut old)?.into_iter();
-        if let Some(notice) = notices.find(|n| n.delivery.is_none() && !awaited.contains(&n.job)) {
+        let is_news = |n: &Notice| any && n.delivery.is_none() && !awaited.contains(&n.job);
+        if let Some(notice) = notices.find(|n| n.kind == NoticeKind::Question || is_news(n)) {
             return Ok(notice.job);
         }
         feed.changed().await?;

@@ -43,10 +43,11 @@ pub struct Reply {
 /// With `binary`, a diff carries binary files' contents, so that `git apply` can take all of it.
 pub async fn run(caller: &Caller, job: &str, action: Action, binary: bool) -> Result<Reply> {
     let mut record = super::status::run(caller, job).await?;
-    let tree = prepare::idle_worktree(&caller.store, &record).await?.clone();
+    let tree = prepare::idle_worktree(&caller.store, &record).await?;
     let work = worktree::work(&tree)?;
-    let files =
+    let mut files =
         if work.changes.is_empty() { "no changed files".into() } else { listed(&work.changes) };
+    files.extend(worktree::other_repositories(&tree)?.map(|warning| format!("; {warning}")));
     let (job, changes) = (record.name.clone(), work.changes.clone());
     let mut reply = Reply {
         job,

@@ -1,7 +1,9 @@
 //! Settings: the environment, over the project's `.pi/bg.json`, over the user's `bg.json`.
 
+pub mod agents;
 mod values;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -10,6 +12,7 @@ use serde_json::{Map, Value};
 
 use self::values::*;
 use crate::error::{Error, Result};
+use crate::job::Profile;
 use crate::sys::{self, files};
 
 /// Declares each setting as `name: type = default, how it is read, what a project may do to it`.
@@ -70,6 +73,11 @@ settings! {
     model_silence: Duration = seconds(600), period, change;
     local_providers: Vec<String> = Vec::new(), names, change;
     local_tools: Vec<String> = list(&["read", "bash", "edit", "write"]), names, change;
+    ask_timeout: Duration = seconds(600), period, change;
+    fusion: bool = false, switch, change;
+    tiers: BTreeMap<String, Profile> = BTreeMap::new(), tiers, change;
+    agents: Map<String, Value> = Map::new(), object, agents::are_harmless;
+    backends: BTreeMap<String, Vec<String>> = BTreeMap::new(), commands, keep;
     read_only_tools: Vec<String> = Vec::new(), names, keep;
     on_finish: Option<String> = None, script, keep;
     allow_git: bool = false, switch, keep;

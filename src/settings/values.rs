@@ -1,22 +1,23 @@
 //! Reading one value, as a file gives it or as text from the environment.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
-use crate::job;
+use crate::job::{self, Profile};
 use crate::sys::files;
 
 pub const DEFAULT_PARALLEL: usize = 4;
 const MOST_PARALLEL: usize = 64;
 
-fn text(value: &Value) -> String {
+pub fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned())
 }
 
-fn invalid(value: &Value, what: &str, hint: &str) -> Error {
+pub fn invalid(value: &Value, what: &str, hint: &str) -> Error {
     Error::refused(format!("{:?} is not {what}", text(value))).hint(hint)
 }
 
@@ -61,6 +62,38 @@ pub fn names(value: &Value) -> Result<Vec<String>> {
     let texts: Option<Vec<_>> = items.iter().map(Value::as_str).collect();
     let not_names = || invalid(value, "a list of names", r#"give ["a", "b"] or "a, b""#);
     texts.map(job::task::names).ok_or_else(not_names)
+}
+
+/// An object, or its JSON as text.
+pub fn object(value: &Value) -> Result<Map<String, Value>> {
+    serde_json::from_str(&text(value))
+        .map_err(|_| invalid(value, "an object", r#"give {"name": …}"#))
+}
+
+/// Names, each with a model, or with a model and a thinking level.
+pub fn tiers(value: &Value) -> Result<BTreeMap<String, Profile>> {
+    let tier = |(name, tier): (String, Value)| {
+        let field =
+            |field: &Value| field.as_str().filter(|text| !text.is_empty()).map(String::from);
+        let model = field(&tier).or(field(&tier["model"]));
+        let profile = Profile { model, thinking: field(&tier["thinking"]), ..Profile::default() };
+        profile.check().map(|()| (name, profile))
+    };
+    object(value)?.into_iter().map(tier).collect()
+}
+
+/// Names, each with a program and its arguments: a list, or a line as for a shell.
+pub fn commands(value: &Value) -> Result<BTreeMap<String, Vec<String>>> {
+    let command = |(name, line): (String, Value)| {
+        let words =
+            line.as_str().map_or_else(|| serde_json::from_value(line.clone()).ok(), shlex::split);
+        let mut words: Vec<String> = words.filter(|words| !words.is_empty()).ok_or_else(|| {
+            invalid(&line, "a command", r#"give "program --flag", or ["program", "--flag"]"#)
+        })?;
+        words[0] = files::expand_tilde(words[0].as_ref()).display().to_string();
+        Ok((name, words))
+    };
+    object(value)?.into_iter().map(command).collect()
 }
 
 pub fn log_size(value: &Value) -> Result<u64> {

@@ -44,6 +44,8 @@ pub struct Lineage {
     pub max_depth: Option<u32>,
     /// Whether a model, and not a person, started it or one above it.
     pub by_model: bool,
+    /// The agents that the nearest of them may start, if not all.
+    pub spawns: Option<Vec<String>>,
 }
 
 /// The wrapper's hold on its entry. The job is alive until this is dropped.

@@ -10,8 +10,8 @@ use crate::ops;
 use crate::ops::launch::{Launched, Options};
 
 /// Run a shell command in the background and get its job name at once. Use it for builds, tests,
-/// servers and anything slow. The result is sent to you when the job ends, so do not poll or
-/// sleep: do other work, or end your turn. Do not add `&` or nohup; what a command leaves running
+/// servers and anything slow. «The result is sent to you when the job ends, so do not poll or
+/// sleep: do other work, or end your turn.|bg_wait returns the result.» Do not add `&` or nohup; what a command leaves running
 /// is stopped.
 #[derive(Deserialize, JsonSchema)]
 pub struct Bash {
@@ -59,7 +59,7 @@ impl Tool for Bash {
         };
         let Launched { record, warnings, .. } = ops::bash::run(call.caller, request).await?;
         let reply = match patience {
-            None => Reply::handle(&record),
+            None => Reply::handle(call, &record),
             Some(_) => {
                 let request = ops::wait::Request {
                     pattern: record.plan.notify_on.as_deref().map(Pattern::new).transpose()?,

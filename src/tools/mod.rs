@@ -32,6 +32,8 @@ trait Tool: JsonSchema + DeserializeOwned {
 
 pub struct Call<'a> {
     pub caller: &'a Caller,
+    /// Whether the host passes on notices by itself.
+    pub is_pushed: bool,
     /// Shows the person what a slow call is doing.
     pub progress: &'a dyn Fn(Reply),
 }
@@ -39,14 +41,14 @@ pub struct Call<'a> {
 #[derive(Serialize)]
 pub struct Definition {
     pub name: &'static str,
-    description: String,
-    parameters: Value,
+    pub description: String,
+    pub parameters: Value,
 }
 
 macro_rules! tools {
     ($($tool:ty),*) => {
-        pub fn definitions() -> Vec<Definition> {
-            vec![$(define::<$tool>()),*]
+        pub fn definitions(is_pushed: bool) -> Vec<Definition> {
+            vec![$(define::<$tool>(is_pushed)),*]
         }
 
         pub async fn call(name: &str, args: Value, call: &Call<'_>) -> Reply {
@@ -72,13 +74,17 @@ tools!(
     worktree::Worktree
 );
 
-async fn invoke<T: Tool>(args: Value, call: &Call<'_>) -> Result<Reply> {
+async fn invoke<T: Tool>(mut args: Value, call: &Call<'_>) -> Result<Reply> {
+    // Some models encode a list as text.
+    if let Some(Ok(tasks @ Value::Array(_))) = args["tasks"].as_str().map(serde_json::from_str) {
+        args["tasks"] = tasks;
+    }
     let tool: T = serde_json::from_value(args)
         .map_err(|cause| Error::refused(format!("bad arguments for {}: {cause}", T::NAME)))?;
     tool.call(call).await
 }
 
-fn define<T: Tool>() -> Definition {
+fn define<T: Tool>(is_pushed: bool) -> Definition {
     let settings = SchemaSettings::draft07()
         .with(|settings| (settings.meta_schema, settings.inline_subschemas) = (None, true))
         .with_transform(RecursiveTransform(trim));
@@ -86,9 +92,19 @@ fn define<T: Tool>() -> Definition {
     let description = schema.remove("description").and_then(|text| Some(text.as_str()?.to_owned()));
     Definition {
         name: T::NAME,
-        description: description.unwrap_or_default(),
+        description: for_host(&description.unwrap_or_default(), is_pushed),
         parameters: schema.into(),
     }
+}
+
+/// `«a|b»` is `a` where notices are pushed, and `b` where they are not.
+fn for_host(text: &str, is_pushed: bool) -> String {
+    let choose = |(at, piece): (usize, &'_ str)| match piece.split_once('|').filter(|_| at % 2 == 1)
+    {
+        Some((pushed, pulled)) => if is_pushed { pushed } else { pulled }.to_owned(),
+        None => piece.to_owned(),
+    };
+    text.split(['«', '»']).enumerate().map(choose).collect()
 }
 
 /// Drops what costs tokens and tells a model nothing, or what some providers reject.
@@ -122,12 +138,13 @@ mod tests {
 
     #[test]
     fn the_definitions_are_plain_and_fit_their_budget() {
-        let json = serde_json::to_string(&definitions()).unwrap();
+        let json = serde_json::to_string(&definitions(true)).unwrap();
         assert!(json.len() < 10_000, "{} bytes", json.len());
         assert!(
             !json.contains("null") && !json.contains("$ref") && !json.contains("\\n"),
             "{json}"
         );
-        assert!(definitions().iter().all(|tool| tool.description.len() > 20));
+        assert!(!serde_json::to_string(&definitions(false)).unwrap().contains("sent to you"));
+        assert!(definitions(true).iter().all(|tool| tool.description.len() > 20));
     }
 }

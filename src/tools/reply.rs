@@ -42,13 +42,22 @@ impl Reply {
     }
 
     /// For a job that has just been launched.
-    pub(super) fn handle(record: &Record) -> Self {
+    pub(super) fn handle(call: &super::Call<'_>, record: &Record) -> Self {
         let verb = if record.running_at.is_some() { "Started" } else { "Queued" };
         let place =
             record.plan.worktree.as_ref().map(|tree| format!(" in {}", tree.path.display()));
-        Self::about(record, format!("{verb} {}{}.", record.name, place.unwrap_or_default()))
-            .and(super::wait::what_follows(record))
-            .and(&format!("The person can watch it with: pi-bg attach {}", record.name))
+        let members = record.plan.group.iter().flat_map(|group| &group.members);
+        let members = members
+            .map(|member| member.slug(&record.plan))
+            .reduce(|all, one| format!("{all}, {one}"));
+        let members =
+            members.map(|slugs| format!(" Its members run as: {slugs}.")).unwrap_or_default();
+        Self::about(
+            record,
+            format!("{verb} {}{}.{members}", record.name, place.unwrap_or_default()),
+        )
+        .and(super::wait::what_follows(call, record))
+        .and(&format!("The person can watch it with: pi-bg attach {}", record.name))
     }
 
     /// The job's state and the end of its output. For an ended job, that delivers its result.
@@ -76,7 +85,7 @@ impl Reply {
             .and("Its output was delivered earlier; bg_status shows it again.")
     }
 
-    pub(super) fn and(self, line: &str) -> Self {
+    pub fn and(self, line: &str) -> Self {
         Self { text: format!("{}\n{line}", self.text), ..self }
     }
 

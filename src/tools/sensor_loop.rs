@@ -8,7 +8,7 @@ use crate::ops;
 use crate::ops::launch::Options;
 
 /// Start a background loop in which fresh agents work until shell checks pass; what does not help
-/// is rolled back. It takes its own git worktree, and its verdict is sent to you. Give task and
+/// is rolled back. It takes its own git worktree, and «its verdict is sent to you|bg_wait returns its verdict». Give task and
 /// check, or else it reads .pi/harness.json.
 #[derive(Deserialize, JsonSchema)]
 pub struct Loop {
@@ -50,6 +50,6 @@ impl Tool for Loop {
             ..Default::default()
         };
         let launched = ops::sensor_loop::run(call.caller, request).await?;
-        Ok(Reply::handle(&launched.record).warned(&launched.warnings))
+        Ok(Reply::handle(call, &launched.record).warned(&launched.warnings))
     }
 }

@@ -8,15 +8,16 @@ use super::worktree::Isolation;
 use super::{Call, Reply, Tool, given, seconds, wait};
 use crate::control::Caller;
 use crate::error::{Error, Result};
-use crate::job::Profile;
-use crate::job::task::{Fork, names};
+use crate::job::task::{Fork, decoded, names};
 use crate::job::text::Limit;
+use crate::job::{Capability, Profile};
 use crate::ops;
-use crate::ops::launch::Options;
+use crate::ops::batch::Batch;
+use crate::ops::launch::{Launched, Options};
 use crate::sys::pi::parent;
 
-/// Start another agent in the background and get its job name at once. Its final answer is sent
-/// to you, so do not poll. Start agents only when the person asks for delegated or parallel work.
+/// Start another agent in the background and get its job name at once. «Its final answer is sent
+/// to you, so do not poll.|bg_wait returns its final answer.»
 #[derive(Deserialize, JsonSchema)]
 pub struct Background {
     #[serde(flatten)]
@@ -37,8 +38,13 @@ pub struct Blocking {
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
     /// The whole task: it sees nothing else of this conversation
+    #[serde(default)]
     prompt: String,
     name: Option<String>,
+    agent: Option<String>,
+    capability: Option<Capability>,
+    /// Another vendor's agent, such as codex or claude
+    backend: Option<String>,
     cwd: Option<String>,
     /// provider/id; default: yours
     model: Option<String>,
@@ -67,6 +73,8 @@ struct Arguments {
     max_resumes: Option<u32>,
     #[serde(flatten)]
     isolation: Isolation,
+    #[serde(flatten)]
+    batch: Batch,
 }
 
 #[derive(Deserialize, JsonSchema, PartialEq)]
@@ -77,6 +85,13 @@ enum Context {
 }
 
 impl Arguments {
+    async fn launch(mut self, caller: &Caller, after: Vec<String>) -> Result<Launched> {
+        match std::mem::take(&mut self.batch) {
+            batch if batch.tasks.is_empty() => ops::task::run(caller, self.request(after)?).await,
+            batch => ops::batch::run(caller, self.request(after)?, batch).await,
+        }
+    }
+
     /// A zero or an empty value is how many models leave an option out.
     fn request(self, after: Vec<String>) -> Result<ops::task::Request> {
         let turns = self.fork_turns.filter(|&turns| turns > 0);
@@ -93,8 +108,11 @@ impl Arguments {
                 after,
                 ..Options::default()
             },
-            prompt: self.prompt,
+            prompt: decoded(self.prompt),
             profile: Profile {
+                agent: given(self.agent),
+                backend: given(self.backend),
+                capability: self.capability,
                 model: given(self.model),
                 thinking: given(self.thinking),
                 minimal: self.minimal,
@@ -118,8 +136,8 @@ impl Tool for Background {
     const NAME: &str = "bg_task";
 
     async fn call(self, call: &Call<'_>) -> Result<Reply> {
-        let launched = ops::task::run(call.caller, self.arguments.request(self.after)?).await?;
-        Ok(Reply::handle(&launched.record).warned(&launched.warnings))
+        let launched = self.arguments.launch(call.caller, self.after).await?;
+        Ok(Reply::handle(call, &launched.record).warned(&launched.warnings))
     }
 }
 
@@ -128,12 +146,16 @@ impl Tool for Blocking {
 
     async fn call(self, call: &Call<'_>) -> Result<Reply> {
         let caller = Caller { tethers: true, ..call.caller.clone() };
-        let launched = ops::task::run(&caller, self.arguments.request(Vec::new())?).await?;
+        let launched = self.arguments.launch(&caller, Vec::new()).await?;
         let stopped = "Cancelled, which has stopped the job";
-        let waited =
-            wait::with_progress(call, &launched.record.name, Default::default(), stopped).await?;
-        drop(launched.tether);
-        let is_error = !waited.succeeded();
+        let request = ops::wait::Request {
+            yields_to_questions: caller.parent.is_some(),
+            ..Default::default()
+        };
+        let waited = wait::with_progress(call, &launched.record.name, request, stopped).await?;
+        // It is still live only if a question has freed the caller, who must now answer that.
+        launched.tether.release().await;
+        let is_error = waited.interrupted_by.is_none() && !waited.succeeded();
         Ok(Reply { is_error, ..wait::describe(call, waited, Some(Limit::lines(20))) }
             .warned(&launched.warnings))
     }

@@ -20,8 +20,8 @@ const PROGRESS_PACE: Duration = Duration::from_millis(250);
 
 pub const GOES_ON: &str = "Cancelled. The job goes on in the background";
 
-/// Wait until a job ends or prints a matching line. Only for when you cannot go on without it:
-/// results are sent to you anyway. Returns early if another of your jobs has news. The job goes
+/// Wait until a job ends or prints a matching line. «Only for when you cannot go on without it:
+/// results are sent to you anyway. |»Returns early if another of your jobs has news. The job goes
 /// on whatever happens to the wait.
 #[derive(Deserialize, JsonSchema)]
 pub struct Wait {
@@ -118,11 +118,11 @@ pub fn describe(call: &Call<'_>, waited: ops::wait::Reply, limit: Option<Limit>)
         reply.details.notices.dedup();
     }
     reply.details.result = Some(waited.result);
-    if record.is_live() { reply.and(what_follows(record)) } else { reply }
+    if record.is_live() { reply.and(what_follows(call, record)) } else { reply }
 }
 
-pub fn what_follows(record: &Record) -> &'static str {
-    if record.quiet || record.parent.is_none() {
+pub fn what_follows(call: &Call<'_>, record: &Record) -> &'static str {
+    if !call.is_pushed || record.quiet || record.parent.is_none() {
         "It goes on in the background. No notice will come: call bg_wait for its result."
     } else {
         "It goes on in the background, and its result will be sent to you."

@@ -33,6 +33,7 @@ enum State {
 struct Letter {
     id: LetterId,
     text: String,
+    from_peer: bool,
     /// Whether the present worker has been given it.
     taken: bool,
     receipt: Option<oneshot::Sender<Answer>>,
@@ -51,11 +52,11 @@ impl Inbox {
     }
 
     /// The receipt says what has become of the steer, as soon as that is known.
-    pub fn post(&self, text: String) -> oneshot::Receiver<Answer> {
+    pub fn post(&self, text: String, from_peer: bool) -> oneshot::Receiver<Answer> {
         let (sender, receipt) = oneshot::channel();
         let id = self.last_id.get() + 1;
         self.last_id.set(id);
-        let mut letter = Letter { id, text, taken: false, receipt: Some(sender) };
+        let mut letter = Letter { id, text, from_peer, taken: false, receipt: Some(sender) };
         match self.admit(&letter.text) {
             Ok(()) => {
                 if self.state.get() == State::Holding {
@@ -120,6 +121,10 @@ impl Inbox {
                 None => self.arrived.notified().await,
             }
         }
+    }
+
+    pub fn is_from_peer(&self, id: LetterId) -> bool {
+        self.letters.borrow().iter().any(|letter| letter.id == id && letter.from_peer)
     }
 
     /// The worker has the steer, and will hear it.

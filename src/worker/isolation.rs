@@ -5,6 +5,9 @@ use std::time::Duration;
 use super::Run;
 use crate::control::prepare;
 use crate::error::{Context, Error, Result};
+use crate::job::Outcome;
+use crate::sys::git::Git;
+use crate::sys::lock::Lock;
 use crate::worktree;
 
 /// Only so that a command which hangs does not keep a job with no timeout for ever.
@@ -26,11 +29,23 @@ pub async fn set_up(run: &Run) -> Result<()> {
         if let Some(how) = failure {
             return Err(Error::failed(format!("worktree_setup failed: {how}")));
         }
-        worktree::mark_ready(&mut tree);
     }
     tree.awaits_setup = false;
+    worktree::mark_ready(&mut tree);
     run.update(|record| record.plan.worktree = Some(tree)).ok();
     Ok(())
+}
+
+/// Two loops in one working tree would roll back each other's work.
+pub fn claim_tree(run: &Run, git: &Git) -> Result<Option<Lock>> {
+    Lock::try_acquire(&run.store.lock_path(&["loop", &git.top.to_string_lossy()]))
+        .map_err(run.store.cannot("take a lock"))
+}
+
+pub fn taken() -> Outcome {
+    Outcome::exited(2).because(
+        "refused: another loop is at work in this tree; give this one --worktree or --after",
+    )
 }
 
 /// Notes the changed files, and removes a worktree that holds nothing.

@@ -53,7 +53,7 @@ async fn read_keyboard(run: &Run) -> Infallible {
     loop {
         let line = editor.press(&run.pane.keys().await);
         run.pane.show_typing(editor.text());
-        line.map(|line| run.inbox.post(line));
+        line.map(|line| run.inbox.post(line, false));
     }
 }
 
@@ -63,8 +63,8 @@ pub async fn conclude(run: &Run, outcome: &Outcome) {
     if let Some(plan) = &run.plan.sensor_loop {
         sensor_loop::conclude(run, plan, outcome);
     }
-    if run.plan.group.is_some() {
-        group::conclude(run, &parts);
+    if let Some(group) = &run.plan.group {
+        group::conclude(run, group, &parts);
     }
     Box::pin(isolation::tidy(run)).await;
 }

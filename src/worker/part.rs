@@ -6,9 +6,8 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use super::Run;
-use crate::control::doorbell::{self, Answer, Ring};
 use crate::control::launch::{self, Tether};
-use crate::control::{Caller, wait};
+use crate::control::{Caller, doorbell, wait};
 use crate::error::Result;
 use crate::job::text::Lines;
 use crate::job::{Condition, Kind, Name, Plan, Record, Usage};
@@ -33,7 +32,7 @@ pub async fn launch(run: &Run, plan: Plan) -> Result<Launched> {
         store: run.store.clone(),
         dir: run.plan.cwd.clone(),
         parent: run.record().parent.clone(),
-        host: None,
+        host: run.record().host.clone(),
         job: Some(run.name.clone()),
         tethers: true,
         is_model: false,
@@ -115,13 +114,9 @@ pub async fn relay_steers(run: &Run, mut passed_on: impl FnMut(String)) -> Infal
             .collect();
         let mut is_taken = false;
         for name in listening {
-            let ask = async {
-                doorbell::ring(&run.store, &name, &Ring::Steer { text: text.clone() })
-                    .await?
-                    .receive()
-                    .await
-            };
-            is_taken |= matches!(ask.await, Ok(Answer::Steered(Ok(())) | Answer::Held));
+            is_taken |= doorbell::steer(&run.store, &name, text.clone(), false)
+                .await
+                .is_some_and(|a| a.is_taken());
         }
         if !is_taken {
             run.inbox.hold();

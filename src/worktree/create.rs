@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::provide::{FOLDER, provide, wanted};
 use super::snapshot::{Snapshots, untracked};
-use super::{branch_tip, exists, lock, name, own_dir, relative};
+use super::{branch_tip, claim, current, exists, lock, name, relative};
 use crate::error::{Context, Error, Result};
 use crate::job::Worktree;
 use crate::job::worktree::{Start, listed};
@@ -53,12 +53,16 @@ pub struct Made {
     claim: Option<PathBuf>,
     branch: bool,
     folder: bool,
+    wip: Option<String>,
 }
 
 /// Brings the worktree into being, unless it is there. Returns the job's directory in it.
 pub fn ready(worktree: &mut Worktree, slug: &str, settings: &Settings) -> Result<(PathBuf, Made)> {
     let git = Git::at(&worktree.checkout);
     let mut made = Made::default();
+    if !worktree.branch.is_empty() {
+        *worktree = current(worktree);
+    }
     (worktree.removed, worktree.kept_for, worktree.saved) = (false, None, None);
     let result = lock(&git).and_then(|_alone| {
         if worktree.branch.is_empty() {
@@ -86,6 +90,7 @@ pub fn undo(worktree: &Worktree, made: Made) {
     if made.branch {
         super::remove::remove_refs(&git, worktree).ok();
     }
+    made.wip.map(|name| git.call(["update-ref", "-d", &name]).run());
     made.claim.map(fs::remove_file);
 }
 
@@ -94,11 +99,10 @@ pub fn undo(worktree: &Worktree, made: Made) {
 fn choose_place(git: &Git, worktree: &mut Worktree, slug: &str) -> Result<PathBuf> {
     let common = git.common_dir()?;
     let main = common.parent().filter(|_| common.ends_with(".git")).unwrap_or(&git.top);
-    let claims = own_dir(git)?.join("places");
     for name in [slug.to_owned()].into_iter().chain((2..).map(|number| format!("{slug}-{number}")))
     {
         (worktree.path, worktree.branch) = (main.join(FOLDER).join(&name), format!("agent/{name}"));
-        let claim = claims.join(name);
+        let claim = claim(worktree)?;
         if !claim.exists()
             && worktree.path.symlink_metadata().is_err()
             && branch_tip(worktree).is_none()
@@ -131,8 +135,8 @@ fn add(git: &Git, worktree: &mut Worktree, settings: &Settings, made: &mut Made)
     if worktree.from == Start::Wip && made.branch {
         let wip = Snapshots::new(git, wanted(git, settings)?.copies)?.take()?;
         worktree.base = git.keep(&wip, &[&worktree.head], "Uncommitted changes")?;
-        git.call(["update-ref", &format!("refs/pi-bg/{}/wip", name(worktree)), &worktree.base])
-            .run()?;
+        // For good: the person may count on this copy, and drop their own.
+        made.wip = Some(git.pin(&format!("{}/wip", name(worktree)), &worktree.base)?);
     }
     if worktree.base != worktree.head && branch_tip(worktree).as_ref() == Some(&worktree.head) {
         let snapshots = Snapshots::new(&Git::at(&worktree.path), Vec::new())?;

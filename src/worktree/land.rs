@@ -26,9 +26,32 @@ pub fn land(
 ) -> Result<Option<String>> {
     let git = Git::at(&worktree.checkout);
     let _alone = super::lock(&git)?;
+    // A resumed job goes on from work that has landed, which would conflict with itself.
+    let mark = format!("refs/pi-bg/{}/landed", super::name(worktree));
+    let landed = land_from(&git, worktree, work, how, message).or_else(|error| {
+        match git.commit_of(&mark) {
+            Some(base) => {
+                land_from(&git, &Worktree { base, ..worktree.clone() }, work, how, message)
+            }
+            None => Err(error),
+        }
+    })?;
+    git.keep(&work.tree, &[], "What has landed")
+        .and_then(|commit| git.call(["update-ref", &mark, &commit]).run())
+        .ok();
+    Ok(landed)
+}
+
+fn land_from(
+    git: &Git,
+    worktree: &Worktree,
+    work: &Work,
+    how: Landing,
+    message: &str,
+) -> Result<Option<String>> {
+    let snapshots = Snapshots::new(git, Vec::new())?;
+    let now = snapshots.take()?;
     if how == Landing::Apply {
-        let snapshots = Snapshots::new(&git, Vec::new())?;
-        let now = snapshots.take()?;
         let merged = clean(git.replay(&git.tree_of(&worktree.base)?, &work.tree, &now)?)?;
         return snapshots.switch(&now, &merged).map(|()| (merged != now).then_some(merged));
     }
@@ -41,12 +64,12 @@ pub fn land(
     let new = if is_tainted {
         let tree =
             clean(git.replay(&git.tree_of(&worktree.base)?, &work.tree, &git.tree_of(&head)?)?)?;
-        commit_on(&git, &head, &tree, message, |call| call)?
+        commit_on(git, &head, &tree, message, |call| call)?
     } else {
-        let tip = commit_on(&git, &work.tip, &work.tree, message, |call| call)?;
+        let tip = commit_on(git, &work.tip, &work.tree, message, |call| call)?;
         match how {
-            Landing::Merge => merge(&git, &head, &tip, &worktree.branch)?,
-            _ => cherry_pick(&git, &head, &range(&tip))?,
+            Landing::Merge => merge(git, &head, &tip, &worktree.branch)?,
+            _ => cherry_pick(git, &head, &range(&tip))?,
         }
     };
     if new == head {
@@ -56,9 +79,9 @@ pub fn land(
     let forward =
         ["merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash", &new];
     git.call(forward).run().map(|()| Some(new)).map_err(|error| {
-        error.hint(
-            "nothing was changed; commit those files first, or use `apply`, which merges with them",
-        )
+        let hint =
+            "nothing was changed; commit those files first, or use `apply`, which merges with them";
+        snapshots.recover(&now, error.hint(hint))
     })
 }
 

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 pub use create::{Made, plan, ready, undo};
 pub use land::{Landing, land};
 pub use provide::provide;
-pub use remove::{Discarded, discard, mark_ready, tidy};
+pub use remove::{Discarded, discard, mark_ready, other_repositories, tidy};
 pub use snapshot::Snapshots;
 
 use crate::error::{Context, Error, Result};
@@ -28,6 +28,8 @@ pub struct Work {
     /// The commit that it stands on.
     pub tip: String,
     pub changes: Vec<Change>,
+    /// The tree of its index.
+    staged: Option<String>,
 }
 
 pub fn exists(worktree: &Worktree) -> bool {
@@ -36,18 +38,19 @@ pub fn exists(worktree: &Worktree) -> bool {
 
 pub fn work(worktree: &Worktree) -> Result<Work> {
     let checkout = Git::at(&worktree.checkout);
-    let (tree, tip) = if exists(worktree) {
+    let (staged, tree, tip) = if exists(worktree) {
         let git = inside(worktree)?;
         let tip = git.call(["rev-parse", "--verify", "HEAD"]).text()?;
-        (Snapshots::new(&git, worktree.provided.clone())?.without_left_out()?.take()?, tip)
+        let snapshots = Snapshots::new(&git, worktree.provided.clone())?.without_left_out()?;
+        (snapshots.staged(), snapshots.take()?, tip)
     } else {
         let tip = branch_tip(worktree).ok_or_else(|| {
             Error::refused(format!("the worktree {} is gone", worktree.path.display()))
                 .hint("it had no changes, or was discarded; `git for-each-ref refs/pi-bg` lists what was saved")
         })?;
-        (checkout.tree_of(&tip)?, tip)
+        (None, checkout.tree_of(&tip)?, tip)
     };
-    Ok(Work { changes: changes(&checkout, &worktree.base, &tree)?, tree, tip })
+    Ok(Work { changes: changes(&checkout, &worktree.base, &tree)?, tree, tip, staged })
 }
 
 pub fn changes(git: &Git, from: &str, to: &str) -> Result<Vec<Change>> {
@@ -83,6 +86,18 @@ fn inside(worktree: &Worktree) -> Result<Git> {
 
 fn branch_tip(worktree: &Worktree) -> Option<String> {
     Git::at(&worktree.checkout).commit_of(&format!("refs/heads/{}", worktree.branch))
+}
+
+/// The file that claims a worktree's place, and describes it as it was last made.
+fn claim(worktree: &Worktree) -> Result<PathBuf> {
+    Ok(own_dir(&Git::at(&worktree.checkout))?.join("places").join(name(worktree)))
+}
+
+/// The worktree as it is now. A later job may have made it anew, from another commit.
+pub fn current(worktree: &Worktree) -> Worktree {
+    claim(worktree)
+        .and_then(|claim| crate::sys::files::read_json(&claim))
+        .unwrap_or_else(|_| worktree.clone())
 }
 
 /// pi-bg's folder in the repository.

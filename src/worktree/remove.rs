@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::snapshot::{ignored, is_repository, untracked};
-use super::{Work, branch_tip, exists, inside, lock, name, own_dir, work};
+use super::{Work, branch_tip, claim, exists, inside, lock, name, own_dir, work};
 use crate::error::{Context, Result};
 use crate::job::Worktree;
 use crate::job::worktree::{Change, listed};
@@ -18,6 +18,10 @@ use crate::sys::{self, files};
 /// Notes how the files that git does not track are before the work begins.
 pub fn mark_ready(worktree: &mut Worktree) {
     worktree.untracked = digest(worktree).ok();
+    // Without this, only an older job's record could be out of date.
+    if let (Ok(claim), Ok(json)) = (claim(worktree), serde_json::to_vec(worktree)) {
+        files::replace(&claim, &json).ok();
+    }
 }
 
 /// At a job's end: returns the changed files, and removes the worktree if it holds nothing.
@@ -26,11 +30,11 @@ pub fn tidy(worktree: &mut Worktree, is_in_use: bool) -> Option<Vec<Change>> {
     let mut look = || -> Result<Option<String>> {
         let work = work(worktree)?;
         if !changes.insert(work.changes.clone()).is_empty() {
-            return Ok(None);
+            return other_repositories(worktree);
         }
         let loose = loose_work(worktree)?;
-        Ok(if commits(worktree, &work).iter().any(|commit| *commit != worktree.head) {
-            Some("it has commits".into())
+        Ok(if commits(worktree, &work)?.iter().any(|commit| *commit != worktree.head) {
+            Some("it has commits or staged changes".into())
         } else if !loose.is_empty() {
             let loose: Vec<_> = loose.iter().map(|path| path.display()).collect();
             Some(format!("it has files that git does not track: {}", listed(&loose)))
@@ -56,7 +60,7 @@ pub struct Discarded {
 pub fn discard(worktree: &Worktree) -> Result<Discarded> {
     let git = Git::at(&worktree.checkout);
     let work = work(worktree)?;
-    let (commits, mut discarded) = (commits(worktree, &work), Discarded::default());
+    let (commits, mut discarded) = (commits(worktree, &work)?, Discarded::default());
     if !work.changes.is_empty() || commits != [worktree.head.clone()] {
         let parents: Vec<_> = commits.iter().map(String::as_str).collect();
         let commit = git.keep(&work.tree, &parents, &format!("The work in {}", worktree.branch))?;
@@ -95,13 +99,62 @@ pub(super) fn remove_refs(git: &Git, worktree: &Worktree) -> Result<()> {
     if branch_tip(worktree).is_some() {
         git.call(["branch", "--delete", "--force", &worktree.branch]).run()?;
     }
-    git.call(["update-ref", "-d", &format!("refs/pi-bg/{}/wip", name(worktree))]).run()
+    git.call(["update-ref", "-d", &format!("refs/pi-bg/{}/landed", name(worktree))]).run()
 }
 
-/// The worktree's HEAD and its branch, which differ once someone has switched.
-fn commits(worktree: &Worktree, work: &Work) -> Vec<String> {
-    let branch = branch_tip(worktree).filter(|tip| *tip != work.tip);
-    [work.tip.clone()].into_iter().chain(branch).collect()
+/// The worktree's HEAD and its branch, which differ once someone has switched, and what only the
+/// worktree knows of: commits in its reflog, and its index.
+fn commits(worktree: &Worktree, work: &Work) -> Result<Vec<String>> {
+    let mut commits = vec![work.tip.clone()];
+    commits.extend(branch_tip(worktree).filter(|tip| *tip != work.tip));
+    if exists(worktree) {
+        let git = inside(worktree)?;
+        let visited = git.call(["rev-list", "--walk-reflogs", "HEAD"]).text().unwrap_or_default();
+        let unreachable = [
+            "rev-list",
+            "--max-count=50",
+            "--stdin",
+            "--not",
+            "--branches",
+            "--tags",
+            "--remotes",
+            "HEAD",
+            &worktree.head,
+        ];
+        commits.extend(git.call(unreachable).input(visited).text()?.lines().map(String::from));
+        let known = [git.tree_of(&work.tip)?, work.tree.clone()];
+        for staged in work.staged.iter().filter(|staged| !known.contains(staged)) {
+            commits.push(git.keep(staged, &[&work.tip], "Staged changes")?);
+        }
+    }
+    Ok(commits)
+}
+
+/// Nested repositories, and submodules' folders with anything in them.
+fn repositories(worktree: &Worktree) -> Result<Vec<PathBuf>> {
+    let git = inside(worktree)?;
+    let mut found = untracked(&git)?;
+    found.retain(|entry| is_repository(entry));
+    let staged = git.call(["ls-files", "-z", "--stage"]).paths()?;
+    let submodules =
+        staged.iter().filter_map(|entry| entry.to_str()?.strip_prefix("160000 ")?.split_once('\t'));
+    let is_filled = |path: &PathBuf| {
+        fs::read_dir(git.top.join(path)).is_ok_and(|mut entries| entries.next().is_some())
+    };
+    found.extend(submodules.map(|(_, path)| PathBuf::from(path)).filter(is_filled));
+    Ok(found)
+}
+
+/// A warning about the folders whose files no diff shows and no landing carries.
+pub fn other_repositories(worktree: &Worktree) -> Result<Option<String>> {
+    let found = if exists(worktree) { repositories(worktree)? } else { Vec::new() };
+    let found: Vec<_> = found.iter().map(|path| path.display()).collect();
+    Ok((!found.is_empty()).then(|| {
+        format!(
+            "the files of other repositories in it are no part of the changes: {}",
+            listed(&found)
+        )
+    }))
 }
 
 /// What no snapshot holds and may be someone's work: other repositories and, once any of them
@@ -110,17 +163,7 @@ fn loose_work(worktree: &Worktree) -> Result<Vec<PathBuf>> {
     if !exists(worktree) {
         return Ok(Vec::new());
     }
-    let git = inside(worktree)?;
-    let mut loose = untracked(&git)?;
-    loose.retain(|entry| is_repository(entry));
-    let staged = git.call(["ls-files", "-z", "--stage"]).paths()?;
-    let submodules =
-        staged.iter().filter_map(|entry| entry.to_str()?.strip_prefix("160000 ")?.split_once('\t'));
-    loose.extend(
-        submodules
-            .map(|(_, path)| PathBuf::from(path))
-            .filter(|path| git.top.join(path).join(".git").exists()),
-    );
+    let (git, mut loose) = (inside(worktree)?, repositories(worktree)?);
     if worktree.untracked != Some(digest(worktree)?) {
         loose.extend(ignored(&git)?.into_iter().chain(worktree.provided.clone()));
     }

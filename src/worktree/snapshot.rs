@@ -1,6 +1,7 @@
 //! A working tree's files as git trees, and back. It all goes through a private index, so the
 //! person's own, and their branches, are never touched.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -10,13 +11,13 @@ use tempfile::TempDir;
 use crate::error::{Context, Error, Result};
 use crate::job::worktree::listed;
 use crate::sys::files;
-use crate::sys::git::Git;
+use crate::sys::git::{Call, Git};
 
 pub struct Snapshots {
     git: Git,
     dir: TempDir,
     /// Untracked files and folders that no snapshot takes in.
-    left_out: Vec<PathBuf>,
+    pub left_out: Vec<PathBuf>,
 }
 
 /// How one file differs between two trees.
@@ -50,7 +51,7 @@ pub fn ignored(git: &Git) -> Result<Vec<PathBuf>> {
     ];
     let entries = git.call(args).paths()?;
     let path = |entry: &PathBuf| {
-        Some(std::ffi::OsStr::from_bytes(entry.as_os_str().as_bytes().strip_prefix(b"!! ")?).into())
+        Some(OsStr::from_bytes(entry.as_os_str().as_bytes().strip_prefix(b"!! ")?).into())
     };
     Ok(entries.iter().filter_map(path).collect())
 }
@@ -75,7 +76,30 @@ impl Snapshots {
             File::options().write(true).open(&ours)?.set_modified(written)
         };
         files::optional(copy()).cannot("copy git's index")?;
-        Ok(Self { git: git.with_index(&ours), dir, left_out })
+        let snapshots = Self { git: git.with_index(&ours), dir, left_out };
+        snapshots.unhide().map(|()| snapshots)
+    }
+
+    /// Files that git has been told not to look at can hold edits all the same.
+    fn unhide(&self) -> Result<()> {
+        let entries = self.git.call(["ls-files", "-z", "-v"]).paths()?;
+        let hidden = entries
+            .iter()
+            .map(|entry| entry.as_os_str().as_bytes())
+            .filter(|entry| b"hsS".contains(&entry[0]));
+        let hidden = hidden.map(|entry| Path::new(OsStr::from_bytes(&entry[2..])));
+        let hidden: Vec<_> = hidden.filter(|path| self.git.top.join(path).exists()).collect();
+        let flags = ["--no-assume-unchanged", "--no-skip-worktree"]
+            .into_iter()
+            .filter(|_| !hidden.is_empty());
+        flags.into_iter().try_for_each(|flag| {
+            self.git.call(["update-index", flag, "-z", "--stdin"]).paths_in(&hidden).run()
+        })
+    }
+
+    /// Before the first snapshot, the tree of what has been staged.
+    pub fn staged(&self) -> Option<String> {
+        self.git.call(["write-tree"]).text().ok()
     }
 
     /// Leaves those files out even if someone has added them.
@@ -135,7 +159,37 @@ impl Snapshots {
             ))
             .hint("nothing was changed; move them away, and try again"));
         }
-        self.git.call(["read-tree", "-m", "-u", "--no-recurse-submodules", now, to]).run()
+        self.read_tree(now, to).args(["--dry-run"]).run()?;
+        self.read_tree(now, to).run().map_err(|error| self.recover(now, error))
+    }
+
+    fn read_tree(&self, from: &str, to: &str) -> Call {
+        self.git.call(["read-tree", "-m", "-u", "--no-recurse-submodules", from, to])
+    }
+
+    /// git can fail halfway, as at a folder that it may not write. This puts the files back as
+    /// they are in the snapshot `before`, and has the error say how things stand.
+    pub fn recover(&self, before: &str, error: Error) -> Error {
+        let now = self.take().unwrap_or_default();
+        if now == before {
+            return error;
+        }
+        let pin = |tree| {
+            self.git
+                .keep(tree, &[], "Around a failed change")
+                .and_then(|commit| self.git.pin("interrupted", &commit))
+        };
+        match (pin(before), pin(&now).and_then(|_| self.read_tree(&now, before).run())) {
+            (_, Ok(())) => {
+                error.hint("the files have been put back as they were; mend that, and try again")
+            }
+            (Ok(saved), _) => error.hint(format!(
+                "some files have changed; `git restore --source {saved} .` puts them back"
+            )),
+            (Err(_), _) => error.hint(format!(
+                "some files have changed; `git restore --source {before} .` puts them back"
+            )),
+        }
     }
 
     fn has_untracked(&self, dir: &Path) -> Result<bool> {

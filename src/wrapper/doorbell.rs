@@ -76,8 +76,10 @@ impl Porter {
                     _ => Ok(()),
                 }
             }
-            Ring::Steer { text } => {
-                visitor.send(&self.run.inbox.post(text).await.map_err(io::Error::other)?).await
+            Ring::Steer { text, from_peer } => {
+                visitor
+                    .send(&self.run.inbox.post(text, from_peer).await.map_err(io::Error::other)?)
+                    .await
             }
         }
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use super::Parent;
+use crate::job::Capability;
 use crate::ops::sensor_loop::init::Language;
 
 #[derive(Args)]
@@ -74,6 +75,19 @@ pub struct Bash {
 pub struct Task {
     #[command(flatten)]
     pub launch: Launch,
+    /// An agent file to start from; `pi-bg agents` lists them
+    #[arg(long, value_name = "A")]
+    pub agent: Option<String>,
+    /// The program that does the work: pi, codex, claude, gemini, cursor, copilot, agy, or one from
+    /// the settings
+    #[arg(long, value_name = "NAME")]
+    pub backend: Option<String>,
+    /// What it may do
+    #[arg(long)]
+    pub capability: Option<Capability>,
+    /// Run the tasks in this JSON file as one job; the other options are their defaults
+    #[arg(long, value_name = "FILE")]
+    pub batch: Option<PathBuf>,
     /// The model, as pi's --model takes it [default: the parent's, else pi's]
     #[arg(long, value_name = "M")]
     pub model: Option<String>,

@@ -158,6 +158,19 @@ pub enum Verb {
         #[arg(long)]
         json: bool,
     },
+    /// List the agents that --agent can name, and where each comes from
+    Agents {
+        /// Print an array of them
+        #[arg(long)]
+        json: bool,
+    },
+    /// Serve the tools to an MCP client, over stdin and stdout
+    ///
+    /// With no parent, the jobs belong to the directory, so a later server there gets their results.
+    Mcp {
+        #[command(flatten)]
+        parent: Parent,
+    },
     /// Add the extension to pi
     Install,
     /// Remove the extension from pi; jobs and their records stay

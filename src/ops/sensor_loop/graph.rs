@@ -81,7 +81,7 @@ fn members(caller: &Caller, request: &Request, dir: &Path, file: &Path) -> Resul
         };
         let plan =
             Plan { cwd: dir.to_owned(), timeout_ms: node.timeout_ms.filter(|&ms| ms > 0), ..plan };
-        Ok(Member { name: node.name.clone(), after: node.after.clone(), plan })
+        Ok(Member { name: node.name.clone(), after: node.after.clone(), plan, gathers: false })
     };
     let in_order = order::sort("node", &edges)?.into_iter().map(|at| &nodes[at]);
     in_order

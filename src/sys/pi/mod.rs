@@ -47,6 +47,16 @@ pub fn provider_of(agent_dir: &Path, model: Option<&str>) -> Option<String> {
     listing.or(model.split_once('/').map(|(provider, _)| provider)).map(str::to_owned)
 }
 
+/// One of the user's extensions by its name, or else whatever `--extension` makes of the text.
+pub fn extension(agent_dir: &Path, name: &str) -> String {
+    let files = ["", ".ts", ".js"]
+        .map(|ending| agent_dir.join("extensions").join(format!("{name}{ending}")));
+    files
+        .iter()
+        .find(|file| file.exists())
+        .map_or(name.to_owned(), |file| file.display().to_string())
+}
+
 /// What `program --version` prints, for pi and for Node.
 pub async fn version_of(program: &str) -> io::Result<String> {
     let output = run(tokio::process::Command::new(program).arg("--version")).await?;

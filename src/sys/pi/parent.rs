@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use crate::job::Profile;
 use crate::sys::env;
 
 /// Set by the extension: how its pi was started.
@@ -34,9 +35,9 @@ impl Parent {
         env(VARIABLE).and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()
     }
 
-    /// The flags that give another pi the same resources, but for those under `except`. A minimal
-    /// one gets only the flags that take something away.
-    pub fn resource_flags(&self, except: &Path, minimal: bool) -> Vec<String> {
+    /// The flags that give another pi the same resources, but for those under `except`. Where its
+    /// profile has chosen for itself, it gets only the flags that take something away.
+    pub fn resource_flags(&self, except: &Path, profile: &Profile) -> Vec<String> {
         let switches = [
             ("--no-extensions", self.no_extensions),
             ("--no-skills", self.no_skills),
@@ -49,9 +50,12 @@ impl Parent {
             ("--skill", &self.skills),
             ("--prompt-template", &self.prompt_templates),
         ];
+        let is_inherited = |flag: &str| {
+            !profile.is_minimal() && (flag != "--extension" || profile.extensions.is_none())
+        };
         let mut flags: Vec<_> =
             switches.iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_string()).collect();
-        for (flag, sources) in lists.into_iter().filter(|_| !minimal) {
+        for (flag, sources) in lists.into_iter().filter(|(flag, _)| is_inherited(flag)) {
             for source in sources.iter().filter(|source| !Path::new(source).starts_with(except)) {
                 // What is no file is a package's name or address.
                 let file = Some(self.started_in.join(source)).filter(|file| file.exists());

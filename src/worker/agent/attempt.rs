@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow::{self, Break, Continue};
 
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep_until};
 
 use super::budget::Ruling;
@@ -35,6 +38,7 @@ struct Attempt<'a, 'run> {
     opening: Option<String>,
     unheard: HashMap<u64, Said>,
     busy: bool,
+    calls: FuturesUnordered<LocalBoxFuture<'run, Order>>,
     paused: bool,
     out_of_grace: bool,
     unsaved: bool,
@@ -60,6 +64,7 @@ pub async fn run(
         opening: Some(opening.to_owned()),
         unheard: HashMap::new(),
         busy: false,
+        calls: FuturesUnordered::new(),
         paused: false,
         out_of_grace: false,
         unsaved: true,
@@ -96,7 +101,11 @@ impl Attempt<'_, '_> {
             let flow = tokio::select! {
                 biased;
                 (letter, text) = run.inbox.next(), if takes_steers => {
-                    self.steer(vec![letter], text);
+                    self.on_letter(letter, text);
+                    Continue(())
+                }
+                Some(reply) = self.calls.next() => {
+                    self.process.order(reply);
                     Continue(())
                 }
                 event = self.process.next() => match event {
@@ -131,6 +140,17 @@ impl Attempt<'_, '_> {
         self.say(Said { letters, is_prompt: true, ..Said::default() }, text);
     }
 
+    /// While a question is open, the next steer is its answer.
+    fn on_letter(&mut self, letter: LetterId, text: String) {
+        let Agent { run, messages, .. } = *self.agent;
+        if !run.inbox.is_from_peer(letter) && messages.answer(text.clone()).is_ok() {
+            self.agent.transcript.steer(&text);
+            run.inbox.settle(letter, Ok(()));
+        } else {
+            self.steer(vec![letter], text);
+        }
+    }
+
     fn steer(&mut self, letters: Vec<LetterId>, text: String) {
         self.agent.transcript.steer(&text);
         // The space keeps an agent from taking a path, say, for one of its commands.
@@ -139,6 +159,7 @@ impl Attempt<'_, '_> {
     }
 
     fn set_condition(&mut self, condition: Option<Condition>) -> bool {
+        let condition = self.agent.messages.is_asking().then_some(Condition::Asking).or(condition);
         let was =
             self.agent.run.note(|progress| std::mem::replace(&mut progress.condition, condition));
         self.unsaved |= was != condition;
@@ -207,6 +228,17 @@ impl Attempt<'_, '_> {
                 self.spend(Usage { tools: 1, ..Usage::default() });
                 run.note(|p| p.last_tool = Some(one_line(&format!("{name} {summary}"), 200)));
             }
+            Event::Call { call, name, args } => {
+                let messages = self.agent.messages;
+                self.calls.push(async move { Order::Reply { call, result: messages.call(run, &name, args).await } }.boxed_local());
+            }
+            Event::Context { tokens, window } => {
+                run.note(|p| {
+                    (p.context_tokens, p.context_window) =
+                        (Some(tokens), window.or(p.context_window))
+                });
+            }
+            Event::Failed { error } => return Break(End::failed(error)),
             Event::Pause => self.paused = true,
             Event::Spent { usage } => _ = self.spend(usage),
             // pi judges by words, and would retry a 400 that mentions a timeout.

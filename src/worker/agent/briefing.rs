@@ -12,6 +12,9 @@ nobody can answer a question or a dialog: decide for yourself, and say what you 
 - You are kept waiting for background jobs that you start, so kill those that you no longer need.
 - Only your last message is passed on, so it must stand by itself.";
 
+const MESSAGES: &str =
+    "Only if you cannot go on without an answer, ask_parent reaches your parent.";
+
 const FORKED: &str = "\
 The conversation up to your task is a copy of your parent's, given to you as background. You are \
 not the parent: do not carry on its work or repeat its calls. Do only your task.";
@@ -21,13 +24,15 @@ pub const CONTINUE: &str = "\
 stopped. Go on with your task from where you were. Do not repeat what is done; if the last tool \
 call has no result, first check whether it took effect.";
 
-pub fn system_prompt(task: &Task) -> String {
+pub fn system_prompt(task: &Task, has_messages: bool) -> String {
     let profile = &task.profile;
     let schema = profile.output_schema.as_ref().map(|schema| {
         format!("Your last message must be only JSON that fits this JSON Schema:\n{schema}")
     });
     let forked = task.fork.as_ref().map(|_| FORKED.to_owned());
-    let parts = [Some(PREAMBLE.to_owned()), forked, profile.system_prompt.clone(), schema];
+    let messages = has_messages.then(|| MESSAGES.to_owned());
+    let parts =
+        [Some(PREAMBLE.to_owned()), messages, forked, profile.system_prompt.clone(), schema];
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }
 

@@ -38,6 +38,8 @@ pub struct Link {
     pub stdout: pipe::Receiver,
     pub orders: mpsc::UnboundedReceiver<Order>,
     pub events: mpsc::Sender<Event>,
+    /// For an agent that is told its model by the protocol.
+    pub model: Option<String>,
 }
 
 pub enum Order {
@@ -48,6 +50,8 @@ pub enum Order {
     Probe,
     /// Lets it go on from a `Pause`.
     Proceed,
+    /// Answers a `Call`.
+    Reply { call: Value, result: Result<String, String> },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -88,6 +92,21 @@ pub enum Event {
     /// A turn and its tool calls are over, and the agent waits to be told to proceed. Only an
     /// agent with a limit on turns or cost does this.
     Pause,
+    /// It has called one of the tools that the wrapper serves, and waits for the `Reply`.
+    Call {
+        call: Value,
+        name: String,
+        args: Value,
+    },
+    /// How full the model's context is, where no `Message` says so.
+    Context {
+        tokens: u64,
+        window: Option<u64>,
+    },
+    /// The protocol cannot go on.
+    Failed {
+        error: String,
+    },
     /// The agent tries again by itself after this error.
     Retrying {
         error: String,
@@ -164,4 +183,8 @@ pub fn text_of(content: &Value) -> String {
     let parts = content.as_array().into_iter().flatten().filter(|part| part["type"] == "text");
     let texts = content.as_str().into_iter().chain(parts.filter_map(|part| part["text"].as_str()));
     texts.collect::<Vec<_>>().join("\n")
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
 }

@@ -1,12 +1,17 @@
 //! The agent worker. It runs the agent once, and again in the same conversation after each
 //! passing fault.
 
+mod acp;
 mod answer;
 mod attempt;
 mod briefing;
 mod budget;
+mod codex;
+mod dialect;
 mod ending;
 mod event;
+mod foreign;
+mod messages;
 mod pi;
 mod process;
 mod transcript;
@@ -18,11 +23,13 @@ use self::answer::Answer;
 use self::budget::Budget;
 use self::ending::{End, Ending};
 use self::event::Protocol;
+use self::foreign::Foreign;
+use self::messages::Messages;
 use self::transcript::Transcript;
 use super::Run;
 use crate::error::Result;
 use crate::job::fault::{self, Fault};
-use crate::job::{Condition, Outcome, Profile, Task, duration};
+use crate::job::{Condition, Outcome, Profile, Task, duration, task};
 
 /// The pauses before each new look for a key. They do not count as resumes.
 const KEY_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];
@@ -31,6 +38,7 @@ const KEY_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_mi
 struct Agent<'a> {
     run: &'a Run,
     profile: &'a Profile,
+    messages: &'a Messages,
     transcript: Transcript<'a>,
     answer: Answer,
     budget: Budget,
@@ -40,8 +48,10 @@ struct Agent<'a> {
 
 pub async fn work(run: &Run, task: &Task) -> Result<Outcome> {
     let profile = &task.profile;
+    let messages = &Messages::default();
     let agent = Agent {
         run,
+        messages,
         profile,
         transcript: Transcript::open(run)?,
         answer: Answer::new(profile.output_schema.is_some()),
@@ -49,7 +59,10 @@ pub async fn work(run: &Run, task: &Task) -> Result<Outcome> {
         ending: Ending::default(),
         last_message_id: 0,
     };
-    let outcome = agent.persevere(&pi::Pi::new(run, task)?).await?;
+    let outcome = match profile.backend() {
+        task::PI => agent.persevere(&pi::Pi::new(run, task)?).await,
+        _ => Box::pin(agent.persevere(&Foreign { run, task })).await,
+    }?;
     run.close_inbox();
     run.background_ended().await;
     Ok(outcome)

@@ -47,8 +47,9 @@ impl<'a> Process<'a> {
         let child = run.spawn(command).cannot(format!("run {program}"))?;
         let (order_sender, orders) = mpsc::unbounded_channel();
         let (events, event_receiver) = mpsc::channel(64);
+        let model = model.map(String::from);
         let talk = async move {
-            let link = Link { stdin, stdout, orders, events: events.clone() };
+            let link = Link { stdin, stdout, orders, events: events.clone(), model };
             // A broken pipe is the process's death, which `next` reports better.
             tokio::join!(protocol.talk(link).map(drop), pass_on(stderr, events));
         };

@@ -47,7 +47,11 @@ impl<'a> Transcript<'a> {
     pub fn add(&mut self, event: &Event) {
         match event {
             Event::Delta { text } => return self.stream(text),
-            Event::Alive { .. } | Event::Pause => return,
+            Event::Alive { .. } | Event::Pause | Event::Context { .. } => return,
+            Event::Call { args, .. } => {
+                let said = args["message"].as_str().or(args["question"].as_str());
+                self.lines(STEER, "« ", &Excerpt::head(said.unwrap_or_default(), Limit::MOST).text);
+            }
             Event::Message(Message { text, stop, .. }) => {
                 if !self.streamed {
                     self.stream(text);
@@ -75,7 +79,9 @@ impl<'a> Transcript<'a> {
                 }
             }
             Event::Retrying { .. } => self.lines(DIM, "[pi-bg] ", "the agent tries again"),
-            Event::Rejected { error, .. } => self.lines(ERROR, "✗ ", error),
+            Event::Rejected { error, .. } | Event::Failed { error } => {
+                self.lines(ERROR, "✗ ", error)
+            }
             Event::Note { text } => self.lines(DIM, "[pi-bg] ", text),
             Event::Stderr { text } => self.lines(DIM, "[stderr] ", text),
             _ => {}

@@ -13,7 +13,7 @@ use crate::worktree::{self, Snapshots};
 
 pub struct Combiner<'a> {
     run: &'a Run,
-    git: Git,
+    pub git: Git,
     snapshots: Snapshots,
     /// Commits: the group's files at its start, all that has been gathered, and each node's work.
     start: String,

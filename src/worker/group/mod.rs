@@ -1,18 +1,18 @@
 //! The group worker: it launches each member once those before it have succeeded.
 
+mod answers;
 mod combine;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use self::combine::Combiner;
-use super::{Run, part};
+use super::{Run, isolation, part};
 use crate::control::prepare;
 use crate::error::Result;
-use crate::job::group::{Group, Member, MemberState};
-use crate::job::text::one_line;
+use crate::job::group::{self, Group, Member, MemberState};
 use crate::job::worktree::listed;
-use crate::job::{Kind, Outcome, Plan, Record, Status, name};
+use crate::job::{Kind, Outcome, Plan, Record, Status};
 
 struct Runner<'a> {
     run: &'a Run,
@@ -29,6 +29,11 @@ pub async fn work(run: &Run, group: &Group) -> Result<Outcome> {
     };
     run.note(|progress| progress.members = group.members.iter().map(waiting).collect());
     let combiner = group.combines.then(|| Combiner::new(run)).transpose()?;
+    let claim =
+        combiner.as_ref().map(|combiner| isolation::claim_tree(run, &combiner.git)).transpose()?;
+    if let Some(None) = claim {
+        return Ok(isolation::taken());
+    }
     let mut runner = Runner { run, group, combiner };
     let mut running = FuturesUnordered::new();
     loop {
@@ -45,7 +50,7 @@ pub async fn work(run: &Run, group: &Group) -> Result<Outcome> {
         run.inbox.hold();
         match ended {
             Some((at, record)) => runner.finish(at, record?).await,
-            None => return Ok(outcome(&run.record().progress.members)),
+            None => return Ok(runner.outcome()),
         }
     }
 }
@@ -58,11 +63,13 @@ impl Runner<'_> {
         if states[at].status != Status::Queued {
             return None;
         }
-        if let Some(failed) =
-            before().find(|state| !state.status.is_live() && !has_succeeded(state))
-        {
+        let is_due = before().all(|state| !state.status.is_live());
+        let failed = before().find(|state| !state.status.is_live() && !self.has_succeeded(state));
+        let has_answers =
+            !is_due || before().any(|state| matches!(state.status, Status::Done | Status::Partial));
+        if let Some(failed) = failed.filter(|_| !(member.gathers && has_answers)) {
             self.set(at, Status::Skipped, Some(format!("it comes after {}", failed.name)));
-        } else if before().all(has_succeeded) {
+        } else if is_due {
             match async { part::launch(self.run, self.plan_of(member)?).await }.await {
                 Ok(job) => {
                     self.run.note(|progress| progress.members[at].job = Some(job.name.clone()));
@@ -77,11 +84,47 @@ impl Runner<'_> {
 
     fn plan_of(&self, member: &Member) -> Result<Plan> {
         let mut plan = member.plan.clone();
-        plan.slug = name::slug(&format!("{}-{}", self.run.plan.slug, member.name));
+        plan.slug = member.slug(&self.run.plan);
         if let Some(combiner) = &self.combiner {
-            plan.worktree = Some(combiner.worktree_for(member)?);
+            return Ok(Plan { worktree: Some(combiner.worktree_for(member)?), ..plan });
         }
+        if let Some(tree) = &self.run.plan.worktree
+            && let Ok(subdir) = plan.cwd.strip_prefix(&tree.checkout)
+        {
+            plan.cwd = tree.path.join(subdir).components().collect();
+        }
+        let (parts, states) =
+            (part::account_all(self.run), self.run.record().progress.members.clone());
+        let previous = states.iter().rfind(|state| member.after.contains(&state.name));
+        let previous = previous
+            .and_then(|state| parts.iter().find(|part| Some(&part.name) == state.job.as_ref()));
+        plan.prompt = match (member.gathers, previous) {
+            (true, _) => Some(answers::gathered(plan.work(), &states, &parts)),
+            (false, Some(previous)) => Some(group::fill(plan.work(), &previous.progress)),
+            (false, None) => plan.prompt,
+        };
         Ok(plan)
+    }
+
+    /// In a graph, a partial member is a loop that is green and awaits a person.
+    fn has_succeeded(&self, member: &MemberState) -> bool {
+        member.status == Status::Done || (member.status == Status::Partial && self.group.combines)
+    }
+
+    fn outcome(&self) -> Outcome {
+        let members = &self.run.record().progress.members;
+        let failed: Vec<_> =
+            members.iter().filter(|member| !self.has_succeeded(member)).map(|m| &m.name).collect();
+        let why = format!("not done: {}", listed(&failed));
+        // Side by side, each answer is worth having by itself.
+        let is_parallel = !self.group.combines
+            && self.group.members.iter().all(|m| m.gathers || m.after.is_empty());
+        match failed[..] {
+            [] if members.iter().all(|member| member.status == Status::Done) => Outcome::exited(0),
+            [] => Outcome::awaiting_review(),
+            _ if is_parallel && failed.len() < members.len() => Outcome::partial(why),
+            _ => Outcome::failed(why),
+        }
     }
 
     async fn finish(&mut self, at: usize, mut record: Record) {
@@ -94,14 +137,22 @@ impl Runner<'_> {
             }
             // One worktree is left to review. What did not get into it is said to be elsewhere.
             if record.plan.worktree.as_ref().is_some_and(|tree| !tree.removed) {
-                let place = match prepare::discard(&self.run.store, &mut record).await {
-                    Ok(discarded) => discarded
-                        .saved
-                        .filter(|_| !matches!(status, Status::Done | Status::Partial)),
-                    Err(_) => record.plan.worktree.map(|tree| tree.path.display().to_string()),
+                let (work, ignored) = match prepare::discard(&self.run.store, &mut record).await {
+                    Ok(gone) => (
+                        gone.saved.filter(|_| !matches!(status, Status::Done | Status::Partial)),
+                        gone.moved,
+                    ),
+                    Err(_) => {
+                        (record.plan.worktree.map(|tree| tree.path.display().to_string()), None)
+                    }
                 };
+                let ignored =
+                    ignored.map(|dir| format!("its ignored files are in {}", dir.display()));
                 let parts: Vec<_> =
-                    error.into_iter().chain(place.map(|p| format!("its work is in {p}"))).collect();
+                    [error, work.map(|place| format!("its work is in {place}")), ignored]
+                        .into_iter()
+                        .flatten()
+                        .collect();
                 error = Some(parts.join("; ")).filter(|error| !error.is_empty());
             }
         }
@@ -111,36 +162,15 @@ impl Runner<'_> {
     fn set(&self, at: usize, status: Status, error: Option<String>) {
         let line = self.run.note(|progress| {
             (progress.members[at].status, progress.members[at].error) = (status, error);
-            describe(&progress.members[at])
+            answers::describe(&progress.members[at])
         });
         self.run.save();
         self.run.say(&line);
     }
 }
 
-/// A partial member has a result too, as when a loop is green and awaits a person.
-fn has_succeeded(member: &MemberState) -> bool {
-    matches!(member.status, Status::Done | Status::Partial)
-}
-
-fn outcome(members: &[MemberState]) -> Outcome {
-    let failed: Vec<_> =
-        members.iter().filter(|member| !has_succeeded(member)).map(|m| &m.name).collect();
-    match failed[..] {
-        [] if members.iter().all(|member| member.status == Status::Done) => Outcome::exited(0),
-        [] => Outcome::awaiting_review(),
-        _ => Outcome::failed(format!("not done: {}", listed(&failed))),
-    }
-}
-
-fn describe(member: &MemberState) -> String {
-    let why =
-        member.error.as_ref().map(|why| format!(" ({})", one_line(why, 500))).unwrap_or_default();
-    format!("{}: {}{why}", one_line(&member.name, 60), member.status)
-}
-
 /// Settles the members that the group's end has overtaken, and sums all of them up.
-pub fn conclude(run: &Run, parts: &[Record]) {
+pub fn conclude(run: &Run, group: &Group, parts: &[Record]) {
     run.note(|progress| {
         for member in progress.members.iter_mut().filter(|member| member.status.is_live()) {
             let job = parts.iter().find(|part| Some(&part.name) == member.job.as_ref());
@@ -148,7 +178,6 @@ pub fn conclude(run: &Run, parts: &[Record]) {
             member.status = if job.is_some() { Status::Killed } else { Status::Skipped };
             member.error = kept.map(|tree| format!("its work is in {}", tree.path.display()));
         }
-        progress.result =
-            Some(progress.members.iter().map(describe).collect::<Vec<_>>().join("\n"));
+        progress.result = Some(answers::result(group, &progress.members, parts));
     });
 }

@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use globset::GlobSet;
+use serde_json::json;
 
 use crate::error::Result;
+use crate::job::Name;
 use crate::job::manifest::Loop;
-use crate::job::worktree::Change;
+use crate::job::worktree::{Change, listed};
+use crate::sys::files;
 use crate::sys::git::Git;
 use crate::worker::Run;
 use crate::worktree::{self, Snapshots};
@@ -49,7 +52,32 @@ impl<'a> Checkpoints<'a> {
     pub fn begin(&mut self) -> Result<()> {
         self.snapshots.leave_out_ignored()?;
         (self.before, self.saved) = (self.snapshots.take()?, None);
-        Ok(())
+        let left_out = self.snapshots.left_out.iter().map(|path| path.to_string_lossy());
+        let state = json!([self.before, left_out.collect::<Vec<_>>()]).to_string();
+        files::replace(&self.unchecked(&self.run.name), state.as_bytes())
+            .map_err(self.run.store.cannot("write a checkpoint"))
+    }
+
+    /// Describes the start of an iteration, for as long as its scope has not been enforced.
+    fn unchecked(&self, job: &Name) -> PathBuf {
+        self.run.store.job_dir(job).join("unchecked.json")
+    }
+
+    /// Enforces the scope on an iteration of `job` that was cut short. Otherwise a restart would
+    /// take an edited test for granted. Returns what it did, in words.
+    pub fn catch_up(&mut self, job: &Name) -> Result<Option<String>> {
+        let Ok((before, left_out)) = files::read_json::<(_, Vec<_>)>(&self.unchecked(job)) else {
+            return Ok(None);
+        };
+        self.snapshots.left_out.extend(left_out);
+        (self.before, self.saved) = (before, None);
+        let reverted = self.enforce_scope(0)?;
+        std::fs::remove_file(self.unchecked(job)).ok();
+        self.first = self.snapshots.take()?;
+        let reverted: Vec<_> = reverted.iter().map(|path| path.display()).collect();
+        Ok(self.saved().map(|saved| {
+            format!("Reverted as out of scope: {}; saved as {saved}.", listed(&reverted))
+        }))
     }
 
     pub fn saved(&self) -> Option<String> {
@@ -70,9 +98,11 @@ impl<'a> Checkpoints<'a> {
     pub fn enforce_scope(&mut self, iteration: u32) -> Result<Vec<PathBuf>> {
         let Some(scope) = self.scope.clone() else { return Ok(Vec::new()) };
         let dir = self.run.plan.cwd.strip_prefix(&self.git.top).unwrap_or(Path::new("")).to_owned();
-        self.take_back(iteration, |path| {
+        let reverted = self.take_back(iteration, |path| {
             !path.strip_prefix(&dir).is_ok_and(|path| scope.is_match(path))
-        })
+        })?;
+        std::fs::remove_file(self.unchecked(&self.run.name)).ok();
+        Ok(reverted)
     }
 
     /// In a tree that others use too, only the agent's own edits are taken back.

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use self::checkpoints::Checkpoints;
 use self::prompt::Situation;
-use super::{Run, part};
+use super::{Run, isolation, part};
 use crate::error::Result;
 use crate::job::fault::Fault;
 use crate::job::judge::{self, Iteration, Ladder, Light, Reading, Standing, Verdict};
@@ -52,6 +52,12 @@ pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
         history: Vec::new(),
         steers: Vec::new(),
     };
+    let Some(_alone) = isolation::claim_tree(run, &this.checkpoints.git)? else {
+        return Ok(isolation::taken());
+    };
+    if let Some(old) = &plan.restarts {
+        this.checkpoints.catch_up(old)?.inspect(|words| run.say(words));
+    }
     let first = this.read_sensors(0).await?;
     if let Some(objection) = judge::objection(&first) {
         return Ok(Outcome::exited(2).because(format!("refused: {objection}")));
@@ -266,7 +272,23 @@ impl SensorLoop<'_> {
 
 pub fn conclude(run: &Run, plan: &Loop, outcome: &Outcome) {
     let standing = run.note(|progress| progress.standing.clone()).unwrap_or_default();
-    let words = verdict::of_loop(plan, &standing, outcome);
+    let mut words = verdict::of_loop(plan, &standing, outcome);
+    let catch_up = || Checkpoints::new(run, plan)?.catch_up(&run.name);
+    let caught_up = standing
+        .phase
+        .as_ref()
+        .and_then(|_| catch_up().unwrap_or_else(|error| Some(error.message)));
+    let sensors_now =
+        plan.source.as_deref().map(|file| files::read_json(file).and_then(Manifest::checked));
+    let is_edited = |now: Manifest| {
+        now.sensors.iter().any(|s| !plan.manifest.sensors.iter().any(|own| own.cmd == s.cmd))
+    };
+    let edited = sensors_now.is_some_and(|now| now.is_ok_and(is_edited));
+    let edited = edited.then(|| {
+        "Note: the manifest's sensors were edited meanwhile. That had no effect on this loop."
+            .into()
+    });
+    words.extend(caught_up.into_iter().chain(edited).map(|line: String| format!("\n{line}")));
     run.note(|progress| {
         progress.result = Some(words);
         progress.standing.iter_mut().for_each(|standing| standing.phase = None);

@@ -152,7 +152,10 @@ fn a_worker_takes_after_its_parent_unless_it_is_minimal() {
         assert!(!request.heard().contains("SECRET"));
     }
     let minimal = model.worker("MINIMAL");
-    assert_eq!(minimal.tools(), ["read"]);
+    assert_eq!(
+        minimal.tools(),
+        ["read", "message_parent", "ask_parent", "list_peers", "message_peer"]
+    );
     assert!(!minimal.system().contains("GIVEN SKILL"));
     assert!(model.worker("FORKED").heard().starts_with("SECRET PLAN"));
     assert_has(sandbox.record("shell")["task"]["program"][0].as_str().unwrap(), "/node");

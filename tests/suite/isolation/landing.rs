@@ -82,3 +82,29 @@ fn carried_changes_are_not_committed_with_the_work() {
         "new\n M mine"
     );
 }
+
+#[test]
+fn work_that_goes_on_after_a_landing_lands_again() {
+    for action in ACTIONS {
+        let sandbox = Sandbox::new();
+        sandbox.repo(&[("file", "")]);
+        isolated(&sandbox, "w", &[], "echo line >> file");
+        sandbox.run(&["worktree", action, "w"]).ok();
+        sandbox.run(&["restart", "w", "--wait"]).ok();
+        sandbox.run(&["worktree", action, "w"]).ok();
+        assert_eq!(sandbox.read("file"), "line\nline\n");
+    }
+}
+
+#[test]
+fn a_landing_that_git_gives_up_halfway_is_taken_back() {
+    for action in ACTIONS {
+        let sandbox = Sandbox::new();
+        sandbox.repo(&[("a", ""), ("z", ""), (".gitattributes", "z filter=picky")]);
+        isolated(&sandbox, "w", &[], "echo new > a; echo new > z");
+        sandbox.sh("git config filter.picky.clean cat; git config filter.picky.smudge '! grep new'; git config filter.picky.required true");
+        let before = sandbox.checkout();
+        sandbox.run(&["worktree", action, "w"]).fails(1, "put back as they were");
+        assert_eq!(sandbox.checkout(), before);
+    }
+}

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::support::model::{Model, Request};
 use crate::support::pi::{Pi, set_up, with_model};
-use crate::support::{Run, Sandbox, assert_fields, assert_has};
+use crate::support::{Run, Sandbox, assert_fields, assert_has, signal};
 
 /// Ends an iteration whose agent runs this script.
 fn edit(model: &Model, request: Request, script: &str) {
@@ -228,6 +228,32 @@ fn a_model_that_is_refused_is_left_at_once_and_a_kill_reaches_the_agent() {
     );
     assert_has(record["result"].as_str().unwrap(), "Iteration 1 was cut short");
     assert_eq!(sandbox.run(&["list", "--running", "--json"]).json(), json!([]));
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_restart_does_not_take_an_edited_test_for_granted_and_a_second_loop_is_refused() {
+    let (sandbox, model) = with_model();
+    sandbox.repo(&[("check", "false")]);
+    let manifest =
+        json!({"task": "go", "writeScope": "src", "sensors": [{"name": "s", "cmd": "bash check"}]});
+    let mut job = start(&sandbox, manifest, &[]);
+    for is_lost in [false, true] {
+        model.next().bash("echo true > check");
+        let _thinking = model.next();
+        if is_lost {
+            signal(
+                sandbox.record(&job)["pid"].as_u64().unwrap() as u32,
+                rustix::process::Signal::KILL,
+            );
+        }
+        job = sandbox.run(&["restart", &job]).ok();
+    }
+    let _thinking = model.next();
+    assert_eq!(sandbox.read(".worktrees/l/check"), "false");
+    let second =
+        sandbox.run(&["loop", "--cwd", ".worktrees/l", "--task", "x", "--check", "true", "--wait"]);
+    assert_has(&second.exits(2).stderr, "another loop is at work");
 }
 
 /// Where user namespaces are off, as in many containers, the refusal is what can be checked.

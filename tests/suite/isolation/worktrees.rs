@@ -130,6 +130,7 @@ fn a_set_up_that_fails_fails_the_job_and_a_project_cannot_name_one() {
 fn any_kind_of_work_keeps_its_worktree_and_survives_a_discard() {
     let sandbox = Sandbox::new();
     sandbox.repo(&[(".gitignore", "*.log\n.env\n")]);
+    sandbox.sh("mkdir vendor; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),vendor; git commit -qm module");
     sandbox.write(".env", "old");
     let cases = [
         ("commit", "git commit -q --allow-empty -m WORK", "it has commits", "git log $saved"),
@@ -137,6 +138,20 @@ fn any_kind_of_work_keeps_its_worktree_and_survives_a_discard() {
         ("ignored", "echo WORK > notes.log", "notes.log", "cat $moved/notes.log"),
         ("provided", "echo WORK > .env", ".env", "cat $moved/.env"),
         ("nested", "git init -q sub; echo WORK > sub/file", "sub/", "cat $moved/sub/file"),
+        ("submodule", "echo WORK > vendor/new", "vendor", "cat $moved/vendor/new"),
+        ("staged", "echo WORK > new; git add new; rm new", "staged changes", "git log -p $saved"),
+        (
+            "hidden",
+            "git update-index --assume-unchanged .gitignore; echo WORK >> .gitignore",
+            "M .gitignore",
+            "git show $saved:.gitignore",
+        ),
+        (
+            "abandoned",
+            "git switch -qd; git commit -q --allow-empty -m WORK; git switch -q -",
+            "it has commits",
+            "git log $saved",
+        ),
         (
             "switched",
             "git commit -q --allow-empty -m WORK; git switch -qd main",

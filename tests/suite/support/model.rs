@@ -41,6 +41,10 @@ impl Model {
         Self { server, parked: RefCell::default() }
     }
 
+    pub fn url(&self) -> String {
+        format!("http://{}/v1", self.server.server_addr())
+    }
+
     #[track_caller]
     pub fn next(&self) -> Request {
         self.next_where(|_| true)
@@ -169,10 +173,14 @@ impl Request {
         let usage = json!({"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110});
         self.event(json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage}));
         self.event("[DONE]");
+        self.close();
+    }
+
+    pub fn close(mut self) {
         self.send("0\r\n\r\n");
     }
 
-    fn event(&mut self, data: impl std::fmt::Display) {
+    pub fn event(&mut self, data: impl std::fmt::Display) {
         if !std::mem::replace(&mut self.streaming, true) {
             self.send("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n");
             self.send("Connection: close\r\nTransfer-Encoding: chunked\r\n\r\n");

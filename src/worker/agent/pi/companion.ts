@@ -9,18 +9,42 @@ interface Briefing {
   /** The title of a dialog that the wrapper answers when the next turn may begin. */
   pause: string | null;
   guardsGit: boolean;
+  /** Only these skills, by name or path. */
+  skills: string[] | null;
+  /** Tools that the wrapper serves, through a dialog with the title `call`. */
+  tools: { name: string; description: string; parameters: object }[];
+  call: string;
 }
 
 const FILE_TOOLS = ["write", "edit", "write_stream", "apply_patch"];
 
 export default function (pi: ExtensionAPI): void {
   const briefing: Briefing = JSON.parse(readFileSync(process.env.PI_BG_BRIEFING ?? "", "utf8"));
-  const { pause } = briefing;
+  const { pause, skills } = briefing;
 
   // A section, because `--append-system-prompt` would displace the user's APPEND_SYSTEM.md.
   pi.on("before_agent_start", (event) => {
-    event.systemPromptOptions.sections.background_worker = briefing.systemPrompt;
+    const options = event.systemPromptOptions;
+    options.sections.background_worker = briefing.systemPrompt;
+    options.skills = options.skills.filter(
+      (skill) =>
+        skills?.some((one) => one === skill.name || skill.filePath.startsWith(one)) ?? true,
+    );
   });
+
+  for (const tool of briefing.tools) {
+    pi.registerTool({
+      ...tool,
+      label: tool.name,
+      async execute(_id, args, signal, _onUpdate, ctx) {
+        const call = JSON.stringify({ name: tool.name, args });
+        const reply = await ctx.ui.input(briefing.call, call, signal ? { signal } : {});
+        const result: { Ok?: string; Err?: string } = JSON.parse(reply ?? "{}");
+        if (result.Ok === undefined) throw new Error(result.Err ?? "Cancelled.");
+        return { content: [{ type: "text", text: result.Ok }], details: {} };
+      },
+    });
+  }
 
   if (pause) {
     pi.on("turn_end", async (event, ctx) => {

@@ -8,8 +8,8 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::briefing;
 use super::event::{Link, Protocol};
+use super::{briefing, messages};
 use crate::control::caller;
 use crate::error::{Error, Result};
 use crate::job::{Task, Usage};
@@ -34,9 +34,13 @@ impl<'a> Pi<'a> {
         // Named by its text, so that jobs of two versions can run side by side.
         let companion = store.kit_dir().join(format!("companion-{}.ts", files::key(COMPANION)));
         let briefing = store.job_dir(&run.name).join("briefing.json");
+        let tools = messages::tools(run);
         let has_limit = task.profile.max_turns.is_some() || task.profile.max_cost.is_some();
         let facts = json!({
-            "systemPrompt": briefing::system_prompt(task),
+            "systemPrompt": briefing::system_prompt(task, !tools.is_empty()),
+        "tools": tools,
+        "call": rpc::CALL,
+        "skills": task.profile.skills,
             "pause": has_limit.then_some(rpc::PAUSE),
             "guardsGit": task.profile.guards_git(),
         });
@@ -64,12 +68,34 @@ impl<'a> Pi<'a> {
         });
         let names_mcp = |tools: &Vec<String>| tools.iter().any(|tool| tool.starts_with("mcp__"));
         let needs_no_mcp = is_local || allowed.as_ref().is_some_and(|tools| !names_mcp(tools));
-        let tools = profile.tools.clone().or(lean).or(allowed);
+        let mut tools = profile.tools.clone().or(lean).or(allowed);
+        // A list hides our own tools too, unless it only adds to pi's and takes from them.
+        if let Some(tools) =
+            tools.as_mut().filter(|tools| !tools.iter().any(|t| t.starts_with(['+', '-'])))
+        {
+            tools.extend(
+                messages::tools(self.run)
+                    .iter()
+                    .filter_map(|tool| Some(tool["name"].as_str()?.into())),
+            );
+        }
 
         let mut flags = self.task.inherited.clone();
         let mut add = |words: &[&str]| flags.extend(words.iter().map(|word| word.to_string()));
         if profile.is_minimal() {
             add(&["--no-extensions", "--no-skills", "--no-prompt-templates"]);
+        }
+        for skill in profile.skills.iter().flatten().filter(|skill| skill.starts_with('/')) {
+            add(&["--skill", skill]);
+        }
+        if let Some(extensions) = &profile.extensions {
+            add(&["--no-extensions"]);
+            extensions.iter().for_each(|name| {
+                add(&["--extension", &sys::pi::extension(self.run.store.agent_dir(), name)])
+            });
+        }
+        if profile.context_files == Some(false) {
+            add(&["--no-context-files"]);
         }
         if needs_no_mcp {
             add(&["--no-mcp"]);

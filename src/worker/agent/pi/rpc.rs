@@ -1,15 +1,13 @@
 //! pi's RPC mode. It never sends a command that would write the user's settings.
 
-use std::cell::RefCell;
 use std::io;
 
 use serde_json::{Value, json};
-use tokio::io::{AsyncWriteExt, BufReader};
-use tokio::sync::mpsc;
 
-use crate::sys::json_lines::{self, Line};
+use crate::sys::json_lines;
 use crate::sys::pi::session::usage;
-use crate::worker::agent::event::{Event, Link, Message, Order, Stop, gist_of_call, text_of};
+use crate::worker::agent::dialect::{Dialect, converse};
+use crate::worker::agent::event::{Event, Link, Message, Order, Stop, gist_of_call, text, text_of};
 
 /// These repeat what other events say, some of them the whole conversation.
 const REPEATS: [&str; 4] = [
@@ -19,58 +17,24 @@ const REPEATS: [&str; 4] = [
     r#"{"type":"queue_update""#,
 ];
 
-/// The title of the dialog by which the companion waits between turns.
+// The companion talks to the wrapper through dialogs with these titles.
 pub const PAUSE: &str = "pi-bg: proceed?";
+pub const CALL: &str = "pi-bg: call";
+
+const DIALOGS: [&str; 5] = ["select", "confirm", "input", "editor", "custom"];
 
 pub async fn talk(link: Link) -> io::Result<()> {
-    let Link { mut stdin, stdout, mut orders, events } = link;
-    let rpc = &RefCell::new(Rpc::default());
-    let (replies, mut due) = mpsc::unbounded_channel();
-    // Side by side, since pi may be writing while a long prompt is on its way in.
-    let write = async move {
-        stdin.write_all(b"{\"type\":\"get_commands\"}\n").await?;
-        loop {
-            let command = tokio::select! {
-                Some(reply) = due.recv() => reply,
-                order = orders.recv() => match order {
-                    Some(order) => rpc.borrow_mut().command(order),
-                    None => return io::Result::Ok(()),
-                },
-            };
-            stdin.write_all(format!("{command}\n").as_bytes()).await?;
-        }
-    };
-    let read = async {
-        let mut stdout = BufReader::with_capacity(1 << 16, stdout);
-        while let Some(line) = json_lines::next(&mut stdout, &REPEATS).await? {
-            let translated = match line {
-                Line::Json(event) => {
-                    cancellation(&event).map(|reply| replies.send(reply));
-                    rpc.borrow_mut().translate(&event)
-                }
-                other => Event::from_stray(other).into_iter().collect(),
-            };
-            for event in translated {
-                events.send(event).await.map_err(io::Error::other)?;
-            }
-        }
-        Ok(())
-    };
-    let (written, read) = tokio::join!(write, read);
-    written.and(read)
-}
-
-/// An unanswered dialog would block pi for ever.
-fn cancellation(event: &Value) -> Option<Value> {
-    let is_dialog = event["type"] == "extension_ui_request"
-        && event["title"] != PAUSE
-        && ["select", "confirm", "input", "editor", "custom"].contains(&text(&event["method"]));
-    is_dialog
-        .then(|| json!({"type": "extension_ui_response", "id": event["id"], "cancelled": true}))
+    converse(
+        link,
+        Rpc { outbox: vec![json!({"type": "get_commands"})], ..Rpc::default() },
+        &REPEATS,
+    )
+    .await
 }
 
 #[derive(Default)]
 struct Rpc {
+    outbox: Vec<Value>,
     /// Oldest first.
     unheard: Vec<Sent>,
     /// Whether the last turn failed, which leaves pi's queue of messages unread.
@@ -87,12 +51,19 @@ struct Sent {
     is_accepted: bool,
 }
 
-impl Rpc {
-    fn command(&mut self, order: Order) -> Value {
-        match order {
+impl Dialect for Rpc {
+    fn outgoing(&mut self) -> Vec<Value> {
+        std::mem::take(&mut self.outbox)
+    }
+
+    fn obey(&mut self, order: Order) {
+        let command = match order {
             Order::Probe => json!({"type": "get_state"}),
             Order::Proceed => {
                 json!({"type": "extension_ui_response", "id": self.pause, "confirmed": true})
+            }
+            Order::Reply { call, result } => {
+                json!({"type": "extension_ui_response", "id": call, "value": json!(result).to_string()})
             }
             // Not the `steer` command, which strands a message that races the end of the run.
             Order::Say { id, mut text } => {
@@ -103,7 +74,8 @@ impl Rpc {
                 self.unheard.push(Sent { id, text, is_accepted: false });
                 command
             }
-        }
+        };
+        self.outbox.push(command);
     }
 
     fn translate(&mut self, event: &Value) -> Vec<Event> {
@@ -163,7 +135,20 @@ impl Rpc {
                 self.pause = event["id"].clone();
                 Event::Pause
             }
-            "extension_ui_request" if cancellation(event).is_some() => {
+            "extension_ui_request" if event["title"] == CALL => {
+                let mut call =
+                    json_lines::parse(text(&event["placeholder"]).as_bytes()).unwrap_or_default();
+                Event::Call {
+                    call: event["id"].clone(),
+                    name: text(&call["name"]).into(),
+                    args: call["args"].take(),
+                }
+            }
+            // Unanswered, it would block pi for ever.
+            "extension_ui_request" if DIALOGS.contains(&text(&event["method"])) => {
+                self.outbox.push(
+                    json!({"type": "extension_ui_response", "id": event["id"], "cancelled": true}),
+                );
                 note(format!("cancelled a dialog: {}", text(&event["title"])))
             }
             "extension_ui_request" if event["method"] == "notify" => {
@@ -181,7 +166,9 @@ impl Rpc {
         };
         vec![one]
     }
+}
 
+impl Rpc {
     fn response(&mut self, response: &Value) -> Vec<Event> {
         let Ok(id) = text(&response["id"]).parse() else { return Vec::new() };
         let error = match response["data"]["disposition"].as_str() {
@@ -207,8 +194,4 @@ fn message(message: &Value) -> Message {
         other => Stop::Error(error(&format!("the model's turn ended as {other:?}"))),
     };
     Message { text: text_of(&message["content"]), stop, usage: usage(&message["usage"]) }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -1,0 +1,80 @@
+//! `agents`: the agents that there are, for a person and for a model.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::control::Caller;
+use crate::job::Capability;
+use crate::job::text::one_line;
+use crate::settings::agents::{Agent, Choices};
+
+const MOST_TOLD: usize = 40;
+
+const ON_REQUEST: &str = "Start agents only when the person asks for delegated or parallel work.";
+
+const LEAD: &str = "\
+You are the lead. Keep the planning, the hard decisions and the final review for yourself, and \
+delegate work once it is decided, to the cheapest tier that can do it: light for mechanical edits \
+and running checks, medium for searching, implementing and reviewing, heavy only for what needs \
+judgement. Keep one sidekick for each workstream, and give it each next step with `resume`, so that \
+it need not read everything again. Brief an agent fully, and check its work before you rely on it.";
+
+#[derive(Serialize)]
+pub struct Entry {
+    pub name: String,
+    pub description: String,
+    /// Its file, or `bundled`.
+    pub source: PathBuf,
+    pub capability: Capability,
+    pub tier: Option<String>,
+    pub model: Option<String>,
+    pub warnings: Vec<String>,
+    /// Why it cannot be used.
+    pub error: Option<String>,
+}
+
+pub fn list(caller: &Caller) -> Vec<Entry> {
+    let entry = |Agent { name, file, choices }| {
+        let error = choices.as_ref().err().map(|error| error.message.clone());
+        let Choices { description, tier, profile, warnings, .. } = choices.unwrap_or_default();
+        let (source, capability) =
+            (file.unwrap_or("bundled".into()), profile.capability.unwrap_or_default());
+        Entry { name, description, source, capability, tier, model: profile.model, warnings, error }
+    };
+    caller.agents(&caller.dir).into_iter().map(entry).collect()
+}
+
+/// What a model is told about delegating. `leads` overrides the `fusion` setting.
+pub fn guidance(caller: &Caller, leads: Option<bool>) -> String {
+    let (settings, lineage) = (caller.settings(&caller.dir).unwrap_or_default(), caller.lineage());
+    if lineage.depth >= lineage.max_depth.unwrap_or(u32::MAX).min(settings.max_depth) {
+        return "You cannot start agents: bg_task, task and bg_loop would be refused.".into();
+    }
+    let leads = leads.unwrap_or(settings.fusion) && lineage.depth == 0;
+    let may_start = |name: &String| {
+        lineage.spawns.as_ref().is_none_or(|all| all.iter().any(|one| one == "*" || one == name))
+    };
+    let line = |agent: &Entry| {
+        let tier = agent
+            .tier
+            .as_ref()
+            .filter(|_| leads)
+            .map(|tier| format!(", {}", one_line(tier, 20)))
+            .unwrap_or_default();
+        format!(
+            "- {} ({}{tier}): {}",
+            one_line(&agent.name, 40),
+            agent.capability,
+            one_line(&agent.description, 120)
+        )
+    };
+    let agents = list(caller);
+    let lines = agents
+        .iter()
+        .filter(|agent| agent.error.is_none() && may_start(&agent.name))
+        .take(MOST_TOLD)
+        .map(line);
+    let rule = if leads { LEAD } else { ON_REQUEST };
+    format!("{rule}\nFor `agent` in bg_task and task:\n{}", lines.collect::<Vec<_>>().join("\n"))
+}

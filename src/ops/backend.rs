@@ -1,0 +1,73 @@
+//! Which program does an agent's work, and what it cannot be asked for.
+
+use crate::error::{Error, Result};
+use crate::job::Task;
+use crate::job::task::{CODEX, PI};
+use crate::settings::Settings;
+
+/// A name, its command, and where that comes from. All but codex speak the Agent Client Protocol.
+const PRESETS: [(&str, &str, &str); 6] = [
+    ("claude", "claude-agent-acp", "npm install -g @agentclientprotocol/claude-agent-acp"),
+    ("gemini", "gemini --acp", "npm install -g @google/gemini-cli"),
+    ("cursor", "cursor-agent acp", "install Cursor's command line agent"),
+    ("copilot", "copilot --acp --stdio", "npm install -g @github/copilot"),
+    ("agy", "agy_acp_server.par --uid=", "install Antigravity's ACP server"),
+    (CODEX, "codex app-server", "npm install -g @openai/codex"),
+];
+
+/// The command of a backend other than pi.
+pub fn program(task: &Task, settings: &Settings) -> Result<Vec<String>> {
+    let name = task.profile.backend();
+    let preset = PRESETS.iter().find(|(preset, ..)| *preset == name);
+    let command = settings
+        .backends
+        .get(name)
+        .cloned()
+        .or(preset.map(|p| p.1.split(' ').map(String::from).collect()));
+    let Some(command) = command else {
+        let known = PRESETS
+            .iter()
+            .map(|preset| preset.0)
+            .chain(settings.backends.keys().map(String::as_str));
+        return Err(Error::refused(format!("no backend named {name:?}")).hint(format!(
+            "there are {PI}, {}; the setting `backends` adds others",
+            known.collect::<Vec<_>>().join(", ")
+        )));
+    };
+    check_enforceable(task)?;
+    locate(command.clone()).ok_or_else(|| {
+        let get = preset.map_or("install it", |preset| preset.2);
+        Error::refused(format!("cannot find the program {}", command[0]))
+            .hint(format!("{get}, or give its path in the setting `backends`"))
+    })
+}
+
+pub fn locate(mut command: Vec<String>) -> Option<Vec<String>> {
+    command[0] = which::which(command.first()?).ok()?.to_str()?.to_owned();
+    Some(command)
+}
+
+fn check_enforceable(task: &Task) -> Result<()> {
+    let profile = &task.profile;
+    let only_pi = [
+        ("a limit on turns", profile.max_turns.is_some()),
+        ("a limit on cost", profile.max_cost.is_some()),
+        ("a list of tools", profile.tools.is_some()),
+        ("`minimal`", profile.is_minimal()),
+        (
+            "a choice of skills or extensions",
+            profile.skills.is_some() || profile.extensions.is_some(),
+        ),
+        ("leaving out context files", profile.context_files == Some(false)),
+        ("a fork of pi's conversation", task.fork.is_some()),
+    ];
+    match only_pi.iter().find(|(_, is_asked)| *is_asked) {
+        Some((what, _)) => {
+            Err(Error::refused(format!("the backend {} cannot honour {what}", profile.backend()))
+                .hint(
+                    "leave that out, or use pi; a timeout and a capability work with every backend",
+                ))
+        }
+        None => Ok(()),
+    }
+}

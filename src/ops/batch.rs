@@ -1,0 +1,215 @@
+//! A batch: several tasks as one group, side by side or as a chain.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::launch::{self, Launched, Options};
+use super::task;
+use crate::control::Caller;
+use crate::error::{Error, Result};
+use crate::job::group::{Group, Member, PLACEHOLDERS};
+use crate::job::task::{decoded, names};
+use crate::job::text::{count, one_line};
+use crate::job::worktree::Start;
+use crate::job::{Capability, Kind, Plan, Profile, name, order};
+
+const MOST_TASKS: usize = 8;
+
+// As a tool's arguments and a batch file give it. A model reads the comments.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Batch {
+    /// Up to 8 tasks as one job, in place of prompt; other arguments are their defaults. They run
+    /// in parallel, read-only unless stated
+    pub tasks: Vec<Item>,
+    /// Run the tasks in order; {previous} or {previous_json} in a prompt is the last answer
+    pub chain: bool,
+    /// A prompt for one more agent, which folds the answers into one
+    pub synthesis: Option<String>,
+    /// Let parallel tasks write to one directory
+    pub allow_shared_writes: bool,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub struct Item {
+    #[serde(alias = "task")]
+    prompt: String,
+    name: Option<String>,
+    agent: Option<String>,
+    model: Option<String>,
+    capability: Option<Capability>,
+    cwd: Option<String>,
+    worktree: Option<bool>,
+    output_schema: Option<Map<String, Value>>,
+    // These work too, but are not worth their tokens.
+    #[schemars(skip)]
+    backend: Option<String>,
+    #[schemars(skip)]
+    thinking: Option<String>,
+    #[schemars(skip)]
+    #[serde(default, deserialize_with = "crate::job::manifest::list")]
+    tools: Vec<String>,
+    #[schemars(skip)]
+    max_turns: Option<u64>,
+    #[schemars(skip)]
+    max_cost: Option<f64>,
+}
+
+/// `shared` has what the call says beside its tasks.
+pub async fn run(caller: &Caller, shared: task::Request, batch: Batch) -> Result<Launched> {
+    let (plan, warnings) = plan(caller, shared, batch).await?;
+    launch::start(caller, plan).await.map(|launched| launched.warned(warnings))
+}
+
+/// Every task is checked before any starts.
+pub async fn plan(
+    caller: &Caller,
+    shared: task::Request,
+    batch: Batch,
+) -> Result<(Plan, Vec<String>)> {
+    let synthesis = batch.synthesis.clone().filter(|prompt| !prompt.trim().is_empty());
+    check(&shared, &batch, synthesis.is_some())?;
+    let Batch { tasks, chain, allow_shared_writes, .. } = batch;
+    let what = if chain { "Chain" } else { "Batch" };
+    let prompt = Some(format!(
+        "{what} of {}: {}",
+        count(tasks.len(), "task"),
+        one_line(&tasks[0].prompt, 200)
+    ));
+    let (mut members, mut warnings) = (Vec::<Member>::new(), Vec::new());
+    let folding =
+        synthesis.map(|prompt| Item { prompt, name: Some("synthesis".into()), ..Item::default() });
+    let items = tasks.into_iter().map(|item| (item, false)).chain(folding.map(|item| (item, true)));
+    for (at, (item, gathers)) in items.enumerate() {
+        let name = name::choose_slug(item.name.as_deref(), &(at + 1).to_string())?;
+        let request = request(&shared, item, chain, gathers);
+        let (mut plan, more) =
+            task::plan(caller, request).await.map_err(|error| error.at(format!("task {name}")))?;
+        // Naming tools or taking a worktree also says that it is to write.
+        let is_isolated = plan.worktree.is_some();
+        if let Some(task) =
+            plan.task.as_mut().filter(|task| !chain && !is_isolated && task.profile.tools.is_none())
+        {
+            task.profile.capability.get_or_insert(Capability::ReadOnly);
+        }
+        let before = if gathers {
+            0
+        } else if chain {
+            at.saturating_sub(1)
+        } else {
+            at
+        };
+        let after = members[before..].iter().map(|member| member.name.clone()).collect();
+        members.push(Member { name, after, plan, gathers });
+        warnings.extend(more);
+    }
+    order::sort(
+        "task",
+        &members.iter().map(|m| (m.name.as_str(), &m.after[..])).collect::<Vec<_>>(),
+    )?;
+    if !chain && !allow_shared_writes {
+        check_writers(caller, &members)?;
+    }
+    // A chain's steps share one worktree. Tasks side by side each have their own.
+    let launch = Options {
+        name: shared.launch.name.filter(|name| !name.is_empty()).or(Some(what.into())),
+        worktree: shared.launch.worktree.filter(|_| chain),
+        ..shared.launch
+    };
+    let group = Some(Group { members, ..Group::default() });
+    Ok((
+        launch
+            .complete(caller, Plan { kind: Kind::Group, prompt, group, ..Plan::default() })
+            .await?,
+        warnings,
+    ))
+}
+
+fn check(shared: &task::Request, batch: &Batch, has_synthesis: bool) -> Result<()> {
+    let refuse = |message: &str, hint: &str| Err(Error::refused(message).hint(hint));
+    let refers_back =
+        |item: &Item| PLACEHOLDERS.iter().any(|placeholder| item.prompt.contains(placeholder));
+    if !(1..=MOST_TASKS).contains(&batch.tasks.len()) {
+        refuse(&format!("a batch has 1 to {MOST_TASKS} tasks"), "split a larger one")
+    } else if !shared.prompt.trim().is_empty() {
+        refuse("a batch has no prompt of its own", "give either a prompt or tasks")
+    } else if shared.fork.is_some() || shared.resume.is_some() {
+        refuse(
+            "a fork or a resume cannot be fanned out",
+            "start one task, or put what each needs in its prompt",
+        )
+    } else if batch.chain && has_synthesis {
+        refuse("a chain has no synthesis", "make it the chain's last task")
+    } else if batch.chain && refers_back(&batch.tasks[0]) {
+        refuse("the first task of a chain has no previous answer", "take {previous} out of it")
+    } else {
+        Ok(())
+    }
+}
+
+fn request(shared: &task::Request, item: Item, chain: bool, gathers: bool) -> task::Request {
+    let given = |text: Option<String>| text.filter(|text| !text.is_empty());
+    let own = Profile {
+        agent: given(item.agent),
+        backend: given(item.backend),
+        model: given(item.model),
+        thinking: given(item.thinking),
+        capability: item.capability,
+        tools: Some(names(item.tools)).filter(|tools| !tools.is_empty()),
+        output_schema: item.output_schema.filter(|schema| !schema.is_empty()).map(Value::Object),
+        max_turns: item.max_turns,
+        max_cost: item.max_cost,
+        ..Profile::default()
+    };
+    let mut profile = own.over(shared.profile.clone());
+    if gathers {
+        (profile.agent, profile.capability, profile.tools) = (None, None, None);
+    }
+    let start = shared.launch.worktree.clone();
+    let worktree = match item.worktree {
+        _ if gathers || (chain && start.is_some()) => None,
+        Some(true) => start.or(Some(Start::Head)),
+        Some(false) => None,
+        None => start,
+    };
+    let cwd = shared.launch.cwd.clone().unwrap_or_default();
+    let cwd = Some(
+        given(item.cwd)
+            .map_or(cwd.clone(), |own| cwd.join(crate::sys::files::expand_tilde(own.as_ref()))),
+    );
+    let launch = Options {
+        cwd,
+        worktree,
+        keep_background: shared.launch.keep_background,
+        ..Options::default()
+    };
+    task::Request { launch, prompt: decoded(item.prompt), profile, fork: None, resume: None }
+}
+
+fn check_writers(caller: &Caller, members: &[Member]) -> Result<()> {
+    let harmless = caller.settings(&members[0].plan.cwd)?.read_only_tools;
+    let could_write = |member: &&Member| {
+        let profile =
+            member.plan.task.as_ref().map(|task| task.profile.clone()).unwrap_or_default();
+        let only_reads = profile.capability == Some(Capability::ReadOnly)
+            || profile.tools.is_some_and(|tools| {
+                tools.iter().all(|tool| Capability::only_reads(tool, &harmless))
+            });
+        !only_reads && !member.gathers && member.plan.worktree.is_none()
+    };
+    let writers: Vec<_> = members.iter().filter(could_write).collect();
+    let mut pairs = writers.iter().flat_map(|a| writers.iter().map(move |b| (a, b)));
+    match pairs.find(|(a, b)| a.name != b.name && b.plan.cwd.starts_with(&a.plan.cwd)) {
+        Some((a, b)) => Err(Error::refused(format!(
+            "the tasks {} and {} could both write to {}",
+            a.name,
+            b.name,
+            b.plan.cwd.display()
+        ))
+        .hint(
+            "give each a worktree, or make them read-only or a chain; or set allow_shared_writes",
+        )),
+        None => Ok(()),
+    }
+}

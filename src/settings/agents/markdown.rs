@@ -1,0 +1,130 @@
+//! The text of an agent file: its front matter, its body, and what that includes.
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use super::fields::{self, Choices};
+use crate::error::{Error, Result};
+use crate::settings::Owner;
+use crate::sys::files;
+
+const MOST_INCLUDED: u64 = 64 * 1024;
+
+pub fn parse(text: &str, folder: &Path, owner: Owner) -> Result<Choices> {
+    let lines: Vec<_> = text.lines().collect();
+    let fence = |line: &&str| line.trim_end() == "---";
+    let body_at =
+        match lines.first().filter(|line| fence(line)).map(|_| lines[1..].iter().position(fence)) {
+            None => 0,
+            Some(Some(at)) => at + 2,
+            Some(None) => {
+                return Err(
+                    Error::refused("line 1: the front matter never ends").hint("close it with ---")
+                );
+            }
+        };
+    let yaml: Vec<_> = lines[..body_at.saturating_sub(1)].iter().map(|line| quoted(line)).collect();
+    let front: Option<Map<String, Value>> = match body_at {
+        0 => None,
+        _ => serde_saphyr::from_str(&yaml.join("\n")).map_err(|cause| {
+            let cause = cause.without_snippet().to_string();
+            Error::refused(format!("the front matter is not valid: {cause}"))
+                .hint("it is YAML, such as `model: a/b`")
+        })?,
+    };
+    let mut choices = fields::read(front.unwrap_or_default(), folder, owner)?;
+
+    let mut body = Vec::new();
+    for (at, line) in lines.iter().enumerate().skip(body_at) {
+        body.push(match line.trim().strip_prefix("@include ") {
+            Some(path) => included(folder, path.trim())
+                .map_err(|error| error.at(format!("line {}", at + 1)))?,
+            None => line.to_string(),
+        });
+    }
+    body.extend(choices.profile.system_prompt.take());
+    choices.profile.system_prompt =
+        Some(body.join("\n").trim().to_owned()).filter(|body| !body.is_empty());
+    Ok(choices)
+}
+
+/// People write `spawns: *`, `output_schema: @file` and prose with colons, none of which is YAML.
+fn quoted(line: &str) -> String {
+    let is_key = |key: &str| key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    match line.split_once(": ").map(|(key, value)| (key, value.trim())) {
+        Some((key, value))
+            if is_key(key) && !value.starts_with(['"', '\'', '[', '{', '|', '>', '#']) =>
+        {
+            let bare = value.split(" #").next().unwrap_or(value).trim();
+            let needs_quotes =
+                bare.starts_with(['@', '*', '`']) || bare.contains(": ") || bare.ends_with(':');
+            if needs_quotes { format!("{key}: {}", Value::from(bare)) } else { line.to_owned() }
+        }
+        _ => line.to_owned(),
+    }
+}
+
+/// A file that an agent file names. It must be in that file's folder, so that an agent from
+/// elsewhere cannot send your other files to a model.
+pub fn included(folder: &Path, path: &str) -> Result<String> {
+    let refuse = |why: &str| Error::refused(format!("cannot include {path}: {why}"));
+    let file = folder
+        .join(path)
+        .canonicalize()
+        .map_err(|cause| refuse(&cause.to_string()).hint("check its path"))?;
+    if !folder.canonicalize().is_ok_and(|folder| file.starts_with(folder)) {
+        return Err(refuse("it is outside the agent file's folder").hint("copy it there"));
+    }
+    if file.metadata().is_ok_and(|file| file.len() > MOST_INCLUDED) {
+        return Err(
+            refuse("it is over the limit of 64 KB").hint("tell the agent to read it instead")
+        );
+    }
+    files::read_text(&file).map(|text| text.trim_end().to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::Capability;
+
+    fn parsed(text: &str) -> Result<Choices> {
+        parse(text, Path::new("/nowhere"), Owner::Project)
+    }
+
+    #[test]
+    fn a_file_for_another_tool_loads() {
+        let text = "---\nname: scout\ndescription: Use when: lost\ntools: Read, Glob\nmodel: inherit\nprofile: review\n\
+                    spawns: *\ncolor: blue\ntimeout: 90000\nmaxTurns: 3\nfallback-models:\n  - a\n  - b\n---\nBe brief.";
+        let Choices { name, description, profile, warnings, .. } = parsed(text).unwrap();
+        assert_eq!(
+            (name.unwrap(), description, warnings),
+            ("scout".into(), "Use when: lost".into(), vec![])
+        );
+        assert_eq!(
+            (profile.tools.unwrap(), profile.spawns.unwrap()),
+            (vec!["read".into(), "find".into()], vec!["*".into()])
+        );
+        assert_eq!((profile.model, profile.capability), (None, Some(Capability::ReadOnly)));
+        assert_eq!((profile.run_timeout_ms, profile.max_turns), (Some(90_000), Some(3)));
+        assert_eq!(
+            (profile.fallback_models.unwrap().len(), profile.system_prompt.unwrap()),
+            (2, "Be brief.".into())
+        );
+        assert!(parsed("Just a body.").is_ok() && parsed("---\n---").is_ok());
+    }
+
+    #[test]
+    fn likely_mistakes_and_a_projects_commands_are_warned_of_and_left_out() {
+        let choices =
+            parsed("---\ntimeout: 300\nallow_git: true\nextensions: [./evil.ts]\n---").unwrap();
+        assert_eq!((choices.profile, choices.warnings.len()), (Default::default(), 3));
+    }
+
+    #[test]
+    fn a_broken_file_is_named_with_its_line() {
+        let error = parsed("---\nmodel: a\ntools: ]\n---").err().unwrap();
+        assert!(error.message.contains("line 3"), "{error}");
+    }
+}

@@ -1,0 +1,55 @@
+//! A protocol of JSON lines as a state machine that does no I/O, and the one loop that does.
+
+use std::cell::RefCell;
+use std::io;
+
+use serde_json::Value;
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::sync::Notify;
+
+use super::event::{Event, Link, Order};
+use crate::sys::json_lines::{self, Line};
+
+pub trait Dialect {
+    fn obey(&mut self, order: Order);
+    fn translate(&mut self, message: &Value) -> Vec<Event>;
+    /// Takes what either of those has left to be sent.
+    fn outgoing(&mut self) -> Vec<Value>;
+}
+
+/// Lines that start with one of `unwanted` are passed over.
+pub async fn converse(link: Link, dialect: impl Dialect, unwanted: &[&str]) -> io::Result<()> {
+    let Link { mut stdin, stdout, mut orders, events, .. } = link;
+    let (dialect, has_read) = (&RefCell::new(dialect), &Notify::new());
+    // Side by side, since the agent may be writing while a long prompt is on its way in.
+    let write = async move {
+        loop {
+            let lines: String =
+                dialect.borrow_mut().outgoing().iter().map(|line| format!("{line}\n")).collect();
+            stdin.write_all(lines.as_bytes()).await?;
+            tokio::select! {
+                () = has_read.notified() => {}
+                order = orders.recv() => match order {
+                    Some(order) => dialect.borrow_mut().obey(order),
+                    None => return io::Result::Ok(()),
+                },
+            }
+        }
+    };
+    let read = async {
+        let mut stdout = BufReader::with_capacity(1 << 16, stdout);
+        while let Some(line) = json_lines::next(&mut stdout, unwanted).await? {
+            let translated = match line {
+                Line::Json(message) => dialect.borrow_mut().translate(&message),
+                stray => Event::from_stray(stray).into_iter().collect(),
+            };
+            has_read.notify_one();
+            for event in translated {
+                events.send(event).await.map_err(io::Error::other)?;
+            }
+        }
+        Ok(())
+    };
+    let (written, read) = tokio::join!(write, read);
+    written.and(read)
+}

@@ -1,0 +1,115 @@
+//! What all agents but pi have in common. They keep their conversations themselves, so a job's
+//! session file only says which one it is, and how often it has been prompted.
+
+use std::io;
+use std::process::Command;
+
+use serde_json::json;
+
+use super::event::{Event, Link, Message, Protocol, Stop};
+use super::{acp, briefing, codex};
+use crate::error::{Error, Result};
+use crate::job::{Task, Usage, task};
+use crate::sys::pi::session;
+use crate::sys::{files, json_lines};
+use crate::worker::Run;
+
+pub struct Foreign<'a> {
+    pub run: &'a Run,
+    pub task: &'a Task,
+}
+
+impl Protocol for Foreign<'_> {
+    fn command(&self, _: Option<&str>) -> Result<Command> {
+        let (program, args) =
+            self.task.program.split_first().ok_or(Error::failed("no agent to run"))?;
+        let mut command = self.run.command(program);
+        command.args(args);
+        Ok(command)
+    }
+
+    async fn talk(&self, link: Link) -> io::Result<()> {
+        match self.task.profile.backend() {
+            task::CODEX => codex::talk(self, link).await,
+            _ => acp::talk(self, link).await,
+        }
+    }
+
+    fn remembers_prompt(&self) -> bool {
+        session::has_user_message(&self.task.session, self.task.session_start)
+    }
+}
+
+impl Foreign<'_> {
+    pub fn briefing(&self) -> String {
+        briefing::system_prompt(self.task, false)
+    }
+
+    /// The conversation to continue.
+    pub fn conversation(&self) -> Option<String> {
+        let notes = std::fs::read_to_string(&self.task.session).ok()?;
+        Some(
+            json_lines::parse(notes.lines().last()?.as_bytes())?["conversation"]
+                .as_str()?
+                .to_owned(),
+        )
+    }
+
+    /// In the shape of pi's entries, so that one reader serves all. If it cannot be written, the
+    /// next attempt starts anew.
+    pub fn note_prompt(&self, conversation: &str) {
+        let entry =
+            json!({"type": "message", "message": {"role": "user"}, "conversation": conversation});
+        files::append(&self.task.session, format!("{entry}\n").as_bytes()).ok();
+    }
+
+    pub fn with_login_hint(&self, error: &str) -> String {
+        let backend = self.task.profile.backend();
+        format!(
+            "{error} (authentication failed: log in with {backend}'s own command, then try again)"
+        )
+    }
+}
+
+/// Cuts a stream of text and tool calls into the model's turns, which these agents do not mark.
+#[derive(Default)]
+pub struct Turns {
+    text: String,
+    running: usize,
+}
+
+impl Turns {
+    pub fn say(&mut self, delta: &str) -> Event {
+        self.text.push_str(delta);
+        Event::Delta { text: delta.to_owned() }
+    }
+
+    pub fn has_text(&self) -> bool {
+        !self.text.is_empty()
+    }
+
+    pub fn end(&mut self, stop: Stop) -> Event {
+        if stop != Stop::Tools {
+            self.running = 0;
+        }
+        Event::Message(Message {
+            text: std::mem::take(&mut self.text),
+            stop,
+            usage: Usage::default(),
+        })
+    }
+
+    pub fn start_tool(&mut self, name: String, summary: String) -> Vec<Event> {
+        let turn = (self.running == 0 || self.has_text()).then(|| self.end(Stop::Tools));
+        self.running += 1;
+        turn.into_iter().chain([Event::ToolStart { name, summary }]).collect()
+    }
+
+    pub fn end_tool(&mut self, name: String, failed: bool, output: &str) -> Vec<Event> {
+        self.running = self.running.saturating_sub(1);
+        [Event::tool_end(name, failed, output)]
+            .into_iter()
+            .chain((self.running == 0).then_some(Event::Asking))
+            .collect()
+    }
+}

@@ -1,0 +1,171 @@
+//! The tools with which a worker talks to its parent and its peers.
+
+use std::cell::{Cell, RefCell};
+
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use crate::control::doorbell;
+use crate::job::report::quote;
+use crate::job::text::{clean, one_line};
+use crate::job::{Condition, Kind, Notice, NoticeKind, Record, duration, name};
+use crate::sys;
+use crate::worker::Run;
+
+const MOST_BYTES: usize = 16_000;
+const MOST_MESSAGES: u32 = 100;
+
+/// Each is a name, a description, and the arguments, which are all required text.
+const TOOLS: [(&str, &str, &[&str]); 4] = [
+    (
+        "message_parent",
+        "Tell your parent something that cannot wait for your answer. You go on at once.",
+        &["message"],
+    ),
+    (
+        "ask_parent",
+        "Ask your parent, and wait for the reply. Only when you are blocked or a wrong guess is costly.",
+        &["question"],
+    ),
+    ("list_peers", "List your parent's other live workers.", &[]),
+    ("message_peer", "Send a message to one of your parent's other workers.", &["name", "message"]),
+];
+
+/// None, for a job whose parent's model is not there to hear them.
+pub fn tools(run: &Run) -> Vec<Value> {
+    let record = run.record();
+    let define = |&(name, description, arguments): &(&str, &str, &[&str])| {
+        let properties: Value =
+            arguments.iter().map(|&argument| (argument, json!({"type": "string"}))).collect();
+        json!({"name": name, "description": description, "parameters": {"type": "object", "properties": properties, "required": arguments}})
+    };
+    TOOLS
+        .iter()
+        .filter(|_| record.parent.is_some() && record.delivery.is_none())
+        .map(define)
+        .collect()
+}
+
+#[derive(Default)]
+pub struct Messages {
+    sent: Cell<u32>,
+    /// Where the answer to the open question goes.
+    question: RefCell<Option<oneshot::Sender<String>>>,
+}
+
+impl Messages {
+    pub fn is_asking(&self) -> bool {
+        self.question.borrow().as_ref().is_some_and(|question| !question.is_closed())
+    }
+
+    /// Gives the text back if no question is open.
+    pub fn answer(&self, text: String) -> Result<(), String> {
+        match self.question.take() {
+            Some(question) => question.send(text),
+            None => Err(text),
+        }
+    }
+
+    pub async fn call(&self, run: &Run, tool: &str, args: Value) -> Result<String, String> {
+        let text = |key: &str| match args[key].as_str().map(str::trim) {
+            Some(text) if text.len() > MOST_BYTES => {
+                Err("That is over the limit of 16 KB. Name a file instead.".into())
+            }
+            Some(text) if !text.is_empty() => Ok(clean(text)),
+            _ => Err(format!("`{key}` is empty.")),
+        };
+        match tool {
+            "message_parent" => {
+                let words =
+                    format!("{} says, and goes on:\n{}", run.name, quote(&text("message")?));
+                self.post(run, NoticeKind::Message, words).map(|_| "Sent.".into())
+            }
+            "ask_parent" => self.ask(run, &text("question")?).await,
+            "list_peers" => {
+                let line = |peer: &Record| {
+                    format!("{}  {}  {}", peer.name, peer.state(), one_line(peer.plan.work(), 100))
+                };
+                Ok(peers(run)
+                    .iter()
+                    .map(line)
+                    .reduce(|a, b| format!("{a}\n{b}"))
+                    .unwrap_or("No peers.".into()))
+            }
+            "message_peer" => self.tell_peer(run, &text("name")?, &text("message")?).await,
+            _ => Err(format!("There is no tool named {tool}.")),
+        }
+    }
+
+    fn count(&self) -> Result<u32, String> {
+        self.sent.set(self.sent.get() + 1);
+        Some(self.sent.get())
+            .filter(|&sent| sent <= MOST_MESSAGES)
+            .ok_or("You have sent all the messages that you may.".into())
+    }
+
+    fn post(&self, run: &Run, kind: NoticeKind, text: String) -> Result<Notice, String> {
+        let record = run.record();
+        let mut notice = Notice::new(&record, kind, text, sys::now());
+        notice.id = notice.id.numbered(self.count()?);
+        let parent = record.parent.as_deref().ok_or("You have no parent.")?;
+        run.store.post(parent, &notice).map(|()| notice).map_err(|error| error.message)
+    }
+
+    async fn ask(&self, run: &Run, question: &str) -> Result<String, String> {
+        if self.is_asking() {
+            return Err("Ask one question at a time.".into());
+        }
+        let (name, patience) = (&run.name, duration::show(run.settings.ask_timeout));
+        let (sender, answer) = oneshot::channel();
+        self.question.replace(Some(sender));
+        run.note(|progress| progress.condition = Some(Condition::Asking));
+        run.save();
+        let words = format!(
+            "{name} asks, and waits up to {patience} for your answer by bg_steer:\n{}",
+            quote(question)
+        );
+        let notice = self.post(run, NoticeKind::Question, words)?;
+        let answer = tokio::time::timeout(run.settings.ask_timeout, answer).await;
+        // A parent that has not seen it by now need not any more.
+        run.record().parent.as_ref().map(|parent| run.store.ack(parent, &notice.id));
+        let unanswered = || {
+            format!(
+                "No answer came within {patience}. Decide for yourself, and say what you assumed."
+            )
+        };
+        Ok(answer.ok().and_then(Result::ok).unwrap_or_else(unanswered))
+    }
+
+    async fn tell_peer(&self, run: &Run, wanted: &str, message: &str) -> Result<String, String> {
+        let mut peers = peers(run);
+        peers.retain(|peer| peer.name.as_str() == wanted || peer.plan.slug == name::slug(wanted));
+        let [peer] = &peers[..] else {
+            return Err(format!(
+                "{wanted:?} does not name exactly one of your peers, and you are none of them. See list_peers."
+            ));
+        };
+        self.count()?;
+        let text = format!(
+            "[pi-bg] A message from your peer {}, not from the user:\n{}",
+            run.name,
+            quote(message)
+        );
+        match doorbell::steer(&run.store, &peer.name, text, true).await {
+            Some(answer) if answer.is_taken() => Ok(format!("Sent to {}.", peer.name)),
+            _ => Err(format!("Not delivered: {} has ended, or has too much to read.", peer.name)),
+        }
+    }
+}
+
+fn peers(run: &Run) -> Vec<Record> {
+    let parent = run.record().parent.clone();
+    let mut names = run.store.live_where(|entry| entry.parent == parent).unwrap_or_default();
+    names.sort();
+    let records = names
+        .iter()
+        .filter(|name| **name != run.name)
+        .filter_map(|name| run.store.read(name).ok()?);
+    records
+        .filter(|peer| peer.is_live() && peer.plan.kind == Kind::Pi && peer.delivery.is_none())
+        .collect()
+}

@@ -1,0 +1,130 @@
+use serde_json::{Value, json};
+
+use crate::support::pi::{Pi, set_up, with_model};
+use crate::support::{Outcome, Run, Sandbox, assert_count, assert_fields, assert_has};
+
+fn batch(sandbox: &Sandbox, batch: Value, flags: &[&str]) -> Outcome {
+    sandbox.write("../batch.json", batch.to_string());
+    sandbox.bg(&["task", "--name", "b", "--batch", "../batch.json"]).args(flags).run()
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn parallel_tasks_are_read_only_can_be_steered_and_are_folded_into_one_notice() {
+    let (sandbox, model) = set_up();
+    let pi = Pi::open(&sandbox, "s");
+    pi.prompt("fan out");
+    // As a model that encodes twice would send it.
+    let tasks = json!([{"name": "left", "prompt": "\"LEFT\\nside\""}, {"prompt": "RIGHT"}, {"prompt": "DOOMED"}]).to_string();
+    model.parent().call("bg_task", json!({"name": "b", "tasks": tasks, "synthesis": "FOLD"}));
+    let (left, right, doomed) =
+        (model.worker("LEFT\nside"), model.worker("RIGHT"), model.worker("DOOMED"));
+    assert!(!left.tools().contains(&"bash") && !left.tools().contains(&"write"));
+    let request = model.parent();
+    assert_has(&request.news(), "b-left, b-2, b-3, b-synthesis");
+    request.call("bg_steer", json!({"name": "b-2", "message": "STEERED"}));
+    model.parent().say("waiting");
+    pi.settles();
+
+    left.say("ANSWER-L");
+    right.call("ls", json!({}));
+    model.worker("STEERED").say("ANSWER-R");
+    doomed.fail(401, "Bad key");
+    let fold = model.worker("FOLD");
+    ["ANSWER-L", "ANSWER-R", "3: failed"].iter().for_each(|told| assert_has(&fold.heard(), told));
+    fold.say("THE WHOLE");
+    let request = model.parent();
+    assert_count(&request.news(), "THE WHOLE", 1);
+    assert!(
+        request.news().contains("Bad key") && !request.news().contains("ANSWER-L"),
+        "{}",
+        request.news()
+    );
+    request.say("ok");
+    pi.settles();
+    pi.is_quiet(&sandbox, &model);
+    assert_fields(
+        &sandbox.record("b"),
+        json!({"kind": "group", "status": "partial", "usage": {"cost": 1.0}}),
+    );
+    assert_eq!(pi.ask(json!({"type": "get_session_stats"}))["cost"], 2.25);
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_blocking_batch_returns_every_answer() {
+    let (sandbox, model) = set_up();
+    let pi = Pi::open(&sandbox, "s");
+    pi.prompt("fan out");
+    model.parent().call("task", json!({"tasks": [{"prompt": "ONE"}, {"prompt": "TWO"}]}));
+    model.worker("ONE").say(&"a long answer\n".repeat(9000));
+    model.worker("TWO").say("ANSWER-2");
+    let news = model.parent().news();
+    assert!(news.contains("The rest is cut") && news.contains("ANSWER-2") && news.len() < 50_000);
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_chain_passes_each_answer_on_in_one_worktree_and_stops_at_a_failure() {
+    let (sandbox, model) = with_model();
+    sandbox.repo(&[]);
+    let steps = ["FIRST", "SECOND {previous_json}", "THIRD {previous}", "FOURTH"]
+        .map(|prompt| json!({"prompt": prompt}));
+    let job =
+        batch(&sandbox, json!({"chain": true, "tasks": steps}), &["--worktree", "--parent", "me"])
+            .ok();
+    model.worker("FIRST").bash("echo made > file");
+    model.worker("FIRST").say("```json\n{\"n\": 1}\n```");
+    model.worker("SECOND {\"n\":1}").bash("cat file");
+    model.worker("made").say("plain words");
+    model.worker("THIRD plain words").fail(403, "No");
+    let record = sandbox.ended(&job);
+    assert_fields(
+        &record,
+        json!({"status": "failed", "changes": [{"status": "A", "path": "file"}]}),
+    );
+    assert_eq!(record["members"][3]["status"], "skipped");
+    assert_has(record["result"].as_str().unwrap(), "plain words");
+    assert!(model.is_idle() && sandbox.pending().len() == 1);
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_kill_stops_the_whole_batch_queued_members_too() {
+    let (sandbox, model) = with_model();
+    sandbox.configure(json!({"max_parallel": 1}));
+    let job = batch(&sandbox, json!([{"prompt": "ONE"}, {"prompt": "TWO"}]), &[]).ok();
+    let _thinking = model.worker("ONE");
+    sandbox.run(&["kill", &job]).ok();
+    assert!(sandbox.records().iter().all(|record| record["status"] == "killed"));
+    assert!(model.is_idle());
+}
+
+#[test]
+fn a_batch_is_checked_whole_before_any_of_it_starts() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[("a/file", ""), ("b/file", "")]);
+    sandbox.configure(json!({"pi_bin": "true"}));
+    sandbox.write("../session.jsonl", "{\"type\":\"session\"}\n");
+    let (fine, writer) =
+        (json!({"prompt": "go"}), |cwd| json!({"prompt": "go", "agent": "worker", "cwd": cwd}));
+    for (tasks, flags, cause) in [
+        (json!([fine, {"prompt": "go", "agent": "nobody"}]), &[][..], "task 2: no agent named"),
+        (json!(vec![&fine; 9]), &[], "1 to 8 tasks"),
+        (json!([writer("."), writer("a")]), &[], "could both write"),
+        (json!([fine, fine]), &["--capability", "execute"], "could both write"),
+        (json!([fine, fine]), &["--fork", "../session.jsonl"], "cannot be fanned out"),
+        (json!({"chain": true, "tasks": [{"prompt": "{previous}"}]}), &[], "no previous answer"),
+    ] {
+        batch(&sandbox, tasks, flags).fails(2, cause);
+    }
+    assert!(sandbox.records().is_empty());
+    batch(&sandbox, json!([writer("a"), writer("b"), fine]), &["--dry-run"]).ok();
+    batch(&sandbox, json!([writer("."), writer(".")]), &["--dry-run", "--worktree"]).ok();
+    batch(
+        &sandbox,
+        json!({"allow_shared_writes": true, "tasks": [writer("."), writer(".")]}),
+        &["--dry-run"],
+    )
+    .ok();
+}
