@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Caller;
 use super::prepare::prepare;
 use crate::error::{Context, Error, Result};
+use crate::job::notice::Delivery;
 use crate::job::{Kind, Name, Plan, Record};
 use crate::settings::Settings;
 use crate::store::Store;
@@ -77,7 +78,8 @@ async fn start(
             parent: caller.parent.clone(),
             host: caller.host.clone(),
             ancestors: caller.ancestors(),
-            quiet: !settings.notify,
+            quiet: !settings.notify && !plan.aside,
+            delivery: plan.aside.then_some(Delivery::Person),
             ..Record::new(name.clone(), plan, now)
         };
         let inheritance = caller

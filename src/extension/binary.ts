@@ -1,7 +1,9 @@
 // Calls to the pi-bg binary, and the shapes of what it answers.
 
 import { spawn } from "node:child_process";
+import type { Readable } from "node:stream";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Frame } from "./panel.ts";
 import { environment, HOST } from "./parent.ts";
 import type { UndoSetup } from "./undo.ts";
 
@@ -23,7 +25,7 @@ export interface Notice {
   status: string;
   text: string;
   /** Set on a notice that is no reason to start a turn. */
-  delivery?: "later";
+  delivery?: "later" | "person";
   spent?: Spent;
 }
 
@@ -64,6 +66,8 @@ export interface Held {
 
 interface Options<Line> {
   input?: object;
+  /** Follows the input, for as long as the call lasts. */
+  more?: Readable;
   signal?: AbortSignal | undefined;
   onLine?: (line: Line) => void;
 }
@@ -103,6 +107,21 @@ export class Binary {
     return this.request(ctx, { type: "undo", ...request }, signal);
   }
 
+  btw<T>(ctx: ExtensionContext, request: object): Promise<T> {
+    return this.request(ctx, { type: "btw", ...request });
+  }
+
+  panel(
+    ctx: ExtensionContext,
+    orders: Readable,
+    signal: AbortSignal,
+    onFrame: (frame: Frame) => void,
+  ): Promise<void> {
+    const onLine = (line: { progress: Frame }) => onFrame(line.progress);
+    const input = { type: "panel" };
+    return this.run(ctx, ["__extension"], { input, more: orders, signal, onLine });
+  }
+
   watch(
     ctx: ExtensionContext,
     signal: AbortSignal,
@@ -132,7 +151,7 @@ export class Binary {
   }
 
   private run<Line>(ctx: ExtensionContext, args: string[], options: Options<Line>): Promise<void> {
-    const { input, signal, onLine } = options;
+    const { input, more, signal, onLine } = options;
     const child = spawn(this.path, args, { cwd: ctx.cwd, env: environment(ctx), signal });
     let unfinished = "";
     let errors = "";
@@ -146,7 +165,10 @@ export class Binary {
       errors += chunk;
     });
     // If the child is gone before it has read its input, its exit says why.
-    child.stdin.on("error", () => {}).end(input && JSON.stringify(input));
+    child.stdin.on("error", () => {});
+    if (input) child.stdin.write(JSON.stringify(input));
+    if (more) more.pipe(child.stdin);
+    else child.stdin.end();
     return new Promise((resolve, reject) => {
       child.on("error", reject).on("close", (code, killedBy) => {
         if (code === 0) resolve();

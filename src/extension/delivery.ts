@@ -14,7 +14,9 @@ import type {
   TurnEndEvent,
 } from "@earendil-works/pi-coding-agent";
 import type { Binary, Notice } from "./binary.ts";
+import type { SideQuestions } from "./btw.ts";
 import { isWorker } from "./parent.ts";
+import { type Headline, headline } from "./render.ts";
 import { enterUsage } from "./usage.ts";
 
 const HEADER =
@@ -31,6 +33,7 @@ const RETRY_MS = 1000;
 export class Delivery {
   private readonly pi: ExtensionAPI;
   private readonly binary: Binary;
+  private readonly sideQuestions: SideQuestions;
   private readonly undelivered = new Map<string, Notice>();
   private readonly unacknowledged = new Set<string>();
   private session = new AbortController();
@@ -40,9 +43,10 @@ export class Delivery {
   private running = false;
   private holding: AbortController | undefined;
 
-  constructor(pi: ExtensionAPI, binary: Binary) {
+  constructor(pi: ExtensionAPI, binary: Binary, sideQuestions: SideQuestions) {
     this.pi = pi;
     this.binary = binary;
+    this.sideQuestions = sideQuestions;
 
     pi.on("session_start", (event, ctx) => {
       this.session.abort();
@@ -109,6 +113,10 @@ export class Delivery {
 
   private receive(notice: Notice, ctx: ExtensionContext): void {
     enterUsage(this.pi, ctx, notice.spent);
+    if (notice.delivery === "person") {
+      this.sideQuestions.receive(notice, ctx);
+      return;
+    }
     this.undelivered.set(notice.id, notice);
     this.unacknowledged.add(notice.id);
   }
@@ -180,6 +188,7 @@ export class Delivery {
     this.saved(ctx);
     let content = HEADER;
     const notices: string[] = [];
+    const headlines: Headline[] = [];
     for (const notice of this.undelivered.values()) {
       const longer = `${content}\n\n${notice.text}`;
       const fits =
@@ -187,9 +196,10 @@ export class Delivery {
       if (!fits && notices.length > 0) break;
       content = longer;
       notices.push(notice.id);
+      headlines.push(headline(notice.text, notice.status));
     }
     if (notices.length === 0) return undefined;
-    return { customType: "pi-bg", content, display: true, details: { notices } };
+    return { customType: "pi-bg", content, display: true, details: { notices, headlines } };
   }
 }
 

@@ -2,18 +2,43 @@
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { Binary, type Manifest } from "./binary.ts";
+import { SideQuestions } from "./btw.ts";
 import { registerCommands } from "./commands.ts";
 import { Delivery } from "./delivery.ts";
 import { introduce } from "./parent.ts";
+import { renderNotices } from "./render.ts";
 import { registerTools } from "./tools.ts";
 import { registerUndo } from "./undo.ts";
+
+const PANEL_DELAY_MS = 100;
 
 export function start(pi: ExtensionAPI, path: string, loaded: string): void {
   const { reply: manifest }: { reply: Manifest } = JSON.parse(loaded);
   const binary = new Binary(path, manifest.stamp);
   pi.on("session_start", (_event, ctx) => introduce(ctx));
-  const delivery = new Delivery(pi, binary);
+  const delivery = new Delivery(pi, binary, new SideQuestions(pi, binary));
   registerTools(pi, binary, delivery, manifest.tools);
   registerCommands(pi, binary);
+  pi.registerMessageRenderer("pi-bg", renderNotices);
+  registerPanel(pi, binary);
   if (manifest.undo) registerUndo(pi, binary, manifest.undo);
+}
+
+/** Its code is loaded only by the interactive pi, and only once that has started. */
+function registerPanel(pi: ExtensionAPI, binary: Binary): void {
+  let session = new AbortController();
+  pi.on("session_shutdown", () => session.abort());
+  pi.on("session_start", (_event, ctx) => {
+    session.abort();
+    session = new AbortController();
+    const { signal } = session;
+    const show = async () => {
+      const { showPanel } = await import("./panel.ts");
+      if (!signal.aborted) showPanel(ctx, binary, signal);
+    };
+    const warn = (error: unknown) => {
+      if (!signal.aborted) ctx.ui.notify(`pi-bg has no panel (${error}). Try /reload.`, "warning");
+    };
+    if (ctx.mode === "tui") setTimeout(() => show().catch(warn), PANEL_DELAY_MS);
+  });
 }

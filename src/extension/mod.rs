@@ -8,7 +8,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Deserializer, Value, json};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::control::Caller;
 use crate::error::{Context, Error, Result};
@@ -23,11 +24,17 @@ pub const VERB: &str = "__extension";
 
 const SOURCES: &[(&str, &str)] = &[
     ("binary.ts", include_str!("binary.ts")),
+    ("btw.ts", include_str!("btw.ts")),
     ("commands.ts", include_str!("commands.ts")),
     ("delivery.ts", include_str!("delivery.ts")),
     ("main.ts", include_str!("main.ts")),
+    ("pager.ts", include_str!("pager.ts")),
+    ("panel.ts", include_str!("panel.ts")),
     ("parent.ts", include_str!("parent.ts")),
+    ("render.ts", include_str!("render.ts")),
+    ("rows.ts", include_str!("rows.ts")),
     ("tools.ts", include_str!("tools.ts")),
+    ("transcript.ts", include_str!("transcript.ts")),
     ("undo.ts", include_str!("undo.ts")),
     ("usage.ts", include_str!("usage.ts")),
     // Last, because it is what makes pi load the others.
@@ -48,6 +55,9 @@ enum Request {
     },
     Hold,
     Undo(ops::undo::Request),
+    Btw(ops::btw::Request),
+    /// Its orders follow it on stdin.
+    Panel,
     /// With what the session's own model has used.
     Cost {
         own: Usage,
@@ -55,7 +65,8 @@ enum Request {
 }
 
 pub async fn serve() -> Result<()> {
-    let request = serde_json::from_reader(io::stdin().lock()).cannot("read the request")?;
+    let request = Request::deserialize(&mut Deserializer::from_reader(io::stdin().lock()))
+        .cannot("read the request")?;
     let caller = Caller::from_env()?;
     match request {
         Request::Load { dir } => {
@@ -79,6 +90,10 @@ pub async fn serve() -> Result<()> {
         }
         Request::Cost { own } => emit("reply", cost(own, ops::cost::run(&caller).await?.total)),
         Request::Undo(request) => emit("reply", ops::undo::run(&caller, request)?),
+        Request::Btw(request) => emit("reply", ops::btw::run(&caller, request).await?),
+        Request::Panel => {
+            ops::panel::run(&caller, orders(), |frame| emit("progress", frame)).await?
+        }
         Request::Hold => tokio::select! {
             biased;
             reply = ops::hold::run(&caller, |jobs| emit("progress", jobs)) => emit("reply", reply?),
@@ -86,6 +101,16 @@ pub async fn serve() -> Result<()> {
         },
     }
     Ok(())
+}
+
+/// What follows the request, until pi closes our stdin or has gone.
+fn orders() -> UnboundedReceiver<ops::panel::Order> {
+    let (sender, orders) = unbounded_channel();
+    std::thread::spawn(move || {
+        let read = Deserializer::from_reader(io::stdin().lock()).into_iter();
+        read.map_while(Result::ok).try_for_each(|order| sender.send(order))
+    });
+    orders
 }
 
 fn cost(own: Usage, workers: ops::cost::Sum) -> String {

@@ -3,6 +3,7 @@
 import type { AgentToolResult, ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { Binary, Details, Reply, ToolSpec } from "./binary.ts";
 import type { Delivery } from "./delivery.ts";
+import { toolRenderers } from "./render.ts";
 import { enterUsage } from "./usage.ts";
 
 export function registerTools(
@@ -17,6 +18,7 @@ export function registerTools(
   for (const tool of tools) {
     pi.registerTool({
       ...tool,
+      ...toolRenderers(tool.name),
       label: tool.name,
       // A call from a script is not saved in the session, so it could not deliver a result.
       exposure: "model-only",

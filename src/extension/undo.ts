@@ -149,7 +149,7 @@ function stamps(paths: string[]): string {
 }
 
 /** Text that was cut inside a character is valid JSON to JavaScript, but not to Rust. */
-function wellFormed(data: unknown): unknown {
+export function wellFormed(data: unknown): unknown {
   const mend = (_key: string, value: unknown) =>
     typeof value === "string" ? value.toWellFormed() : value;
   return JSON.parse(JSON.stringify(data, mend));

@@ -48,6 +48,8 @@ impl Notice {
 pub enum Delivery {
     /// With whatever the model is told next.
     Later,
+    /// To the person, and never to the model.
+    Person,
 }
 
 /// All that an ended job used, for its host's own totals.

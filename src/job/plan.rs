@@ -39,6 +39,9 @@ pub struct Plan {
     pub after: Vec<Name>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keep_background: bool,
+    /// A person's side question. It takes no slot, and its notice goes to the person.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub aside: bool,
 }
 
 impl Plan {

@@ -21,7 +21,8 @@ pub fn run(caller: &Caller, notices: &[String]) -> Result<()> {
 /// records and this matching line.
 pub fn covered_by(store: &Store, jobs: &[Record], line: Option<&str>) -> Vec<NoticeId> {
     let mut ids = Vec::new();
-    for job in jobs {
+    // A side question's notice is for the person, whatever else has shown its job.
+    for job in jobs.iter().filter(|job| !job.plan.aside) {
         // Once the job has ended, that it once printed a line is no news.
         let matched = store.notice_about(job, NoticeKind::Matched);
         ids.extend(matched.filter(|n| !job.is_live() || n.line.as_deref() == line).map(|n| n.id));

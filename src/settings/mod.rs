@@ -56,6 +56,7 @@ settings! {
     linger: Duration = seconds(30), duration, change;
     kill_grace: Duration = seconds(3), duration, change;
     notify: bool = true, switch, change;
+    panel: bool = true, switch, change;
     max_log_bytes: u64 = 1 << 30, log_size, lower;
     retention: Duration = seconds(7 * 24 * 3600), duration, keep;
     print_wait: Duration = seconds(300), duration, change;

@@ -39,7 +39,8 @@ impl Tool for List {
     const NAME: &str = "bg_list";
 
     async fn call(self, call: &Call<'_>) -> Result<Reply> {
-        let jobs = ops::list::run(call.caller, self.only_running).await?.jobs;
+        let mut jobs = ops::list::run(call.caller, self.only_running).await?.jobs;
+        jobs.retain(|job| !job.plan.aside);
         let mut lines = Vec::new();
         let mut reply = Reply::default();
         // A live job is listed even behind many newer ones that have ended.

@@ -10,11 +10,15 @@ use crate::sys;
 use crate::worker::Run;
 
 pub fn is_needed(plan: &Plan) -> bool {
-    !plan.after.is_empty() || plan.kind == Kind::Pi
+    !plan.after.is_empty() || takes_slot(plan)
+}
+
+fn takes_slot(plan: &Plan) -> bool {
+    plan.kind == Kind::Pi && !plan.aside
 }
 
 fn ticket(run: &Run) -> Option<Ticket> {
-    (run.plan.kind == Kind::Pi).then(|| Ticket {
+    takes_slot(&run.plan).then(|| Ticket {
         job: run.name.clone(),
         parent: run.record().parent.clone(),
         depth: run.lineage.depth.saturating_sub(1),

@@ -5,6 +5,7 @@ mod agents;
 mod isolation;
 mod jobs;
 mod layout;
+mod panel;
 mod pi;
 mod support;
 mod undo;

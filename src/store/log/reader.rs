@@ -81,6 +81,13 @@ impl LogReader {
         self.cut().output_before(self.len())
     }
 
+    /// Moves on to at most `bytes` before the end. Returns whether that left anything unread.
+    pub fn keep_within(&mut self, bytes: u64) -> bool {
+        let before = self.position;
+        self.position = before.max(self.len().saturating_sub(bytes));
+        self.position > before
+    }
+
     /// Moves to the start of the last `lines` lines.
     pub fn skip_to_last(&mut self, lines: usize) -> io::Result<()> {
         self.position = self.len();
