@@ -10,6 +10,7 @@ import { renderNotices } from "./render.ts";
 import { registerTools } from "./tools.ts";
 import { registerUndo } from "./undo.ts";
 
+/** Lets pi draw its first screen before the panel loads. */
 const PANEL_DELAY_MS = 100;
 
 export function start(pi: ExtensionAPI, path: string, loaded: string): void {

@@ -34,7 +34,7 @@ export abstract class Pager implements Component {
   }
 
   protected abstract blocks(): number;
-  /** At least one row. */
+  /** At least one row, and none wider than `width`. */
   protected abstract layOut(block: number, width: number): readonly string[];
   protected abstract header(width: number): string;
   protected abstract footer(width: number): string[];
@@ -124,7 +124,7 @@ export abstract class Pager implements Component {
     const body = Array.from({ length: this.height }, (_, row) => ` ${page[row] ?? ""}`);
     const rule = (label: string) => this.theme.fg("border", `──${label}`.padEnd(width, "─"));
     const below = rule(this.top ? " ↓ more below " : "");
-    const lines = [this.header(width), rule(""), ...body, below, ...footer];
-    return lines.map((line) => truncateToWidth(line, width, "…"));
+    const fit = (line: string) => truncateToWidth(line, width, "…");
+    return [fit(this.header(width)), fit(rule("")), ...body, fit(below), ...footer.map(fit)];
   }
 }

@@ -57,7 +57,8 @@ export function toolRenderers(
       drawn(outputPad, (width) => {
         const text = textOf(content);
         if (expanded) return whole(text, width, theme, isError ? "error" : "toolOutput");
-        const line = theme.fg(isError ? "error" : "muted", `  ${headline(text, "").text}`);
+        const first = headline(text, "").text;
+        const line = isError ? theme.fg("error", `  ✗ ${first}`) : theme.fg("muted", `  ${first}`);
         return [text.includes("\n") ? expandable(line, width, theme) : fit(line, width)];
       }),
   };
@@ -125,7 +126,7 @@ export function fit(line: string, width: number): string {
 /** With the key that shows the rest. */
 export function expandable(line: string, width: number, theme: Theme): string {
   const key = keyText("app.tools.expand");
-  const hint = key && width > 40 ? theme.fg("dim", ` (${key})`) : "";
+  const hint = theme.fg("dim", key ? ` (${key})` : " …");
   return fit(line, width - visibleWidth(hint)) + hint;
 }
 

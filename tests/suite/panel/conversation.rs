@@ -53,7 +53,7 @@ fn a_refusal_and_a_matched_line_say_what_matters_unexpanded() {
         ("bg_bash", json!({"name": "web", "command": command, "notify_on": "ready"})),
     ]);
     model.next().say("Waiting");
-    view.shows("no job named \"nothing\"");
+    view.shows("✗ no job named \"nothing\"");
     sandbox.open("up");
     view.shows("● web printed a matching line: ready on 3000");
 }

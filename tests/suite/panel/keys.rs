@@ -45,7 +45,7 @@ fn down_enters_the_arrows_select_and_x_twice_stops() {
 fn down_is_left_to_history_to_completions_and_to_selectors() {
     for mode in MODES {
         let (sandbox, model) = set_up();
-        ["alpha.txt", "beta.txt"].map(|file| sandbox.write(file, ""));
+        sandbox.sh("touch alpha.txt beta.txt");
         gated(&sandbox, "one");
         let view = View::open(&sandbox, mode);
         view.enter("earlier prompt");
@@ -94,7 +94,8 @@ fn esc_in_the_view_does_not_interrupt_the_turn() {
 #[ignore = "needs the real pi: run scripts/test"]
 fn a_click_opens_a_job_and_the_draft_is_kept() {
     let (sandbox, _model) = set_up();
-    ["one", "two"].map(|name| gated(&sandbox, name));
+    gated(&sandbox, "one");
+    gated(&sandbox, "two");
     let view = View::open(&sandbox, "");
     view.write("a draft");
     view.editor_holds("a draft");

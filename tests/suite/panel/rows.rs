@@ -1,10 +1,11 @@
 //! Which rows there are, and what they say.
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::*;
 use crate::support::pi::set_up;
-use crate::support::{is_running, until};
+use crate::support::{is_running, signal, until};
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
@@ -119,18 +120,18 @@ fn the_panel_follows_the_session_and_its_stream_ends_with_pi() {
     view.command("/resume");
     view.shows("first session");
     view.write("first");
-    view.hides("second session");
+    view.shows("› first session");
     view.press("Enter");
     view.line(&["● running", "one says hi"]);
     assert_eq!(view.panel().len(), 2);
 
     until("one stream is left", || streams(&view).len() == 1);
-    crate::support::signal(streams(&view)[0], rustix::process::Signal::KILL);
+    signal(streams(&view)[0], Signal::KILL);
     gated(&sandbox, "three");
     view.shows("three says hi");
     let stream = streams(&view)[0];
     let pi = view.tmux(&["set", "remain-on-exit", "on", ";", "display", "-p", "#{pane_pid}"]);
-    crate::support::signal(pi.parse().unwrap(), rustix::process::Signal::KILL);
+    signal(pi.parse().unwrap(), Signal::KILL);
     until("the stream has ended", || !is_running(stream));
 }
 
