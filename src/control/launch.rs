@@ -11,6 +11,7 @@ use super::Caller;
 use super::prepare::prepare;
 use crate::error::{Context, Error, Result};
 use crate::job::{Kind, Name, Plan, Record, Task};
+use crate::job::notice::Delivery;
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::store::live::Lineage;
@@ -84,7 +85,8 @@ async fn start(
             parent: caller.parent.clone(),
             host: caller.host.clone(),
             ancestors: caller.ancestors(),
-            quiet: !settings.notify,
+            quiet: !settings.notify && !plan.aside,
+            delivery: plan.aside.then_some(Delivery::Person),
             ..Record::new(name.clone(), plan, now)
         };
         let inheritance = caller

@@ -6,6 +6,7 @@ mod delegation;
 mod isolation;
 mod jobs;
 mod layout;
+mod panel;
 mod pi;
 mod support;
 mod undo;
