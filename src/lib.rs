@@ -12,6 +12,7 @@ mod settings;
 mod store;
 mod sys;
 mod tools;
+mod tui;
 mod undo;
 mod worker;
 mod worktree;

@@ -11,7 +11,7 @@ use crate::control::Caller;
 use crate::error::Result;
 use crate::job::{Notice, Pattern, duration, report};
 use crate::ops::wait::Reason;
-use crate::{ops, sys};
+use crate::{ops, sys, tui};
 
 pub async fn run(verb: Verb) -> Result<ExitCode> {
     let caller = Caller::from_env()?;
@@ -27,6 +27,7 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
             return launch::announce(&caller, launched, reporting).await;
         }
         Verb::Wait(args) => return wait(caller, args).await,
+        Verb::Ui => return tui::run(caller).await,
         Verb::Doctor => return setup::doctor(&caller).await,
         Verb::Status { job, lines, json } => {
             let record = ops::status::run(&caller, &job).await?;

@@ -10,6 +10,7 @@ pub mod manifest;
 pub mod name;
 pub mod notice;
 pub mod order;
+pub mod overview;
 pub mod pattern;
 pub mod plan;
 pub mod progress;

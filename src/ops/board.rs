@@ -9,8 +9,8 @@ use tokio::task::JoinSet;
 use crate::control::Caller;
 use crate::control::observe::observe_all;
 use crate::control::wait::Subscription;
-use crate::error::Result;
-use crate::job::{Name, Record};
+use crate::error::{Error, Result};
+use crate::job::{Name, Record, overview};
 use crate::store::Store;
 use crate::sys::file_watch::FileWatch;
 
@@ -21,6 +21,8 @@ pub struct Board {
     store: Store,
     parent: Option<String>,
     pub jobs: HashMap<Name, Record>,
+    /// Why some records are not among `jobs`.
+    pub unreadable: Vec<Error>,
     /// Jobs that have been looked at, other parents' too.
     seen: HashSet<Name>,
     files: FileWatch,
@@ -38,9 +40,9 @@ impl Board {
         let files = FileWatch::new(
             dirs.chain(parent.iter().map(|parent| store.outbox_dir(parent))).collect(),
         );
-        let (jobs, seen, followers) = Default::default();
-        let mut board =
-            Self { store, parent, jobs, seen, files, followers, stirred: unbounded_channel() };
+        let (jobs, unreadable, seen, followers) = Default::default();
+        let stirred = unbounded_channel();
+        let mut board = Self { store, parent, jobs, unreadable, seen, files, followers, stirred };
         board.look_around().await.map(|_| board)
     }
 
@@ -58,6 +60,7 @@ impl Board {
     pub async fn refresh(&mut self) -> Result<HashSet<Name>> {
         let mut changed: HashSet<_> =
             std::iter::from_fn(|| self.stirred.1.try_recv().ok()).collect();
+        changed.extend(self.discarded());
         self.reread(changed.iter().cloned().collect()).await;
         changed.extend(self.look_around().await?);
         while self.followers.try_join_next().is_some() {}
@@ -68,6 +71,13 @@ impl Board {
     pub async fn reread(&mut self, names: Vec<Name>) {
         let (records, _unreadable) = observe_all(&self.store, names).await;
         self.jobs.extend(records.into_iter().map(|record| (record.name.clone(), record)));
+    }
+
+    /// Ended jobs have no doorbell to tell that their worktree is gone.
+    fn discarded(&self) -> impl Iterator<Item = Name> {
+        let kept = self.jobs.values().filter(|job| overview::has_kept_work(job));
+        let stored = kept.filter_map(|job| self.store.read(&job.name).ok()?);
+        stored.filter(|job| !overview::has_kept_work(job)).map(|job| job.name)
     }
 
     async fn look_around(&mut self) -> Result<Vec<Name>> {
@@ -88,7 +98,9 @@ impl Board {
             );
         }
         self.seen.retain(|name| present.contains(name));
-        for record in observe_all(store, new).await.0 {
+        let (records, unreadable) = observe_all(store, new).await;
+        self.unreadable = unreadable;
+        for record in records {
             self.seen.insert(record.name.clone());
             if self.parent.is_none() || record.parent == self.parent {
                 if record.is_live() {

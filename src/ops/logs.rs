@@ -6,7 +6,8 @@ use std::ops::ControlFlow;
 use crate::control::resolve::resolve;
 use crate::control::{Caller, wait};
 use crate::error::{Context, Result};
-use crate::job::Record;
+use crate::job::text::{Excerpt, Limit};
+use crate::job::{Name, Record};
 
 pub struct Request<'a> {
     pub job: &'a str,
@@ -41,4 +42,9 @@ pub async fn run(
         ControlFlow::Break(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(None),
         ControlFlow::Break(error) => Err(error).cannot("print the log"),
     }
+}
+
+/// The end of a job's output as clean text, at a cost that the limit bounds.
+pub fn glance(caller: &Caller, job: &Name, limit: Limit) -> Result<Excerpt> {
+    caller.store.log(job).map(|log| log.glance(limit))
 }

@@ -51,6 +51,11 @@ fn way_on(record: &Record) -> String {
     }
 }
 
+/// Whether the job takes steers now.
+pub fn check_open(record: &Record) -> Result<()> {
+    check(record, "any text")
+}
+
 fn check(record: &Record, text: &str) -> Result<()> {
     let name = &record.name;
     let refuse = |message: String, hint: &str| Err(Error::refused(message).hint(hint));

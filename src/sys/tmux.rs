@@ -118,12 +118,16 @@ impl Server {
         let mut command = if Self::enclosing_socket().map(Self::At).as_ref() == Some(self) {
             self.command([SwitchClient::new().target_session(exact(name)).build()])
         } else {
-            let mut nested =
-                self.command([AttachSession::new().target_session(exact(name)).build()]);
-            nested.env_remove("TMUX");
-            nested
+            self.client(name)
         };
         not_run(&command.exec())
+    }
+
+    /// A client of the session that runs until it is detached, even inside another tmux.
+    pub fn client(&self, name: &Name) -> Command {
+        let mut client = self.command([AttachSession::new().target_session(exact(name)).build()]);
+        client.env_remove("TMUX");
+        client
     }
 
     fn ask<'a>(&self, question: impl Into<TmuxCommand<'a>>) -> Option<String> {

@@ -158,6 +158,8 @@ pub enum Verb {
         #[arg(long)]
         json: bool,
     },
+    /// Watch and steer every parent's jobs on a full-screen dashboard; ? lists its keys
+    Ui,
     /// Add the extension to pi
     Install,
     /// Remove the extension from pi; jobs and their records stay

@@ -101,6 +101,22 @@ impl LogReader {
         Ok(())
     }
 
+    /// Like `tail`, but it reads no more than the limit's bytes, whatever they hold.
+    pub fn glance(&self, limit: Limit) -> Excerpt {
+        let len = self.len();
+        let start = len.saturating_sub(limit.bytes as u64);
+        let window = self.slice(start, len).unwrap_or_default();
+        let window = window.trim_ascii_end();
+        // The window may begin inside a line, or inside an escape.
+        let broken = || memchr::memchr(b'\n', window).filter(|_| start > 0);
+        let newline = memchr::memrchr_iter(b'\n', window).nth(limit.lines).or_else(broken);
+        let mut stream = Lines::default();
+        let mut lines = stream.push(&window[newline.map_or(0, |at| at + 1)..]);
+        lines.extend(stream.unfinished());
+        let excerpt = Excerpt::tail(&lines, limit);
+        Excerpt { cut: excerpt.cut || start > 0 || newline.is_some(), ..excerpt }
+    }
+
     /// The end of the output as clean text.
     pub fn tail(&self, limit: Limit) -> Excerpt {
         let len = self.len();

@@ -1,0 +1,88 @@
+//! What a key can do to a job, and the words before, during and after it.
+
+use crate::control::Caller;
+use crate::error::{Context, Result};
+use crate::job::text::{Excerpt, Limit, clean};
+use crate::job::{Name, report};
+use crate::ops::worktree;
+use crate::{ops, sys};
+
+const MOST_OF_A_DIFF: Limit = Limit { lines: 20_000, bytes: 2 << 20 };
+
+#[derive(Clone, PartialEq)]
+pub struct Action {
+    pub job: Name,
+    pub verb: Verb,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Verb {
+    Steer(String),
+    Stop,
+    Restart,
+    Diff,
+    Apply,
+    Discard,
+}
+
+pub enum Done {
+    Said(String),
+    Started(Name, String),
+    Diff(String),
+}
+
+impl Action {
+    pub fn under_way(&self) -> String {
+        let doing = match self.verb {
+            Verb::Steer(_) => "Steering",
+            Verb::Stop => "Stopping",
+            Verb::Restart => "Restarting",
+            Verb::Diff => "Reading the diff of",
+            Verb::Apply => "Applying",
+            Verb::Discard => "Discarding",
+        };
+        format!("{doing} {}…", self.job.slug())
+    }
+
+    /// Takes a thread and a runtime of its own, because calls to git and tmux block.
+    pub fn run(&self, caller: &Caller) -> Result<Done> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        tokio::task::LocalSet::new().block_on(&runtime.cannot("start")?, self.call(caller))
+    }
+
+    async fn call(&self, caller: &Caller) -> Result<Done> {
+        let job = self.job.as_str();
+        let on_worktree = |action| worktree::run(caller, job, action, false);
+        let words = match &self.verb {
+            Verb::Steer(text) => ops::steer::run(caller, job, text.clone()).await?.words(),
+            Verb::Stop => {
+                let stopped = ops::kill::run(caller, &[job.to_owned()]).await?.jobs;
+                stopped.iter().try_for_each(ops::kill::check_stopped)?;
+                stopped.iter().map(|record| report::headline(record, sys::now())).collect()
+            }
+            Verb::Restart => {
+                let launched = ops::restart::run(caller, job).await?;
+                let mut words = format!("Started {}.", launched.record.name);
+                words.extend(launched.warnings.iter().map(|text| format!("\nWarning: {text}")));
+                return Ok(Done::Started(launched.record.name, clean(&words)));
+            }
+            Verb::Diff => match on_worktree(worktree::Action::Diff).await? {
+                reply if reply.patch.is_empty() => reply.text,
+                reply => return Ok(Done::Diff(self.readable(&reply.patch))),
+            },
+            Verb::Apply => on_worktree(worktree::Action::Apply).await?.text,
+            Verb::Discard => on_worktree(worktree::Action::Discard).await?.text,
+        };
+        Ok(Done::Said(clean(&words)))
+    }
+
+    fn readable(&self, patch: &[u8]) -> String {
+        let start = &patch[..patch.len().min(MOST_OF_A_DIFF.bytes)];
+        match Excerpt::head(&String::from_utf8_lossy(start), MOST_OF_A_DIFF) {
+            Excerpt { text, cut: false } if start.len() == patch.len() => text,
+            Excerpt { text, .. } => {
+                format!("{text}\n[pi-bg] `pi-bg worktree diff {}` has the rest", self.job)
+            }
+        }
+    }
+}

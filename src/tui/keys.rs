@@ -1,0 +1,170 @@
+//! What each key does to the state, and what it asks of the loop.
+
+use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+use tui_input::backend::crossterm::EventHandler;
+use tui_input::{Input, InputRequest};
+
+use super::action::{Action, Verb};
+use super::pager::{Pager, Step};
+use super::state::{Prompt, State, View};
+use crate::error::{Error, Result};
+use crate::job::text::clean;
+use crate::job::{Name, overview};
+use crate::ops;
+
+const HELP: &str = "\
+Move
+  ↑ ↓  k j     select a job, or scroll
+  PgUp PgDn    by a page
+  Home End     to the first or the last (also g G)
+  ← →  h l     fold or unfold a job's parts
+  Enter        open the job's output on the whole screen
+  /            filter by name, state, kind, text, model, parent or directory
+  Esc          go back, or clear the filter
+The selected job
+  a            attach to its pane; the pane's last line says how to come back
+  s            steer an agent, or type a line into an interactive command
+  x            stop it, and all that it started
+  r            restart it
+Its worktree, once it has ended
+  d            show the diff
+  A            apply the work to the checkout, uncommitted
+  D            discard the worktree; the work stays in a git ref
+The dashboard
+  ?            this help
+  Ctrl-L       paint the screen again
+  q  Ctrl-C    quit; the jobs go on";
+
+pub enum Effect {
+    Start(Action),
+    Attach(Name),
+    Repaint,
+    Quit,
+}
+
+pub fn handle(state: &mut State, event: &Event) -> Option<Effect> {
+    if let Event::Key(key) = event {
+        match (key.code, key.modifiers) {
+            (KeyCode::Char('c'), KeyModifiers::CONTROL) => return Some(Effect::Quit),
+            (KeyCode::Char('l'), KeyModifiers::CONTROL) => return Some(Effect::Repaint),
+            _ => state.message = None,
+        }
+    }
+    let effect = match state.prompt.take() {
+        Some(prompt) => answer(state, prompt, event),
+        None => command(state, event.as_key_event()?).unwrap_or_else(|error| {
+            state.message = Some(Err(error));
+            None
+        }),
+    };
+    // An impatient second press must not start a second job.
+    effect.filter(|effect| !matches!(effect, Effect::Start(new) if state.under_way.contains(new)))
+}
+
+fn answer(state: &mut State, mut prompt: Prompt, event: &Event) -> Option<Effect> {
+    match (&mut prompt, event.as_key_event().map(|key| key.code)) {
+        (Prompt::Confirm(action, _), Some(KeyCode::Char('y' | 'Y'))) => {
+            return Some(Effect::Start(action.clone()));
+        }
+        (Prompt::Steer(job, input), Some(KeyCode::Enter)) => {
+            let verb = Verb::Steer(input.value().to_owned());
+            return Some(Effect::Start(Action { job: job.clone(), verb }));
+        }
+        (Prompt::Filter(_), Some(KeyCode::Esc)) => {
+            state.list.set_filter("");
+            return None;
+        }
+        (Prompt::Confirm(..), Some(_)) | (_, Some(KeyCode::Enter | KeyCode::Esc)) => return None,
+        (Prompt::Confirm(..), None) => {}
+        (Prompt::Steer(_, input), _) => edit(input, event),
+        (Prompt::Filter(_), Some(KeyCode::Up)) => state.step(Step::Rows(-1)),
+        (Prompt::Filter(_), Some(KeyCode::Down)) => state.step(Step::Rows(1)),
+        (Prompt::Filter(input), _) => {
+            edit(input, event);
+            state.list.set_filter(input.value());
+        }
+    }
+    state.prompt = Some(prompt);
+    None
+}
+
+fn edit(input: &mut Input, event: &Event) {
+    if let Event::Paste(text) = event {
+        let pasted = clean(&text.trim_end().replace(['\r', '\n', '\t'], " "));
+        // In one go: each edit walks the whole text.
+        let (before, at) = (input.value().chars(), input.cursor());
+        let all = before.clone().take(at).chain(pasted.chars()).chain(before.skip(at));
+        *input = Input::new(all.collect());
+        input.handle(InputRequest::SetCursor(at + pasted.chars().count()));
+    } else {
+        input.handle_event(event);
+    }
+}
+
+fn command(state: &mut State, key: KeyEvent) -> Result<Option<Effect>> {
+    if !(key.modifiers - KeyModifiers::SHIFT).is_empty() {
+        return Ok(None);
+    }
+    match (key.code, &state.view) {
+        (KeyCode::Up | KeyCode::Char('k'), _) => state.step(Step::Rows(-1)),
+        (KeyCode::Down | KeyCode::Char('j'), _) => state.step(Step::Rows(1)),
+        (KeyCode::PageUp, _) => state.step(Step::Pages(-1)),
+        (KeyCode::PageDown | KeyCode::Char(' '), _) => state.step(Step::Pages(1)),
+        (KeyCode::Home | KeyCode::Char('g'), _) => state.step(Step::First),
+        (KeyCode::End | KeyCode::Char('G'), _) => state.step(Step::Last),
+        (KeyCode::Left | KeyCode::Char('h'), View::Jobs) => state.list.fold(),
+        (KeyCode::Right | KeyCode::Char('l'), View::Jobs) => state.list.unfold(),
+        (KeyCode::Char('q'), View::Jobs) => return Ok(Some(Effect::Quit)),
+        (KeyCode::Esc, View::Jobs) => state.list.set_filter(""),
+        (KeyCode::Enter, View::Jobs) if state.list.selected().is_some() => {
+            state.view = View::Output
+        }
+        (KeyCode::Esc | KeyCode::Enter | KeyCode::Left | KeyCode::Char('q' | 'h'), _)
+        | (KeyCode::Char('?'), View::Help(_)) => state.close_view(),
+        (KeyCode::Char('?'), _) => state.view = View::Help(Pager::at_start(HELP)),
+        (KeyCode::Char('/'), View::Jobs) => {
+            state.prompt = Some(Prompt::Filter(state.list.filter().into()));
+        }
+        (_, View::Help(_)) => {}
+        (KeyCode::Char(letter), _) => return on_job(state, letter),
+        _ => {}
+    }
+    Ok(None)
+}
+
+/// Whatever stops a job or changes files asks first.
+fn on_job(state: &mut State, letter: char) -> Result<Option<Effect>> {
+    let Some(job) = state.list.selected() else { return Ok(None) };
+    let (slug, action) = (job.name.slug(), |verb| Action { job: job.name.clone(), verb });
+    let whole = overview::whole(&state.list.jobs, job).map(|whole| whole.name.slug());
+    let apart = whole.map(|whole| format!(", apart from {whole}")).unwrap_or_default();
+    let (verb, question) = match (letter, &job.plan.worktree) {
+        ('a', _) => return Ok(Some(Effect::Attach(job.name.clone()))),
+        ('s', _) => {
+            // Before the person has typed in vain.
+            ops::steer::check_open(job)?;
+            state.prompt = Some(Prompt::Steer(job.name.clone(), Input::default()));
+            return Ok(None);
+        }
+        ('x', _) if job.is_live() => (Verb::Stop, format!("Stop {slug}?")),
+        ('x', _) => {
+            return Err(Error::refused(format!("{slug} has already ended")).hint("r restarts it"));
+        }
+        ('r', _) if job.is_live() => {
+            (Verb::Restart, format!("Stop {slug} and run it again{apart}?"))
+        }
+        ('r', _) => (Verb::Restart, format!("Run {slug} again{apart}?")),
+        ('A', Some(tree)) if overview::has_kept_work(job) => {
+            (Verb::Apply, format!("Apply the work of {slug} to {}?", tree.checkout.display()))
+        }
+        ('D', Some(tree)) if overview::has_kept_work(job) => (
+            Verb::Discard,
+            format!("Discard the worktree of {slug} and the branch {}?", tree.branch),
+        ),
+        // With no worktree at hand, the diff's refusal says why.
+        ('d' | 'A' | 'D', _) => return Ok(Some(Effect::Start(action(Verb::Diff)))),
+        _ => return Ok(None),
+    };
+    state.prompt = Some(Prompt::Confirm(action(verb), question));
+    Ok(None)
+}
