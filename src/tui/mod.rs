@@ -25,6 +25,7 @@ use tokio::task::{JoinSet, spawn_blocking};
 use crate::control::Caller;
 use crate::error::{Context, Error, Result};
 use crate::job::Name;
+use crate::sys::inheritance::{self, Inheritance};
 use crate::sys::process_tree;
 use crate::{ops, sys};
 
@@ -38,8 +39,12 @@ pub async fn run(caller: Caller) -> Result<ExitCode> {
     }
     // Found now, so that a restart still works after an upgrade.
     sys::own_binary()?;
+    // Taken first, so that restarted jobs get the person's own limits.
+    let inheritance = Some(Inheritance::capture(Caller::is_own_variable));
+    // Each live job is followed over a socket, and a shell may allow as few as 256 files.
+    inheritance::lift_own_limits();
     // With no parent it sees everyone's jobs, and a restart keeps the job's own.
-    let caller = Caller { parent: None, host: None, ..caller };
+    let caller = Caller { parent: None, host: None, inheritance, ..caller };
     let (mut signals, mut actions) = (Signals::catch()?, Actions::new());
     screen::restore_on_panic();
     let shown = show(&caller, &mut signals, &mut actions).await;

@@ -1,5 +1,8 @@
 //! Clean text, wrapped to a window that scrolls over it.
 
+use std::borrow::Cow;
+
+use textwrap::{Options, WordSplitter};
 use unicode_width::UnicodeWidthStr;
 
 const TAB: usize = 8;
@@ -49,7 +52,7 @@ impl Pager {
 
     pub fn set(&mut self, text: &str) {
         self.lines = text.lines().map(expand_tabs).collect();
-        self.wrap();
+        self.lay_out();
     }
 
     /// A new width keeps the same line at the top.
@@ -57,15 +60,15 @@ impl Pager {
         self.height = height;
         if std::mem::replace(&mut self.width, width) != width {
             let line = self.top.and_then(|top| self.rows.get(top)).map_or(0, |row| row.0);
-            self.wrap();
+            self.lay_out();
             self.top = self.top.map(|_| self.rows.partition_point(|row| row.0 < line));
         }
     }
 
-    fn wrap(&mut self) {
+    fn lay_out(&mut self) {
         self.rows.clear();
         for (number, line) in self.lines.iter().enumerate().filter(|_| self.width > 0) {
-            let pieces = textwrap::wrap(line, self.width).into_iter();
+            let pieces = wrap(line, self.width).into_iter();
             self.rows.extend(pieces.map(|piece| (number, piece.into_owned())));
         }
     }
@@ -96,6 +99,11 @@ impl Pager {
         let rows = self.rows.iter().skip(self.top()).take(self.height);
         rows.map(|(number, piece)| (self.lines[*number].as_str(), piece.as_str()))
     }
+}
+
+/// Not at hyphens, so that names and paths can be copied whole.
+pub fn wrap(text: &str, width: usize) -> Vec<Cow<'_, str>> {
+    textwrap::wrap(text, Options::new(width).word_splitter(WordSplitter::NoHyphenation))
 }
 
 fn expand_tabs(line: &str) -> String {

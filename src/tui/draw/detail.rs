@@ -18,10 +18,13 @@ use crate::job::usage::{dollars, tokens};
 use crate::job::worktree::listed;
 use crate::job::{Kind, Record, report, verdict};
 use crate::sys;
+use crate::tui::pager::wrap;
 use crate::tui::state::State;
 
 const LABEL: usize = "worktree ".len();
 const GAUGE: usize = 10;
+/// From this height on, there is room to wrap long facts.
+const TALL: u16 = 21;
 
 pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     let Some(job) = state.list.selected() else { return };
@@ -33,7 +36,7 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     let area = rule(frame, area, title, format!(" {} ", job.name).dim().into());
 
     let width = usize::from(padded(area).width).saturating_sub(LABEL);
-    let mut facts = facts(&state.list.jobs, job, width);
+    let mut facts = facts(&state.list.jobs, job, width, if area.height < TALL { 1 } else { 3 });
     facts.truncate(usize::from(area.height / 2));
     let [above, below] = Layout::vertical([Length(facts.len() as u16), Fill(1)]).areas(area);
     frame.render_widget(Text::from(facts), padded(above));
@@ -48,30 +51,39 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     super::text(frame, below, state.output(), style);
 }
 
-/// The most telling come first, since a low screen drops the last.
-fn facts(jobs: &Jobs, job: &Record, width: usize) -> Vec<Line<'static>> {
-    let plain = |text: &str| Line::from(one_line(text, width));
+/// The most telling come first, since a low screen drops the last. A long one takes up to `rows`.
+fn facts(jobs: &Jobs, job: &Record, width: usize, rows: usize) -> Vec<Line<'static>> {
+    let wrapped = |text: &str, style: Style| -> Vec<Line> {
+        let text = one_line(text, width * (rows + 1));
+        let mut pieces = wrap(&text, width.max(1));
+        let rest = pieces.split_off(pieces.len().min(rows) - 1).join(" ");
+        pieces.push(one_line(&rest, width).into());
+        pieces.into_iter().map(|piece| Span::styled(piece.into_owned(), style).into()).collect()
+    };
+    let plain = |text: &str| wrapped(text, Style::new());
     let notes = report::remarks(job);
     // The last are about its files, which have a line of their own here.
     let notes = &notes[..notes.len() - if job.is_live() { 0 } else { verdict::files(job).len() }];
     let work = Some(job.plan.work()).filter(|work| !work.is_empty());
     let mut facts = vec![
-        ("waiting", look::wait(jobs, job).map(|wait| plain(&wait).yellow())),
-        ("reason", job.error.as_deref().map(|why| plain(why).style(look::of(job.status).1))),
+        ("waiting", look::wait(jobs, job).map(|wait| wrapped(&wait, Style::new().yellow()))),
+        ("reason", job.error.as_deref().map(|why| wrapped(why, look::of(job.status).1))),
         (if job.plan.command.is_some() { "command" } else { "task" }, work.map(plain)),
         ("at", verdict::position(job).map(|at| plain(&at))),
-        (if job.model().is_some() { "model" } else { "used" }, usage(job, width)),
-        ("context", context(job)),
+        (if job.model().is_some() { "model" } else { "used" }, usage(job, width).map(|l| vec![l])),
+        ("context", context(job).map(|line| vec![look::clipped(line, width)])),
         ("worktree", worktree(job).map(|words| plain(&words))),
     ];
     facts.extend(notes.iter().map(|note| ("note", Some(plain(note)))));
     facts.push(("started", Some(plain(&origin(jobs, job)))));
-    let labelled = |(label, value): (&str, Option<Line<'static>>)| {
-        let Line { spans, style, .. } = value?;
-        let spans = spans.into_iter().map(|span| span.patch_style(style));
-        Some([format!("{label:LABEL$}").dim()].into_iter().chain(spans).collect())
-    };
-    facts.into_iter().filter_map(labelled).collect()
+    let mut lines = Vec::new();
+    for (mut label, value) in facts {
+        for mut line in value.unwrap_or_default() {
+            line.spans.insert(0, format!("{:LABEL$}", std::mem::take(&mut label)).dim());
+            lines.push(line);
+        }
+    }
+    lines
 }
 
 fn usage(job: &Record, width: usize) -> Option<Line<'static>> {
@@ -102,7 +114,8 @@ fn context(job: &Record) -> Option<Line<'static>> {
     Some(Line::from(vec![
         Span::styled("█".repeat(full), style),
         "░".repeat(GAUGE - full).dim(),
-        format!(" {percent}% · {} of {}", tokens(used), tokens(window)).into(),
+        format!(" {percent}%").into(),
+        format!(" · {} of {}", tokens(used), tokens(window)).into(),
     ]))
 }
 

@@ -8,10 +8,12 @@ use tui_input::Input;
 use unicode_width::UnicodeWidthChar;
 
 use super::look::DIM;
+use super::{padded, rule};
 use crate::error::Error;
 use crate::job::text::{clean, one_line};
 use crate::job::{Record, overview};
 use crate::ops;
+use crate::tui::pager::wrap;
 use crate::tui::state::{Prompt, State, View};
 
 pub struct Footer {
@@ -19,11 +21,14 @@ pub struct Footer {
     width: usize,
     /// Its column, on the last line.
     cursor: Option<usize>,
+    /// Whether the last line is set in a rule, which parts it from the output.
+    is_ruled: bool,
 }
 
 pub fn lay_out(state: &State, screen: Rect) -> Footer {
     let width = usize::from(screen.width).saturating_sub(2).max(1);
-    let mut footer = Footer { lines: Vec::new(), width, cursor: None };
+    let mut footer =
+        Footer { lines: Vec::new(), width, cursor: None, is_ruled: state.prompt.is_none() };
     match (&state.message, &state.view) {
         (Some(Ok(words)), _) => footer.say(words, Style::new().green()),
         (Some(Err(error)), _) => footer.complain(error),
@@ -50,7 +55,12 @@ impl Footer {
         self.lines.len() as u16
     }
 
-    pub fn draw(self, frame: &mut Frame, area: Rect) {
+    pub fn draw(mut self, frame: &mut Frame, area: Rect) {
+        let (whole, area) = (area, padded(area));
+        if self.is_ruled && !area.is_empty() {
+            let last = Rect { y: whole.bottom() - 1, height: 1, ..whole };
+            rule(frame, last, self.lines.pop().unwrap_or_default(), Line::default());
+        }
         frame.render_widget(Text::from(self.lines), area);
         if let Some(column) = self.cursor.filter(|_| !area.is_empty()) {
             frame.set_cursor_position((area.x + column as u16, area.bottom() - 1));
@@ -59,7 +69,7 @@ impl Footer {
 
     fn say(&mut self, words: &str, style: Style) {
         let words = clean(words).replace('\t', " ");
-        let rows = textwrap::wrap(&words, self.width).into_iter();
+        let rows = wrap(&words, self.width).into_iter();
         self.lines.extend(rows.map(|row| Line::styled(row.into_owned(), style)));
     }
 
@@ -105,10 +115,10 @@ impl Footer {
         }
         let line = |keys: &[(&str, &str)]| -> Line<'static> {
             let pair =
-                |(key, what): &(&str, &str)| [key.to_string().bold(), format!(" {what}  ").dim()];
+                |(key, what): &(&str, &str)| [format!(" {key}").bold(), format!(" {what} ").dim()];
             keys.iter().chain(&last).flat_map(pair).collect()
         };
-        while line(&keys).width() > self.width + 2 && keys.pop().is_some() {}
+        while line(&keys).width() > self.width && keys.pop().is_some() {}
         self.lines.push(line(&keys));
     }
 }

@@ -21,7 +21,7 @@ use crate::job::{Status, overview};
 use crate::sys;
 
 /// From this width on, the list and the job are side by side.
-const WIDE: u16 = 110;
+const WIDE: u16 = 120;
 
 pub fn all(frame: &mut Frame, state: &mut State) {
     let footer = footer::lay_out(state, frame.area());
@@ -36,7 +36,7 @@ pub fn all(frame: &mut Frame, state: &mut State) {
         View::Diff(pager) => page(frame, body, &format!("diff of {slug}"), pager, look::of_diff),
         View::Help(pager) => page(frame, body, "keys", pager, look::of_help),
     }
-    footer.draw(frame, padded(bottom));
+    footer.draw(frame, bottom);
     if sys::env("NO_COLOR").is_some() {
         for cell in &mut frame.buffer_mut().content {
             cell.set_fg(Color::Reset).set_bg(Color::Reset);
@@ -46,7 +46,7 @@ pub fn all(frame: &mut Frame, state: &mut State) {
 
 fn jobs(frame: &mut Frame, area: Rect, state: &mut State) {
     let [list, job] = if area.width >= WIDE {
-        let width = (area.width / 5 * 2).clamp(50, 90);
+        let width = (area.width / 20 * 9).clamp(56, 90);
         let [list, gap, job] = Layout::horizontal([Length(width), Length(1), Fill(1)]).areas(area);
         frame.render_widget(Block::new().borders(Borders::LEFT).border_style(DIM), gap);
         frame.render_widget(Span::styled("┬", DIM), gap);

@@ -30,13 +30,13 @@ fn stop_asks_first_and_the_dashboard_goes_on_while_it_takes_its_time() {
 #[test]
 fn a_restart_keeps_the_parent_and_is_selected() {
     let sandbox = Sandbox::new();
-    let old = running(&sandbox, "server", &["--parent", "theirs"], "echo up");
-    let screen = Screen::open(&sandbox, &format!("PI_SESSION_ID=mine {UI}"));
+    let old = running(&sandbox, "server", &["--parent", "theirs"], "echo files: $(ulimit -n)");
+    let screen = Screen::open(&sandbox, &format!("ulimit -Sn 200; PI_SESSION_ID=mine {UI}"));
     screen.selects("server");
     screen.on("r", "Stop server and run it again? [y/N]");
     screen.on("y", "Started pi-bg-server-");
     screen.shows("1 running · 1 killed");
-    screen.shows("› ● server");
+    screen.row(&["› ● server", "files: 200"]);
     assert_fields(&sandbox.records()[0], json!({"parent": "theirs", "status": "running"}));
     assert_eq!(sandbox.record(&old)["error"], "restarted");
 }

@@ -82,11 +82,11 @@ fn output_is_followed_and_stands_still_while_scrolled_back() {
     screen.on("Enter", "esc back");
     screen.on("Up", "↓ 1 more line ");
     screen.on("Home", "line 1.");
-    let before = screen.row(&["output · 20.9 kB"]);
     sandbox.open("go");
     sandbox.printed(&job, "later");
-    screen.on("NPage", "line 30.");
-    assert!(!before.contains("line 30."));
+    screen.press("Down");
+    assert_has(&screen.hides("line 1."), "line 2.");
+    screen.on("Space", "line 30.");
     screen.on("End", " later");
     screen.on("Escape", "q quit");
 }
@@ -131,6 +131,7 @@ fn the_layout_follows_the_window_down_to_one_cell() {
     let screen = open(&sandbox);
     screen.resize(160, 40);
     screen.row(&["› ● server", "│ command"]);
+    screen.row(&["│ listening"]);
     for (width, height) in [(1, 1), (2, 30), (120, 2), (12, 5)] {
         screen.resize(width, height);
         ["Enter", "?", "q", "x", "n", "/", "Enter"].iter().for_each(|key| screen.press(key));
@@ -138,7 +139,7 @@ fn the_layout_follows_the_window_down_to_one_cell() {
     screen.resize(40, 12);
     let narrow = screen.when("a stacked layout", |shown| {
         shown.lines().nth(1).is_some_and(|row| row.starts_with("› ● server  running"))
-            && shown.lines().nth(11).is_some_and(|row| row.ends_with("q quit"))
+            && shown.lines().nth(11).is_some_and(|row| row.contains("q quit"))
     });
     assert_has(&narrow, "\n listening");
 }
