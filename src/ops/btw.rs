@@ -109,7 +109,7 @@ async fn ask(caller: &Caller, question: &str, mut conversation: Vec<Value>) -> R
         fork: Some(Fork { session: snapshot.path().into(), turns: None }),
         ..task::Request::default()
     };
-    let plan = Plan { aside: true, ..task::plan(caller, request).await? };
+    let plan = Plan { aside: true, ..task::plan(caller, request).await?.0 };
     Ok(launch::start(caller, plan).await?.record.name)
 }
 

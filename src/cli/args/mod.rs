@@ -171,6 +171,8 @@ pub enum Verb {
         #[command(flatten)]
         parent: Parent,
     },
+    /// Watch and steer every parent's jobs on a full-screen dashboard; ? lists its keys
+    Ui,
     /// Add the extension to pi
     Install,
     /// Remove the extension from pi; jobs and their records stay

@@ -60,7 +60,7 @@ impl Row {
             time: duration::show(Duration::from_secs(job.elapsed(now).as_secs())),
             detail,
             live: job.is_live(),
-            steerable: takes_keys || (job.is_live() && job.plan.has_agents()),
+            steerable: takes_keys || (job.is_live() && !job.plan.tasks().is_empty()),
         }
     }
 }

@@ -60,7 +60,7 @@ impl Transcript {
         let opening = Opening {
             work: work.lines().flat_map(pieces).collect(),
             gap: gap(&job.name),
-            marked: job.plan.has_agents(),
+            marked: !job.plan.tasks().is_empty(),
             answer: job.plan.aside && !job.is_live(),
         };
         let (log, stream) = (store.log(&job.name)?, Lines::default());

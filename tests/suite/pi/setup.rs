@@ -63,7 +63,7 @@ fn pi_still_starts_when_the_binary_is_gone() {
 #[ignore = "needs the real pi: run scripts/test"]
 fn a_clash_of_tool_names_is_found_by_doctor_and_refused_by_install() {
     let (sandbox, _model) = set_up();
-    assert_count(&sandbox.run(&["doctor"]).ok(), "ok  ", 7);
+    assert_count(&sandbox.run(&["doctor"]).ok(), "ok  ", 8);
 
     let rival = sandbox.write(sandbox.agent_dir.join("extensions/bg-tasks.ts"), RIVAL);
     let report = sandbox.run(&["doctor"]).exits(1).stdout;
