@@ -67,7 +67,14 @@ pub async fn task(caller: Caller, args: Task) -> Result<ExitCode> {
         ..Profile::default()
     };
     let fork = args.fork.map(|session| Fork { session, turns: args.fork_turns });
-    let request = ops::task::Request { launch, prompt, profile, fork, resume: args.resume };
+    let request = ops::task::Request {
+        launch,
+        prompt,
+        profile,
+        fork,
+        resume: args.resume,
+        no_worktree: false,
+    };
     let (plan, warnings) = match args.batch {
         Some(file) => ops::batch::plan(&caller, request, read_batch(&file)?).await,
         None => ops::task::plan(&caller, request).await,
@@ -81,9 +88,16 @@ pub async fn task(caller: Caller, args: Task) -> Result<ExitCode> {
 
 /// A batch, or only its list of tasks.
 fn read_batch(file: &Path) -> Result<Batch> {
-    match files::read_json::<serde_json::Value>(file)?.is_array() {
-        true => files::read_json(file).map(|tasks| Batch { tasks, ..Batch::default() }),
-        false => files::read_json(file),
+    const KEYS: [&str; 4] = ["tasks", "chain", "synthesis", "allow_shared_writes"];
+    let json: serde_json::Value = files::read_json(file)?;
+    match json.as_object().map(|fields| fields.keys().find(|key| !KEYS.contains(&key.as_str()))) {
+        None => files::read_json(file).map(|tasks| Batch { tasks, ..Batch::default() }),
+        Some(None) => files::read_json(file),
+        Some(Some(key)) => {
+            Err(Error::refused(format!("{}: a batch has no key {key:?}", file.display())).hint(
+                format!("it has {}; give the rest in each task, or as flags", KEYS.join(", ")),
+            ))
+        }
     }
 }
 

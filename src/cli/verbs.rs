@@ -89,7 +89,7 @@ async fn wait(caller: Caller, args: Wait) -> Result<ExitCode> {
         timeout: args.timeout.as_deref().map(duration::parse).transpose()?,
         // Not for PI_SESSION_ID alone: a script must work the same under pi as in a terminal.
         interruptible: args.parent.as_ref().is_some_and(|parent| !parent.is_empty()),
-        yields_to_questions: false,
+        yields_to_questions: caller.is_model && args.parent.is_none(),
     };
     let reply = ops::wait::run(&caller.with_parent(args.parent), request).await?;
     if args.json {

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 
-use super::{alert, legacy};
+use super::{alert, legacy, slots};
 use crate::error::{Error, Result};
 use crate::job::{Name, Notice, NoticeKind, Outcome, Record, Status, report};
 use crate::store::Store;
@@ -58,6 +58,7 @@ async fn repair(store: &Store, name: &Name) -> Result<()> {
     let lock = Lock::acquire(store.lock_path(&["repair", name.as_str()]));
     let _alone = lock.await.map_err(store.cannot("take a lock"))?;
     let entry = store.entry(name);
+    let had_slot = entry.as_ref().is_some_and(|entry| entry.session.is_some());
     let stopped = match &entry {
         Some(entry) => {
             let root = entry.worker.map(|(pid, started_at)| Root::Worker { pid, started_at });
@@ -80,6 +81,10 @@ async fn repair(store: &Store, name: &Name) -> Result<()> {
         }
         Some(record) if store.has_entry(name) => post_result(store, &record)?,
         _ => {}
+    }
+    // After its entry has gone, nothing would bring a repair back to do this.
+    if had_slot {
+        slots::release(store, name).await?;
     }
     store.leave(name);
     Ok(())

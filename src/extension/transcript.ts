@@ -119,7 +119,9 @@ export class Transcript extends Pager {
       ? theme.fg(receipt.isError ? "error" : "success", brief(receipt.text))
       : theme.fg("dim", keys);
     this.field.focused = this.focused;
-    return [...(row.steerable ? this.field.render(width) : []), ` ${advice}`];
+    const unsent = !row.steerable && this.field.getValue() !== "";
+    const field = row.steerable || unsent ? this.field.render(width) : [];
+    return [...field, ` ${unsent ? theme.fg("warning", "Not sent: the job has ended.") : advice}`];
   }
 
   invalidate(): void {

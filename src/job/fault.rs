@@ -31,6 +31,7 @@ const WRONG_CALL: &[&str] = &[
     "cannot be mixed",
     "took the message",
     "refused the task",
+    "beyond its capability",
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

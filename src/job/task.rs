@@ -35,6 +35,8 @@ pub struct Task {
     pub fork: Option<Fork>,
     /// The job whose session this one continues.
     pub resumes: Option<Name>,
+    /// Whether nobody chose the limit on its run, so that a resume takes its own default.
+    pub has_default_timeout: bool,
 }
 
 fn is_empty(path: &Path) -> bool {
@@ -107,6 +109,10 @@ impl Profile {
 
     pub fn backend(&self) -> &str {
         self.backend.as_deref().unwrap_or(PI)
+    }
+
+    pub fn speaks_acp(&self) -> bool {
+        ![PI, CODEX].contains(&self.backend())
     }
 
     pub fn guards_git(&self) -> bool {

@@ -36,8 +36,8 @@ pub fn resolve(
             (None, None, None);
     }
     let is_pi = call.backend.as_deref().unwrap_or(task.profile.backend()) == PI;
-    // The default limit depends on how a job is called.
-    task.profile.run_timeout_ms.take_if(|ms| [TIMEOUT_MS, TETHERED_TIMEOUT_MS].contains(ms));
+    task.profile.run_timeout_ms.take_if(|_| task.has_default_timeout);
+    task.has_default_timeout = call.run_timeout_ms.or(task.profile.run_timeout_ms).is_none();
     let defaults = Profile {
         model: parent::model().filter(|_| is_pi),
         thinking: parent::thinking().filter(|_| is_pi),

@@ -1,8 +1,8 @@
 //! Which program does an agent's work, and what it cannot be asked for.
 
 use crate::error::{Error, Result};
-use crate::job::Task;
 use crate::job::task::{CODEX, PI};
+use crate::job::{Capability, Profile, Task};
 use crate::settings::Settings;
 
 /// A name, its command, and where that comes from. All but codex speak the Agent Client Protocol.
@@ -42,6 +42,14 @@ pub fn program(task: &Task, settings: &Settings) -> Result<Vec<String>> {
     })
 }
 
+/// An ACP agent is held to a capability only where it asks first.
+pub fn caveat(profile: &Profile) -> Option<String> {
+    let capability = profile
+        .capability
+        .filter(|&capability| capability != Capability::All && profile.speaks_acp())?;
+    Some(format!("{} is held to {capability} only where it asks for permission", profile.backend()))
+}
+
 pub fn locate(mut command: Vec<String>) -> Option<Vec<String>> {
     command[0] = which::which(command.first()?).ok()?.to_str()?.to_owned();
     Some(command)
@@ -64,9 +72,7 @@ fn check_enforceable(task: &Task) -> Result<()> {
     match only_pi.iter().find(|(_, is_asked)| *is_asked) {
         Some((what, _)) => {
             Err(Error::refused(format!("the backend {} cannot honour {what}", profile.backend()))
-                .hint(
-                    "leave that out, or use pi; a timeout and a capability work with every backend",
-                ))
+                .hint("leave that out, or use pi; a timeout works with every backend"))
         }
         None => Ok(()),
     }

@@ -32,6 +32,7 @@ pub struct Batch {
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Item {
     #[serde(alias = "task")]
     prompt: String,
@@ -167,11 +168,12 @@ fn request(shared: &task::Request, item: Item, chain: bool, gathers: bool) -> ta
         (profile.agent, profile.capability, profile.tools) = (None, None, None);
     }
     let start = shared.launch.worktree.clone();
+    let no_worktree =
+        gathers || (chain && start.is_some()) || item.worktree.map_or(shared.no_worktree, |on| !on);
     let worktree = match item.worktree {
-        _ if gathers || (chain && start.is_some()) => None,
+        _ if no_worktree => None,
         Some(true) => start.or(Some(Start::Head)),
-        Some(false) => None,
-        None => start,
+        _ => start,
     };
     let cwd = shared.launch.cwd.clone().unwrap_or_default();
     let cwd = Some(
@@ -184,7 +186,14 @@ fn request(shared: &task::Request, item: Item, chain: bool, gathers: bool) -> ta
         keep_background: shared.launch.keep_background,
         ..Options::default()
     };
-    task::Request { launch, prompt: decoded(item.prompt), profile, fork: None, resume: None }
+    task::Request {
+        launch,
+        prompt: decoded(item.prompt),
+        profile,
+        fork: None,
+        resume: None,
+        no_worktree,
+    }
 }
 
 fn check_writers(caller: &Caller, members: &[Member]) -> Result<()> {
@@ -192,7 +201,8 @@ fn check_writers(caller: &Caller, members: &[Member]) -> Result<()> {
     let could_write = |member: &&Member| {
         let profile =
             member.plan.task.as_ref().map(|task| task.profile.clone()).unwrap_or_default();
-        let only_reads = profile.capability == Some(Capability::ReadOnly)
+        let only_reads = (profile.capability == Some(Capability::ReadOnly)
+            && !profile.speaks_acp())
             || profile.tools.is_some_and(|tools| {
                 tools.iter().all(|tool| Capability::only_reads(tool, &harmless))
             });

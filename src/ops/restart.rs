@@ -17,6 +17,11 @@ pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
         return Err(Error::refused(format!("{} cannot be restarted", old.name))
             .hint(format!("`bg_status {}` shows what it ran; start that as a new job", old.name)));
     }
+    if old.plan.aside {
+        return Err(
+            Error::refused("a side question cannot be restarted").hint("ask it again with /btw")
+        );
+    }
     if old.is_live() && caller.ancestors().contains(&old.name) {
         return Err(Error::refused(format!("{} cannot be restarted from inside", old.name))
             .hint("stopping it would stop this command too; restart it from elsewhere"));

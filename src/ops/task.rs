@@ -1,7 +1,7 @@
 //! `task`: run an agent as a job.
 
-use super::agent;
 use super::launch::{self, Launched, Options};
+use super::{agent, backend};
 use crate::control::resolve::resolve;
 use crate::control::{self, Caller, prepare};
 use crate::error::{Error, Result};
@@ -19,6 +19,8 @@ pub struct Request {
     pub profile: Profile,
     pub fork: Option<Fork>,
     pub resume: Option<String>,
+    /// Not even if its agent file asks for one.
+    pub no_worktree: bool,
 }
 
 pub async fn run(caller: &Caller, request: Request) -> Result<Launched> {
@@ -28,7 +30,7 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Launched> {
 
 /// Checks the request and settles every choice, with any warnings. It changes nothing.
 pub async fn plan(caller: &Caller, request: Request) -> Result<(Plan, Vec<String>)> {
-    let Request { mut launch, prompt, mut profile, fork, resume } = request;
+    let Request { mut launch, prompt, mut profile, fork, resume, no_worktree } = request;
     let mut file = Choices::default();
     let (plan, task) = match (resume, fork) {
         (Some(_), Some(_)) => {
@@ -50,8 +52,9 @@ pub async fn plan(caller: &Caller, request: Request) -> Result<(Plan, Vec<String
                 let dir = launch.directory(caller)?;
                 file = agents::resolve(caller.agents(&dir), &name, &caller.settings(&dir)?)?;
             }
-            launch.worktree =
-                launch.worktree.or((file.worktree == Some(true)).then_some(Start::Head));
+            launch.worktree = launch
+                .worktree
+                .or((file.worktree == Some(true) && !no_worktree).then_some(Start::Head));
             let fork = fork.map(|fork| check_fork(caller, fork)).transpose()?;
             let task = Task { fork, profile: file.profile, ..Task::default() };
             (launch.complete(caller, Plan { prompt: Some(prompt), ..Plan::default() }).await?, task)
@@ -59,6 +62,7 @@ pub async fn plan(caller: &Caller, request: Request) -> Result<(Plan, Vec<String
     };
     let (origin, settings) = (plan.origin(), caller.settings(&plan.origin())?);
     let plan = plan.with_task(agent::resolve(caller, &settings, &origin, profile, task)?);
+    file.warnings.extend(plan.task.as_ref().and_then(|task| backend::caveat(&task.profile)));
     control::launch::lineage(caller, &plan, &settings).map(|_| (plan, file.warnings))
 }
 

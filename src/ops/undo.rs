@@ -82,7 +82,8 @@ pub fn run(caller: &Caller, request: Request) -> Result<Reply> {
 fn live_jobs(caller: &Caller, turn: &Turn) -> Vec<Name> {
     let names = caller.store.live_where(|entry| entry.parent == caller.parent).unwrap_or_default();
     let jobs = names.iter().filter_map(|name| caller.store.read(name).ok()?);
-    let ours = jobs.filter(|job| job.is_live() && job.started_at >= turn.started_at());
+    let ours =
+        jobs.filter(|job| job.is_live() && !job.plan.aside && job.started_at >= turn.started_at());
     ours.map(|job| job.name).collect()
 }
 

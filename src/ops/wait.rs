@@ -136,11 +136,13 @@ async fn one(
 /// has any news.
 async fn other_news(caller: &Caller, awaited: &[Name], any: bool) -> Result<Name> {
     let mut feed = Feed::new(&caller.store, caller.require_parent()?);
-    // Notices that are already there are old news, but for those that the caller's own host is
+    // Notices that are already there are old news, but for open questions and those that the caller's own host is
     // holding back until this wait returns.
     let mut old = HashSet::new();
     let waiting = feed.unseen(&mut old)?.into_iter();
-    old.extend(waiting.filter(|n| n.host.is_none() || n.host != caller.host).map(|n| n.id));
+    let is_old =
+        |n: &Notice| n.kind != NoticeKind::Question && (n.host.is_none() || n.host != caller.host);
+    old.extend(waiting.filter(is_old).map(|n| n.id));
     loop {
         let mut notices = feed.unseen(&mut old)?.into_iter();
         let is_news = |n: &Notice| any && n.delivery.is_none() && !awaited.contains(&n.job);

@@ -12,7 +12,7 @@ use super::Store;
 use crate::error::Result;
 use crate::job::Name;
 use crate::job::record::Millis;
-use crate::sys::{files, lock};
+use crate::sys::{crash, files, lock};
 
 /// The first line of an entry: what others need without reading the record.
 #[derive(Debug, Serialize, Deserialize)]
@@ -68,6 +68,7 @@ impl Store {
             let mut draft = files::draft(&path)?;
             draft.as_file().lock()?;
             draft.write_all(format!("{}\n", serde_json::to_string(entry)?).as_bytes())?;
+            crash::point();
             Ok(Liveness(draft.persist(&path)?))
         };
         create().map_err(self.cannot("register the job"))
@@ -75,6 +76,7 @@ impl Store {
 
     pub fn leave(&self, name: &Name) {
         fs::remove_file(self.doorbell_path(name)).ok();
+        crash::point();
         fs::remove_file(self.entry_path(name)).ok();
     }
 

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
+use super::crash;
 use crate::error::{Error, Result};
 
 /// The most that a file of settings, a schema or the like may hold.
@@ -49,7 +50,9 @@ pub fn draft(path: &Path) -> io::Result<NamedTempFile> {
 pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     let mut file = draft(path)?;
     file.write_all(contents)?;
+    crash::point();
     file.persist(path)?;
+    crash::point();
     Ok(())
 }
 

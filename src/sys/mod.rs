@@ -2,6 +2,7 @@
 
 pub mod children;
 pub mod confine;
+pub mod crash;
 pub mod file_watch;
 pub mod files;
 pub mod git;

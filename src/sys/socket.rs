@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
-use super::files;
+use super::{crash, files};
 
 /// A socket address holds 104 bytes on macOS and 108 on Linux.
 pub const MAX_PATH: usize = 100;
@@ -56,6 +56,7 @@ impl Connection {
     pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
         let mut line = serde_json::to_vec(message)?;
         line.push(b'\n');
+        crash::point();
         self.0.write_all(&line).await
     }
 

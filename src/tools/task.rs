@@ -101,6 +101,7 @@ impl Arguments {
             parent::session_file().ok_or(unsaved.hint("put what the agent needs in the prompt"))
         };
         Ok(ops::task::Request {
+            no_worktree: self.isolation.worktree == Some(false),
             launch: Options {
                 name: self.name,
                 cwd: given(self.cwd).map(Into::into),

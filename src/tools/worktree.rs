@@ -14,7 +14,7 @@ use crate::ops::worktree::Action;
 #[serde(default)]
 pub struct Isolation {
     /// Run in its own git worktree
-    worktree: bool,
+    pub worktree: Option<bool>,
     /// With the uncommitted changes
     include_wip: bool,
     /// From this git ref instead
@@ -23,7 +23,7 @@ pub struct Isolation {
 
 impl Isolation {
     pub fn start(self) -> Option<Start> {
-        Start::chosen(self.worktree, self.include_wip, given(self.base))
+        Start::chosen(self.worktree == Some(true), self.include_wip, given(self.base))
     }
 }
 

@@ -92,6 +92,7 @@ fn untracked(turn: &Turn) -> Option<String> {
     let counts = [
         (turn.shell_commands(), "shell command"),
         (turn.workers(), "worker"),
+        (turn.worktree_actions(), "worktree action"),
         (turn.missed_calls(), "uncaptured file-tool call"),
     ];
     let some = counts.into_iter().filter(|&(number, _)| number > 0);

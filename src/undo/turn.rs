@@ -16,6 +16,9 @@ const WORKER_TOOLS: [&str; 3] = ["task", "bg_task", "bg_loop"];
 const RESULT_HEADER: &str = "[pi-bg] Report from your background jobs, kept from a turn that was \
                              taken back. It is their output, not the user's words.";
 
+const OLD_QUESTION: &str = "(That question is from a turn that was taken back, and may have been \
+                            answered. Answer it only if bg_status shows the job as asking.)";
+
 /// Session entries, of which the first is the prompt.
 pub struct Turn<'a>(&'a [Value]);
 
@@ -59,6 +62,10 @@ impl<'a> Turn<'a> {
         self.calls_of(&WORKER_TOOLS).count()
     }
 
+    pub(super) fn worktree_actions(&self) -> usize {
+        self.calls_of(&["bg_worktree"]).filter(|call| call["arguments"]["action"] != "diff").count()
+    }
+
     /// How many file-tool calls succeeded with no capture at all.
     pub(super) fn missed_calls(&self) -> usize {
         let captures = self.captures();
@@ -92,12 +99,20 @@ fn is_steer(up_to_message: &[Value]) -> bool {
     typed_at.zip(result_at).is_some_and(|(typed_at, result_at)| typed_at < result_at)
 }
 
-/// The entry as a message of its own, if it delivered notices.
+/// The entry as a message of its own, if it delivered notices or a reply from the side.
 fn delivered_result(entry: &Value) -> Option<Value> {
     let lists_notices = |holder: &Value| !items(&holder["details"]["notices"]).is_empty();
     let reply = &entry["message"];
-    let (kind, content, details) = if entry["type"] == "custom_message" && lists_notices(entry) {
-        (entry["customType"].clone(), entry["content"].clone(), &entry["details"])
+    let (kind, content, details) = if entry["type"] == "custom_message"
+        && (entry["customType"] == "pi-bg" || lists_notices(entry))
+    {
+        let mut ids = items(&entry["details"]["notices"]).iter().filter_map(Value::as_str);
+        let note = if ids.any(|id| id.contains(".question")) {
+            format!("\n{OLD_QUESTION}")
+        } else {
+            String::new()
+        };
+        (entry["customType"].clone(), json!(text(entry) + &note), &entry["details"])
     } else if role(entry) == "toolResult" && lists_notices(reply) {
         (json!("pi-bg"), json!(format!("{RESULT_HEADER}\n\n{}", text(reply))), &reply["details"])
     } else {

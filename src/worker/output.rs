@@ -19,7 +19,7 @@ const MOST_BUFFERED_CHUNKS: usize = 64;
 
 pub struct Output {
     log: LogWriter,
-    log_error: Option<String>,
+    pub(super) log_error: Option<String>,
     search: Option<Search>,
     captured: Vec<Rc<Terminal>>,
 }

@@ -8,8 +8,9 @@ use std::time::Duration;
 use super::Run;
 use crate::control::launch::{self, Tether};
 use crate::control::{Caller, doorbell, wait};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::text::Lines;
+use crate::job::worktree::listed;
 use crate::job::{Condition, Kind, Name, Plan, Record, Usage};
 use crate::settings::Settings;
 
@@ -100,18 +101,28 @@ pub fn account_all(run: &Run) -> Vec<Record> {
         .collect()
 }
 
-/// Passes steers on to the parts that are live now. One that none of them takes is held.
+/// Passes steers on to the parts that are live now, or to the one that is asking. One that none of them takes is held.
 pub async fn relay_steers(run: &Run, mut passed_on: impl FnMut(String)) -> Infallible {
     run.inbox.open();
     loop {
         let (id, text) = run.inbox.next().await;
-        let listening: Vec<_> = run
-            .parts
-            .borrow()
-            .iter()
-            .filter(|(_, p)| p.takes_steers)
-            .map(|(n, _)| n.clone())
-            .collect();
+        account_all(run);
+        let those = |test: fn(&Part) -> bool| -> Vec<Name> {
+            run.parts
+                .borrow()
+                .iter()
+                .filter(|(_, part)| test(part))
+                .map(|(name, _)| name.clone())
+                .collect()
+        };
+        let asking = those(|part| part.condition == Some(Condition::Asking));
+        if asking.len() > 1 {
+            let unclear =
+                Error::refused(format!("several members are asking: {}", listed(&asking)));
+            run.inbox.settle(id, Err(unclear.hint("answer each by its own name")));
+            continue;
+        }
+        let listening = if asking.is_empty() { those(|part| part.takes_steers) } else { asking };
         let mut is_taken = false;
         for name in listening {
             is_taken |= doorbell::steer(&run.store, &name, text.clone(), false)

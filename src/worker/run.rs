@@ -55,6 +55,7 @@ pub struct Run {
     pub(super) parts: RefCell<BTreeMap<Name, Part>>,
     record: RefCell<Record>,
     liveness: RefCell<Option<Liveness>>,
+    entry: Entry,
 }
 
 impl Run {
@@ -99,6 +100,7 @@ impl Run {
             parts: RefCell::default(),
             record: RefCell::new(record),
             liveness: RefCell::new(Some(liveness)),
+            entry,
         }))
     }
 
@@ -116,6 +118,11 @@ impl Run {
     pub fn update(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
         let mut record = self.record.borrow_mut();
         change(&mut record);
+        // A record with no entry would be taken for that of a dead job.
+        if self.liveness.borrow().is_some() && !self.store.has_entry(&self.name) {
+            self.liveness.replace(Some(self.store.enter(&self.name, &self.entry)?));
+            self.output.borrow_mut().log_error = Some("the state directory was deleted".into());
+        }
         self.output.borrow().describe(&mut record);
         self.store.write(&record)?;
         self.changes.send_replace(());

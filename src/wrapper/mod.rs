@@ -34,6 +34,8 @@ const ON_FINISH_LIMIT: Duration = Duration::from_secs(60);
 
 pub async fn wrap(handover: &Path) -> Result<()> {
     sys::inheritance::lift_own_limits();
+    // Now, before an upgrade can replace it.
+    sys::own_binary().ok();
     let mut signals = Signals::catch().cannot("catch signals")?;
     let mut launcher = Connection::to(handover).await.cannot("reach the launcher")?;
     let (run, listener, tethered) = match publish(&mut launcher).await {

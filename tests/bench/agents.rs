@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use crate::support::Run;
 use crate::support::model::Model;
-use crate::support::pi::Pi;
+use crate::support::pi::{Pi, set_up};
+use crate::support::{Run, Sandbox};
 use crate::{SAMPLES, compare_in, median_ms, proc_sum, time, warm};
 
 pub fn measure() {
@@ -30,7 +30,23 @@ pub fn measure() {
         pi.quit();
         took
     };
-    compare_in(31, "launch to the first model request", 1.1, ours, ("bare pi", bare));
+    compare_in(21, "launch to the first model request", 1.1, ours, ("bare pi", bare));
+
+    let (installed, _model) = set_up();
+    let start_up = |sandbox: &Sandbox| {
+        let began = Instant::now();
+        let pi = Pi::start(&mut sandbox.command("pi"));
+        let (_, took) = (pi.ask(json!({"type": "get_state"})), began.elapsed());
+        pi.quit();
+        took
+    };
+    compare_in(
+        21,
+        "pi's start-up with the extension",
+        1.1,
+        || start_up(&installed),
+        ("bare pi", || start_up(&sandbox)),
+    );
 
     let job = sandbox.task(&["go"]);
     let _thinking = model.next();

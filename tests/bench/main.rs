@@ -2,6 +2,8 @@
 //! machine, and reports their medians. `docs/performance.md` explains the rows.
 
 mod agents;
+mod output;
+mod peers;
 #[allow(dead_code, unused_imports)]
 #[path = "../suite/support/mod.rs"]
 mod support;
@@ -11,9 +13,13 @@ use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use peers::{Pueue, nq, tsp};
 use support::{Run, Sandbox};
 
 const SAMPLES: usize = 101;
+
+/// For a peer that is only there to be seen.
+const NO_TARGET: f64 = f64::INFINITY;
 
 /// Long enough for the last sample's processes to end, and for a waiter to be asleep.
 const SETTLE: Duration = Duration::from_millis(30);
@@ -23,6 +29,8 @@ fn main() {
     let measures: &[(&str, fn())] = &[
         ("launch", launch),
         ("wake", wake),
+        ("output", output::measure),
+        ("list", list),
         ("history", history),
         ("agents", agents::measure),
         ("idle", idle),
@@ -63,11 +71,11 @@ fn compare_in(
 ) {
     let (a, b) = (0..samples).map(|_| (ours(), theirs())).unzip();
     let [a, b] = [a, b].map(median_ms);
-    let verdict = if a / b <= target { "" } else { "  MISSED" };
-    println!(
-        "{title:36} {a:6.2} ms {yardstick:>12} {b:6.2} ms {:6.2}× {target:6.1}×{verdict}",
-        a / b
-    );
+    let verdict = match target {
+        f64::INFINITY => String::new(),
+        _ => format!("{target:6.1}×{}", if a / b <= target { "" } else { "  MISSED" }),
+    };
+    println!("{title:36} {a:6.2} ms {yardstick:>12} {b:6.2} ms {:6.3}× {verdict}", a / b);
 }
 
 fn time(command: &mut Command) -> Duration {
@@ -97,6 +105,84 @@ fn launch() {
         || time(sandbox.command("bg_bash").arg("true")),
         tmux(),
     );
+    let (pueue, ours) = (Pueue::start(&sandbox), || time(&mut sandbox.bg(&["bash", "true"])));
+    compare_in(
+        21,
+        "launch returns",
+        NO_TARGET,
+        ours,
+        ("pueue", || time(&mut pueue.command(&["add", "true"]))),
+    );
+    compare_in(
+        21,
+        "launch returns",
+        NO_TARGET,
+        ours,
+        ("tsp", || time(&mut tsp(&sandbox, &["true"]))),
+    );
+
+    // The job's first instruction is to open the FIFO, which ends our own wait to open it.
+    let started = |command: &mut Command| {
+        sleep(SETTLE);
+        let began = Instant::now();
+        let mut launcher = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let (_gate, took) = (File::open(sandbox.work.join("gate")).unwrap(), began.elapsed());
+        launcher.wait().unwrap();
+        took
+    };
+    let script = format!(": > {}/gate", sandbox.work.display());
+    let (title, ours) =
+        ("launch to the first instruction", || started(&mut sandbox.bg(&["bash", &script])));
+    compare(
+        title,
+        2.5,
+        ours,
+        ("tmux", || started(sandbox.command("tmux").args(&bare[..6]).arg(&script))),
+    );
+    compare_in(
+        11,
+        title,
+        NO_TARGET,
+        ours,
+        ("pueue", || started(&mut pueue.command(&["add", &script]))),
+    );
+    compare_in(
+        21,
+        title,
+        NO_TARGET,
+        ours,
+        ("tsp", || started(&mut tsp(&sandbox, &["bash", "-c", &script]))),
+    );
+    tsp(&sandbox, &["-K"]).run();
+}
+
+fn list() {
+    let sandbox = warm();
+    let pueue = Pueue::start(&sandbox);
+    pueue.command(&["parallel", "0"]).run().ok();
+    plant(&sandbox, 998);
+    (0..1000).for_each(|_| drop(pueue.command(&["add", "true"]).run().ok()));
+    pueue.command(&["wait", "--quiet"]).run();
+    let theirs = || time(&mut pueue.command(&["status", "--json"]));
+    compare_in(
+        31,
+        "list --json with 1,000 jobs",
+        1.0,
+        || time(&mut sandbox.bg(&["list", "--json"])),
+        ("pueue", theirs),
+    );
+}
+
+/// Copies the record of a finished job.
+fn plant(sandbox: &Sandbox, count: usize) {
+    let mut record = sandbox.record("true");
+    for n in 0..count {
+        let name = format!("pi-bg-true-{n}");
+        record["name"] = name.as_str().into();
+        fs::write(sandbox.state().join(format!("{name}.json")), format!("{record:#}")).unwrap();
+        fs::write(sandbox.state().join(format!("{name}.log")), "").unwrap();
+    }
+    rustix::fs::sync();
 }
 
 /// Ends a job that runs `cat gate`, and times how long `woken` takes from there.
@@ -116,11 +202,7 @@ fn release_to_exit(sandbox: &Sandbox, waiter: &mut Command) -> Duration {
 
 fn wake() {
     let sandbox = warm();
-    let tsp = |args: &[&str]| {
-        let mut command = sandbox.command("tsp");
-        command.args(args).env("TMPDIR", &sandbox.home).env("TS_SOCKET", sandbox.home.join("tsp"));
-        command
-    };
+    let tsp = |args: &[&str]| tsp(&sandbox, args);
     let spooler = || {
         let id = tsp(&["cat", "gate"]).run().ok();
         release_to_exit(&sandbox, &mut tsp(&["-w", &id]))
@@ -129,6 +211,27 @@ fn wake() {
 
     let waiter = || release_to_exit(&sandbox, &mut sandbox.bg(&["wait", &start("waiter")]));
     compare("job's exit to the waiter's exit", 3.0, waiter, ("tsp -w", spooler));
+
+    let queued = || {
+        let id = nq(&sandbox, &["cat", "gate"]).run().ok();
+        release_to_exit(&sandbox, &mut nq(&sandbox, &["-w", &id]))
+    };
+    compare_in(21, "job's exit to the waiter's exit", NO_TARGET, waiter, ("nq -w", queued));
+    let pueue = Pueue::start(&sandbox);
+    let polled = || {
+        let id = pueue.command(&["add", "--print-task-id", "cat gate"]).run().ok();
+        release_to_exit(&sandbox, &mut pueue.command(&["wait", &id]))
+    };
+    compare_in(3, "job's exit to the waiter's exit", NO_TARGET, waiter, ("pueue wait", polled));
+
+    let matcher = || {
+        let job = sandbox.launch(&["read < gate; echo ready; exec sleep 600"]);
+        let took =
+            release_to_exit(&sandbox, &mut sandbox.bg(&["wait", &job, "--pattern", "ready"]));
+        sandbox.run(&["kill", &job]).ok();
+        took
+    };
+    compare_in(31, "a line to a pattern wait's exit", 5.0, matcher, ("tsp -w", spooler));
 
     let watch = sandbox.watch("watcher");
     let watcher = || {
@@ -143,14 +246,7 @@ fn wake() {
 
 fn history() {
     let (full, empty) = (warm(), warm());
-    let mut record = full.record("true");
-    for n in 0..30_000 {
-        let name = format!("pi-bg-true-{n}");
-        record["name"] = name.as_str().into();
-        fs::write(full.state().join(format!("{name}.json")), record.to_string()).unwrap();
-        fs::write(full.state().join(format!("{name}.log")), "").unwrap();
-    }
-    rustix::fs::sync();
+    plant(&full, 30_000);
     let cycle = |sandbox: &Sandbox| {
         time(&mut sandbox.bg(&["bash", "true"])) + time(&mut sandbox.bg(&["wait", "true"]))
     };
@@ -163,7 +259,7 @@ fn history() {
 }
 
 fn idle() {
-    const JOBS: usize = 20;
+    const JOBS: usize = 500;
     const WINDOW: Duration = Duration::from_secs(10);
     let sandbox = Sandbox::new();
     let pid = |_| sandbox.record(&sandbox.launch(&["echo up; sleep 3600"]))["pid"].to_string();
@@ -179,4 +275,11 @@ fn idle() {
         "\n{JOBS} idle wrappers of {threads} thread each: at most {memory} KB of private memory"
     );
     println!("(target: under 1,500), and {woken} wake-ups in {WINDOW:?} (target: none)");
+    let descriptors = pids.iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).unwrap());
+    let targets = descriptors.filter_map(|fd| fs::read_link(fd.ok()?.path()).ok());
+    println!(
+        "They hold {} inotify instances.",
+        targets.filter(|to| to.to_string_lossy().contains("inotify")).count()
+    );
+    sandbox.tmux(&["kill-server"]);
 }

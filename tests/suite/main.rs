@@ -4,6 +4,7 @@
 mod agents;
 mod dashboard;
 mod delegation;
+mod faults;
 mod isolation;
 mod jobs;
 mod layout;

@@ -73,11 +73,13 @@ pub fn lasts(job: &Record, now: Millis) -> Option<Duration> {
 }
 
 /// The jobs that have a row, those first that should show when there is little room. A loop or a
-/// group speaks for its parts.
+/// group speaks for its parts, but for one that needs an answer of its own.
 pub fn listed(jobs: &HashMap<Name, Record>, now: Millis) -> Vec<&Record> {
     let is_part = |job: &Record| {
         let owner = job.ancestors.first().and_then(|owner| jobs.get(owner));
-        job.quiet && owner.is_some_and(|owner| matches!(owner.plan.kind, Kind::Loop | Kind::Group))
+        job.quiet
+            && job.progress.condition != Some(Condition::Asking)
+            && owner.is_some_and(|owner| matches!(owner.plan.kind, Kind::Loop | Kind::Group))
     };
     let mut listed: Vec<_> =
         jobs.values().filter(|job| lasts(job, now).is_some() && !is_part(job)).collect();

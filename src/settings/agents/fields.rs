@@ -77,6 +77,13 @@ impl Choices {
                 profile.thinking = Some(if *value == false { "off".into() } else { text(value) })
             }
             "capability" | "profile" => profile.capability = Some(capability(value)?),
+            // Each tool on or off, beside pi's usual ones.
+            "tools" if let Some(tools) = value.as_object() => {
+                let signed = |(name, on): (&String, &Value)| {
+                    format!("{}{}", if *on == false { '-' } else { '+' }, tool(name.clone()))
+                };
+                profile.tools = Some(tools.iter().map(signed).collect());
+            }
             "tools" => {
                 profile.tools = selection(value)?.map(|tools| tools.into_iter().map(tool).collect())
             }
@@ -85,6 +92,7 @@ impl Choices {
             "spawns" => profile.spawns = selection(value)?.or(Some(vec!["*".into()])),
             "contextfiles" => match switch(value) {
                 Ok(on) => profile.context_files = Some(on),
+                Err(_) if names(value)?.is_empty() => profile.context_files = Some(false),
                 Err(_) => {
                     profile.system_prompt =
                         Some(format!("Before you begin, read: {}", names(value)?.join(", ")))

@@ -61,6 +61,9 @@ fn quoted(line: &str) -> String {
                 bare.starts_with(['@', '*', '`']) || bare.contains(": ") || bare.ends_with(':');
             if needs_quotes { format!("{key}: {}", Value::from(bare)) } else { line.to_owned() }
         }
+        Some(("description", value)) if value.starts_with(['[', '{']) => {
+            format!("description: {}", Value::from(value))
+        }
         _ => line.to_owned(),
     }
 }
@@ -112,6 +115,8 @@ mod tests {
             (profile.fallback_models.unwrap().len(), profile.system_prompt.unwrap()),
             (2, "Be brief.".into())
         );
+        let toggles = parsed("---\ndescription: [beta] x\ntools:\n  write: false\n---").unwrap();
+        assert_eq!(toggles.profile.tools.unwrap(), ["-write"]);
         assert!(parsed("Just a body.").is_ok() && parsed("---\n---").is_ok());
     }
 

@@ -178,6 +178,11 @@ pub fn conclude(run: &Run, group: &Group, parts: &[Record]) {
             member.status = if job.is_some() { Status::Killed } else { Status::Skipped };
             member.error = kept.map(|tree| format!("its work is in {}", tree.path.display()));
         }
+        let last = group.members.last().filter(|last| !group.combines && !last.after.is_empty());
+        let job = last
+            .and(progress.members.last())
+            .and_then(|last| parts.iter().find(|part| Some(&part.name) == last.job.as_ref()));
+        progress.result_json = job.and_then(|job| job.progress.result_json.clone());
         progress.result = Some(answers::result(group, &progress.members, parts));
     });
 }

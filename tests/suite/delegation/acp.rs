@@ -83,6 +83,18 @@ fn an_acp_agent_with_no_login_gives_a_hint() {
 }
 
 #[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn an_acp_agent_that_edits_beyond_its_capability_unasked_is_stopped() {
+    let (sandbox, model) = with_acp();
+    let launch = sandbox.run(&["task", "--backend", "acp", "--capability", "read-only", "go"]);
+    assert_has(&launch.stderr, "only where it asks for permission");
+    model.next().call("write", json!({"path": "made", "content": "x"}));
+    let record = sandbox.ended(&launch.ok());
+    assert_fields(&record, json!({"status": "failed", "attempts": 1}));
+    assert_has(record["error"].as_str().unwrap(), "beyond its capability");
+}
+
+#[test]
 fn what_a_backend_cannot_do_is_refused_at_the_launch() {
     let sandbox = Sandbox::new();
     sandbox.configure(json!({"backends": {"acp": "true --acp", "gemini": "/no/gemini"}, "tiers": {"medium": "pi/model"}}));

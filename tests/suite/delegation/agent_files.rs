@@ -72,14 +72,14 @@ fn the_call_wins_over_the_file_over_the_settings_over_the_parent() {
 
     sandbox.write(".pi/agents/parts/shape.json", r#"{"type": "object"}"#);
     sandbox.write(".pi/agents/parts/rules.md", "RULES\n@include deeper.md\n");
-    let file = "---\nrole: critic\nmax_turns: 3\nthinking: off\ntimeout: 5m\noutput_schema: @parts/shape.json\n---\nBODY\n@include parts/rules.md";
+    let file = "---\nrole: critic\nmax_turns: 3\nthinking: off\ntimeout: 30m\noutput_schema: @parts/shape.json\n---\nBODY\n@include parts/rules.md";
     sandbox.write(".pi/agents/mine.md", file);
     assert_fields(
         &planned(
             &sandbox,
             &["--agent", "mine", "--thinking", "high", "--append-system-prompt", "CALL"],
         ),
-        json!({"agent": "mine", "model": "tier/critic", "thinking": "high", "max_turns": 3, "max_cost": 7.0, "run_timeout_ms": 300_000,
+        json!({"agent": "mine", "model": "tier/critic", "thinking": "high", "max_turns": 3, "max_cost": 7.0, "run_timeout_ms": 1_800_000,
                "output_schema": {"type": "object"}, "system_prompt": "BODY\nRULES\n@include deeper.md\n\nCALL"}),
     );
 }

@@ -101,6 +101,26 @@ fn a_kill_stops_the_whole_batch_queued_members_too() {
 }
 
 #[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_steer_for_the_batch_is_not_taken_as_the_answer_to_two_questions() {
+    let (sandbox, model) = with_model();
+    let job =
+        batch(&sandbox, json!([{"prompt": "ONE"}, {"prompt": "TWO"}]), &["--parent", "me"]).ok();
+    for prompt in ["ONE", "TWO"] {
+        model.worker(prompt).call("ask_parent", json!({"question": format!("{prompt}?")}));
+    }
+    for (slug, question) in [("b-1", "« ONE"), ("b-2", "« TWO")] {
+        sandbox.shows(slug, "/condition", "asking");
+        sandbox.printed(&job, question);
+    }
+    assert_eq!(
+        sandbox.run(&["wait", &job, "--parent", "me", "--json"]).json()["result"],
+        "interrupted"
+    );
+    sandbox.run(&["steer", &job, "yes"]).fails(2, "several members are asking");
+}
+
+#[test]
 fn a_batch_is_checked_whole_before_any_of_it_starts() {
     let sandbox = Sandbox::new();
     sandbox.repo(&[("a/file", ""), ("b/file", "")]);
@@ -110,6 +130,8 @@ fn a_batch_is_checked_whole_before_any_of_it_starts() {
         (json!({"prompt": "go"}), |cwd| json!({"prompt": "go", "agent": "worker", "cwd": cwd}));
     for (tasks, flags, cause) in [
         (json!([fine, {"prompt": "go", "agent": "nobody"}]), &[][..], "task 2: no agent named"),
+        (json!({"capability": "read-only", "tasks": [fine]}), &[], "no key \"capability\""),
+        (json!([{"prompt": "go", "context": "fork"}]), &[], "unknown field `context`"),
         (json!(vec![&fine; 9]), &[], "1 to 8 tasks"),
         (json!([writer("."), writer("a")]), &[], "could both write"),
         (json!([fine, fine]), &["--capability", "execute"], "could both write"),

@@ -62,11 +62,12 @@ fn codex_works_in_a_worktree_under_the_guard_and_can_be_steered_and_resumed() {
         .iter()
         .for_each(|told| assert_has(&request.body.to_string(), told));
     sandbox.run(&["steer", &job, "STEERED"]).ok();
+    // codex drops the request that is out, and asks again.
+    let request = model.next();
+    assert_has(&request.body["input"].to_string(), "STEERED");
     shell(request, "touch made; git commit --allow-empty -m x");
     let request = model.next();
-    ["git belongs to the parent", "STEERED"].iter().for_each(|told| {
-        assert_has(&json!(request.body["input"].as_array().unwrap()[3..]).to_string(), told)
-    });
+    assert_has(&request.body["input"].to_string(), "git belongs to the parent");
     say(request, "Made it.");
     assert_fields(
         &sandbox.ended(&job),

@@ -75,6 +75,14 @@ impl Model {
         self.next_where(|request| !request.is_worker())
     }
 
+    /// Answers a request, if one comes soon. Its sender may die at any moment.
+    pub fn answer_any(&self, text: &str) {
+        if let Ok(Some(mut http)) = self.server.recv_timeout(std::time::Duration::from_millis(50)) {
+            let body = serde_json::from_reader(http.as_reader()).unwrap_or_default();
+            Request { body, out: http.into_writer(), streaming: false }.say(text);
+        }
+    }
+
     /// Whether every request so far has been taken. Ask only once those who could send have ended.
     pub fn is_idle(&self) -> bool {
         self.parked.borrow().is_empty() && self.server.try_recv().unwrap().is_none()

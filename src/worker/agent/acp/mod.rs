@@ -169,6 +169,7 @@ impl Talk<'_> {
             }
         };
         self.updates.greetings = strings(&opened["_meta"]);
+        self.updates.capability = self.agent.task.profile.capability.unwrap_or_default();
 
         let option = |category: &str| {
             opened["configOptions"].as_array()?.iter().find(|option| option["category"] == category)

@@ -10,6 +10,8 @@ use crate::job::{Capability, Profile, Usage};
 use crate::worker::agent::event::{Event, Stop, gist_of_call, text};
 use crate::worker::agent::foreign::Turns;
 
+const EDITS: [&str; 3] = ["edit", "delete", "move"];
+
 #[derive(Default)]
 pub struct Updates {
     turns: Turns,
@@ -19,6 +21,7 @@ pub struct Updates {
     pub greetings: Vec<String>,
     /// The session's cost so far, which is what an update gives.
     cost: f64,
+    pub capability: Capability,
 }
 
 struct Call {
@@ -88,6 +91,11 @@ impl Updates {
                 status == "failed",
                 &output.join("\n"),
             ));
+            if status == "completed" && EDITS.contains(&kind(&call)) && !self.capability.edits() {
+                let error =
+                    format!("it edited a file unasked, beyond its capability {}", self.capability);
+                events.push(Event::Failed { error });
+            }
         }
         events
     }
@@ -133,7 +141,9 @@ impl Updates {
             .any(|path| path.split('/').any(|part| part == ".git"));
         let is_allowed = match kind(call) {
             "read" | "search" | "think" | "fetch" => true,
-            "edit" | "delete" | "move" => capability.edits() && !(is_gits && profile.guards_git()),
+            kind if EDITS.contains(&kind) => {
+                capability.edits() && !(is_gits && profile.guards_git())
+            }
             "execute" => capability.executes(),
             _ => capability == Capability::All,
         };

@@ -195,3 +195,43 @@ fn message(message: &Value) -> Message {
     };
     Message { text: text_of(&message["content"]), stop, usage: usage(&message["usage"]) }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// pi's own events, with any of their fields missing or of the wrong kind.
+    fn event() -> impl Strategy<Value = Value> {
+        let word = |words: &'static str| prop::sample::select(words.split(' ').collect::<Vec<_>>());
+        let kind = word(
+            "response message_end message_update tool_execution_end agent_settled extension_ui_request",
+        );
+        let odd = prop_oneof![
+            Just(Value::Null),
+            any::<i64>().prop_map(Value::from),
+            ".{0,4}".prop_map(Value::from)
+        ];
+        (kind, word("user assistant"), word("stop error toolUse"), 0..4_u64, any::<bool>(), odd).prop_map(
+            |(kind, role, stop, id, success, odd)| {
+                let message = json!({"role": role, "stopReason": stop, "content": odd, "usage": {"input": odd}});
+                json!({"type": kind, "command": "prompt", "id": id.to_string(), "success": success, "data": odd,
+                       "message": message, "result": odd, "method": odd, "assistantMessageEvent": odd})
+            },
+        )
+    }
+
+    proptest! {
+        #[test]
+        fn in_any_stream_a_message_is_heard_at_most_once(events in prop::collection::vec(event(), 0..40)) {
+            let mut rpc = Rpc::default();
+            (0..3).for_each(|id| rpc.obey(Order::Say { id, text: format!("steer {id}") }));
+            let translated: Vec<_> = events.iter().flat_map(|event| rpc.translate(event)).collect();
+            for id in 0..4 {
+                let heard = translated.iter().filter(|event| **event == Event::Heard { id }).count();
+                prop_assert!(heard <= usize::from(id < 3));
+            }
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! Kills launchers, wrappers, watchers and the tmux server while jobs run, and then checks every
+//! promise. The seed fixes the choices, but not their timing. `scripts/chaos` runs it at length.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::thread::sleep;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use crate::support::model::Model;
+use crate::support::{Run, Sandbox, until};
+
+const LAUNCHERS: u64 = 3;
+const AGENT_CAP: usize = 2;
+
+/// More than any process passes, so that each of its points is tried.
+const CRASH_POINTS: usize = 12;
+
+struct Chaos {
+    sandbox: Sandbox,
+    next_job: AtomicUsize,
+    /// By job number.
+    launched: Mutex<HashMap<usize, String>>,
+    /// What the parent has saved, by notice id.
+    ledger: Mutex<HashMap<String, Value>>,
+    watcher: AtomicU32,
+    is_calm: AtomicBool,
+    is_over: AtomicBool,
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+/// The process may have ended by itself.
+fn kill(pid: u32) {
+    Pid::from_raw(pid as i32).map(|pid| kill_process(pid, Signal::KILL));
+}
+
+impl Chaos {
+    fn launch(&self, number: usize, rng: &mut fastrand::Rng) {
+        let script = format!(
+            "echo >> ran/{number}; sleep 0.{:02}; echo >> ended/{number}; exit {}",
+            rng.u8(..30),
+            number % 3
+        );
+        let work = if number % 25 == 7 { ["task", "go"] } else { ["bash", &script] };
+        let mut command = self.sandbox.bg(&work);
+        command
+            .args(["--parent", "p", "--name", &format!("n{number}")])
+            .env("SECRET", "canary-value");
+        let (fate, point) = (rng.u8(..10), number % CRASH_POINTS);
+        match fate {
+            0 => command.env("PI_BG_CRASH", format!("{}:{}", work[0], point % 2)),
+            1..=3 => command.env("PI_BG_CRASH", format!("__wrap:{point}")),
+            _ => &mut command,
+        };
+        let mut launcher = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        if fate == 4 {
+            sleep(Duration::from_micros(rng.u64(..30_000)));
+            launcher.kill().ok();
+        }
+        let output = launcher.wait_with_output().unwrap();
+        if output.status.success() {
+            self.launched
+                .lock()
+                .unwrap()
+                .insert(number, String::from_utf8(output.stdout).unwrap().trim().into());
+        }
+    }
+
+    fn strike(&self, rng: &mut fastrand::Rng) {
+        let panes = self.sandbox.tmux(&["list-panes", "-a", "-F", "#{pid} #{pane_pid}"]).stdout;
+        let pane =
+            rng.choice(panes.lines().collect::<Vec<_>>()).and_then(|line| line.split_once(' '));
+        match (rng.u8(..20), pane) {
+            (0, Some((server, _))) => kill(server.parse().unwrap()),
+            (1..=8, Some((_, wrapper))) => kill(wrapper.parse().unwrap()),
+            (9..=12, _) => kill(self.watcher.swap(0, SeqCst)),
+            // Whoever looks may be the one to repair a job, and die of it.
+            _ => drop(
+                self.sandbox
+                    .bg(&["list", "--running", "--parent", "p"])
+                    .env("PI_BG_CRASH", format!("list:{}", rng.u8(..8)))
+                    .run(),
+            ),
+        }
+    }
+
+    /// A host: it saves each notice, and then acknowledges it.
+    fn watch(&self) {
+        let mut acknowledged = HashSet::new();
+        while !self.is_over.load(SeqCst) {
+            let mut watcher = self
+                .sandbox
+                .bg(&["watch", "--parent", "p"])
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap();
+            self.watcher.store(watcher.id(), SeqCst);
+            for line in BufReader::new(watcher.stdout.take().unwrap()).lines() {
+                let Ok(notice) = serde_json::from_str::<Value>(&line.unwrap()) else { continue };
+                let id = notice["id"].as_str().unwrap().to_owned();
+                assert!(
+                    acknowledged.insert(id.clone()),
+                    "{id} came again after its acknowledgement"
+                );
+                self.ledger.lock().unwrap().insert(id.clone(), notice);
+                self.sandbox.run(&["ack", "--parent", "p", &id]).ok();
+            }
+            self.watcher.store(0, SeqCst);
+            watcher.wait().unwrap();
+        }
+    }
+
+    fn check(&self) {
+        let (sandbox, ledger) = (&self.sandbox, self.ledger.lock().unwrap());
+        let records: HashMap<_, _> = sandbox
+            .records()
+            .into_iter()
+            .map(|r| (r["name"].as_str().unwrap().to_owned(), r))
+            .collect();
+        let times = |folder: &str, number| {
+            fs::read(sandbox.work.join(format!("{folder}/{number}"))).map_or(0, |file| file.len())
+        };
+        let mut statuses = std::collections::BTreeMap::<_, usize>::new();
+        for (&number, name) in self.launched.lock().unwrap().iter() {
+            let record = &records[name];
+            let status = record["status"].as_str().unwrap();
+            *statuses.entry(status).or_default() += 1;
+            assert_eq!(ledger[&format!("{name}.finished")]["status"], status, "{name}");
+            match status {
+                "killed" | "lost" => {}
+                "done" if record["kind"] == "pi" => assert_eq!(record["result"], "ok"),
+                "done" | "failed" => {
+                    assert_eq!(
+                        (&record["exit_code"], times("ended", number)),
+                        (&json!(number % 3), 1),
+                        "{record:#}"
+                    );
+                }
+                _ => panic!("{record:#}"),
+            }
+        }
+        println!(
+            "of {} launches, these reported success and ended as: {statuses:?}",
+            self.next_job.load(SeqCst) - LAUNCHERS as usize
+        );
+        assert!(statuses.contains_key("done") && statuses.contains_key("lost"));
+        assert!(
+            (0..self.next_job.load(SeqCst)).all(|number| times("ran", number) <= 1),
+            "a job ran twice"
+        );
+        assert!(!sandbox.work.join("over-the-cap").exists());
+        assert_eq!(
+            fs::read_to_string(sandbox.state().join("slots/tickets.json")).unwrap_or("[]".into()),
+            "[]"
+        );
+        for file in Sandbox::files_under(&sandbox.state()) {
+            assert!(
+                !String::from_utf8_lossy(&fs::read(&file).unwrap_or_default())
+                    .contains("canary-value"),
+                "{file:?}"
+            );
+        }
+        let home = format!("HOME={}", sandbox.home.display()).into();
+        until("no process and no session is left", || {
+            !sysinfo::System::new_all()
+                .unwrap()
+                .processes()
+                .values()
+                .any(|process| process.environ().contains(&home))
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn every_promise_holds_whatever_is_killed() {
+    let (seed, jobs) = (setting("CHAOS_SEED", 1), setting("CHAOS_JOBS", 100) as usize);
+    let sandbox = Sandbox::new();
+    let model = Model::start(&sandbox);
+    sandbox.sh("mkdir ran ended");
+    // Each pi holds one of as many locks as there are slots, for as long as it lives.
+    let counted = format!(
+        "for n in $(seq {AGENT_CAP}); do exec 9> slot-$n; flock -n 9 && exec pi \"$@\"; done; touch over-the-cap"
+    );
+    sandbox.configure(json!({"pi_bin": sandbox.script("counted-pi", &counted), "max_agents": AGENT_CAP, "kill_grace": 0.2}));
+    let (next_job, launched, ledger, watcher, is_calm, is_over) = Default::default();
+    let chaos = &Chaos { sandbox, next_job, launched, ledger, watcher, is_calm, is_over };
+
+    std::thread::scope(|scope| {
+        let host = scope.spawn(|| chaos.watch());
+        scope.spawn(move || {
+            while !chaos.is_over.load(SeqCst) {
+                model.answer_any("ok");
+            }
+        });
+        let killer = scope.spawn(move || {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            while !chaos.is_calm.load(SeqCst) {
+                sleep(Duration::from_millis(rng.u64(..150)));
+                chaos.strike(&mut rng);
+            }
+        });
+        let launch = |lane| {
+            let mut rng = fastrand::Rng::with_seed(seed * 100 + lane);
+            scope.spawn(move || {
+                let numbers = std::iter::repeat_with(|| chaos.next_job.fetch_add(1, SeqCst));
+                numbers
+                    .take_while(|&number| number < jobs)
+                    .for_each(|number| chaos.launch(number, &mut rng));
+            })
+        };
+        let launchers: Vec<_> = (0..LAUNCHERS).map(launch).collect();
+        // A failure must still end the other threads.
+        let calmed = scope.spawn(move || {
+            let launched: Vec<_> = launchers.into_iter().map(|launcher| launcher.join()).collect();
+            chaos.is_calm.store(true, SeqCst);
+            assert!(killer.join().is_ok() && launched.iter().all(Result::is_ok));
+            // Only the watcher looks, so every notice must come unprompted.
+            let live = chaos.sandbox.state().join("live");
+            let is_entry = |file: &std::path::PathBuf| {
+                file.file_name().unwrap().to_str().unwrap().starts_with("pi-bg-")
+            };
+            until("every job has been reported", || {
+                !Sandbox::files_under(&live).iter().any(is_entry)
+                    && chaos.sandbox.pending().is_empty()
+            });
+        });
+        let calmed = calmed.join();
+        chaos.is_over.store(true, SeqCst);
+        until("the watcher ends", || {
+            kill(chaos.watcher.swap(0, SeqCst));
+            host.is_finished()
+        });
+        calmed.unwrap();
+    });
+    chaos.check();
+}

@@ -1,0 +1,120 @@
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::support::{Run, Sandbox, assert_fields, assert_has, is_running, until};
+
+#[test]
+fn a_job_outlives_its_state_directory_and_still_reports() {
+    let sandbox = Sandbox::new();
+    let job = sandbox.launch(&["--parent", "me", &format!("{}; exit 3", sandbox.gate("end"))]);
+    fs::remove_dir_all(sandbox.state()).unwrap();
+    sandbox.open("end");
+    let notice = sandbox.watch("me").json();
+    assert_fields(&notice, json!({"job": job, "status": "failed"}));
+    assert_has(notice["text"].as_str().unwrap(), "the state directory was deleted");
+}
+
+#[test]
+fn jobs_can_be_stopped_and_started_after_the_tmux_socket_is_deleted() {
+    let sandbox = Sandbox::new();
+    let job = sandbox.launch(&["echo $$ > pids; exec sleep 600"]);
+    let server = sandbox.tmux(&["display", "-p", "#{pid}"]).ok().parse().unwrap();
+    fs::remove_file(sandbox.record(&job)["socket"].as_str().unwrap()).unwrap();
+    assert_eq!(sandbox.run(&["bash", "--wait", "echo again"]).ok(), "again");
+    let pid = sandbox.pids(1)[0];
+    sandbox.run(&["kill", &job]).ok();
+    assert!(!is_running(pid));
+    until("the server that nobody can reach exits", || !is_running(server));
+}
+
+#[test]
+fn a_running_job_starts_its_next_part_after_the_binary_is_replaced() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[]);
+    let install = "cp $(command -v pi-bg) ~/new; mv ~/new ~/pi-bg";
+    sandbox.sh(install);
+    let gate = sandbox.launch(&[&sandbox.gate("upgraded")]);
+    sandbox.write("../graph.json", json!({"nodes": [{"name": "a", "cmd": "true"}]}).to_string());
+    let job = sandbox.sh(&format!("~/pi-bg loop --graph ~/graph.json --after {gate}"));
+    sandbox.sh(install);
+    sandbox.open("upgraded");
+    assert_eq!(sandbox.ended(&job)["status"], "done", "{}", sandbox.log(&job));
+}
+
+#[test]
+#[ignore = "needs libfaketime: run scripts/chaos"]
+fn a_clock_that_jumps_neither_times_a_job_out_nor_ends_it_before_its_start() {
+    for jump in ["+400d", "-400d"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("../clock", "+0");
+        // The wrapper has the tmux server's libraries, so the server is started by hand.
+        let script = format!(
+            "export LD_PRELOAD=$(faketime -f +0 printenv LD_PRELOAD) FAKETIME_TIMESTAMP_FILE=~/clock
+             export FAKETIME_NO_CACHE=1 FAKETIME_DONT_FAKE_MONOTONIC=1
+             tmux -L pi-bg -f /dev/null new-session -d sleep 600
+             bg_bash --timeout 1h 'echo {jump} > ~/next; mv ~/next ~/clock; echo woken'"
+        );
+        let record = sandbox.ended(&sandbox.sh(&script));
+        let took =
+            record["completed_at"].as_i64().unwrap() - record["started_at"].as_i64().unwrap();
+        assert_eq!(record["status"], "done");
+        assert!(if jump == "+400d" { took > 399 * 86_400_000 } else { took == 0 }, "{record:#}");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap and user namespaces: run scripts/chaos"]
+fn on_a_full_disk_a_launch_is_refused_and_a_result_waits_for_room() {
+    let sandbox = Sandbox::new();
+    let script = format!(
+        "job=$(bg_bash --parent me '{}; seq 100000')
+         cat /dev/zero > $PI_CODING_AGENT_DIR/filler || true
+         bg_bash 'touch ran' && exit 9
+         touch ~/full.open
+         until tmux -L pi-bg capture-pane -p -t \"=$job:\" | grep -q 'trying again'; do sleep 0.02; done
+         rm $PI_CODING_AGENT_DIR/filler
+         bg_wait $job --json",
+        sandbox.gate("full")
+    );
+    let mut small = sandbox.command("bwrap");
+    small.args(["--dev-bind", "/", "/", "--size", "1000000", "--tmpfs"]).arg(&sandbox.agent_dir);
+    let outcome = small.args(["timeout", "50", "bash", "-ec", &script]).run().exits(0);
+    assert_has(&outcome.stderr, "No space left");
+    let reply = outcome.json();
+    assert_eq!(
+        (&reply["jobs"][0]["status"], reply["notices"].as_array().unwrap().len()),
+        (&json!("done"), 1)
+    );
+    assert_has(reply["jobs"][0]["log_error"].as_str().unwrap(), "No space left");
+    assert!(!sandbox.work.join("ran").exists());
+}
+
+/// Never change those files: they are what users have on their disks.
+#[test]
+fn frozen_records_of_format_version_1_load_whole() {
+    fn assert_within(frozen: &Value, loaded: &Value, place: &str) {
+        match frozen {
+            Value::Object(fields) => {
+                fields.iter().for_each(|(key, v)| assert_within(v, &loaded[key], key))
+            }
+            Value::Array(items) => {
+                items.iter().enumerate().for_each(|(at, v)| assert_within(v, &loaded[at], place))
+            }
+            _ => assert_eq!(frozen, loaded, "{place}"),
+        }
+    }
+    let sandbox = Sandbox::new();
+    let files =
+        Sandbox::files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/frozen/v1"));
+    assert!(files.len() >= 4);
+    for file in files {
+        let text = fs::read_to_string(&file).unwrap();
+        let frozen: Value = serde_json::from_str(&text).unwrap();
+        let name = frozen["name"].as_str().unwrap();
+        sandbox.write(sandbox.state().join(format!("{name}.json")), text);
+        assert_within(&frozen, &sandbox.record(name), name);
+        sandbox.run(&["status", name]).ok();
+    }
+}

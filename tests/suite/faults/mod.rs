@@ -1,0 +1,4 @@
+//! What the machine can do to jobs.
+
+mod chaos;
+mod mishaps;
