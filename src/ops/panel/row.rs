@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::job::record::Millis;
 use crate::job::text::{count, one_line};
 use crate::job::usage::dollars;
-use crate::job::{Io, Kind, Name, Record, Status, duration, verdict};
+use crate::job::{Condition, Io, Kind, Name, Record, Status, duration, verdict};
 use crate::ops::list;
 use crate::store::Store;
 
