@@ -13,7 +13,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use crate::control::Caller;
 use crate::control::claim::Claim;
-use crate::control::observe::observe_all;
+use crate::control::observe::repair_all;
 use crate::error::{Context, Result};
 use crate::job::NoticeId;
 use crate::job::text::Limit;
@@ -114,7 +114,7 @@ impl Server {
     async fn deliver(&self, reply: &Reply) -> Result<Option<String>> {
         let (store, parent) = (&self.caller.store, self.caller.require_parent()?);
         // A job whose wrapper has died posts its notice only when someone looks.
-        observe_all(store, Vec::new()).await;
+        repair_all(store).await;
         let mut told: HashSet<NoticeId> = reply.details.notices.iter().cloned().collect();
         let mut news = Vec::new();
         let mut room = Limit::MOST.bytes.saturating_sub(reply.text.len());

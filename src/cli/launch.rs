@@ -10,7 +10,7 @@ use super::args::{Bash, Launch, Loop, Reporting, Task};
 use super::print;
 use crate::control::{Caller, wait};
 use crate::error::{Context, Error, Result};
-use crate::job::task::{Fork, names};
+use crate::job::task::{Fork, given, names};
 use crate::job::worktree::Start;
 use crate::job::{Io, Profile, Record, Status, duration, report};
 use crate::ops::bash::Work;
@@ -49,10 +49,10 @@ pub async fn task(caller: Caller, args: Task) -> Result<ExitCode> {
         }
     };
     let profile = Profile {
-        agent: args.agent.filter(|agent| !agent.is_empty()),
+        agent: given(args.agent),
         backend: args.backend,
         capability: args.capability,
-        model: args.model.filter(|model| !model.is_empty()),
+        model: given(args.model),
         fallback_models: Some(args.fallback_model).filter(|models| !models.is_empty()),
         thinking: args.thinking,
         tools: args.tools.map(|tools| names([tools])),

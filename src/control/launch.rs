@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Caller;
+use super::observe::repair_all;
 use super::prepare::prepare;
 use crate::error::{Context, Error, Result};
 use crate::job::notice::Delivery;
@@ -58,6 +59,7 @@ pub async fn launch(
     settings: Settings,
 ) -> Result<(Record, Tether)> {
     let lineage = lineage(caller, &plan, &settings)?;
+    check_room(&caller.store, settings.max_jobs).await?;
     let prepared = prepare(&caller.store, &mut plan, &settings).await?;
     start(caller, plan, settings, lineage).await.inspect(|_| prepared.hand_over())
 }
@@ -99,6 +101,20 @@ async fn start(
         return tokio::time::timeout(PATIENCE, handed).await.cannot("reach the job's wrapper")?;
     }
     unreachable!("some suffix is free")
+}
+
+/// Stops a runaway script before the machine's terminals run out. Launches in the same moment do
+/// not see each other.
+async fn check_room(store: &Store, most: usize) -> Result<()> {
+    let is_full = || store.live_names().map(|live| live.len() >= most);
+    if is_full()? {
+        repair_all(store).await;
+        if is_full()? {
+            return Err(Error::refused(format!("the limit on live jobs (max_jobs) is {most}"))
+                .hint("wait for one to end, or kill one; `bg_list --all --running` shows them"));
+        }
+    }
+    Ok(())
 }
 
 /// The new job's lineage, or a refusal if it would be one agent too deep.

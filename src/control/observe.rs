@@ -19,11 +19,7 @@ pub async fn observe(store: &Store, name: &Name) -> Result<Record> {
 
 /// Every readable record, and an error for each of the others.
 pub async fn observe_all(store: &Store, names: Vec<Name>) -> (Vec<Record>, Vec<Error>) {
-    // Together, since each repair may have to wait out a grace period.
-    let live = store.live_names().unwrap_or_default();
-    let dead = live.iter().filter(|name| !store.is_alive(name).unwrap_or(true));
-    join_all(dead.map(|name| repair(store, name))).await;
-
+    repair_all(store).await;
     let (mut records, mut errors) = (Vec::new(), Vec::new());
     for record in names.iter().filter_map(|name| store.read(name).transpose()) {
         match async { verify(store, record?).await }.await {
@@ -32,6 +28,14 @@ pub async fn observe_all(store: &Store, names: Vec<Name>) -> (Vec<Record>, Vec<E
         }
     }
     (records, errors)
+}
+
+/// Finishes the work of every wrapper that has died.
+pub async fn repair_all(store: &Store) {
+    let live = store.live_names().unwrap_or_default();
+    let dead = live.iter().filter(|name| !store.is_alive(name).unwrap_or(true));
+    // Together, since each repair may have to wait out a grace period.
+    join_all(dead.map(|name| repair(store, name))).await;
 }
 
 pub fn read(store: &Store, name: &Name) -> Result<Record> {

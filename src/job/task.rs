@@ -157,6 +157,11 @@ pub fn names(given: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
     given.into_iter().flat_map(|text| split(text.as_ref())).filter(|n| !n.is_empty()).collect()
 }
 
+/// Models often send an empty string for an option that they do not mean.
+pub fn given(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.is_empty())
+}
+
 /// Undoes the second JSON encoding that some models give a text. Only a text that is one whole
 /// JSON string with an escape in it is beyond doubt: a bare `\n` may be meant as it stands.
 pub fn decoded(text: String) -> String {

@@ -232,9 +232,15 @@ mod tests {
         assert_eq!(one_line("字字字字", 6), "字字…");
     }
 
+    /// Any bytes, thick with line ends and with the pieces of escapes and of wide characters.
+    fn output() -> impl Strategy<Value = Vec<u8>> {
+        let telling = prop::sample::select("\n\n\r\x1b\x1b[[]0;2KGm\x07\x08字🙂".as_bytes());
+        prop::collection::vec(prop_oneof![3 => telling, 1 => any::<u8>()], 0..300)
+    }
+
     proptest! {
         #[test]
-        fn lines_are_clean_and_independent_of_chunking(raw: Vec<u8>, size in 1..20usize) {
+        fn lines_are_clean_and_independent_of_chunking(raw in output(), size in 1..20usize) {
             let whole = Lines::default().push(&raw);
             let mut lines = Lines::default();
             let chunked: Vec<_> = raw.chunks(size).flat_map(|chunk| lines.push(chunk)).collect();

@@ -14,8 +14,8 @@ use crate::sys::pi::parent::{self, Parent};
 const TETHERED_TIMEOUT_MS: u64 = 30 * 60 * 1000;
 const TIMEOUT_MS: u64 = 4 * 3600 * 1000;
 
-/// The call's choices win over those that `task` has from an agent file or an earlier job, and those over the
-/// parent's and the settings'.
+/// The call's choices win over those that `task` has from an agent file or an earlier job, and
+/// those over the parent's and the settings'.
 pub fn resolve(
     caller: &Caller,
     settings: &Settings,

@@ -9,7 +9,7 @@ use super::task;
 use crate::control::Caller;
 use crate::error::{Error, Result};
 use crate::job::group::{Group, Member, PLACEHOLDERS};
-use crate::job::task::{decoded, names};
+use crate::job::task::{decoded, given, names};
 use crate::job::text::{count, one_line};
 use crate::job::worktree::Start;
 use crate::job::{Capability, Kind, Plan, Profile, name, order};
@@ -114,7 +114,7 @@ pub async fn plan(
     }
     // A chain's steps share one worktree. Tasks side by side each have their own.
     let launch = Options {
-        name: shared.launch.name.filter(|name| !name.is_empty()).or(Some(what.into())),
+        name: given(shared.launch.name).or(Some(what.into())),
         worktree: shared.launch.worktree.filter(|_| chain),
         ..shared.launch
     };
@@ -150,7 +150,6 @@ fn check(shared: &task::Request, batch: &Batch, has_synthesis: bool) -> Result<(
 }
 
 fn request(shared: &task::Request, item: Item, chain: bool, gathers: bool) -> task::Request {
-    let given = |text: Option<String>| text.filter(|text| !text.is_empty());
     let own = Profile {
         agent: given(item.agent),
         backend: given(item.backend),

@@ -25,7 +25,8 @@ pub async fn run(caller: &Caller, only_live: bool) -> Result<Reply> {
     Ok(Reply { jobs, unreadable })
 }
 
-/// The most telling line about a job: where it is, its last output, else why it ended, else what it runs.
+/// The most telling line about a job: where it is, its last output, else why it ended, else what it
+/// runs.
 pub fn gist(store: &Store, record: &Record) -> String {
     if let Some(position) = verdict::position(record) {
         return position;

@@ -136,8 +136,8 @@ async fn one(
 /// has any news.
 async fn other_news(caller: &Caller, awaited: &[Name], any: bool) -> Result<Name> {
     let mut feed = Feed::new(&caller.store, caller.require_parent()?);
-    // Notices that are already there are old news, but for open questions and those that the caller's own host is
-    // holding back until this wait returns.
+    // Notices that are already there are old news, but for open questions and those that the
+    // caller's own host is holding back until this wait returns.
     let mut old = HashSet::new();
     let waiting = feed.unseen(&mut old)?.into_iter();
     let is_old =

@@ -64,6 +64,7 @@ settings! {
     retention: Duration = seconds(7 * 24 * 3600), duration, keep;
     print_wait: Duration = seconds(300), duration, change;
     pi_bin: Option<String> = None, program, keep;
+    max_jobs: usize = 1000, positive, lower;
     max_parallel: usize = DEFAULT_PARALLEL, parallel, lower;
     max_agents: usize = 16, positive, lower;
     max_depth: u32 = 1, whole, lower;

@@ -10,7 +10,8 @@ use crate::job::text::one_line;
 const CACHES: [&str; 5] = [".cache", ".cargo", ".npm", "go/pkg", ".local/state"];
 
 /// Everything is read-only but `writable` and the usual caches, and `/tmp` is private. Of the
-/// real one, only the folders that hold `visible` or a part of `PATH` show. `sealed` stays read-only even inside what is writable.
+/// real one, only the folders that hold `visible` or a part of `PATH` show. `sealed` stays
+/// read-only even inside what is writable.
 pub fn sandbox(writable: &[&Path], visible: &[PathBuf], sealed: &[PathBuf]) -> Vec<String> {
     let home = std::env::home_dir();
     let on_path = std::env::var_os("PATH").unwrap_or_default();

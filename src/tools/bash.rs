@@ -11,8 +11,8 @@ use crate::ops::launch::{Launched, Options};
 
 /// Run a shell command in the background and get its job name at once. Use it for builds, tests,
 /// servers and anything slow. «The result is sent to you when the job ends, so do not poll or
-/// sleep: do other work, or end your turn.|bg_wait returns the result.» Do not add `&` or nohup; what a command leaves running
-/// is stopped.
+/// sleep: do other work, or end your turn.|bg_wait returns the result.» Do not add `&` or nohup;
+/// what a command leaves running is stopped.
 #[derive(Deserialize, JsonSchema)]
 pub struct Bash {
     /// A bash script

@@ -22,6 +22,7 @@ pub use self::reply::Reply;
 use crate::control::Caller;
 use crate::error::{Error, Result};
 use crate::job::duration;
+use crate::job::task::given;
 
 /// A tool is its arguments. The comment on the type is the tool's description.
 trait Tool: JsonSchema + DeserializeOwned {
@@ -121,11 +122,6 @@ fn trim(schema: &mut schemars::Schema) {
     if let Some(Value::String(text)) = schema.get_mut("description") {
         *text = text.replace('\n', " ");
     }
-}
-
-/// Models often send an empty string for an option that they do not mean.
-fn given(text: Option<String>) -> Option<String> {
-    text.filter(|text| !text.is_empty())
 }
 
 fn seconds(value: Option<f64>) -> Result<Option<Duration>> {

@@ -8,8 +8,8 @@ use crate::ops;
 use crate::ops::launch::Options;
 
 /// Start a background loop in which fresh agents work until shell checks pass; what does not help
-/// is rolled back. It takes its own git worktree, and «its verdict is sent to you|bg_wait returns its verdict». Give task and
-/// check, or else it reads .pi/harness.json.
+/// is rolled back. It takes its own git worktree, and «its verdict is sent to you|bg_wait returns
+/// its verdict». Give task and check, or else it reads .pi/harness.json.
 #[derive(Deserialize, JsonSchema)]
 pub struct Loop {
     task: Option<String>,

@@ -101,7 +101,8 @@ pub fn account_all(run: &Run) -> Vec<Record> {
         .collect()
 }
 
-/// Passes steers on to the parts that are live now, or to the one that is asking. One that none of them takes is held.
+/// Passes steers on to the parts that are live now, or to the one that is asking. One that none of
+/// them takes is held.
 pub async fn relay_steers(run: &Run, mut passed_on: impl FnMut(String)) -> Infallible {
     run.inbox.open();
     loop {

@@ -1,5 +1,8 @@
 //! Bad input gets one clear error with a hint, and leaves nothing half-made.
 
+use rustix::process::Signal;
+use serde_json::json;
+
 use crate::support::*;
 
 #[track_caller]
@@ -59,6 +62,20 @@ fn an_unwritable_state_directory_is_named() {
     sandbox.write(sandbox.state(), "");
     sandbox.run(&["bash", "true"]).fails(1, sandbox.state().to_str().unwrap());
     assert_untouched(&sandbox);
+}
+
+#[test]
+fn a_launch_past_the_limit_on_live_jobs_is_refused_and_a_dead_job_does_not_count() {
+    let sandbox = Sandbox::new();
+    sandbox.configure(json!({"max_jobs": 2}));
+    let jobs = [(); 2].map(|()| sandbox.launch(&["sleep 600"]));
+    sandbox.run(&["bash", "touch ran"]).fails(2, "(max_jobs) is 2");
+    assert_eq!(sandbox.records().len(), 2);
+
+    let wrapper = sandbox.record(&jobs[0])["pid"].as_u64().unwrap() as u32;
+    signal(wrapper, Signal::KILL);
+    until("the wrapper is dead", || !is_running(wrapper));
+    assert_eq!(sandbox.run(&["bash", "--wait", "echo room"]).ok(), "room");
 }
 
 #[test]
