@@ -106,10 +106,10 @@ async fn start(
 /// Stops a runaway script before the machine's terminals run out. Launches in the same moment do
 /// not see each other.
 async fn check_room(store: &Store, most: usize) -> Result<()> {
-    let is_full = || store.live_names().map(|live| live.len() >= most);
-    if is_full()? {
+    let is_full = || store.live_names().is_ok_and(|live| live.len() >= most);
+    if is_full() {
         repair_all(store).await;
-        if is_full()? {
+        if is_full() {
             return Err(Error::refused(format!("the limit on live jobs (max_jobs) is {most}"))
                 .hint("wait for one to end, or kill one; `bg_list --all --running` shows them"));
         }

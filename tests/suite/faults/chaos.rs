@@ -169,14 +169,7 @@ impl Chaos {
                 "{file:?}"
             );
         }
-        let home = format!("HOME={}", sandbox.home.display()).into();
-        until("no process and no session is left", || {
-            !sysinfo::System::new_all()
-                .unwrap()
-                .processes()
-                .values()
-                .any(|process| process.environ().contains(&home))
-        });
+        until("no process and no session is left", || sandbox.processes().is_empty());
     }
 }
 

@@ -69,7 +69,7 @@ fn clean_removes_only_ended_and_delivered_jobs() {
     sandbox.run(&["wait", &ended, &undelivered]).ok();
     assert_has(&sandbox.run(&["clean"]).ok(), "Removed 0 jobs.\nKept 2 jobs");
     let cleaned = sandbox.run(&["clean", "--all", "--json"]).json();
-    assert_eq!(cleaned, json!({"removed": [ended], "recent": 0, "undelivered": 1}));
+    assert_eq!(cleaned, json!({"removed": [ended], "recent": 0, "undelivered": 1, "with_worktree": 0}));
     assert_eq!(sandbox.records().len(), 2);
 }
 

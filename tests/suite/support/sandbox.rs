@@ -2,11 +2,12 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use tempfile::TempDir;
 
 use super::{Outcome, Run, Running, eventually, is_running, until};
@@ -184,17 +185,16 @@ impl Sandbox {
         entries.flat_map(below).collect()
     }
 
-    fn stop_servers(&self) {
-        let is_socket = |path: &&PathBuf| path.metadata().is_ok_and(|m| m.file_type().is_socket());
-        for socket in Self::files_under(&self.tmux_dir).iter().filter(is_socket) {
-            let tmux = |args: &[&str]| self.command("tmux").arg("-S").arg(socket).args(args).run();
-            let pids = tmux(&["list-panes", "-a", "-F", "#{pid}\n#{pane_pid}"]).stdout;
-            tmux(&["kill-server"]);
-            until("the server and its panes exit", || {
-                !pids.lines().any(|pid| is_running(pid.parse().unwrap()))
-            });
-        }
+    /// The processes that have this sandbox's home, all of which its test has started.
+    pub fn processes(&self) -> Vec<Pid> {
+        let home = format!("HOME={}", self.home.display()).into();
+        let details = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+        let mut system = System::new().unwrap();
+system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
+        let ours = system.processes().values().filter(|process| process.environ().contains(&home));
+        ours.filter_map(|process| Pid::from_raw(process.pid().as_u32() as i32)).collect()
     }
+
 }
 
 impl Drop for Sandbox {
@@ -202,6 +202,11 @@ impl Drop for Sandbox {
         for entry in Self::files_under(&self.state().join("live")) {
             self.bg(&["kill"]).arg(entry.file_name().unwrap()).run();
         }
-        self.stop_servers();
+        // tmux servers, and programs that would write into the home while it is being removed.
+        until("no process is left", || {
+            let left = self.processes();
+            for &pid in &left { kill_process(pid, Signal::KILL).ok(); }
+            left.is_empty()
+        });
     }
 }
