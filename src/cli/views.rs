@@ -171,6 +171,9 @@ pub fn cleaned(expired: &Expired) -> String {
     if expired.undelivered > 0 {
         lines.push(format!("Kept {} with an undelivered notice.", jobs(expired.undelivered)));
     }
+    if expired.in_use > 0 {
+        lines.push(format!("Kept {} that a live job has started.", jobs(expired.in_use)));
+    }
     if expired.with_worktree > 0 {
         lines.push(format!(
             "Kept {} with a worktree; `pi-bg worktree discard` removes one.",

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use super::wait;
 use crate::error::Result;
 use crate::job::{Name, Notice, NoticeId};
-use crate::store::Store;
+use crate::store::{Store, WRITE_RETRY};
 use crate::sys::file_watch::FileWatch;
 
 pub struct Feed<'a> {
@@ -50,7 +50,11 @@ impl<'a> Feed<'a> {
         for name in live.difference(&self.known) {
             if self.store.entry(name).is_some_and(|e| e.parent.as_deref() == Some(self.parent)) {
                 let (store, name) = (self.store.clone(), name.clone());
-                self.doorbells.spawn_local(async move { drop(wait::ended(&store, &name).await) });
+                self.doorbells.spawn_local(async move {
+                    while wait::ended(&store, &name).await.is_err() && store.has_entry(&name) {
+                        tokio::time::sleep(WRITE_RETRY).await;
+                    }
+                });
             }
         }
         self.known = live;

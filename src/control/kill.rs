@@ -8,32 +8,34 @@ use rustix::process::Signal;
 use super::doorbell::{self, Answer, Ring};
 use super::{legacy, observe, wait};
 use crate::error::{Error, Result};
-use crate::job::{Name, Record, Status};
+use crate::job::{Name, Process, Record, Status};
 use crate::store::Store;
 use crate::sys::process_tree::{self, KILL_PATIENCE};
 use crate::sys::tmux::Server;
 
 /// Returns the final record, by which time the job's processes are gone or named in it.
 pub async fn kill(store: &Store, name: &Name, why: &str) -> Result<Record> {
-    let before = observe::observe(store, name).await?;
-    let mut record = if before.is_live() {
-        stop(store, &before, why).await?
-    } else {
-        wait::ended(store, name).await?
+    let was_live = match observe::observe(store, name).await {
+        // An unreadable record is no reason to let a job run. Its wrapper writes a new one.
+        Err(_) if store.is_alive(name)? => true,
+        before => before?.is_live(),
     };
+    let mut record =
+        if was_live { stop(store, name, why).await? } else { wait::ended(store, name).await? };
     // Its wrapper kills them only if it is told before the job's own end, and lives.
-    if before.is_live() || record.status == Status::Lost {
-        let children = Box::pin(kill_descendants(store, name)).await;
-        record.survivors.extend(children.into_iter().flat_map(|child| child.survivors));
+    if was_live || record.status == Status::Lost {
+        record.survivors.extend(Box::pin(kill_descendants(store, name)).await);
     }
     Ok(record)
 }
 
-async fn stop(store: &Store, record: &Record, why: &str) -> Result<Record> {
-    let name = &record.name;
+async fn stop(store: &Store, name: &Name, why: &str) -> Result<Record> {
     let mut doorbell = doorbell::ring(store, name, &Ring::Kill { why: why.into() }).await.ok();
-    if doorbell.is_none() && observe::observe(store, name).await?.is_live() {
-        server_of(record).kill_session(name);
+    if doorbell.is_none()
+        && let record = observe::observe(store, name).await?
+        && record.is_live()
+    {
+        server_of(&record).kill_session(name);
     }
     let grace = store.entry(name).map_or(Duration::ZERO, |entry| entry.kill_grace);
     let unrecorded = async {
@@ -62,11 +64,12 @@ async fn stop(store: &Store, record: &Record, why: &str) -> Result<Record> {
     }
 }
 
-/// Kills every live job that `ancestor` started, directly or not, and returns their records.
-pub async fn kill_descendants(store: &Store, ancestor: &Name) -> Vec<Record> {
+/// Kills every live job that `ancestor` started, directly or not, and returns what survives.
+pub async fn kill_descendants(store: &Store, ancestor: &Name) -> Vec<Process> {
     let names = store.live_where(|entry| entry.ancestors.contains(ancestor)).unwrap_or_default();
     let why = format!("{ancestor}, which started it, was stopped");
-    join_all(names.iter().map(|name| kill(store, name, &why))).await.into_iter().flatten().collect()
+    let killed = join_all(names.iter().map(|name| kill(store, name, &why))).await;
+    killed.into_iter().flatten().flat_map(|record| record.survivors).collect()
 }
 
 /// The tmux server that has the job's session.

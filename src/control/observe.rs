@@ -62,7 +62,6 @@ async fn repair(store: &Store, name: &Name) -> Result<()> {
     let lock = Lock::acquire(store.lock_path(&["repair", name.as_str()]));
     let _alone = lock.await.map_err(store.cannot("take a lock"))?;
     let entry = store.entry(name);
-    let had_slot = entry.as_ref().is_some_and(|entry| entry.session.is_some());
     let stopped = match &entry {
         Some(entry) => {
             let root = entry.worker.map(|(pid, started_at)| Root::Worker { pid, started_at });
@@ -70,25 +69,24 @@ async fn repair(store: &Store, name: &Name) -> Result<()> {
         }
         None => Default::default(),
     };
-    match store.read(name)? {
-        Some(mut record) if record.is_live() => {
+    // Its processes are gone, so nothing that goes wrong below need hold up the queue.
+    if entry.as_ref().is_some_and(|entry| entry.session.is_some()) {
+        slots::release(store, name).await?;
+    }
+    let unreported = |record: &Record| record.is_live() || store.has_entry(name);
+    if let Some(mut record) = store.read(name)?.filter(unreported) {
+        if record.is_live() {
             let why = "its wrapper died, so how it ended is unknown";
             record.end(Outcome::without_code(Status::Lost, why), sys::now());
             record.output_bytes = store.log(name)?.output_bytes();
             (record.leftovers, record.survivors) = (stopped.stopped, stopped.survivors);
             store.write(&record)?;
-            post_result(store, &record)?;
-            store.sync(&record);
-            if let Some(script) = entry.and_then(|entry| entry.on_finish) {
-                alert::command(store, name, &script).and_then(|mut command| command.spawn()).ok();
-            }
         }
-        Some(record) if store.has_entry(name) => post_result(store, &record)?,
-        _ => {}
-    }
-    // After its entry has gone, nothing would bring a repair back to do this.
-    if had_slot {
-        slots::release(store, name).await?;
+        post_result(store, &record)?;
+        store.sync(&record);
+        if let Some(script) = entry.and_then(|entry| entry.on_finish) {
+            alert::command(store, name, &script).and_then(|mut command| command.spawn()).ok();
+        }
     }
     store.leave(name);
     Ok(())

@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::job::{Name, Plan, Record, Task, Worktree};
 use crate::settings::Settings;
 use crate::store::Store;
+use crate::store::live::Entry;
 use crate::sys::lock::Lock;
 use crate::sys::pi::session;
 use crate::worktree;
@@ -45,7 +46,7 @@ pub async fn prepare(store: &Store, plan: &mut Plan, settings: &Settings) -> Res
     }
     if let Some(tree) = &mut plan.worktree {
         if !tree.branch.is_empty() {
-            check_idle(store, tree).await?;
+            check_idle(store, tree, None).await?;
         }
         let (dir, made) = worktree::ready(tree, &plan.slug, settings)?;
         (plan.cwd, prepared.worktree) = (dir, Some((tree.clone(), made)));
@@ -76,11 +77,15 @@ pub async fn idle_worktree(store: &Store, record: &Record) -> Result<Worktree> {
         return Err(Error::refused(format!("{} has no worktree", record.name))
             .hint("only a job that was started with one does"));
     };
-    check_idle(store, tree).await.map(|()| worktree::current(tree))
+    check_idle(store, tree, None).await.map(|()| worktree::current(tree))
 }
 
-async fn check_idle(store: &Store, tree: &Worktree) -> Result<()> {
-    match job_in(store, &tree.path, None).await? {
+/// Refuses if a job runs in the worktree, other than one that will be `stopped` and its children.
+pub async fn check_idle(store: &Store, tree: &Worktree, stopped: Option<&Name>) -> Result<()> {
+    let stays = |entry: &Entry| stopped.is_none_or(|name| !entry.ancestors.contains(name));
+    let mut names = store.live_where(|entry| entry.cwd.starts_with(&tree.path) && stays(entry))?;
+    names.retain(|name| Some(name) != stopped);
+    match first_live(store, names).await? {
         Some(name) => Err(Error::refused(format!("{name} is still running in that worktree"))
             .hint("wait for its end, or kill it")),
         None => Ok(()),
@@ -100,9 +105,9 @@ pub async fn discard(store: &Store, record: &mut Record) -> Result<worktree::Dis
 }
 
 /// A live job, other than `except`, that runs in this folder or below it.
-pub async fn job_in(store: &Store, dir: &Path, except: Option<&Name>) -> Result<Option<Name>> {
+pub async fn job_in(store: &Store, dir: &Path, except: &Name) -> Result<Option<Name>> {
     let mut names = store.live_where(|entry| entry.cwd.starts_with(dir))?;
-    names.retain(|name| Some(name) != except);
+    names.retain(|name| name != except);
     first_live(store, names).await
 }
 

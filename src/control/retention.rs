@@ -22,6 +22,8 @@ pub struct Expired {
     pub undelivered: usize,
     /// Jobs that are kept, however old, because their worktree is.
     pub with_worktree: usize,
+    /// Parts of a loop or a group that still runs, which will read their results.
+    pub in_use: usize,
 }
 
 /// A wrapper calls this after its job has been reported, so it costs no launch or wait.
@@ -59,6 +61,10 @@ pub async fn expire(
                 expired.undelivered += 1;
             } else if record.plan.worktree.as_ref().is_some_and(worktree::exists) {
                 expired.with_worktree += 1;
+            } else if record.quiet
+                && record.ancestors.first().is_some_and(|whole| store.has_entry(whole))
+            {
+                expired.in_use += 1;
             } else {
                 store.remove(&record.name)?;
                 expired.removed.push(record.name);

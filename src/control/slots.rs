@@ -35,7 +35,7 @@ pub async fn acquire(store: &Store, ticket: &Ticket) -> Result<()> {
         if let (Ok(ended), ..) = select_all(ends).await {
             release(store, &ended.name).await?;
         } else {
-            // Its record is gone or unreadable, but its entry will go when its wrapper does.
+            // Its record is gone or unreadable, but its ticket will go when its wrapper does.
             tokio::time::sleep(std::time::Duration::from_millis(500)).await;
         }
     }

@@ -30,7 +30,7 @@ pub use notice::{Notice, NoticeId, NoticeKind};
 pub use pattern::Pattern;
 pub use plan::{Io, Kind, Plan};
 pub use progress::{Condition, Progress};
-pub use record::{Outcome, Record, Status};
+pub use record::{Outcome, Process, Record, Status};
 pub use task::{Profile, Task};
 pub use usage::Usage;
 pub use worktree::Worktree;

@@ -67,8 +67,13 @@ mod tests {
     proptest! {
         #[test]
         fn any_graph_is_ordered_or_has_the_cycle_that_is_named(
-            edges in prop::collection::vec(prop::collection::vec(0..8_usize, 0..2), 8)
+            mut edges in prop::collection::vec(prop::collection::vec(0..8_usize, 0..4), 8),
+            ranks in prop::option::of(any::<[u8; 8]>()),
         ) {
+            // With so many edges, only a graph that follows some ranking is free of cycles.
+            if let Some(ranks) = ranks {
+                (0..8).for_each(|node| edges[node].retain(|&e| ranks[e] < ranks[node]));
+            }
             match sorted(&edges) {
                 Ok(order) => {
                     let place = |node| order.iter().position(|&at| at == node).unwrap();

@@ -240,10 +240,19 @@ mod tests {
 
     proptest! {
         #[test]
-        fn lines_are_clean_and_independent_of_chunking(raw in output(), size in 1..20usize) {
-            let whole = Lines::default().push(&raw);
-            let mut lines = Lines::default();
-            let chunked: Vec<_> = raw.chunks(size).flat_map(|chunk| lines.push(chunk)).collect();
+        fn lines_are_clean_and_independent_of_chunking(
+            raw in output(),
+            size in 1..20usize,
+            // Sometimes after a line, or a progress bar, that is about to be too long.
+            before in prop::sample::select(&["", "", "", "", "long", "50%\r"]),
+        ) {
+            let raw = [before.repeat(MAX_LINE / 4 - 2).into(), raw].concat();
+            let split = |size| {
+                let mut lines = Lines::default();
+                let ended: Vec<_> = raw.chunks(size).flat_map(|chunk| lines.push(chunk)).collect();
+                [ended, Vec::from_iter(lines.unfinished())].concat()
+            };
+            let (whole, chunked) = (split(usize::MAX), split(size));
             prop_assert!(whole.concat().chars().all(|c| c == '\t' || !c.is_control()));
             prop_assert_eq!(whole, chunked);
         }

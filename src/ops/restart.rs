@@ -39,6 +39,9 @@ pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
     if let Some(task) = plan.task.as_ref().filter(|task| task.resumes.is_none()) {
         task.fork.iter().try_for_each(|fork| session::open(&fork.session).map(drop))?;
     }
+    if let Some(tree) = plan.worktree.as_ref().filter(|tree| crate::worktree::exists(tree)) {
+        control::prepare::check_idle(&caller.store, tree, Some(&old.name)).await?;
+    }
     plan.after = still_needed(&caller, &plan.after).await?;
     tmux::version()?;
 

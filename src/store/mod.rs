@@ -9,6 +9,7 @@ mod sweep;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use newest::Scope;
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,9 @@ use serde::{Deserialize, Serialize};
 use crate::error::Error;
 use crate::job::Name;
 use crate::sys::{files, pi};
+
+/// How soon a write that must not be lost is tried again, as on a full disk.
+pub const WRITE_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Store {

@@ -67,6 +67,8 @@ pub fn parse(line: &[u8]) -> Option<Value> {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
+
     use super::*;
 
     #[tokio::test]
@@ -83,5 +85,25 @@ mod tests {
             matches!(next().await, Some(Line::Json(json)) if json["a"] == "\\ud83d \u{fffd}\u{2028}")
         );
         assert!(next().await.is_none());
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn a_stream_reads_the_same_in_pieces_of_any_size(
+            lines in proptest::collection::vec(r#"(\{"skip":|\{"a":)?"[a-z字]{0,70}"\}?"#, 0..9),
+            size in 1..100usize,
+        ) {
+            let text = lines.join("\n");
+            let mut stream = tokio::io::BufReader::with_capacity(size, text.as_bytes());
+            let mut next = || next(&mut stream, &["{\"skip\""]).now_or_never().unwrap().unwrap();
+            for line in lines.iter().filter(|line| !line.starts_with("{\"skip\"")) {
+                match next().unwrap() {
+                    Line::Json(json) => assert_eq!(json.to_string(), *line),
+                    Line::Text(text) => assert_eq!(text.trim_ascii_end(), line.as_bytes()),
+                    Line::TooLong => panic!("{line} is short"),
+                }
+            }
+            assert!(next().is_none());
+        }
     }
 }

@@ -16,8 +16,9 @@ use super::stream::Stream;
 /// Output that the pane has not taken yet is dropped beyond this, so it never slows the job.
 const BACKLOG: usize = 64 * 1024;
 
-/// The pause after a large write, which keeps tmux from spending a core on a flood.
+/// The pauses after a large write and after a gap, which keep tmux from spending a core on a flood.
 const BREATHER: Duration = Duration::from_millis(40);
+const FLOOD_BREATHER: Duration = Duration::from_millis(250);
 
 /// Cancels a half-sent escape, resets the colours, and marks the gap.
 const GAP: &[u8] = b"\x18\x1b[0m\n[pi-bg: too fast to show; the log has this part]\n";
@@ -109,13 +110,14 @@ impl Pane {
                 continue;
             }
             let bytes = Vec::from(self.backlog.take());
-            if self.dropped.take() {
+            let is_flood = self.dropped.take();
+            if is_flood {
                 self.tty.write_all(GAP).await?;
             }
             self.tty.write_all(&bytes).await?;
             mid_line = bytes.last().map_or(mid_line, |last| !b"\r\n".contains(last));
             if bytes.len() > BACKLOG / 4 {
-                tokio::time::sleep(BREATHER).await;
+                tokio::time::sleep(if is_flood { FLOOD_BREATHER } else { BREATHER }).await;
             }
         }
     }

@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use super::{Obstacle, State, copies};
 use crate::sys::files;
+use crate::sys::git::Git;
 
 const MAX_BYTES: u64 = 5 << 20;
 
@@ -80,8 +80,7 @@ pub(super) fn real_path(path: &Path) -> PathBuf {
 /// Asks from the file's own folder, which may be in a submodule. Without git, nothing is ignored.
 pub(super) fn is_ignored(path: &Path) -> bool {
     let Some(dir) = path.ancestors().skip(1).find(|dir| dir.is_dir()) else { return false };
-    let mut git = Command::new("git");
     // A repository's file monitor is a command that its configuration names.
-    git.args(["-c", "core.fsmonitor=", "check-ignore", "--quiet", "--"]).arg(path).current_dir(dir);
-    git.stdin(Stdio::null()).output().is_ok_and(|answer| answer.status.success())
+    let check = ["-c", "core.fsmonitor=", "check-ignore", "--quiet", "--"];
+    Git::at(dir).call(check).args([path]).run().is_ok()
 }

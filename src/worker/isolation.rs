@@ -51,7 +51,7 @@ pub fn taken() -> Outcome {
 /// Notes the changed files, and removes a worktree that holds nothing.
 pub async fn tidy(run: &Run) {
     let Some(mut tree) = run.record().plan.worktree.clone() else { return };
-    let other = prepare::job_in(&run.store, &tree.path, Some(&run.name)).await;
+    let other = prepare::job_in(&run.store, &tree.path, &run.name).await;
     let changes = worktree::tidy(&mut tree, !matches!(other, Ok(None)));
     run.update(|record| (record.plan.worktree, record.progress.changes) = (Some(tree), changes))
         .ok();

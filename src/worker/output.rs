@@ -7,8 +7,8 @@ use crate::error::Result;
 use crate::job::pattern::Search;
 use crate::job::{Notice, NoticeKind, Pattern, Record, report, text};
 use crate::settings::Settings;
-use crate::store::Store;
 use crate::store::log::LogWriter;
+use crate::store::{Store, WRITE_RETRY};
 use crate::sys;
 use crate::sys::terminal::Terminal;
 
@@ -66,10 +66,17 @@ impl Run {
 
     fn post_match(&self, line: String) {
         let record = self.record();
-        if let Some(parent) = &record.parent {
-            let text = report::matched(&record, &line);
-            let notice = Notice::new(&record, NoticeKind::Matched, text, sys::now());
-            self.store.post(parent, &Notice { line: Some(line), ..notice }).ok();
+        let (store, Some(parent)) = (self.store.clone(), record.parent.clone()) else { return };
+        let text = report::matched(&record, &line);
+        let notice = Notice::new(&record, NoticeKind::Matched, text, sys::now());
+        let notice = Notice { line: Some(line), ..notice };
+        let is_posted = move || store.post(&parent, &notice).is_ok();
+        if !is_posted() {
+            tokio::task::spawn_local(async move {
+                while !is_posted() {
+                    tokio::time::sleep(WRITE_RETRY).await;
+                }
+            });
         }
     }
 

@@ -30,8 +30,11 @@ pub fn land(
     let mark = format!("refs/pi-bg/{}/landed", super::name(worktree));
     let landed = land_from(&git, worktree, work, how, message).or_else(|error| {
         match git.commit_of(&mark) {
+            // With nothing new since then, the first attempt was the right one.
             Some(base) => {
-                land_from(&git, &Worktree { base, ..worktree.clone() }, work, how, message)
+                land_from(&git, &Worktree { base, ..worktree.clone() }, work, how, message)?
+                    .ok_or(error)
+                    .map(Some)
             }
             None => Err(error),
         }

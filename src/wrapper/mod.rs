@@ -18,6 +18,7 @@ use crate::control::{alert, kill, observe, retention};
 use crate::error::{Context, Result};
 use crate::job::notice::Delivery;
 use crate::job::{Outcome, Status, duration, report, text};
+use crate::store::WRITE_RETRY;
 use crate::sys;
 use crate::sys::process_tree::Stopped;
 use crate::sys::socket::{Connection, Listener};
@@ -26,9 +27,6 @@ use crate::worker::{self, Run};
 
 /// Time for a process such as the `tee` in `cmd > >(tee file)` to finish by itself.
 const STRAGGLER_PATIENCE: Duration = Duration::from_millis(100);
-
-/// While the result cannot be written, as on a full disk, it is only in this process.
-const REPORT_RETRY: Duration = Duration::from_secs(1);
 
 const ON_FINISH_LIMIT: Duration = Duration::from_secs(60);
 
@@ -134,8 +132,7 @@ async fn stop_processes(run: &Run, outcome: &Outcome) -> Stopped {
     let grace = run.settings.kill_grace;
     if outcome.was_stopped() {
         let mut survivors = run.processes.stop(grace).await.survivors;
-        let children = kill::kill_descendants(&run.store, &run.name).await;
-        survivors.extend(children.into_iter().flat_map(|child| child.survivors));
+        survivors.extend(kill::kill_descendants(&run.store, &run.name).await);
         return Stopped { stopped: Vec::new(), survivors };
     }
     match tokio::time::timeout(STRAGGLER_PATIENCE, run.processes_gone()).await {
@@ -164,7 +161,7 @@ async fn report(
         run.pane
             .show(format!("\r[pi-bg] {}; trying again", text::clean(&error.message)).as_bytes());
         doorbell.announce_trouble(error.clone());
-        if tokio::time::timeout(REPORT_RETRY, signals.next()).await.is_ok() {
+        if tokio::time::timeout(WRITE_RETRY, signals.next()).await.is_ok() {
             return Err(error);
         }
         written = run.update(|_| {});

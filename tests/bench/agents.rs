@@ -5,9 +5,9 @@ use std::time::Instant;
 use serde_json::json;
 
 use crate::support::model::Model;
-use crate::support::pi::{Pi, set_up};
+use crate::support::pi::{Pi, set_up, with_model};
 use crate::support::{Run, Sandbox};
-use crate::{SAMPLES, compare_in, median_ms, proc_sum, time, warm};
+use crate::{NO_TARGET, SAMPLES, compare_in, median_ms, proc_sum, time, warm};
 
 pub fn measure() {
     let sandbox = warm();
@@ -47,6 +47,10 @@ pub fn measure() {
         || start_up(&installed),
         ("bare pi", || start_up(&sandbox)),
     );
+    let (other, _model) = with_model();
+    other.write(other.agent_dir.join("extensions/empty.ts"), "export default () => {};");
+    let floor = ("an empty one", || start_up(&other));
+    compare_in(21, "pi's start-up with the extension", NO_TARGET, || start_up(&installed), floor);
 
     let job = sandbox.task(&["go"]);
     let _thinking = model.next();
@@ -64,6 +68,7 @@ pub fn measure() {
     model.next().say("done");
     let record = sandbox.ended(&job);
     assert_eq!(record["status"], "done");
-    let peak = proc_sum(&record["pid"].to_string(), "status", "VmHWM");
-    println!("{:36} {peak:6} KB (target: 10,000 KB)", "wrapper's peak over 100,000 events");
+    let memory = |label| proc_sum(&record["pid"].to_string(), "status", label);
+    let (title, peak, own) = ("a wrapper after 100,000 events", memory("VmHWM"), memory("RssAnon"));
+    println!("{title:36} {peak} KB at its peak (target: 10,000 KB), {own} KB its own");
 }

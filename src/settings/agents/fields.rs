@@ -46,14 +46,23 @@ pub fn are_harmless(_: &Map<String, Value>, agents: &Map<String, Value>) -> bool
         .any(|(key, value)| is_the_persons(key, value))
 }
 
-/// Unknown keys are other tools', and pass without a word.
-pub fn read(fields: Map<String, Value>, folder: &Path, owner: Owner) -> Result<Choices> {
+/// Unknown keys are other tools', and pass without a word. `source` is their YAML, if any.
+pub fn read(
+    fields: Map<String, Value>,
+    source: &[&str],
+    folder: &Path,
+    owner: Owner,
+) -> Result<Choices> {
+    let place = |key: &str| {
+        let line = source.iter().position(|line| line.split(':').next() == Some(key));
+        line.map_or(key.to_owned(), |at| format!("line {}: {key}", at + 1))
+    };
     let mut choices = Choices::default();
     for (key, value) in fields.iter().filter(|(_, value)| !value.is_null() && *value != "") {
         if owner == Owner::Project && is_the_persons(key, value) {
             choices.warnings.push(format!("{key}: ignored; only your own agent files may do this"));
         } else {
-            choices.set(&plain(key), value, folder).map_err(|error| error.at(key))?;
+            choices.set(&plain(key), value, folder).map_err(|error| error.at(place(key)))?;
         }
     }
     choices.profile.check().map(|()| choices)

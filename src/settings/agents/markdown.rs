@@ -33,7 +33,7 @@ pub fn parse(text: &str, folder: &Path, owner: Owner) -> Result<Choices> {
                 .hint("it is YAML, such as `model: a/b`")
         })?,
     };
-    let mut choices = fields::read(front.unwrap_or_default(), folder, owner)?;
+    let mut choices = fields::read(front.unwrap_or_default(), &lines, folder, owner)?;
 
     let mut body = Vec::new();
     for (at, line) in lines.iter().enumerate().skip(body_at) {
@@ -129,7 +129,9 @@ mod tests {
 
     #[test]
     fn a_broken_file_is_named_with_its_line() {
-        let error = parsed("---\nmodel: a\ntools: ]\n---").err().unwrap();
-        assert!(error.message.contains("line 3"), "{error}");
+        for mistake in ["tools: ]", "max_turns: many"] {
+            let error = parsed(&format!("---\nmodel: a\n{mistake}\n---")).err().unwrap();
+            assert!(error.message.contains("line 3"), "{error}");
+        }
     }
 }

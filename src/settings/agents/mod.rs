@@ -90,7 +90,7 @@ pub fn resolve(agents: Vec<Agent>, name: &str, settings: &Settings) -> Result<Ch
     };
     let file = agent.choices?;
     let defaults = settings.agents.get(&agent.name).and_then(|fields| fields.as_object().cloned());
-    let defaults = fields::read(defaults.unwrap_or_default(), Path::new(""), Owner::User)
+    let defaults = fields::read(defaults.unwrap_or_default(), &[], Path::new(""), Owner::User)
         .map_err(|error| error.at(format!("the setting agents.{name}")))?;
     // A tier's model is one of pi's, and means nothing to another backend.
     let is_pi =

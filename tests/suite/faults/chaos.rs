@@ -19,7 +19,7 @@ use crate::support::{Run, Sandbox, until};
 const LAUNCHERS: u64 = 3;
 const AGENT_CAP: usize = 2;
 
-/// More than any process passes, so that each of its points is tried.
+/// Here they meet other faults. `crashes` tries every point, one by one.
 const CRASH_POINTS: usize = 12;
 
 struct Chaos {
@@ -158,10 +158,7 @@ impl Chaos {
             "a job ran twice"
         );
         assert!(!sandbox.work.join("over-the-cap").exists());
-        assert_eq!(
-            fs::read_to_string(sandbox.state().join("slots/tickets.json")).unwrap_or("[]".into()),
-            "[]"
-        );
+        assert_eq!(sandbox.tickets(), json!([]));
         for file in Sandbox::files_under(&sandbox.state()) {
             assert!(
                 !String::from_utf8_lossy(&fs::read(&file).unwrap_or_default())
@@ -218,13 +215,8 @@ fn every_promise_holds_whatever_is_killed() {
             chaos.is_calm.store(true, SeqCst);
             assert!(killer.join().is_ok() && launched.iter().all(Result::is_ok));
             // Only the watcher looks, so every notice must come unprompted.
-            let live = chaos.sandbox.state().join("live");
-            let is_entry = |file: &std::path::PathBuf| {
-                file.file_name().unwrap().to_str().unwrap().starts_with("pi-bg-")
-            };
             until("every job has been reported", || {
-                !Sandbox::files_under(&live).iter().any(is_entry)
-                    && chaos.sandbox.pending().is_empty()
+                chaos.sandbox.live().is_empty() && chaos.sandbox.pending().is_empty()
             });
         });
         let calmed = calmed.join();

@@ -1,9 +1,11 @@
 use std::fs;
 use std::path::Path;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Run, Sandbox, assert_fields, assert_has, is_running, until};
+use crate::support::model::Model;
+use crate::support::{Outcome, Run, Sandbox, assert_fields, assert_has, is_running, signal, until};
 
 #[test]
 fn a_job_outlives_its_state_directory_and_still_reports() {
@@ -78,9 +80,7 @@ fn on_a_full_disk_a_launch_is_refused_and_a_result_waits_for_room() {
          bg_wait $job --json",
         sandbox.gate("full")
     );
-    let mut small = sandbox.command("bwrap");
-    small.args(["--dev-bind", "/", "/", "--size", "1000000", "--tmpfs"]).arg(&sandbox.agent_dir);
-    let outcome = small.args(["timeout", "50", "bash", "-ec", &script]).run().exits(0);
+    let outcome = on_a_small_disk(&sandbox, &script);
     assert_has(&outcome.stderr, "No space left");
     let reply = outcome.json();
     assert_eq!(
@@ -89,6 +89,61 @@ fn on_a_full_disk_a_launch_is_refused_and_a_result_waits_for_room() {
     );
     assert_has(reply["jobs"][0]["log_error"].as_str().unwrap(), "No space left");
     assert!(!sandbox.work.join("ran").exists());
+}
+
+#[test]
+#[ignore = "needs bubblewrap and user namespaces: run scripts/chaos"]
+fn on_a_full_disk_a_match_and_a_wrappers_death_are_reported_once_there_is_room() {
+    let sandbox = Sandbox::new();
+    let script = format!(
+        "server=$(bg_bash --parent me --notify-on ready '{}; echo ready; exec sleep 600')
+         doomed=$(bg_bash --parent me 'echo $$ $PPID > ~/pids; exec sleep 600')
+         until read worker wrapper < ~/pids; do sleep 0.02; done
+         pi-bg watch --parent me > ~/heard & watcher=$!
+         cat /dev/zero > $PI_CODING_AGENT_DIR/filler || true
+         touch ~/full.open; kill -9 $wrapper
+         until tmux -L pi-bg capture-pane -p -t \"=$server:\" | grep -q ready; do sleep 0.02; done
+         while kill -0 $worker; do sleep 0.02; done
+         rm $PI_CODING_AGENT_DIR/filler
+         until grep -q $server.matched ~/heard && grep -q $doomed.finished ~/heard; do sleep 0.02; done
+         kill $watcher; bg_kill $server",
+        sandbox.gate("full")
+    );
+    on_a_small_disk(&sandbox, &script);
+    assert_has(&sandbox.read("../heard"), r#""status":"lost""#);
+}
+
+fn on_a_small_disk(sandbox: &Sandbox, script: &str) -> Outcome {
+    let mut small = sandbox.command("bwrap");
+    small.args(["--dev-bind", "/", "/", "--size", "1000000", "--tmpfs"]).arg(&sandbox.agent_dir);
+    small.args(["timeout", "50", "bash", "-ec", script]).run().exits(0)
+}
+
+#[test]
+fn a_child_whose_record_is_damaged_is_stopped_with_its_parent() {
+    let sandbox = Sandbox::new();
+    let job = sandbox.launch(&["bg_bash 'echo $$ > pids; exec sleep 600'; exec sleep 600"]);
+    let (child, pid) = (sandbox.printed(&job, r"pi-bg-.*-\d{10}"), sandbox.pids(1)[0]);
+    sandbox.write(sandbox.state().join(format!("{child}.json")), "");
+    sandbox.run(&["kill", &job]).ok();
+    assert!(!is_running(pid));
+    assert_eq!(sandbox.record(&child)["status"], "killed");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_dead_agent_whose_record_is_damaged_gives_up_its_slot() {
+    let sandbox = Sandbox::new();
+    let model = Model::start(&sandbox);
+    sandbox.configure(json!({"max_agents": 1}));
+    let [first, second] = ["FIRST", "SECOND"].map(|prompt| sandbox.task(&[prompt]));
+    let _thinking = model.worker("FIRST");
+    let wrapper = sandbox.record(&first)["pid"].as_u64().unwrap() as u32;
+    signal(wrapper, Signal::STOP);
+    sandbox.write(sandbox.state().join(format!("{first}.json")), "");
+    signal(wrapper, Signal::KILL);
+    model.worker("SECOND").say("ok");
+    assert_eq!(sandbox.ended(&second)["status"], "done");
 }
 
 /// Never change those files: they are what users have on their disks.

@@ -1,4 +1,5 @@
 //! What the machine can do to jobs.
 
 mod chaos;
+mod crashes;
 mod mishaps;

@@ -97,6 +97,28 @@ fn work_that_goes_on_after_a_landing_lands_again() {
 }
 
 #[test]
+fn work_that_landed_and_was_thrown_away_is_not_taken_to_be_there() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[("file", "")]);
+    isolated(&sandbox, "w", &[], "echo theirs > file");
+    sandbox.run(&["worktree", "apply", "w"]).ok();
+    sandbox.sh("echo ours > file; git commit -qam ours");
+    for action in ACTIONS {
+        sandbox.run(&["worktree", action, "w"]).fails(1, "conflicts in: file");
+    }
+}
+
+#[test]
+fn a_restart_that_a_busy_worktree_would_refuse_leaves_the_job_running() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[]);
+    let job = sandbox.launch(&["--name", "w", "--worktree", "sleep 600"]);
+    sandbox.launch(&["--cwd", ".worktrees/w", "sleep 600"]);
+    sandbox.run(&["restart", &job]).fails(2, "still running in that worktree");
+    assert_eq!(sandbox.record(&job)["status"], "running");
+}
+
+#[test]
 fn a_landing_that_git_gives_up_halfway_is_taken_back() {
     for action in ACTIONS {
         let sandbox = Sandbox::new();

@@ -69,7 +69,10 @@ fn clean_removes_only_ended_and_delivered_jobs() {
     sandbox.run(&["wait", &ended, &undelivered]).ok();
     assert_has(&sandbox.run(&["clean"]).ok(), "Removed 0 jobs.\nKept 2 jobs");
     let cleaned = sandbox.run(&["clean", "--all", "--json"]).json();
-    assert_eq!(cleaned, json!({"removed": [ended], "recent": 0, "undelivered": 1, "with_worktree": 0}));
+    assert_eq!(
+        cleaned,
+        json!({"removed": [ended], "recent": 0, "undelivered": 1, "with_worktree": 0, "in_use": 0})
+    );
     assert_eq!(sandbox.records().len(), 2);
 }
 
@@ -133,4 +136,17 @@ fn launch_wait_and_watch_never_open_finished_records() {
         assert_has(&sandbox.run(&["wait", "job", "--parent", parent]).ok(), &job);
     }
     assert_eq!(sandbox.watch("p").json()["status"], "done");
+}
+
+#[test]
+fn clean_keeps_the_ended_parts_of_a_live_job() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[]);
+    let last = format!("echo $$ > ~/work/pids; {}", sandbox.gate("end"));
+    let nodes = json!([{"name": "a", "cmd": "true"}, {"name": "b", "cmd": last, "after": "a"}]);
+    sandbox.write("../graph.json", json!({"nodes": nodes}).to_string());
+    sandbox.run(&["loop", "--graph", "../graph.json"]).ok();
+    sandbox.pids(1);
+    let cleaned = sandbox.run(&["clean", "--all", "--json"]).json();
+    assert_eq!((&cleaned["removed"], &cleaned["in_use"]), (&json!([]), &json!(1)));
 }

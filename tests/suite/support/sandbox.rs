@@ -12,7 +12,11 @@ use tempfile::TempDir;
 
 use super::{Outcome, Run, Running, eventually, is_running, until};
 
-pub const PI_BG: &str = env!("CARGO_BIN_EXE_pi-bg");
+/// The benchmark names a release build.
+pub const PI_BG: &str = match option_env!("PI_BG_UNDER_TEST") {
+    Some(path) => path,
+    None => env!("CARGO_BIN_EXE_pi-bg"),
+};
 
 pub struct Sandbox {
     _dir: TempDir,
@@ -126,6 +130,19 @@ impl Sandbox {
         names.filter(|name| !name.starts_with('.')).collect()
     }
 
+    /// The names in the live index.
+    pub fn live(&self) -> Vec<String> {
+        let files = Self::files_under(&self.state().join("live"));
+        let names = files.iter().map(|file| file.file_name().unwrap().to_str().unwrap().to_owned());
+        names.filter(|name| name.starts_with("pi-bg-")).collect()
+    }
+
+    /// The agents' claims on slots.
+    pub fn tickets(&self) -> Value {
+        let table = fs::read_to_string(self.state().join("slots/tickets.json"));
+        serde_json::from_str(table.as_deref().unwrap_or("[]")).unwrap()
+    }
+
     /// A script that waits until `open` is called with the same name.
     pub fn gate(&self, name: &str) -> String {
         format!("until [ -e {}/{name}.open ]; do sleep 0.02; done", self.home.display())
@@ -188,24 +205,26 @@ impl Sandbox {
     /// The processes that have this sandbox's home, all of which its test has started.
     pub fn processes(&self) -> Vec<Pid> {
         let home = format!("HOME={}", self.home.display()).into();
-        let details = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+        let details =
+            ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
         let mut system = System::new().unwrap();
-system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
         let ours = system.processes().values().filter(|process| process.environ().contains(&home));
         ours.filter_map(|process| Pid::from_raw(process.pid().as_u32() as i32)).collect()
     }
-
 }
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        for entry in Self::files_under(&self.state().join("live")) {
-            self.bg(&["kill"]).arg(entry.file_name().unwrap()).run();
+        for job in self.live() {
+            self.run(&["kill", &job]);
         }
         // tmux servers, and programs that would write into the home while it is being removed.
         until("no process is left", || {
             let left = self.processes();
-            for &pid in &left { kill_process(pid, Signal::KILL).ok(); }
+            for &pid in &left {
+                kill_process(pid, Signal::KILL).ok();
+            }
             left.is_empty()
         });
     }
