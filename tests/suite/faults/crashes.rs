@@ -8,6 +8,14 @@ use serde_json::json;
 use crate::support::model::Model;
 use crate::support::{Run, Sandbox, until};
 
+/// Whoever looks clears up after a dead wrapper, a part's too.
+fn settle(sandbox: &Sandbox) {
+    until("no job and no process is left", || {
+        sandbox.records();
+        sandbox.live().is_empty() && sandbox.processes().is_empty()
+    });
+}
+
 /// Goes on until a wrapper gets through, and returns at how many steps one was killed. Each run
 /// of the work is to add a line to `~/ran`.
 fn sweep(sandbox: &Sandbox, launch: &[&str]) -> usize {
@@ -21,28 +29,23 @@ fn sweep(sandbox: &Sandbox, launch: &[&str]) -> usize {
         command.args(["--parent", "p", "--name", &format!("step{step}")]);
         let launched = command.env("PI_BG_CRASH", format!("__wrap:{step}")).run();
         if launched.code != Some(0) {
-            // Whoever looks next clears up.
-            sandbox.records();
-            until("no process is left", || sandbox.processes().is_empty());
+            settle(sandbox);
             assert_eq!(lines("ran"), "", "step {step}: a launch that failed has run");
             return false;
         }
         let job = launched.stdout.trim();
         sandbox.wrapper_gone(job);
         let record = sandbox.record(job);
-        sandbox.records();
-        until("no process is left", || sandbox.processes().is_empty());
+        settle(sandbox);
 
-        let runs = lines("ran").lines().count();
-        assert!(
-            record["status"] == "lost" && runs <= 1 || record["status"] == "done" && runs == 1,
-            "{record:#}"
-        );
+        let (runs, is_done) = (lines("ran").lines().count(), record["status"] == "done");
+        assert!(runs == 1 || runs == 0 && !is_done, "{runs} runs of {record:#}");
+        // A graph fails if the wrapper of its part is the one to die.
+        assert!(is_done || record["status"] == "lost" || record["kind"] == "group", "{record:#}");
         assert_eq!(sandbox.pending().iter().filter(|id| id.starts_with(job)).count(), 1, "{job}");
         assert_eq!(lines("told").lines().count(), 1, "{job}");
-        assert_eq!(sandbox.live(), [""; 0]);
         assert_eq!(sandbox.tickets(), json!([]));
-        lines("told").trim().parse::<u64>().ok() == record["pid"].as_u64()
+        is_done && lines("told").trim().parse::<u64>().ok() == record["pid"].as_u64()
     };
     (0..100).find(gets_through).unwrap()
 }
@@ -54,7 +57,7 @@ fn a_command_is_reported_once_wherever_its_wrapper_dies() {
 }
 
 #[test]
-fn so_is_a_graph_in_its_worktree() {
+fn a_graph_is_reported_once_wherever_its_wrappers_die() {
     let sandbox = Sandbox::new();
     sandbox.repo(&[]);
     let nodes = json!([{"name": "a", "cmd": "echo >> ~/ran; touch new"}]);
@@ -64,7 +67,7 @@ fn so_is_a_graph_in_its_worktree() {
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
-fn so_is_an_agent() {
+fn an_agent_is_reported_once_wherever_its_wrapper_dies() {
     let sandbox = Sandbox::new();
     let model = Model::start(&sandbox);
     let is_over = &AtomicBool::new(false);
