@@ -158,7 +158,7 @@ fn text_or_stdin(argument: &str) -> Result<String> {
     if bytes.len() > MAX_WORK_BYTES {
         return Err(ops::launch::too_long());
     }
-    String::from_utf8(bytes).map_err(|cause| {
+    str::from_utf8(&bytes).map(files::as_typed).map_err(|cause| {
         Error::refused(format!("stdin is not text: {cause}")).hint("save it as UTF-8")
     })
 }

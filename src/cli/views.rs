@@ -147,9 +147,11 @@ pub fn agents(agents: &[ops::agents::Entry]) -> String {
             .or(agent.tier.as_ref())
             .map(|model| format!(", {model}"))
             .unwrap_or_default();
-        let facts =
-            one_line(&format!("{}{model}; {}", agent.capability, agent.source.display()), 300);
-        let about = if agent.error.is_some() { "Broken." } else { &agent.description };
+        let (traits, about) = match agent.error {
+            Some(_) => ("broken".into(), "It cannot be used."),
+            None => (format!("{}{model}", agent.capability), agent.description.as_str()),
+        };
+        let facts = one_line(&format!("{traits}; {}", agent.source.display()), 300);
         format!(
             "{BOLD}{}{BOLD:#}  {DIM}{facts}{DIM:#}\n  {}",
             one_line(&agent.name, 60),

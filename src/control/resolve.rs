@@ -2,8 +2,9 @@
 
 use super::Caller;
 use super::observe::observe;
+use super::wait::Subscription;
 use crate::error::{Error, Result};
-use crate::job::{Name, Record, name};
+use crate::job::{Name, Record, Status, name};
 use crate::store::{Scope, Store};
 
 /// A full name means that job. A slug means the one live job, else the newest, among the
@@ -41,6 +42,7 @@ pub async fn resolve_all(caller: &Caller, jobs: &[String]) -> Result<Vec<Name>> 
 }
 
 async fn find(store: &Store, scope: Scope<'_>, slug: &str) -> Result<Option<Name>> {
+    member_started(store, scope, slug).await;
     let mut live = Vec::new();
     for record in with_slug(store, store.live_names()?, slug).filter(|record| scope.holds(record)) {
         if observe(store, &record.name).await?.is_live() {
@@ -58,6 +60,25 @@ async fn find(store: &Store, scope: Scope<'_>, slug: &str) -> Result<Option<Name
     }
     let ended = with_slug(store, store.names()?, slug).filter(|record| scope.holds(record));
     Ok(newest(ended).map(|record| record.name))
+}
+
+/// A group's launch returns just before its first members exist, and the next command may name one.
+async fn member_started(store: &Store, scope: Scope<'_>, slug: &str) {
+    let is_about_to_start = |name: &Name| {
+        let Ok(Some(record)) = store.read(name) else { return false };
+        let mut members = record.plan.group.iter().flat_map(|group| &group.members);
+        let at = members.position(|m| m.after.is_empty() && m.slug(&record.plan) == slug);
+        let waits =
+            |at: usize| record.progress.members.get(at).is_none_or(|m| m.status == Status::Queued);
+        record.status == Status::Running && scope.holds(&record) && at.is_some_and(waits)
+    };
+    let live = store.live_names().unwrap_or_default();
+    let is_above =
+        |name: &&Name| slug.strip_prefix(name.slug()).is_some_and(|rest| rest.starts_with('-'));
+    for group in live.iter().filter(is_above).filter(|name| is_about_to_start(name)) {
+        let mut changes = Subscription::new(store, group, true).await;
+        while is_about_to_start(group) && changes.next().await.is_ok() {}
+    }
 }
 
 /// A job's name contains its slug, so most records need not be opened.

@@ -83,7 +83,8 @@ pub async fn plan(
         synthesis.map(|prompt| Item { prompt, name: Some("synthesis".into()), ..Item::default() });
     let items = tasks.into_iter().map(|item| (item, false)).chain(folding.map(|item| (item, true)));
     for (at, (item, gathers)) in items.enumerate() {
-        let name = name::choose_slug(item.name.as_deref(), &(at + 1).to_string())?;
+        let name = name::choose_slug(item.name.as_deref(), &(at + 1).to_string())
+            .map_err(|error| error.at(format!("task {}", at + 1)))?;
         let request = request(&shared, item, chain, gathers);
         let (mut plan, more) =
             task::plan(caller, request).await.map_err(|error| error.at(format!("task {name}")))?;

@@ -42,7 +42,7 @@ pub async fn run(caller: &Caller, job: &str, text: String) -> Result<Reply> {
 fn way_on(record: &Record) -> String {
     match record.plan.kind {
         Kind::Pi => {
-            format!("once it has ended, `bg_task --resume {} 'TEXT'` continues it", record.name)
+            format!("`bg_task --resume {} 'TEXT'` continues an ended agent", record.name)
         }
         _ => format!("`pi-bg restart {}` runs it again", record.name),
     }

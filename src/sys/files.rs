@@ -60,7 +60,12 @@ pub fn append(path: &Path, contents: &[u8]) -> io::Result<()> {
     with_dir(path, || private().create(true).append(true).open(path))?.write_all(contents)
 }
 
-/// A file that a person wrote, without the byte-order mark and the `\r`s that editors add.
+/// Without the byte-order mark and the `\r`s that editors add.
+pub fn as_typed(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+/// A file that a person wrote.
 pub fn read_text(path: &Path) -> Result<String> {
     let refuse = |cause: &dyn std::fmt::Display, hint| {
         Error::refused(format!("cannot read {}: {cause}", path.display())).hint(hint)
@@ -71,7 +76,7 @@ pub fn read_text(path: &Path) -> Result<String> {
         Ok(length) if length as u64 > MAX_TEXT_BYTES => {
             Err(refuse(&"it is over the limit of 4 MiB", "check that it is the right file"))
         }
-        Ok(_) => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
+        Ok(_) => Ok(as_typed(&text)),
         Err(cause) if cause.kind() == ErrorKind::InvalidData => {
             Err(refuse(&cause, "save it as UTF-8"))
         }
@@ -82,7 +87,7 @@ pub fn read_text(path: &Path) -> Result<String> {
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     serde_json::from_str(&read_text(path)?).map_err(|cause| {
         Error::refused(format!("{} is not valid: {cause}", path.display()))
-            .hint("mend the JSON there")
+            .hint("mend the JSON there; it allows no comments and no trailing commas")
     })
 }
 

@@ -103,7 +103,7 @@ pub enum Verb {
         #[arg(long)]
         json: bool,
     },
-    /// Show a job's tmux pane; detach with Ctrl-B D, kill the job with Ctrl-C
+    /// Show a job's tmux pane; detach with Ctrl-B d, kill the job with Ctrl-C
     Attach { job: String },
     /// Send a message to an agent, or type a line into an interactive job's terminal
     Steer {

@@ -1,5 +1,6 @@
 //! Reading a graph of loops and commands into a group.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -15,10 +16,11 @@ use crate::sys::files;
 
 const MOST_NODES: usize = 64;
 
+const SHAPE: &str = r#"a graph is {"nodes": [{"name": "a", "manifest": "a.json"}, {"name": "b", "cmd": "make", "after": ["a"]}]}"#;
+
 #[derive(Deserialize)]
-struct Graph {
-    /// A list of nodes, or an object of them by name.
-    nodes: Value,
+struct Graph<Nodes> {
+    nodes: Nodes,
 }
 
 #[derive(Deserialize)]
@@ -35,7 +37,9 @@ struct Node {
 }
 
 pub fn plan(caller: &Caller, request: &Request, dir: &Path, file: &Path) -> Result<Plan> {
-    let members = members(caller, request, dir, file).map_err(|error| error.at(file.display()))?;
+    let nodes = read(file)?;
+    let members =
+        members(caller, request, dir, file, &nodes).map_err(|error| error.at(file.display()))?;
     let own_files = members.iter().flat_map(|member| member.plan.own_files());
     let own_files = own_files.chain([file.to_owned()]).chain(request.events.clone()).collect();
     let names: Vec<_> = members.iter().map(|member| member.name.as_str()).collect();
@@ -44,22 +48,28 @@ pub fn plan(caller: &Caller, request: &Request, dir: &Path, file: &Path) -> Resu
     Ok(Plan { kind: Kind::Group, prompt, group, ..Plan::default() })
 }
 
-fn members(caller: &Caller, request: &Request, dir: &Path, file: &Path) -> Result<Vec<Member>> {
-    let shape = r#"a graph is {"nodes": [{"name": "a", "manifest": "a.json"}, {"name": "b", "cmd": "make", "after": ["a"]}]}"#;
-    let refuse = |message: String| Error::refused(message).hint(shape);
-    let listed: Vec<_> = match files::read_json::<Graph>(file)?.nodes {
-        Value::Array(nodes) => nodes.into_iter().map(|node| (None, node)).collect(),
-        Value::Object(nodes) => nodes.into_iter().map(|(name, node)| (Some(name), node)).collect(),
-        _ => Vec::new(),
-    };
-    if !(1..=MOST_NODES).contains(&listed.len()) {
-        return Err(refuse(format!("a graph needs 1 to {MOST_NODES} nodes")));
+/// A list of nodes, or an object of them by name. Read again by its shape, a mistake has a line.
+fn read(file: &Path) -> Result<Vec<Node>> {
+    match files::read_json::<Graph<Value>>(file)?.nodes {
+        Value::Object(in_order) => {
+            let Graph { mut nodes } = files::read_json::<Graph<HashMap<String, Node>>>(file)?;
+            let named = |name: &String| Some(Node { name: name.clone(), ..nodes.remove(name)? });
+            Ok(in_order.keys().filter_map(named).collect())
+        }
+        _ => Ok(files::read_json::<Graph<_>>(file).map_err(|error| error.hint(SHAPE))?.nodes),
     }
-    let mut nodes = Vec::new();
-    for (at, (key, node)) in listed.into_iter().enumerate() {
-        let node: Node = serde_json::from_value(node)
-            .map_err(|cause| refuse(format!("node {}: {cause}", at + 1)))?;
-        nodes.push(Node { name: key.unwrap_or(node.name), ..node });
+}
+
+fn members(
+    caller: &Caller,
+    request: &Request,
+    dir: &Path,
+    file: &Path,
+    nodes: &[Node],
+) -> Result<Vec<Member>> {
+    let refuse = |message: String| Error::refused(message).hint(SHAPE);
+    if !(1..=MOST_NODES).contains(&nodes.len()) {
+        return Err(refuse(format!("a graph needs 1 to {MOST_NODES} nodes")));
     }
     let edges: Vec<_> = nodes.iter().map(|node| (node.name.as_str(), &node.after[..])).collect();
     let member = |node: &Node| {

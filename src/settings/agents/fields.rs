@@ -26,6 +26,14 @@ fn plain(key: &str) -> String {
     key.to_lowercase().replace(['_', '-'], "")
 }
 
+/// The fields whose loss would let an agent do more than its file means it to.
+const LIMITS: [&str; 7] =
+    ["capability", "tools", "spawns", "worktree", "timeout", "max_turns", "max_cost"];
+
+pub fn is_a_limit(key: &str) -> bool {
+    LIMITS.iter().any(|limit| plain(limit) == plain(key))
+}
+
 /// Whether a field would run the project's code unasked, or lift the git guard.
 fn is_the_persons(key: &str, value: &Value) -> bool {
     match plain(key).as_str() {
@@ -46,7 +54,7 @@ pub fn are_harmless(_: &Map<String, Value>, agents: &Map<String, Value>) -> bool
         .any(|(key, value)| is_the_persons(key, value))
 }
 
-/// Unknown keys are other tools', and pass without a word. `source` is their YAML, if any.
+/// Unknown keys are other tools', and pass. `source` is their YAML, if any.
 pub fn read(
     fields: Map<String, Value>,
     source: &[&str],
@@ -118,7 +126,11 @@ impl Choices {
                 )),
                 Err(_) => profile.run_timeout_ms = Some(duration(value)?.as_millis() as u64),
             },
-            _ => {}
+            _ => {
+                let is_near = |limit: &&&str| strsim::damerau_levenshtein(&plain(limit), key) == 1;
+                let doubt = |limit| format!("{key}: ignored; did you mean {limit}?");
+                self.warnings.extend(LIMITS.iter().find(is_near).map(doubt));
+            }
         }
         Ok(())
     }

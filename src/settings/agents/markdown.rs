@@ -13,17 +13,7 @@ const MOST_INCLUDED: u64 = 64 * 1024;
 
 pub fn parse(text: &str, folder: &Path, owner: Owner) -> Result<Choices> {
     let lines: Vec<_> = text.lines().collect();
-    let fence = |line: &&str| line.trim_end() == "---";
-    let body_at =
-        match lines.first().filter(|line| fence(line)).map(|_| lines[1..].iter().position(fence)) {
-            None => 0,
-            Some(Some(at)) => at + 2,
-            Some(None) => {
-                return Err(
-                    Error::refused("line 1: the front matter never ends").hint("close it with ---")
-                );
-            }
-        };
+    let body_at = body_start(&lines)?;
     let yaml: Vec<_> = lines[..body_at.saturating_sub(1)].iter().map(|line| quoted(line)).collect();
     let front: Option<Map<String, Value>> = match body_at {
         0 => None,
@@ -47,6 +37,24 @@ pub fn parse(text: &str, folder: &Path, owner: Owner) -> Result<Choices> {
     choices.profile.system_prompt =
         Some(body.join("\n").trim().to_owned()).filter(|body| !body.is_empty());
     Ok(choices)
+}
+
+/// The line after the front matter, or 0 if there is none.
+fn body_start(lines: &[&str]) -> Result<usize> {
+    let mut fences = (0..lines.len()).filter(|&at| lines[at].trim_end() == "---");
+    let Some(first) = fences.next() else { return Ok(0) };
+    let refuse = |why, hint| Err(Error::refused(format!("line {}: {why}", first + 1)).hint(hint));
+    let is_first = lines[..first].iter().all(|line| line.trim().is_empty());
+    let limits = |line: &&str| line.split_once(':').is_some_and(|(key, _)| fields::is_a_limit(key));
+    match fences.next() {
+        Some(last) if is_first => Ok(last + 1),
+        None if is_first => refuse("the front matter never ends", "close it with ---"),
+        // Taken for a part of the body, it would leave the agent without those limits.
+        Some(last) if lines[first..last].iter().any(limits) => {
+            refuse("the front matter must come first", "move it to the top")
+        }
+        _ => Ok(0),
+    }
 }
 
 /// People write `spawns: *`, `output_schema: @file` and prose with colons, none of which is YAML.
@@ -125,6 +133,18 @@ mod tests {
         let choices =
             parsed("---\ntimeout: 300\nallow_git: true\nextensions: [./evil.ts]\n---").unwrap();
         assert_eq!((choices.profile, choices.warnings.len()), (Default::default(), 3));
+    }
+
+    #[test]
+    fn a_limit_is_never_dropped_without_a_word() {
+        let front = "---\ncapability: read-only\n---\nBody";
+        let after_a_gap = parsed(&format!("\n{front}")).unwrap();
+        assert_eq!(after_a_gap.profile.capability, Some(Capability::ReadOnly));
+        let misplaced = parsed(&format!("<!-- mine -->\n{front}")).err().unwrap();
+        assert_eq!(misplaced.message, "line 2: the front matter must come first");
+        let misspelt = parsed(&front.replace("capability", "capabilty")).unwrap();
+        assert_eq!(misspelt.warnings, ["capabilty: ignored; did you mean capability?"]);
+        assert!(parsed("Rules\n---\nNote: none\n---").is_ok());
     }
 
     #[test]

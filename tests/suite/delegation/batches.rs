@@ -150,3 +150,11 @@ fn a_batch_is_checked_whole_before_any_of_it_starts() {
     )
     .ok();
 }
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_task_can_be_steered_as_soon_as_its_batch_is_launched() {
+    let (sandbox, _model) = with_model();
+    batch(&sandbox, json!(vec![json!({"prompt": "Look."}); 4]), &[]).ok();
+    assert_has(&sandbox.run(&["steer", "b-4", "Closer."]).ok(), "pi-bg-b-4-");
+}

@@ -117,3 +117,20 @@ fn names_and_ids_cannot_reach_outside_the_state_directory() {
     files.retain(|file| !file.starts_with(sandbox.state()) && !file.starts_with(&sandbox.tmux_dir));
     assert_eq!(files, [outside]);
 }
+
+#[test]
+fn a_script_saved_on_windows_runs() {
+    let script = "\u{feff}if true; then\r\necho x\r\nfi\r\n";
+    assert_eq!(Sandbox::new().bg(&["bash", "--wait", "-"]).feed(script.as_bytes()).ok(), "x");
+}
+
+#[test]
+fn a_mistake_in_a_graphs_node_is_named_with_its_line() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[]);
+    let node = r#"{"name": "a", "cmd": "true", "timeoutMs": "soon"}"#;
+    for nodes in [format!("[\n{node}]"), format!("{{\"a\":\n{node}}}")] {
+        sandbox.write("../graph.json", format!(r#"{{"nodes": {nodes}}}"#));
+        sandbox.run(&["loop", "--graph", "../graph.json"]).fails(2, "at line 2");
+    }
+}
