@@ -10,7 +10,9 @@ impl<'a> Screen<'a> {
     /// Runs a script on an 80×24 terminal, which stays open after it.
     pub fn open(sandbox: &'a Sandbox, script: &str) -> Self {
         let (screen, script) = (Self(sandbox), format!("{script}; echo \"[exit $?]\"; exec cat"));
-        screen.tmux(&["new-session", "-d", "-x", "80", "-y", "24", "bash", "-c", &script]);
+        // tmux 3.2 would take a status line out of the size.
+        let session = ["new-session", "-d", "-x", "80", "-y", "24", "bash", "-c", &script];
+        screen.tmux(&[&["set", "-g", "status", "off", ";"][..], &session].concat());
         screen
     }
 
@@ -33,8 +35,10 @@ impl<'a> Screen<'a> {
     pub fn shows(&self, text: &str) -> String {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            let screen = self.tmux(&["capture-pane", "-p", "-J"]);
-            if screen.contains(text) {
+            // How many blanks end a line depends on tmux's version.
+            let padded = self.tmux(&["capture-pane", "-p", "-J"]);
+            let screen = padded.lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
+            if padded.contains(text) || screen.contains(text) {
                 return screen;
             }
             assert!(Instant::now() < deadline, "expected {text:?} on the screen:\n{screen}");
