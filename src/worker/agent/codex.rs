@@ -228,7 +228,12 @@ impl Codex<'_> {
                 let failed = ["failed", "declined"].contains(&text(&item["status"]));
                 return self.turns.end_tool(name.into(), failed, text(&item["aggregatedOutput"]));
             }
-            ("thread/tokenUsage/updated", _) => return usage(&params["tokenUsage"]),
+            // A resumed thread repeats its last usage, sometimes after our turn was asked for.
+            ("thread/tokenUsage/updated", _)
+                if params["turnId"].as_str() == self.turn.as_deref() =>
+            {
+                return usage(&params["tokenUsage"]);
+            }
             ("error", _) if params["willRetry"] == true => {
                 Event::Retrying { error: self.describe(&params["error"]) }
             }

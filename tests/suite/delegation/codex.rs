@@ -57,12 +57,13 @@ fn codex_works_in_a_worktree_under_the_guard_and_can_be_steered_and_resumed() {
     let (sandbox, model) = with_codex();
     sandbox.repo(&[]);
     let job = sandbox.task(&["--backend", "codex", "--worktree", "THE TASK"]);
-    let request = model.next();
+    let mut request = model.next();
     ["You are a background worker", "THE TASK"]
         .iter()
         .for_each(|told| assert_has(&request.body.to_string(), told));
+    request.event(json!({"type": "response.created", "response": {"id": "r"}}));
     sandbox.run(&["steer", &job, "STEERED"]).ok();
-    // codex drops the request that is out, and asks again.
+    // codex drops a response that has begun, and asks again.
     let request = model.next();
     assert_has(&request.body["input"].to_string(), "STEERED");
     shell(request, "touch made; git commit --allow-empty -m x");
