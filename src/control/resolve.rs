@@ -42,9 +42,9 @@ pub async fn resolve_all(caller: &Caller, jobs: &[String]) -> Result<Vec<Name>> 
 }
 
 async fn find(store: &Store, scope: Scope<'_>, slug: &str) -> Result<Option<Name>> {
-    member_started(store, scope, slug).await;
+    let names = live_names(store, scope, slug).await?;
     let mut live = Vec::new();
-    for record in with_slug(store, store.live_names()?, slug).filter(|record| scope.holds(record)) {
+    for record in with_slug(store, names, slug).filter(|record| scope.holds(record)) {
         if observe(store, &record.name).await?.is_live() {
             live.push(record.name);
         }
@@ -62,8 +62,9 @@ async fn find(store: &Store, scope: Scope<'_>, slug: &str) -> Result<Option<Name
     Ok(newest(ended).map(|record| record.name))
 }
 
-/// A group's launch returns just before its first members exist, and the next command may name one.
-async fn member_started(store: &Store, scope: Scope<'_>, slug: &str) {
+/// The live index, once it has the member that `slug` may name: a group's launch returns just
+/// before its first members exist.
+async fn live_names(store: &Store, scope: Scope<'_>, slug: &str) -> Result<Vec<Name>> {
     let is_about_to_start = |name: &Name| {
         let Ok(Some(record)) = store.read(name) else { return false };
         let mut members = record.plan.group.iter().flat_map(|group| &group.members);
@@ -72,13 +73,17 @@ async fn member_started(store: &Store, scope: Scope<'_>, slug: &str) {
             |at: usize| record.progress.members.get(at).is_none_or(|m| m.status == Status::Queued);
         record.status == Status::Running && scope.holds(&record) && at.is_some_and(waits)
     };
-    let live = store.live_names().unwrap_or_default();
+    let live = store.live_names()?;
     let is_above =
         |name: &&Name| slug.strip_prefix(name.slug()).is_some_and(|rest| rest.starts_with('-'));
+    if !live.iter().any(|name| is_above(&name)) {
+        return Ok(live);
+    }
     for group in live.iter().filter(is_above).filter(|name| is_about_to_start(name)) {
         let mut changes = Subscription::new(store, group, true).await;
         while is_about_to_start(group) && changes.next().await.is_ok() {}
     }
+    store.live_names()
 }
 
 /// A job's name contains its slug, so most records need not be opened.

@@ -145,7 +145,7 @@ fn any_events() -> impl Strategy<Value = Vec<Event>> {
 proptest! {
     #![proptest_config(ProptestConfig::with_cases(2000))]
 
-#[test]
+    #[test]
     fn what_the_agent_did_alone_is_taken_back_whole(
         events in prop::collection::vec(by_the_agent(), 0..12),
     ) {
