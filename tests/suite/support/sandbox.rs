@@ -34,7 +34,9 @@ impl Sandbox {
         let home = dir.path().canonicalize().unwrap();
         let (work, agent_dir, tmux_dir) =
             (home.join("work"), home.join(".pi/agent"), home.join("tmux"));
-        [&work, &agent_dir, &tmux_dir].map(fs::create_dir_all).into_iter().for_each(Result::unwrap);
+        for dir in [&work, &agent_dir, &tmux_dir, &home.join("tmp")] {
+            fs::create_dir_all(dir).unwrap();
+        }
         Self { _dir: dir, home, work, agent_dir, tmux_dir }
     }
 
@@ -56,6 +58,10 @@ impl Sandbox {
         command.env("TMUX_TMPDIR", &self.tmux_dir).env("PI_CODING_AGENT_DIR", &self.agent_dir);
         command.envs([("LANG", "C.UTF-8"), ("PI_BG_LINGER", "0"), ("PI_OFFLINE", "1")]);
         command.env("PI_BG_RETRY_BACKOFF", "0");
+        // A process that is killed leaves its temporary files behind.
+        command.env("TMPDIR", self.home.join("tmp"));
+        // Shared, because it shortens each start of pi.
+        command.env("NODE_COMPILE_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("node"));
         command
     }
 
