@@ -57,6 +57,8 @@ export interface Reply {
   isError: boolean;
   /** In an update on progress: what to answer if the call is cancelled. */
   ifCancelled?: string;
+  /** The notice that cut a wait short, which the watcher may not have passed on yet. */
+  news?: Notice;
 }
 
 export interface Held {

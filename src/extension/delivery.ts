@@ -13,7 +13,7 @@ import type {
   SessionEntry,
   TurnEndEvent,
 } from "@earendil-works/pi-coding-agent";
-import type { Binary, Notice } from "./binary.ts";
+import type { Binary, Notice, Reply } from "./binary.ts";
 import type { SideQuestions } from "./btw.ts";
 import { isWorker } from "./parent.ts";
 import { type Headline, headline } from "./render.ts";
@@ -86,8 +86,14 @@ export class Delivery {
     });
   }
 
-  /** A tool's reply delivers these notices, once pi has saved it. */
-  expect(ids: string[]): void {
+  /** A tool's reply delivers the notices that it lists, once pi has saved it. */
+  replied({ details, news }: Reply, ctx: ExtensionContext): void {
+    this.expect(details.notices);
+    enterUsage(this.pi, ctx, details.spent);
+    if (news) this.receive(news, ctx);
+  }
+
+  private expect(ids: string[]): void {
     for (const id of ids) this.unacknowledged.add(id);
   }
 

@@ -4,7 +4,6 @@ import type { AgentToolResult, ExtensionAPI } from "@earendil-works/pi-coding-ag
 import type { Binary, Details, Reply, ToolSpec } from "./binary.ts";
 import type { Delivery } from "./delivery.ts";
 import { toolRenderers } from "./render.ts";
-import { enterUsage } from "./usage.ts";
 
 export function registerTools(
   pi: ExtensionAPI,
@@ -36,8 +35,7 @@ export function registerTools(
             last = update;
             onUpdate?.(result(update));
           });
-          delivery.expect(reply.details.notices);
-          enterUsage(pi, ctx, reply.details.spent);
+          delivery.replied(reply, ctx);
           return result(reply);
         } catch (error) {
           if (!signal?.aborted) throw error;

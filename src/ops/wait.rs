@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::control::feed::Feed;
 use crate::control::resolve::resolve_all;
-use crate::control::{Caller, wait};
+use crate::control::{Caller, claim, wait};
 use crate::error::Result;
 use crate::job::{Name, Notice, NoticeId, NoticeKind, Pattern, Record, Status};
 use crate::store::Store;
@@ -46,6 +46,9 @@ pub struct Reply {
     pub notices: Vec<NoticeId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interrupted_by: Option<Name>,
+    /// The notice that interrupted the wait, unless it is another host's to deliver.
+    #[serde(skip)]
+    pub news: Option<Notice>,
 }
 
 impl Reply {
@@ -64,7 +67,7 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
     let store = &caller.store;
     let names = resolve_all(caller, &request.jobs).await?;
     let mut ended = Vec::new();
-    let (mut result, line, interrupted_by) = tokio::select! {
+    let (mut result, line, news) = tokio::select! {
         biased;
         line = until_satisfied(store, &names, &request, &mut ended) => match line? {
             Some(line) => (Reason::Matched, Some(line), None),
@@ -91,8 +94,10 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
         result = Reason::Exited;
     }
     let notices = super::ack::covered_by(store, &jobs, line.as_deref());
-    let interrupted_by = interrupted_by.filter(|_| result == Reason::Interrupted);
-    Ok(Reply { result, line, jobs, notices, interrupted_by })
+    let news = news.filter(|_| result == Reason::Interrupted);
+    let interrupted_by = news.as_ref().map(|notice| notice.job.clone());
+    let news = news.filter(|notice| !claim::is_anothers(caller, notice));
+    Ok(Reply { result, line, jobs, notices, interrupted_by, news })
 }
 
 /// Returns the matching line, or nothing when enough jobs have ended.
@@ -132,9 +137,8 @@ async fn one(
     wait::follow(store, name, store.log(name)?, look).await
 }
 
-/// Returns the name of a job of this parent that has a question or, with `any`, of another that
-/// has any news.
-async fn other_news(caller: &Caller, awaited: &[Name], any: bool) -> Result<Name> {
+/// Returns a question from a job of this parent or, with `any`, any news of another.
+async fn other_news(caller: &Caller, awaited: &[Name], any: bool) -> Result<Notice> {
     let mut feed = Feed::new(&caller.store, caller.require_parent()?);
     // Notices that are already there are old news, but for open questions and those that the
     // caller's own host is holding back until this wait returns.
@@ -147,7 +151,7 @@ async fn other_news(caller: &Caller, awaited: &[Name], any: bool) -> Result<Name
         let mut notices = feed.unseen(&mut old)?.into_iter();
         let is_news = |n: &Notice| any && n.delivery.is_none() && !awaited.contains(&n.job);
         if let Some(notice) = notices.find(|n| n.kind == NoticeKind::Question || is_news(n)) {
-            return Ok(notice.job);
+            return Ok(notice);
         }
         feed.changed().await?;
     }

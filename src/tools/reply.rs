@@ -7,7 +7,7 @@ use crate::control::Caller;
 use crate::error::Error;
 use crate::job::notice::Spent;
 use crate::job::text::{Limit, clean};
-use crate::job::{Name, NoticeId, NoticeKind, Record, Status, report};
+use crate::job::{Name, Notice, NoticeId, NoticeKind, Record, Status, report};
 use crate::{ops, sys};
 
 #[skip_serializing_none]
@@ -19,6 +19,9 @@ pub struct Reply {
     pub is_error: bool,
     /// In an update on progress: the reply that stands in if the call is cancelled.
     pub if_cancelled: Option<String>,
+    /// The notice that cut a wait short. The host's watcher may see it only after the reply has
+    /// gone to the model, which would then hear that there is news but not what.
+    pub news: Option<Notice>,
 }
 
 /// For the host, which saves it with the reply. The model does not see it.

@@ -118,6 +118,7 @@ pub fn describe(call: &Call<'_>, waited: ops::wait::Reply, limit: Option<Limit>)
         reply.details.notices.dedup();
     }
     reply.details.result = Some(waited.result);
+    reply.news = waited.news;
     if record.is_live() { reply.and(what_follows(call, record)) } else { reply }
 }
 

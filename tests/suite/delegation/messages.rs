@@ -1,3 +1,4 @@
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::pi::{Pi, set_up, with_model};
@@ -18,9 +19,11 @@ fn a_question_frees_a_parent_that_is_blocked_in_task_or_in_bg_wait() {
     };
     model.parent().call_all(vec![task("asker"), task("other")]);
     let other = model.worker("OTHER");
+    pi.signal_watcher(Signal::STOP);
     model.worker("ASKER").call("ask_parent", json!({"question": "WHICH COLOUR?"}));
 
     let request = model.parent();
+    pi.signal_watcher(Signal::CONT);
     assert_count(&request.news(), "WHICH COLOUR?", 1);
     assert_has(&sandbox.run(&["status", "asker"]).ok(), "asking");
     request.call_all(vec![

@@ -146,7 +146,7 @@ fn an_idle_parent_hears_of_a_killed_wrapper_even_after_its_watcher_was_killed() 
     let (sandbox, model) = set_up();
     let pi = Pi::open(&sandbox, "s");
     start_job(&pi, &sandbox, &model, "build");
-    signal(pi.0.children_running("watch")[0], Signal::KILL);
+    pi.signal_watcher(Signal::KILL);
     signal(sandbox.record("build")["pid"].as_u64().unwrap() as u32, Signal::KILL);
     model.next().say("oh");
     pi.settles();

@@ -1,3 +1,4 @@
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::{finish, gated, start_job};
@@ -56,6 +57,8 @@ fn bg_wait_returns_early_when_another_job_ends() {
     let (sandbox, model) = set_up();
     let pi = Pi::open(&sandbox, "s");
     start_job(&pi, &sandbox, &model, "slow");
+    // The wait and the watcher race for the news, which must come even if the watcher loses.
+    pi.signal_watcher(Signal::STOP);
     for (name, before_the_wait) in [("early", true), ("late", false)] {
         start_job(&pi, &sandbox, &model, name);
         pi.prompt("wait");
@@ -74,6 +77,8 @@ fn bg_wait_returns_early_when_another_job_ends() {
         told.say("noted");
         pi.settles();
     }
+    pi.signal_watcher(Signal::CONT);
+    assert_count(&pi.is_quiet(&sandbox, &model), "RESULT-", 2);
 }
 
 #[test]

@@ -2,10 +2,11 @@
 
 use std::io::Write;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::model::Model;
-use super::{Run, Running, Sandbox, until};
+use super::{Run, Running, Sandbox, eventually, signal, until};
 
 /// A sandbox with the scripted model as pi's default.
 pub fn with_model() -> (Sandbox, Model) {
@@ -70,6 +71,10 @@ impl Pi {
     #[track_caller]
     pub fn settles(&self) {
         self.event("agent_settled");
+    }
+
+    pub fn signal_watcher(&self, with: Signal) {
+        signal(eventually("pi has a watcher", || self.0.children_running("watch").pop()), with);
     }
 
     /// Proves that no turn is owed: once every notice is acknowledged, the next thing that the
