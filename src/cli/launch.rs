@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::args::{Bash, Launch, Loop, Reporting, Task};
+use super::args::{Bash, Launch, Loop, QUOTE_SCRIPT, Reporting, Task};
 use super::print;
 use crate::control::{Caller, wait};
 use crate::error::{Context, Error, Result};
@@ -25,8 +25,7 @@ pub async fn bash(caller: Caller, args: Bash) -> Result<ExitCode> {
         ([], argv) => Work::Program(argv),
         ([script], argv) if argv.is_empty() => Work::Script(text_or_stdin(script)?),
         _ => {
-            return Err(Error::refused("the script must be one argument")
-                .hint("quote it, as in bg_bash 'make test', or use bg_bash -- make test"));
+            return Err(Error::refused("the script must be one argument").hint(QUOTE_SCRIPT));
         }
     };
     let io = match (args.interactive, args.no_tty) {
@@ -89,10 +88,14 @@ pub async fn task(caller: Caller, args: Task) -> Result<ExitCode> {
 /// A batch, or only its list of tasks.
 fn read_batch(file: &Path) -> Result<Batch> {
     const KEYS: [&str; 4] = ["tasks", "chain", "synthesis", "allow_shared_writes"];
-    let json: serde_json::Value = files::read_json(file)?;
+    let (file, text) = match file.to_str() {
+        Some("-") => (Path::new("stdin"), text_or_stdin("-")?),
+        _ => (file, files::read_text(file)?),
+    };
+    let json: serde_json::Value = files::parse_json(file, &text)?;
     match json.as_object().map(|fields| fields.keys().find(|key| !KEYS.contains(&key.as_str()))) {
-        None => files::read_json(file).map(|tasks| Batch { tasks, ..Batch::default() }),
-        Some(None) => files::read_json(file),
+        None => files::parse_json(file, &text).map(|tasks| Batch { tasks, ..Batch::default() }),
+        Some(None) => files::parse_json(file, &text),
         Some(Some(key)) => {
             Err(Error::refused(format!("{}: a batch has no key {key:?}", file.display())).hint(
                 format!("it has {}; give the rest in each task, or as flags", KEYS.join(", ")),

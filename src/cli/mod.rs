@@ -11,8 +11,6 @@ mod views;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use crate::control::guard;
 use crate::control::launch::WRAP_VERB;
 use crate::error::{Context, ErrorKind, Result};
@@ -48,7 +46,7 @@ async fn dispatch() -> Result<ExitCode> {
             Box::pin(wrapper::wrap(Path::new(&socket))).await?;
         }
         (Some(verb), None) if verb == extension::VERB => Box::pin(extension::serve()).await?,
-        _ => return Box::pin(verbs::run(args::Cli::parse().verb)).await,
+        _ => return Box::pin(verbs::run(args::parse())).await,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -85,7 +85,12 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_json::from_str(&read_text(path)?).map_err(|cause| {
+    parse_json(path, &read_text(path)?)
+}
+
+/// For text that is parsed more than once: a pipe can be read only once.
+pub fn parse_json<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|cause| {
         Error::refused(format!("{} is not valid: {cause}", path.display()))
             .hint("mend the JSON there; it allows no comments and no trailing commas")
     })

@@ -85,7 +85,8 @@ pub struct Task {
     /// What it may do
     #[arg(long)]
     pub capability: Option<Capability>,
-    /// Run the tasks in this JSON file as one job; the other options are their defaults
+    /// Run the tasks in this JSON file, or - for stdin, as one job; the other options are their
+    /// defaults
     #[arg(long, value_name = "FILE")]
     pub batch: Option<PathBuf>,
     /// The model, as pi's --model takes it [default: the parent's, else pi's]

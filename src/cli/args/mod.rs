@@ -2,6 +2,8 @@
 
 mod launch;
 
+use clap::error::ContextKind;
+use clap::error::ContextValue::StyledStrs;
 use clap::{Args, Parser, Subcommand};
 pub use launch::*;
 
@@ -13,6 +15,21 @@ parent's jobs; with no parent, among this directory's, else among anyone's. The 
 --parent, else PI_SESSION_ID. DUR is seconds or units: 90, 0.5, 90s, 5m, 1h30m.
 
 Exit codes: 0 for success, 2 for a refused or malformed call, 1 for any other failure.";
+
+pub const QUOTE_SCRIPT: &str = "quote the script, as in bg_bash 'ls -l', or use bg_bash -- ls -l";
+
+pub fn parse() -> Verb {
+    let cli = Cli::try_parse().unwrap_or_else(|mut error| {
+        // For `bg_bash ls -l`, clap would suggest `ls -- -l`, which is refused too.
+        let is_bash = std::env::args_os().nth(1).is_some_and(|verb| verb == "bash");
+        let has = |kind| error.get(kind).is_some();
+        if is_bash && has(ContextKind::Suggested) && !has(ContextKind::SuggestedArg) {
+            error.insert(ContextKind::Suggested, StyledStrs(vec![QUOTE_SCRIPT.into()]));
+        }
+        error.exit()
+    });
+    cli.verb
+}
 
 /// Background jobs in tmux for the pi coding agent and for the shell
 #[derive(Parser)]

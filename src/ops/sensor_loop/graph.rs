@@ -48,15 +48,16 @@ pub fn plan(caller: &Caller, request: &Request, dir: &Path, file: &Path) -> Resu
     Ok(Plan { kind: Kind::Group, prompt, group, ..Plan::default() })
 }
 
-/// A list of nodes, or an object of them by name. Read again by its shape, a mistake has a line.
+/// A list of nodes, or an object of them by name. Parsed again by its shape, a mistake has a line.
 fn read(file: &Path) -> Result<Vec<Node>> {
-    match files::read_json::<Graph<Value>>(file)?.nodes {
+    let text = files::read_text(file)?;
+    match files::parse_json::<Graph<Value>>(file, &text)?.nodes {
         Value::Object(in_order) => {
-            let Graph { mut nodes } = files::read_json::<Graph<HashMap<String, Node>>>(file)?;
+            let mut nodes = files::parse_json::<Graph<HashMap<String, Node>>>(file, &text)?.nodes;
             let named = |name: &String| Some(Node { name: name.clone(), ..nodes.remove(name)? });
             Ok(in_order.keys().filter_map(named).collect())
         }
-        _ => Ok(files::read_json::<Graph<_>>(file).map_err(|error| error.hint(SHAPE))?.nodes),
+        _ => Ok(files::parse_json::<Graph<_>>(file, &text).map_err(|e| e.hint(SHAPE))?.nodes),
     }
 }
 

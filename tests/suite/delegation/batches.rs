@@ -158,3 +158,14 @@ fn a_task_can_be_steered_as_soon_as_its_batch_is_launched() {
     batch(&sandbox, json!(vec![json!({"prompt": "Look."}); 4]), &[]).ok();
     assert_has(&sandbox.run(&["steer", "b-4", "Closer."]).ok(), "pi-bg-b-4-");
 }
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_batch_can_come_through_a_pipe() {
+    let (sandbox, _model) = with_model();
+    for file in ["-", "/dev/stdin"] {
+        let mut launch = sandbox.bg(&["task", "--dry-run", "--batch", file]);
+        assert_has(&launch.feed(br#"[{"prompt": "ONE"}, {"prompt": "TWO"}]"#).ok(), "TWO");
+        launch.feed(b"[{\"prompt\": \"ONE\"},\n]").fails(2, "line 2");
+    }
+}

@@ -30,6 +30,7 @@ fn a_bad_launch_is_refused_before_anything_is_made() {
     for (args, cause) in cases {
         sandbox.bg(&["bash"]).args(args).run().fails(2, cause);
     }
+    assert_has(&sandbox.run(&["bash", "make", "-j4"]).exits(2).stderr, "quote the script");
     for (input, cause) in
         [(vec![b'#'; 5 << 20], "4 MiB"), (b"a\0".into(), "NUL"), (vec![0xff], "UTF-8")]
     {
