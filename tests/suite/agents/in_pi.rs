@@ -101,6 +101,7 @@ fn a_blocking_task_dies_with_its_call_and_causes_no_turn() {
     model.parent().call("task", json!({"name": "w", "prompt": "WORK"}));
     model.worker("WORK").bash("echo $$ >> pids; exec sleep 600");
     let pid = sandbox.pids(1)[0];
+    sandbox.shows("w", "/usage/turns", 1);
     pi.send(json!({"type": "abort"}));
     pi.settles();
     assert_eq!(sandbox.ended("w")["status"], "killed");

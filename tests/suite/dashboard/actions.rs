@@ -9,7 +9,7 @@ use crate::support::*;
 fn stop_asks_first_and_the_dashboard_goes_on_while_it_takes_its_time() {
     let sandbox = Sandbox::new();
     sandbox.configure(json!({"kill_grace": 600}));
-    let script = format!("trap '' TERM; echo ready; {}", sandbox.gate("go"));
+    let script = format!("trap 'echo termed' TERM; echo ready; {}", sandbox.gate("go"));
     let job = sandbox.launch(&["--name", "stubborn", &script]);
     sandbox.printed(&job, "ready");
     let screen = open(&sandbox);
@@ -21,6 +21,7 @@ fn stop_asks_first_and_the_dashboard_goes_on_while_it_takes_its_time() {
     screen.on("y", "Stopping stubborn…");
     screen.on("?", "fold or unfold");
     screen.on("q", "q quit");
+    sandbox.printed(&job, "^termed");
     sandbox.open("go");
     screen.shows(&format!("{job} was killed"));
     screen.row(&["■ stubborn", "killed"]);

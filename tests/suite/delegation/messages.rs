@@ -2,7 +2,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::pi::{Pi, set_up, with_model};
-use crate::support::{assert_count, assert_has};
+use crate::support::{assert_count, assert_has, until};
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
@@ -62,7 +62,8 @@ fn a_message_does_not_hold_the_worker_up_and_a_question_times_out() {
     model.next().call("ask_parent", json!({"question": "anyone?"}));
     let request = model.next();
     assert_has(&request.news(), "No answer came");
-    assert!(sandbox.record(&job)["condition"].is_null() && sandbox.pending().len() == 2);
+    until("it is no longer asking", || sandbox.record(&job)["condition"].is_null());
+    assert_eq!(sandbox.pending().len(), 2);
 }
 
 #[test]

@@ -221,6 +221,7 @@ fn a_model_that_is_refused_is_left_at_once_and_a_kill_reaches_the_agent() {
     let job = start(&sandbox, manifest, &[]);
     model.next().bash("touch half-done; echo STAR'TED'");
     let _thinking = model.worker("STARTED");
+    sandbox.shows(&job, "/usage/turns", 1);
     let record = &sandbox.run(&["kill", &job, "--json"]).json()["jobs"][0];
     assert_fields(
         record,

@@ -27,7 +27,7 @@ fn the_first_readings_can_end_a_loop() {
         run(&sandbox, json!([{"name": "a", "cmd": "true", "expect": "fail"}])).exits(2);
     assert_has(&proves_nothing.stderr, "expected to fail but passes");
 
-    let slow = json!({"name": "p", "kind": "premise", "timeoutMs": 2000, "cmd": "sleep 600 & echo $! > ~/work/pids; wait"});
+    let slow = json!({"name": "p", "kind": "premise", "timeoutMs": 5000, "cmd": "sleep 600 & echo $! > ~/work/pids; wait"});
     let false_premise =
         run(&sandbox, json!([slow, {"name": "a", "cmd": "touch ~/ran", "after": ["p"]}])).exits(2);
     assert_has(&false_premise.stdout, "timed out");

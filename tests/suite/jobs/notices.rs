@@ -96,8 +96,8 @@ fn a_watcher_ends_when_its_reader_is_gone() {
 fn a_watcher_outlives_the_state_directory() {
     let sandbox = Sandbox::new();
     let watcher = sandbox.watch("p");
-    for _ in 0..2 {
-        let job = sandbox.launch(&["--parent", "p", "true"]);
+    for name in ["before", "after"] {
+        let job = sandbox.launch(&["--parent", "p", "--name", name, "true"]);
         assert_eq!(watcher.json()["job"], job);
         sandbox.wrapper_gone(&job);
         fs::remove_dir_all(sandbox.state()).ok();

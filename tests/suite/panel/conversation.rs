@@ -17,14 +17,13 @@ fn a_call_takes_two_lines_and_a_notice_one_until_they_are_expanded() {
         let command = "sh make # \x1b]2;EVIL\x07all";
         model.next().call("bg_bash", json!({"name": "build", "command": command, "timeout": 900}));
         model.next().say("Under way");
-        let answer = view.line(&["Under way"]);
-        assert_eq!(view.line(&["bg_bash build sh make # all timeout=900"]), answer - 3);
-        assert_eq!(view.line(&["Started build. (ctrl+o)"]), answer - 2);
+        let call = "bg_bash build sh make # all timeout=900";
+        view.lines(&[call, "Started build. (ctrl+o)", "", "Under way"]);
 
         sandbox.open("build");
         model.next_hearing("second").say("It broke");
-        let answer = view.line(&["It broke"]);
-        assert_eq!(view.line(&["✗ build failed after", "(exit code 2). (ctrl+o)"]), answer - 2);
+        view.line(&["✗ build failed after"]);
+        view.lines(&["(exit code 2). (ctrl+o)", "", "It broke"]);
         view.hides("first");
 
         view.tmux(&["resize-window", "-y", "60"]);

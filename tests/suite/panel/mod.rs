@@ -83,6 +83,15 @@ impl<'a> View<'a> {
             .unwrap()
     }
 
+    /// Waits for adjacent lines that have these parts, one each.
+    #[track_caller]
+    fn lines(&self, parts: &[&str]) {
+        self.until(&format!("adjacent lines have {parts:?}"), |screen| {
+            let fits = |lines: &[&str]| lines.iter().zip(parts).all(|(l, part)| l.contains(part));
+            screen.lines().collect::<Vec<_>>().windows(parts.len()).any(fits)
+        });
+    }
+
     /// Waits until the text is all that the editor holds.
     #[track_caller]
     fn editor_holds(&self, text: &str) -> String {

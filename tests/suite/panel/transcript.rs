@@ -117,8 +117,8 @@ fn escapes_in_the_output_never_reach_the_terminal() {
     view.line(&["noisy", "字 99% end"]);
     view.open_first();
     view.shows("\n 字 99%    end");
+    view.until("pi has logged that", |_| sandbox.read("written").contains("pink"));
     let written = sandbox.read("written");
-    assert_has(&written, "pink");
     for part in ["EVIL", "38;5;201", "\x1b[?1049l", "\u{9b}", "\x1bP+q"] {
         assert!(!written.contains(part), "{part:?} was written");
     }

@@ -79,11 +79,9 @@ fn a_job_survives_reload_and_the_commands_list_and_kill() {
         .next()
         .call_all(["build", "server"].map(|name| ("bg_bash", gated(&sandbox, name))).into());
     model.next().say("both started");
-    screen.shows("both started");
-    until("pi takes /reload", || {
-        screen.enter("/reload");
-        screen.shows("eload").contains("Reloaded")
-    });
+    until("pi is idle", || !screen.shows("both started").contains("Working"));
+    screen.enter("/reload");
+    screen.shows("Reloaded");
 
     sandbox.open("build");
     model.next().say("built");
