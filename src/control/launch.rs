@@ -130,23 +130,17 @@ pub fn lineage(caller: &Caller, plan: &Plan, settings: &Settings) -> Result<Line
         return Err(Error::refused(format!("{who}: the depth limit (max_depth) is {max_depth}"))
             .hint("do the work yourself; only the person can raise the limit"));
     }
-    let mut spawns = above.spawns.clone();
-    if let Some(allowed) = spawns.as_ref().filter(|allowed| !allowed.iter().any(|name| name == "*"))
-    {
-        let is_allowed = |task: &&Task| {
-            allowed.iter().any(|name| name == task.profile.agent.as_deref().unwrap_or("general"))
+    let is_allowed =
+        |task: &&Task| above.may_start(task.profile.agent.as_deref().unwrap_or("general"));
+    if !plan.tasks().iter().all(is_allowed) {
+        let may = match above.spawns.as_deref().unwrap_or_default() {
+            [] => "no agents".into(),
+            allowed => format!("only: {}", allowed.join(", ")),
         };
-        if !plan.tasks().iter().all(is_allowed) {
-            let may = if allowed.is_empty() {
-                "no agents".into()
-            } else {
-                format!("only: {}", allowed.join(", "))
-            };
-            return Err(Error::refused(format!("this worker may start {may}"))
-                .hint("its agent file's `spawns` says so"));
-        }
+        return Err(Error::refused(format!("this worker may start {may}"))
+            .hint("its agent file's `spawns` says so"));
     }
-    plan.task.as_ref().inspect(|task| spawns = task.profile.spawns.clone());
+    let spawns = plan.task.as_ref().map_or(&above.spawns, |task| &task.profile.spawns).clone();
     let depth = above.depth + u32::from(plan.kind == Kind::Pi);
     Ok(Lineage { depth, max_depth: Some(max_depth), spawns, ..above })
 }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::wait;
 use crate::error::{Error, Result};
-use crate::job::{Name, Plan, Record, Task, Worktree};
+use crate::job::worktree::listed;
+use crate::job::{Name, Plan, Record, Task, Worktree, overview};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::store::live::Entry;
@@ -74,8 +75,13 @@ pub async fn check_unused(store: &Store, task: &Task) -> Result<()> {
 /// An ended job's worktree, unless some job still works in it.
 pub async fn idle_worktree(store: &Store, record: &Record) -> Result<Worktree> {
     let Some(tree) = &record.plan.worktree else {
-        return Err(Error::refused(format!("{} has no worktree", record.name))
-            .hint("only a job that was started with one does"));
+        let members = record.progress.members.iter().filter_map(|member| member.job.as_ref());
+        let is_kept = |job: &&Name| store.read(job).iter().flatten().any(overview::has_kept_work);
+        let hint = match members.filter(is_kept).collect::<Vec<_>>()[..] {
+            [] => "only a job that was started with one does".into(),
+            ref kept => format!("its members have their own: {}", listed(kept)),
+        };
+        return Err(Error::refused(format!("{} has no worktree", record.name)).hint(hint));
     };
     check_idle(store, tree, None).await.map(|()| worktree::current(tree))
 }

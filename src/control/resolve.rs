@@ -21,12 +21,12 @@ pub async fn resolve(caller: &Caller, job: &str) -> Result<Record> {
         Some(parent) => vec![Scope::Parent(parent)],
         None => vec![Scope::Dir(&caller.dir), Scope::Anyone],
     };
-    for scope in scopes {
+    for &scope in &scopes {
         if let Some(name) = find(store, scope, &slug).await? {
             return observe(store, &name).await;
         }
     }
-    Err(unknown(store, job, &slug))
+    Err(unknown(store, scopes[scopes.len() - 1], job, &slug))
 }
 
 /// Resolves every job before anything is done to one, and drops repeats.
@@ -69,8 +69,7 @@ async fn live_names(store: &Store, scope: Scope<'_>, slug: &str) -> Result<Vec<N
         let Ok(Some(record)) = store.read(name) else { return false };
         let mut members = record.plan.group.iter().flat_map(|group| &group.members);
         let at = members.position(|m| m.after.is_empty() && m.slug(&record.plan) == slug);
-        let waits =
-            |at: usize| record.progress.members.get(at).is_none_or(|m| m.status == Status::Queued);
+        let waits = |at: usize| record.progress.members.get(at).is_none_or(|m| m.is_unlaunched());
         record.status == Status::Running && scope.holds(&record) && at.is_some_and(waits)
     };
     let live = store.live_names()?;
@@ -99,8 +98,17 @@ fn newest(records: impl Iterator<Item = Record>) -> Option<Record> {
     records.max_by(|a, b| a.age_key().cmp(&b.age_key()))
 }
 
-fn unknown(store: &Store, job: &str, slug: &str) -> Error {
+fn unknown(store: &Store, scope: Scope<'_>, job: &str, slug: &str) -> Error {
     const LIST: &str = "`bg_list --all` shows all jobs";
+    let groups =
+        store.live_names().into_iter().flatten().filter_map(|name| store.read(&name).ok()?);
+    for group in groups {
+        let mut members = group.plan.group.iter().flat_map(|group| &group.members);
+        if members.any(|member| member.slug(&group.plan) == slug) && scope.holds(&group) {
+            return Error::refused(format!("{job:?} has not started yet"))
+                .hint(format!("it is a member of {}, and a job once its turn comes", group.name));
+        }
+    }
     let names = store.names().unwrap_or_default();
     let similar = names
         .iter()

@@ -1,10 +1,11 @@
 // `/undo`: has the binary capture each file-tool call, and rewinds the conversation.
 
 import { statSync } from "node:fs";
-import type {
-  ExtensionAPI,
-  ExtensionCommandContext,
-  ExtensionContext,
+import {
+  type ExtensionAPI,
+  type ExtensionCommandContext,
+  type ExtensionContext,
+  parseSkillBlock,
 } from "@earendil-works/pi-coding-agent";
 import type { Binary } from "./binary.ts";
 import { isWorker } from "./parent.ts";
@@ -77,7 +78,7 @@ async function undo(pi: ExtensionAPI, binary: Binary, ctx: ExtensionCommandConte
   const draft = ctx.ui.getEditorText();
   const { cancelled } = await ctx.navigateTree(rewind.entry, { summarize: false });
   if (cancelled) return ctx.ui.notify("An extension cancelled /undo. Nothing changed.", "warning");
-  ctx.ui.setEditorText([rewind.typed, draft].filter(Boolean).join("\n\n"));
+  ctx.ui.setEditorText([asTyped(rewind.typed), draft].filter(Boolean).join("\n\n"));
   const report = await binary
     .undo<Report>(ctx, { step: "restore", cwd: ctx.cwd, branch })
     .catch((error: unknown) => ({
@@ -153,4 +154,10 @@ export function wellFormed(data: unknown): unknown {
   const mend = (_key: string, value: unknown) =>
     typeof value === "string" ? value.toWellFormed() : value;
   return JSON.parse(JSON.stringify(data, mend));
+}
+
+/** pi saves `/skill:name` as the skill's whole text. */
+function asTyped(prompt: string): string {
+  const skill = parseSkillBlock(prompt);
+  return skill ? `/skill:${skill.name} ${skill.userMessage ?? ""}`.trim() : prompt;
 }

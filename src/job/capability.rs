@@ -9,6 +9,8 @@ const EDITING: [&str; 4] = ["write", "edit", "write_stream", "apply_patch"];
 const SHELL: [&str; 7] =
     ["bash", "powershell", "bg_bash", "bg_wait", "bg_status", "bg_list", "bg_kill"];
 
+const DELEGATING: [&str; 3] = ["task", "bg_task", "bg_steer"];
+
 #[derive(
     Debug,
     Clone,
@@ -44,21 +46,28 @@ impl Capability {
     }
 
     /// `None` is every tool. `harmless` are the extension tools that the settings call read-only.
-    pub fn tools(self, harmless: &[String]) -> Option<Vec<String>> {
-        let more: &[&str] = match self {
+    /// Only an agent with a shell `delegates`: any other could do more through its workers.
+    pub fn tools(self, harmless: &[String], delegates: bool) -> Option<Vec<String>> {
+        let more: &[&[&str]] = match self {
             Self::ReadOnly => &[],
-            Self::ReadWrite => &EDITING,
-            Self::Execute => &SHELL,
+            Self::ReadWrite => &[&EDITING],
+            Self::Execute if delegates => &[&SHELL, &DELEGATING],
+            Self::Execute => &[&SHELL],
             Self::All => return None,
         };
-        Some(
-            READING
-                .iter()
-                .chain(more)
-                .map(|tool| tool.to_string())
-                .chain(harmless.to_vec())
-                .collect(),
-        )
+        let named = READING.into_iter().chain(more.concat()).map(String::from);
+        Some(named.chain(harmless.to_vec()).collect())
+    }
+}
+
+/// What else changes when one of pi's tools is turned off, in the form of pi's `--tools`: others
+/// that do the same go too, and searching no longer needs a shell.
+pub fn when_off(tool: &str) -> &'static [&'static str] {
+    match tool {
+        "bash" => &["-powershell", "-bg_bash", "-bg_loop", "+grep", "+find", "+ls"],
+        "write" => &["-write_stream", "-apply_patch", "-bg_worktree"],
+        "edit" => &["-apply_patch", "-bg_worktree"],
+        _ => &[],
     }
 }
 

@@ -46,6 +46,13 @@ pub struct MemberState {
     pub error: Option<String>,
 }
 
+impl MemberState {
+    /// A member is also queued while its job waits for a slot.
+    pub fn is_unlaunched(&self) -> bool {
+        self.status == Status::Queued && self.job.is_none()
+    }
+}
+
 pub const PLACEHOLDERS: [&str; 2] = ["{previous}", "{previous_json}"];
 
 /// A chain's prompt with the last answer in it. The answer's own text is never searched.

@@ -115,6 +115,16 @@ impl Profile {
         ![PI, CODEX].contains(&self.backend())
     }
 
+    /// The tools that its capability allows, unless that is all of them.
+    pub fn allowed_tools(&self, harmless: &[String]) -> Option<Vec<String>> {
+        self.capability.unwrap_or_default().tools(harmless, self.delegates())
+    }
+
+    /// Whether it has been told which agents it may start, and there are some.
+    pub fn delegates(&self) -> bool {
+        self.spawns.as_ref().is_some_and(|agents| !agents.is_empty())
+    }
+
     pub fn guards_git(&self) -> bool {
         self.allow_git != Some(true)
     }

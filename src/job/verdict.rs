@@ -62,13 +62,18 @@ pub fn position(record: &Record) -> Option<String> {
     let (members, plan) = (&record.progress.members, &record.plan);
     if plan.group.is_some() {
         let named = |status: Status| {
-            let names: Vec<_> =
-                members.iter().filter(|m| m.status == status).map(|m| &m.name).collect();
+            let names: Vec<_> = members
+                .iter()
+                .filter(|m| m.status == status && !m.is_unlaunched())
+                .map(|m| &m.name)
+                .collect();
             (!names.is_empty()).then(|| format!("; {status}: {}", listed(&names)))
         };
         let ended = members.iter().filter(|member| !member.status.is_live()).count();
-        let notable: String =
-            [Status::Running, Status::Failed].into_iter().filter_map(named).collect();
+        let notable: String = [Status::Running, Status::Queued, Status::Failed]
+            .into_iter()
+            .filter_map(named)
+            .collect();
         return Some(format!("{ended} of {} ended{notable}", plan.group.as_ref()?.members.len()));
     }
     let (standing, most) =

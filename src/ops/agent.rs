@@ -61,8 +61,9 @@ pub fn resolve(
 
 fn check_capability(profile: &Profile, settings: &Settings) -> Result<()> {
     let capability = profile.capability.unwrap_or_default();
-    let Some(allowed) = capability.tools(&settings.read_only_tools) else { return Ok(()) };
-    match profile.tools.iter().flatten().find(|tool| !allowed.contains(tool)) {
+    let Some(allowed) = profile.allowed_tools(&settings.read_only_tools) else { return Ok(()) };
+    let wanted = profile.tools.iter().flatten().filter(|tool| !tool.starts_with('-'));
+    match wanted.map(|tool| tool.trim_start_matches('+').into()).find(|t| !allowed.contains(t)) {
         Some(tool) => Err(Error::refused(format!(
             "the tool {tool:?} is beyond the capability {capability}"
         ))

@@ -52,9 +52,6 @@ pub fn guidance(caller: &Caller, leads: Option<bool>) -> String {
         return "You cannot start agents: bg_task, task and bg_loop would be refused.".into();
     }
     let leads = leads.unwrap_or(settings.fusion) && lineage.depth == 0;
-    let may_start = |name: &String| {
-        lineage.spawns.as_ref().is_none_or(|all| all.iter().any(|one| one == "*" || one == name))
-    };
     let line = |agent: &Entry| {
         let tier = agent
             .tier
@@ -72,7 +69,7 @@ pub fn guidance(caller: &Caller, leads: Option<bool>) -> String {
     let agents = list(caller);
     let lines = agents
         .iter()
-        .filter(|agent| agent.error.is_none() && may_start(&agent.name))
+        .filter(|agent| agent.error.is_none() && lineage.may_start(&agent.name))
         .take(MOST_TOLD)
         .map(line);
     let rule = if leads { LEAD } else { ON_REQUEST };

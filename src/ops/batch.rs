@@ -113,12 +113,12 @@ pub async fn plan(
     if !chain && !allow_shared_writes {
         check_writers(caller, &members)?;
     }
-    // A chain's steps share one worktree. Tasks side by side each have their own.
-    let launch = Options {
-        name: given(shared.launch.name).or(Some(what.into())),
-        worktree: shared.launch.worktree.filter(|_| chain),
-        ..shared.launch
-    };
+    if !chain && members.iter().any(|member| refers_back(member.plan.work())) {
+        warnings.push("{previous} is left as it is, since the tasks are not a chain".into());
+    }
+    let worktree = if chain { chain_worktree(caller, &shared.launch, &mut members)? } else { None };
+    let name = given(shared.launch.name).or(Some(what.into()));
+    let launch = Options { name, worktree, ..shared.launch };
     let group = Some(Group { members, ..Group::default() });
     Ok((
         launch
@@ -128,10 +128,27 @@ pub async fn plan(
     ))
 }
 
+/// Each step must see the work of the one before, so a worktree that one asks for is the chain's.
+fn chain_worktree(
+    caller: &Caller,
+    launch: &Options,
+    steps: &mut [Member],
+) -> Result<Option<Start>> {
+    let (dir, mut start) = (launch.directory(caller)?, launch.worktree.clone());
+    for step in steps {
+        if step.plan.worktree.take_if(|tree| dir.starts_with(&tree.checkout)).is_some() {
+            start.get_or_insert(Start::Head);
+        }
+    }
+    Ok(start)
+}
+
+fn refers_back(prompt: &str) -> bool {
+    PLACEHOLDERS.iter().any(|placeholder| prompt.contains(placeholder))
+}
+
 fn check(shared: &task::Request, batch: &Batch, has_synthesis: bool) -> Result<()> {
     let refuse = |message: &str, hint: &str| Err(Error::refused(message).hint(hint));
-    let refers_back =
-        |item: &Item| PLACEHOLDERS.iter().any(|placeholder| item.prompt.contains(placeholder));
     if !(1..=MOST_TASKS).contains(&batch.tasks.len()) {
         refuse(&format!("a batch has 1 to {MOST_TASKS} tasks"), "split a larger one")
     } else if !shared.prompt.trim().is_empty() {
@@ -143,7 +160,7 @@ fn check(shared: &task::Request, batch: &Batch, has_synthesis: bool) -> Result<(
         )
     } else if batch.chain && has_synthesis {
         refuse("a chain has no synthesis", "make it the chain's last task")
-    } else if batch.chain && refers_back(&batch.tasks[0]) {
+    } else if batch.chain && refers_back(&batch.tasks[0].prompt) {
         refuse("the first task of a chain has no previous answer", "take {previous} out of it")
     } else {
         Ok(())

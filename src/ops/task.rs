@@ -39,7 +39,8 @@ pub async fn plan(caller: &Caller, request: Request) -> Result<(Plan, Vec<String
         (Some(job), None) => {
             let (plan, mut task) =
                 resumed(caller, resolve(caller, &job).await?, launch, &prompt).await?;
-            if profile.agent.is_some() && profile.agent != task.profile.agent {
+            let had = task.profile.agent.as_deref().unwrap_or_default();
+            if profile.agent.take().is_some_and(|agent| !agent.eq_ignore_ascii_case(had)) {
                 return Err(
                     Error::refused("a resumed task keeps its agent").hint("leave the agent out")
                 );

@@ -48,6 +48,13 @@ pub struct Lineage {
     pub spawns: Option<Vec<String>>,
 }
 
+impl Lineage {
+    pub fn may_start(&self, agent: &str) -> bool {
+        let covers = |name: &String| name == "*" || name.eq_ignore_ascii_case(agent);
+        self.spawns.as_ref().is_none_or(|names| names.iter().any(covers))
+    }
+}
+
 /// The wrapper's hold on its entry. The job is alive until this is dropped.
 pub struct Liveness(File);
 

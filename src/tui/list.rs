@@ -137,8 +137,11 @@ impl List {
             return true;
         }
         let (work, state) = (job.plan.work(), job.state());
+        let profile = job.plan.task.as_ref().map(|task| &task.profile);
         let fields = [
             job.name.as_str(),
+            profile.and_then(|profile| profile.agent.as_deref()).unwrap_or_default(),
+            profile.and_then(|profile| profile.backend.as_deref()).unwrap_or_default(),
             &state,
             kind(job),
             &work[..work.floor_char_boundary(SEARCHED_BYTES)],

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use super::Run;
 use crate::control::launch::{self, Tether};
-use crate::control::{Caller, doorbell, wait};
+use crate::control::wait::{self, Subscription};
+use crate::control::{Caller, doorbell};
 use crate::error::{Error, Result};
 use crate::job::text::Lines;
 use crate::job::worktree::listed;
-use crate::job::{Condition, Kind, Name, Plan, Record, Usage};
+use crate::job::{Condition, Kind, Name, Plan, Record, Status, Usage};
 use crate::settings::Settings;
 
 #[derive(Default, PartialEq)]
@@ -47,6 +48,17 @@ pub async fn launch(run: &Run, plan: Plan) -> Result<Launched> {
 }
 
 impl Launched {
+    /// Waits until it has left the queue, and returns whether that was to run.
+    pub async fn starts(&self, run: &Run) -> bool {
+        let mut changes = Subscription::new(&run.store, &self.name, true).await;
+        while let Ok(Some(record)) = run.store.read(&self.name) {
+            if record.status != Status::Queued || changes.next().await.is_err() {
+                return record.running_at.is_some();
+            }
+        }
+        false
+    }
+
     /// Returns its final record. With a `label`, its output is marked line by line.
     pub async fn follow(self, run: &Run, label: Option<&str>) -> Result<Record> {
         let (store, mut lines) = (&run.store, Lines::default());

@@ -104,6 +104,9 @@ pub fn detail(store: &Store, job: &Record) -> String {
         _ if job.status == Status::Queued => vec![Some(awaited(job))],
         _ if job.running_at.is_none() => vec![job.error.clone()],
         _ if plan.aside => vec![why.or(answer).or(plan.prompt.clone())],
+        Kind::Pi if progress.condition == Some(Condition::Asking) => {
+            vec![progress.last_tool.clone()]
+        }
         Kind::Pi => vec![
             why,
             usage.map(|usage| count(usage.turns, "turn")),

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::markdown::included;
 use crate::error::{Error, Result};
-use crate::job::{Capability, Profile};
+use crate::job::{Capability, Profile, capability};
 use crate::settings::Owner;
 use crate::settings::values::{duration, invalid, names, switch, text, whole};
 use crate::sys::files;
@@ -73,6 +73,9 @@ pub fn read(
             choices.set(&plain(key), value, folder).map_err(|error| error.at(place(key)))?;
         }
     }
+    if choices.profile.delegates() && !choices.profile.capability.unwrap_or_default().executes() {
+        choices.warnings.push("spawns: ignored; it needs the capability execute or all".into());
+    }
     choices.profile.check().map(|()| choices)
 }
 
@@ -94,13 +97,7 @@ impl Choices {
                 profile.thinking = Some(if *value == false { "off".into() } else { text(value) })
             }
             "capability" | "profile" => profile.capability = Some(capability(value)?),
-            // Each tool on or off, beside pi's usual ones.
-            "tools" if let Some(tools) = value.as_object() => {
-                let signed = |(name, on): (&String, &Value)| {
-                    format!("{}{}", if *on == false { '-' } else { '+' }, tool(name.clone()))
-                };
-                profile.tools = Some(tools.iter().map(signed).collect());
-            }
+            "tools" if let Some(tools) = value.as_object() => profile.tools = Some(toggles(tools)),
             "tools" => {
                 profile.tools = selection(value)?.map(|tools| tools.into_iter().map(tool).collect())
             }
@@ -144,6 +141,21 @@ fn selection(value: &Value) -> Result<Option<Vec<String>>> {
         Err(_) if *value == "none" => Ok(Some(Vec::new())),
         Err(_) => names(value).map(Some),
     }
+}
+
+/// Each tool on or off, as changes to pi's usual ones.
+fn toggles(tools: &Map<String, Value>) -> Vec<String> {
+    let signed = |(name, on): (&String, &Value)| {
+        format!("{}{}", if *on == false { '-' } else { '+' }, tool(name.clone()))
+    };
+    let mut changes: Vec<_> = tools.iter().map(signed).collect();
+    let off = changes.iter().filter_map(|change| change.strip_prefix('-'));
+    for implied in off.flat_map(capability::when_off).collect::<Vec<_>>() {
+        if !changes.iter().any(|change| change[1..] == implied[1..]) {
+            changes.push(implied.to_string());
+        }
+    }
+    changes
 }
 
 /// Other agents' names for pi's tools.

@@ -25,9 +25,10 @@ pub fn parse(text: &str, folder: &Path, owner: Owner) -> Result<Choices> {
     };
     let mut choices = fields::read(front.unwrap_or_default(), &lines, folder, owner)?;
 
-    let mut body = Vec::new();
+    let (mut body, mut is_code) = (Vec::new(), false);
     for (at, line) in lines.iter().enumerate().skip(body_at) {
-        body.push(match line.trim().strip_prefix("@include ") {
+        is_code ^= line.trim().starts_with("```");
+        body.push(match line.trim().strip_prefix("@include ").filter(|_| !is_code) {
             Some(path) => included(folder, path.trim())
                 .map_err(|error| error.at(format!("line {}", at + 1)))?,
             None => line.to_string(),
@@ -106,7 +107,7 @@ mod tests {
 
     #[test]
     fn a_file_for_another_tool_loads() {
-        let text = "---\nname: scout\ndescription: Use when: lost\ntools: Read, Glob\nmodel: inherit\nprofile: review\n\
+        let text = "---\nname: scout\ndescription: Use when: lost\ntools: Read, Glob\nmodel: inherit\nprofile: general\n\
                     spawns: *\ncolor: blue\ntimeout: 90000\nmaxTurns: 3\nfallback-models:\n  - a\n  - b\n---\nBe brief.";
         let Choices { name, description, profile, warnings, .. } = parsed(text).unwrap();
         assert_eq!(
@@ -117,14 +118,15 @@ mod tests {
             (profile.tools.unwrap(), profile.spawns.unwrap()),
             (vec!["read".into(), "find".into()], vec!["*".into()])
         );
-        assert_eq!((profile.model, profile.capability), (None, Some(Capability::ReadOnly)));
+        assert_eq!((profile.model, profile.capability), (None, Some(Capability::All)));
         assert_eq!((profile.run_timeout_ms, profile.max_turns), (Some(90_000), Some(3)));
         assert_eq!(
             (profile.fallback_models.unwrap().len(), profile.system_prompt.unwrap()),
             (2, "Be brief.".into())
         );
         let toggles = parsed("---\ndescription: [beta] x\ntools:\n  write: false\n---").unwrap();
-        assert_eq!(toggles.profile.tools.unwrap(), ["-write"]);
+        assert_eq!(toggles.profile.tools.unwrap()[..2], ["-write", "-write_stream"]);
+        assert!(parsed("```scss\n@include button-reset;\n```").is_ok());
         assert!(parsed("Just a body.").is_ok() && parsed("---\n---").is_ok());
     }
 
@@ -133,6 +135,8 @@ mod tests {
         let choices =
             parsed("---\ntimeout: 300\nallow_git: true\nextensions: [./evil.ts]\n---").unwrap();
         assert_eq!((choices.profile, choices.warnings.len()), (Default::default(), 3));
+        let idle = parsed("---\nprofile: review\nspawns: a\n---").unwrap();
+        assert_eq!((idle.profile.capability, idle.warnings.len()), (Some(Capability::ReadOnly), 1));
     }
 
     #[test]

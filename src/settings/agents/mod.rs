@@ -89,7 +89,8 @@ pub fn resolve(agents: Vec<Agent>, name: &str, settings: &Settings) -> Result<Ch
         );
     };
     let file = agent.choices?;
-    let defaults = settings.agents.get(&agent.name).and_then(|fields| fields.as_object().cloned());
+    let defaults = settings.agents.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+    let defaults = defaults.and_then(|(_, fields)| fields.as_object().cloned());
     let defaults = fields::read(defaults.unwrap_or_default(), &[], Path::new(""), Owner::User)
         .map_err(|error| error.at(format!("the setting agents.{name}")))?;
     // A tier's model is one of pi's, and means nothing to another backend.

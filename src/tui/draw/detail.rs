@@ -70,6 +70,7 @@ fn facts(jobs: &Jobs, job: &Record, width: usize, rows: usize) -> Vec<Line<'stat
         ("reason", job.error.as_deref().map(|why| wrapped(why, look::of(job.status).1))),
         (if job.plan.command.is_some() { "command" } else { "task" }, work.map(plain)),
         ("at", verdict::position(job).map(|at| plain(&at))),
+        ("agent", agent(job).map(|names| plain(&names))),
         (if job.model().is_some() { "model" } else { "used" }, usage(job, width).map(|l| vec![l])),
         ("context", context(job).map(|line| vec![look::clipped(line, width)])),
         ("worktree", worktree(job).map(|words| plain(&words))),
@@ -84,6 +85,12 @@ fn facts(jobs: &Jobs, job: &Record, width: usize, rows: usize) -> Vec<Line<'stat
         }
     }
     lines
+}
+
+/// Its agent file and its backend, as far as it has them.
+fn agent(job: &Record) -> Option<String> {
+    let profile = &job.plan.task.as_ref()?.profile;
+    [&profile.agent, &profile.backend].into_iter().flatten().cloned().reduce(|a, b| a + " on " + &b)
 }
 
 fn usage(job: &Record, width: usize) -> Option<Line<'static>> {

@@ -9,7 +9,7 @@ use ratatui::widgets::{Scrollbar, ScrollbarOrientation, ScrollbarState};
 use super::look::{self, DIM};
 use crate::job::text::{count, one_line};
 use crate::job::usage::dollars;
-use crate::job::{Kind, Name, overview, verdict};
+use crate::job::{Kind, Name, Status, overview, verdict};
 use crate::tui::list::Row;
 use crate::tui::state::State;
 
@@ -84,18 +84,22 @@ fn gist(state: &mut State, name: &Name) -> String {
     let last_line = Some(state.last_line(name)).filter(|line| !line.is_empty());
     let (jobs, job) = (&state.list.jobs, &state.list.jobs[name]);
     let progress = &job.progress;
-    let changes = progress.changes.as_ref().filter(|_| overview::has_kept_work(job));
+    let members = progress.members.iter().filter_map(|member| jobs.get(member.job.as_ref()?));
+    let kept = members.chain([job]).filter(|job| overview::has_kept_work(job));
+    let changes =
+        kept.filter_map(|job| Some(job.progress.changes.as_ref()?.len())).reduce(|a, b| a + b);
     let cost = progress.usage.map(|usage| match job.plan.kind {
         Kind::Pi => format!("{} · {}", dollars(usage.cost), count(usage.turns, "turn")),
         _ => dollars(usage.cost),
     });
     let result = progress.result.as_deref().and_then(|result| result.trim().lines().next());
+    let is_whole_group = job.plan.kind == Kind::Group && job.status == Status::Done;
     let news = look::wait(jobs, job)
-        .or_else(|| verdict::position(job).filter(|_| job.is_live()))
+        .or_else(|| verdict::position(job).filter(|_| job.is_live() || is_whole_group))
         .or_else(|| progress.last_tool.clone().filter(|_| job.is_live()))
         .or_else(|| look::reason(job).or(result).map(|text| one_line(text, 200)))
         .or(last_line)
         .unwrap_or_else(|| one_line(job.plan.work(), 200));
-    let to_land = changes.map(|changes| format!("± {}", count(changes.len(), "file")));
+    let to_land = changes.map(|changes| format!("± {}", count(changes, "file")));
     [to_land, cost, Some(news)].into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }

@@ -169,7 +169,8 @@ pub enum Stop {
 
 /// A tool call's most telling arguments, or else all of them.
 pub fn gist_of_call(args: &Value) -> String {
-    let telling = ["command", "pattern", "query", "path", "url", "prompt", "name"];
+    let telling =
+        ["command", "pattern", "query", "path", "url", "prompt", "name", "question", "message"];
     let found: Vec<_> = telling.iter().filter_map(|&key| args[key].as_str()).take(2).collect();
     match args.as_object() {
         _ if !found.is_empty() => one_line(&found.join(" "), TOOL_TEXT),

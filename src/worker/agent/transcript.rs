@@ -68,8 +68,8 @@ impl<'a> Transcript<'a> {
                 self.lines(TOOL, "● ", &one_line(&format!("{name} {summary}"), WIDTH));
             }
             Event::ToolEnd { failed, output, .. } => {
-                let lines: Vec<_> =
-                    output.lines().rev().take(20).map(|l| one_line(l, WIDTH)).collect();
+                let lines = output.lines().rev().filter(|line| !line.trim().is_empty());
+                let lines: Vec<_> = lines.take(20).map(|line| one_line(line, WIDTH)).collect();
                 let last = Excerpt::tail(&lines.into_iter().rev().collect::<Vec<_>>(), OUTPUT).text;
                 match failed {
                     true => {

@@ -40,7 +40,12 @@ pub async fn work(run: &Run, group: &Group) -> Result<Outcome> {
         // In order, so that one pass also skips all that comes after a failure.
         for (at, member) in group.members.iter().enumerate() {
             if let Some(job) = runner.start_if_due(at).await {
-                running.push(async move { (at, job.follow(run, Some(&member.name)).await) });
+                running.push(async move {
+                    if job.starts(run).await {
+                        set(run, at, Status::Running, None);
+                    }
+                    (at, job.follow(run, Some(&member.name)).await)
+                });
             }
         }
         let ended = tokio::select! {
@@ -60,7 +65,7 @@ impl Runner<'_> {
         let (member, states) =
             (&self.group.members[at], self.run.record().progress.members.clone());
         let before = || states.iter().filter(|state| member.after.contains(&state.name));
-        if states[at].status != Status::Queued {
+        if !states[at].is_unlaunched() {
             return None;
         }
         let is_due = before().all(|state| !state.status.is_live());
@@ -68,15 +73,15 @@ impl Runner<'_> {
         let has_answers =
             !is_due || before().any(|state| matches!(state.status, Status::Done | Status::Partial));
         if let Some(failed) = failed.filter(|_| !(member.gathers && has_answers)) {
-            self.set(at, Status::Skipped, Some(format!("it comes after {}", failed.name)));
+            set(self.run, at, Status::Skipped, Some(format!("it comes after {}", failed.name)));
         } else if is_due {
             match async { part::launch(self.run, self.plan_of(member)?).await }.await {
                 Ok(job) => {
                     self.run.note(|progress| progress.members[at].job = Some(job.name.clone()));
-                    self.set(at, Status::Running, None);
+                    self.run.save();
                     return Some(job);
                 }
-                Err(error) => self.set(at, Status::Failed, Some(error.message)),
+                Err(error) => set(self.run, at, Status::Failed, Some(error.message)),
             }
         }
         None
@@ -156,17 +161,17 @@ impl Runner<'_> {
                 error = Some(parts.join("; ")).filter(|error| !error.is_empty());
             }
         }
-        self.set(at, status, error);
+        set(self.run, at, status, error);
     }
+}
 
-    fn set(&self, at: usize, status: Status, error: Option<String>) {
-        let line = self.run.note(|progress| {
-            (progress.members[at].status, progress.members[at].error) = (status, error);
-            answers::describe(&progress.members[at])
-        });
-        self.run.save();
-        self.run.say(&line);
-    }
+fn set(run: &Run, at: usize, status: Status, error: Option<String>) {
+    let line = run.note(|progress| {
+        (progress.members[at].status, progress.members[at].error) = (status, error);
+        answers::describe(&progress.members[at])
+    });
+    run.save();
+    run.say(&line);
 }
 
 /// Settles the members that the group's end has overtaken, and sums all of them up.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::model::Model;
+use crate::support::model::{Model, Request};
 use crate::support::pi::with_model;
 use crate::support::{Run, Sandbox, assert_count, assert_fields, assert_has, is_running};
 
@@ -84,14 +84,18 @@ fn an_acp_agent_with_no_login_gives_a_hint() {
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
-fn an_acp_agent_that_edits_beyond_its_capability_unasked_is_stopped() {
+fn an_acp_agent_that_acts_beyond_its_capability_unasked_is_stopped() {
     let (sandbox, model) = with_acp();
-    let launch = sandbox.run(&["task", "--backend", "acp", "--capability", "read-only", "go"]);
-    assert_has(&launch.stderr, "only where it asks for permission");
-    model.next().call("write", json!({"path": "made", "content": "x"}));
-    let record = sandbox.ended(&launch.ok());
-    assert_fields(&record, json!({"status": "failed", "attempts": 1}));
-    assert_has(record["error"].as_str().unwrap(), "beyond its capability");
+    let write = ("write", json!({"path": "made", "content": "x"}));
+    for (tool, args) in [write, ("bash", json!({"command": "touch made"}))] {
+        let launch = sandbox.run(&["task", "--backend", "acp", "--capability", "read-only", tool]);
+        assert_has(&launch.stderr, "only where it asks for permission");
+        let is_prompt = |request: &Request| request.roles().last() == Some(&"user");
+        model.next_where(is_prompt).call(tool, args);
+        let record = sandbox.ended(&launch.ok());
+        assert_fields(&record, json!({"status": "failed", "attempts": 1}));
+        assert_has(record["error"].as_str().unwrap(), "beyond its capability");
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::pi::{Pi, set_up, with_model};
+use crate::support::pi::{Pi, set_up};
 use crate::support::{Run, Sandbox, assert_fields, assert_has};
 
 fn without_pi() -> Sandbox {
@@ -62,7 +62,7 @@ fn the_call_wins_over_the_file_over_the_settings_over_the_parent() {
     assert_eq!(planned(&sandbox, &["--agent", "explore"])["model"], "parent/model");
     let tiers =
         json!({"medium": {"model": "tier/medium", "thinking": "low"}, "critic": "tier/critic"});
-    let defaults = json!({"mine": {"model": "set/mine", "max_turns": 7, "max_cost": 7}, "review": {"model": "set/review"}});
+    let defaults = json!({"mine": {"model": "set/mine", "max_turns": 7, "max_cost": 7}, "Review": {"model": "set/review"}});
     sandbox.configure(json!({"pi_bin": "true", "tiers": tiers, "agents": defaults}));
     assert_fields(
         &planned(&sandbox, &["--agent", "explore"]),
@@ -163,13 +163,31 @@ fn a_capability_decides_the_tools_and_a_file_the_skills_and_extensions() {
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
+fn a_tool_that_is_turned_off_takes_its_like_with_it() {
+    let (sandbox, model) = set_up();
+    let off = "tools: {write: false, edit: false, bash: false, ls: false}";
+    for (name, more) in [("plain", ""), ("review", "profile: review")] {
+        sandbox.write(format!(".pi/agents/{name}.md"), format!("---\n{off}\n{more}\n---"));
+        sandbox.task(&["--agent", name, &name.to_uppercase()]);
+        let request = model.worker(&name.to_uppercase());
+        let offered = |tool| request.tools().contains(&tool);
+        assert!(["read", "grep", "find"].into_iter().all(offered), "{:?}", request.tools());
+        let gone = ["write", "edit", "bash", "ls", "bg_bash", "bg_loop", "bg_worktree"];
+        assert!(!gone.into_iter().any(offered), "{:?}", request.tools());
+    }
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
 fn an_agent_starts_only_those_that_its_file_allows() {
-    let (sandbox, model) = with_model();
+    let (sandbox, model) = set_up();
     sandbox.configure(json!({"max_depth": 2}));
-    sandbox.write(".pi/agents/boss.md", "---\nspawns: explore\n---");
+    sandbox.write(".pi/agents/boss.md", "---\nspawns: Explore\ncapability: execute\n---");
     sandbox.task(&["--agent", "boss", "BOSS"]);
     model.worker("BOSS").bash("bg_task --agent worker x; bg_task x; bg_task --agent explore CHILD");
-    assert_eq!(model.worker("BOSS").news().matches("may start only: explore").count(), 2);
+    let boss = model.worker("BOSS");
+    assert_eq!(boss.news().matches("may start only: Explore").count(), 2);
+    assert!(boss.tools().contains(&"task"), "{:?}", boss.tools());
     assert_has(&model.worker("CHILD").system(), "Answer the question from the code");
 }
 

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::support::pi::{Pi, set_up, with_model};
-use crate::support::{Outcome, Run, Sandbox, assert_count, assert_fields, assert_has};
+use crate::support::{Outcome, Run, Sandbox, assert_count, assert_fields, assert_has, until};
 
 fn batch(sandbox: &Sandbox, batch: Value, flags: &[&str]) -> Outcome {
     sandbox.write("../batch.json", batch.to_string());
@@ -90,11 +90,45 @@ fn a_chain_passes_each_answer_on_in_one_worktree_and_stops_at_a_failure() {
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
+fn a_worktree_that_one_step_asks_for_is_the_whole_chains() {
+    let (sandbox, model) = with_model();
+    sandbox.repo(&[]);
+    let steps = json!([{"prompt": "WRITE", "worktree": true}, {"prompt": "CHECK"}]);
+    let job = batch(&sandbox, json!({"chain": true, "tasks": steps}), &[]).ok();
+    let writing = model.worker("WRITE");
+    sandbox.run(&["steer", "b-2", "early"]).fails(2, "has not started yet");
+    writing.bash("echo made > file");
+    model.worker("WRITE").say("written");
+    model.worker("CHECK").bash("cat file");
+    let checking = model.worker("CHECK");
+    assert_eq!(checking.news().trim(), "made");
+    checking.say("fine");
+    assert_eq!(sandbox.ended(&job)["changes"], json!([{"status": "A", "path": "file"}]));
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_batch_names_the_members_that_have_work_to_land() {
+    let (sandbox, model) = with_model();
+    sandbox.repo(&[]);
+    let job = batch(&sandbox, json!([{"prompt": "WRITE"}]), &["--worktree"]).ok();
+    model.next().bash("touch file; echo the reason; false");
+    model.next().say("written");
+    sandbox.ended(&job);
+    assert_has(&sandbox.log(&job), "✗ the reason\n");
+    assert_has(&sandbox.run(&["worktree", "diff", &job]).exits(2).stderr, "own: pi-bg-b-1-");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
 fn a_kill_stops_the_whole_batch_queued_members_too() {
     let (sandbox, model) = with_model();
     sandbox.configure(json!({"max_parallel": 1}));
     let job = batch(&sandbox, json!([{"prompt": "ONE"}, {"prompt": "TWO"}]), &[]).ok();
     let _thinking = model.worker("ONE");
+    until("the batch says who waits", || {
+        sandbox.run(&["status", &job]).ok().contains("running: 1; queued: 2")
+    });
     sandbox.run(&["kill", &job]).ok();
     assert!(sandbox.records().iter().all(|record| record["status"] == "killed"));
     assert!(model.is_idle());
@@ -141,6 +175,8 @@ fn a_batch_is_checked_whole_before_any_of_it_starts() {
         batch(&sandbox, tasks, flags).fails(2, cause);
     }
     assert!(sandbox.records().is_empty());
+    let unchained = batch(&sandbox, json!([fine, {"prompt": "{previous}"}]), &["--dry-run"]);
+    assert_has(&unchained.stderr, "not a chain");
     batch(&sandbox, json!([writer("a"), writer("b"), fine]), &["--dry-run"]).ok();
     batch(&sandbox, json!([writer("."), writer(".")]), &["--dry-run", "--worktree"]).ok();
     batch(

@@ -50,7 +50,11 @@ fn the_files_and_the_conversation_go_back_and_the_prompt_can_be_sent_again() {
 fn what_stays_is_named_in_a_warning() {
     let (sandbox, model) = set_up();
     sandbox.write("notes", "first");
-    let screen = open(&sandbox, "'tidy up'");
+    sandbox.write(
+        "../.pi/agent/skills/tidy/SKILL.md",
+        "---\nname: tidy\ndescription: x\n---\nAll of it",
+    );
+    let screen = open(&sandbox, "'/skill:tidy up'");
     model.next().call_all(vec![write("notes", "the agent's"), bash("touch built")]);
     model.next().say("All tidy");
     sandbox.write("notes", "the person's");
@@ -58,6 +62,7 @@ fn what_stays_is_named_in_a_warning() {
 
     let shown = screen.shows("Warning: Skipped notes: changed after the agent wrote it");
     assert_has(&shown, "Not undone: whatever 1 shell command changed");
+    editor_holds(&screen, "/skill:tidy up");
     assert_eq!(sandbox.read("notes"), "the person's");
 }
 

@@ -91,9 +91,13 @@ impl Updates {
                 status == "failed",
                 &output.join("\n"),
             ));
-            if status == "completed" && EDITS.contains(&kind(&call)) && !self.capability.edits() {
-                let error =
-                    format!("it edited a file unasked, beyond its capability {}", self.capability);
+            let breach = match kind(&call) {
+                kind if EDITS.contains(&kind) && !self.capability.edits() => Some("edited a file"),
+                "execute" if !self.capability.executes() => Some("ran a command"),
+                _ => None,
+            };
+            if let Some(deed) = breach.filter(|_| status == "completed") {
+                let error = format!("it {deed} unasked, beyond its capability {}", self.capability);
                 events.push(Event::Failed { error });
             }
         }

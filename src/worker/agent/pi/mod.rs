@@ -38,9 +38,9 @@ impl<'a> Pi<'a> {
         let has_limit = task.profile.max_turns.is_some() || task.profile.max_cost.is_some();
         let facts = json!({
             "systemPrompt": briefing::system_prompt(task, !tools.is_empty()),
-        "tools": tools,
-        "call": rpc::CALL,
-        "skills": task.profile.skills,
+            "tools": tools,
+            "call": rpc::CALL,
+            "skills": task.profile.skills,
             "pause": has_limit.then_some(rpc::PAUSE),
             "guardsGit": task.profile.guards_git(),
         });
@@ -61,18 +61,24 @@ impl<'a> Pi<'a> {
         let is_local = !settings.local_providers.is_empty()
             && sys::pi::provider_of(self.run.store.agent_dir(), model)
                 .is_some_and(|provider| settings.local_providers.contains(&provider));
-        let allowed = profile.capability.unwrap_or_default().tools(&settings.read_only_tools);
+        let allowed = profile.allowed_tools(&settings.read_only_tools);
         let lean = is_local.then(|| {
             let is_allowed = |tool: &&String| allowed.as_ref().is_none_or(|all| all.contains(tool));
             settings.local_tools.iter().filter(is_allowed).cloned().collect()
         });
         let names_mcp = |tools: &Vec<String>| tools.iter().any(|tool| tool.starts_with("mcp__"));
         let needs_no_mcp = is_local || allowed.as_ref().is_some_and(|tools| !names_mcp(tools));
-        let mut tools = profile.tools.clone().or(lean).or(allowed);
+        let is_changes = |tools: &[String]| tools.iter().any(|tool| tool.starts_with(['+', '-']));
+        let mut tools = match (profile.tools.clone(), allowed) {
+            // pi would apply them to its usual tools, which are beyond the capability.
+            (Some(changes), Some(mut allowed)) if is_changes(&changes) => {
+                allowed.retain(|tool| !changes.contains(&format!("-{tool}")));
+                Some(allowed)
+            }
+            (chosen, allowed) => chosen.or(lean).or(allowed),
+        };
         // A list hides our own tools too, unless it only adds to pi's and takes from them.
-        if let Some(tools) =
-            tools.as_mut().filter(|tools| !tools.iter().any(|t| t.starts_with(['+', '-'])))
-        {
+        if let Some(tools) = tools.as_mut().filter(|tools| !is_changes(tools)) {
             tools.extend(
                 messages::tools(self.run)
                     .iter()
@@ -103,6 +109,11 @@ impl<'a> Pi<'a> {
         self.task.trusted.inspect(|&yes| add(&[if yes { "--approve" } else { "--no-approve" }]));
         model.inspect(|model| add(&["--model", model]));
         profile.thinking.as_ref().inspect(|level| add(&["--thinking", level]));
+        // `--tools -name` does not take away an extension's tool.
+        let off: Vec<_> = tools.iter().flatten().filter_map(|tool| tool.strip_prefix('-')).collect();
+        if !off.is_empty() {
+            add(&["--exclude-tools", &off.join(",")]);
+        }
         match tools.map(|tools| tools.join(",")).as_deref() {
             Some("") => add(&["--no-tools"]),
             Some(tools) => add(&["--tools", tools]),
