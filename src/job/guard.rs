@@ -3,7 +3,7 @@
 /// Verbs that change no ref, index, setting or tracked file of the repository that they run in.
 const HARMLESS: &str = "annotate archive blame bundle cat-file check-attr check-ignore \
     check-mailmap check-ref-format cherry clone column count-objects describe diff diff-files \
-    diff-index diff-tree for-each-ref format-patch fsck grep hash-object help init \
+    diff-index diff-tree fast-export for-each-ref format-patch fsck grep hash-object help \
     interpret-trailers log ls-files ls-remote ls-tree merge-base merge-file merge-tree name-rev \
     patch-id range-diff rev-list rev-parse shortlog show show-branch show-ref status stripspace var \
     verify-commit verify-pack verify-tag version whatchanged";
@@ -52,10 +52,6 @@ impl<'a> Words<'a> {
         self.flags.iter().any(|flag| among(flags, flag))
     }
 
-    fn has_only(&self, flags: &str) -> bool {
-        self.flags.iter().all(|flag| among(flags, flag))
-    }
-
     fn first_is(&self, words: &str) -> bool {
         self.plain.first().is_some_and(|word| among(words, word))
     }
@@ -63,15 +59,19 @@ impl<'a> Words<'a> {
 
 pub fn git_is_harmless(verb: &str, args: &[String]) -> bool {
     const FILTERS: &str = "-l --list --contains --no-contains --merged --no-merged --points-at";
-    const LOOKS: &str = "-a -r -v -vv -av -avv -n -i --all --remotes --verbose --show-current --sort \
-        --format --color --no-color --column --no-column --abbrev --no-abbrev";
+    const LOOKS: &str = "--all --remotes --verbose --show-current --sort --format --color \
+        --no-color --column --no-column --abbrev --no-abbrev";
     let words = Words::new(args, "--sort --format --type --default --depth");
     let Words { plain, .. } = &words;
     match verb {
         _ if among(HARMLESS, verb) || args == ["--help"] || args == ["-h"] => true,
         "branch" | "tag" => {
-            words.has_only(&format!("{FILTERS} {LOOKS}"))
-                && (plain.is_empty() || words.has(FILTERS))
+            let only_looks = |flag: &&str| {
+                among(FILTERS, flag)
+                    || among(LOOKS, flag)
+                    || flag[1..].chars().all(|c| "arvin".contains(c) || c.is_ascii_digit())
+            };
+            words.flags.iter().all(only_looks) && (plain.is_empty() || words.has(FILTERS))
         }
         "config" => {
             let changes = words
@@ -97,6 +97,8 @@ pub fn git_is_harmless(verb: &str, args: &[String]) -> bool {
             words.has("--dry-run")
                 || words.flags.iter().any(|flag| !flag.starts_with("--") && flag.contains('n'))
         }
+        "init" => !words.has("--separate-git-dir"),
+        "bisect" => words.first_is("log"),
         "symbolic-ref" => plain.len() <= 1 && !words.has("-d --delete"),
         "reflog" => !words.first_is("expire delete drop write"),
         "remote" => plain.is_empty() || words.first_is("show get-url update"),
@@ -168,11 +170,13 @@ mod tests {
             is_harmless,
             "--version; -C commit status; branch -a; branch --contains x; tag -l 'v*'; stash list;
              config user.name; fetch --depth 1 git@host:repo main; apply x.patch; remote -v;
-             branch --sort -committerdate; reflog; commit --help; clean -fdn",
+             branch --sort -committerdate; reflog; commit --help; clean -fdn; branch -vva;
+             tag -n5; bisect log; init scratch",
             "-C status commit; -c a=b push; branch new; branch -D x; tag v1; tag -a v1; stash;
              config user.name x; config --unset a.b; fetch origin main:main; apply --index x; pull;
              remote add a b; checkout .; clean -fd; commit -m --help; branch -u origin/x; unheard-of;
-             fetch -p --prune-tags; config -f .git/config a.b c",
+             fetch -p --prune-tags; config -f .git/config a.b c; init --separate-git-dir=/x;
+             branch -rd origin/x; bisect start",
         );
     }
 

@@ -81,6 +81,9 @@ pub async fn start(caller: &Caller, plan: Plan) -> Result<Launched> {
     if plan.notify_on.is_some() && caller.parent.is_none() {
         warnings.push("the job has no parent, so nobody gets its notices".into());
     }
+    if !plan.after.is_empty() && plan.worktree.as_ref().is_some_and(|tree| tree.branch.is_empty()) {
+        warnings.push("its worktree is made now, without the work of the jobs before it".into());
+    }
     let (record, tether) = control::launch::launch(caller, plan, settings).await?;
     Ok(Launched { record, warnings, tether })
 }

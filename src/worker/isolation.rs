@@ -19,6 +19,7 @@ pub async fn set_up(run: &Run) -> Result<()> {
     };
     if let Some(script) = &run.settings.worktree_setup {
         run.say("setting up the worktree");
+        let is_fresh = worktree::work(&tree)?.changes.is_empty();
         let mut command = run.command("bash");
         command.args(["-c", "--", script]).current_dir(&tree.path).env("PWD", &tree.path);
         command.env("PI_BG_CHECKOUT", &tree.checkout);
@@ -28,6 +29,10 @@ pub async fn set_up(run: &Run) -> Result<()> {
             .map_or(Some("no end within an hour".into()), |o| o.error);
         if let Some(how) = failure {
             return Err(Error::failed(format!("worktree_setup failed: {how}")));
+        }
+        // What it has written, such as a lock file, is no part of the work.
+        if is_fresh {
+            worktree::rebase(&mut tree)?;
         }
     }
     tree.awaits_setup = false;

@@ -27,7 +27,7 @@ pub fn land(
     let git = Git::at(&worktree.checkout);
     let _alone = super::lock(&git)?;
     // A resumed job goes on from work that has landed, which would conflict with itself.
-    let mark = format!("refs/pi-bg/{}/landed", super::name(worktree));
+    let mark = super::own_ref(worktree, "landed");
     let landed = land_from(&git, worktree, work, how, message).or_else(|error| {
         match git.commit_of(&mark) {
             // With nothing new since then, the first attempt was the right one.
@@ -71,7 +71,7 @@ fn land_from(
     } else {
         let tip = commit_on(git, &work.tip, &work.tree, message, |call| call)?;
         match how {
-            Landing::Merge => merge(git, &head, &tip, &worktree.branch)?,
+            Landing::Merge => merge(git, &head, &tip, worktree)?,
             _ => cherry_pick(git, &head, &range(&tip))?,
         }
     };
@@ -88,8 +88,17 @@ fn land_from(
     })
 }
 
-fn merge(git: &Git, head: &str, tip: &str, branch: &str) -> Result<String> {
-    if git.call(["merge-base", "--is-ancestor", head, tip]).run().is_ok() {
+fn merge(git: &Git, head: &str, tip: &str, worktree: &Worktree) -> Result<String> {
+    let Worktree { branch, head: start, .. } = worktree;
+    let is_ancestor = |a, b| git.call(["merge-base", "--is-ancestor", a, b]).run().is_ok();
+    // As after a reset, a rebase or a switch of branch.
+    if !is_ancestor(start.as_str(), head) {
+        let why = "HEAD lacks commits that the work began on, and a merge would bring them in too";
+        return Err(Error::failed(why).hint(format!(
+            "nothing was changed; cherry-pick lands only the work, or first `git merge {start:.10}`"
+        )));
+    }
+    if is_ancestor(head, tip) {
         return Ok(tip.to_owned());
     }
     match clean(git.merge(head, tip)?)? {

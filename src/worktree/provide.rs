@@ -1,9 +1,9 @@
 //! Giving a fresh working tree the files that git does not carry: dependencies, secrets, manifests.
 
-use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{fs, io};
 
 use globset::GlobBuilder;
 
@@ -75,7 +75,7 @@ pub fn provide(checkout: &Git, settings: &Settings, top: &Path) -> Result<Vec<Pa
         let give = || {
             fs::create_dir_all(to.parent().unwrap_or(top))?;
             if links.contains(path) {
-                return symlink(&from, &to);
+                return Linker { checkout: &checkout.top, top, linked: &links }.link(&from, &to);
             }
             let output = Command::new("cp").arg("-RHp").args([&from, &to]).output()?;
             let said = String::from_utf8_lossy(&output.stderr).trim().to_owned();
@@ -83,11 +83,51 @@ pub fn provide(checkout: &Git, settings: &Settings, top: &Path) -> Result<Vec<Pa
             if output.status.success() || !from.exists() {
                 Ok(())
             } else {
-                Err(std::io::Error::other(said))
+                Err(io::Error::other(said))
             }
         };
         give().cannot(format!("provide {}", path.display()))?;
         provided.push(path.clone());
     }
     Ok(provided)
+}
+
+/// In a workspace, `node_modules` has links to the project's own packages. Behind one link to the
+/// whole folder, those would lead to the checkout's code and not to the work.
+struct Linker<'a> {
+    checkout: &'a Path,
+    top: &'a Path,
+    linked: &'a [PathBuf],
+}
+
+impl Linker<'_> {
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        if let Some(own) = self.own_target(from) {
+            symlink(own, to)
+        } else if !from.is_symlink() && self.holds_own(from) {
+            fs::create_dir(to)?;
+            let link = |entry: fs::DirEntry| self.link(&entry.path(), &to.join(entry.file_name()));
+            fs::read_dir(from)?.try_for_each(|entry| link(entry?))
+        } else {
+            symlink(from, to)
+        }
+    }
+
+    /// For a link to one of the project's own files, that file in the new tree.
+    fn own_target(&self, path: &Path) -> Option<PathBuf> {
+        let target = path.is_symlink().then(|| path.canonicalize().ok())??;
+        let own = target.strip_prefix(self.checkout).ok()?;
+        let is_linked = self.linked.iter().any(|linked| own.starts_with(linked));
+        Some(self.top.join(own)).filter(|own| !is_linked && own.exists())
+    }
+
+    fn holds_own(&self, dir: &Path) -> bool {
+        let lists_packages = |name: &str| name.starts_with('@') || name == ".bin";
+        let mut entries = fs::read_dir(dir).into_iter().flatten().flatten();
+        entries.any(|entry| {
+            self.own_target(&entry.path()).is_some()
+                || (entry.file_name().to_str().is_some_and(lists_packages)
+                    && self.holds_own(&entry.path()))
+        })
+    }
 }

@@ -123,14 +123,15 @@ impl Snapshots {
 
     /// The tree of the files as they are now.
     pub fn take(&self) -> Result<String> {
-        self.git.call(["add", "--update"]).run()?;
+        // Neither line endings nor a sparse checkout's patterns may keep a file out.
+        let add = |args| self.git.call(["-c", "core.safecrlf=false"]).args(args);
+        add(&["add", "--update", "--sparse"][..]).run()?;
         let mut new = untracked(&self.git)?;
         new.retain(|path| {
             !is_repository(path) && !self.left_out.iter().any(|out| path.starts_with(out))
         });
         if !new.is_empty() {
-            self.git
-                .call(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"])
+            add(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"])
                 .paths_in(new)
                 .run()?;
         }
@@ -164,7 +165,9 @@ impl Snapshots {
     }
 
     fn read_tree(&self, from: &str, to: &str) -> Call {
-        self.git.call(["read-tree", "-m", "-u", "--no-recurse-submodules", from, to])
+        // A sparse checkout would otherwise keep some of the files from being written.
+        let everything = ["--no-sparse-checkout", "--no-recurse-submodules"];
+        self.git.call(["read-tree", "-m", "-u"]).args(everything).args([from, to])
     }
 
     /// git can fail halfway, as at a folder that it may not write. This puts the files back as

@@ -130,3 +130,39 @@ fn a_landing_that_git_gives_up_halfway_is_taken_back() {
         assert_eq!(sandbox.checkout(), before);
     }
 }
+
+#[test]
+fn a_merge_does_not_bring_back_commits_that_the_checkout_has_left_behind() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[]);
+    sandbox.sh("touch secret; git add .; git commit -qm oops");
+    isolated(&sandbox, "w", &[], "touch work");
+    sandbox.sh("git reset -q --hard HEAD~");
+    let before = sandbox.checkout();
+    sandbox.run(&["worktree", "merge", "w"]).fails(1, "HEAD lacks commits");
+    assert_eq!(sandbox.checkout(), before);
+    sandbox.run(&["worktree", "cherry-pick", "w"]).ok();
+    assert_eq!(sandbox.sh("git ls-files"), "work");
+}
+
+#[test]
+fn apply_writes_every_file_whatever_the_checkouts_settings() {
+    for setting in [
+        "git sparse-checkout set src",
+        "git sparse-checkout set --sparse-index src",
+        "git config core.autocrlf true; git config core.safecrlf true",
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.repo(&[("src/a", ""), ("far/b", "old"), ("far/untouched", "")]);
+        sandbox.sh(setting);
+        isolated(
+            &sandbox,
+            "w",
+            &[],
+            "mkdir -p new far; echo 1 > new/c; echo 2 > far/b; echo 3 > src/a",
+        );
+        assert_has(&sandbox.run(&["worktree", "apply", "w"]).ok(), ": M far/b, A new/c, M src/a.");
+        assert_eq!(sandbox.sh("cat new/c far/b src/a | tr -dc 0-9"), "123", "{setting}");
+        assert_has(&sandbox.run(&["worktree", "apply", "w"]).ok(), "Nothing to do");
+    }
+}

@@ -113,6 +113,44 @@ fn provided_files_are_there_and_are_no_part_of_the_work() {
 }
 
 #[test]
+fn a_workspaces_own_packages_are_the_worktrees() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[(".gitignore", "node_modules/\n"), ("packages/lib/index", "old ")]);
+    sandbox.write("node_modules/@scope/other/index", "other");
+    sandbox.sh("cd node_modules; ln -s ../packages/lib lib; ln -s ../../packages/lib @scope/lib");
+    assert_eq!(isolated(&sandbox, "idle", &[], "true")["worktree"]["removed"], true);
+    let script =
+        "printf 'new ' > packages/lib/index; cat node_modules/{lib,@scope/lib,@scope/other}/index";
+    let record = isolated(&sandbox, "w", &[], script);
+    assert_eq!(sandbox.log("w").trim(), "new new other");
+    assert_eq!(record["changes"], json!([{"status": "M", "path": "packages/lib/index"}]));
+    sandbox.run(&["worktree", "discard", "w"]).ok();
+    assert_eq!(sandbox.sh("cat node_modules/{lib,@scope/other}/index"), "old other");
+}
+
+#[test]
+fn what_the_set_up_writes_is_no_part_of_the_work() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[("lock", "old")]);
+    sandbox.configure(json!({"worktree_setup": "echo new > lock; touch generated"}));
+    assert_eq!(isolated(&sandbox, "idle", &[], "grep new lock")["worktree"]["removed"], true);
+    assert_eq!(sandbox.sh("git for-each-ref refs/pi-bg"), "");
+    let record = isolated(&sandbox, "w", &[], "touch work");
+    assert_eq!(record["changes"], json!([{"status": "A", "path": "work"}]));
+    sandbox.run(&["worktree", "merge", "w"]).ok();
+    assert_eq!(sandbox.sh("echo $(git ls-files; cat lock)"), "lock work old");
+}
+
+#[test]
+fn a_job_that_waits_for_another_is_warned_that_its_worktree_does_not() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[]);
+    let first = sandbox.launch(&["true"]);
+    let launch = sandbox.run(&["bash", "--after", &first, "--worktree", "true"]).exits(0);
+    assert_has(&launch.stderr, "its worktree is made now");
+}
+
+#[test]
 fn a_set_up_that_fails_fails_the_job_and_a_project_cannot_name_one() {
     let sandbox = Sandbox::new();
     sandbox.repo(&[(".pi/bg.json", r#"{"worktree_setup": "touch ~/ran"}"#)]);
