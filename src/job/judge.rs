@@ -1,5 +1,7 @@
 //! What a loop makes of its sensors: done or not, keep or roll back, and which model is next.
 
+use std::sync::LazyLock;
+
 use fancy_regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -22,6 +24,14 @@ pub struct Reading {
     pub light: Light,
     /// How the command ended, and the ends of its output.
     pub output: String,
+    /// The `complaint`s in all of its output. Empty if they may not be all that there are.
+    pub complaints: Vec<String>,
+}
+
+impl Reading {
+    pub fn skipped(sensor: Sensor) -> Self {
+        Self { sensor, light: Light::Skipped, output: String::new(), complaints: Vec::new() }
+    }
 }
 
 /// Where a loop is, in its record.
@@ -97,14 +107,15 @@ pub fn tolerated(first: &[Reading]) -> Vec<String> {
 /// differs proves nothing, since it is full of times and addresses.
 pub fn verdict(before: &[Reading], after: &[Reading], has_edits: bool) -> Verdict {
     let names = |red: &[Reading]| red.iter().map(|r| r.sensor.name.clone()).collect::<Vec<_>>();
-    let passes_more_tests = || {
-        let ([passed, failed], [passes, fails]) = (tally(before), tally(after));
-        names(before) == names(after) && passes > passed && (fails <= failed || passed == 0)
+    let is_nearer = || match (tally(before), tally(after)) {
+        _ if names(before) != names(after) => false,
+        ([0, _], [0, _]) => complains_less(before, after),
+        ([passed, failed], [passes, fails]) => passes > passed && (fails <= failed || passed == 0),
     };
     match (after.len(), has_edits) {
         (0, _) => Verdict::Green,
         (_, false) => Verdict::Unchanged,
-        (red, true) if red < before.len() || passes_more_tests() => Verdict::Kept,
+        (red, true) if red < before.len() || is_nearer() => Verdict::Kept,
         _ => Verdict::RolledBack,
     }
 }
@@ -118,6 +129,37 @@ fn tally(readings: &[Reading]) -> [u64; 2] {
             readings.iter().flat_map(|reading| summary.captures_iter(&reading.output)).flatten();
         found.filter_map(|found| found.get(1).or(found.get(2))?.as_str().parse::<u64>().ok()).sum()
     })
+}
+
+/// A line in which a compiler, a linter or a test runner reports one fault, without the numbers
+/// and the plurals that change as others are mended.
+pub fn complaint(line: &str) -> Option<String> {
+    static FAULT: LazyLock<Regex> = LazyLock::new(|| {
+        let fault = r"(?i)\b(error|fail|panic)\b[^:]{0,10}:|^\S+:\d+:\d+:|^\s+\d+:\d+\s+error\b";
+        Regex::new(fault).expect("the pattern is valid")
+    });
+    let words = line.split(|c: char| !c.is_alphabetic()).map(|word| word.trim_end_matches('s'));
+    FAULT.is_match(line).ok()?.then(|| words.collect())
+}
+
+/// Whether some complaints have gone and none is new. Fewer alone would prove nothing: one syntax
+/// error can hide all the others.
+fn complains_less(before: &[Reading], after: &[Reading]) -> bool {
+    let mut gone = 0;
+    for (before, after) in before.iter().zip(after) {
+        let mut left = before.complaints.clone();
+        let mut is_known =
+            |one| left.iter().position(|old| old == one).map(|at| left.swap_remove(at)).is_some();
+        if !after.complaints.iter().all(&mut is_known) {
+            return false;
+        }
+        // It is still red, so with no complaint at all it is red for some other reason.
+        if after.complaints.is_empty() && !left.is_empty() {
+            return false;
+        }
+        gone += left.len();
+    }
+    gone > 0
 }
 
 pub struct Ladder {
@@ -155,7 +197,8 @@ mod tests {
 
     fn red(name: &str, output: &str) -> Reading {
         let sensor = Sensor { name: name.into(), ..Sensor::default() };
-        Reading { sensor, light: Light::Red, output: output.into() }
+        let complaints = output.lines().filter_map(complaint).collect();
+        Reading { sensor, light: Light::Red, output: output.into(), complaints }
     }
 
     #[test]
@@ -173,6 +216,22 @@ mod tests {
         assert_eq!(verdict(&before, &before[..1], true), Kept);
         assert_eq!(verdict(&before, &before[..1], false), Unchanged);
         assert_eq!(verdict(&before[..1], &before[1..], true), RolledBack);
+    }
+
+    #[test]
+    fn where_no_passes_are_counted_progress_is_fewer_complaints_and_no_new_one() {
+        let judged = |before, after| verdict(&[red("s", before)], &[red("s", after)], true);
+        let unittest = "FAIL: test_a (t.T)\nERROR: test_b (t.T)\nFAILED (failures=1, errors=1)";
+        assert_eq!(judged(unittest, "FAIL: test_a (t.T)\nFAILED (failures=1)"), Kept);
+        let go = "--- FAIL: TestA (0.01s)\n--- FAIL: TestB (0.00s)";
+        assert_eq!(judged(go, "--- FAIL: TestB (0.30s)"), Kept);
+        assert_eq!(judged(go, "--- FAIL: TestA (0.00s)\npanic: nil map"), RolledBack);
+        let rustc = "error[E0308]: a\nerror[E0425]: b\nerror: due to 2 previous errors";
+        assert_eq!(judged(rustc, "error[E0425]: b\nerror: due to 1 previous error"), Kept);
+        let tsc = "a.ts(1,2): error TS2322: Bad type.\na.ts(9,2): error TS2304: No name.";
+        assert_eq!(judged(tsc, "a.ts(12,2): error TS2304: No name."), Kept);
+        assert_eq!(judged(tsc, "a.ts(1,2): error TS1005: ';' expected."), RolledBack);
+        assert_eq!([judged(tsc, tsc), judged(tsc, "tsc: not found")], [RolledBack; 2]);
     }
 
     #[test]

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use globset::{GlobBuilder, GlobSet};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
+use super::scope::Scope;
 use super::{Name, Task, order};
 use crate::error::{Error, Result};
 
@@ -158,20 +158,20 @@ impl Manifest {
         Duration::from_millis(sensor.timeout_ms.or(self.timeout_ms).unwrap_or(600_000))
     }
 
-    /// `None` allows everything. A pattern also allows what is below a folder that it names.
-    pub fn scope(&self) -> Result<Option<GlobSet>> {
-        let patterns =
-            self.write_scope.iter().map(|p| p.trim_start_matches("./").trim_end_matches('/'));
-        let with_contents = |pattern| match pattern {
-            "" | "." => ["**".to_owned(), "**".to_owned()],
-            _ => [pattern.to_owned(), format!("{pattern}/**")],
-        };
-        let glob = |pattern: String| GlobBuilder::new(&pattern).literal_separator(true).build();
-        let globs: Result<Vec<_>, _> = patterns.flat_map(with_contents).map(glob).collect();
-        let scope = globs.and_then(GlobSet::new).map_err(|cause| {
-            Error::refused(format!("writeScope: {cause}")).hint(r#"give globs such as "src/**""#)
-        })?;
-        Ok((!self.write_scope.is_empty()).then_some(scope))
+    /// The sensors that this one comes after, directly or not, in their order.
+    pub fn before<'a>(&'a self, sensor: &'a Sensor) -> Vec<&'a Sensor> {
+        let mut found = vec![sensor];
+        for earlier in self.sensors.iter().rev() {
+            if found.iter().any(|later| later.after.contains(&earlier.name)) {
+                found.push(earlier);
+            }
+        }
+        found.into_iter().skip(1).rev().collect()
+    }
+
+    /// `None` allows everything.
+    pub fn scope(&self) -> Result<Option<Scope>> {
+        (!self.write_scope.is_empty()).then(|| Scope::new(&self.write_scope)).transpose()
     }
 
     /// Also puts each sensor behind those that it comes after.
@@ -264,7 +264,7 @@ mod tests {
     fn a_scope_takes_globs_and_folders() {
         let scope = manifest(json!({"writeScope": ["./src/", "*.md", "lib/**/*.rs"]})).scope();
         let paths = ["src/a/b", "x.md", "lib/x.rs", "tests/x.md", "srcs", "../src/a"];
-        let allowed = paths.map(|path| scope.as_ref().unwrap().as_ref().unwrap().is_match(path));
+        let allowed = paths.map(|path| scope.as_ref().unwrap().as_ref().unwrap().allows(path));
         assert_eq!(allowed, [true, true, true, false, false, false]);
     }
 }

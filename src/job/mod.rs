@@ -17,6 +17,7 @@ pub mod progress;
 pub mod record;
 pub mod report;
 pub mod schema;
+pub mod scope;
 pub mod slots;
 pub mod task;
 pub mod text;

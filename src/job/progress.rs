@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use super::Usage;
 use super::group::MemberState;
 use super::judge::Standing;
 use super::worktree::Change;
+use super::{Name, Usage};
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -33,6 +33,9 @@ pub struct Progress {
     /// Steers that never reached the model.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub undelivered: Vec<String>,
+    /// The jobs that its agents started, and that were still live at its end.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outliving: Vec<Name>,
     /// The files that the job changed, where it has a worktree or is a loop.
     pub changes: Option<Vec<Change>>,
     pub standing: Option<Standing>,

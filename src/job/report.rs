@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::record::{Millis, Process};
 use super::text::{Excerpt, Limit, one_line};
+use super::worktree::listed;
 use super::{Kind, Record, Status, duration, verdict};
 
 /// How much output a notice carries; with the words around it, that stays within 4 KB.
@@ -60,6 +61,9 @@ pub fn remarks(record: &Record) -> Vec<String> {
     }
     for steer in progress.undelivered.iter().take(5) {
         remarks.push(format!("This steer never reached it: {}", one_line(steer, 100)));
+    }
+    if !progress.outliving.is_empty() {
+        remarks.push(format!("It left these jobs running: {}.", listed(&progress.outliving)));
     }
     if !record.is_live() {
         remarks.extend(verdict::files(record));

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Call, Reply, Tool};
+use super::{Call, Reply, Tool, lines};
 use crate::error::Result;
 use crate::job::text::{Limit, one_line};
 use crate::job::{duration, report};
@@ -24,7 +24,7 @@ impl Tool for Status {
 
     async fn call(self, call: &Call<'_>) -> Result<Reply> {
         let record = ops::status::run(call.caller, &self.name).await?;
-        Ok(Reply::report(call.caller, &record, Limit::lines(self.lines.unwrap_or(40))))
+        Ok(Reply::report(call.caller, &record, Limit::lines(lines(self.lines).unwrap_or(40))))
     }
 }
 

@@ -124,6 +124,11 @@ fn trim(schema: &mut schemars::Schema) {
     }
 }
 
+/// A zero is how many models leave an option out.
+fn lines(value: Option<usize>) -> Option<usize> {
+    value.filter(|&lines| lines > 0)
+}
+
 fn seconds(value: Option<f64>) -> Result<Option<Duration>> {
     value.filter(|&seconds| seconds != 0.0).map(duration::from_seconds).transpose()
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Call, Reply, Tool, given};
+use super::{Call, Reply, Tool, given, lines};
 use crate::control::resolve::resolve;
 use crate::control::wait::Subscription;
 use crate::error::Result;
@@ -65,7 +65,7 @@ impl Tool for Wait {
             waited = ops::wait::Reply { line: waited.line, notices: waited.notices, ..rest };
         }
         let unmatched = had_pattern && waited.line.is_none();
-        let reply = describe(call, waited, self.lines.map(Limit::lines));
+        let reply = describe(call, waited, lines(self.lines).map(Limit::lines));
         Ok(if unmatched { reply.and("No line matched the pattern.") } else { reply })
     }
 }

@@ -16,7 +16,7 @@ use std::rc::Rc;
 pub use run::Run;
 
 use crate::error::{Error, Result};
-use crate::job::{Kind, Outcome, Plan, Status};
+use crate::job::{Kind, Outcome, Plan, Record, Status};
 use crate::sys::line_editor::LineEditor;
 
 /// Does the job's work. The wrapper drops this future to stop it, and ends its processes.
@@ -66,5 +66,16 @@ pub async fn conclude(run: &Run, outcome: &Outcome) {
     if let Some(group) = &run.plan.group {
         group::conclude(run, group, &parts);
     }
+    if run.plan.kind != Kind::Bash {
+        note_outliving(run);
+    }
     Box::pin(isolation::tidy(run)).await;
+}
+
+/// They belong to the worker's session, so its parent would not hear of them otherwise.
+fn note_outliving(run: &Run) {
+    let mut names =
+        run.store.live_where(|entry| entry.ancestors.contains(&run.name)).unwrap_or_default();
+    names.retain(|name| run.store.read(name).iter().flatten().any(Record::is_live));
+    run.note(|progress| progress.outliving = names);
 }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use crate::control::Caller;
 use crate::error::{Context, Error, Result};
 use crate::job::judge::Light;
-use crate::job::manifest::{Manifest, Sensor};
+use crate::job::manifest::Manifest;
 use crate::settings::Settings;
 use crate::sys::children::Children;
 use crate::sys::files;
@@ -47,17 +47,27 @@ pub async fn run(
             Some(canary) => {
                 let scratch = copy(&git, &tree, &settings)?;
                 let dir = scratch.path().join(dir.strip_prefix(&git.top).unwrap_or("".as_ref()));
-                let run = async |cmd: &str| {
+                let run = async |cmd: &str, dir: &Path| {
                     let mut command = Command::new("bash");
-                    command.args(["-c", "--", cmd]).current_dir(&dir).env("PWD", &dir);
+                    command.args(["-c", "--", cmd]).current_dir(dir).env("PWD", dir);
+                    command.env("PI_BG_CHECKOUT", &git.top);
                     REPOSITORY_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
                     sensors::read(&children, command, sensor, manifest.timeout_of(sensor)).await
                 };
-                let Sensor { cmd, .. } = sensor;
-                let (before, planted) = (run(cmd).await?.light, run(canary).await?);
+                // Those before it may build what it reads.
+                let read = async || {
+                    for earlier in manifest.before(sensor) {
+                        run(&earlier.cmd, &dir).await?;
+                    }
+                    run(&sensor.cmd, &dir).await.map(|reading| reading.light)
+                };
+                if let Some(script) = &settings.worktree_setup {
+                    run(script, scratch.path()).await?;
+                }
+                let (before, planted) = (read().await?, run(canary, &dir).await?);
                 let colour = if before == Light::Green { "green" } else { "red" };
                 match planted.light {
-                    Light::Green if run(cmd).await?.light != before => {
+                    Light::Green if read().await? != before => {
                         (Some(true), format!("flips from {colour}"))
                     }
                     Light::Green => {

@@ -6,6 +6,8 @@ use super::event::{Message, Stop};
 use crate::job::fault::Fault;
 use crate::job::{Outcome, Progress, schema};
 
+const MISFIT: &str = "its answer does not fit the output schema";
+
 pub enum End {
     Finished(Outcome),
     Failed(Fault, String),
@@ -53,6 +55,9 @@ impl Ending {
     pub fn decide(&mut self, limit: Option<&str>, progress: &mut Progress) -> Result<End, String> {
         let outcome = match (self.last.take(), limit, self.complaint.clone()) {
             (Some((Stop::Error(why), _)), ..) => return Ok(End::failed(why)),
+            (_, Some(limit), Some(complaint)) if self.fitting.is_none() => Outcome::partial(
+                format!("it was told to wrap up at {limit}, and {MISFIT}: {complaint}"),
+            ),
             (_, Some(limit), _) => Outcome::partial(format!("it was told to wrap up at {limit}")),
             (Some((Stop::Cut(why), _)), ..) if self.has_answer => Outcome::partial(why),
             (Some((Stop::Cut(why), _)), ..) => Outcome::failed(why),
@@ -61,7 +66,7 @@ impl Ending {
                 return Err(complaint);
             }
             (.., Some(complaint)) if self.fitting.is_none() => {
-                Outcome::partial(format!("its answer does not fit the output schema: {complaint}"))
+                Outcome::partial(format!("{MISFIT}: {complaint}"))
             }
             // Nothing is a fair reply to a steer, but not to the result that it was waiting for.
             (Some((_, true)), _, None) if !self.steered => {

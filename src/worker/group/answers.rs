@@ -4,6 +4,7 @@ use crate::job::group::{Group, Member, MemberState};
 use crate::job::report::quote;
 use crate::job::text::{Excerpt, Limit, one_line};
 use crate::job::{Record, Status, verdict};
+use crate::store::Store;
 
 pub fn describe(member: &MemberState) -> String {
     let why =
@@ -34,7 +35,7 @@ pub fn gathered(prompt: &str, members: &[MemberState], parts: &[Record]) -> Stri
 
 /// Every member's state, with the answers that no later member has taken up. Those share the room
 /// that a notice has.
-pub fn result(group: &Group, members: &[MemberState], parts: &[Record]) -> String {
+pub fn result(store: &Store, group: &Group, members: &[MemberState], parts: &[Record]) -> String {
     let is_taken_up = |member: &MemberState| {
         let mut later = group.members.iter().zip(members);
         later.any(|(later, state)| {
@@ -53,6 +54,8 @@ pub fn result(group: &Group, members: &[MemberState], parts: &[Record]) -> Strin
             job.map_or(describe(member), |job| format!("## {} [{}]", describe(member), job.name)),
         ];
         lines.extend(job.into_iter().flat_map(verdict::files));
+        let failed = record_of(member, parts).filter(|job| group.combines && has_failed(job));
+        lines.extend(failed.map(|job| last_words(store, job, room.bytes / members.len())));
         if let Some(Excerpt { text, cut }) =
             answer(member).map(|answer| Excerpt::head(answer, room))
         {
@@ -74,4 +77,16 @@ pub fn result(group: &Group, members: &[MemberState], parts: &[Record]) -> Strin
         .join("\n")
         .trim_end()
         .to_owned()
+}
+
+fn has_failed(job: &Record) -> bool {
+    matches!(job.status, Status::Failed | Status::Timeout)
+}
+
+/// Why a graph's node failed: a loop's verdict, or the end of a command's output.
+fn last_words(store: &Store, job: &Record, bytes: usize) -> String {
+    let limit = Limit { lines: 10, bytes: bytes.min(1000) };
+    let verdict = job.progress.result.as_deref().map(|verdict| Excerpt::head(verdict, limit));
+    let said = verdict.unwrap_or_else(|| store.tail(&job.name, limit)).text;
+    said.lines().fold(format!("  from {}:", job.name), |all, line| format!("{all}\n  {line}"))
 }

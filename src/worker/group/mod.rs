@@ -188,6 +188,6 @@ pub fn conclude(run: &Run, group: &Group, parts: &[Record]) {
             .and(progress.members.last())
             .and_then(|last| parts.iter().find(|part| Some(&part.name) == last.job.as_ref()));
         progress.result_json = job.and_then(|job| job.progress.result_json.clone());
-        progress.result = Some(answers::result(group, &progress.members, parts));
+        progress.result = Some(answers::result(&run.store, group, &progress.members, parts));
     });
 }

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use globset::GlobSet;
 use serde_json::json;
 
 use crate::error::Result;
 use crate::job::Name;
 use crate::job::manifest::Loop;
+use crate::job::scope::Scope;
 use crate::job::worktree::{Change, listed};
 use crate::sys::files;
 use crate::sys::git::Git;
@@ -23,7 +23,7 @@ pub struct Checkpoints<'a> {
     snapshots: Snapshots,
     /// The manifest and the like, which are the person's to edit while the loop runs.
     own_files: Vec<PathBuf>,
-    scope: Option<GlobSet>,
+    scope: Option<Scope>,
     first: String,
     before: String,
     /// The commit of what this iteration has taken back, and its ref.
@@ -99,7 +99,7 @@ impl<'a> Checkpoints<'a> {
         let Some(scope) = self.scope.clone() else { return Ok(Vec::new()) };
         let dir = self.run.plan.cwd.strip_prefix(&self.git.top).unwrap_or(Path::new("")).to_owned();
         let reverted = self.take_back(iteration, |path| {
-            !path.strip_prefix(&dir).is_ok_and(|path| scope.is_match(path))
+            !path.strip_prefix(&dir).is_ok_and(|path| scope.allows(path))
         })?;
         std::fs::remove_file(self.unchecked(&self.run.name)).ok();
         Ok(reverted)

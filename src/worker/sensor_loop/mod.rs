@@ -207,7 +207,7 @@ impl SensorLoop<'_> {
             let holds_it_up =
                 |r: &Reading| r.light != Light::Green && sensor.after.contains(&r.sensor.name);
             let reading = if readings.iter().any(holds_it_up) {
-                Reading { sensor: sensor.clone(), light: Light::Skipped, output: String::new() }
+                Reading::skipped(sensor.clone())
             } else {
                 self.enter(iteration, &sensor.name);
                 sensors::read(

@@ -27,10 +27,9 @@ pub struct Situation<'a> {
 pub fn write(plan: &Loop, current: &Manifest, situation: &Situation) -> String {
     let mut text = format!("{}\n\n{GROUND_RULES}\n", plan.manifest.task.trim());
     if !plan.manifest.write_scope.is_empty() {
-        text += &format!(
-            "Edit only {}. Any other edit is reverted.\n",
-            plan.manifest.write_scope.join(", ")
-        );
+        let patterns = plan.manifest.write_scope.join(", ");
+        text +=
+            &format!("Edit only what these globs allow: {patterns}. Any other edit is reverted.\n");
     }
     let bullets = |items: &[String]| items.iter().map(|item| format!("- {item}")).collect();
     let failed = situation
@@ -76,7 +75,7 @@ fn guide(plan: &Loop, entry: &str) -> String {
     }
 }
 
-fn check(Reading { sensor, light, output }: &Reading, with_output: bool) -> String {
+fn check(Reading { sensor, light, output, .. }: &Reading, with_output: bool) -> String {
     let hint = sensor.hint.as_ref().map(|hint| format!("Hint: {hint}\n")).unwrap_or_default();
     let state = match light {
         Light::Skipped => format!("Not run until these pass: {}", sensor.after.join(", ")),

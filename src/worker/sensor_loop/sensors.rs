@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::error::{Context, Result};
 use crate::job::duration;
-use crate::job::judge::{Light, Reading};
+use crate::job::judge::{self, Light, Reading};
 use crate::job::manifest::Sensor;
 use crate::job::text::{Lines, one_line};
 use crate::sys::children::Children;
@@ -15,6 +15,8 @@ use crate::sys::children::Children;
 const HEAD_BYTES: usize = 3000;
 const TAIL_BYTES: usize = 5000;
 
+const MOST_COMPLAINTS: usize = 2000;
+
 pub async fn read(
     children: &Children,
     command: Command,
@@ -22,19 +24,30 @@ pub async fn read(
     limit: Duration,
 ) -> Result<Reading> {
     let (mut lines, mut ends) = (Lines::default(), Ends::default());
-    let keep = |bytes: &[u8]| lines.push(bytes).iter().for_each(|line| ends.push(line));
+    let mut complaints = Vec::new();
+    let mut take = |line: &str| {
+        let line = if line.len() > 1000 { one_line(line, 250) } else { line.to_owned() };
+        if complaints.len() <= MOST_COMPLAINTS {
+            complaints.extend(judge::complaint(&line));
+        }
+        ends.push(line + "\n");
+    };
+    let keep = |bytes: &[u8]| lines.push(bytes).iter().for_each(|line| take(line));
     let ended = children
         .run(command, limit, keep)
         .await
         .cannot(format!("run the sensor {:?}", sensor.name))?;
-    lines.unfinished().inspect(|line| ends.push(line));
+    lines.unfinished().inspect(|line| take(line));
+    if ended.is_none() || complaints.len() > MOST_COMPLAINTS {
+        complaints.clear();
+    }
     let failure = ended
         .map_or(Some(format!("timed out after {}", duration::show(limit))), |outcome| {
             outcome.error
         });
     let light = if failure.is_some() { Light::Red } else { Light::Green };
     let output = ends.join() + &failure.map(|how| format!("({how})")).unwrap_or_default();
-    Ok(Reading { sensor: sensor.clone(), light, output })
+    Ok(Reading { sensor: sensor.clone(), light, output, complaints })
 }
 
 #[derive(Default)]
@@ -46,8 +59,7 @@ struct Ends {
 }
 
 impl Ends {
-    fn push(&mut self, line: &str) {
-        let line = if line.len() > 1000 { one_line(line, 250) } else { line.to_owned() } + "\n";
+    fn push(&mut self, line: String) {
         if self.head.len() < HEAD_BYTES {
             return self.head.push_str(&line);
         }

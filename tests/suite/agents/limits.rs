@@ -138,3 +138,14 @@ fn a_worker_that_waits_for_its_own_job_can_be_steered_and_gets_the_result() {
     model.worker("RESULT-1").say("It built.");
     assert_has(sandbox.ended(&job)["result"].as_str().unwrap(), "It built.");
 }
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_job_that_outlives_its_worker_is_named_in_the_result() {
+    let (sandbox, model) = set_up();
+    sandbox.configure(json!({"print_wait": 0.1}));
+    let job = sandbox.task(&["go"]);
+    model.next().call("bg_bash", json!({"name": "server", "command": "sleep 600"}));
+    model.next().say("Started.");
+    assert_has(&sandbox.run(&["wait", &job]).ok(), "It left these jobs running: pi-bg-server-");
+}

@@ -125,3 +125,13 @@ fn a_loop_is_a_node_like_any_other() {
     assert_fields(&sandbox.ended(&job), json!({"status": "done", "usage": {"cost": 0.5}}));
     assert_eq!((sandbox.sh("cat .worktrees/*/copy"), sandbox.pending().len()), ("x".into(), 1));
 }
+
+#[test]
+fn the_result_says_why_a_command_failed() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[]);
+    let job = start(&sandbox, json!([{"name": "t", "cmd": "seq 100; echo THE REASON; exit 2"}]));
+    let result = sandbox.ended(&job)["result"].as_str().unwrap().to_owned();
+    assert_has(&result, "t: failed (exit code 2)\n  from pi-bg-g-t-");
+    assert_has(&result, "  100\n  THE REASON");
+}

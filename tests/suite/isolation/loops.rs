@@ -77,6 +77,20 @@ fn a_model_that_makes_it_worse_is_rolled_back_the_next_goes_green_and_merge_land
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
+fn mending_one_of_a_linters_many_complaints_is_progress() {
+    let (sandbox, model) = with_model();
+    let faults: String =
+        (0..500).map(|n| format!("a.c:{n}:1: error: {}\n", "x".repeat(n % 90))).collect();
+    sandbox.repo(&[("faults", &faults)]);
+    let sensors = json!([{"name": "lint", "cmd": "cat faults; false"}]);
+    let job = start(&sandbox, json!({"task": "go", "sensors": sensors, "maxIterations": 2}), &[]);
+    edit(&model, model.next(), "grep -v :250: faults > less; mv less faults");
+    edit(&model, model.next(), "echo 'a.c:1:1: error: syntax' > faults");
+    assert_eq!(verdicts(&sandbox.ended(&job)), ["kept", "rolled_back"]);
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
 fn an_agent_that_crashes_idles_or_dabbles_makes_no_progress_whatever_the_output_says() {
     let (sandbox, model) = with_model();
     sandbox.repo(&[("file", "")]);
@@ -275,7 +289,8 @@ fn in_the_sandbox_the_agent_writes_only_to_its_tree() {
     edit(
         &model,
         model.next(),
-        "git status && touch /tmp/scratch inside; touch ~/outside ~/work/outside ~/work/.git/outside",
+        "git status && touch /tmp/scratch inside; touch ~/outside ~/work/outside ~/work/.git/outside
+         bg_bash --wait 'touch ~/outside'",
     );
     assert_eq!(sandbox.ended(&launch.ok())["status"], "done");
     assert_eq!(sandbox.sh("find ~ -name outside"), "");

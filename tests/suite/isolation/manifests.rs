@@ -136,4 +136,9 @@ fn verify_plants_each_canary_in_a_scratch_copy() {
         "ok    sharp flips from green\n-     bare has no canary"
     );
     assert_has(&verify(json!([sharp, blind])).exits(1).stdout, "FAIL  blind stays green");
+
+    sandbox.configure(json!({"worktree_setup": "mkdir out"}));
+    let build = json!({"name": "build", "cmd": "cp file out/built"});
+    let built = json!({"name": "built", "after": ["build"], "cmd": "grep good out/built", "canary": "echo bad > file"});
+    assert_has(&verify(json!([built, build])).ok(), "built flips from green");
 }

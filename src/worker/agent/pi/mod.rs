@@ -110,7 +110,8 @@ impl<'a> Pi<'a> {
         model.inspect(|model| add(&["--model", model]));
         profile.thinking.as_ref().inspect(|level| add(&["--thinking", level]));
         // `--tools -name` does not take away an extension's tool.
-        let off: Vec<_> = tools.iter().flatten().filter_map(|tool| tool.strip_prefix('-')).collect();
+        let off: Vec<_> =
+            tools.iter().flatten().filter_map(|tool| tool.strip_prefix('-')).collect();
         if !off.is_empty() {
             add(&["--exclude-tools", &off.join(",")]);
         }
