@@ -8,7 +8,6 @@ use std::path::PathBuf;
 
 use tokio::task::JoinSet;
 
-use super::Caller;
 use crate::error::Result;
 use crate::job::Notice;
 use crate::store::Store;
@@ -81,14 +80,8 @@ fn presence(store: &Store, parent: &str, host: &str) -> PathBuf {
     store.lock_path(&["host", parent, host])
 }
 
-/// Whether a host other than the caller's launched the notice's job, and is watching.
-pub fn is_anothers(caller: &Caller, notice: &Notice) -> bool {
-    let owner = |parent| present_owner(&caller.store, parent, notice);
-    notice.host != caller.host && caller.parent.as_deref().and_then(owner).is_some()
-}
-
 /// The lock of the host that launched the notice's job, if that host is watching.
-fn present_owner(store: &Store, parent: &str, notice: &Notice) -> Option<PathBuf> {
+pub fn present_owner(store: &Store, parent: &str, notice: &Notice) -> Option<PathBuf> {
     let path = presence(store, parent, notice.host.as_ref()?);
     lock::is_held(&path).ok()?.then_some(path)
 }

@@ -4,6 +4,7 @@ use super::Caller;
 use super::observe::observe;
 use super::wait::Subscription;
 use crate::error::{Error, Result};
+use crate::job::group::{Member, MemberState};
 use crate::job::{Name, Record, Status, name};
 use crate::store::{Scope, Store};
 
@@ -67,10 +68,8 @@ async fn find(store: &Store, scope: Scope<'_>, slug: &str) -> Result<Option<Name
 async fn live_names(store: &Store, scope: Scope<'_>, slug: &str) -> Result<Vec<Name>> {
     let is_about_to_start = |name: &Name| {
         let Ok(Some(record)) = store.read(name) else { return false };
-        let mut members = record.plan.group.iter().flat_map(|group| &group.members);
-        let at = members.position(|m| m.after.is_empty() && m.slug(&record.plan) == slug);
-        let waits = |at: usize| record.progress.members.get(at).is_none_or(|m| m.is_unlaunched());
-        record.status == Status::Running && scope.holds(&record) && at.is_some_and(waits)
+        let is_first = unlaunched(&record, slug).is_some_and(|member| member.after.is_empty());
+        record.status == Status::Running && scope.holds(&record) && is_first
     };
     let live = store.live_names()?;
     let is_above =
@@ -83,6 +82,13 @@ async fn live_names(store: &Store, scope: Scope<'_>, slug: &str) -> Result<Vec<N
         while is_about_to_start(group) && changes.next().await.is_ok() {}
     }
     store.live_names()
+}
+
+/// The member of a group that `slug` names, as long as it is still to be launched.
+fn unlaunched<'a>(group: &'a Record, slug: &str) -> Option<&'a Member> {
+    let mut members = group.plan.group.as_ref()?.members.iter().enumerate();
+    let (at, member) = members.find(|(_, member)| member.slug(&group.plan) == slug)?;
+    group.progress.members.get(at).is_none_or(MemberState::is_unlaunched).then_some(member)
 }
 
 /// A job's name contains its slug, so most records need not be opened.
@@ -103,8 +109,7 @@ fn unknown(store: &Store, scope: Scope<'_>, job: &str, slug: &str) -> Error {
     let groups =
         store.live_names().into_iter().flatten().filter_map(|name| store.read(&name).ok()?);
     for group in groups {
-        let mut members = group.plan.group.iter().flat_map(|group| &group.members);
-        if members.any(|member| member.slug(&group.plan) == slug) && scope.holds(&group) {
+        if scope.holds(&group) && unlaunched(&group, slug).is_some() {
             return Error::refused(format!("{job:?} has not started yet"))
                 .hint(format!("it is a member of {}, and a job once its turn comes", group.name));
         }

@@ -135,8 +135,10 @@ fn tally(readings: &[Reading]) -> [u64; 2] {
 /// and the plurals that change as others are mended.
 pub fn complaint(line: &str) -> Option<String> {
     static FAULT: LazyLock<Regex> = LazyLock::new(|| {
-        let fault = r"(?i)\b(error|fail|panic)\b[^:]{0,10}:|^\S+:\d+:\d+:|^\s+\d+:\d+\s+error\b";
-        Regex::new(fault).expect("the pattern is valid")
+        let named = r"(error|exception|\bfail|\bpanic)\b[^:]{0,10}:|\bpanicked\b";
+        // An incremental build does not repeat its warnings.
+        let placed = r"^\S+:\d+:\d+:(?! warning:| note:)|^\s+\d+:\d+\s+error\b";
+        Regex::new(&format!("(?i){named}|{placed}")).expect("the pattern is valid")
     });
     let words = line.split(|c: char| !c.is_alphabetic()).map(|word| word.trim_end_matches('s'));
     FAULT.is_match(line).ok()?.then(|| words.collect())
@@ -231,6 +233,11 @@ mod tests {
         let tsc = "a.ts(1,2): error TS2322: Bad type.\na.ts(9,2): error TS2304: No name.";
         assert_eq!(judged(tsc, "a.ts(12,2): error TS2304: No name."), Kept);
         assert_eq!(judged(tsc, "a.ts(1,2): error TS1005: ';' expected."), RolledBack);
+        assert_eq!(judged("Error: a\nError: b", "SyntaxError: x\nError: b"), RolledBack);
+        assert_eq!(
+            judged("a.c:1:1: warning: w\nb.c:1:1: error: e", "b.c:1:1: error: e"),
+            RolledBack
+        );
         assert_eq!([judged(tsc, tsc), judged(tsc, "tsc: not found")], [RolledBack; 2]);
     }
 

@@ -13,6 +13,7 @@ use crate::job::task::{decoded, given, names};
 use crate::job::text::{count, one_line};
 use crate::job::worktree::Start;
 use crate::job::{Capability, Kind, Plan, Profile, name, order};
+use crate::sys::git::Git;
 
 const MOST_TASKS: usize = 8;
 
@@ -134,9 +135,10 @@ fn chain_worktree(
     launch: &Options,
     steps: &mut [Member],
 ) -> Result<Option<Start>> {
-    let (dir, mut start) = (launch.directory(caller)?, launch.worktree.clone());
+    let checkout = Git::around(&launch.directory(caller)?).ok().map(|git| git.top);
+    let mut start = launch.worktree.clone();
     for step in steps {
-        if step.plan.worktree.take_if(|tree| dir.starts_with(&tree.checkout)).is_some() {
+        if step.plan.worktree.take_if(|tree| Some(&tree.checkout) == checkout.as_ref()).is_some() {
             start.get_or_insert(Start::Head);
         }
     }

@@ -31,7 +31,8 @@ pub async fn run(caller: &Caller, waiting: impl FnOnce(&[Name])) -> Result<Reply
         let jobs: Vec<_> = jobs.filter(|job| job.host == caller.host && !job.quiet).collect();
         let live: Vec<_> = jobs.iter().map(|job| job.name.clone()).collect();
         let mut notices = feed.unseen(&mut HashSet::new())?;
-        notices.retain(|notice| !claim::is_anothers(caller, notice));
+        notices
+            .retain(|n| n.host == caller.host || claim::present_owner(store, parent, n).is_none());
         if notices.iter().any(|notice| notice.delivery.is_none()) || live.is_empty() {
             return Ok(Reply { notices, abandoned: Vec::new() });
         }

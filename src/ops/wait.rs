@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::control::feed::Feed;
 use crate::control::resolve::resolve_all;
-use crate::control::{Caller, claim, wait};
+use crate::control::{Caller, wait};
 use crate::error::Result;
 use crate::job::{Name, Notice, NoticeId, NoticeKind, Pattern, Record, Status};
 use crate::store::Store;
@@ -46,7 +46,8 @@ pub struct Reply {
     pub notices: Vec<NoticeId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interrupted_by: Option<Name>,
-    /// The notice that interrupted the wait, unless it is another host's to deliver.
+    /// The notice that interrupted the wait, if the caller's host launched its job. Only the
+    /// watchers know who delivers any other.
     #[serde(skip)]
     pub news: Option<Notice>,
 }
@@ -96,7 +97,7 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
     let notices = super::ack::covered_by(store, &jobs, line.as_deref());
     let news = news.filter(|_| result == Reason::Interrupted);
     let interrupted_by = news.as_ref().map(|notice| notice.job.clone());
-    let news = news.filter(|notice| !claim::is_anothers(caller, notice));
+    let news = news.filter(|notice| notice.host == caller.host);
     Ok(Reply { result, line, jobs, notices, interrupted_by, news })
 }
 

@@ -11,7 +11,7 @@ use crate::sys::lock::Lock;
 use crate::worktree;
 
 /// Only so that a command which hangs does not keep a job with no timeout for ever.
-const SETUP_LIMIT: Duration = Duration::from_secs(3600);
+pub const SETUP_LIMIT: Duration = Duration::from_secs(3600);
 
 pub async fn set_up(run: &Run) -> Result<()> {
     let Some(mut tree) = run.plan.worktree.clone().filter(|tree| tree.awaits_setup) else {
@@ -19,7 +19,6 @@ pub async fn set_up(run: &Run) -> Result<()> {
     };
     if let Some(script) = &run.settings.worktree_setup {
         run.say("setting up the worktree");
-        let is_fresh = worktree::work(&tree)?.changes.is_empty();
         let mut command = run.command("bash");
         command.args(["-c", "--", script]).current_dir(&tree.path).env("PWD", &tree.path);
         command.env("PI_BG_CHECKOUT", &tree.checkout);
@@ -29,10 +28,6 @@ pub async fn set_up(run: &Run) -> Result<()> {
             .map_or(Some("no end within an hour".into()), |o| o.error);
         if let Some(how) = failure {
             return Err(Error::failed(format!("worktree_setup failed: {how}")));
-        }
-        // What it has written, such as a lock file, is no part of the work.
-        if is_fresh {
-            worktree::rebase(&mut tree)?;
         }
     }
     tree.awaits_setup = false;

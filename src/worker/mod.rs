@@ -4,7 +4,7 @@ mod agent;
 mod bash;
 mod group;
 mod inbox;
-mod isolation;
+pub mod isolation;
 mod output;
 mod part;
 mod run;

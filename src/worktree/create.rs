@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::provide::{FOLDER, provide, wanted};
 use super::snapshot::{Snapshots, untracked};
-use super::{branch_tip, claim, current, exists, lock, name, own_ref, relative};
+use super::{branch_tip, claim, current, exists, lock, name, relative};
 use crate::error::{Context, Error, Result};
 use crate::job::Worktree;
 use crate::job::worktree::{Start, listed};
@@ -79,16 +79,6 @@ pub fn ready(worktree: &mut Worktree, slug: &str, settings: &Settings) -> Result
             Err(error)
         }
     }
-}
-
-/// Makes the files as they are now what the work is measured against.
-pub fn rebase(worktree: &mut Worktree) -> Result<()> {
-    let (git, work) = (Git::at(&worktree.checkout), super::work(worktree)?);
-    if !work.changes.is_empty() {
-        worktree.base = git.keep(&work.tree, &[&worktree.base], "After the set-up")?;
-        git.call(["update-ref", &own_ref(worktree, "base"), &worktree.base]).run()?;
-    }
-    Ok(())
 }
 
 pub fn undo(worktree: &Worktree, made: Made) {

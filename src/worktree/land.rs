@@ -26,8 +26,11 @@ pub fn land(
 ) -> Result<Option<String>> {
     let git = Git::at(&worktree.checkout);
     let _alone = super::lock(&git)?;
+    if how == Landing::Merge {
+        check_start(&git, &worktree.head)?;
+    }
     // A resumed job goes on from work that has landed, which would conflict with itself.
-    let mark = super::own_ref(worktree, "landed");
+    let mark = format!("refs/pi-bg/{}/landed", super::name(worktree));
     let landed = land_from(&git, worktree, work, how, message).or_else(|error| {
         match git.commit_of(&mark) {
             // With nothing new since then, the first attempt was the right one.
@@ -43,6 +46,14 @@ pub fn land(
         .and_then(|commit| git.call(["update-ref", &mark, &commit]).run())
         .ok();
     Ok(landed)
+}
+
+/// After a reset, a rebase or a switch of branch, a merge would bring in more than the work.
+fn check_start(git: &Git, start: &str) -> Result<()> {
+    git.call(["merge-base", "--is-ancestor", start, "HEAD"]).run().map_err(|_| {
+        Error::failed("HEAD lacks commits that the work began on, and a merge would bring them in")
+            .hint(format!("cherry-pick lands only the work; or first `git merge {start:.10}`"))
+    })
 }
 
 fn land_from(
@@ -71,7 +82,7 @@ fn land_from(
     } else {
         let tip = commit_on(git, &work.tip, &work.tree, message, |call| call)?;
         match how {
-            Landing::Merge => merge(git, &head, &tip, worktree)?,
+            Landing::Merge => merge(git, &head, &tip, &worktree.branch)?,
             _ => cherry_pick(git, &head, &range(&tip))?,
         }
     };
@@ -88,17 +99,8 @@ fn land_from(
     })
 }
 
-fn merge(git: &Git, head: &str, tip: &str, worktree: &Worktree) -> Result<String> {
-    let Worktree { branch, head: start, .. } = worktree;
-    let is_ancestor = |a, b| git.call(["merge-base", "--is-ancestor", a, b]).run().is_ok();
-    // As after a reset, a rebase or a switch of branch.
-    if !is_ancestor(start.as_str(), head) {
-        let why = "HEAD lacks commits that the work began on, and a merge would bring them in too";
-        return Err(Error::failed(why).hint(format!(
-            "nothing was changed; cherry-pick lands only the work, or first `git merge {start:.10}`"
-        )));
-    }
-    if is_ancestor(head, tip) {
+fn merge(git: &Git, head: &str, tip: &str, branch: &str) -> Result<String> {
+    if git.call(["merge-base", "--is-ancestor", head, tip]).run().is_ok() {
         return Ok(tip.to_owned());
     }
     match clean(git.merge(head, tip)?)? {

@@ -9,7 +9,7 @@ mod snapshot;
 
 use std::path::{Path, PathBuf};
 
-pub use create::{Made, plan, ready, rebase, undo};
+pub use create::{Made, plan, ready, undo};
 pub use land::{Landing, land};
 pub use provide::provide;
 pub use remove::{Discarded, discard, mark_ready, other_repositories, tidy};
@@ -113,9 +113,4 @@ fn lock(git: &Git) -> Result<Lock> {
 /// The name of its folder, which also names its refs.
 fn name(worktree: &Worktree) -> &str {
     worktree.branch.trim_start_matches("agent/")
-}
-
-/// A ref that goes when the worktree does.
-fn own_ref(worktree: &Worktree, purpose: &str) -> String {
-    format!("refs/pi-bg/{}/{purpose}", name(worktree))
 }

@@ -102,15 +102,28 @@ struct Linker<'a> {
 
 impl Linker<'_> {
     fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
-        if let Some(own) = self.own_target(from) {
-            symlink(own, to)
-        } else if !from.is_symlink() && self.holds_own(from) {
-            fs::create_dir(to)?;
-            let link = |entry: fs::DirEntry| self.link(&entry.path(), &to.join(entry.file_name()));
-            fs::read_dir(from)?.try_for_each(|entry| link(entry?))
+        if !from.is_symlink() && self.holds_own(from) {
+            self.split(from, to)
         } else {
             symlink(from, to)
         }
+    }
+
+    /// A folder of the tree's own with a link for each package. An install then replaces links,
+    /// and does not write through them.
+    fn split(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::create_dir(to)?;
+        for entry in fs::read_dir(from)? {
+            let entry = entry?;
+            let (from, to) = (entry.path(), to.join(entry.file_name()));
+            match self.own_target(&from) {
+                Some(own) => symlink(own, to),
+                None if lists_packages(&entry) => self.split(&from, &to),
+                None if entry.file_type()?.is_file() => fs::copy(from, to).map(drop),
+                None => symlink(from, to),
+            }?;
+        }
+        Ok(())
     }
 
     /// For a link to one of the project's own files, that file in the new tree.
@@ -122,12 +135,16 @@ impl Linker<'_> {
     }
 
     fn holds_own(&self, dir: &Path) -> bool {
-        let lists_packages = |name: &str| name.starts_with('@') || name == ".bin";
         let mut entries = fs::read_dir(dir).into_iter().flatten().flatten();
         entries.any(|entry| {
             self.own_target(&entry.path()).is_some()
-                || (entry.file_name().to_str().is_some_and(lists_packages)
-                    && self.holds_own(&entry.path()))
+                || (lists_packages(&entry) && self.holds_own(&entry.path()))
         })
     }
+}
+
+fn lists_packages(entry: &fs::DirEntry) -> bool {
+    let is_named_so = |name: &str| name.starts_with('@') || name == ".bin";
+    entry.file_name().to_str().is_some_and(is_named_so)
+        && entry.file_type().is_ok_and(|kind| kind.is_dir())
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::snapshot::{ignored, is_repository, untracked};
-use super::{Work, branch_tip, claim, exists, inside, lock, name, own_dir, own_ref, work};
+use super::{Work, branch_tip, claim, exists, inside, lock, name, own_dir, work};
 use crate::error::{Context, Result};
 use crate::job::Worktree;
 use crate::job::worktree::{Change, listed};
@@ -99,8 +99,7 @@ pub(super) fn remove_refs(git: &Git, worktree: &Worktree) -> Result<()> {
     if branch_tip(worktree).is_some() {
         git.call(["branch", "--delete", "--force", &worktree.branch]).run()?;
     }
-    let remove = |purpose| git.call(["update-ref", "-d", &own_ref(worktree, purpose)]).run();
-    remove("landed").and_then(|()| remove("base"))
+    git.call(["update-ref", "-d", &format!("refs/pi-bg/{}/landed", name(worktree))]).run()
 }
 
 /// The worktree's HEAD and its branch, which differ once someone has switched, and what only the

@@ -10,10 +10,12 @@ use crate::control::Caller;
 use crate::error::{Context, Error, Result};
 use crate::job::judge::Light;
 use crate::job::manifest::Manifest;
+use crate::job::text::one_line;
 use crate::settings::Settings;
 use crate::sys::children::Children;
 use crate::sys::files;
 use crate::sys::git::{Git, REPOSITORY_VARIABLES};
+use crate::worker::isolation::SETUP_LIMIT;
 use crate::worker::sensor_loop::sensors;
 use crate::worktree::{self, Snapshots};
 
@@ -47,24 +49,30 @@ pub async fn run(
             Some(canary) => {
                 let scratch = copy(&git, &tree, &settings)?;
                 let dir = scratch.path().join(dir.strip_prefix(&git.top).unwrap_or("".as_ref()));
-                let run = async |cmd: &str, dir: &Path| {
+                let run = async |cmd: &str, dir: &Path, limit| {
                     let mut command = Command::new("bash");
                     command.args(["-c", "--", cmd]).current_dir(dir).env("PWD", dir);
                     command.env("PI_BG_CHECKOUT", &git.top);
                     REPOSITORY_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
-                    sensors::read(&children, command, sensor, manifest.timeout_of(sensor)).await
+                    sensors::read(&children, command, sensor, limit).await
                 };
+                let limit = manifest.timeout_of(sensor);
                 // Those before it may build what it reads.
                 let read = async || {
                     for earlier in manifest.before(sensor) {
-                        run(&earlier.cmd, &dir).await?;
+                        run(&earlier.cmd, &dir, manifest.timeout_of(earlier)).await?;
                     }
-                    run(&sensor.cmd, &dir).await.map(|reading| reading.light)
+                    run(&sensor.cmd, &dir, limit).await.map(|reading| reading.light)
                 };
-                if let Some(script) = &settings.worktree_setup {
-                    run(script, scratch.path()).await?;
+                if let Some(script) = &settings.worktree_setup
+                    && let set_up = run(script, scratch.path(), SETUP_LIMIT).await?
+                    && set_up.light != Light::Green
+                {
+                    let said = one_line(&set_up.output, 1000);
+                    return Err(Error::failed(format!("worktree_setup failed: {said}"))
+                        .hint("mend that setting; it runs at the top of a scratch copy"));
                 }
-                let (before, planted) = (read().await?, run(canary, &dir).await?);
+                let (before, planted) = (read().await?, run(canary, &dir, limit).await?);
                 let colour = if before == Light::Green { "green" } else { "red" };
                 match planted.light {
                     Light::Green if read().await? != before => {

@@ -88,5 +88,6 @@ fn last_words(store: &Store, job: &Record, bytes: usize) -> String {
     let limit = Limit { lines: 10, bytes: bytes.min(1000) };
     let verdict = job.progress.result.as_deref().map(|verdict| Excerpt::head(verdict, limit));
     let said = verdict.unwrap_or_else(|| store.tail(&job.name, limit)).text;
+    let said = if said.is_empty() { "(no output)" } else { &said };
     said.lines().fold(format!("  from {}:", job.name), |all, line| format!("{all}\n  {line}"))
 }

@@ -141,4 +141,6 @@ fn verify_plants_each_canary_in_a_scratch_copy() {
     let build = json!({"name": "build", "cmd": "cp file out/built"});
     let built = json!({"name": "built", "after": ["build"], "cmd": "grep good out/built", "canary": "echo bad > file"});
     assert_has(&verify(json!([built, build])).ok(), "built flips from green");
+    sandbox.configure(json!({"worktree_setup": "exit 3"}));
+    verify(json!([sharp])).fails(1, "worktree_setup failed: (exit code 3)");
 }

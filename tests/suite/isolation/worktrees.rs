@@ -116,7 +116,9 @@ fn provided_files_are_there_and_are_no_part_of_the_work() {
 fn a_workspaces_own_packages_are_the_worktrees() {
     let sandbox = Sandbox::new();
     sandbox.repo(&[(".gitignore", "node_modules/\n"), ("packages/lib/index", "old ")]);
-    sandbox.write("node_modules/@scope/other/index", "other");
+    for file in ["@scope/other/index", "@types/a/index", ".package-lock.json"] {
+        sandbox.write(format!("node_modules/{file}"), "other");
+    }
     sandbox.sh("cd node_modules; ln -s ../packages/lib lib; ln -s ../../packages/lib @scope/lib");
     assert_eq!(isolated(&sandbox, "idle", &[], "true")["worktree"]["removed"], true);
     let script =
@@ -124,21 +126,13 @@ fn a_workspaces_own_packages_are_the_worktrees() {
     let record = isolated(&sandbox, "w", &[], script);
     assert_eq!(sandbox.log("w").trim(), "new new other");
     assert_eq!(record["changes"], json!([{"status": "M", "path": "packages/lib/index"}]));
-    sandbox.run(&["worktree", "discard", "w"]).ok();
-    assert_eq!(sandbox.sh("cat node_modules/{lib,@scope/other}/index"), "old other");
-}
-
-#[test]
-fn what_the_set_up_writes_is_no_part_of_the_work() {
-    let sandbox = Sandbox::new();
-    sandbox.repo(&[("lock", "old")]);
-    sandbox.configure(json!({"worktree_setup": "echo new > lock; touch generated"}));
-    assert_eq!(isolated(&sandbox, "idle", &[], "grep new lock")["worktree"]["removed"], true);
-    assert_eq!(sandbox.sh("git for-each-ref refs/pi-bg"), "");
-    let record = isolated(&sandbox, "w", &[], "touch work");
-    assert_eq!(record["changes"], json!([{"status": "A", "path": "work"}]));
-    sandbox.run(&["worktree", "merge", "w"]).ok();
-    assert_eq!(sandbox.sh("echo $(git ls-files; cat lock)"), "lock work old");
+    let before = sandbox.checkout();
+    // What npm install does first.
+    isolated(&sandbox, "i", &[], "cd node_modules; mv @types/a @types/.a; : > .package-lock.json");
+    for job in ["w", "i"] {
+        sandbox.run(&["worktree", "discard", job]).ok();
+    }
+    assert_eq!(sandbox.checkout(), before);
 }
 
 #[test]
