@@ -134,6 +134,10 @@ fn tally(readings: &[Reading]) -> [u64; 2] {
 /// A line in which a compiler, a linter or a test runner reports one fault, without the numbers
 /// and the plurals that change as others are mended.
 pub fn complaint(line: &str) -> Option<String> {
+    // `FAULT` backtracks, and sees a sensor's every line. This plain search rules out most.
+    static LIKELY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)error|exception|fail|panic|:\d+:\d+:").expect("the pattern is valid")
+    });
     static FAULT: LazyLock<Regex> = LazyLock::new(|| {
         let named = r"(error|exception|\bfail|\bpanic)\b[^:]{0,10}:|\bpanicked\b";
         // An incremental build does not repeat its warnings.
@@ -141,7 +145,7 @@ pub fn complaint(line: &str) -> Option<String> {
         Regex::new(&format!("(?i){named}|{placed}")).expect("the pattern is valid")
     });
     let words = line.split(|c: char| !c.is_alphabetic()).map(|word| word.trim_end_matches('s'));
-    FAULT.is_match(line).ok()?.then(|| words.collect())
+    (LIKELY.is_match(line).ok()? && FAULT.is_match(line).ok()?).then(|| words.collect())
 }
 
 /// Whether some complaints have gone and none is new. Fewer alone would prove nothing: one syntax
