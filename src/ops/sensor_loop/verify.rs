@@ -1,15 +1,16 @@
 //! `loop verify`: prove that each sensor notices its canary, in a scratch copy of the checkout.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use serde::Serialize;
 use tempfile::TempDir;
 
 use crate::control::Caller;
 use crate::error::{Context, Error, Result};
-use crate::job::judge::Light;
-use crate::job::manifest::Manifest;
+use crate::job::judge::{Light, Reading};
+use crate::job::manifest::{Manifest, Sensor};
 use crate::job::text::one_line;
 use crate::settings::Settings;
 use crate::sys::children::Children;
@@ -47,48 +48,73 @@ pub async fn run(
         let (flips, text) = match &sensor.canary {
             None => (None, "has no canary".to_owned()),
             Some(canary) => {
-                let scratch = copy(&git, &tree, &settings)?;
-                let dir = scratch.path().join(dir.strip_prefix(&git.top).unwrap_or("".as_ref()));
-                let run = async |cmd: &str, dir: &Path, limit| {
-                    let mut command = Command::new("bash");
-                    command.args(["-c", "--", cmd]).current_dir(dir).env("PWD", dir);
-                    command.env("PI_BG_CHECKOUT", &git.top);
-                    REPOSITORY_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
-                    sensors::read(&children, command, sensor, limit).await
-                };
-                let limit = manifest.timeout_of(sensor);
-                // Those before it may build what it reads.
-                let read = async || {
-                    for earlier in manifest.before(sensor) {
-                        run(&earlier.cmd, &dir, manifest.timeout_of(earlier)).await?;
-                    }
-                    run(&sensor.cmd, &dir, limit).await.map(|reading| reading.light)
-                };
-                if let Some(script) = &settings.worktree_setup
-                    && let set_up = run(script, scratch.path(), SETUP_LIMIT).await?
-                    && set_up.light != Light::Green
-                {
-                    let said = one_line(&set_up.output, 1000);
-                    return Err(Error::failed(format!("worktree_setup failed: {said}"))
-                        .hint("mend that setting; it runs at the top of a scratch copy"));
+                let copy = copy(&git, &tree, &settings)?;
+                let (top, checkout) = (copy.path(), git.top.as_path());
+                let dir = top.join(dir.strip_prefix(checkout).unwrap_or("".as_ref()));
+                let trial =
+                    Trial { children: &children, manifest: &manifest, sensor, checkout, dir };
+                if let Some(script) = &settings.worktree_setup {
+                    trial.set_up(script, top).await?;
                 }
-                let (before, planted) = (read().await?, run(canary, &dir, limit).await?);
-                let colour = if before == Light::Green { "green" } else { "red" };
-                match planted.light {
-                    Light::Green if read().await? != before => {
-                        (Some(true), format!("flips from {colour}"))
-                    }
-                    Light::Green => {
-                        (Some(false), format!("stays {colour} with its canary planted"))
-                    }
-                    _ => (Some(false), format!("has a canary that failed: {}", planted.output)),
-                }
+                trial.plant(canary).await.map(|(flips, text)| (Some(flips), text))?
             }
         };
         findings.push(Finding { sensor: sensor.name.clone(), flips, text });
         findings.last().inspect(|finding| found(finding));
     }
     Ok(findings)
+}
+
+/// One sensor in its scratch copy.
+struct Trial<'a> {
+    children: &'a Children,
+    manifest: &'a Manifest,
+    sensor: &'a Sensor,
+    checkout: &'a Path,
+    /// The manifest's directory in the copy.
+    dir: PathBuf,
+}
+
+impl Trial<'_> {
+    async fn set_up(&self, script: &str, top: &Path) -> Result<()> {
+        let Reading { light, output, .. } = self.run(script, top, SETUP_LIMIT).await?;
+        if light == Light::Green {
+            return Ok(());
+        }
+        Err(Error::failed(format!("worktree_setup failed: {}", one_line(&output, 1000)))
+            .hint("mend that setting; it runs at the top of a scratch copy"))
+    }
+
+    /// Whether the canary flips the sensor, and that in words.
+    async fn plant(&self, canary: &str) -> Result<(bool, String)> {
+        let before = self.read().await?;
+        let planted = self.run(canary, &self.dir, self.manifest.timeout_of(self.sensor)).await?;
+        let colour = if before == Light::Green { "green" } else { "red" };
+        Ok(match planted.light {
+            Light::Green if self.read().await? != before => (true, format!("flips from {colour}")),
+            Light::Green => (false, format!("stays {colour} with its canary planted")),
+            _ => (false, format!("has a canary that failed: {}", planted.output)),
+        })
+    }
+
+    /// The sensors before it run first, since they may build what it reads.
+    async fn read(&self) -> Result<Light> {
+        let read = async |sensor: &Sensor| {
+            self.run(&sensor.cmd, &self.dir, self.manifest.timeout_of(sensor)).await
+        };
+        for earlier in self.manifest.before(self.sensor) {
+            read(earlier).await?;
+        }
+        Ok(read(self.sensor).await?.light)
+    }
+
+    async fn run(&self, script: &str, dir: &Path, limit: Duration) -> Result<Reading> {
+        let mut command = Command::new("bash");
+        command.args(["-c", "--", script]).current_dir(dir).env("PWD", dir);
+        command.env("PI_BG_CHECKOUT", self.checkout);
+        REPOSITORY_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
+        sensors::read(self.children, command, self.sensor, limit).await
+    }
 }
 
 /// A clone with the checkout's files as they are now. It shares objects, and nothing else.
