@@ -125,7 +125,10 @@ mod tests {
             (2, "Be brief.".into())
         );
         let toggles = parsed("---\ndescription: [beta] x\ntools:\n  write: false\n---").unwrap();
-        assert_eq!(toggles.profile.tools.unwrap()[..2], ["-write", "-write_stream"]);
+        assert_eq!(
+            toggles.profile.tools.unwrap(),
+            ["-write", "-write_stream", "-apply_patch", "-bg_worktree"]
+        );
         assert!(parsed("```scss\n@include button-reset;\n```").is_ok());
         assert!(parsed("Just a body.").is_ok() && parsed("---\n---").is_ok());
     }

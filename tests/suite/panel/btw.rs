@@ -18,7 +18,7 @@ fn chat(view: &View, model: &Model, prompt: &str) -> String {
     let request = model.parent();
     let (news, answer) = (request.news(), format!("Heard {prompt}"));
     request.say(&answer);
-    view.until("pi is idle", |screen| screen.contains(&answer) && !screen.contains("Working"));
+    view.idle_after(&answer);
     news
 }
 

@@ -22,7 +22,7 @@ fn a_call_takes_two_lines_and_a_notice_one_until_they_are_expanded() {
 
         sandbox.open("build");
         model.next_hearing("second").say("It broke");
-        view.line(&["✗ build failed after"]);
+        view.line(&["✗ build failed after", "(exit code 2). (ctrl+o)"]);
         view.lines(&["(exit code 2). (ctrl+o)", "", "It broke"]);
         view.hides("first");
 

@@ -50,7 +50,7 @@ fn down_is_left_to_history_to_completions_and_to_selectors() {
         let view = View::open(&sandbox, mode);
         view.enter("earlier prompt");
         model.next().say("Noted");
-        view.until("pi is idle", |screen| screen.contains("Noted") && !screen.contains("Working"));
+        view.idle_after("Noted");
         view.shows(IDLE);
 
         view.press("Up");

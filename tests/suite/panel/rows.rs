@@ -100,7 +100,7 @@ fn the_panel_follows_the_session_and_its_stream_ends_with_pi() {
     let view = View::start(&sandbox, "exec pi --session-id s");
     view.enter("first session");
     model.next().say("Saved");
-    view.until("pi is idle", |screen| screen.contains("Saved") && !screen.contains("Working"));
+    view.idle_after("Saved");
     view.command("/reload");
     view.shows("Reloaded");
     view.open_first();

@@ -131,6 +131,7 @@ fn ten_jobs_that_end_together_are_reported_once_in_few_turns() {
     sandbox.open("all");
     let mut request = model.next();
     until("all have posted their notices", || sandbox.live().is_empty());
+    assert!(sandbox.records().iter().all(|job| job["status"] == "done"));
     let mut turns = 1;
     while request.heard().matches("RESULT-").count() < 10 {
         request.say("noted");

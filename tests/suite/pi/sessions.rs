@@ -79,7 +79,7 @@ fn a_job_survives_reload_and_the_commands_list_and_kill() {
         .next()
         .call_all(["build", "server"].map(|name| ("bg_bash", gated(&sandbox, name))).into());
     model.next().say("both started");
-    until("pi is idle", || !screen.shows("both started").contains("Working"));
+    screen.idle_after("both started");
     screen.enter("/reload");
     screen.shows("Reloaded");
 

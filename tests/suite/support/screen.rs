@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{PATIENCE, Run, Sandbox};
+use super::{PATIENCE, Run, Sandbox, until};
 
 pub struct Screen<'a>(&'a Sandbox);
 
@@ -28,6 +28,12 @@ impl<'a> Screen<'a> {
         self.tmux(&["send-keys", "-l", line]);
         self.shows(line);
         self.press("Enter");
+    }
+
+    /// Waits until pi shows this answer and has stopped working.
+    #[track_caller]
+    pub fn idle_after(&self, answer: &str) {
+        until("pi is idle", || !self.shows(answer).contains("Working"));
     }
 
     /// Waits for the text, and returns the whole screen.

@@ -11,7 +11,7 @@ fn open<'a>(sandbox: &'a Sandbox, arguments: &str) -> Screen<'a> {
 
 /// Types `/undo` once pi shows the answer and has stopped working.
 fn undo_after(screen: &Screen, answer: &str) {
-    until("pi is idle", || !screen.shows(answer).contains("Working"));
+    screen.idle_after(answer);
     screen.enter("/undo");
 }
 
@@ -73,7 +73,7 @@ fn it_waits_for_esc_and_goes_on_turn_by_turn_after_a_restart() {
     let screen = open(&sandbox, "--session-id s 'step one'");
     model.next().call_all(vec![write("file", "one")]);
     model.next().say("Did one");
-    until("pi is idle", || !screen.shows("Did one").contains("Working"));
+    screen.idle_after("Did one");
     screen.enter("step two");
     model.next().call_all(vec![write("file", "two")]);
     let mut reply = model.next();
