@@ -4,14 +4,17 @@
 use std::cell::RefCell;
 use std::fs;
 use std::io::Write;
+use std::net::TcpStream;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::http::Server;
 use super::{PATIENCE, Sandbox};
 
 pub struct Model {
-    server: tiny_http::Server,
+    server: Server,
     /// Requests that came while the test was waiting for another.
     parked: RefCell<Vec<Request>>,
 }
@@ -19,10 +22,10 @@ pub struct Model {
 impl Model {
     /// Starts the server and makes it pi's default model. Each turn costs 110 tokens and $0.25.
     pub fn start(sandbox: &Sandbox) -> Self {
-        let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
+        let server = Server::start();
         let cost = json!({"input": 1250, "output": 12500, "cacheRead": 0, "cacheWrite": 0});
         let provider = json!({
-            "baseUrl": format!("http://{}/v1", server.server_addr()),
+            "baseUrl": format!("http://{}/v1", server.address),
             "api": "openai-completions",
             "apiKey": "none",
             "models": [{"id": "small", "cost": cost}, {"id": "large", "cost": cost, "reasoning": true}],
@@ -42,7 +45,7 @@ impl Model {
     }
 
     pub fn url(&self) -> String {
-        format!("http://{}/v1", self.server.server_addr())
+        format!("http://{}/v1", self.server.address)
     }
 
     #[track_caller]
@@ -57,11 +60,17 @@ impl Model {
             if let Some(at) = parked.iter().position(&wanted) {
                 return parked.remove(at);
             }
-            let mut http =
-                self.server.recv_timeout(PATIENCE).unwrap().expect("a request to the model");
-            let body = serde_json::from_reader(http.as_reader()).unwrap();
-            parked.push(Request { body, out: http.into_writer(), streaming: false });
+            let Some(request) = self.receive(PATIENCE) else {
+                let others: Vec<_> = parked.iter().map(Request::news).collect();
+                panic!("gave up waiting for a request to the model; it has only {others:?}");
+            };
+            parked.push(request);
         }
+    }
+
+    fn receive(&self, limit: Duration) -> Option<Request> {
+        let (body, out) = self.server.next_within(limit)?;
+        Some(Request { body, out, streaming: false })
     }
 
     /// The next request of the worker whose prompt has this text.
@@ -77,15 +86,14 @@ impl Model {
 
     /// Answers a request, if one comes soon. Its sender may die at any moment.
     pub fn answer_any(&self, text: &str) {
-        if let Ok(Some(mut http)) = self.server.recv_timeout(std::time::Duration::from_millis(50)) {
-            let body = serde_json::from_reader(http.as_reader()).unwrap_or_default();
-            Request { body, out: http.into_writer(), streaming: false }.say(text);
+        if let Some(request) = self.receive(Duration::from_millis(50)) {
+            request.say(text);
         }
     }
 
     /// Whether every request so far has been taken. Ask only once those who could send have ended.
     pub fn is_idle(&self) -> bool {
-        self.parked.borrow().is_empty() && self.server.try_recv().unwrap().is_none()
+        self.parked.borrow().is_empty() && self.receive(Duration::ZERO).is_none()
     }
 
     /// Answers "ok" until a request has the text. A notice that races a turn's end may take the next.
@@ -102,7 +110,7 @@ impl Model {
 
 pub struct Request {
     pub body: Value,
-    out: Box<dyn Write + Send>,
+    out: TcpStream,
     streaming: bool,
 }
 
@@ -199,7 +207,7 @@ impl Request {
 
     /// pi may have hung up, as after Esc.
     fn send(&mut self, text: &str) {
-        self.out.write_all(text.as_bytes()).and_then(|()| self.out.flush()).ok();
+        self.out.write_all(text.as_bytes()).ok();
     }
 }
 

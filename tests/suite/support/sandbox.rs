@@ -222,6 +222,9 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("The jobs at the failure:\n{}", self.run(&["list"]).stdout);
+        }
         for job in self.live() {
             self.run(&["kill", &job]);
         }
