@@ -37,7 +37,8 @@ impl<'a> View<'a> {
     }
 
     fn start(sandbox: &'a Sandbox, script: &str) -> Self {
-        let view = Self(Screen::open(sandbox, script));
+        // Or pi's advice on tmux's settings would land between two lines, at no set time.
+        let view = Self(Screen::open(sandbox, &format!("unset TMUX; {script}")));
         view.has_started();
         view
     }
@@ -52,7 +53,8 @@ impl<'a> View<'a> {
     fn restart(&self) {
         self.press("C-d");
         self.shows("[exit 0]");
-        self.tmux(&["respawn-pane", "-k", "pi", "--session-id", "s", "--tui-mode", "regular"]);
+        let again = "unset TMUX; exec pi --session-id s --tui-mode regular";
+        self.tmux(&["respawn-pane", "-k", "bash", "-c", again]);
         self.has_started();
     }
 

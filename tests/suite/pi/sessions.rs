@@ -115,6 +115,12 @@ fn of_two_processes_on_one_session_the_launcher_is_told_while_it_lives() {
     start_job(&first, &sandbox, &model, "b");
     let second = Pi::open(&sandbox, "s");
     start_job(&second, &sandbox, &model, "c");
+    // Until its watcher has taken its lock, a pi counts as gone.
+    until("both watch", || {
+        let is_held = |path: &_| fs::File::open(path).is_ok_and(|f| f.try_lock_shared().is_err());
+        Sandbox::files_under(&sandbox.state().join("locks")).into_iter().filter(is_held).count()
+            >= 2
+    });
 
     for (launcher, other, name) in [(&first, &second, "a"), (&second, &first, "c")] {
         sandbox.open(name);
