@@ -40,11 +40,11 @@ fn esc_during_a_reply_neither_loses_the_result_nor_repeats_it() {
     screen.shows("a long story");
     finish(&sandbox, "build");
     screen.press("Escape");
-    // Whether the notice came just before Esc or just after, it is in the session now.
-    screen.shows("RESULT-build");
+    // Whether the notice came just before Esc or just after, it goes into the session.
+    until("the notice is acknowledged", || sandbox.pending().is_empty());
+    screen.shows("aborted");
     screen.enter("and now?");
     assert_count(&model.next_hearing("and now?").heard(), "RESULT-build", 1);
-    until("the notice is acknowledged", || sandbox.pending().is_empty());
 }
 
 #[test]
