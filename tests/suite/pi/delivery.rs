@@ -33,18 +33,19 @@ fn the_model_gets_a_handle_carries_on_and_is_woken_once() {
 #[ignore = "needs the real pi: run scripts/test"]
 fn esc_during_a_reply_neither_loses_the_result_nor_repeats_it() {
     let (sandbox, model) = set_up();
-    let screen = Screen::open(&sandbox, "pi 'build it'");
+    let screen = Screen::open(&sandbox, "pi --session ./saved.jsonl 'build it'");
     model.next().call("bg_bash", gated(&sandbox, "build"));
     let mut reply = model.next();
     reply.begin("Meanwhile, a long story");
     screen.shows("a long story");
     finish(&sandbox, "build");
     screen.press("Escape");
-    // Whether the notice came just before Esc or just after, it goes into the session.
-    until("the notice is acknowledged", || sandbox.pending().is_empty());
     screen.shows("aborted");
+    // Whether it came just before Esc or just after.
+    until("the notice is in the session", || sandbox.read("saved.jsonl").contains("RESULT-build"));
     screen.enter("and now?");
     assert_count(&model.next_hearing("and now?").heard(), "RESULT-build", 1);
+    until("the notice is acknowledged", || sandbox.pending().is_empty());
 }
 
 #[test]
