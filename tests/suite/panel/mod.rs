@@ -20,6 +20,11 @@ const FOCUSED: &str = "↑↓ select · enter open";
 /// In the last line of a transcript.
 const TRANSCRIPT: &str = "pgup pgdn";
 
+/// Or pi's advice on tmux's settings would land between two lines, at no set time.
+fn unaware_of_tmux(script: &str) -> String {
+    format!("unset TMUX; {script}")
+}
+
 struct View<'a>(Screen<'a>);
 
 impl<'a> Deref for View<'a> {
@@ -37,8 +42,7 @@ impl<'a> View<'a> {
     }
 
     fn start(sandbox: &'a Sandbox, script: &str) -> Self {
-        // Or pi's advice on tmux's settings would land between two lines, at no set time.
-        let view = Self(Screen::open(sandbox, &format!("unset TMUX; {script}")));
+        let view = Self(Screen::open(sandbox, &unaware_of_tmux(script)));
         view.has_started();
         view
     }
@@ -53,8 +57,8 @@ impl<'a> View<'a> {
     fn restart(&self) {
         self.press("C-d");
         self.shows("[exit 0]");
-        let again = "unset TMUX; exec pi --session-id s --tui-mode regular";
-        self.tmux(&["respawn-pane", "-k", "bash", "-c", again]);
+        let again = unaware_of_tmux("exec pi --session-id s --tui-mode regular");
+        self.tmux(&["respawn-pane", "-k", "bash", "-c", &again]);
         self.has_started();
     }
 
