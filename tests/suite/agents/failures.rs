@@ -149,10 +149,19 @@ fn a_key_that_is_missing_for_a_moment_is_found_and_one_that_is_missing_fails_pro
 
     let late =
         sandbox.script("late", "mkdir tried 2>/dev/null || export THE_KEY=1; exec pi \"$@\"");
-    sandbox.configure(json!({"pi_bin": late}));
-    let job = start("soon");
-    model.next().say("fine");
-    assert_fields(&sandbox.ended(&job), json!({"status": "done", "attempts": 2}));
+    sandbox.configure(json!({"pi_bin": late, "max_parallel": 8, "max_agents": 8}));
+    // Eight run together, and the first finds no key.
+    let jobs = ["soon"; 8].map(start);
+    for request in jobs.each_ref().map(|_| model.next()) {
+        request.say("fine");
+    }
+    let mut records = jobs.map(|job| sandbox.ended(&job));
+    records.sort_by_key(|record| record["attempts"].as_u64());
+    let [others @ .., retried] = &records;
+    assert_fields(retried, json!({"status": "done", "attempts": 2}));
+    for record in others {
+        assert_eq!(record["status"], "done");
+    }
 }
 
 #[test]
