@@ -4,7 +4,9 @@
 //! the doorbell of each of the parent's jobs, and posts the notice itself when one goes dead.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use super::wait;
@@ -19,13 +21,15 @@ pub struct Feed<'a> {
     files: FileWatch,
     /// Live jobs, anyone's, that have been looked at.
     known: HashSet<Name>,
-    doorbells: JoinSet<()>,
+    followers: JoinSet<()>,
+    some_job_ended: Rc<Notify>,
 }
 
 impl<'a> Feed<'a> {
     pub fn new(store: &'a Store, parent: &'a str) -> Self {
         let files = FileWatch::new(vec![store.outbox_dir(parent), store.live_dir()]);
-        Self { store, parent, files, known: HashSet::new(), doorbells: JoinSet::new() }
+        let (known, followers, some_job_ended) = Default::default();
+        Self { store, parent, files, known, followers, some_job_ended }
     }
 
     /// The pending notices that are not in `seen`, oldest first. `seen` forgets those that have
@@ -37,27 +41,34 @@ impl<'a> Feed<'a> {
     }
 
     pub async fn changed(&mut self) -> Result<()> {
-        self.listen_to_new_jobs()?;
+        while self.followers.try_join_next().is_some() {}
+        self.follow_new_jobs()?;
         tokio::select! {
             () = self.files.changed() => {}
-            Some(_) = self.doorbells.join_next() => {}
+            () = self.some_job_ended.notified() => {}
         }
         Ok(())
     }
 
-    fn listen_to_new_jobs(&mut self) -> Result<()> {
+    fn follow_new_jobs(&mut self) -> Result<()> {
         let live: HashSet<_> = self.store.live_names()?.into_iter().collect();
         for name in live.difference(&self.known) {
             if self.store.entry(name).is_some_and(|e| e.parent.as_deref() == Some(self.parent)) {
-                let (store, name) = (self.store.clone(), name.clone());
-                self.doorbells.spawn_local(async move {
-                    while wait::ended(&store, &name).await.is_err() && store.has_entry(&name) {
-                        tokio::time::sleep(WRITE_RETRY).await;
-                    }
-                });
+                let ended = Rc::clone(&self.some_job_ended);
+                self.followers.spawn_local(follow(self.store.clone(), name.clone(), ended));
             }
         }
         self.known = live;
         Ok(())
+    }
+}
+
+/// Goes on until the job has left the index, since a repair can fail, and a wrapper can still die
+/// after it has announced the end.
+async fn follow(store: Store, name: Name, ended: Rc<Notify>) {
+    while store.has_entry(&name) {
+        wait::ended(&store, &name).await.ok();
+        ended.notify_one();
+        tokio::time::sleep(WRITE_RETRY).await;
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use serde_json::json;
 
 use crate::support::model::Model;
-use crate::support::{Run, Sandbox, until};
+use crate::support::{Run, Sandbox, eventually, until};
 
 /// Whoever looks clears up after a dead wrapper, a part's too.
 fn settle(sandbox: &Sandbox) {
@@ -54,6 +54,28 @@ fn sweep(sandbox: &Sandbox, launch: &[&str]) -> usize {
 fn a_command_is_reported_once_wherever_its_wrapper_dies() {
     let sandbox = Sandbox::new();
     assert!(sweep(&sandbox, &["bash", "echo >> ~/ran"]) >= 6);
+}
+
+/// The last step comes after the wrapper has told the watcher of the end.
+#[test]
+fn a_watcher_alone_clears_up_wherever_a_wrapper_dies() {
+    let sandbox = Sandbox::new();
+    let watcher = sandbox.watch("p");
+    let gets_through = |step: &usize| {
+        let name = format!("step{step}");
+        let mut command = sandbox.bg(&["bash", "--parent", "p", &sandbox.gate(&name)]);
+        command.env("PI_BG_ON_FINISH", format!("echo $PPID > ~/work/{name}"));
+        let is_launched =
+            command.env("PI_BG_CRASH", format!("__wrap:{step}")).run().code == Some(0);
+        // Once it has heard of a later job, the watcher knows of this one.
+        let later = sandbox.launch(&["--parent", "p", "true"]);
+        while watcher.json()["job"] != later {}
+        sandbox.open(&name);
+        until(&format!("{name} has left the index"), || sandbox.live().is_empty());
+        let told_by = || fs::read_to_string(sandbox.work.join(&name)).ok()?.trim().parse().ok();
+        is_launched && eventually::<u32>("on_finish has run", told_by) != watcher.child.id()
+    };
+    assert!((0..100).find(gets_through).unwrap() >= 6);
 }
 
 #[test]
