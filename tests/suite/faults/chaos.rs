@@ -119,6 +119,13 @@ impl Chaos {
         }
     }
 
+    /// Whether the run has tried both ends, which a given number of jobs does only by luck.
+    fn has_done_and_lost_jobs(&self) -> bool {
+        let (ledger, launched) = (self.ledger.lock().unwrap(), self.launched.lock().unwrap());
+        let notices = launched.values().filter_map(|name| ledger.get(&format!("{name}.finished")));
+        ["done", "lost"].iter().all(|&end| notices.clone().any(|notice| notice["status"] == end))
+    }
+
     fn check(&self) {
         let (sandbox, ledger) = (&self.sandbox, self.ledger.lock().unwrap());
         let records: HashMap<_, _> = sandbox
@@ -203,8 +210,9 @@ fn every_promise_holds_whatever_is_killed() {
             let mut rng = fastrand::Rng::with_seed(seed * 100 + lane);
             scope.spawn(move || {
                 let numbers = std::iter::repeat_with(|| chaos.next_job.fetch_add(1, SeqCst));
+                let is_enough = |n| n >= jobs && chaos.has_done_and_lost_jobs() || n >= jobs + 500;
                 numbers
-                    .take_while(|&number| number < jobs)
+                    .take_while(|&number| !is_enough(number))
                     .for_each(|number| chaos.launch(number, &mut rng));
             })
         };
