@@ -223,7 +223,10 @@ impl Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("The jobs at the failure:\n{}", self.run(&["list"]).stdout);
+            // Few enough that the failure's own message stays in sight.
+            let jobs = self.run(&["list"]).stdout;
+            eprintln!("The newest jobs at the failure:");
+            jobs.lines().take(12).for_each(|line| eprintln!("{line}"));
         }
         for job in self.live() {
             self.run(&["kill", &job]);
