@@ -13,6 +13,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
+use super::EXEC_PI;
 use crate::support::model::Model;
 use crate::support::{Run, Sandbox, until};
 
@@ -184,9 +185,13 @@ fn every_promise_holds_whatever_is_killed() {
     let sandbox = Sandbox::new();
     let model = Model::start(&sandbox);
     sandbox.sh("mkdir ran ended");
-    // Each pi holds one of as many locks as there are slots, for as long as it lives.
+    // Each pi holds one of as many locks as there are slots, for as long as it lives. One that is
+    // dead can keep its lock for a moment, until the kernel has ended its last thread.
     let counted = format!(
-        "for n in $(seq {AGENT_CAP}); do exec 9> slot-$n; flock -n 9 && exec pi \"$@\"; done; touch over-the-cap"
+        "for wait in 0 0.1; do for n in $(seq {AGENT_CAP}); do
+           exec 9> slot-$n; flock -w $wait 9 && {{ {EXEC_PI} }}
+         done; done
+         touch over-the-cap"
     );
     sandbox.configure(json!({"pi_bin": sandbox.script("counted-pi", &counted), "max_agents": AGENT_CAP, "kill_grace": 0.2}));
     let (next_job, launched, ledger, watcher, is_calm, is_over) = Default::default();

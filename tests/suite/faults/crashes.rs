@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use serde_json::json;
 
+use super::EXEC_PI;
 use crate::support::model::Model;
 use crate::support::{Run, Sandbox, eventually, until};
 
@@ -19,7 +20,7 @@ fn settle(sandbox: &Sandbox) {
 /// Goes on until a wrapper gets through, and returns at how many steps one was killed. Each run
 /// of the work is to add a line to `~/ran`.
 fn sweep(sandbox: &Sandbox, launch: &[&str]) -> usize {
-    let pi = sandbox.script("../counted-pi", r#"echo >> ~/ran; exec pi "$@""#);
+    let pi = sandbox.script("../counted-pi", &format!("echo >> ~/ran {EXEC_PI}"));
     sandbox
         .configure(json!({"on_finish": "echo $PPID >> ~/told", "kill_grace": 0.2, "pi_bin": pi}));
     let lines = |file| fs::read_to_string(sandbox.home.join(file)).unwrap_or_default();
