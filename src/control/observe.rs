@@ -61,6 +61,10 @@ async fn verify(store: &Store, mut record: Record) -> Result<Record> {
 async fn repair(store: &Store, name: &Name) -> Result<()> {
     let lock = Lock::acquire(store.lock_path(&["repair", name.as_str()]));
     let _alone = lock.await.map_err(store.cannot("take a lock"))?;
+    // An earlier repair may have freed the name for a new job.
+    if store.is_alive(name)? {
+        return Ok(());
+    }
     let entry = store.entry(name);
     let stopped = match &entry {
         Some(entry) => {

@@ -25,8 +25,10 @@ impl Drop for Reservation<'_> {
 impl Store {
     /// Creates the job's empty log, unless the name is taken.
     pub fn reserve(&self, name: &Name) -> Result<Option<Reservation<'_>>> {
-        // After `clean`, a reused name would give a new notice the id of a delivered one.
         if self.record_path(name).exists()
+            // The repair of a wrapper that died before its record would take the new job for it.
+            || self.has_entry(name)
+            // After `clean`, a reused name would give a new notice the id of a delivered one.
             || self.was_acked(&NoticeId::new(name, NoticeKind::Finished))
         {
             return Ok(None);

@@ -1,6 +1,7 @@
 //! Logs, retention, and records that others wrote.
 
 use std::fs;
+use std::time::UNIX_EPOCH;
 
 use serde_json::json;
 
@@ -149,4 +150,17 @@ fn clean_keeps_the_ended_parts_of_a_live_job() {
     sandbox.pids(1);
     let cleaned = sandbox.run(&["clean", "--all", "--json"]).json();
     assert_eq!((&cleaned["removed"], &cleaned["in_use"]), (&json!([]), &json!(1)));
+}
+
+/// A wrapper that dies before it has written a record leaves only its entry.
+#[test]
+fn a_name_is_not_used_again_while_its_repair_is_due() {
+    let sandbox = Sandbox::new();
+    let now = UNIX_EPOCH.elapsed().unwrap().as_secs();
+    for second in now..=now + PATIENCE.as_secs() {
+        sandbox.write(sandbox.state().join(format!("live/pi-bg-job-{second}")), "");
+    }
+    let job = sandbox.launch(&["--name", "job", "true"]);
+    assert!(job.ends_with("-2"), "{job}");
+    assert_eq!(sandbox.records().len(), 1);
 }
