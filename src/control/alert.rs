@@ -6,7 +6,14 @@ use std::process::Command;
 
 use crate::job::Name;
 use crate::store::Store;
-use crate::sys::{files, terminal};
+use crate::sys::{files, process_tree, terminal};
+
+/// Starts it for a job whose wrapper is dead, and does not wait for it.
+pub fn start(store: &Store, job: &Name, script: &str) -> io::Result<()> {
+    let mut child = command(store, job, script)?.spawn()?;
+    // A watcher lives long, and would collect zombies.
+    std::thread::Builder::new().spawn(move || child.wait()).map(drop)
+}
 
 /// It gets the final record on stdin, and what it prints is kept with the job.
 pub fn command(store: &Store, job: &Name, script: &str) -> io::Result<Command> {
@@ -17,6 +24,8 @@ pub fn command(store: &Store, job: &Name, script: &str) -> io::Result<Command> {
     command.stdin(File::open(store.record_path(job))?).stdout(log.try_clone()?).stderr(log);
     // A job that the command starts must not set it off again.
     command.env("PI_BG_ON_FINISH", " ");
+    // Nor may it end with a job that has noticed this one's death.
+    command.env(process_tree::UNOWNED, "1");
     terminal::detach(&mut command, false);
     Ok(command)
 }

@@ -89,7 +89,7 @@ async fn repair(store: &Store, name: &Name) -> Result<()> {
         post_result(store, &record)?;
         store.sync(&record);
         if let Some(script) = entry.and_then(|entry| entry.on_finish) {
-            alert::command(store, name, &script).and_then(|mut command| command.spawn()).ok();
+            alert::start(store, name, &script).ok();
         }
     }
     store.leave(name);

@@ -8,11 +8,14 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use super::tmux;
 use crate::job::record::{Millis, Process};
 
 /// The environment variable that marks a job's processes, wherever they end up.
 pub const MARK: &str = "PI_BG_MARK";
+
+/// The variable that marks a process as no job's own, whichever happened to start it: a tmux
+/// server, which carries other jobs, or `on_finish`. Servers outlive upgrades, so the name stays.
+pub const UNOWNED: &str = "PI_BG_SERVER";
 
 /// How long a process may take to die of SIGKILL before it counts as unstoppable.
 pub const KILL_PATIENCE: Duration = Duration::from_secs(5);
@@ -44,13 +47,12 @@ impl ProcessTree {
     pub fn members(&self) -> Vec<Process> {
         let system = snapshot();
         let mark = OsString::from(format!("{MARK}={}", self.mark));
-        let server = OsString::from(format!("{}=1", tmux::SERVER_MARK));
+        let unowned = OsString::from(format!("{UNOWNED}=1"));
         let mut children = HashMap::<_, Vec<_>>::new();
         let mut found = Vec::new();
-        // A tmux server that a job happened to start carries other jobs, and is not its own.
         for process in system.processes().values() {
             let is_root = self.is_root(process);
-            if is_root || !process.environ().contains(&server) {
+            if is_root || !process.environ().contains(&unowned) {
                 children.entry(process.parent()).or_default().push(process);
                 if is_root || process.environ().contains(&mark) {
                     found.push(process);

@@ -10,12 +10,9 @@ use tmux_interface::{
     TmuxCommand,
 };
 
-use super::{env, files, socket};
+use super::{env, files, process_tree, socket};
 use crate::error::{Error, Result};
 use crate::job::Name;
-
-/// Set in the environment of a server that we start.
-pub const SERVER_MARK: &str = "PI_BG_SERVER";
 
 /// The name of the user's own server.
 pub const DEFAULT: &str = "default";
@@ -176,7 +173,7 @@ fn scrub(command: &mut Command) {
             command.env_remove(&name);
         }
     }
-    command.env(SERVER_MARK, "1").current_dir("/");
+    command.env(process_tree::UNOWNED, "1").current_dir("/");
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
 }
 

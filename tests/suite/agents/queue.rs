@@ -59,7 +59,7 @@ fn the_slots_of_dead_wrappers_come_free() {
     request.begin("Half way");
     request.bash("sleep 600");
     sandbox.shows(&jobs[0], "/usage/tools", 1);
-    let pids = [1, 0].map(|at| sandbox.record(&jobs[at])["pid"].as_u64().unwrap() as u32);
+    let pids = [1, 0].map(|at| sandbox.wrapper_pid(&jobs[at]));
     pids.into_iter().for_each(|pid| signal(pid, Signal::KILL));
     model.worker("LAST").say("ok");
     assert_eq!(sandbox.ended(&jobs[2])["status"], "done");

@@ -39,7 +39,7 @@ fn a_dead_wrapper_shows_as_lost_and_a_broken_record_is_named() {
     fs::write(sandbox.state().join("pi-bg-broken-1.json"), "{").unwrap();
     let screen = open(&sandbox);
     screen.shows("1 running · 1 unreadable");
-    signal(sandbox.record(&job)["pid"].as_u64().unwrap() as u32, Signal::KILL);
+    signal(sandbox.wrapper_pid(&job), Signal::KILL);
     screen.row(&["✗ server", "lost", "its wrapper died"]);
     screen.resize(200, 24);
     screen.on("?", "pi-bg-broken-1.json");

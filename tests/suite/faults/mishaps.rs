@@ -138,7 +138,7 @@ fn a_dead_agent_whose_record_is_damaged_gives_up_its_slot() {
     sandbox.configure(json!({"max_agents": 1}));
     let [first, second] = ["FIRST", "SECOND"].map(|prompt| sandbox.task(&[prompt]));
     let _thinking = model.worker("FIRST");
-    let wrapper = sandbox.record(&first)["pid"].as_u64().unwrap() as u32;
+    let wrapper = sandbox.wrapper_pid(&first);
     signal(wrapper, Signal::STOP);
     sandbox.write(sandbox.state().join(format!("{first}.json")), "");
     signal(wrapper, Signal::KILL);

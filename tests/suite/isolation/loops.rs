@@ -257,10 +257,7 @@ fn a_restart_does_not_take_an_edited_test_for_granted_and_a_second_loop_is_refus
         model.next().bash("echo true > check");
         let _thinking = model.next();
         if is_lost {
-            signal(
-                sandbox.record(&job)["pid"].as_u64().unwrap() as u32,
-                rustix::process::Signal::KILL,
-            );
+            signal(sandbox.wrapper_pid(&job), rustix::process::Signal::KILL);
         }
         job = sandbox.run(&["restart", &job]).ok();
     }

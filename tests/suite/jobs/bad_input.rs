@@ -73,7 +73,7 @@ fn a_launch_past_the_limit_on_live_jobs_is_refused_and_a_dead_job_does_not_count
     sandbox.run(&["bash", "touch ran"]).fails(2, "(max_jobs) is 2");
     assert_eq!(sandbox.records().len(), 2);
 
-    let wrapper = sandbox.record(&jobs[0])["pid"].as_u64().unwrap() as u32;
+    let wrapper = sandbox.wrapper_pid(&jobs[0]);
     signal(wrapper, Signal::KILL);
     until("the wrapper is dead", || !is_running(wrapper));
     assert_eq!(sandbox.run(&["bash", "--wait", "echo room"]).ok(), "room");

@@ -1,6 +1,8 @@
 use std::fs;
 use std::process::Stdio;
 
+use rustix::process::Signal;
+
 use crate::support::*;
 
 #[test]
@@ -145,7 +147,7 @@ fn on_finish_gets_each_final_record_and_cannot_set_itself_off() {
     let script = "cat > ~/draft; bg_bash --wait --name alert true; mv ~/draft ~/work/alerted";
     sandbox.configure(serde_json::json!({"on_finish": script}));
     let alerted = || {
-        crate::support::until("the command has run", || sandbox.work.join("alerted").exists());
+        until("the command has run", || sandbox.work.join("alerted").exists());
         let record: serde_json::Value = serde_json::from_str(&sandbox.read("alerted")).unwrap();
         std::fs::remove_file(sandbox.work.join("alerted")).unwrap();
         record["status"].clone()
@@ -153,10 +155,20 @@ fn on_finish_gets_each_final_record_and_cannot_set_itself_off() {
     sandbox.launch(&["exit 3"]);
     assert_eq!(alerted(), "failed");
     let job = sandbox.launch(&["sleep 600"]);
-    crate::support::signal(
-        sandbox.record(&job)["pid"].as_u64().unwrap() as u32,
-        rustix::process::Signal::KILL,
-    );
+    signal(sandbox.wrapper_pid(&job), Signal::KILL);
     sandbox.ended(&job);
     assert_eq!((alerted(), sandbox.records().len()), ("lost".into(), 4));
+}
+
+#[test]
+fn a_lost_jobs_on_finish_outlives_the_job_that_noticed() {
+    let sandbox = Sandbox::new();
+    let script = format!("{}; touch ~/work/alerted", sandbox.gate("alert"));
+    let lost = sandbox.bg(&["bash", "sleep 600"]).env("PI_BG_ON_FINISH", script).run().ok();
+    let next = sandbox.launch(&["--after", &lost, "true"]);
+    signal(sandbox.wrapper_pid(&lost), Signal::KILL);
+    sandbox.wrapper_gone(&next);
+    assert_eq!(sandbox.record(&next)["status"], "skipped");
+    sandbox.open("alert");
+    until("the command has run", || sandbox.work.join("alerted").exists());
 }

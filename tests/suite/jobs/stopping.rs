@@ -18,10 +18,6 @@ fn launch_family(sandbox: &Sandbox) -> (String, Vec<u32>) {
     (launch.env("PI_BG_KILL_GRACE", "0.2").run().ok(), sandbox.pids(4))
 }
 
-fn wrapper_of(sandbox: &Sandbox, job: &str) -> u32 {
-    sandbox.record(job)["pid"].as_u64().unwrap() as u32
-}
-
 #[test]
 fn kill_returns_only_when_every_process_is_gone() {
     let sandbox = Sandbox::new();
@@ -76,7 +72,7 @@ fn a_killed_wrapper_is_noticed_unprompted_and_cleaned_up_after() {
     let sandbox = Sandbox::new();
     let watcher = sandbox.watch("p");
     let (job, pids) = launch_family(&sandbox);
-    signal(wrapper_of(&sandbox, &job), Signal::KILL);
+    signal(sandbox.wrapper_pid(&job), Signal::KILL);
     let notice = watcher.json();
     assert_eq!([&notice["job"], &notice["status"]], [&job, "lost"]);
     assert!(!pids.into_iter().any(is_running));
@@ -90,7 +86,7 @@ fn waiters_return_when_the_wrapper_is_killed() {
     let waiters = [(); 3].map(|()| sandbox.bg(&["wait", &job, "--json"]).start());
     let mut follower = sandbox.bg(&["logs", "-f", &job]).start();
     assert_eq!(follower.line(), "up");
-    signal(wrapper_of(&sandbox, &job), Signal::KILL);
+    signal(sandbox.wrapper_pid(&job), Signal::KILL);
     for mut waiter in waiters {
         assert_eq!(waiter.json()["jobs"][0]["status"], "lost");
         assert_eq!(waiter.exit_code(), Some(1));
@@ -169,7 +165,7 @@ fn killing_a_lost_job_kills_the_jobs_that_it_started() {
     let sandbox = Sandbox::new();
     let outer = sandbox.launch(&["bg_bash --name inner 'sleep 600'; echo ready; sleep 600"]);
     sandbox.printed(&outer, "^ready");
-    signal(wrapper_of(&sandbox, &outer), Signal::KILL);
+    signal(sandbox.wrapper_pid(&outer), Signal::KILL);
     assert_eq!(sandbox.ended(&outer)["status"], "lost");
     sandbox.run(&["kill", &outer]).ok();
     assert_eq!(sandbox.record("inner")["status"], "killed");

@@ -149,7 +149,7 @@ fn an_idle_parent_hears_of_a_killed_wrapper_even_after_its_watcher_was_killed() 
     let pi = Pi::open(&sandbox, "s");
     start_job(&pi, &sandbox, &model, "build");
     pi.signal_watcher(Signal::KILL);
-    signal(sandbox.record("build")["pid"].as_u64().unwrap() as u32, Signal::KILL);
+    signal(sandbox.wrapper_pid("build"), Signal::KILL);
     model.next().say("oh");
     pi.settles();
     assert_count(&pi.is_quiet(&sandbox, &model), "was lost", 1);

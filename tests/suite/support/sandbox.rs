@@ -193,6 +193,11 @@ impl Sandbox {
         self.command("tmux").args(["-L", "pi-bg"]).args(args).run()
     }
 
+    #[track_caller]
+    pub fn wrapper_pid(&self, job: &str) -> u32 {
+        self.record(job)["pid"].as_u64().unwrap() as u32
+    }
+
     /// Waits until the job's wrapper has exited, with all that it does after the job's end.
     pub fn wrapper_gone(&self, job: &str) {
         let pid = self.ended(job)["pid"].as_u64().unwrap() as u32;
