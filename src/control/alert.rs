@@ -10,9 +10,8 @@ use crate::sys::{files, process_tree, terminal};
 
 /// Starts it for a job whose wrapper is dead, and does not wait for it.
 pub fn start(store: &Store, job: &Name, script: &str) -> io::Result<()> {
-    let mut child = command(store, job, script)?.spawn()?;
-    // A watcher lives long, and would collect zombies.
-    std::thread::Builder::new().spawn(move || child.wait()).map(drop)
+    // tokio reaps a dropped child, so a watcher that lives long collects no zombies.
+    tokio::process::Command::from(command(store, job, script)?).spawn().map(drop)
 }
 
 /// It gets the final record on stdin, and what it prints is kept with the job.

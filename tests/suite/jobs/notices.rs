@@ -1,7 +1,7 @@
 use std::fs;
 use std::process::Stdio;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, test_kill_process};
 
 use crate::support::*;
 
@@ -171,4 +171,19 @@ fn a_lost_jobs_on_finish_outlives_the_job_that_noticed() {
     assert_eq!(sandbox.record(&next)["status"], "skipped");
     sandbox.open("alert");
     until("the command has run", || sandbox.work.join("alerted").exists());
+}
+
+#[test]
+fn a_watcher_keeps_no_zombie_of_a_lost_jobs_on_finish() {
+    let sandbox = Sandbox::new();
+    let watcher = sandbox.watch("p");
+    let script = format!("printf '%s\\n' $PPID $$ >> ~/work/pids; {}", sandbox.gate("alert"));
+    let mut launch = sandbox.bg(&["bash", "--parent", "p", "sleep 600"]);
+    let lost = launch.env("PI_BG_ON_FINISH", script).run().ok();
+    signal(sandbox.wrapper_pid(&lost), Signal::KILL);
+    let pids = sandbox.pids(2);
+    assert_eq!(pids[0], watcher.child.id());
+    sandbox.open("alert");
+    let alert = Pid::from_raw(pids[1] as i32).unwrap();
+    until("the command has been reaped", || test_kill_process(alert).is_err());
 }
