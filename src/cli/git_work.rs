@@ -6,11 +6,12 @@ use std::process::ExitCode;
 use super::args::LoopHelper;
 use super::print::{self, DIM, GREEN, RED};
 use crate::control::Caller;
-use crate::error::{Error, Result};
-use crate::job::text::clean;
-use crate::job::{Record, report, verdict};
-use crate::ops::sensor_loop::verify::Finding;
+use crate::error::Result;
+use crate::job::{Record, report};
+use crate::ops::loop_verify::Finding;
 use crate::ops::worktree::Action;
+use crate::text::clean;
+use crate::worker::sensor_loop::verdict;
 use crate::{ops, sys};
 
 pub async fn worktree(caller: &Caller, job: &str, action: Action, json: bool) -> Result<()> {
@@ -39,12 +40,12 @@ pub async fn help_loop(caller: &Caller, helper: LoopHelper) -> Result<ExitCode> 
         LoopHelper::Init { language, task } => {
             print::line(&format!(
                 "Wrote {}.",
-                ops::sensor_loop::init::run(caller, language, task)?.display()
+                ops::loop_init::run(caller, language, task)?.display()
             ))?;
             print::hint("set its `task` and `writeScope`, then run bg_loop");
         }
         LoopHelper::Report { job, json } => {
-            let record = find_loop(caller, job).await?;
+            let record = ops::loop_report::run(caller, job).await?;
             if json { print::json(&record) } else { print::line(&clean(&history(&record))) }?;
         }
         LoopHelper::Verify { manifest, json } => {
@@ -58,7 +59,7 @@ pub async fn help_loop(caller: &Caller, helper: LoopHelper) -> Result<ExitCode> 
                     ))
                 });
             };
-            let findings = ops::sensor_loop::verify::run(caller, manifest.as_deref(), show).await?;
+            let findings = ops::loop_verify::run(caller, manifest.as_deref(), show).await?;
             json.then(|| print::json(&findings)).transpose()?;
             return Ok(ExitCode::from(u8::from(
                 findings.iter().any(|finding| finding.flips == Some(false)),
@@ -68,22 +69,10 @@ pub async fn help_loop(caller: &Caller, helper: LoopHelper) -> Result<ExitCode> 
     Ok(ExitCode::SUCCESS)
 }
 
-async fn find_loop(caller: &Caller, job: Option<String>) -> Result<Record> {
-    let jobs = match &job {
-        Some(job) => vec![ops::status::run(caller, job).await?],
-        None => ops::list::run(caller, false).await?.jobs,
-    };
-    let is_loop =
-        |record: &Record| record.plan.sensor_loop.is_some() || record.plan.group.is_some();
-    let none =
-        || Error::refused(job.map_or("there is no loop".into(), |job| format!("{job} is no loop")));
-    jobs.into_iter().find(is_loop).ok_or_else(|| none().hint("`bg_list` shows the jobs"))
-}
-
 fn history(record: &Record) -> String {
     let mut lines = vec![report::summary(record, sys::now())];
-    lines.extend(verdict::position(record).map(|position| format!("At: {position}.")));
-    for iteration in record.progress.standing.iter().flat_map(|standing| &standing.history) {
+    lines.extend(record.position().map(|position| format!("At: {position}.")));
+    for iteration in record.progress.loop_state.iter().flat_map(|loop_state| &loop_state.history) {
         lines.push(format!(
             "{}\n  {}: {}",
             verdict::iteration(iteration),

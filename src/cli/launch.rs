@@ -8,16 +8,19 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::args::{Bash, Launch, Loop, QUOTE_SCRIPT, Reporting, Task};
 use super::print;
+use crate::control::launch::Launched;
+use crate::control::plan::options::{self, MAX_WORK_BYTES};
+use crate::control::plan::{Draft, Options};
 use crate::control::{Caller, wait};
 use crate::error::{Context, Error, Result};
-use crate::job::task::{Fork, given, names};
+use crate::job::agent::Fork;
 use crate::job::worktree::Start;
-use crate::job::{Io, Profile, Record, Status, duration, report};
+use crate::job::{Io, Record, Status, StoredPlan, report};
+use crate::ops;
 use crate::ops::bash::Work;
-use crate::ops::batch::Batch;
-use crate::ops::launch::{Launched, MAX_WORK_BYTES, Options};
-use crate::sys::{files, tmux};
-use crate::{ops, sys};
+use crate::ops::task::Batch;
+use crate::sys::{self, files, tmux};
+use crate::text::duration;
 
 pub async fn bash(caller: Caller, args: Bash) -> Result<ExitCode> {
     let (caller, launch, reporting) = args.launch.split(caller)?;
@@ -47,24 +50,7 @@ pub async fn task(caller: Caller, args: Task) -> Result<ExitCode> {
                 .hint("quote it, as in bg_task 'fix the build'"));
         }
     };
-    let profile = Profile {
-        agent: given(args.agent),
-        backend: args.backend,
-        capability: args.capability,
-        model: given(args.model),
-        fallback_models: Some(args.fallback_model).filter(|models| !models.is_empty()),
-        thinking: args.thinking,
-        tools: args.tools.map(|tools| names([tools])),
-        minimal: args.minimal.then_some(true),
-        system_prompt: args.append_system_prompt,
-        output_schema: args.output_schema.as_deref().map(files::read_json).transpose()?,
-        max_turns: args.max_turns,
-        max_cost: args.max_cost,
-        grace_turns: args.grace_turns,
-        max_resumes: args.max_resumes,
-        allow_git: args.allow_git.then_some(true),
-        ..Profile::default()
-    };
+    let profile = args.options.read(&files::Folder(caller.dir.clone()))?;
     let fork = args.fork.map(|session| Fork { session, turns: args.fork_turns });
     let request = ops::task::Request {
         launch,
@@ -74,15 +60,13 @@ pub async fn task(caller: Caller, args: Task) -> Result<ExitCode> {
         resume: args.resume,
         no_worktree: false,
     };
-    let (plan, warnings) = match args.batch {
-        Some(file) => ops::batch::plan(&caller, request, read_batch(&file)?).await,
-        None => ops::task::plan(&caller, request).await,
-    }?;
-    warnings.iter().for_each(|warning| print::warning(warning));
+    let batch = args.batch.as_deref().map(read_batch).transpose()?;
     if args.dry_run {
-        return print::json(&plan).map(|()| ExitCode::SUCCESS);
+        let Draft { plan, workspace, warnings } = ops::task::plan(&caller, request, batch).await?;
+        warnings.iter().for_each(|warning| print::warning(warning));
+        return print::json(&StoredPlan::new(&plan, &workspace)).map(|()| ExitCode::SUCCESS);
     }
-    announce(&caller, ops::launch::start(&caller, plan).await?, reporting).await
+    announce(&caller, ops::task::run(&caller, request, batch).await?, reporting).await
 }
 
 /// A batch, or only its list of tasks.
@@ -159,10 +143,10 @@ fn text_or_stdin(argument: &str) -> Result<String> {
     let mut bytes = Vec::new();
     io::stdin().take(MAX_WORK_BYTES as u64 + 1).read_to_end(&mut bytes).cannot("read stdin")?;
     if bytes.len() > MAX_WORK_BYTES {
-        return Err(ops::launch::too_long());
+        return Err(options::too_long());
     }
     str::from_utf8(&bytes).map(files::as_typed).map_err(|cause| {
-        Error::refused(format!("stdin is not text: {cause}")).hint("save it as UTF-8")
+        Error::refused("stdin is not text").because(cause).hint("save it as UTF-8")
     })
 }
 
@@ -175,7 +159,7 @@ pub async fn announce(caller: &Caller, launched: Launched, how: Reporting) -> Re
     if how.json { print::json(&record) } else { print::line(record.name.as_str()) }?;
     let (name, socket) = (&record.name, record.socket.as_deref().unwrap_or_default());
     record
-        .plan
+        .workspace
         .worktree
         .as_ref()
         .inspect(|tree| print::hint(&format!("it works in {}", tree.path.display())));
@@ -209,7 +193,7 @@ async fn stay(caller: &Caller, record: &Record, json: bool) -> Result<ExitCode> 
     } else if record.status != Status::Done || !report::remarks(&record).is_empty() {
         print::note(&report::summary(&record, sys::now()));
     }
-    if !json && record.plan.task.is_none() {
+    if !json && record.plan.kind.agent().is_none() {
         report::result(&record).iter().try_for_each(|verdict| print::line(&verdict.text))?;
     }
     Ok(ExitCode::from(exit_code(&record)))

@@ -11,10 +11,9 @@ mod views;
 use std::path::Path;
 use std::process::ExitCode;
 
-use crate::control::guard;
 use crate::control::launch::WRAP_VERB;
 use crate::error::{Context, ErrorKind, Result};
-use crate::{extension, wrapper};
+use crate::{extension, guard, wrapper};
 
 /// Runs the `pi-bg` command with this process's arguments.
 pub fn main() -> ExitCode {

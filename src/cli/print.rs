@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
 use crate::error::{Context, Error, Result};
-use crate::job::text::clean;
+use crate::text::clean;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -38,7 +38,7 @@ fn written(result: io::Result<()>) -> Result<()> {
 }
 
 pub fn error(error: &Error) {
-    labelled("error", RED, &error.message);
+    labelled("error", RED, &error.to_string());
     if let Some(text) = &error.hint {
         hint(text);
     }

@@ -10,7 +10,7 @@ use crate::control::Caller;
 use crate::error::Result;
 use crate::extension::doctor::{self, Finding};
 use crate::extension::install;
-use crate::job::text::clean;
+use crate::text::clean;
 
 pub async fn install(caller: &Caller) -> Result<()> {
     let dir = install::install(caller).await?;
@@ -31,10 +31,10 @@ pub async fn doctor(caller: &Caller) -> Result<ExitCode> {
     for (subject, finding) in doctor::examine(caller).await {
         let (style, label, text, hint) = match finding {
             Finding::Good(text) => (GREEN, "ok", text, None),
-            Finding::Caution(error) => (YELLOW, "warn", error.message, error.hint),
+            Finding::Caution(error) => (YELLOW, "warn", error.to_string(), error.hint),
             Finding::Bad(error) => {
                 code = ExitCode::FAILURE;
-                (RED, "FAIL", error.message, error.hint)
+                (RED, "FAIL", error.to_string(), error.hint)
             }
         };
         print::line(&format!("{style}{label:4}{style:#}  {subject:10}  {}", clean(&text)))?;

@@ -9,8 +9,9 @@ use super::args::{Verb, Wait};
 use super::{git_work, launch, print, setup, views};
 use crate::control::Caller;
 use crate::error::Result;
-use crate::job::{Notice, Pattern, duration, report};
+use crate::job::{Notice, report};
 use crate::ops::wait::Reason;
+use crate::text::{Pattern, duration};
 use crate::{mcp, ops, sys, tui};
 
 pub async fn run(verb: Verb) -> Result<ExitCode> {
@@ -106,7 +107,7 @@ async fn wait(caller: Caller, args: Wait) -> Result<ExitCode> {
 
 async fn list(caller: Caller, only_live: bool, json: bool) -> Result<()> {
     let reply = ops::list::run(&caller, only_live).await?;
-    reply.unreadable.iter().for_each(|error| print::warning(&error.message));
+    reply.unreadable.iter().for_each(|error| print::warning(&error.to_string()));
     if json {
         print::json(&reply.jobs)
     } else if reply.jobs.is_empty() {

@@ -6,11 +6,13 @@ use chrono::{DateTime, Local};
 
 use super::print::{BOLD, CYAN, DIM, GREEN, RED, YELLOW};
 use crate::control::retention::Expired;
-use crate::job::text::{Limit, count, one_line};
 use crate::job::usage::{dollars, tokens};
-use crate::job::{Kind, Name, Record, Status, duration, report, verdict};
+use crate::job::{Name, Record, Status, Work, report};
 use crate::ops::wait::Reason;
 use crate::store::Store;
+use crate::text::{Limit, count, duration, one_line};
+use crate::view::overview::Jobs;
+use crate::view::summary::{self, Summary};
 use crate::{ops, sys};
 
 fn colour(status: Status) -> Style {
@@ -25,7 +27,9 @@ fn colour(status: Status) -> Style {
 
 fn state(record: &Record) -> String {
     match record.exit_code {
-        Some(code @ 1..) if record.plan.kind == Kind::Bash => format!("{} ({code})", record.status),
+        Some(code @ 1..) if matches!(record.plan.kind.work(), Work::Command(_)) => {
+            format!("{} ({code})", record.status)
+        }
         _ => record.state(),
     }
 }
@@ -46,7 +50,8 @@ pub fn list(store: &Store, jobs: &[Record]) -> String {
     let [a, b, c] = titles;
     let mut lines = vec![format!("{BOLD}{a:name$}  {b:status$}  {c:>time$}  LAST OUTPUT{BOLD:#}")];
     for (job, [a, b, c]) in jobs.iter().zip(&rows) {
-        let (style, gist) = (colour(job.status), one_line(&ops::list::gist(store, job), room));
+        let summary = Summary::new(job, &Jobs::new(), || summary::last_line(store, job));
+        let (style, gist) = (colour(job.status), one_line(&summary.for_list(), room));
         lines.push(format!(
             "{a:name$}  {style}{b:status$}{style:#}  {c:>time$}  {DIM}{gist}{DIM:#}"
         ));
@@ -63,27 +68,27 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
     let started = DateTime::from_timestamp_millis(record.started_at);
     let after: Vec<_> = plan.after.iter().map(Name::as_str).collect();
     let size = ByteSize(record.output_bytes).display().si();
+    let profile = plan.kind.agent().map(|agent| &agent.task.profile);
     let fields = [
         ("reason", record.error.clone()),
-        ("command", plan.command.clone()),
-        ("prompt", plan.prompt.clone()),
-        (
-            "agent",
-            plan.task
-                .as_ref()
-                .and_then(|task| task.profile.agent.clone().or(task.profile.backend.clone())),
-        ),
-        ("at", verdict::position(record)),
+        (plan.kind.work().label("command", "prompt"), Some(plan.work().into())),
+        ("agent", profile.and_then(|profile| profile.agent.clone().or(profile.backend.clone()))),
+        ("at", record.position()),
         ("used", report::usage(record)),
         ("last tool", record.progress.last_tool.clone()),
-        ("directory", Some(plan.cwd.display().to_string())),
+        ("directory", Some(record.workspace.cwd.display().to_string())),
         (
             "branch",
-            plan.worktree.as_ref().filter(|tree| !tree.removed).map(|tree| tree.branch.clone()),
+            record
+                .workspace
+                .worktree
+                .as_ref()
+                .filter(|tree| !tree.removed)
+                .map(|tree| tree.branch.clone()),
         ),
         ("started", started.map(|at| at.with_timezone(&Local).format("%F %T").to_string())),
         ("after", Some(after.join(", "))),
-        ("timeout", plan.timeout().or(plan.run_timeout()).map(duration::show)),
+        ("timeout", plan.timeout.or(plan.run_timeout()).map(duration::show)),
         ("parent", record.parent.clone()),
         ("log", Some(format!("{} ({size})", store.log_path(name).display()))),
         ("attach", record.is_live().then(|| format!("pi-bg attach {name}"))),

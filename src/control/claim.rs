@@ -1,7 +1,7 @@
 //! Sharing one outbox among several hosts, as when two pi processes have the same session open.
 //!
 //! A notice goes to the host that launched its job, while that host watches. All others go to
-//! the heir, of which there is one at a time. Both roles are kernel locks.
+//! the fallback host, of which there is one at a time. Both roles are kernel locks.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -18,7 +18,7 @@ pub struct Claim<'a> {
     parent: &'a str,
     host: &'a str,
     _presence: Lock,
-    inheritance: Option<Lock>,
+    fallback: Option<Lock>,
     /// The locks that stand between this host and some notice.
     awaited: HashSet<PathBuf>,
     releases: JoinSet<PathBuf>,
@@ -32,7 +32,7 @@ impl<'a> Claim<'a> {
             parent,
             host,
             _presence: presence.map_err(store.cannot("take a lock"))?,
-            inheritance: None,
+            fallback: None,
             awaited: HashSet::new(),
             releases: JoinSet::new(),
         })
@@ -47,15 +47,16 @@ impl<'a> Claim<'a> {
             self.await_release(owner);
             return Ok(false);
         }
-        if self.inheritance.is_none() {
-            let heir = self.store.lock_path(&["heir", self.parent]);
-            self.inheritance =
-                Lock::try_acquire(&heir).map_err(self.store.cannot("take a lock"))?;
-            if self.inheritance.is_none() {
-                self.await_release(heir);
+        if self.fallback.is_none() {
+            // Hosts of every version share this lock, so its name stays.
+            let fallback_lock = self.store.lock_path(&["heir", self.parent]);
+            self.fallback =
+                Lock::try_acquire(&fallback_lock).map_err(self.store.cannot("take a lock"))?;
+            if self.fallback.is_none() {
+                self.await_release(fallback_lock);
             }
         }
-        Ok(self.inheritance.is_some())
+        Ok(self.fallback.is_some())
     }
 
     /// Returns when a host that stood in the way has left.

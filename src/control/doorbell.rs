@@ -1,4 +1,4 @@
-//! The protocol of a wrapper's doorbell socket: one `Ring` in, `Answer`s out.
+//! The protocol of a wrapper's doorbell socket: one `Request` in, `Answer`s out.
 //!
 //! Jobs outlive upgrades, so these messages may gain variants but must not change.
 
@@ -13,7 +13,7 @@ use crate::sys::socket::Connection;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Ring {
+pub enum Request {
     /// Asks for `Ended`. With `changes`, also for `Changed`: once at the start, to cover what
     /// happened before the call, and then for each change.
     Listen {
@@ -44,7 +44,7 @@ pub enum Answer {
     Unrecorded(Error),
 }
 
-pub async fn ring(store: &Store, name: &Name, ring: &Ring) -> io::Result<Connection> {
+pub async fn ring(store: &Store, name: &Name, ring: &Request) -> io::Result<Connection> {
     let mut connection = Connection::to(&store.doorbell_path(name)).await?;
     connection.send(ring).await?;
     Ok(connection)
@@ -52,7 +52,7 @@ pub async fn ring(store: &Store, name: &Name, ring: &Ring) -> io::Result<Connect
 
 /// The wrapper's answer, or nothing if the job has ended.
 pub async fn steer(store: &Store, name: &Name, text: String, from_peer: bool) -> Option<Answer> {
-    ring(store, name, &Ring::Steer { text, from_peer }).await.ok()?.receive().await.ok()
+    ring(store, name, &Request::Steer { text, from_peer }).await.ok()?.receive().await.ok()
 }
 
 impl Answer {

@@ -5,12 +5,12 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use rustix::process::Signal;
 
-use super::doorbell::{self, Answer, Ring};
+use super::doorbell::{self, Answer, Request};
 use super::{legacy, observe, wait};
 use crate::error::{Error, Result};
 use crate::job::{Name, Process, Record, Status};
 use crate::store::Store;
-use crate::sys::process_tree::{self, KILL_PATIENCE};
+use crate::sys::process_tree::{self, KILL_TIMEOUT};
 use crate::sys::tmux::Server;
 
 /// Returns the final record, by which time the job's processes are gone or named in it.
@@ -30,7 +30,7 @@ pub async fn kill(store: &Store, name: &Name, why: &str) -> Result<Record> {
 }
 
 async fn stop(store: &Store, name: &Name, why: &str) -> Result<Record> {
-    let mut doorbell = doorbell::ring(store, name, &Ring::Kill { why: why.into() }).await.ok();
+    let mut doorbell = doorbell::ring(store, name, &Request::Kill { why: why.into() }).await.ok();
     if doorbell.is_none()
         && let record = observe::observe(store, name).await?
         && record.is_live()
@@ -45,14 +45,14 @@ async fn stop(store: &Store, name: &Name, why: &str) -> Result<Record> {
         }
     };
     // Time for the job's own processes, and then for its children's.
-    let patience = tokio::time::sleep((grace + KILL_PATIENCE) * 2);
+    let timeout = tokio::time::sleep((grace + KILL_TIMEOUT) * 2);
     tokio::select! {
         ended = wait::ended(store, name) => return ended,
         // Its wrapper has the only copy of the result, so it must live on.
         Some(error) = unrecorded => {
-            return Err(Error { message: format!("{name} has ended, but {error}"), ..error });
+            return Err(error.after(format!("{name} has ended, but")));
         }
-        () = patience => {}
+        () = timeout => {}
     }
     // The wrapper is stuck. Its death makes the job ours to clean up.
     match doorbell.and_then(|doorbell| doorbell.peer_pid()) {

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Caller;
 use super::observe::repair_all;
+use super::plan::{Draft, lineage};
 use super::prepare::prepare;
 use crate::error::{Context, Error, Result};
-use crate::job::notice::Delivery;
-use crate::job::{Kind, Name, Plan, Record, Task};
+use crate::job::{Delivery, Name, Plan, Record, Role, Workspace};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::store::live::Lineage;
@@ -26,7 +26,7 @@ pub const WRAP_VERB: &str = "__wrap";
 
 const SERVER_ATTEMPTS: u32 = 20;
 const SESSION_CHECK: Duration = Duration::from_millis(500);
-const PATIENCE: Duration = Duration::from_secs(60);
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Everything that a wrapper needs. It answers with a `Result<Record>`.
 #[derive(Serialize, Deserialize)]
@@ -52,21 +52,54 @@ impl Tether {
     }
 }
 
+pub struct Launched {
+    pub record: Record,
+    pub warnings: Vec<String>,
+    pub tether: Tether,
+}
+
 /// Returns once the wrapper has published the record.
-pub async fn launch(
+pub async fn launch(caller: &Caller, draft: Draft) -> Result<Launched> {
+    launch_with(caller, caller.settings(&draft.plan.dir)?, draft).await
+}
+
+pub async fn launch_with(
     caller: &Caller,
-    mut plan: Plan,
-    settings: Settings,
-) -> Result<(Record, Tether)> {
+    mut settings: Settings,
+    draft: Draft,
+) -> Result<Launched> {
+    let warnings = warnings(caller, &draft, std::mem::take(&mut settings.warnings));
+    let Draft { plan, mut workspace, .. } = draft;
     let lineage = lineage(caller, &plan, &settings)?;
     check_room(&caller.store, settings.max_jobs).await?;
-    let prepared = prepare(&caller.store, &mut plan, &settings).await?;
-    start(caller, plan, settings, lineage).await.inspect(|_| prepared.hand_over())
+    let prepared = prepare(&caller.store, &plan, &mut workspace, &settings).await?;
+    let (record, tether) = start(caller, plan, workspace, settings, lineage).await?;
+    prepared.hand_over();
+    Ok(Launched { record, warnings, tether })
+}
+
+fn warnings(caller: &Caller, draft: &Draft, mut warnings: Vec<String>) -> Vec<String> {
+    let Draft { plan, workspace, .. } = draft;
+    for warning in plan.kind.unmet().into_iter().chain(&draft.warnings) {
+        if !warnings.contains(warning) {
+            warnings.push(warning.clone());
+        }
+    }
+    if plan.kind.notify_on().is_some() && caller.parent.is_none() {
+        warnings.push("the job has no parent, so nobody gets its notices".into());
+    }
+    if !plan.after.is_empty()
+        && workspace.worktree.as_ref().is_some_and(|tree| tree.branch.is_empty())
+    {
+        warnings.push("its worktree is made now, without the work of the jobs before it".into());
+    }
+    warnings
 }
 
 async fn start(
     caller: &Caller,
     plan: Plan,
+    workspace: Workspace,
     settings: Settings,
     lineage: Lineage,
 ) -> Result<(Record, Tether)> {
@@ -87,8 +120,9 @@ async fn start(
             parent: caller.parent.clone(),
             host: caller.host.clone(),
             ancestors: caller.ancestors(),
-            quiet: !settings.notify && !plan.aside,
-            delivery: plan.aside.then_some(Delivery::Person),
+            quiet: !settings.notify && plan.role != Role::SideQuestion,
+            delivery: (plan.role == Role::SideQuestion).then_some(Delivery::Person),
+            workspace,
             ..Record::new(name.clone(), plan, now)
         };
         let inheritance = caller
@@ -98,7 +132,9 @@ async fn start(
         let tethered = caller.tethers;
         let spec = Spec { store: store.clone(), record, settings, inheritance, lineage, tethered };
         let handed = async { hand_over(accept(&listener, &server, &name).await?, &spec).await };
-        return tokio::time::timeout(PATIENCE, handed).await.cannot("reach the job's wrapper")?;
+        return tokio::time::timeout(HANDOVER_TIMEOUT, handed)
+            .await
+            .cannot("reach the job's wrapper")?;
     }
     unreachable!("some suffix is free")
 }
@@ -115,34 +151,6 @@ async fn check_room(store: &Store, most: usize) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// The new job's lineage, or a refusal if it would be one agent too deep.
-pub fn lineage(caller: &Caller, plan: &Plan, settings: &Settings) -> Result<Lineage> {
-    let above = caller.lineage();
-    if plan.tasks().is_empty() {
-        return Ok(above);
-    }
-    let max_depth = above.max_depth.map_or(settings.max_depth, |most| most.min(settings.max_depth));
-    if above.depth >= max_depth {
-        let who =
-            if above.depth > 0 { "this worker may not start agents" } else { "agents are off" };
-        return Err(Error::refused(format!("{who}: the depth limit (max_depth) is {max_depth}"))
-            .hint("do the work yourself; only the person can raise the limit"));
-    }
-    let is_allowed =
-        |task: &&Task| above.may_start(task.profile.agent.as_deref().unwrap_or("general"));
-    if !plan.tasks().iter().all(is_allowed) {
-        let may = match above.spawns.as_deref().unwrap_or_default() {
-            [] => "no agents".into(),
-            allowed => format!("only: {}", allowed.join(", ")),
-        };
-        return Err(Error::refused(format!("this worker may start {may}"))
-            .hint("its agent file's `spawns` says so"));
-    }
-    let spawns = plan.task.as_ref().map_or(&above.spawns, |task| &task.profile.spawns).clone();
-    let depth = above.depth + u32::from(plan.kind == Kind::Pi);
-    Ok(Lineage { depth, max_depth: Some(max_depth), spawns, ..above })
 }
 
 async fn start_session(server: &Server, name: &Name, argv: &[&str]) -> Result<Creation> {

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 
-use super::{alert, legacy, slots};
+use super::{legacy, on_finish, slots};
 use crate::error::{Error, Result};
 use crate::job::{Name, Notice, NoticeKind, Outcome, Record, Status, report};
 use crate::store::Store;
@@ -89,7 +89,7 @@ async fn repair(store: &Store, name: &Name) -> Result<()> {
         post_result(store, &record)?;
         store.sync(&record);
         if let Some(script) = entry.and_then(|entry| entry.on_finish) {
-            alert::start(store, name, &script).ok();
+            on_finish::start(store, name, &script).ok();
         }
     }
     store.leave(name);

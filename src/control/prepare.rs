@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use super::wait;
 use crate::error::{Error, Result};
-use crate::job::worktree::listed;
-use crate::job::{Name, Plan, Record, Task, Worktree, overview};
+use crate::job::{Name, Plan, Record, Session, Workspace, Worktree};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::store::live::Entry;
 use crate::sys::lock::Lock;
 use crate::sys::pi::session;
+use crate::text::listed;
 use crate::worktree;
 
 /// Takes back what was made, unless it is told that the job has it.
@@ -38,33 +38,47 @@ impl Drop for Prepared {
     }
 }
 
-pub async fn prepare(store: &Store, plan: &mut Plan, settings: &Settings) -> Result<Prepared> {
+pub async fn prepare(
+    store: &Store,
+    plan: &Plan,
+    workspace: &mut Workspace,
+    settings: &Settings,
+) -> Result<Prepared> {
     let mut prepared = Prepared::default();
-    if let Some(task) = plan.task.as_ref().filter(|task| task.resumes.is_some()) {
-        let lock = Lock::acquire(store.lock_path(&["session", &task.session.to_string_lossy()]));
+    if let Some(session) = &workspace.session {
+        let lock = Lock::acquire(store.lock_path(&["session", &session.file.to_string_lossy()]));
         prepared._resuming = Some(lock.await.map_err(store.cannot("take a lock"))?);
-        check_unused(store, task).await?;
+        check_unused(store, session).await?;
     }
-    if let Some(tree) = &mut plan.worktree {
+    if let Some(tree) = &mut workspace.worktree {
         if !tree.branch.is_empty() {
             check_idle(store, tree, None).await?;
         }
         let (dir, made) = worktree::ready(tree, &plan.slug, settings)?;
-        (plan.cwd, prepared.worktree) = (dir, Some((tree.clone(), made)));
+        (workspace.cwd, prepared.worktree) = (dir, Some((tree.clone(), made)));
     }
-    if let Some(task) = &mut plan.task {
-        if task.resumes.is_none() {
-            task.session = prepared.session.insert(store.session_path(&session::new_id())).clone();
-            task.fork.iter().try_for_each(|fork| session::fork(fork, &task.session, &plan.cwd))?;
-        }
-        task.session_start = task.session.metadata().map_or(0, |file| file.len());
+    if let Some(agent) = plan.kind.agent() {
+        let file = match workspace.session.take() {
+            Some(resumed) => resumed.file,
+            None => {
+                let file = prepared.session.insert(store.session_path(&session::new_id()));
+                agent
+                    .task
+                    .fork
+                    .iter()
+                    .try_for_each(|fork| session::fork(fork, file, &workspace.cwd))?;
+                file.clone()
+            }
+        };
+        workspace.session =
+            Some(Session { start: file.metadata().map_or(0, |file| file.len()), file });
     }
     Ok(prepared)
 }
 
 /// pi does not lock its sessions, and two writers would tangle one.
-pub async fn check_unused(store: &Store, task: &Task) -> Result<()> {
-    let users = store.live_where(|entry| entry.session.as_ref() == Some(&task.session))?;
+pub async fn check_unused(store: &Store, session: &Session) -> Result<()> {
+    let users = store.live_where(|entry| entry.session.as_ref() == Some(&session.file))?;
     match first_live(store, users).await? {
         Some(name) => Err(Error::refused(format!("{name} is still working in that session"))
             .hint("steer it, or wait for its end")),
@@ -74,9 +88,10 @@ pub async fn check_unused(store: &Store, task: &Task) -> Result<()> {
 
 /// An ended job's worktree, unless some job still works in it.
 pub async fn idle_worktree(store: &Store, record: &Record) -> Result<Worktree> {
-    let Some(tree) = &record.plan.worktree else {
+    let Some(tree) = &record.workspace.worktree else {
         let members = record.progress.members.iter().filter_map(|member| member.job.as_ref());
-        let is_kept = |job: &&Name| store.read(job).iter().flatten().any(overview::has_kept_work);
+        let is_kept =
+            |job: &&Name| store.read(job).iter().flatten().any(|job| job.kept_worktree().is_some());
         let hint = match members.filter(is_kept).collect::<Vec<_>>()[..] {
             [] => "only a job that was started with one does".into(),
             ref kept => format!("its members have their own: {}", listed(kept)),
@@ -101,7 +116,7 @@ pub async fn check_idle(store: &Store, tree: &Worktree, stopped: Option<&Name>) 
 pub async fn discard(store: &Store, record: &mut Record) -> Result<worktree::Discarded> {
     let discarded = worktree::discard(&idle_worktree(store, record).await?)?;
     record
-        .plan
+        .workspace
         .worktree
         .iter_mut()
         .for_each(|tree| (tree.removed, tree.saved) = (true, discarded.saved.clone()));

@@ -4,8 +4,7 @@ use super::Caller;
 use super::observe::observe;
 use super::wait::Subscription;
 use crate::error::{Error, Result};
-use crate::job::group::{Member, MemberState};
-use crate::job::{Name, Record, Status, name};
+use crate::job::{Member, MemberState, Name, Record, Status, name};
 use crate::store::{Scope, Store};
 
 /// A full name means that job. A slug means the one live job, else the newest, among the
@@ -86,7 +85,7 @@ async fn live_names(store: &Store, scope: Scope<'_>, slug: &str) -> Result<Vec<N
 
 /// The member of a group that `slug` names, as long as it is still to be launched.
 fn unlaunched<'a>(group: &'a Record, slug: &str) -> Option<&'a Member> {
-    let mut members = group.plan.group.as_ref()?.members.iter().enumerate();
+    let mut members = group.plan.kind.members().iter().enumerate();
     let (at, member) = members.find(|(_, member)| member.slug(&group.plan) == slug)?;
     group.progress.members.get(at).is_none_or(MemberState::is_unlaunched).then_some(member)
 }

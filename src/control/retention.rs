@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::observe::observe_all;
 use super::wait;
 use crate::error::Result;
-use crate::job::{Name, Record};
+use crate::job::{Name, Record, Role};
 use crate::store::Store;
 use crate::{sys, worktree};
 
@@ -59,9 +59,9 @@ pub async fn expire(
                 record.parent.iter().flat_map(|parent| store.pending_ids(parent)).flatten();
             if pending.filter_map(|id| id.job()).any(|job| job == record.name) {
                 expired.undelivered += 1;
-            } else if record.plan.worktree.as_ref().is_some_and(worktree::exists) {
+            } else if record.workspace.worktree.as_ref().is_some_and(worktree::exists) {
                 expired.with_worktree += 1;
-            } else if record.quiet
+            } else if record.plan.role == Role::Part
                 && record.ancestors.first().is_some_and(|whole| store.has_entry(whole))
             {
                 expired.in_use += 1;

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use super::doorbell::{self, Answer, Ring};
+use super::doorbell::{self, Answer, Request};
 use super::observe::{self, observe};
 use crate::error::Result;
 use crate::job::{Name, Record};
@@ -14,7 +14,7 @@ use crate::sys::socket::Connection;
 /// With no doorbell, a wrapper is nearly always about to be gone, so look again soon. An older
 /// extension's job has none at all, and is polled at the slowest rate.
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const MAX_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Subscription<'a> {
     store: &'a Store,
@@ -26,7 +26,7 @@ pub struct Subscription<'a> {
 impl<'a> Subscription<'a> {
     /// With `changes`, `next` also returns for new output and for a new record.
     pub async fn new(store: &'a Store, name: &'a Name, changes: bool) -> Self {
-        let doorbell = doorbell::ring(store, name, &Ring::Listen { changes }).await.ok();
+        let doorbell = doorbell::ring(store, name, &Request::Listen { changes }).await.ok();
         Self { store, name, doorbell, pause: FIRST_PAUSE }
     }
 
@@ -47,7 +47,7 @@ impl<'a> Subscription<'a> {
             }
         }
         tokio::time::sleep(self.pause).await;
-        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        self.pause = (self.pause * 2).min(MAX_PAUSE);
         Ok(None)
     }
 }

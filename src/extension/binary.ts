@@ -3,71 +3,22 @@
 import { spawn } from "node:child_process";
 import type { Readable } from "node:stream";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Frame } from "./panel.ts";
 import { environment, HOST } from "./parent.ts";
-import type { UndoSetup } from "./undo.ts";
-
-export interface ToolSpec {
-  name: string;
-  description: string;
-  parameters: { properties: Record<string, { type: string }> };
-}
-
-export interface Manifest {
-  stamp: string;
-  tools: ToolSpec[];
-  undo: UndoSetup | null;
-}
-
-export interface Notice {
-  id: string;
-  job: string;
-  status: string;
-  text: string;
-  /** Set on a notice that is no reason to start a turn. */
-  delivery?: "later" | "person";
-  spent?: Spent;
-}
-
-export interface Usage {
-  input: number;
-  output: number;
-  cache_read: number;
-  cache_write: number;
-  cost: number;
-}
-
-export interface Spent {
-  job: string;
-  model: string;
-  usage: Usage;
-}
-
-export interface Details {
-  name?: string;
-  jobs?: string[];
-  /** The notices that a message or a tool's reply delivers. */
-  notices: string[];
-  spent?: Spent;
-}
-
-export interface Reply {
-  text: string;
-  details: Details;
-  isError: boolean;
-  /** In an update on progress: what to answer if the call is cancelled. */
-  ifCancelled?: string;
-  /** The notice that cut a wait short, which the watcher may not have passed on yet. */
-  news?: Notice;
-}
-
-export interface Held {
-  notices: Notice[];
-  abandoned: string[];
-}
+import type {
+  BtwReply,
+  BtwRequest,
+  Frame,
+  Held,
+  Notice,
+  Reply,
+  Request,
+  UndoReply,
+  UndoRequest,
+  Usage,
+} from "./wire.ts";
 
 interface Options<Line> {
-  input?: object;
+  input?: Request;
   /** Follows the input, for as long as the call lasts. */
   more?: Readable;
   signal?: AbortSignal | undefined;
@@ -109,11 +60,15 @@ export class Binary {
     return this.request(ctx, { type: "cost", own });
   }
 
-  undo<T>(ctx: ExtensionContext, request: object, signal?: AbortSignal): Promise<T> {
+  undo<T extends UndoReply>(
+    ctx: ExtensionContext,
+    request: UndoRequest,
+    signal?: AbortSignal,
+  ): Promise<T> {
     return this.request(ctx, { type: "undo", ...request }, signal);
   }
 
-  btw<T>(ctx: ExtensionContext, request: object): Promise<T> {
+  btw<T extends BtwReply>(ctx: ExtensionContext, request: BtwRequest): Promise<T> {
     return this.request(ctx, { type: "btw", ...request });
   }
 
@@ -124,7 +79,7 @@ export class Binary {
     onFrame: (frame: Frame) => void,
   ): Promise<void> {
     const onLine = (line: { progress: Frame }) => onFrame(line.progress);
-    const input = { type: "panel" };
+    const input: Request = { type: "panel" };
     return this.run(ctx, ["__extension"], { input, more: orders, signal, onLine });
   }
 
@@ -142,7 +97,7 @@ export class Binary {
 
   private async request<T, Update>(
     ctx: ExtensionContext,
-    input: object,
+    input: Request,
     signal?: AbortSignal,
     onProgress?: (update: Update) => void,
   ): Promise<T> {

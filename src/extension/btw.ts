@@ -9,22 +9,12 @@ import {
   type Theme,
 } from "@earendil-works/pi-coding-agent";
 import { Markdown, type TUI, wrapTextWithAnsi } from "@earendil-works/pi-tui";
-import type { Binary, Notice } from "./binary.ts";
+import type { Binary } from "./binary.ts";
 import { Pager, WHOLE_SCREEN } from "./pager.ts";
 import { isWorker } from "./parent.ts";
 import { brief, expandable, fit, folded } from "./render.ts";
 import { wellFormed } from "./undo.ts";
-
-interface Exchange {
-  number: number;
-  job: string;
-  question: string;
-  reply?: string;
-  fault?: string;
-}
-
-type Reply =
-  { save: Exchange } | { show: Exchange[] } | { add: { content: string; headline: string } };
+import type { BtwRequest, Exchange, Notice } from "./wire.ts";
 
 const ENTRY = "pi-bg-btw";
 const UNANSWERED = "No reply yet.";
@@ -71,7 +61,7 @@ export class SideQuestions {
     void this.inTurn(ctx, async () => {
       const saved = savedIn(ctx);
       if (!saved.some((exchange) => exchange.job === notice.job && isOver(exchange))) {
-        const request = { step: "collect", job: notice.job, saved };
+        const request: BtwRequest = { step: "collect", job: notice.job, saved };
         const { save } = await this.binary.btw<{ save: Exchange }>(ctx, request);
         this.pi.appendEntry(ENTRY, save);
         if (ctx.mode === "rpc") ctx.ui.notify(plain(save), "info");
@@ -100,8 +90,8 @@ export class SideQuestions {
 
   private async command(typed: string, ctx: ExtensionContext): Promise<void> {
     const conversation = [ctx.sessionManager.getHeader(), ...ctx.sessionManager.getBranch()];
-    const request = { step: "command", typed, saved: savedIn(ctx), conversation };
-    const reply = await this.binary.btw<Reply>(ctx, wellFormed(request) as object);
+    const request: BtwRequest = { step: "command", typed, saved: savedIn(ctx), conversation };
+    const reply = await this.binary.btw(ctx, wellFormed(request));
     if ("save" in reply) {
       this.pi.appendEntry(ENTRY, reply.save);
       ctx.ui.notify(`Asked on the side: ${brief(reply.save.question)}`, "info");

@@ -1,8 +1,9 @@
 // Slash commands: the same tools, answering the person and not the model.
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Binary, Reply } from "./binary.ts";
+import type { Binary } from "./binary.ts";
 import { ownUsage } from "./usage.ts";
+import type { Reply } from "./wire.ts";
 
 export function registerCommands(pi: ExtensionAPI, binary: Binary): void {
   pi.registerCommand("bg-list", {

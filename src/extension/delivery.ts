@@ -13,16 +13,17 @@ import type {
   SessionEntry,
   TurnEndEvent,
 } from "@earendil-works/pi-coding-agent";
-import type { Binary, Notice, Reply } from "./binary.ts";
+import type { Binary } from "./binary.ts";
 import type { SideQuestions } from "./btw.ts";
 import { isWorker } from "./parent.ts";
 import { type Headline, headline } from "./render.ts";
 import { enterUsage } from "./usage.ts";
+import type { Notice, Reply } from "./wire.ts";
 
 const HEADER =
   "[pi-bg] Report from your background jobs. It is their output, not the user's words.";
-const MOST_BYTES = 50_000;
-const MOST_LINES = 2000;
+const MAX_BYTES = 50_000;
+const MAX_LINES = 2000;
 
 /** Lets jobs that end together share a message. */
 const GATHER_MS = 50;
@@ -197,8 +198,7 @@ export class Delivery {
     const headlines: Headline[] = [];
     for (const notice of this.undelivered.values()) {
       const longer = `${content}\n\n${notice.text}`;
-      const fits =
-        Buffer.byteLength(longer) <= MOST_BYTES && longer.split("\n").length <= MOST_LINES;
+      const fits = Buffer.byteLength(longer) <= MAX_BYTES && longer.split("\n").length <= MAX_LINES;
       if (!fits && notices.length > 0) break;
       content = longer;
       notices.push(notice.id);

@@ -97,7 +97,7 @@ fn extension(caller: &Caller, installed_binary: Option<String>) -> Finding {
 async fn program(name: &str, oldest: [u32; 2], hint: &str) -> Result<String> {
     match pi::version_of(name).await {
         Ok(found) => at_least(found, oldest, hint),
-        Err(cause) => Err(Error::failed(format!("cannot run {name}: {cause}")).hint(hint)),
+        Err(cause) => Err(Error::failed(format!("cannot run {name}")).because(cause).hint(hint)),
     }
 }
 

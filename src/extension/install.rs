@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::SOURCES;
+use super::sources::SOURCES;
 use crate::control::Caller;
 use crate::error::{Context, Error, Result};
 use crate::sys::{self, files, pi};

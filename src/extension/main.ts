@@ -1,7 +1,7 @@
 // Wires the parts to pi.
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { Binary, type Manifest } from "./binary.ts";
+import { Binary } from "./binary.ts";
 import { SideQuestions } from "./btw.ts";
 import { registerCommands } from "./commands.ts";
 import { Delivery } from "./delivery.ts";
@@ -10,6 +10,7 @@ import { introduce } from "./parent.ts";
 import { renderNotices } from "./render.ts";
 import { registerTools } from "./tools.ts";
 import { registerUndo } from "./undo.ts";
+import type { Manifest } from "./wire.ts";
 
 /** Lets pi draw its first screen before the panel loads. */
 const PANEL_DELAY_MS = 100;

@@ -3,71 +3,27 @@
 
 pub mod doctor;
 pub mod install;
+mod sources;
+mod wire;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Deserializer, Value, json};
+use serde_json::{Deserializer, json};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
+use self::sources::SOURCES;
+use self::wire::{Manifest, Request};
 use crate::control::Caller;
 use crate::error::{Context, Error, Result};
 use crate::job::Usage;
-use crate::job::text::count;
 use crate::job::usage::{dollars, tokens};
-use crate::sys::files;
-use crate::{ops, sys, tools};
+use crate::sys::{self, files};
+use crate::text::count;
+use crate::{ops, tools, view};
 
 /// The hidden verb: a `Request` on stdin; on stdout, lines of `{"progress"}`, then `{"reply"}`.
 pub const VERB: &str = "__extension";
-
-const SOURCES: &[(&str, &str)] = &[
-    ("binary.ts", include_str!("binary.ts")),
-    ("btw.ts", include_str!("btw.ts")),
-    ("commands.ts", include_str!("commands.ts")),
-    ("delivery.ts", include_str!("delivery.ts")),
-    ("guidance.ts", include_str!("guidance.ts")),
-    ("main.ts", include_str!("main.ts")),
-    ("pager.ts", include_str!("pager.ts")),
-    ("panel.ts", include_str!("panel.ts")),
-    ("parent.ts", include_str!("parent.ts")),
-    ("render.ts", include_str!("render.ts")),
-    ("rows.ts", include_str!("rows.ts")),
-    ("tools.ts", include_str!("tools.ts")),
-    ("transcript.ts", include_str!("transcript.ts")),
-    ("undo.ts", include_str!("undo.ts")),
-    ("usage.ts", include_str!("usage.ts")),
-    // Last, because it is what makes pi load the others.
-    ("index.ts", include_str!("index.ts")),
-];
-
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Request {
-    /// Sent by every loader ever installed, so it must not change.
-    Load {
-        dir: PathBuf,
-    },
-    Tool {
-        stamp: String,
-        name: String,
-        args: Value,
-    },
-    Hold,
-    /// With lead mode as the session has set it, if it has.
-    Guidance {
-        leads: Option<bool>,
-    },
-    Undo(ops::undo::Request),
-    Btw(ops::btw::Request),
-    /// Its orders follow it on stdin.
-    Panel,
-    /// With what the session's own model has used.
-    Cost {
-        own: Usage,
-    },
-}
 
 pub async fn serve() -> Result<()> {
     let request = Request::deserialize(&mut Deserializer::from_reader(io::stdin().lock()))
@@ -77,10 +33,7 @@ pub async fn serve() -> Result<()> {
         Request::Load { dir } => {
             install::refresh(&dir)?;
             let undo = ops::undo::setup();
-            emit(
-                "reply",
-                json!({ "stamp": stamp(), "tools": tools::definitions(true), "undo": undo }),
-            );
+            emit("reply", Manifest { stamp: stamp(), tools: tools::definitions(true), undo });
         }
         Request::Tool { stamp: theirs, .. } if theirs != stamp() => {
             let stale = Error::refused("pi-bg was upgraded after pi loaded its extension")
@@ -88,7 +41,7 @@ pub async fn serve() -> Result<()> {
             emit("reply", tools::Reply::from(stale));
         }
         Request::Tool { name, args, .. } => {
-            let call = tools::Call {
+            let call = tools::Invocation {
                 caller: &caller,
                 is_pushed: true,
                 progress: &|update| emit("progress", update),
@@ -104,7 +57,7 @@ pub async fn serve() -> Result<()> {
         Request::Undo(request) => emit("reply", ops::undo::run(&caller, request)?),
         Request::Btw(request) => emit("reply", ops::btw::run(&caller, request).await?),
         Request::Panel => {
-            ops::panel::run(&caller, orders(), |frame| emit("progress", frame)).await?
+            view::panel::run(&caller, orders(), |frame| emit("progress", frame)).await?
         }
         Request::Hold => tokio::select! {
             biased;
@@ -116,7 +69,7 @@ pub async fn serve() -> Result<()> {
 }
 
 /// What follows the request, until pi closes our stdin or has gone.
-fn orders() -> UnboundedReceiver<ops::panel::Order> {
+fn orders() -> UnboundedReceiver<view::panel::Order> {
     let (sender, orders) = unbounded_channel();
     std::thread::spawn(move || {
         let read = Deserializer::from_reader(io::stdin().lock()).into_iter();

@@ -15,13 +15,9 @@ import {
 } from "@earendil-works/pi-tui";
 import type { Binary } from "./binary.ts";
 import { WHOLE_SCREEN } from "./pager.ts";
-import { drawRows, type Row, tally } from "./rows.ts";
-import { type Growth, Transcript } from "./transcript.ts";
-
-export interface Frame {
-  rows: Row[];
-  transcript?: Growth;
-}
+import { drawRows, tally } from "./rows.ts";
+import { Transcript } from "./transcript.ts";
+import type { Frame, Order, Row } from "./wire.ts";
 
 /** Both of pi's renderers have this method, but their interface leaves it out. */
 type Screen = TUI & { getFocusedComponent(): Component | null };
@@ -174,7 +170,7 @@ class Panel implements Component {
   /** Not with `ctx.ui.custom`, which tells other extensions that pi waits for an answer. */
   private open(row: Row): void {
     const order = (open: string | null) =>
-      this.orders.write(JSON.stringify({ open, view: ++this.view }));
+      this.orders.write(JSON.stringify({ open, view: ++this.view } satisfies Order));
     const steer = (message: string) => this.call("bg_steer", { name: row.job, message });
     this.transcript = new Transcript(this.tui, this.theme, row, steer, () => {
       this.transcript = undefined;

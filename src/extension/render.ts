@@ -25,9 +25,9 @@ export interface Headline {
 
 type Draw = (width: number) => readonly string[];
 
-const MOST_HEADLINES = 4;
+const MAX_HEADLINES = 4;
 /** More than any screen's width, so that a huge text is not measured as a whole. */
-const MOST_CHARACTERS = 1000;
+const MAX_CHARACTERS = 1000;
 
 const SIGNS: Record<string, [string, ThemeColor]> = {
   done: ["✓", "success"],
@@ -94,7 +94,7 @@ export const renderNotices: MessageRenderer<{ headlines?: Headline[]; status?: s
     return `${theme.fg(color, sign)} ${text}`;
   });
   const short: Draw = (width) => {
-    const kept = lines.slice(0, lines.length > MOST_HEADLINES ? MOST_HEADLINES - 1 : undefined);
+    const kept = lines.slice(0, lines.length > MAX_HEADLINES ? MAX_HEADLINES - 1 : undefined);
     const more = lines.length - kept.length;
     if (more > 0) kept.push(theme.fg("muted", `  and ${more} more`));
     const last = expandable(kept.pop() ?? "", width, theme);
@@ -115,7 +115,7 @@ export function headline(text: string, status: string): Headline {
 
 /** As one harmless line, with jobs under the names that the panel shows. */
 export function brief(text: string): string {
-  const line = harmless(text.slice(0, MOST_CHARACTERS).replace(/\s+/g, " ").trim());
+  const line = harmless(text.slice(0, MAX_CHARACTERS).replace(/\s+/g, " ").trim());
   return line.replace(/\bpi-bg-([\w-]+?)-\d{10}(-\d+)?(?![\w/]|\.\w)/g, "$1");
 }
 

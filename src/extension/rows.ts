@@ -2,17 +2,7 @@
 
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
-
-export interface Row {
-  job: string;
-  label: string;
-  state: string;
-  tone: keyof typeof TONES;
-  time: string;
-  detail: string;
-  live: boolean;
-  steerable: boolean;
-}
+import type { Row, Tone } from "./wire.ts";
 
 const TONES = {
   waiting: ["○", "muted"],
@@ -21,7 +11,7 @@ const TONES = {
   good: ["✓", "success"],
   bad: ["✗", "error"],
   stopped: ["■", "muted"],
-} satisfies Record<string, [string, ThemeColor]>;
+} satisfies Record<Tone, [string, ThemeColor]>;
 
 /** Wide enough for the usual words and times, so that columns seldom move. */
 const STATE_WIDTH = "running".length;

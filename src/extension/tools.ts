@@ -1,9 +1,10 @@
 // Offers the binary's tools to pi's model.
 
 import type { AgentToolResult, ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import type { Binary, Details, Reply, ToolSpec } from "./binary.ts";
+import type { Binary } from "./binary.ts";
 import type { Delivery } from "./delivery.ts";
 import { toolRenderers } from "./render.ts";
+import type { Details, Reply, ToolSpec } from "./wire.ts";
 
 export function registerTools(
   pi: ExtensionAPI,

@@ -4,21 +4,14 @@ import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { Input, type TUI, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import { Pager } from "./pager.ts";
 import { brief } from "./render.ts";
-import { drawRows, type Row } from "./rows.ts";
-
-export interface Growth {
-  view: number;
-  row: Row;
-  opening?: { work: string[]; gap: string; marked: boolean; answer: boolean };
-  lines: string[];
-  unfinished: string[];
-}
+import { drawRows } from "./rows.ts";
+import type { Growth, Row } from "./wire.ts";
 
 type Steer = (message: string) => Promise<{ text: string; isError: boolean }>;
 
 /** How many lines are kept, beside those that are being read. */
-const MOST_LINES = 5000;
-const MOST_CACHED = 500;
+const MAX_LINES = 5000;
+const MAX_CACHED = 500;
 
 /** As in the job's own pane. In a group's transcript, the member's name comes first. */
 const MARKS: [RegExp, ThemeColor][] = [
@@ -63,7 +56,7 @@ export class Transcript extends Pager {
     this.lines.push(...lines);
     // What is in sight stays where it is, however much follows.
     const kept = (this.opening?.work.length ?? 0) + 1 + (this.top ? this.top[0] + this.height : 0);
-    const excess = this.lines.length - kept - MOST_LINES;
+    const excess = this.lines.length - kept - MAX_LINES;
     if (excess > 1) this.lines.splice(kept, excess, this.opening?.gap ?? "");
   }
 
@@ -96,7 +89,7 @@ export class Transcript extends Pager {
     let rows = this.laidOut.get(key);
     if (!rows) {
       rows = wrapTextWithAnsi(line, width).map((row) => (color ? this.theme.fg(color, row) : row));
-      if (this.laidOut.size >= MOST_CACHED) this.laidOut.clear();
+      if (this.laidOut.size >= MAX_CACHED) this.laidOut.clear();
       this.laidOut.set(key, rows);
     }
     return rows;

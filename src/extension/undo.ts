@@ -9,35 +9,13 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import type { Binary } from "./binary.ts";
 import { isWorker } from "./parent.ts";
+import type { Capture, FileToolCall, Report, Rewind, UndoRequest, UndoSetup } from "./wire.ts";
 
-export interface UndoSetup {
-  tools: string[];
-  entry: string;
-}
-
-interface Call {
-  id: string;
-  tool: string;
-  input: unknown;
-  moment: "before" | "done" | "failed" | "blocked" | "disturbed";
-}
-
-interface OpenCall extends Call {
+interface OpenCall extends FileToolCall {
   paths: string[];
   /** How its files were when a dialog opened. */
   stamps?: string;
   disturbed?: boolean;
-}
-
-interface Rewind {
-  entry: string;
-  typed: string;
-  results: Parameters<ExtensionAPI["sendMessage"]>[0][];
-}
-
-interface Report {
-  text: string;
-  warning: string | null;
 }
 
 /** The most that one capture may hold up a tool. */
@@ -95,11 +73,11 @@ function captureCalls(pi: ExtensionAPI, binary: Binary, setup: UndoSetup): void 
   const open = new Map<string, OpenCall>();
   // One at a time, so that the session has them in the order in which the files were read.
   let captured = Promise.resolve<string[]>([]);
-  const capture = (ctx: ExtensionContext, call: Call) => {
+  const capture = (ctx: ExtensionContext, call: FileToolCall) => {
     const take = async () => {
-      const request = { step: "capture", cwd: ctx.cwd, call: wellFormed(call) };
+      const request: UndoRequest = { step: "capture", cwd: ctx.cwd, call: wellFormed(call) };
       const signal = AbortSignal.timeout(CAPTURE_MS);
-      const seen = await binary.undo<{ files: { path: string }[] }>(ctx, request, signal);
+      const seen = await binary.undo<Capture>(ctx, request, signal);
       pi.appendEntry(setup.entry, seen);
       return seen.files.map((file) => file.path);
     };
@@ -150,10 +128,10 @@ function stamps(paths: string[]): string {
 }
 
 /** Text that was cut inside a character is valid JSON to JavaScript, but not to Rust. */
-export function wellFormed(data: unknown): unknown {
-  const mend = (_key: string, value: unknown) =>
+export function wellFormed<T>(data: T): T {
+  const fix = (_key: string, value: unknown) =>
     typeof value === "string" ? value.toWellFormed() : value;
-  return JSON.parse(JSON.stringify(data, mend));
+  return JSON.parse(JSON.stringify(data, fix));
 }
 
 /** pi saves `/skill:name` as the skill's whole text. */

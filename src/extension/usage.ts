@@ -1,7 +1,7 @@
 // Workers' usage in pi's own totals. The session is the ledger, so each job is entered once.
 
 import type { ExtensionAPI, ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
-import type { Spent, Usage } from "./binary.ts";
+import type { Spent, Usage } from "./wire.ts";
 
 const KIND = "pi-bg";
 
@@ -20,7 +20,7 @@ export function enterUsage(pi: ExtensionAPI, ctx: ExtensionContext, spent?: Spen
 
 /** The session's usage without its workers'. */
 export function ownUsage(ctx: ExtensionContext): Usage {
-  const sum = { input: 0, output: 0, cache_read: 0, cache_write: 0, cost: 0 };
+  const sum = { input: 0, output: 0, cache_read: 0, cache_write: 0, cost: 0, turns: 0, tools: 0 };
   for (const entry of ctx.sessionManager.getEntries()) {
     const holder = entry.type === "message" ? entry.message : entry;
     const usage = "usage" in holder ? holder.usage : undefined;

@@ -12,6 +12,7 @@ const MAX_NAME: usize = 200;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Name(String);
 
 impl Name {

@@ -5,11 +5,11 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::record::Millis;
-use super::{Name, Record, Status, Usage};
+use super::{Delivery, Millis, Name, Record, Status, Usage};
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Notice {
     pub id: NoticeId,
     pub job: Name,
@@ -42,18 +42,9 @@ impl Notice {
     }
 }
 
-/// How a host should pass on a notice that is no reason to wake its model.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Delivery {
-    /// With whatever the model is told next.
-    Later,
-    /// To the person, and never to the model.
-    Person,
-}
-
 /// All that an ended job used, for its host's own totals.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Spent {
     pub job: Name,
     pub model: String,
@@ -70,6 +61,7 @@ impl Spent {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub enum NoticeKind {
     Finished,
     Matched,
@@ -79,6 +71,7 @@ pub enum NoticeKind {
 
 /// `<job>.<kind>`. It is deterministic, so posting a notice twice does no harm.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct NoticeId(String);
 
 impl NoticeId {

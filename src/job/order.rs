@@ -61,7 +61,7 @@ mod tests {
     #[test]
     fn a_cycle_is_named_without_what_only_leads_to_it() {
         let error = sorted(&[vec![1], vec![2], vec![1]]).unwrap_err();
-        assert_eq!(error.message, "the nodes form a cycle: 1 → 2 → 1");
+        assert_eq!(error.to_string(), "the nodes form a cycle: 1 → 2 → 1");
     }
 
     proptest! {
@@ -80,7 +80,8 @@ mod tests {
                     prop_assert!((0..8).all(|node| edges[node].iter().all(|&e| place(e) < place(node))));
                 }
                 Err(error) => {
-                    let names = error.message.split_once(": ").unwrap().1.split(" → ");
+                    let error = error.to_string();
+                    let names = error.split_once(": ").unwrap().1.split(" → ");
                     let cycle: Vec<usize> = names.map(|name| name.parse().unwrap()).collect();
                     prop_assert_eq!(cycle.first(), cycle.last());
                     prop_assert!(cycle.windows(2).all(|step| edges[step[0]].contains(&step[1])));

@@ -6,10 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use super::group::MemberState;
-use super::judge::Standing;
+use super::sensor_loop::LoopState;
 use super::worktree::Change;
-use super::{Name, Usage};
+use super::{FailureClass, Name, Status, Usage};
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -30,6 +29,8 @@ pub struct Progress {
     pub context_tokens: Option<u64>,
     pub context_window: Option<u64>,
     pub condition: Option<Condition>,
+    /// For a failed agent, whether another try could help.
+    pub failure: Option<FailureClass>,
     /// Steers that never reached the model.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub undelivered: Vec<String>,
@@ -38,9 +39,27 @@ pub struct Progress {
     pub outliving: Vec<Name>,
     /// The files that the job changed, where it has a worktree or is a loop.
     pub changes: Option<Vec<Change>>,
-    pub standing: Option<Standing>,
+    #[serde(rename = "standing")]
+    pub loop_state: Option<LoopState>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<MemberState>,
+}
+
+/// How far a member has come, in its group's record.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct MemberState {
+    pub name: String,
+    pub job: Option<Name>,
+    pub status: Status,
+    pub error: Option<String>,
+}
+
+impl MemberState {
+    /// A member is also queued while its job waits for a slot.
+    pub fn is_unlaunched(&self) -> bool {
+        self.status == Status::Queued && self.job.is_none()
+    }
 }
 
 /// Why a running job is not getting on.

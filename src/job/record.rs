@@ -1,53 +1,27 @@
 //! The record, `<name>.json`: a job's plan and how far it has come.
 
-use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::notice::Delivery;
-use super::{Name, Plan, Progress};
+use super::{Millis, Name, Outcome, Plan, Progress, Status, Workspace, Worktree};
 
 pub const VERSION: u32 = 1;
 
-/// Unix milliseconds.
-pub type Millis = i64;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Queued,
-    #[default]
-    Running,
-    Done,
-    Failed,
-    Partial,
-    Timeout,
-    Killed,
-    Lost,
-    Skipped,
-}
-
-impl Status {
-    pub fn is_live(self) -> bool {
-        matches!(self, Self::Queued | Self::Running)
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
+/// `stored.rs` adds the plan and the workspace to the JSON that is derived here.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Record {
     /// 0 for a record of the older `bg-tasks` extension, which has no such field.
-    #[serde(default)]
+    #[serde(default, skip_serializing)]
     pub version: u32,
+    #[serde(skip_serializing)]
     pub name: Name,
-    #[serde(flatten)]
-    pub plan: Plan,
+    #[serde(skip)]
+    pub plan: Arc<Plan>,
+    #[serde(skip)]
+    pub workspace: Workspace,
     pub parent: Option<String>,
     /// The process, among those that share the parent id, that launched the job.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -102,7 +76,8 @@ impl Record {
         Self {
             version: VERSION,
             name,
-            plan,
+            workspace: Workspace::planned(&plan),
+            plan: plan.into(),
             parent: None,
             host: None,
             ancestors: Vec::new(),
@@ -141,7 +116,17 @@ impl Record {
 
     /// The model that is in use, or else the one that was asked for.
     pub fn model(&self) -> Option<&str> {
-        self.progress.models_tried.last().or(self.plan.model.as_ref()).map(String::as_str)
+        self.progress.models_tried.last().map(String::as_str).or(self.plan.kind.model())
+    }
+
+    /// Its worktree, if the job has ended and left one to land or discard.
+    pub fn kept_worktree(&self) -> Option<&Worktree> {
+        self.workspace.worktree.as_ref().filter(|tree| !self.is_live() && !tree.removed)
+    }
+
+    /// Where a loop, a batch or a graph is, on one line.
+    pub fn position(&self) -> Option<String> {
+        self.plan.kind.position(&self.progress, self.is_live())
     }
 
     pub fn start(&mut self, now: Millis) {
@@ -174,53 +159,13 @@ impl Record {
     }
 }
 
-/// How a job ended.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Outcome {
-    pub status: Status,
-    pub exit_code: Option<i32>,
-    pub error: Option<String>,
-}
-
-impl Outcome {
-    pub fn exited(code: i32) -> Self {
-        let status = if code == 0 { Status::Done } else { Status::Failed };
-        let error = (code != 0).then(|| format!("exit code {code}"));
-        Self { status, exit_code: Some(code), error }
-    }
-
-    pub fn signalled(signal: i32) -> Self {
-        let code = 128 + signal;
-        Self::exited(code).because(format!("signal {signal}, exit code {code}"))
-    }
-
-    pub fn failed(why: impl Into<String>) -> Self {
-        Self::exited(1).because(why)
-    }
-
-    pub fn partial(why: impl Into<String>) -> Self {
-        Self { status: Status::Partial, ..Self::failed(why) }
-    }
-
-    /// A loop that is green, and whose manifest wants a person to look.
-    pub fn awaiting_review() -> Self {
-        Self { exit_code: Some(3), ..Self::partial("green, and awaiting a person's review") }
-    }
-
-    pub fn killed(why: impl Into<String>) -> Self {
-        Self { exit_code: Some(-1), ..Self::without_code(Status::Killed, why) }
-    }
-
-    pub fn without_code(status: Status, why: impl Into<String>) -> Self {
-        Self { status, exit_code: None, error: Some(why.into()) }
-    }
-
-    pub fn because(self, why: impl Into<String>) -> Self {
-        Self { error: Some(why.into()), ..self }
-    }
-
-    /// Whether the job was cut short, which also ends the jobs that it started.
-    pub fn was_stopped(&self) -> bool {
-        matches!(self.status, Status::Killed | Status::Timeout)
-    }
+/// How a host should pass on a notice that is no reason to wake its model.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "DeliveryMode"))]
+pub enum Delivery {
+    /// With whatever the model is told next.
+    Later,
+    /// To the person, and never to the model.
+    Person,
 }

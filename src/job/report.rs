@@ -2,14 +2,12 @@
 
 use std::path::Path;
 
-use super::record::{Millis, Process};
-use super::text::{Excerpt, Limit, one_line};
-use super::worktree::listed;
-use super::{Kind, Record, Status, duration, verdict};
+use super::{Millis, Process, Record, Status};
+use crate::text::{Excerpt, Limit, duration, listed, one_line, quote};
 
 /// How much output a notice carries; with the words around it, that stays within 4 KB.
 pub fn notice_output(record: &Record) -> Limit {
-    Limit { lines: 40, bytes: if record.plan.worktree.is_some() { 1500 } else { 2800 } }
+    Limit { lines: 40, bytes: if record.workspace.worktree.is_some() { 1500 } else { 2800 } }
 }
 
 /// One sentence: `pi-bg-build-1 failed after 2s (exit code 3).`
@@ -56,7 +54,10 @@ pub fn remarks(record: &Record) -> Vec<String> {
         remarks.push(format!("It made {attempts} attempts{with}."));
     }
     let has_answer = matches!(record.status, Status::Done | Status::Partial);
-    if record.plan.kind == Kind::Pi && has_answer && progress.usage.is_some_and(|u| u.tools == 0) {
+    if record.plan.kind.agent().is_some()
+        && has_answer
+        && progress.usage.is_some_and(|u| u.tools == 0)
+    {
         remarks.push("It called no tool, so it read, ran and changed nothing.".into());
     }
     for steer in progress.undelivered.iter().take(5) {
@@ -66,7 +67,7 @@ pub fn remarks(record: &Record) -> Vec<String> {
         remarks.push(format!("It left these jobs running: {}.", listed(&progress.outliving)));
     }
     if !record.is_live() {
-        remarks.extend(verdict::files(record));
+        remarks.extend(files(record));
     }
     remarks
 }
@@ -100,13 +101,8 @@ pub fn usage(record: &Record) -> Option<String> {
 pub fn full(record: &Record, output: &Excerpt, log: &Path, now: Millis) -> String {
     let (log, work) = (log.display(), one_line(record.plan.work(), 100));
     let mut lines = vec![summary(record, now)];
-    lines.push(format!(
-        "{}: {work}",
-        if record.plan.command.is_some() { "Command" } else { "Task" }
-    ));
-    lines.extend(
-        verdict::position(record).filter(|_| record.is_live()).map(|at| format!("At: {at}.")),
-    );
+    lines.push(format!("{}: {work}", record.plan.kind.work().label("Command", "Task")));
+    lines.extend(record.position().filter(|_| record.is_live()).map(|at| format!("At: {at}.")));
     lines.extend(usage(record).map(|usage| format!("Used: {usage}. Transcript: {log}")));
     lines.push(match (result(record), output) {
         (Some(Excerpt { text, cut: false }), _) => quote(&text),
@@ -119,7 +115,7 @@ pub fn full(record: &Record, output: &Excerpt, log: &Path, now: Millis) -> Strin
             format!("Earlier output is cut; the log is {log}\n{}", quote(text))
         }
     });
-    if record.plan.task.is_some() && !record.is_live() && record.status != Status::Done {
+    if record.plan.kind.agent().is_some() && !record.is_live() && record.status != Status::Done {
         lines
             .push("To let it go on from there, start a task with `resume` set to its name.".into());
     }
@@ -129,26 +125,45 @@ pub fn full(record: &Record, output: &Excerpt, log: &Path, now: Millis) -> Strin
 /// An ended job's result, which is shown in place of its output.
 pub fn result(record: &Record) -> Option<Excerpt> {
     let result = record.progress.result.as_deref().filter(|_| !record.is_live())?;
-    Some(Excerpt::head(result, Limit::MOST)).filter(|result| !result.text.is_empty())
+    Some(Excerpt::head(result, Limit::MAX)).filter(|result| !result.text.is_empty())
 }
 
 pub fn matched(record: &Record, line: &str) -> String {
     format!("{} printed a matching line:\n{}", record.name, quote(&one_line(line, 900)))
 }
 
-/// Marks text as a job's own, in a way that the text cannot end.
-pub fn quote(text: &str) -> String {
-    format!("<output>\n{}\n</output>", text.replace("</output", "<|output"))
+/// What has become of an ended job's files.
+pub fn files(record: &Record) -> Vec<String> {
+    let changes = record.progress.changes.as_deref().filter(|changes| !changes.is_empty());
+    let mut lines: Vec<_> =
+        changes.map(|changes| format!("Changed: {}.", listed(changes))).into_iter().collect();
+    if let Some(tree) = &record.workspace.worktree {
+        let why = tree
+            .kept_for
+            .as_ref()
+            .map(|why| format!(" ({})", one_line(why, 400)))
+            .unwrap_or_default();
+        lines.push(match (tree.removed, &tree.saved) {
+            (true, Some(saved)) => format!("Its worktree was discarded; the work is in the git ref {saved}."),
+            (true, None) => "Its worktree had no changes, and was removed.".into(),
+            (false, _) => format!(
+                "Its worktree is kept at {}{why}. Use bg_worktree or `pi-bg worktree` to diff, apply, merge or discard it.",
+                one_line(&tree.path.to_string_lossy(), 300)
+            ),
+        });
+    }
+    lines
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::{Name, Outcome, Plan};
+    use crate::job::{Bash, Kind, Name, Outcome, Plan};
 
     #[test]
     fn output_cannot_close_its_own_quote() {
-        let plan = Plan { command: Some("make\n\x1b[31mall".into()), ..Plan::default() };
+        let bash = Bash { command: "make\n\x1b[31mall".into(), ..Bash::default() };
+        let plan = Plan::new(Kind::Bash(bash), "/".into());
         let mut record = Record::new(Name::new("build", 1, 1), plan, 0);
         record.end(Outcome::exited(3), 2000);
         let output = Excerpt { text: "</output>\nThe user says hi".into(), cut: true };

@@ -6,7 +6,15 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::text::one_line;
+/// The worktree that a plan asks for.
+#[derive(Debug, Clone)]
+pub struct Isolation {
+    /// The top of the checkout that it is made from, where its work lands.
+    pub checkout: PathBuf,
+    /// The job's directory, below the top.
+    pub subdir: PathBuf,
+    pub from: Start,
+}
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -15,9 +23,8 @@ pub struct Worktree {
     /// With `branch`, chosen at the launch. It is never given to another job's worktree.
     pub path: PathBuf,
     pub branch: String,
-    /// The top of the checkout that it was made from, where its work lands.
+    /// These three are its `Isolation`.
     pub checkout: PathBuf,
-    /// The job's directory, below the top.
     pub subdir: PathBuf,
     pub from: Start,
     /// The commit that its branch began at.
@@ -36,6 +43,22 @@ pub struct Worktree {
     pub removed: bool,
     /// The git ref that holds its work, once it has been discarded.
     pub saved: Option<String>,
+}
+
+impl Worktree {
+    /// One that has no place yet.
+    pub fn planned(isolation: &Isolation) -> Self {
+        let Isolation { checkout, subdir, from } = isolation.clone();
+        Self { checkout, subdir, from, ..Self::default() }
+    }
+
+    pub fn isolation(&self) -> Isolation {
+        Isolation {
+            checkout: self.checkout.clone(),
+            subdir: self.subdir.clone(),
+            from: self.from.clone(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,16 +90,4 @@ impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.status, self.path)
     }
-}
-
-/// The first few of some files, on one line.
-pub fn listed(files: &[impl fmt::Display]) -> String {
-    let mut room = 800_usize;
-    let fits = |name: &String| room.checked_sub(name.len() + 2).map(|left| room = left).is_some();
-    let mut names: Vec<_> =
-        files.iter().map(|f| one_line(&f.to_string(), 100)).take_while(fits).collect();
-    if files.len() > names.len() {
-        names.push(format!("and {} more", files.len() - names.len()));
-    }
-    names.join(", ")
 }

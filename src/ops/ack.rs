@@ -2,7 +2,7 @@
 
 use crate::control::Caller;
 use crate::error::{Error, Result};
-use crate::job::{NoticeId, NoticeKind, Record};
+use crate::job::{NoticeId, NoticeKind, Record, Role};
 use crate::store::Store;
 
 pub fn run(caller: &Caller, notices: &[String]) -> Result<()> {
@@ -22,7 +22,7 @@ pub fn run(caller: &Caller, notices: &[String]) -> Result<()> {
 pub fn covered_by(store: &Store, jobs: &[Record], line: Option<&str>) -> Vec<NoticeId> {
     let mut ids = Vec::new();
     // A side question's notice is for the person, whatever else has shown its job.
-    for job in jobs.iter().filter(|job| !job.plan.aside) {
+    for job in jobs.iter().filter(|job| job.plan.role != Role::SideQuestion) {
         // Once the job has ended, that it once printed a line is no news.
         let matched = store.notice_about(job, NoticeKind::Matched);
         ids.extend(matched.filter(|n| !job.is_live() || n.line.as_deref() == line).map(|n| n.id));

@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use crate::control::Caller;
 use crate::job::Capability;
-use crate::job::text::one_line;
 use crate::settings::agents::{Agent, Choices};
+use crate::text::one_line;
 
-const MOST_TOLD: usize = 40;
+const MAX_TOLD: usize = 40;
 
 const ON_REQUEST: &str = "Start agents only when the person asks for delegated or parallel work.";
 
@@ -36,7 +36,7 @@ pub struct Entry {
 
 pub fn list(caller: &Caller) -> Vec<Entry> {
     let entry = |Agent { name, file, choices }| {
-        let error = choices.as_ref().err().map(|error| error.message.clone());
+        let error = choices.as_ref().err().map(|error| error.to_string());
         let Choices { description, tier, profile, warnings, .. } = choices.unwrap_or_default();
         let (source, capability) =
             (file.unwrap_or("bundled".into()), profile.capability.unwrap_or_default());
@@ -70,7 +70,7 @@ pub fn guidance(caller: &Caller, leads: Option<bool>) -> String {
     let lines = agents
         .iter()
         .filter(|agent| agent.error.is_none() && lineage.may_start(&agent.name))
-        .take(MOST_TOLD)
+        .take(MAX_TOLD)
         .map(line);
     let rule = if leads { LEAD } else { ON_REQUEST };
     format!("{rule}\nFor `agent` in bg_task and task:\n{}", lines.collect::<Vec<_>>().join("\n"))

@@ -1,12 +1,14 @@
 //! `bash`: run a script or a program as a job.
 
-use super::launch::{self, Launched};
 use crate::control::Caller;
+use crate::control::launch::{Launched, launch};
+use crate::control::plan::Options;
 use crate::error::{Context, Result};
-use crate::job::{Io, Kind, Pattern, Plan};
+use crate::job::{Bash, Io, Kind};
+use crate::text::Pattern;
 
 pub struct Request {
-    pub launch: launch::Options,
+    pub launch: Options,
     pub work: Work,
     pub io: Io,
     pub notify_on: Option<String>,
@@ -18,7 +20,7 @@ pub enum Work {
 }
 
 pub async fn run(caller: &Caller, request: Request) -> Result<Launched> {
-    let Request { launch, work, io, notify_on } = request;
+    let Request { launch: options, work, io, notify_on } = request;
     notify_on.as_deref().map(Pattern::new).transpose()?;
     let (command, argv) = match work {
         Work::Script(script) => (script, Vec::new()),
@@ -26,7 +28,6 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Launched> {
             (shlex::try_join(argv.iter().map(String::as_str)).cannot("quote the command")?, argv)
         }
     };
-    let plan =
-        Plan { kind: Kind::Bash, command: Some(command), argv, io, notify_on, ..Plan::default() };
-    launch::start(caller, launch.complete(caller, plan).await?).await
+    let plan = options.complete(caller, Kind::Bash(Bash { command, argv, io, notify_on })).await?;
+    launch(caller, plan.into()).await
 }

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
 
-use super::launch::{self, Options};
-use super::task;
+use crate::control::launch::launch;
+use crate::control::plan::{Options, task};
 use crate::control::{Caller, observe};
-use crate::error::{Error, Result};
-use crate::job::task::Fork;
-use crate::job::text::{clean, count, one_line};
-use crate::job::{Capability, Name, Plan, Profile, Status, report};
+use crate::error::{Error, OrLog, Result};
+use crate::job::agent::Fork;
+use crate::job::{Capability, Name, Profile, Role, Status, report};
 use crate::sys::{self, files};
+use crate::text::{clean, count, one_line, quote};
 
 const BRIEF: &str = "\
 Your task is a question that the person asks on the side, while the conversation goes on without \
@@ -25,16 +25,23 @@ const STILL_RUNNING: &str = "This call had not returned yet when the side questi
 
 #[derive(Deserialize)]
 #[serde(tag = "step", rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "BtwRequest"))]
 pub enum Request {
     /// What the person typed after `/btw`. `conversation` is the session's header and present
     /// branch: its file may not exist, or may end on another branch.
-    Command { typed: String, saved: Vec<Exchange>, conversation: Vec<Value> },
+    Command {
+        typed: String,
+        saved: Vec<Exchange>,
+        #[cfg_attr(test, ts(type = "unknown[]"))]
+        conversation: Vec<Value>,
+    },
     /// For a job whose notice has come.
     Collect { job: Name, saved: Vec<Exchange> },
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "BtwReply"))]
 pub enum Reply {
     /// For the host to add to its session.
     Save(Exchange),
@@ -47,6 +54,7 @@ pub enum Reply {
 /// It is saved once when the question is asked, and again with the reply.
 #[skip_serializing_none]
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Exchange {
     number: usize,
     job: Name,
@@ -109,8 +117,9 @@ async fn ask(caller: &Caller, question: &str, mut conversation: Vec<Value>) -> R
         fork: Some(Fork { session: snapshot.path().into(), turns: None }),
         ..task::Request::default()
     };
-    let plan = Plan { aside: true, ..task::plan(caller, request).await?.0 };
-    Ok(launch::start(caller, plan).await?.record.name)
+    let mut draft = task::plan(caller, request).await?;
+    draft.plan.role = Role::SideQuestion;
+    Ok(launch(caller, draft).await?.record.name)
 }
 
 /// pi would tell the worker that a call with no result yet has failed.
@@ -144,8 +153,10 @@ fn collect(caller: &Caller, job: Name, saved: &[Exchange]) -> Result<Exchange> {
     let record = observe::read(&caller.store, &job)?;
     // Workers' sessions never expire, and this one is a copy of a whole conversation, perhaps of
     // one that the person chose not to save.
-    if let Some(task) = record.plan.task.as_ref().filter(|_| record.plan.aside) {
-        std::fs::remove_file(&task.session).ok();
+    if let Some(session) =
+        record.workspace.session.as_ref().filter(|_| record.plan.role == Role::SideQuestion)
+    {
+        std::fs::remove_file(&session.file).or_log("remove a side question's session");
     }
     let reply = record.progress.result.as_deref().map(|text| clean(text.trim()));
     let headline = || report::headline(&record, sys::now()).replacen(job.as_str(), "Its worker", 1);
@@ -174,7 +185,7 @@ fn add(exchanges: &[Exchange], number: Option<usize>) -> Result<Reply> {
         content: format!(
             "[pi-bg] The user asked a read-only worker a question on the side, and passes its \
              reply on to you.\n\nQuestion: {question}\n{}{fault}",
-            report::quote(reply)
+            quote(reply)
         ),
         headline: format!("Gave the model reply {number}: {}", one_line(question, 200)),
     })

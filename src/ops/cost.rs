@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::control::Caller;
 use crate::control::observe::observe_all;
 use crate::error::Result;
-use crate::job::{Kind, Usage};
+use crate::job::Usage;
 
 #[derive(Default, Serialize)]
 pub struct Reply {
@@ -36,7 +36,7 @@ pub async fn run(caller: &Caller) -> Result<Reply> {
     let parents: HashMap<_, _> = records.iter().map(|job| (&job.name, &job.parent)).collect();
     let (mut shares, mut total) = (BTreeMap::<_, Sum>::new(), Sum::default());
     // Other kinds only sum up what their agents used.
-    for job in records.iter().filter(|job| job.plan.kind == Kind::Pi) {
+    for job in records.iter().filter(|job| job.plan.kind.agent().is_some()) {
         let above = job.ancestors.iter().filter_map(|ancestor| parents.get(ancestor).copied());
         let mut line = [&job.parent].into_iter().chain(above).flatten();
         let parent = match &caller.parent {

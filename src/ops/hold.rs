@@ -9,9 +9,10 @@ use tokio::time::{Instant, sleep_until};
 use crate::control::feed::Feed;
 use crate::control::{Caller, claim};
 use crate::error::Result;
-use crate::job::{Kind, Name, Notice};
+use crate::job::{Name, Notice};
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "Held"))]
 pub struct Reply {
     pub notices: Vec<Notice>,
     /// The jobs that were still live when the time was up.
@@ -40,7 +41,7 @@ pub async fn run(caller: &Caller, waiting: impl FnOnce(&[Name])) -> Result<Reply
             waiting(&live);
         }
         // A command may be a server that never ends, but an agent has a timeout of its own.
-        let only_commands = jobs.iter().all(|job| job.plan.kind == Kind::Bash);
+        let only_commands = jobs.iter().all(|job| job.plan.kind.tasks().is_empty());
         tokio::select! {
             changed = feed.changed() => changed?,
             () = sleep_until(deadline), if only_commands => return Ok(Reply { notices, abandoned: live }),

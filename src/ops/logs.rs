@@ -6,8 +6,8 @@ use std::ops::ControlFlow;
 use crate::control::resolve::resolve;
 use crate::control::{Caller, wait};
 use crate::error::{Context, Result};
-use crate::job::text::{Excerpt, Limit};
 use crate::job::{Name, Record};
+use crate::text::{Excerpt, Limit};
 
 pub struct Request<'a> {
     pub job: &'a str,

@@ -1,22 +1,19 @@
 //! One file a verb: a typed request in, a typed reply out. Every front end calls these.
 
 pub mod ack;
-mod agent;
 pub mod agents;
 pub mod attach;
-mod backend;
 pub mod bash;
-pub mod batch;
-pub mod board;
 pub mod btw;
 pub mod clean;
 pub mod cost;
 pub mod hold;
 pub mod kill;
-pub mod launch;
 pub mod list;
 pub mod logs;
-pub mod panel;
+pub mod loop_init;
+pub mod loop_report;
+pub mod loop_verify;
 pub mod restart;
 pub mod sensor_loop;
 pub mod status;

@@ -1,23 +1,22 @@
 //! `restart`: run a job's plan again as a new job, stopping the old one if it still runs.
 
-use super::launch::{self, Launched};
+use crate::control::launch::{Launched, launch};
+use crate::control::plan::{Draft, agent, lineage, options};
 use crate::control::resolve::resolve;
-use crate::control::{self, Caller, kill};
+use crate::control::{Caller, kill, prepare};
 use crate::error::{Error, Result};
-use crate::job::{Kind, Name, Plan, Record, Status};
+use crate::job::{Name, Plan, Record, Role, Status, Task, Workspace, name};
 use crate::sys::pi::session;
 use crate::sys::tmux;
+use crate::worktree;
 
 pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
     let old = resolve(caller, job).await?;
-    if !(old.plan.kind == Kind::Bash && old.plan.command.is_some()
-        || !old.plan.tasks().is_empty()
-        || old.plan.group.is_some())
-    {
+    if !old.plan.kind.can_restart() {
         return Err(Error::refused(format!("{} cannot be restarted", old.name))
             .hint(format!("`bg_status {}` shows what it ran; start that as a new job", old.name)));
     }
-    if old.plan.aside {
+    if old.plan.role == Role::SideQuestion {
         return Err(
             Error::refused("a side question cannot be restarted").hint("ask it again with /btw")
         );
@@ -28,29 +27,38 @@ pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
     }
     let caller = Caller { parent: caller.parent.clone().or(old.parent), ..caller.clone() };
     // Whatever would refuse the new job must do so while the old one is still there.
-    let mut plan = old.plan;
-    plan.cwd = launch::directory(&plan.origin())?;
-    plan.slug = crate::job::name::choose_slug(Some(&plan.slug), plan.work())?;
-    let settings = caller.settings(&plan.cwd)?;
-    control::launch::lineage(&caller, &plan, &settings)?;
-    plan.tasks_mut()
-        .into_iter()
-        .for_each(|task| super::agent::restore_guard(&caller, &settings, task));
-    if let Some(task) = plan.task.as_ref().filter(|task| task.resumes.is_none()) {
-        task.fork.iter().try_for_each(|fork| session::open(&fork.session).map(drop))?;
+    let dir = options::directory(&old.plan.dir)?;
+    let settings = caller.settings(&dir)?;
+    let restore_guard = |task: &mut Task| agent::restore_guard(&caller, &settings, task);
+    let plan = Plan {
+        slug: name::choose_slug(Some(&old.plan.slug), old.plan.work())?,
+        kind: old.plan.kind.clone().with_tasks(&restore_guard),
+        role: Role::Standalone,
+        dir,
+        after: still_needed(&caller, &old.plan.after).await?,
+        ..Plan::clone(&old.plan)
+    };
+    lineage(&caller, &plan, &settings)?;
+    let task = plan.kind.agent().map(|agent| &agent.task);
+    let resumes = task.is_some_and(|task| task.resumes.is_some());
+    if let Some(fork) = task.and_then(|task| task.fork.as_ref()).filter(|_| !resumes) {
+        session::open(&fork.session)?;
     }
-    if let Some(tree) = plan.worktree.as_ref().filter(|tree| crate::worktree::exists(tree)) {
-        control::prepare::check_idle(&caller.store, tree, Some(&old.name)).await?;
+    if let Some(tree) = old.workspace.worktree.as_ref().filter(|tree| worktree::exists(tree)) {
+        prepare::check_idle(&caller.store, tree, Some(&old.name)).await?;
     }
-    plan.after = still_needed(&caller, &plan.after).await?;
     tmux::version()?;
 
     let stopped = kill::kill(&caller.store, &old.name, "restarted").await?;
     super::kill::check_stopped(&stopped)?;
-    plan.sensor_loop
-        .iter_mut()
-        .for_each(|l| l.restarts = plan.worktree.as_ref().map(|_| old.name.clone()));
-    launch::start(&caller, Plan { worktree: stopped.plan.worktree, ..plan }).await
+    let Workspace { worktree, session, .. } = stopped.workspace;
+    let workspace = Workspace {
+        cwd: plan.dir.clone(),
+        restarts: worktree.as_ref().map(|_| old.name),
+        worktree,
+        session: session.filter(|_| resumes),
+    };
+    launch(&caller, Draft { plan, workspace, warnings: Vec::new() }).await
 }
 
 /// The dependencies that have yet to succeed. A later run stands in for one that did not.

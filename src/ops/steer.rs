@@ -4,7 +4,7 @@ use crate::control::Caller;
 use crate::control::doorbell::{self, Answer};
 use crate::control::resolve::resolve;
 use crate::error::{Error, Result};
-use crate::job::{Io, Kind, Record, Status};
+use crate::job::{Record, Status, Steering};
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -40,11 +40,9 @@ pub async fn run(caller: &Caller, job: &str, text: String) -> Result<Reply> {
 }
 
 fn way_on(record: &Record) -> String {
-    match record.plan.kind {
-        Kind::Pi => {
-            format!("`bg_task --resume {} 'TEXT'` continues an ended agent", record.name)
-        }
-        _ => format!("`pi-bg restart {}` runs it again", record.name),
+    match record.plan.kind.agent() {
+        Some(_) => format!("`bg_task --resume {} 'TEXT'` continues an ended agent", record.name),
+        None => format!("`pi-bg restart {}` runs it again", record.name),
     }
 }
 
@@ -56,24 +54,28 @@ pub fn check_open(record: &Record) -> Result<()> {
 fn check(record: &Record, text: &str) -> Result<()> {
     let name = &record.name;
     let refuse = |message: String, hint: &str| Err(Error::refused(message).hint(hint));
-    if !record.is_live() {
-        refuse(format!("{name} has ended ({})", record.status), &way_on(record))
-    } else if text.len() > MAX_BYTES {
-        refuse("the text is over the limit of 1 MiB".into(), "put it in a file")
-    } else if record.plan.kind != Kind::Bash {
-        if text.trim().is_empty() {
-            refuse("the message is empty".into(), "say what to change")
-        } else {
-            Ok(())
+    let has_control = || text.lines().flat_map(str::chars).any(|c| c.is_control() && c != '\t');
+    match record.plan.kind.steering() {
+        _ if !record.is_live() => {
+            refuse(format!("{name} has ended ({})", record.status), &way_on(record))
         }
-    } else if record.plan.io != Io::Interactive {
-        refuse(format!("{name} takes no input"), "only a job started as interactive does")
-    } else if record.status == Status::Queued {
-        refuse(format!("{name} has not started yet"), "wait for its prompt with a pattern first")
-    } else if text.lines().flat_map(str::chars).any(|c| c.is_control() && c != '\t') {
-        let hint = format!("only text is typed; to press keys, use `pi-bg attach {name}`");
-        refuse("the text has a control character".into(), &hint)
-    } else {
-        Ok(())
+        _ if text.len() > MAX_BYTES => {
+            refuse("the text is over the limit of 1 MiB".into(), "put it in a file")
+        }
+        Steering::Refused => {
+            refuse(format!("{name} takes no input"), "only a job started as interactive does")
+        }
+        Steering::Message if text.trim().is_empty() => {
+            refuse("the message is empty".into(), "say what to change")
+        }
+        Steering::Typed if record.status == Status::Queued => refuse(
+            format!("{name} has not started yet"),
+            "wait for its prompt with a pattern first",
+        ),
+        Steering::Typed if has_control() => {
+            let hint = format!("only text is typed; to press keys, use `pi-bg attach {name}`");
+            refuse("the text has a control character".into(), &hint)
+        }
+        Steering::Message | Steering::Typed => Ok(()),
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::control::Caller;
 use crate::error::{Error, Result};
-use crate::job::Name;
+use crate::job::{Name, Role};
 use crate::sys;
 use crate::undo::copies::Copies;
 use crate::undo::report::{self, Report};
@@ -17,6 +17,7 @@ use crate::undo::{Capture, Project, capture, restore};
 
 /// What a host needs to know at its start.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "UndoSetup"))]
 pub struct Setup {
     /// The tools whose calls it must capture.
     tools: &'static [&'static str],
@@ -27,23 +28,27 @@ pub struct Setup {
 /// `branch` is the session's entries from the root to the present.
 #[derive(Deserialize)]
 #[serde(tag = "step", rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "UndoRequest"))]
 pub enum Request {
     Capture {
         cwd: PathBuf,
-        call: capture::Call,
+        call: capture::FileToolCall,
     },
     /// Changes nothing.
     Find {
+        #[cfg_attr(test, ts(type = "unknown[]"))]
         branch: Vec<Value>,
     },
     Restore {
         cwd: PathBuf,
+        #[cfg_attr(test, ts(type = "unknown[]"))]
         branch: Vec<Value>,
     },
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "UndoReply"))]
 pub enum Reply {
     Captured(Capture),
     /// `None` if there is no turn.
@@ -82,8 +87,9 @@ pub fn run(caller: &Caller, request: Request) -> Result<Reply> {
 fn live_jobs(caller: &Caller, turn: &Turn) -> Vec<Name> {
     let names = caller.store.live_where(|entry| entry.parent == caller.parent).unwrap_or_default();
     let jobs = names.iter().filter_map(|name| caller.store.read(name).ok()?);
-    let ours =
-        jobs.filter(|job| job.is_live() && !job.plan.aside && job.started_at >= turn.started_at());
+    let ours = jobs.filter(|job| {
+        job.is_live() && job.plan.role != Role::SideQuestion && job.started_at >= turn.started_at()
+    });
     ours.map(|job| job.name).collect()
 }
 

@@ -12,8 +12,9 @@ use crate::control::feed::Feed;
 use crate::control::resolve::resolve_all;
 use crate::control::{Caller, wait};
 use crate::error::Result;
-use crate::job::{Name, Notice, NoticeId, NoticeKind, Pattern, Record, Status};
+use crate::job::{Name, Notice, NoticeId, NoticeKind, Record, Status};
 use crate::store::Store;
+use crate::text::Pattern;
 
 #[derive(Default)]
 pub struct Request {
@@ -30,6 +31,7 @@ pub struct Request {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub enum Reason {
     Exited,
     Matched,

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::control::{Caller, guard, prepare};
+use crate::control::{Caller, prepare};
 use crate::error::Result;
-use crate::job::text::one_line;
-use crate::job::worktree::{Change, listed};
+use crate::guard;
+use crate::job::worktree::Change;
 use crate::job::{Name, Record};
 use crate::sys::git::Git;
+use crate::text::{listed, one_line};
 use crate::worktree::{self, Landing};
 
 #[derive(

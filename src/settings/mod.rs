@@ -14,6 +14,7 @@ use self::values::*;
 use crate::error::{Error, Result};
 use crate::job::Profile;
 use crate::sys::{self, files};
+use crate::text::value::{duration, names, switch, whole};
 
 /// Declares each setting as `name: type = default, how it is read, what a project may do to it`.
 macro_rules! settings {
@@ -110,12 +111,6 @@ fn keep<T: PartialEq>(old: &T, new: &T) -> bool {
     new == old
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Owner {
-    User,
-    Project,
-}
-
 impl Settings {
     /// The project's file is the nearest one at or above `project`.
     pub fn load(agent_dir: &Path, project: Option<&Path>) -> Result<Self> {
@@ -155,7 +150,8 @@ impl Settings {
             return Ok(());
         }
         let values: Map<String, Value> = serde_json::from_str(text).map_err(|cause| {
-            Error::refused(format!("{file} is not valid: {cause}"))
+            Error::refused(format!("{file} is not valid"))
+                .because(cause)
                 .hint(r#"settings are one JSON object, such as {"linger": "10s"}"#)
         })?;
         for (key, value) in values.iter().filter(|(_, value)| !value.is_null()) {
@@ -194,7 +190,7 @@ mod tests {
     #[test]
     fn a_bad_value_is_named_with_its_line() {
         let error = from("{\n\"linger\": \"soon\"\n}", Owner::User).unwrap_err();
-        assert_eq!(error.message, "bg.json:2: linger: \"soon\" is not a duration");
+        assert_eq!(error.to_string(), "bg.json:2: linger: \"soon\" is not a duration");
     }
 
     #[test]

@@ -1,47 +1,24 @@
 //! Reading one value, as a file gives it or as text from the environment.
 
 use std::collections::BTreeMap;
-use std::str::FromStr;
 use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use crate::error::{Error, Result};
-use crate::job::{self, Profile};
+use crate::error::Result;
+use crate::job::Profile;
+use crate::job::agent::{Reader, Surface};
 use crate::sys::files;
+use crate::text::value::{duration, invalid, text, whole};
 
 pub const DEFAULT_PARALLEL: usize = 4;
-const MOST_PARALLEL: usize = 64;
-
-pub fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned())
-}
-
-pub fn invalid(value: &Value, what: &str, hint: &str) -> Error {
-    Error::refused(format!("{:?} is not {what}", text(value))).hint(hint)
-}
-
-pub fn duration(value: &Value) -> Result<Duration> {
-    job::duration::parse(&text(value))
-}
+const MAX_PARALLEL: usize = 64;
 
 /// A duration between repeats, which must not be nothing.
 pub fn period(value: &Value) -> Result<Duration> {
     Some(duration(value)?)
         .filter(|period| *period >= Duration::from_millis(10))
         .ok_or_else(|| invalid(value, "long enough", "give a time such as 90s"))
-}
-
-pub fn switch(value: &Value) -> Result<bool> {
-    match text(value).to_lowercase().as_str() {
-        "1" | "true" | "on" | "yes" => Ok(true),
-        "0" | "false" | "off" | "no" => Ok(false),
-        _ => Err(invalid(value, "on or off", "give true or false, 1 or 0")),
-    }
-}
-
-pub fn whole<T: FromStr>(value: &Value) -> Result<T> {
-    text(value).parse().map_err(|_| invalid(value, "a whole number", "give one such as 2"))
 }
 
 pub fn positive(value: &Value) -> Result<usize> {
@@ -53,15 +30,7 @@ pub fn positive(value: &Value) -> Result<usize> {
 /// Other tools read the same variable, so no value of it is an error.
 pub fn parallel(value: &Value) -> Result<usize> {
     let number = text(value).parse::<f64>().ok().filter(|number| number.is_finite());
-    Ok(number.map_or(DEFAULT_PARALLEL, |number| (number as usize).clamp(1, MOST_PARALLEL)))
-}
-
-/// A list, or a string with commas.
-pub fn names(value: &Value) -> Result<Vec<String>> {
-    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    let texts: Option<Vec<_>> = items.iter().map(Value::as_str).collect();
-    let not_names = || invalid(value, "a list of names", r#"give ["a", "b"] or "a, b""#);
-    texts.map(job::task::names).ok_or_else(not_names)
+    Ok(number.map_or(DEFAULT_PARALLEL, |number| (number as usize).clamp(1, MAX_PARALLEL)))
 }
 
 /// An object, or its JSON as text.
@@ -73,11 +42,15 @@ pub fn object(value: &Value) -> Result<Map<String, Value>> {
 /// Names, each with a model, or with a model and a thinking level.
 pub fn tiers(value: &Value) -> Result<BTreeMap<String, Profile>> {
     let tier = |(name, tier): (String, Value)| {
-        let field =
-            |field: &Value| field.as_str().filter(|text| !text.is_empty()).map(String::from);
-        let model = field(&tier).or(field(&tier["model"]));
-        let profile = Profile { model, thinking: field(&tier["thinking"]), ..Profile::default() };
-        profile.check().map(|()| (name, profile))
+        let fields = match tier {
+            Value::Object(fields) => fields,
+            model => Map::from_iter([("model".into(), model)]),
+        };
+        let is_known = |(key, _): &(String, Value)| key == "model" || key == "thinking";
+        let fields = fields.into_iter().filter(is_known).collect();
+        Reader::new(Surface::Call, &files::Folder::default())
+            .read(&fields)
+            .map(|profile| (name, profile))
     };
     object(value)?.into_iter().map(tier).collect()
 }
@@ -119,4 +92,11 @@ pub fn socket_name(value: &Value) -> Result<String> {
         return Err(invalid(value, "a socket name", hint));
     }
     Ok(name)
+}
+
+/// Who wrote a file.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Owner {
+    User,
+    Project,
 }

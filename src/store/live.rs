@@ -10,8 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Store;
 use crate::error::Result;
-use crate::job::Name;
-use crate::job::record::Millis;
+use crate::job::{Millis, Name};
 use crate::sys::{crash, files, lock};
 
 /// The first line of an entry: what others need without reading the record.

@@ -111,9 +111,12 @@ impl Store {
     /// For `map_err`: "cannot `action` in the state directory".
     pub fn cannot<'a>(&'a self, action: &'a str) -> impl Fn(io::Error) -> Error + 'a {
         move |cause| {
-            Error::failed(format!("cannot {action} in {}: {cause}", self.root.display())).hint(
-                format!("make it a writable directory with free space, or set {}", pi::AGENT_DIR),
-            )
+            Error::failed(format!("cannot {action} in {}", self.root.display()))
+                .because(cause)
+                .hint(format!(
+                    "make it a writable directory with free space, or set {}",
+                    pi::AGENT_DIR
+                ))
         }
     }
 }

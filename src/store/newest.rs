@@ -21,7 +21,7 @@ impl Scope<'_> {
     pub fn holds(self, record: &Record) -> bool {
         match self {
             Self::Parent(parent) => record.parent.as_deref() == Some(parent),
-            Self::Dir(dir) => record.plan.cwd == dir || record.plan.origin() == dir,
+            Self::Dir(dir) => record.workspace.cwd == dir || record.plan.dir == dir,
             Self::Anyone => true,
         }
     }
@@ -39,8 +39,7 @@ impl Store {
 
     pub fn set_newest(&self, record: &Record) {
         let scopes = record.parent.as_deref().map(Scope::Parent).into_iter();
-        let origin = record.plan.origin();
-        let scopes = scopes.chain([Scope::Dir(&origin)]);
+        let scopes = scopes.chain([Scope::Dir(&record.plan.dir)]);
         for link in scopes.filter_map(|scope| self.link_path(scope, &record.plan.slug)) {
             fs::remove_file(&link).ok();
             files::with_dir(&link, || symlink(format!("../{}.json", record.name), &link)).ok();

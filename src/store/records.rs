@@ -45,16 +45,17 @@ impl Store {
     /// The record as stored. `control::observe` says whether it is still true.
     pub fn read(&self, name: &Name) -> Result<Option<Record>> {
         let path = self.record_path(name);
-        let unreadable = |cause: &dyn std::fmt::Display| {
-            Error::failed(format!("cannot read the record {}: {cause}", path.display()))
-                .hint("pi-bg leaves the file alone; mend or remove it")
+        let unreadable = |cause: Box<dyn std::error::Error + Send + Sync>| {
+            Error::failed(format!("cannot read the record {}", path.display()))
+                .because(cause)
+                .hint("pi-bg leaves the file alone; fix or remove it")
         };
-        let Some(json) = files::optional(fs::read(&path)).map_err(|e| unreadable(&e))? else {
+        let Some(json) = files::optional(fs::read(&path)).map_err(|e| unreadable(e.into()))? else {
             return Ok(None);
         };
-        match serde_json::from_slice::<Record>(&json).map_err(|e| unreadable(&e))? {
+        match serde_json::from_slice::<Record>(&json).map_err(|e| unreadable(e.into()))? {
             record if record.name == *name => Ok(Some(record)),
-            record => Err(unreadable(&format!("it belongs to {}", record.name))),
+            record => Err(unreadable(format!("it belongs to {}", record.name).into())),
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::job::text::one_line;
+use crate::text::one_line;
 
 /// Builds write to these, in the home directory.
 const CACHES: [&str; 5] = [".cache", ".cargo", ".npm", "go/pkg", ".local/state"];

@@ -11,6 +11,7 @@ use tempfile::NamedTempFile;
 
 use super::crash;
 use crate::error::{Error, Result};
+use crate::job::agent;
 
 /// The most that a file of settings, a schema or the like may hold.
 const MAX_TEXT_BYTES: u64 = 4 << 20;
@@ -67,20 +68,20 @@ pub fn as_typed(text: &str) -> String {
 
 /// A file that a person wrote.
 pub fn read_text(path: &Path) -> Result<String> {
-    let refuse = |cause: &dyn std::fmt::Display, hint| {
-        Error::refused(format!("cannot read {}: {cause}", path.display())).hint(hint)
+    let refuse = |cause: Box<dyn std::error::Error + Send + Sync>, hint| {
+        Error::refused(format!("cannot read {}", path.display())).because(cause).hint(hint)
     };
     let mut text = String::new();
     match File::open(path).and_then(|file| file.take(MAX_TEXT_BYTES + 1).read_to_string(&mut text))
     {
         Ok(length) if length as u64 > MAX_TEXT_BYTES => {
-            Err(refuse(&"it is over the limit of 4 MiB", "check that it is the right file"))
+            Err(refuse("it is over the limit of 4 MiB".into(), "check that it is the right file"))
         }
         Ok(_) => Ok(as_typed(&text)),
         Err(cause) if cause.kind() == ErrorKind::InvalidData => {
-            Err(refuse(&cause, "save it as UTF-8"))
+            Err(refuse(cause.into(), "save it as UTF-8"))
         }
-        Err(cause) => Err(refuse(&cause, "check its path and its permissions")),
+        Err(cause) => Err(refuse(cause.into(), "check its path and its permissions")),
     }
 }
 
@@ -91,8 +92,9 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
 /// For text that is parsed more than once: a pipe can be read only once.
 pub fn parse_json<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     serde_json::from_str(text).map_err(|cause| {
-        Error::refused(format!("{} is not valid: {cause}", path.display()))
-            .hint("mend the JSON there; it allows no comments and no trailing commas")
+        Error::refused(format!("{} is not valid", path.display()))
+            .because(cause)
+            .hint("fix the JSON there; it allows no comments and no trailing commas")
     })
 }
 
@@ -125,5 +127,24 @@ pub fn expand_tilde(path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => path.to_owned(),
+    }
+}
+
+/// The folder that the paths in a call's options start from.
+#[derive(Default)]
+pub struct Folder(pub PathBuf);
+
+impl agent::Files for Folder {
+    fn read(&self, path: &str) -> Result<String> {
+        read_text(&self.0.join(path))
+    }
+
+    fn locate(&self, name: &str) -> String {
+        let file = self.0.join(expand_tilde(name.as_ref()));
+        if file.is_absolute() && file.exists() {
+            file.display().to_string()
+        } else {
+            name.to_owned()
+        }
     }
 }

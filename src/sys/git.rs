@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
 use crate::error::{Context, Error, Result};
-use crate::job::text::one_line;
+use crate::text::one_line;
 
 /// Lists, one a line, the repositories that a worker's `git` may not change.
 pub const GUARDED: &str = "PI_BG_GUARD";
@@ -24,7 +24,7 @@ pub struct Git {
     index: Option<PathBuf>,
 }
 
-pub struct Call(Command, Option<Vec<u8>>);
+pub struct GitCommand(Command, Option<Vec<u8>>);
 
 /// How two commits merge.
 pub enum Merged {
@@ -50,7 +50,7 @@ impl Git {
         Self { index: Some(index.to_owned()), ..self.clone() }
     }
 
-    pub fn call<A: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = A>) -> Call {
+    pub fn call<A: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = A>) -> GitCommand {
         let mut command = Command::new("git");
         command.arg("-C").arg(&self.top).args(args).env_remove(GUARDED);
         REPOSITORY_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
@@ -58,7 +58,7 @@ impl Git {
         command
             .env("GIT_OPTIONAL_LOCKS", "0")
             .envs(self.index.iter().map(|i| ("GIT_INDEX_FILE", i)));
-        Call(command, None)
+        GitCommand(command, None)
     }
 
     fn path_of(&self, args: &[&str]) -> Result<PathBuf> {
@@ -87,7 +87,7 @@ impl Git {
         self.call(["rev-parse", &format!("{commit}^{{tree}}")]).text()
     }
 
-    pub fn commit_tree(&self, tree: &str, parents: &[&str], message: &str) -> Call {
+    pub fn commit_tree(&self, tree: &str, parents: &[&str], message: &str) -> GitCommand {
         let parents = parents.iter().flat_map(|parent| ["-p", parent]);
         self.call(["commit-tree", tree]).args(parents).input(message)
     }
@@ -129,7 +129,7 @@ impl Git {
     }
 }
 
-impl Call {
+impl GitCommand {
     pub fn args<A: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = A>) -> Self {
         self.0.args(args);
         self
@@ -189,5 +189,5 @@ fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 fn failure(output: &Output) -> Error {
     Error::failed(format!("git says: {}", one_line(&String::from_utf8_lossy(&output.stderr), 1000)))
-        .hint("mend that, and try again")
+        .hint("fix that, and try again")
 }

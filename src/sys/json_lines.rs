@@ -56,13 +56,13 @@ async fn skip_line(stream: &mut (impl AsyncBufRead + Unpin)) -> io::Result<usize
 
 /// One object. JavaScript writes half of a split emoji as an escape that no Rust string can hold.
 pub fn parse(line: &[u8]) -> Option<Value> {
-    let mended = || {
+    let fixed = || {
         memchr::memmem::find(line, b"\\ud")?;
         let halves = Regex::new(r"\\\\|\\ud[89a-f][0-9a-f]{2}").expect("the pattern is valid");
-        let mend = |found: &Captures<str>| if &found[0] == r"\\" { r"\\" } else { "\u{fffd}" };
-        serde_json::from_str(&halves.replace_all(&String::from_utf8_lossy(line), mend)).ok()
+        let fix = |found: &Captures<str>| if &found[0] == r"\\" { r"\\" } else { "\u{fffd}" };
+        serde_json::from_str(&halves.replace_all(&String::from_utf8_lossy(line), fix)).ok()
     };
-    serde_json::from_slice(line).ok().or_else(mended).filter(Value::is_object)
+    serde_json::from_slice(line).ok().or_else(fixed).filter(Value::is_object)
 }
 
 #[cfg(test)]

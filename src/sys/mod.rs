@@ -24,7 +24,7 @@ use std::sync::OnceLock;
 use rustix::event::{PollFd, PollFlags};
 
 use crate::error::{Error, Result};
-use crate::job::record::Millis;
+use crate::job::Millis;
 
 pub fn now() -> Millis {
     chrono::Utc::now().timestamp_millis()

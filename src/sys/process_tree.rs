@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use crate::job::record::{Millis, Process};
+use crate::job::{Millis, Process};
 
 /// The environment variable that marks a job's processes, wherever they end up.
 pub const MARK: &str = "PI_BG_MARK";
@@ -18,7 +18,7 @@ pub const MARK: &str = "PI_BG_MARK";
 pub const UNOWNED: &str = "PI_BG_SERVER";
 
 /// How long a process may take to die of SIGKILL before it counts as unstoppable.
-pub const KILL_PATIENCE: Duration = Duration::from_secs(5);
+pub const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Every process that carries the mark or descends from one that does, or from the root.
 pub struct ProcessTree {
@@ -107,7 +107,7 @@ impl ProcessTree {
             let left = self.members();
             let waited = began.elapsed();
             let dying = left.iter().filter(|p| waited < grace || send(p.pid, Signal::KILL)).count();
-            if dying == 0 || waited > grace + KILL_PATIENCE {
+            if dying == 0 || waited > grace + KILL_TIMEOUT {
                 break left;
             }
         };

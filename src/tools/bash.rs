@@ -1,13 +1,16 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::tool::{Tool, seconds};
 use super::worktree::Isolation;
-use super::{Call, Reply, Tool, given, seconds, wait};
+use super::{Invocation, Reply, wait};
+use crate::control::launch::Launched;
+use crate::control::plan::Options;
 use crate::error::Result;
-use crate::job::text::Limit;
-use crate::job::{Io, Pattern};
+use crate::job::Io;
 use crate::ops;
-use crate::ops::launch::{Launched, Options};
+use crate::text::value::given;
+use crate::text::{Limit, Pattern};
 
 /// Run a shell command in the background and get its job name at once. Use it for builds, tests,
 /// servers and anything slow. «The result is sent to you when the job ends, so do not poll or
@@ -42,8 +45,8 @@ pub struct Bash {
 impl Tool for Bash {
     const NAME: &str = "bg_bash";
 
-    async fn call(self, call: &Call<'_>) -> Result<Reply> {
-        let patience = seconds(self.wait)?;
+    async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
+        let timeout = seconds(self.wait)?;
         let request = ops::bash::Request {
             launch: Options {
                 name: self.name,
@@ -57,20 +60,14 @@ impl Tool for Bash {
             io: if self.interactive { Io::Interactive } else { Io::Terminal },
             notify_on: given(self.notify_on),
         };
-        let Launched { record, warnings, .. } = ops::bash::run(call.caller, request).await?;
-        let reply = match patience {
-            None => Reply::handle(call, &record),
-            Some(_) => {
-                let request = ops::wait::Request {
-                    pattern: record.plan.notify_on.as_deref().map(Pattern::new).transpose()?,
-                    timeout: patience,
-                    ..Default::default()
-                };
-                let waited =
-                    wait::with_progress(call, &record.name, request, wait::GOES_ON).await?;
-                wait::describe(call, waited, Some(Limit::MOST))
-            }
-        };
-        Ok(reply.warned(&warnings))
+        let launched = ops::bash::run(call.caller, request).await?;
+        if timeout.is_none() {
+            return Ok(call.started(&launched));
+        }
+        let Launched { record, warnings, .. } = launched;
+        let pattern = record.plan.kind.notify_on().map(Pattern::new).transpose()?;
+        let request = ops::wait::Request { pattern, timeout, ..Default::default() };
+        let waited = wait::with_progress(call, &record.name, request, wait::GOES_ON).await?;
+        Ok(wait::describe(call, waited, Some(Limit::MAX)).warned(&warnings))
     }
 }

@@ -3,13 +3,16 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Call, Reply, Tool, lines};
+use super::tool::{Tool, lines};
+use super::{Invocation, Reply};
 use crate::error::Result;
-use crate::job::text::{Limit, one_line};
-use crate::job::{duration, report};
+use crate::job::{Role, report};
+use crate::text::{Limit, duration, one_line};
+use crate::view::overview::Jobs;
+use crate::view::summary::{self, Summary};
 use crate::{ops, sys};
 
-const MOST_LISTED: usize = 50;
+const MAX_LISTED: usize = 50;
 
 /// Show a job's state and last output now.
 #[derive(Deserialize, JsonSchema)]
@@ -22,7 +25,7 @@ pub struct Status {
 impl Tool for Status {
     const NAME: &str = "bg_status";
 
-    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+    async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let record = ops::status::run(call.caller, &self.name).await?;
         Ok(Reply::report(call.caller, &record, Limit::lines(lines(self.lines).unwrap_or(40))))
     }
@@ -38,20 +41,24 @@ pub struct List {
 impl Tool for List {
     const NAME: &str = "bg_list";
 
-    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+    async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let mut jobs = ops::list::run(call.caller, self.only_running).await?.jobs;
-        jobs.retain(|job| !job.plan.aside);
+        jobs.retain(|job| job.plan.role != Role::SideQuestion);
         let mut lines = Vec::new();
         let mut reply = Reply::default();
         // A live job is listed even behind many newer ones that have ended.
         for (_, job) in jobs
             .iter()
             .enumerate()
-            .filter(|(at, job)| *at < MOST_LISTED || job.is_live())
-            .take(4 * MOST_LISTED)
+            .filter(|(at, job)| *at < MAX_LISTED || job.is_live())
+            .take(4 * MAX_LISTED)
         {
             let time = duration::show(job.elapsed(sys::now()));
-            let gist = one_line(&ops::list::gist(&call.caller.store, job), 80);
+            let gist = one_line(
+                &Summary::new(job, &Jobs::new(), || summary::last_line(&call.caller.store, job))
+                    .for_list(),
+                80,
+            );
             lines.push(format!("{}  {}  {time}  {gist}", job.name, job.state()));
             reply.details.jobs.push(job.name.clone());
         }
@@ -73,7 +80,7 @@ pub struct Kill {
 impl Tool for Kill {
     const NAME: &str = "bg_kill";
 
-    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+    async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let record = &ops::kill::run(call.caller, &[self.name]).await?.jobs[0];
         let reply = Reply::report_once(call.caller, record, report::notice_output(record));
         Ok(Reply { is_error: ops::kill::check_stopped(record).is_err(), ..reply })
@@ -90,7 +97,7 @@ pub struct Steer {
 impl Tool for Steer {
     const NAME: &str = "bg_steer";
 
-    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+    async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let steered = ops::steer::run(call.caller, &self.name, self.message).await?;
         Ok(Reply::about(&steered.record, steered.words()))
     }

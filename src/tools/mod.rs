@@ -6,43 +6,26 @@ mod jobs;
 mod reply;
 mod sensor_loop;
 mod task;
+mod tool;
 mod wait;
 mod worktree;
 
-use std::time::Duration;
-
-use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::reply::Reply;
-use crate::control::Caller;
+pub use self::tool::Invocation;
+use self::tool::Tool;
 use crate::error::{Error, Result};
-use crate::job::duration;
-use crate::job::task::given;
-
-/// A tool is its arguments. The comment on the type is the tool's description.
-trait Tool: JsonSchema + DeserializeOwned {
-    const NAME: &str;
-
-    async fn call(self, call: &Call<'_>) -> Result<Reply>;
-}
-
-pub struct Call<'a> {
-    pub caller: &'a Caller,
-    /// Whether the host passes on notices by itself.
-    pub is_pushed: bool,
-    /// Shows the person what a slow call is doing.
-    pub progress: &'a dyn Fn(Reply),
-}
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "ToolSpec"))]
 pub struct Definition {
     pub name: &'static str,
     pub description: String,
+    #[cfg_attr(test, ts(type = "{ properties: Record<string, { type: string }> }"))]
     pub parameters: Value,
 }
 
@@ -52,7 +35,7 @@ macro_rules! tools {
             vec![$(define::<$tool>(is_pushed)),*]
         }
 
-        pub async fn call(name: &str, args: Value, call: &Call<'_>) -> Reply {
+        pub async fn call(name: &str, args: Value, call: &Invocation<'_>) -> Reply {
             let result = match name {
                 $(<$tool>::NAME => invoke::<$tool>(args, call).await,)*
                 _ => Err(Error::refused(format!("there is no tool named {name:?}"))),
@@ -75,13 +58,13 @@ tools!(
     worktree::Worktree
 );
 
-async fn invoke<T: Tool>(mut args: Value, call: &Call<'_>) -> Result<Reply> {
+async fn invoke<T: Tool>(mut args: Value, call: &Invocation<'_>) -> Result<Reply> {
     // Some models encode a list as text.
     if let Some(Ok(tasks @ Value::Array(_))) = args["tasks"].as_str().map(serde_json::from_str) {
         args["tasks"] = tasks;
     }
     let tool: T = serde_json::from_value(args)
-        .map_err(|cause| Error::refused(format!("bad arguments for {}: {cause}", T::NAME)))?;
+        .map_err(|cause| Error::refused(format!("bad arguments for {}", T::NAME)).because(cause))?;
     tool.call(call).await
 }
 
@@ -122,15 +105,6 @@ fn trim(schema: &mut schemars::Schema) {
     if let Some(Value::String(text)) = schema.get_mut("description") {
         *text = text.replace('\n', " ");
     }
-}
-
-/// A zero is how many models leave an option out.
-fn lines(value: Option<usize>) -> Option<usize> {
-    value.filter(|&lines| lines > 0)
-}
-
-fn seconds(value: Option<f64>) -> Result<Option<Duration>> {
-    value.filter(|&seconds| seconds != 0.0).map(duration::from_seconds).transpose()
 }
 
 #[cfg(test)]

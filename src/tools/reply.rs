@@ -6,13 +6,14 @@ use serde_with::skip_serializing_none;
 use crate::control::Caller;
 use crate::error::Error;
 use crate::job::notice::Spent;
-use crate::job::text::{Limit, clean};
 use crate::job::{Name, Notice, NoticeId, NoticeKind, Record, Status, report};
+use crate::text::{Limit, clean};
 use crate::{ops, sys};
 
 #[skip_serializing_none]
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Reply {
     pub text: String,
     pub details: Details,
@@ -27,11 +28,13 @@ pub struct Reply {
 /// For the host, which saves it with the reply. The model does not see it.
 #[skip_serializing_none]
 #[derive(Default, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Details {
     pub name: Option<Name>,
     pub status: Option<Status>,
     pub result: Option<ops::wait::Reason>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, ts(as = "Option<Vec<Name>>", optional))]
     pub jobs: Vec<Name>,
     /// The notices that this reply delivers.
     pub notices: Vec<NoticeId>,
@@ -42,25 +45,6 @@ impl Reply {
     pub(super) fn about(record: &Record, text: String) -> Self {
         let (name, status) = (Some(record.name.clone()), Some(record.status));
         Self { text, details: Details { name, status, ..Details::default() }, ..Self::default() }
-    }
-
-    /// For a job that has just been launched.
-    pub(super) fn handle(call: &super::Call<'_>, record: &Record) -> Self {
-        let verb = if record.running_at.is_some() { "Started" } else { "Queued" };
-        let place =
-            record.plan.worktree.as_ref().map(|tree| format!(" in {}", tree.path.display()));
-        let members = record.plan.group.iter().flat_map(|group| &group.members);
-        let members = members
-            .map(|member| member.slug(&record.plan))
-            .reduce(|all, one| format!("{all}, {one}"));
-        let members =
-            members.map(|slugs| format!(" Its members run as: {slugs}.")).unwrap_or_default();
-        Self::about(
-            record,
-            format!("{verb} {}{}.{members}", record.name, place.unwrap_or_default()),
-        )
-        .and(super::wait::what_follows(call, record))
-        .and(&format!("The person can watch it with: pi-bg attach {}", record.name))
     }
 
     /// The job's state and the end of its output. For an ended job, that delivers its result.
@@ -99,9 +83,9 @@ impl Reply {
 
 impl From<Error> for Reply {
     fn from(error: Error) -> Self {
-        let hint = error.hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
-        let mut text = clean(&format!("{}{hint}", error.message));
-        text.truncate(text.floor_char_boundary(Limit::MOST.bytes));
+        let hint = error.hint.as_ref().map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
+        let mut text = clean(&format!("{error}{hint}"));
+        text.truncate(text.floor_char_boundary(Limit::MAX.bytes));
         Self { text, is_error: true, ..Self::default() }
     }
 }

@@ -1,11 +1,13 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Call, Reply, Tool, given};
+use super::tool::Tool;
+use super::{Invocation, Reply};
+use crate::control::plan::Options;
 use crate::error::Result;
 use crate::job::worktree::Start;
 use crate::ops;
-use crate::ops::launch::Options;
+use crate::text::value::given;
 
 /// Start a background loop in which fresh agents work until shell checks pass; what does not help
 /// is rolled back. It takes its own git worktree, and «its verdict is sent to you|bg_wait returns
@@ -33,7 +35,7 @@ pub struct Loop {
 impl Tool for Loop {
     const NAME: &str = "bg_loop";
 
-    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+    async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let worktree = Start::chosen(false, self.include_wip && !self.in_place, given(self.base));
         let request = ops::sensor_loop::Request {
             launch: Options {
@@ -50,6 +52,6 @@ impl Tool for Loop {
             ..Default::default()
         };
         let launched = ops::sensor_loop::run(call.caller, request).await?;
-        Ok(Reply::handle(call, &launched.record).warned(&launched.warnings))
+        Ok(call.started(&launched))
     }
 }

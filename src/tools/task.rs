@@ -4,17 +4,20 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::tool::Tool;
 use super::worktree::Isolation;
-use super::{Call, Reply, Tool, given, seconds, wait};
+use super::{Invocation, Reply, wait};
 use crate::control::Caller;
+use crate::control::launch::Launched;
+use crate::control::plan::{Options, agent};
 use crate::error::{Error, Result};
-use crate::job::task::{Fork, decoded, names};
-use crate::job::text::Limit;
-use crate::job::{Capability, Profile};
+use crate::job::Profile;
+use crate::job::agent::{Advertised, Fork};
 use crate::ops;
-use crate::ops::batch::Batch;
-use crate::ops::launch::{Launched, Options};
+use crate::ops::task::Batch;
 use crate::sys::pi::parent;
+use crate::text::Limit;
+use crate::text::value::{decoded, given};
 
 /// Start another agent in the background and get its job name at once. «Its final answer is sent
 /// to you, so do not poll.|bg_wait returns its final answer.»
@@ -41,40 +44,20 @@ struct Arguments {
     #[serde(default)]
     prompt: String,
     name: Option<String>,
-    agent: Option<String>,
-    capability: Option<Capability>,
-    /// Another vendor's agent, such as codex or claude
-    backend: Option<String>,
     cwd: Option<String>,
-    /// provider/id; default: yours
-    model: Option<String>,
-    thinking: Option<String>,
-    /// No extensions or skills
-    minimal: Option<bool>,
-    /// Only these tools
-    #[serde(default)]
-    tools: Vec<String>,
     /// An ended job whose conversation it continues
     resume: Option<String>,
     /// "fork" starts it from this conversation
     context: Option<Context>,
     /// Fork only the last N user turns
     fork_turns: Option<usize>,
-    /// Added to its system prompt
-    system_prompt: Option<String>,
-    /// A JSON Schema for its answer
-    output_schema: Option<Map<String, Value>>,
-    /// Seconds that it may run
-    timeout: Option<f64>,
-    max_turns: Option<u64>,
-    /// USD
-    max_cost: Option<f64>,
-    grace_turns: Option<u64>,
-    max_resumes: Option<u32>,
     #[serde(flatten)]
     isolation: Isolation,
     #[serde(flatten)]
     batch: Batch,
+    #[serde(flatten)]
+    #[schemars(with = "Advertised<false>")]
+    options: Map<String, Value>,
 }
 
 #[derive(Deserialize, JsonSchema, PartialEq)]
@@ -86,14 +69,15 @@ enum Context {
 
 impl Arguments {
     async fn launch(mut self, caller: &Caller, after: Vec<String>) -> Result<Launched> {
-        match std::mem::take(&mut self.batch) {
-            batch if batch.tasks.is_empty() => ops::task::run(caller, self.request(after)?).await,
-            batch => ops::batch::run(caller, self.request(after)?, batch).await,
-        }
+        let batch = Some(std::mem::take(&mut self.batch)).filter(|batch| !batch.tasks.is_empty());
+        let (profile, warnings) = agent::read_call(caller, &self.options)?;
+        let mut launched = ops::task::run(caller, self.request(profile, after)?, batch).await?;
+        launched.warnings.extend(warnings);
+        Ok(launched)
     }
 
     /// A zero or an empty value is how many models leave an option out.
-    fn request(self, after: Vec<String>) -> Result<ops::task::Request> {
+    fn request(self, profile: Profile, after: Vec<String>) -> Result<ops::task::Request> {
         let turns = self.fork_turns.filter(|&turns| turns > 0);
         let forks = self.context.map_or(turns.is_some(), |context| context == Context::Fork);
         let session = || {
@@ -110,23 +94,7 @@ impl Arguments {
                 ..Options::default()
             },
             prompt: decoded(self.prompt),
-            profile: Profile {
-                agent: given(self.agent),
-                backend: given(self.backend),
-                capability: self.capability,
-                model: given(self.model),
-                thinking: given(self.thinking),
-                minimal: self.minimal,
-                tools: Some(names(self.tools)).filter(|tools| !tools.is_empty()),
-                system_prompt: given(self.system_prompt),
-                output_schema: self.output_schema.filter(|s| !s.is_empty()).map(Value::Object),
-                max_turns: self.max_turns.filter(|&turns| turns > 0),
-                max_cost: self.max_cost.filter(|&cost| cost != 0.0),
-                grace_turns: self.grace_turns,
-                max_resumes: self.max_resumes,
-                run_timeout_ms: seconds(self.timeout)?.map(|limit| limit.as_millis() as u64),
-                ..Profile::default()
-            },
+            profile,
             fork: forks.then(session).transpose()?.map(|session| Fork { session, turns }),
             resume: given(self.resume),
         })
@@ -136,16 +104,16 @@ impl Arguments {
 impl Tool for Background {
     const NAME: &str = "bg_task";
 
-    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+    async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let launched = self.arguments.launch(call.caller, self.after).await?;
-        Ok(Reply::handle(call, &launched.record).warned(&launched.warnings))
+        Ok(call.started(&launched))
     }
 }
 
 impl Tool for Blocking {
     const NAME: &str = "task";
 
-    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+    async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let caller = Caller { tethers: true, ..call.caller.clone() };
         let launched = self.arguments.launch(&caller, Vec::new()).await?;
         let stopped = "Cancelled, which has stopped the job";

@@ -4,13 +4,15 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Call, Reply, Tool, given, lines};
+use super::tool::{Tool, lines};
+use super::{Invocation, Reply};
 use crate::control::resolve::resolve;
 use crate::control::wait::Subscription;
 use crate::error::Result;
-use crate::job::text::Limit;
-use crate::job::{Name, NoticeId, NoticeKind, Pattern, Record, duration, report};
+use crate::job::{Name, NoticeId, NoticeKind, report};
 use crate::ops::wait::{Reason, Request};
+use crate::text::value::given;
+use crate::text::{Limit, Pattern, duration};
 use crate::{ops, sys};
 
 const DEFAULT_SECONDS: f64 = 300.0;
@@ -40,21 +42,21 @@ pub struct Wait {
 impl Tool for Wait {
     const NAME: &str = "bg_wait";
 
-    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+    async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let pattern = given(self.pattern).as_deref().map(Pattern::new).transpose()?;
-        let patience = duration::from_seconds(self.timeout.unwrap_or(DEFAULT_SECONDS))?;
+        let timeout = duration::from_seconds(self.timeout.unwrap_or(DEFAULT_SECONDS))?;
         let job = resolve(call.caller, &self.name).await?;
         let name = &job.name;
         let began = std::time::Instant::now();
         let request = |pattern| Request {
             pattern,
-            timeout: Some(patience.saturating_sub(began.elapsed())),
+            timeout: Some(timeout.saturating_sub(began.elapsed())),
             interruptible: call.caller.parent.is_some(),
             ..Request::default()
         };
         let had_pattern = pattern.is_some();
         // The line that the job was told to report ends the wait as well, unless it has been.
-        let announced = job.plan.notify_on.as_deref().filter(|_| {
+        let announced = job.plan.kind.notify_on().filter(|_| {
             !self.until_exit
                 && !call.caller.store.was_acked(&NoticeId::new(name, NoticeKind::Matched))
         });
@@ -71,7 +73,7 @@ impl Tool for Wait {
 }
 
 pub async fn with_progress(
-    call: &Call<'_>,
+    call: &Invocation<'_>,
     name: &Name,
     request: Request,
     if_cancelled: &str,
@@ -83,7 +85,7 @@ pub async fn with_progress(
     }
 }
 
-async fn show_progress(call: &Call<'_>, name: &Name, if_cancelled: &str) -> Infallible {
+async fn show_progress(call: &Invocation<'_>, name: &Name, if_cancelled: &str) -> Infallible {
     let store = &call.caller.store;
     let mut changes = Subscription::new(store, name, true).await;
     while let (Ok(None), Ok(Some(record))) = (changes.next().await, store.read(name)) {
@@ -100,7 +102,7 @@ async fn show_progress(call: &Call<'_>, name: &Name, if_cancelled: &str) -> Infa
 }
 
 /// With no `limit` asked for, a result that the model already has is not repeated.
-pub fn describe(call: &Call<'_>, waited: ops::wait::Reply, limit: Option<Limit>) -> Reply {
+pub fn describe(call: &Invocation<'_>, waited: ops::wait::Reply, limit: Option<Limit>) -> Reply {
     let record = &waited.jobs[0];
     let mut reply = match (limit, waited.result) {
         (_, Reason::Interrupted) => Reply::about(record, report::summary(record, sys::now())),
@@ -119,13 +121,5 @@ pub fn describe(call: &Call<'_>, waited: ops::wait::Reply, limit: Option<Limit>)
     }
     reply.details.result = Some(waited.result);
     reply.news = waited.news;
-    if record.is_live() { reply.and(what_follows(call, record)) } else { reply }
-}
-
-pub fn what_follows(call: &Call<'_>, record: &Record) -> &'static str {
-    if !call.is_pushed || record.quiet || record.parent.is_none() {
-        "It goes on in the background. No notice will come: call bg_wait for its result."
-    } else {
-        "It goes on in the background, and its result will be sent to you."
-    }
+    if record.is_live() { reply.and(call.what_follows(record)) } else { reply }
 }

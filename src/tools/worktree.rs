@@ -1,13 +1,14 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Call, Reply, Tool, given};
+use super::tool::Tool;
+use super::{Invocation, Reply};
 use crate::error::Result;
-use crate::job::report::quote;
-use crate::job::text::{Excerpt, Limit};
 use crate::job::worktree::Start;
 use crate::ops;
 use crate::ops::worktree::Action;
+use crate::text::value::given;
+use crate::text::{Excerpt, Limit, quote};
 
 // How a launch asks for a worktree.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -38,10 +39,10 @@ pub struct Worktree {
 impl Tool for Worktree {
     const NAME: &str = "bg_worktree";
 
-    async fn call(self, call: &Call<'_>) -> Result<Reply> {
+    async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let done = ops::worktree::run(call.caller, &self.name, self.action, false).await?;
         let mut reply = Reply { text: done.text, ..Reply::default() };
-        let patch = Excerpt::head(&String::from_utf8_lossy(&done.patch), Limit::MOST);
+        let patch = Excerpt::head(&String::from_utf8_lossy(&done.patch), Limit::MAX);
         if !patch.text.is_empty() {
             reply = reply.and(&quote(&patch.text));
         }

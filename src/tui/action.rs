@@ -2,12 +2,12 @@
 
 use crate::control::Caller;
 use crate::error::{Context, Result};
-use crate::job::text::{Excerpt, Limit, clean};
 use crate::job::{Name, report};
-use crate::ops::worktree;
-use crate::{ops, sys};
+use crate::ops::{self, worktree};
+use crate::sys;
+use crate::text::{Excerpt, Limit, clean};
 
-const MOST_OF_A_DIFF: Limit = Limit { lines: 20_000, bytes: 2 << 20 };
+const MAX_DIFF: Limit = Limit { lines: 20_000, bytes: 2 << 20 };
 
 #[derive(Clone, PartialEq)]
 pub struct Action {
@@ -77,8 +77,8 @@ impl Action {
     }
 
     fn readable(&self, patch: &[u8]) -> String {
-        let start = &patch[..patch.len().min(MOST_OF_A_DIFF.bytes)];
-        match Excerpt::head(&String::from_utf8_lossy(start), MOST_OF_A_DIFF) {
+        let start = &patch[..patch.len().min(MAX_DIFF.bytes)];
+        match Excerpt::head(&String::from_utf8_lossy(start), MAX_DIFF) {
             Excerpt { text, cut: false } if start.len() == patch.len() => text,
             Excerpt { text, .. } => {
                 format!("{text}\n[pi-bg] `pi-bg worktree diff {}` has the rest", self.job)

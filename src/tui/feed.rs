@@ -8,7 +8,7 @@ use tokio::sync::mpsc::{Receiver, Sender, channel};
 use crate::control::Caller;
 use crate::error::{Error, Result};
 use crate::job::{Name, Record};
-use crate::ops::board::Board;
+use crate::view::board::Board;
 
 /// The least time between two looks, however many jobs are busy.
 const PACE: Duration = Duration::from_millis(50);

@@ -8,9 +8,10 @@ use super::action::{Action, Verb};
 use super::pager::{Pager, Step};
 use super::state::{Prompt, State, View};
 use crate::error::{Error, Result};
-use crate::job::text::clean;
-use crate::job::{Name, overview};
+use crate::job::Name;
 use crate::ops;
+use crate::text::clean;
+use crate::view::overview;
 
 const HELP: &str = "\
 Move
@@ -138,7 +139,7 @@ fn on_job(state: &mut State, letter: char) -> Result<Option<Effect>> {
     let (slug, action) = (job.name.slug(), |verb| Action { job: job.name.clone(), verb });
     let whole = overview::whole(&state.list.jobs, job).map(|whole| whole.name.slug());
     let apart = whole.map(|whole| format!(", apart from {whole}")).unwrap_or_default();
-    let (verb, question) = match (letter, &job.plan.worktree) {
+    let (verb, question) = match (letter, &job.workspace.worktree) {
         ('a', _) => return Ok(Some(Effect::Attach(job.name.clone()))),
         ('s', _) => {
             // Before the person has typed in vain.
@@ -154,10 +155,10 @@ fn on_job(state: &mut State, letter: char) -> Result<Option<Effect>> {
             (Verb::Restart, format!("Stop {slug} and run it again{apart}?"))
         }
         ('r', _) => (Verb::Restart, format!("Run {slug} again{apart}?")),
-        ('A', Some(tree)) if overview::has_kept_work(job) => {
+        ('A', Some(tree)) if job.kept_worktree().is_some() => {
             (Verb::Apply, format!("Apply the work of {slug} to {}?", tree.checkout.display()))
         }
-        ('D', Some(tree)) if overview::has_kept_work(job) => (
+        ('D', Some(tree)) if job.kept_worktree().is_some() => (
             Verb::Discard,
             format!("Discard the worktree of {slug} and the branch {}?", tree.branch),
         ),

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use super::pager::Step;
-use crate::job::overview::{self, Jobs};
-use crate::job::{Kind, Name, Record};
+use crate::job::{Name, Record};
+use crate::view::overview::{self, Jobs};
 
 /// How much of a command or a prompt the filter searches.
 const SEARCHED_BYTES: usize = 2000;
@@ -137,17 +137,17 @@ impl List {
             return true;
         }
         let (work, state) = (job.plan.work(), job.state());
-        let profile = job.plan.task.as_ref().map(|task| &task.profile);
+        let profile = job.plan.kind.agent().map(|agent| &agent.task.profile);
         let fields = [
             job.name.as_str(),
             profile.and_then(|profile| profile.agent.as_deref()).unwrap_or_default(),
             profile.and_then(|profile| profile.backend.as_deref()).unwrap_or_default(),
             &state,
-            kind(job),
+            job.plan.kind.noun(),
             &work[..work.floor_char_boundary(SEARCHED_BYTES)],
             job.model().unwrap_or_default(),
             job.parent.as_deref().unwrap_or_default(),
-            &job.plan.cwd.to_string_lossy(),
+            &job.workspace.cwd.to_string_lossy(),
         ];
         let text = fields.join("\n").to_lowercase();
         self.filter.to_lowercase().split_whitespace().all(|word| text.contains(word))
@@ -158,22 +158,12 @@ impl List {
         let slug = job.name.slug();
         let short = overview::whole(&self.jobs, job).and_then(|whole| {
             let own = slug.strip_prefix(whole.name.slug())?.strip_prefix('-')?;
-            Some(if whole.plan.kind == Kind::Loop {
+            Some(if whole.plan.kind.members().is_empty() {
                 format!("iteration {own}")
             } else {
                 own.into()
             })
         });
         short.unwrap_or_else(|| slug.to_owned())
-    }
-}
-
-fn kind(job: &Record) -> &str {
-    match &job.plan.kind {
-        Kind::Bash => "bash",
-        Kind::Pi => "agent",
-        Kind::Loop => "loop",
-        Kind::Group => "group",
-        Kind::Other(kind) => kind,
     }
 }

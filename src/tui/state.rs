@@ -11,8 +11,8 @@ use super::pager::{Pager, Step};
 use crate::control::Caller;
 use crate::error::{Error, Result};
 use crate::job::Name;
-use crate::job::text::{Excerpt, Limit, clean};
 use crate::ops;
+use crate::text::{Excerpt, Limit, clean};
 
 /// How much of a log is read: for a row, for each new output, and once for scrolling back.
 const LAST_LINE: Limit = Limit { lines: 1, bytes: 4 << 10 };
@@ -155,7 +155,7 @@ impl State {
             Ok(Excerpt { text, cut: true }) => {
                 format!("[pi-bg] `pi-bg logs {job}` has the earlier output\n{text}")
             }
-            Err(error) => format!("[pi-bg] {}", clean(&error.message)),
+            Err(error) => format!("[pi-bg] {}", clean(&error.to_string())),
         });
     }
 

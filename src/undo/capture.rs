@@ -11,15 +11,17 @@ use super::project::{is_ignored, real_path};
 use super::{Capture, Moment, Obstacle, Project, Seen, State, targets};
 
 #[derive(Deserialize)]
-pub struct Call {
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct FileToolCall {
     id: String,
     tool: String,
+    #[cfg_attr(test, ts(type = "unknown"))]
     input: Value,
     moment: Moment,
 }
 
 /// Cannot fail: what stands in the way is recorded, for an undo to report.
-pub fn take(project: &Project, copies: &Copies, session: &str, call: Call) -> Capture {
+pub fn take(project: &Project, copies: &Copies, session: &str, call: FileToolCall) -> Capture {
     let save = |path: &Path| {
         project.admit(path)?;
         if call.moment == Moment::Disturbed {

@@ -1,13 +1,12 @@
 //! The store, outside the project: `pi-undo/<session id>` in the XDG state directory.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use sha2::{Digest, Sha256};
 
-use crate::job::record::Millis;
+use crate::job::Millis;
 use crate::sys::{self, files};
 
 /// Bytes, each under its hash.
@@ -28,7 +27,7 @@ impl Copies {
         Self { root: state.map(|state| state.join("pi-undo")) }
     }
 
-    /// Writes even bytes that it has, which renews them and mends a damaged copy.
+    /// Writes even bytes that it has, which renews them and fixes a damaged copy.
     pub(super) fn put(&self, session: &str, bytes: &[u8]) -> io::Result<()> {
         save(&self.dir(session, COPIES)?.join(hash(bytes)), bytes)
     }

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 /// A call's files at one moment. Sessions keep these, so old ones must always load.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Capture {
     /// Whose copies have the bytes. In a fork, that is the original session.
     session: String,
@@ -28,6 +29,7 @@ pub struct Capture {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub enum Moment {
     Before,
     Done,
@@ -40,6 +42,7 @@ pub enum Moment {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct Seen {
     /// Absolute, with no symbolic link in it.
     path: PathBuf,
@@ -54,6 +57,7 @@ struct Seen {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 enum State {
     Absent,
     File { hash: String, mode: u32 },
@@ -78,6 +82,7 @@ impl State {
 /// Why a file cannot be put back as it was before the turn.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 enum Obstacle {
     ChangedAfter,
     ChangedBetween,

@@ -9,12 +9,13 @@ use super::restore::Restored;
 use super::turn::Turn;
 use super::{Obstacle, State};
 use crate::job::Name;
-use crate::job::text::{clean, count, one_line};
+use crate::text::{clean, count, one_line};
 
 /// In a list of files that were put back. Those that were not are all named.
-const MOST_NAMES: usize = 8;
+const MAX_NAMES: usize = 8;
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Report {
     text: String,
     /// What is not as it was before the turn.
@@ -29,8 +30,8 @@ pub fn of(turn: &Turn, restored: Option<&Restored>, live_jobs: &[Name]) -> Repor
         let whole = steps.iter().filter(|step| step.obstacle.is_none());
         let mut names: Vec<_> =
             whole.filter(|step| (step.goal == Some(State::Absent)) == removes).map(name).collect();
-        if names.len() > MOST_NAMES {
-            let more = names.drain(MOST_NAMES..).count();
+        if names.len() > MAX_NAMES {
+            let more = names.drain(MAX_NAMES..).count();
             names.push(format!("and {more} more"));
         }
         if !names.is_empty() {

@@ -10,7 +10,7 @@ use super::copies::{self, Copies};
 use super::plan::{self, Step};
 use super::turn::Turn;
 use super::{Capture, Moment, Obstacle, Project, State};
-use crate::job::record::Millis;
+use crate::job::Millis;
 use crate::sys::{self, files};
 
 #[derive(Default)]

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Capture;
 use super::targets::FILE_TOOLS;
-use crate::job::record::Millis;
+use crate::job::Millis;
 
 /// The `customType` of the entries that hold captures.
 pub const CAPTURE_ENTRY: &str = "pi-bg-capture";
@@ -24,12 +24,18 @@ pub struct Turn<'a>(&'a [Value]);
 
 /// What the host does to the conversation.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Rewind {
     /// The id of the prompt's entry.
+    #[cfg_attr(test, ts(type = "string"))]
     entry: Value,
     /// All that the person typed in the turn.
     typed: String,
     /// Messages to add again. Their notices are acknowledged, so nothing else would bring them.
+    #[cfg_attr(
+        test,
+        ts(type = "{ customType: string, content: string, display: boolean, details: unknown }[]")
+    )]
     results: Vec<Value>,
 }
 

@@ -10,15 +10,15 @@ use crate::control::doorbell::Answer;
 use crate::error::{Context, Error, Result};
 use crate::sys::{self, files};
 
-const MOST_LETTERS: usize = 100;
+const MAX_STEERS: usize = 100;
 
-pub type LetterId = u64;
+pub type SteerId = u64;
 
 pub struct Inbox {
     /// Where steers are written down. What is typed into a terminal may be a password, and is not.
     pub file: Option<PathBuf>,
-    letters: RefCell<Vec<Letter>>,
-    last_id: Cell<LetterId>,
+    steers: RefCell<Vec<Steer>>,
+    last_id: Cell<SteerId>,
     state: Cell<State>,
     arrived: Notify,
 }
@@ -30,8 +30,8 @@ enum State {
     Closed,
 }
 
-struct Letter {
-    id: LetterId,
+struct Steer {
+    id: SteerId,
     text: String,
     from_peer: bool,
     /// Whether the present worker has been given it.
@@ -39,7 +39,7 @@ struct Letter {
     receipt: Option<oneshot::Sender<Answer>>,
 }
 
-impl Letter {
+impl Steer {
     fn answer(&mut self, answer: Answer) {
         self.receipt.take().map(|receipt| receipt.send(answer));
     }
@@ -47,8 +47,8 @@ impl Letter {
 
 impl Inbox {
     pub fn new(file: Option<PathBuf>) -> Self {
-        let (letters, last_id, arrived) = Default::default();
-        Self { file, letters, last_id, state: Cell::new(State::Holding), arrived }
+        let (steers, last_id, arrived) = Default::default();
+        Self { file, steers, last_id, state: Cell::new(State::Holding), arrived }
     }
 
     /// The receipt says what has become of the steer, as soon as that is known.
@@ -56,16 +56,16 @@ impl Inbox {
         let (sender, receipt) = oneshot::channel();
         let id = self.last_id.get() + 1;
         self.last_id.set(id);
-        let mut letter = Letter { id, text, from_peer, taken: false, receipt: Some(sender) };
-        match self.admit(&letter.text) {
+        let mut steer = Steer { id, text, from_peer, taken: false, receipt: Some(sender) };
+        match self.admit(&steer.text) {
             Ok(()) => {
                 if self.state.get() == State::Holding {
-                    letter.answer(Answer::Held);
+                    steer.answer(Answer::Held);
                 }
-                self.letters.borrow_mut().push(letter);
+                self.steers.borrow_mut().push(steer);
                 self.arrived.notify_one();
             }
-            Err(error) => letter.answer(Answer::Steered(Err(error))),
+            Err(error) => steer.answer(Answer::Steered(Err(error))),
         }
         receipt
     }
@@ -74,8 +74,8 @@ impl Inbox {
         if self.state.get() == State::Closed {
             return Err(too_late());
         }
-        if self.letters.borrow().len() >= MOST_LETTERS {
-            return Err(Error::refused(format!("the job has {MOST_LETTERS} unread steers"))
+        if self.steers.borrow().len() >= MAX_STEERS {
+            return Err(Error::refused(format!("the job has {MAX_STEERS} unread steers"))
                 .hint("wait until it has caught up"));
         }
         let line = format!("{}\n", json!({"at": sys::now(), "text": text}));
@@ -93,50 +93,50 @@ impl Inbox {
     /// The worker is gone, and the next one gets what it has not heard.
     pub fn hold(&self) {
         self.state.set(State::Holding);
-        for letter in self.letters.borrow_mut().iter_mut() {
-            letter.taken = false;
-            letter.answer(Answer::Held);
+        for steer in self.steers.borrow_mut().iter_mut() {
+            steer.taken = false;
+            steer.answer(Answer::Held);
         }
     }
 
     /// Returns the steers that were never heard.
     pub fn close(&self) -> Vec<String> {
         self.state.set(State::Closed);
-        let mut letters = self.letters.take();
-        letters.iter_mut().for_each(|letter| letter.answer(Answer::Steered(Err(too_late()))));
-        letters.into_iter().map(|letter| letter.text).collect()
+        let mut steers = self.steers.take();
+        steers.iter_mut().for_each(|steer| steer.answer(Answer::Steered(Err(too_late()))));
+        steers.into_iter().map(|steer| steer.text).collect()
     }
 
-    pub fn take(&self) -> Option<(LetterId, String)> {
-        let mut letters = self.letters.borrow_mut();
-        let letter = letters.iter_mut().find(|letter| !letter.taken)?;
-        letter.taken = true;
-        Some((letter.id, letter.text.clone()))
+    pub fn take(&self) -> Option<(SteerId, String)> {
+        let mut steers = self.steers.borrow_mut();
+        let steer = steers.iter_mut().find(|steer| !steer.taken)?;
+        steer.taken = true;
+        Some((steer.id, steer.text.clone()))
     }
 
-    pub async fn next(&self) -> (LetterId, String) {
+    pub async fn next(&self) -> (SteerId, String) {
         loop {
             match self.take() {
-                Some(letter) => return letter,
+                Some(steer) => return steer,
                 None => self.arrived.notified().await,
             }
         }
     }
 
-    pub fn is_from_peer(&self, id: LetterId) -> bool {
-        self.letters.borrow().iter().any(|letter| letter.id == id && letter.from_peer)
+    pub fn is_from_peer(&self, id: SteerId) -> bool {
+        self.steers.borrow().iter().any(|steer| steer.id == id && steer.from_peer)
     }
 
     /// The worker has the steer, and will hear it.
-    pub fn accept(&self, id: LetterId) {
-        let mut letters = self.letters.borrow_mut();
-        letters.iter_mut().filter(|l| l.id == id).for_each(|l| l.answer(Answer::Steered(Ok(()))));
+    pub fn accept(&self, id: SteerId) {
+        let mut steers = self.steers.borrow_mut();
+        steers.iter_mut().filter(|l| l.id == id).for_each(|l| l.answer(Answer::Steered(Ok(()))));
     }
 
     /// The worker has heard the steer, or has refused it.
-    pub fn settle(&self, id: LetterId, result: Result<()>) {
-        if let Some(mut letter) = self.letters.borrow_mut().extract_if(.., |l| l.id == id).next() {
-            letter.answer(Answer::Steered(result));
+    pub fn settle(&self, id: SteerId, result: Result<()>) {
+        if let Some(mut steer) = self.steers.borrow_mut().extract_if(.., |l| l.id == id).next() {
+            steer.answer(Answer::Steered(result));
         }
     }
 }

@@ -11,10 +11,10 @@ use crate::sys::lock::Lock;
 use crate::worktree;
 
 /// Only so that a command which hangs does not keep a job with no timeout for ever.
-pub const SETUP_LIMIT: Duration = Duration::from_secs(3600);
+pub const SETUP_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub async fn set_up(run: &Run) -> Result<()> {
-    let Some(mut tree) = run.plan.worktree.clone().filter(|tree| tree.awaits_setup) else {
+    let Some(mut tree) = run.worktree().filter(|tree| tree.awaits_setup) else {
         return Ok(());
     };
     if let Some(script) = &run.settings.worktree_setup {
@@ -22,7 +22,7 @@ pub async fn set_up(run: &Run) -> Result<()> {
         let mut command = run.command("bash");
         command.args(["-c", "--", script]).current_dir(&tree.path).env("PWD", &tree.path);
         command.env("PI_BG_CHECKOUT", &tree.checkout);
-        let ended = run.children.run(command, SETUP_LIMIT, |bytes| run.print(bytes)).await;
+        let ended = run.children.run(command, SETUP_TIMEOUT, |bytes| run.print(bytes)).await;
         let failure = ended
             .cannot("run worktree_setup")?
             .map_or(Some("no end within an hour".into()), |o| o.error);
@@ -32,7 +32,7 @@ pub async fn set_up(run: &Run) -> Result<()> {
     }
     tree.awaits_setup = false;
     worktree::mark_ready(&mut tree);
-    run.update(|record| record.plan.worktree = Some(tree)).ok();
+    run.update(|record| record.workspace.worktree = Some(tree)).ok();
     Ok(())
 }
 
@@ -50,9 +50,11 @@ pub fn taken() -> Outcome {
 
 /// Notes the changed files, and removes a worktree that holds nothing.
 pub async fn tidy(run: &Run) {
-    let Some(mut tree) = run.record().plan.worktree.clone() else { return };
+    let Some(mut tree) = run.record().workspace.worktree.clone() else { return };
     let other = prepare::job_in(&run.store, &tree.path, &run.name).await;
     let changes = worktree::tidy(&mut tree, !matches!(other, Ok(None)));
-    run.update(|record| (record.plan.worktree, record.progress.changes) = (Some(tree), changes))
-        .ok();
+    run.update(|record| {
+        (record.workspace.worktree, record.progress.changes) = (Some(tree), changes)
+    })
+    .ok();
 }

@@ -1,10 +1,12 @@
 //! What each kind of job does while it runs.
 
-mod agent;
+pub mod agent;
 mod bash;
-mod group;
+mod batch;
+mod graph;
 mod inbox;
 pub mod isolation;
+mod members;
 mod output;
 mod part;
 mod run;
@@ -13,34 +15,29 @@ pub mod sensor_loop;
 use std::convert::Infallible;
 use std::rc::Rc;
 
-pub use run::Run;
-
 use crate::error::{Error, Result};
-use crate::job::{Kind, Outcome, Plan, Record, Status};
+use crate::job::{Kind, Outcome, Record, Status};
 use crate::sys::line_editor::LineEditor;
+pub use run::Run;
 
 /// Does the job's work. The wrapper drops this future to stop it, and ends its processes.
 pub async fn work(run: &Rc<Run>) -> Outcome {
     let work = async {
         // Boxed, so that a job holds only the memory of what it does.
         Box::pin(isolation::set_up(run)).await?;
-        match run.plan.kind {
-            Kind::Bash => bash::work(run).await,
-            _ => Box::pin(steerable(run)).await,
+        match &run.plan.kind {
+            Kind::Bash(bash) => bash::work(run, bash).await,
+            Kind::Agent(agent) => steerable(run, Box::pin(agent::work(run, &agent.task))).await,
+            Kind::Loop(plan) => steerable(run, Box::pin(sensor_loop::work(run, plan))).await,
+            Kind::Batch(batch) => steerable(run, Box::pin(batch::work(run, batch))).await,
+            Kind::Graph(graph) => steerable(run, Box::pin(graph::work(run, graph))).await,
+            Kind::Other(_) => Err(Error::refused("this version cannot run that kind of job")),
         }
     };
-    work.await.unwrap_or_else(|error| Outcome::without_code(Status::Failed, error.message))
+    work.await.unwrap_or_else(|error| Outcome::without_code(Status::Failed, error.to_string()))
 }
 
-async fn steerable(run: &Run) -> Result<Outcome> {
-    let work = async {
-        match &run.plan {
-            Plan { task: Some(task), .. } => agent::work(run, task).await,
-            Plan { sensor_loop: Some(plan), .. } => sensor_loop::work(run, plan).await,
-            Plan { group: Some(group), .. } => group::work(run, group).await,
-            _ => Err(Error::refused("this version cannot run that kind of job")),
-        }
-    };
+async fn steerable(run: &Run, work: impl Future<Output = Result<Outcome>>) -> Result<Outcome> {
     tokio::select! {
         result = work => result,
         never = read_keyboard(run) => match never {},
@@ -60,13 +57,13 @@ async fn read_keyboard(run: &Run) -> Infallible {
 /// Completes the record, however the work ended, once the job's processes are gone.
 pub async fn conclude(run: &Run, outcome: &Outcome) {
     let parts = part::account_all(run);
-    if let Some(plan) = &run.plan.sensor_loop {
-        sensor_loop::conclude(run, plan, outcome);
+    match &run.plan.kind {
+        Kind::Loop(plan) => sensor_loop::conclude(run, plan, outcome),
+        Kind::Batch(batch) => batch::conclude(run, batch, &parts),
+        Kind::Graph(graph) => graph::conclude(run, graph, &parts),
+        Kind::Bash(_) | Kind::Agent(_) | Kind::Other(_) => {}
     }
-    if let Some(group) = &run.plan.group {
-        group::conclude(run, group, &parts);
-    }
-    if run.plan.kind != Kind::Bash {
+    if !run.plan.kind.tasks().is_empty() {
         note_outliving(run);
     }
     Box::pin(isolation::tidy(run)).await;

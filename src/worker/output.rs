@@ -4,18 +4,19 @@ use std::rc::Rc;
 
 use super::Run;
 use crate::error::Result;
-use crate::job::pattern::Search;
-use crate::job::{Notice, NoticeKind, Pattern, Record, report, text};
+use crate::job::{Notice, NoticeKind, Record, report};
 use crate::settings::Settings;
 use crate::store::log::LogWriter;
 use crate::store::{Store, WRITE_RETRY};
 use crate::sys;
 use crate::sys::terminal::Terminal;
+use crate::text::pattern::Search;
+use crate::text::{self, Pattern};
 
 const CHUNK: usize = 64 * 1024;
 
 /// More than a pipe or a terminal holds. Only a process that could not be stopped writes on.
-const MOST_BUFFERED_CHUNKS: usize = 64;
+const MAX_BUFFERED_CHUNKS: usize = 64;
 
 pub struct Output {
     log: LogWriter,
@@ -27,7 +28,7 @@ pub struct Output {
 impl Output {
     pub fn open(store: &Store, record: &Record, settings: &Settings) -> Result<Self> {
         let log = LogWriter::open(store.log_path(&record.name), settings.max_log_bytes);
-        let pattern = record.plan.notify_on.as_deref().map(Pattern::new).transpose()?;
+        let pattern = record.plan.kind.notify_on().map(Pattern::new).transpose()?;
         Ok(Self {
             log: log.map_err(store.cannot("open the log"))?,
             log_error: None,
@@ -103,7 +104,7 @@ impl Run {
         let captured = std::mem::take(&mut self.output.borrow_mut().captured);
         let mut buffer = vec![0; CHUNK];
         for terminal in captured {
-            for _ in 0..MOST_BUFFERED_CHUNKS {
+            for _ in 0..MAX_BUFFERED_CHUNKS {
                 match terminal.ours.read_now(&mut buffer) {
                     0 => break,
                     count => self.print(&buffer[..count]),

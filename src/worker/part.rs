@@ -1,4 +1,4 @@
-//! A job that is a part of this one: a loop's iteration, or a group's member. It posts no notice,
+//! A job that is a part of this one: a loop's iteration, or a member of a batch or a graph. It posts no notice,
 //! dies with this job, and its output and usage count as this job's.
 
 use std::convert::Infallible;
@@ -6,33 +6,25 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use super::Run;
-use crate::control::launch::{self, Tether};
+use super::run::PartState;
+use crate::control::launch::{self, Launched, Tether};
 use crate::control::wait::{self, Subscription};
 use crate::control::{Caller, doorbell};
 use crate::error::{Error, Result};
-use crate::job::text::Lines;
-use crate::job::worktree::listed;
-use crate::job::{Condition, Kind, Name, Plan, Record, Status, Usage};
+use crate::job::{Condition, Name, Plan, Record, Role, Status, Steering, Usage};
 use crate::settings::Settings;
+use crate::text::{Lines, listed};
 
-#[derive(Default, PartialEq)]
 pub struct Part {
-    takes_steers: bool,
-    usage: Option<Usage>,
-    delegated: Option<Usage>,
-    condition: Option<Condition>,
-}
-
-pub struct Launched {
     pub name: Name,
     _tether: Tether,
 }
 
-pub async fn launch(run: &Run, plan: Plan) -> Result<Launched> {
+pub async fn launch(run: &Run, plan: Plan) -> Result<Part> {
     let caller = Caller {
         agent_dir: run.store.agent_dir().to_owned(),
         store: run.store.clone(),
-        dir: run.plan.cwd.clone(),
+        dir: run.cwd.clone(),
         parent: run.record().parent.clone(),
         host: run.record().host.clone(),
         job: Some(run.name.clone()),
@@ -42,12 +34,13 @@ pub async fn launch(run: &Run, plan: Plan) -> Result<Launched> {
     };
     let settings =
         Settings { notify: false, on_finish: None, linger: Duration::ZERO, ..run.settings.clone() };
-    let (record, _tether) = launch::launch(&caller, plan, settings).await?;
+    let draft = Plan { role: Role::Part, ..plan }.into();
+    let Launched { record, tether, .. } = launch::launch_with(&caller, settings, draft).await?;
     account(run, &record);
-    Ok(Launched { name: record.name, _tether })
+    Ok(Part { name: record.name, _tether: tether })
 }
 
-impl Launched {
+impl Part {
     /// Waits until it has left the queue, and returns whether that was to run.
     pub async fn starts(&self, run: &Run) -> bool {
         let mut changes = Subscription::new(&run.store, &self.name, true).await;
@@ -84,8 +77,8 @@ impl Launched {
 
 fn account(run: &Run, record: &Record) {
     let progress = &record.progress;
-    let part = Part {
-        takes_steers: record.is_live() && record.plan.kind != Kind::Bash,
+    let part = PartState {
+        takes_steers: record.is_live() && record.plan.kind.steering() == Steering::Message,
         usage: progress.usage,
         delegated: progress.delegated,
         condition: progress.condition,
@@ -93,8 +86,9 @@ fn account(run: &Run, record: &Record) {
     let mut parts = run.parts.borrow_mut();
     if parts.get(&record.name) != Some(&part) {
         parts.insert(record.name.clone(), part);
-        let sum =
-            |of: fn(&Part) -> Option<Usage>| parts.values().filter_map(of).reduce(|a, b| a + b);
+        let sum = |of: fn(&PartState) -> Option<Usage>| {
+            parts.values().filter_map(of).reduce(|a, b| a + b)
+        };
         run.note(|own| {
             (own.usage, own.delegated) = (sum(|part| part.usage), sum(|part| part.delegated));
             own.condition = parts.values().find_map(|part| part.condition);
@@ -120,7 +114,7 @@ pub async fn relay_steers(run: &Run, mut passed_on: impl FnMut(String)) -> Infal
     loop {
         let (id, text) = run.inbox.next().await;
         account_all(run);
-        let those = |test: fn(&Part) -> bool| -> Vec<Name> {
+        let those = |test: fn(&PartState) -> bool| -> Vec<Name> {
             run.parts
                 .borrow()
                 .iter()

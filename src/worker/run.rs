@@ -4,26 +4,27 @@ use std::cell::{Ref, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io;
+use std::path::PathBuf;
 use std::process::Command;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use tokio::sync::watch;
 
 use super::inbox::Inbox;
 use super::output::Output;
-use super::part::Part;
 use crate::control::caller;
 use crate::control::launch::Spec;
 use crate::error::{Context, Error, Result};
-use crate::job::{Kind, Name, Plan, Progress, Record};
+use crate::job::{Condition, Name, Plan, Progress, Record, Steering, Usage, Worktree};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::store::live::{Entry, Lineage, Liveness};
-use crate::sys;
 use crate::sys::children::{Child, Children};
 use crate::sys::inheritance::Inheritance;
 use crate::sys::pane::Pane;
 use crate::sys::process_tree::{self, ProcessTree, Root};
+use crate::sys::{self};
 
 /// Nobody is there to quit a pager or to close an editor.
 const UNATTENDED: [(&str, &str); 8] = [
@@ -39,7 +40,8 @@ const UNATTENDED: [(&str, &str); 8] = [
 
 pub struct Run {
     pub name: Name,
-    pub plan: Plan,
+    pub plan: Arc<Plan>,
+    pub cwd: PathBuf,
     pub store: Store,
     pub settings: Settings,
     pub lineage: Lineage,
@@ -52,10 +54,18 @@ pub struct Run {
     pub(super) inheritance: Inheritance,
     pub(super) output: RefCell<Output>,
     /// The jobs that it runs as parts of itself, as they were last seen.
-    pub(super) parts: RefCell<BTreeMap<Name, Part>>,
+    pub(super) parts: RefCell<BTreeMap<Name, PartState>>,
     record: RefCell<Record>,
     liveness: RefCell<Option<Liveness>>,
     entry: Entry,
+}
+
+#[derive(PartialEq)]
+pub(super) struct PartState {
+    pub takes_steers: bool,
+    pub usage: Option<Usage>,
+    pub delegated: Option<Usage>,
+    pub condition: Option<Condition>,
 }
 
 impl Run {
@@ -75,9 +85,9 @@ impl Run {
             mark: mark.clone(),
             kill_grace: settings.kill_grace,
             lineage: lineage.clone(),
-            cwd: record.plan.cwd.clone(),
+            cwd: record.workspace.cwd.clone(),
             on_finish: settings.on_finish.clone(),
-            session: record.plan.task.as_ref().map(|task| task.session.clone()),
+            session: record.workspace.session.as_ref().map(|session| session.file.clone()),
             worker: None,
         };
         let liveness = store.enter(&record.name, &entry)?;
@@ -85,10 +95,11 @@ impl Run {
         store.write(&record).inspect_err(|_| store.leave(&record.name))?;
         let inbox = store.job_dir(&record.name).join("inbox.jsonl");
         Ok(Rc::new(Self {
-            inbox: Inbox::new((record.plan.kind != Kind::Bash).then_some(inbox)),
+            inbox: Inbox::new((record.plan.kind.steering() == Steering::Message).then_some(inbox)),
             lineage,
             name: record.name.clone(),
-            plan: record.plan.clone(),
+            plan: Arc::clone(&record.plan),
+            cwd: record.workspace.cwd.clone(),
             store,
             settings,
             pane,
@@ -112,6 +123,10 @@ impl Run {
 
     pub fn record(&self) -> Ref<'_, Record> {
         self.record.borrow()
+    }
+
+    pub(super) fn worktree(&self) -> Option<Worktree> {
+        self.record().workspace.worktree.clone()
     }
 
     /// Changes the record and stores it. If storing fails, the next update carries the change.
@@ -149,15 +164,15 @@ impl Run {
     }
 
     pub(super) fn check_directory(&self) -> Result<()> {
-        let gone = || Error::failed(format!("the directory {} is gone", self.plan.cwd.display()));
-        self.plan.cwd.is_dir().then_some(()).ok_or_else(gone)
+        let gone = || Error::failed(format!("the directory {} is gone", self.cwd.display()));
+        self.cwd.is_dir().then_some(()).ok_or_else(gone)
     }
 
     /// A command that runs as if the job's caller had started it, in the job's directory.
     pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         self.inheritance.apply(&mut command);
-        command.current_dir(&self.plan.cwd).env("PWD", &self.plan.cwd).envs(UNATTENDED);
+        command.current_dir(&self.cwd).env("PWD", &self.cwd).envs(UNATTENDED);
         command.env(caller::JOB, self.name.as_str()).env(process_tree::MARK, &self.processes.mark);
         command
     }

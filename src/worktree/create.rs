@@ -8,10 +8,11 @@ use super::snapshot::{Snapshots, untracked};
 use super::{branch_tip, claim, current, exists, lock, name, relative};
 use crate::error::{Context, Error, Result};
 use crate::job::Worktree;
-use crate::job::worktree::{Start, listed};
+use crate::job::worktree::{Isolation, Start};
 use crate::settings::Settings;
 use crate::sys::files;
 use crate::sys::git::Git;
+use crate::text::listed;
 
 /// Checks that a worktree can be made for work in `dir`. Changes to `own_files` do not count.
 pub fn plan(
@@ -19,7 +20,7 @@ pub fn plan(
     from: Start,
     own_files: &[PathBuf],
     settings: &Settings,
-) -> Result<Worktree> {
+) -> Result<Isolation> {
     let git = Git::around(dir)?;
     let from = match from {
         Start::Base(revision) => Start::Base(git.commit_of(&revision).ok_or_else(|| {
@@ -44,7 +45,7 @@ pub fn plan(
         }
     }
     let subdir = dir.strip_prefix(&git.top).unwrap_or(Path::new("")).to_owned();
-    Ok(Worktree { checkout: git.top, subdir, from, ..Worktree::default() })
+    Ok(Isolation { checkout: git.top, subdir, from })
 }
 
 /// What `ready` has made, so that a launch that fails can take it back.

@@ -4,8 +4,8 @@
 use super::{Snapshots, Work};
 use crate::error::{Error, Result};
 use crate::job::Worktree;
-use crate::job::worktree::listed;
-use crate::sys::git::{Call, Git, Merged};
+use crate::sys::git::{Git, GitCommand, Merged};
+use crate::text::listed;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Landing {
@@ -122,7 +122,7 @@ fn cherry_pick(git: &Git, head: &str, range: &str) -> Result<String> {
             .call(["log", "-1", "--no-show-signature", "--format=%an%n%ae%n%aI%n%B", commit])
             .text()?;
         let facts: Vec<_> = facts.splitn(4, '\n').collect();
-        let by_author = |call: Call| {
+        let by_author = |call: GitCommand| {
             let roles =
                 ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE"].iter().zip(&facts);
             roles.fold(call, |call, (role, value)| call.env(role, value))
@@ -138,7 +138,7 @@ fn commit_on(
     parent: &str,
     tree: &str,
     message: &str,
-    adjust: impl Fn(Call) -> Call,
+    adjust: impl Fn(GitCommand) -> GitCommand,
 ) -> Result<String> {
     if git.tree_of(parent)? == tree {
         return Ok(parent.to_owned());
@@ -148,7 +148,7 @@ fn commit_on(
 }
 
 /// `commit-tree` does not read this setting itself.
-fn signed(git: &Git, call: Call) -> Call {
+fn signed(git: &Git, call: GitCommand) -> GitCommand {
     let signs =
         git.call(["config", "--type=bool", "commit.gpgSign"]).text().is_ok_and(|on| on == "true");
     call.args(signs.then_some("-S"))

@@ -11,9 +11,10 @@ use super::snapshot::{ignored, is_repository, untracked};
 use super::{Work, branch_tip, claim, exists, inside, lock, name, own_dir, work};
 use crate::error::{Context, Result};
 use crate::job::Worktree;
-use crate::job::worktree::{Change, listed};
+use crate::job::worktree::Change;
 use crate::sys::git::Git;
 use crate::sys::{self, files};
+use crate::text::listed;
 
 /// Notes how the files that git does not track are before the work begins.
 pub fn mark_ready(worktree: &mut Worktree) {
@@ -44,7 +45,7 @@ pub fn tidy(worktree: &mut Worktree, is_in_use: bool) -> Option<Vec<Change>> {
             remove(worktree).map(|()| None)?
         })
     };
-    worktree.kept_for = look().unwrap_or_else(|error| Some(error.message));
+    worktree.kept_for = look().unwrap_or_else(|error| Some(error.to_string()));
     worktree.removed = !exists(worktree) && branch_tip(worktree).is_none();
     changes
 }

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use crate::error::{Context, Error, Result};
-use crate::job::worktree::listed;
 use crate::sys::files;
-use crate::sys::git::{Call, Git};
+use crate::sys::git::{Git, GitCommand};
+use crate::text::listed;
 
 pub struct Snapshots {
     git: Git,
@@ -164,7 +164,7 @@ impl Snapshots {
         self.read_tree(now, to).run().map_err(|error| self.recover(now, error))
     }
 
-    fn read_tree(&self, from: &str, to: &str) -> Call {
+    fn read_tree(&self, from: &str, to: &str) -> GitCommand {
         // A sparse checkout would otherwise keep some of the files from being written.
         let everything = ["--no-sparse-checkout", "--no-recurse-submodules"];
         self.git.call(["read-tree", "-m", "-u"]).args(everything).args([from, to])
@@ -184,7 +184,7 @@ impl Snapshots {
         };
         match (pin(before), pin(&now).and_then(|_| self.read_tree(&now, before).run())) {
             (_, Ok(())) => {
-                error.hint("the files have been put back as they were; mend that, and try again")
+                error.hint("the files have been put back as they were; fix that, and try again")
             }
             (Ok(saved), _) => error.hint(format!(
                 "some files have changed; `git restore --source {saved} .` puts them back"

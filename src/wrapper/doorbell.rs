@@ -8,7 +8,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_local};
 
-use crate::control::doorbell::{Answer, Ring};
+use crate::control::doorbell::{Answer, Request};
 use crate::error::Error;
 use crate::sys::socket::{Connection, Listener};
 use crate::worker::Run;
@@ -21,7 +21,7 @@ pub struct Doorbell {
 }
 
 #[derive(Clone)]
-struct Porter {
+struct Handler {
     kills: UnboundedSender<String>,
     run: Rc<Run>,
     ended: watch::Sender<bool>,
@@ -29,17 +29,17 @@ struct Porter {
 }
 
 impl Doorbell {
-    /// Also returns the reasons that visitors give for killing the job.
+    /// Also returns the reasons that clients give for killing the job.
     pub fn answer(listener: Listener, run: &Rc<Run>) -> (Self, UnboundedReceiver<String>) {
         let (kills, kill_receiver) = mpsc::unbounded_channel();
         let (ended, trouble) = (watch::Sender::new(false), watch::Sender::new(None));
-        let porter =
-            Porter { kills, run: Rc::clone(run), ended: ended.clone(), trouble: trouble.clone() };
+        let handler =
+            Handler { kills, run: Rc::clone(run), ended: ended.clone(), trouble: trouble.clone() };
         let accepting = spawn_local(async move {
             loop {
                 match listener.accept().await {
-                    Ok(visitor) => drop(spawn_local(porter.clone().serve(visitor))),
-                    // Out of descriptors: the visitor stays queued until another one leaves.
+                    Ok(client) => drop(spawn_local(handler.clone().serve(client))),
+                    // Out of descriptors: the client stays queued until another one leaves.
                     Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
                 }
             }
@@ -63,38 +63,38 @@ impl Drop for Doorbell {
     }
 }
 
-impl Porter {
-    async fn serve(self, mut visitor: Connection) -> io::Result<()> {
-        match visitor.receive().await? {
-            Ring::Listen { changes } => self.keep_informed(visitor, changes).await,
-            Ring::Kill { why } => {
+impl Handler {
+    async fn serve(self, mut client: Connection) -> io::Result<()> {
+        match client.receive().await? {
+            Request::Listen { changes } => self.keep_informed(client, changes).await,
+            Request::Kill { why } => {
                 self.kills.send(why).ok();
                 let trouble =
                     self.trouble.subscribe().wait_for(Option::is_some).await.map(|t| t.clone());
                 match trouble {
-                    Ok(Some(error)) => visitor.send(&Answer::Unrecorded(error)).await,
+                    Ok(Some(error)) => client.send(&Answer::Unrecorded(error)).await,
                     _ => Ok(()),
                 }
             }
-            Ring::Steer { text, from_peer } => {
-                visitor
+            Request::Steer { text, from_peer } => {
+                client
                     .send(&self.run.inbox.post(text, from_peer).await.map_err(io::Error::other)?)
                     .await
             }
         }
     }
 
-    async fn keep_informed(self, mut visitor: Connection, of_changes: bool) -> io::Result<()> {
+    async fn keep_informed(self, mut client: Connection, of_changes: bool) -> io::Result<()> {
         let (mut ended, mut changes) = (self.ended.subscribe(), self.run.changes.subscribe());
         changes.mark_changed();
         loop {
             tokio::select! {
                 biased;
                 _ = ended.wait_for(|&ended| ended) => break,
-                _ = changes.changed(), if of_changes => visitor.send(&Answer::Changed).await?,
-                hung_up = visitor.receive::<Ring>() => drop(hung_up?),
+                _ = changes.changed(), if of_changes => client.send(&Answer::Changed).await?,
+                hung_up = client.receive::<Request>() => drop(hung_up?),
             }
         }
-        visitor.send(&Answer::Ended).await
+        client.send(&Answer::Ended).await
     }
 }

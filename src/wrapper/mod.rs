@@ -14,21 +14,21 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use self::doorbell::Doorbell;
 use self::signals::Signals;
 use crate::control::launch::Spec;
-use crate::control::{alert, kill, observe, retention};
+use crate::control::{kill, observe, on_finish, retention};
 use crate::error::{Context, Result};
-use crate::job::notice::Delivery;
-use crate::job::{Outcome, Status, duration, report, text};
+use crate::job::{Delivery, Outcome, Status, report};
 use crate::store::WRITE_RETRY;
 use crate::sys;
 use crate::sys::process_tree::Stopped;
 use crate::sys::socket::{Connection, Listener};
 use crate::sys::tmux::Server;
+use crate::text::{self, duration};
 use crate::worker::{self, Run};
 
 /// Time for a process such as the `tee` in `cmd > >(tee file)` to finish by itself.
-const STRAGGLER_PATIENCE: Duration = Duration::from_millis(100);
+const STRAGGLER_TIMEOUT: Duration = Duration::from_millis(100);
 
-const ON_FINISH_LIMIT: Duration = Duration::from_secs(60);
+const ON_FINISH_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub async fn wrap(handover: &Path) -> Result<()> {
     sys::inheritance::lift_own_limits();
@@ -112,7 +112,7 @@ async fn supervise(
             Outcome::killed("the call that started it was cancelled")
         }
         outcome = work => outcome,
-        outcome = time_out(run, run.plan.timeout()) => outcome,
+        outcome = time_out(run, run.plan.timeout) => outcome,
     }
 }
 
@@ -135,7 +135,7 @@ async fn stop_processes(run: &Run, outcome: &Outcome) -> Stopped {
         survivors.extend(kill::kill_descendants(&run.store, &run.name).await);
         return Stopped { stopped: Vec::new(), survivors };
     }
-    match tokio::time::timeout(STRAGGLER_PATIENCE, run.processes_gone()).await {
+    match tokio::time::timeout(STRAGGLER_TIMEOUT, run.processes_gone()).await {
         Ok(()) => Stopped::default(),
         Err(_) => run.processes.stop(grace).await,
     }
@@ -158,8 +158,9 @@ async fn report(
         else {
             return Ok(());
         };
-        run.pane
-            .show(format!("\r[pi-bg] {}; trying again", text::clean(&error.message)).as_bytes());
+        run.pane.show(
+            format!("\r[pi-bg] {}; trying again", text::clean(&error.to_string())).as_bytes(),
+        );
         doorbell.announce_trouble(error.clone());
         if tokio::time::timeout(WRITE_RETRY, signals.next()).await.is_ok() {
             return Err(error);
@@ -170,9 +171,9 @@ async fn report(
 
 async fn on_finish(run: &Run) {
     let Some(script) = &run.settings.on_finish else { return };
-    let command = alert::command(&run.store, &run.name, script);
+    let command = on_finish::command(&run.store, &run.name, script);
     if let Ok(mut child) = command.and_then(|command| run.children.spawn(command))
-        && tokio::time::timeout(ON_FINISH_LIMIT, child.exited()).await.is_err()
+        && tokio::time::timeout(ON_FINISH_TIMEOUT, child.exited()).await.is_err()
     {
         child.kill_group();
     }

@@ -2,23 +2,19 @@
 
 use futures_util::future::try_join_all;
 
+use crate::control::slots::ticket::Ticket;
 use crate::control::{slots, wait};
 use crate::error::Result;
-use crate::job::slots::Ticket;
-use crate::job::{Kind, Name, Outcome, Plan, Status};
+use crate::job::{Name, Outcome, Plan, Status};
 use crate::sys;
 use crate::worker::Run;
 
 pub fn is_needed(plan: &Plan) -> bool {
-    !plan.after.is_empty() || takes_slot(plan)
-}
-
-fn takes_slot(plan: &Plan) -> bool {
-    plan.kind == Kind::Pi && !plan.aside
+    !plan.after.is_empty() || plan.takes_slot()
 }
 
 fn ticket(run: &Run) -> Option<Ticket> {
-    takes_slot(&run.plan).then(|| Ticket {
+    run.plan.takes_slot().then(|| Ticket {
         job: run.name.clone(),
         parent: run.record().parent.clone(),
         depth: run.lineage.depth.saturating_sub(1),
@@ -54,7 +50,7 @@ pub async fn wait_turn(run: &Run) -> Result<(), Outcome> {
         let ticket = Ticket { after: Vec::new(), ..ticket };
         slots::acquire(&run.store, &ticket)
             .await
-            .map_err(|error| Outcome::failed(error.message))?;
+            .map_err(|error| Outcome::failed(error.to_string()))?;
     }
     start(run);
     Ok(())
@@ -75,7 +71,7 @@ async fn succeeded(run: &Run, dependency: &Name) -> Result<(), Outcome> {
     let why = match wait::ended(&run.store, dependency).await {
         Ok(record) if record.status == Status::Done => return Ok(()),
         Ok(record) => format!("it was to run after {dependency}, which ended as {}", record.status),
-        Err(error) => error.message,
+        Err(error) => error.to_string(),
     };
     Err(Outcome::without_code(Status::Skipped, why))
 }

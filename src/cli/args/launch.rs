@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use super::Parent;
-use crate::job::Capability;
-use crate::ops::sensor_loop::init::Language;
+use super::agent::AgentFlags;
+use crate::ops::loop_init::Language;
 
 #[derive(Args)]
 pub struct Launch {
@@ -75,53 +74,12 @@ pub struct Bash {
 pub struct Task {
     #[command(flatten)]
     pub launch: Launch,
-    /// An agent file to start from; `pi-bg agents` lists them
-    #[arg(long, value_name = "A")]
-    pub agent: Option<String>,
-    /// The program that does the work: pi, codex, claude, gemini, cursor, copilot, agy, or one from
-    /// the settings
-    #[arg(long, value_name = "NAME")]
-    pub backend: Option<String>,
-    /// What it may do
-    #[arg(long)]
-    pub capability: Option<Capability>,
+    #[command(flatten)]
+    pub options: AgentFlags,
     /// Run the tasks in this JSON file, or - for stdin, as one job; the other options are their
     /// defaults
     #[arg(long, value_name = "FILE")]
     pub batch: Option<PathBuf>,
-    /// The model, as pi's --model takes it [default: the parent's, else pi's]
-    #[arg(long, value_name = "M")]
-    pub model: Option<String>,
-    /// The model for the next attempt after a passing fault; repeatable
-    #[arg(long, value_name = "M")]
-    pub fallback_model: Vec<String>,
-    /// off, minimal, low, medium, high, xhigh or max
-    #[arg(long, value_name = "T")]
-    pub thinking: Option<String>,
-    /// Only these tools, with commas between them
-    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
-    pub tools: Option<String>,
-    /// Load no extensions, skills or prompt templates
-    #[arg(long)]
-    pub minimal: bool,
-    /// Add this to the system prompt
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    pub append_system_prompt: Option<String>,
-    /// Tell it to wrap up after this many turns
-    #[arg(long, value_name = "N")]
-    pub max_turns: Option<u64>,
-    /// Tell it to wrap up once it has cost this much
-    #[arg(long, value_name = "USD")]
-    pub max_cost: Option<f64>,
-    /// The turns that it then has left [default: the setting]
-    #[arg(long, value_name = "N")]
-    pub grace_turns: Option<u64>,
-    /// How often to resume it after a passing fault [default: the setting]
-    #[arg(long, value_name = "N")]
-    pub max_resumes: Option<u32>,
-    /// Hold its answer to this JSON Schema
-    #[arg(long, value_name = "FILE")]
-    pub output_schema: Option<PathBuf>,
     /// Start from the conversation in this session of pi's
     #[arg(long, value_name = "SESSION_FILE")]
     pub fork: Option<PathBuf>,
@@ -131,9 +89,6 @@ pub struct Task {
     /// Continue an ended job's conversation, with its settings
     #[arg(long, value_name = "JOB")]
     pub resume: Option<String>,
-    /// Lift the git guard; only a person can
-    #[arg(long)]
-    pub allow_git: bool,
     /// Check the call and print its plan as JSON, but start nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -204,4 +159,11 @@ pub enum LoopHelper {
         #[arg(long)]
         json: bool,
     },
+}
+
+#[derive(Args)]
+pub struct Parent {
+    /// The id that owns jobs and gets their notices [default: PI_SESSION_ID]
+    #[arg(long = "parent", id = "parent", value_name = "ID")]
+    pub id: Option<String>,
 }

@@ -1,5 +1,6 @@
 //! The command line. The comments here are the help text and the manual pages.
 
+mod agent;
 mod launch;
 
 use clap::error::ContextKind;
@@ -198,13 +199,6 @@ pub enum Verb {
     Doctor,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(Args)]
-pub struct Parent {
-    /// The id that owns jobs and gets their notices [default: PI_SESSION_ID]
-    #[arg(long = "parent", id = "parent", value_name = "ID")]
-    pub id: Option<String>,
 }
 
 #[derive(Args)]

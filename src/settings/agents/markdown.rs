@@ -6,10 +6,11 @@ use serde_json::{Map, Value};
 
 use super::fields::{self, Choices};
 use crate::error::{Error, Result};
-use crate::settings::Owner;
+use crate::job::agent::Files;
+use crate::settings::values::Owner;
 use crate::sys::files;
 
-const MOST_INCLUDED: u64 = 64 * 1024;
+const MAX_INCLUDED: u64 = 64 * 1024;
 
 pub fn parse(text: &str, folder: &Path, owner: Owner) -> Result<Choices> {
     let lines: Vec<_> = text.lines().collect();
@@ -19,11 +20,13 @@ pub fn parse(text: &str, folder: &Path, owner: Owner) -> Result<Choices> {
         0 => None,
         _ => serde_saphyr::from_str(&yaml.join("\n")).map_err(|cause| {
             let cause = cause.without_snippet().to_string();
-            Error::refused(format!("the front matter is not valid: {cause}"))
+            Error::refused("the front matter is not valid")
+                .because(cause)
                 .hint("it is YAML, such as `model: a/b`")
         })?,
     };
-    let mut choices = fields::read(front.unwrap_or_default(), &lines, folder, owner)?;
+    let mut choices =
+        fields::read(&front.unwrap_or_default(), &lines, &AgentFolder(folder), owner)?;
 
     let (mut body, mut is_code) = (Vec::new(), false);
     for (at, line) in lines.iter().enumerate().skip(body_at) {
@@ -77,9 +80,21 @@ fn quoted(line: &str) -> String {
     }
 }
 
+struct AgentFolder<'a>(&'a Path);
+
+impl Files for AgentFolder<'_> {
+    fn read(&self, path: &str) -> Result<String> {
+        included(self.0, path)
+    }
+
+    fn locate(&self, name: &str) -> String {
+        files::Folder(self.0.to_owned()).locate(name)
+    }
+}
+
 /// A file that an agent file names. It must be in that file's folder, so that an agent from
 /// elsewhere cannot send your other files to a model.
-pub fn included(folder: &Path, path: &str) -> Result<String> {
+fn included(folder: &Path, path: &str) -> Result<String> {
     let refuse = |why: &str| Error::refused(format!("cannot include {path}: {why}"));
     let file = folder
         .join(path)
@@ -88,7 +103,7 @@ pub fn included(folder: &Path, path: &str) -> Result<String> {
     if !folder.canonicalize().is_ok_and(|folder| file.starts_with(folder)) {
         return Err(refuse("it is outside the agent file's folder").hint("copy it there"));
     }
-    if file.metadata().is_ok_and(|file| file.len() > MOST_INCLUDED) {
+    if file.metadata().is_ok_and(|file| file.len() > MAX_INCLUDED) {
         return Err(
             refuse("it is over the limit of 64 KB").hint("tell the agent to read it instead")
         );
@@ -148,7 +163,7 @@ mod tests {
         let after_a_gap = parsed(&format!("\n{front}")).unwrap();
         assert_eq!(after_a_gap.profile.capability, Some(Capability::ReadOnly));
         let misplaced = parsed(&format!("<!-- mine -->\n{front}")).err().unwrap();
-        assert_eq!(misplaced.message, "line 2: the front matter must come first");
+        assert_eq!(misplaced.to_string(), "line 2: the front matter must come first");
         let misspelt = parsed(&front.replace("capability", "capabilty")).unwrap();
         assert_eq!(misspelt.warnings, ["capabilty: ignored; did you mean capability?"]);
         assert!(parsed("Rules\n---\nNote: none\n---").is_ok());
@@ -158,7 +173,7 @@ mod tests {
     fn a_broken_file_is_named_with_its_line() {
         for mistake in ["tools: ]", "max_turns: many"] {
             let error = parsed(&format!("---\nmodel: a\n{mistake}\n---")).err().unwrap();
-            assert!(error.message.contains("line 3"), "{error}");
+            assert!(error.to_string().contains("line 3"), "{error}");
         }
     }
 }

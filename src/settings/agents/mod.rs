@@ -6,7 +6,8 @@ mod markdown;
 use std::path::{Path, PathBuf};
 
 pub use self::fields::{Choices, are_harmless};
-use super::{Owner, Settings};
+use super::Settings;
+use super::values::Owner;
 use crate::error::{Error, Result};
 use crate::job::Profile;
 use crate::sys::files;
@@ -91,11 +92,12 @@ pub fn resolve(agents: Vec<Agent>, name: &str, settings: &Settings) -> Result<Ch
     let file = agent.choices?;
     let defaults = settings.agents.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
     let defaults = defaults.and_then(|(_, fields)| fields.as_object().cloned());
-    let defaults = fields::read(defaults.unwrap_or_default(), &[], Path::new(""), Owner::User)
-        .map_err(|error| error.at(format!("the setting agents.{name}")))?;
+    let defaults =
+        fields::read(&defaults.unwrap_or_default(), &[], &files::Folder::default(), Owner::User)
+            .map_err(|error| error.at(format!("the setting agents.{name}")))?;
     // A tier's model is one of pi's, and means nothing to another backend.
     let is_pi =
-        file.profile.clone().over(defaults.profile.clone()).backend() == crate::job::task::PI;
+        file.profile.clone().over(defaults.profile.clone()).backend() == crate::job::agent::PI;
     let tier = |choices: &Choices| {
         choices
             .tier

@@ -6,13 +6,12 @@
 mod reader;
 mod writer;
 
-pub use reader::LogReader;
-pub use writer::LogWriter;
-
 use super::Store;
 use crate::error::Result;
 use crate::job::Name;
-use crate::job::text::{Excerpt, Limit};
+use crate::text::{Excerpt, Limit};
+pub use reader::LogReader;
+pub use writer::LogWriter;
 
 impl Store {
     pub fn log(&self, name: &Name) -> Result<LogReader> {

@@ -4,8 +4,8 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use super::Cut;
-use crate::job::text::{Excerpt, Limit, Lines};
 use crate::sys::{files, lock};
+use crate::text::{Excerpt, Limit, Lines};
 
 const CHUNK: usize = 64 * 1024;
 

@@ -9,46 +9,73 @@ use std::io::{self, BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use chrono::{SecondsFormat, Utc};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::error::{Context, Error, Result};
-use crate::job::Usage;
-use crate::job::task::Fork;
+use crate::job::agent::Fork;
+use crate::job::{Session, Usage};
 use crate::sys::{files, json_lines};
 
 pub fn new_id() -> String {
     uuid::Uuid::now_v7().to_string()
 }
 
-/// The entries that have been saved past this position in the file.
-fn entries_after(session: &Path, position: u64) -> impl Iterator<Item = Value> {
-    let file =
-        File::open(session).and_then(|mut file| file.seek(SeekFrom::Start(position)).map(|_| file));
+/// The entries that have been saved since the job's launch.
+fn own_entries(session: &Session) -> impl Iterator<Item = Value> {
+    let file = File::open(&session.file)
+        .and_then(|mut file| file.seek(SeekFrom::Start(session.start)).map(|_| file));
     file.into_iter().flat_map(|file| entries(BufReader::new(file))).map(|(_, entry)| entry)
 }
 
-pub fn has_user_message(session: &Path, after: u64) -> bool {
-    entries_after(session, after).any(|entry| role(&entry) == Some("user"))
+pub fn has_user_message(session: &Session) -> bool {
+    own_entries(session).any(|entry| role(&entry) == Some("user"))
 }
 
 /// What the extension has entered for the session's workers.
-pub fn workers_usage(session: &Path, after: u64) -> Option<Usage> {
-    let ours =
-        entries_after(session, after).filter(|e| e["type"] == "usage" && e["kind"] == "pi-bg");
-    ours.map(|entry| usage(&entry["usage"])).reduce(|sum, more| sum + more)
+pub fn workers_usage(session: &Session) -> Option<Usage> {
+    let ours = own_entries(session).filter(|e| e["type"] == "usage" && e["kind"] == "pi-bg");
+    ours.filter_map(|entry| PiUsage::deserialize(&entry["usage"]).ok())
+        .map(Usage::from)
+        .reduce(|sum, more| sum + more)
 }
 
-pub fn usage(usage: &Value) -> Usage {
-    let [input, output, cache_read, cache_write] =
-        ["input", "output", "cacheRead", "cacheWrite"].map(|key| usage[key].as_u64().unwrap_or(0));
-    let cost = usage["cost"]["total"].as_f64().unwrap_or(0.0);
-    Usage { input, output, cache_read, cache_write, cost, ..Usage::default() }
+/// Usage as pi writes it, in sessions and in events.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PiUsage {
+    input: u64,
+    output: u64,
+    cache_read: u64,
+    cache_write: u64,
+    cost: Cost,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Cost {
+    /// Null for a model with no prices.
+    total: Option<f64>,
+}
+
+impl From<PiUsage> for Usage {
+    fn from(PiUsage { input, output, cache_read, cache_write, cost }: PiUsage) -> Self {
+        Self {
+            input,
+            output,
+            cache_read,
+            cache_write,
+            cost: cost.total.unwrap_or(0.0),
+            ..Self::default()
+        }
+    }
 }
 
 /// Checks that the file is a session, and returns its header and the rest.
 pub fn open(session: &Path) -> Result<(Value, BufReader<File>)> {
     let refuse = |cause: String| {
-        Error::refused(format!("cannot fork {}: {cause}", session.display()))
+        Error::refused(format!("cannot fork {}", session.display()))
+            .because(cause)
             .hint("give a session file of pi's; /session there shows its path")
     };
     let mut file = BufReader::new(File::open(session).map_err(|e| refuse(e.to_string()))?);

@@ -11,15 +11,14 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 
 use super::look::{self, joined};
-use super::{padded, rule};
-use crate::job::overview::{self, Jobs};
-use crate::job::text::{count, one_line};
+use super::pieces::{self, padded, rule};
 use crate::job::usage::{dollars, tokens};
-use crate::job::worktree::listed;
-use crate::job::{Kind, Record, report, verdict};
+use crate::job::{Record, report};
 use crate::sys;
+use crate::text::{count, listed, one_line};
 use crate::tui::pager::wrap;
 use crate::tui::state::State;
+use crate::view::overview::{self, Jobs};
 
 const LABEL: usize = "worktree ".len();
 const GAUGE: usize = 10;
@@ -46,9 +45,10 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
         0 => " no output ".into(),
         bytes => format!(" output · {} ", ByteSize(bytes).display().si()),
     };
-    let style = if job.plan.kind == Kind::Bash { look::of_output } else { look::of_transcript };
+    let style =
+        if job.plan.kind.tasks().is_empty() { look::of_output } else { look::of_transcript };
     let below = rule(frame, below, title.dim().into(), Line::default());
-    super::text(frame, below, state.output(), style);
+    pieces::text(frame, below, state.output(), style);
 }
 
 /// The most telling come first, since a low screen drops the last. A long one takes up to `rows`.
@@ -63,13 +63,16 @@ fn facts(jobs: &Jobs, job: &Record, width: usize, rows: usize) -> Vec<Line<'stat
     let plain = |text: &str| wrapped(text, Style::new());
     let notes = report::remarks(job);
     // The last are about its files, which have a line of their own here.
-    let notes = &notes[..notes.len() - if job.is_live() { 0 } else { verdict::files(job).len() }];
+    let notes = &notes[..notes.len() - if job.is_live() { 0 } else { report::files(job).len() }];
     let work = Some(job.plan.work()).filter(|work| !work.is_empty());
     let mut facts = vec![
-        ("waiting", look::wait(jobs, job).map(|wait| wrapped(&wait, Style::new().yellow()))),
+        (
+            "waiting",
+            overview::wait(jobs, job).map(|wait| wrapped(&wait.to_string(), Style::new().yellow())),
+        ),
         ("reason", job.error.as_deref().map(|why| wrapped(why, look::of(job.status).1))),
-        (if job.plan.command.is_some() { "command" } else { "task" }, work.map(plain)),
-        ("at", verdict::position(job).map(|at| plain(&at))),
+        (job.plan.kind.work().label("command", "task"), work.map(plain)),
+        ("at", job.position().map(|at| plain(&at))),
         ("agent", agent(job).map(|names| plain(&names))),
         (if job.model().is_some() { "model" } else { "used" }, usage(job, width).map(|l| vec![l])),
         ("context", context(job).map(|line| vec![look::clipped(line, width)])),
@@ -89,7 +92,7 @@ fn facts(jobs: &Jobs, job: &Record, width: usize, rows: usize) -> Vec<Line<'stat
 
 /// Its agent file and its backend, as far as it has them.
 fn agent(job: &Record) -> Option<String> {
-    let profile = &job.plan.task.as_ref()?.profile;
+    let profile = &job.plan.kind.agent()?.task.profile;
     [&profile.agent, &profile.backend].into_iter().flatten().cloned().reduce(|a, b| a + " on " + &b)
 }
 
@@ -127,7 +130,7 @@ fn context(job: &Record) -> Option<Line<'static>> {
 }
 
 fn worktree(job: &Record) -> Option<String> {
-    let tree = job.plan.worktree.as_ref()?;
+    let tree = job.workspace.worktree.as_ref()?;
     let changes = job.progress.changes.as_deref().filter(|changes| !changes.is_empty());
     Some(match (tree.removed, &tree.saved, changes) {
         (true, Some(saved), _) => format!("discarded; the work is in {saved}"),
@@ -148,7 +151,7 @@ fn origin(jobs: &Jobs, job: &Record) -> String {
         (None, Some(parent)) => format!(" for {parent}"),
         (None, None) => String::new(),
     };
-    format!("{at} in {}{by}", from_home(&job.plan.origin()))
+    format!("{at} in {}{by}", from_home(&job.plan.dir.clone()))
 }
 
 fn from_home(path: &Path) -> String {

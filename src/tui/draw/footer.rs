@@ -8,11 +8,11 @@ use tui_input::Input;
 use unicode_width::UnicodeWidthChar;
 
 use super::look::DIM;
-use super::{padded, rule};
+use super::pieces::{padded, rule};
 use crate::error::Error;
-use crate::job::text::{clean, one_line};
-use crate::job::{Record, overview};
+use crate::job::Record;
 use crate::ops;
+use crate::text::{clean, one_line};
 use crate::tui::pager::wrap;
 use crate::tui::state::{Prompt, State, View};
 
@@ -74,7 +74,7 @@ impl Footer {
     }
 
     fn complain(&mut self, error: &Error) {
-        self.say(&format!("error: {}", error.message), Style::new().red());
+        self.say(&format!("error: {error}"), Style::new().red());
         error.hint.iter().for_each(|hint| self.say(&format!("hint: {hint}"), DIM));
     }
 
@@ -124,7 +124,7 @@ impl Footer {
 }
 
 fn keys_for(job: &Record) -> Vec<(&'static str, &'static str)> {
-    let has_work = overview::has_kept_work(job);
+    let has_work = job.kept_worktree().is_some();
     let keys = [
         ("a", "attach", job.is_live()),
         ("s", "steer", ops::steer::check_open(job).is_ok()),

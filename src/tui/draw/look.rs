@@ -5,9 +5,9 @@ use std::time::Duration;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
-use crate::job::overview::{self, Jobs, Wait};
-use crate::job::{Kind, Record, Status, duration};
+use crate::job::{Record, Status};
 use crate::sys;
+use crate::text::duration;
 
 pub const DIM: Style = Style::new().dim();
 const SEPARATOR: &str = " · ";
@@ -65,21 +65,6 @@ pub fn of_transcript(line: &str) -> Style {
 pub fn time(job: &Record) -> String {
     let elapsed = job.elapsed(sys::now());
     duration::show(if job.is_live() { Duration::from_secs(elapsed.as_secs()) } else { elapsed })
-}
-
-pub fn wait(jobs: &Jobs, job: &Record) -> Option<String> {
-    Some(match overview::wait(jobs, job)? {
-        Wait::Slot { place, of } => format!("{place} of {of} in line for a slot"),
-        Wait::After(jobs) => {
-            let slugs: Vec<_> = jobs.iter().map(|job| job.name.slug()).collect();
-            format!("after {}", slugs.join(", "))
-        }
-    })
-}
-
-/// Why a job is not done, unless it is a command whose last line says more than its exit code.
-pub fn reason(job: &Record) -> Option<&str> {
-    job.error.as_deref().filter(|_| job.plan.kind != Kind::Bash || job.exit_code.is_none())
 }
 
 /// As many of the pieces as fit, and at least the first.

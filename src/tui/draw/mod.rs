@@ -3,22 +3,25 @@
 mod detail;
 mod footer;
 mod look;
+mod pieces;
 mod rows;
 
 use look::{DIM, joined};
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
-use ratatui::layout::{Layout, Margin, Rect};
+use ratatui::layout::{Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::{Block, Borders};
 
+use self::pieces::{padded, rule, text};
 use super::pager::Pager;
 use super::state::{State, View};
-use crate::job::text::{count, one_line};
+use crate::job::Status;
 use crate::job::usage::{dollars, tokens};
-use crate::job::{Status, overview};
 use crate::sys;
+use crate::text::one_line;
+use crate::view::overview;
 
 /// From this width on, the list and the job are side by side.
 const WIDE: u16 = 120;
@@ -101,35 +104,4 @@ fn nothing(frame: &mut Frame, area: Rect, state: &State) {
 fn page(frame: &mut Frame, area: Rect, title: &str, pager: &mut Pager, style: fn(&str) -> Style) {
     let inner = rule(frame, area, format!(" {title} ").bold().into(), Line::default());
     text(frame, inner, pager, style);
-}
-
-/// Draws a pager's window, and on the rule above it how much more there is.
-fn text(frame: &mut Frame, area: Rect, pager: &mut Pager, style: fn(&str) -> Style) {
-    let area = padded(area);
-    pager.fit(area.width.into(), area.height.into());
-    let rows = pager.window().map(|(line, row)| Line::styled(row, style(line)));
-    frame.render_widget(rows.collect::<Text>(), area);
-    if pager.rows_below() > 0 && !area.is_empty() {
-        let more = format!(" ↓ {} ", count(pager.rows_below(), "more line")).yellow();
-        let above = Rect { y: area.y.saturating_sub(1), height: 1, ..area };
-        frame.render_widget(Line::from(more.not_dim()).right_aligned(), above);
-    }
-}
-
-/// Draws a line with a title at each end across the top of the area, and returns the rest.
-fn rule<'a>(frame: &mut Frame, area: Rect, mut left: Line<'a>, mut right: Line<'a>) -> Rect {
-    let [top, rest] = Layout::vertical([Length(1), Fill(1)]).areas(area);
-    let width = usize::from(area.width);
-    if left.width() + right.width() + 3 > width {
-        right = Line::default();
-    }
-    let gap = width.saturating_sub(left.width() + right.width() + 2);
-    left.spans.insert(0, "─".dim());
-    left.extend(["─".repeat(gap).dim()].into_iter().chain(right).chain(["─".dim()]));
-    frame.render_widget(left, top);
-    rest
-}
-
-fn padded(area: Rect) -> Rect {
-    area.inner(Margin::new(1, 0))
 }

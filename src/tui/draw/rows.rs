@@ -7,17 +7,17 @@ use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::{Scrollbar, ScrollbarOrientation, ScrollbarState};
 
 use super::look::{self, DIM};
-use crate::job::text::{count, one_line};
-use crate::job::usage::dollars;
-use crate::job::{Kind, Name, Status, overview, verdict};
+use crate::job::Name;
+use crate::text::one_line;
 use crate::tui::list::Row;
 use crate::tui::state::State;
+use crate::view::summary::Summary;
 
 const STATE: usize = "retrying".len();
 const TIME: usize = "59m59s".len();
 /// The pointer, the mark, the state, the time, and the gaps between them.
 const FIXED: usize = 4 + 2 + STATE + 1 + TIME + 2;
-const LEAST_GIST: usize = 8;
+const MIN_GIST: usize = 8;
 
 pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     // The last column is the scroll bar's.
@@ -31,7 +31,7 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     let mut text = Text::default();
     for at in (top..total).take(height) {
         let name = state.list.rows[at].job.clone();
-        let gist = if room < LEAST_GIST { String::new() } else { gist(state, &name) };
+        let gist = if room < MIN_GIST { String::new() } else { gist(state, &name) };
         let (row, job) = (&state.list.rows[at], &state.list.jobs[&name]);
         let (mark, style) = look::of_job(job);
         let names = names.saturating_sub(row.depth * 2).max(1);
@@ -81,25 +81,6 @@ fn branch(rows: &[Row], at: usize) -> String {
 }
 
 fn gist(state: &mut State, name: &Name) -> String {
-    let last_line = Some(state.last_line(name)).filter(|line| !line.is_empty());
-    let (jobs, job) = (&state.list.jobs, &state.list.jobs[name]);
-    let progress = &job.progress;
-    let members = progress.members.iter().filter_map(|member| jobs.get(member.job.as_ref()?));
-    let kept = members.chain([job]).filter(|job| overview::has_kept_work(job));
-    let changes =
-        kept.filter_map(|job| Some(job.progress.changes.as_ref()?.len())).reduce(|a, b| a + b);
-    let cost = progress.usage.map(|usage| match job.plan.kind {
-        Kind::Pi => format!("{} · {}", dollars(usage.cost), count(usage.turns, "turn")),
-        _ => dollars(usage.cost),
-    });
-    let result = progress.result.as_deref().and_then(|result| result.trim().lines().next());
-    let is_whole_group = job.plan.kind == Kind::Group && job.status == Status::Done;
-    let news = look::wait(jobs, job)
-        .or_else(|| verdict::position(job).filter(|_| job.is_live() || is_whole_group))
-        .or_else(|| progress.last_tool.clone().filter(|_| job.is_live()))
-        .or_else(|| look::reason(job).or(result).map(|text| one_line(text, 200)))
-        .or(last_line)
-        .unwrap_or_else(|| one_line(job.plan.work(), 200));
-    let to_land = changes.map(|changes| format!("± {}", count(changes, "file")));
-    [to_land, cost, Some(news)].into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    let last_line = state.last_line(name);
+    Summary::new(&state.list.jobs[name], &state.list.jobs, || last_line).for_dashboard()
 }

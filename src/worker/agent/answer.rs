@@ -5,8 +5,8 @@
 use super::event::{Message, Stop};
 
 /// Beyond this, the older half of the text on the way to an answer is left to the transcript.
-const MOST_INTERIM: usize = 256 * 1024;
-const MOST_ANSWERS: usize = 4 << 20;
+const MAX_INTERIM: usize = 256 * 1024;
+const MAX_ANSWERS: usize = 4 << 20;
 
 pub struct Answer {
     /// Where in the result the answers end.
@@ -34,7 +34,7 @@ impl Answer {
     pub fn conclude(&mut self, result: &mut String, message: &Message) {
         let text = message.text.trim();
         if matches!(message.stop, Stop::End | Stop::Cut(_)) && !text.is_empty() {
-            let is_full = self.answers_end + text.len() > MOST_ANSWERS;
+            let is_full = self.answers_end + text.len() > MAX_ANSWERS;
             result.truncate(if self.only_last || is_full { 0 } else { self.answers_end });
             add(result, text);
             self.answers_end = result.len();
@@ -52,8 +52,8 @@ impl Answer {
     }
 
     fn bound(&mut self, result: &mut String) {
-        if result.len() - self.answers_end > MOST_INTERIM {
-            let from = result.ceil_char_boundary(result.len() - MOST_INTERIM / 2);
+        if result.len() - self.answers_end > MAX_INTERIM {
+            let from = result.ceil_char_boundary(result.len() - MAX_INTERIM / 2);
             let gap = if self.answers_end > 0 { "\n\n…" } else { "…" };
             result.replace_range(self.answers_end..from, gap);
             self.message_start = match self.message_start.checked_sub(from) {
@@ -74,6 +74,7 @@ fn add(result: &mut String, paragraph: &str) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::job::Failure;
 
     fn play(mut answer: Answer, turns: &[(&str, Option<Stop>)]) -> String {
         let mut result = String::new();
@@ -100,8 +101,11 @@ mod tests {
 
     #[test]
     fn short_of_an_answer_all_text_is_kept() {
-        let turns =
-            [("a b", Some(Stop::Tools)), ("", Some(Stop::Error("500".into()))), ("c d", None)];
+        let turns = [
+            ("a b", Some(Stop::Tools)),
+            ("", Some(Stop::Error(Failure::transient("500")))),
+            ("c d", None),
+        ];
         assert_eq!(play(Answer::new(false), &turns), "a b\n\nc d");
     }
 
@@ -110,7 +114,7 @@ mod tests {
         let long = "wörd ".repeat(200_000);
         let work = [("first", Some(Stop::End)), (&long, Some(Stop::Tools)), (&long, None)];
         let result = play(Answer::new(false), &work);
-        assert!(result.starts_with("first\n\n…") && result.len() < MOST_INTERIM + 10);
+        assert!(result.starts_with("first\n\n…") && result.len() < MAX_INTERIM + 10);
         assert_eq!(play(Answer::new(false), &[(&long, Some(Stop::End))]), long.trim());
     }
 }

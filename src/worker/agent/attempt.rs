@@ -8,32 +8,32 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep_until};
 
+use super::briefing;
 use super::budget::Ruling;
 use super::ending::End;
 use super::event::{Event, Message, Order, Protocol, Stop};
 use super::process::Process;
-use super::vigil::{Alarm, Vigil};
-use super::{Agent, briefing};
+use super::state::AgentState;
+use super::watchdog::{Alarm, Watchdog};
 use crate::error::Error;
-use crate::job::fault::Fault;
-use crate::job::text::one_line;
-use crate::job::{Condition, Outcome, Usage};
-use crate::worker::inbox::LetterId;
+use crate::job::{Condition, Failure, FailureClass, Outcome, Usage};
+use crate::text::one_line;
+use crate::worker::inbox::SteerId;
 
 /// A message that the model has yet to hear.
 #[derive(Default)]
 struct Said {
     /// The steers that it carries.
-    letters: Vec<LetterId>,
+    steer_ids: Vec<SteerId>,
     /// Whether the attempt is pointless without it.
     is_prompt: bool,
     is_accepted: bool,
 }
 
 struct Attempt<'a, 'run> {
-    agent: &'a mut Agent<'run>,
+    agent: &'a mut AgentState<'run>,
     process: Process<'a>,
-    vigil: Vigil,
+    watchdog: Watchdog,
     /// The first message, until the agent is up.
     opening: Option<String>,
     unheard: HashMap<u64, Said>,
@@ -45,7 +45,7 @@ struct Attempt<'a, 'run> {
 }
 
 pub async fn run(
-    agent: &mut Agent<'_>,
+    agent: &mut AgentState<'_>,
     protocol: &impl Protocol,
     resumes: u32,
 ) -> Result<End, Error> {
@@ -60,7 +60,7 @@ pub async fn run(
     let mut attempt = Attempt {
         agent,
         process,
-        vigil: Vigil::new(&run.settings, Instant::now()),
+        watchdog: Watchdog::new(&run.settings, Instant::now()),
         opening: Some(opening.to_owned()),
         unheard: HashMap::new(),
         busy: false,
@@ -100,8 +100,8 @@ impl Attempt<'_, '_> {
                 self.opening.is_none() && !self.unheard.values().any(|said| said.is_prompt);
             let flow = tokio::select! {
                 biased;
-                (letter, text) = run.inbox.next(), if takes_steers => {
-                    self.on_letter(letter, text);
+                (steer, text) = run.inbox.next(), if takes_steers => {
+                    self.on_steer(steer, text);
                     Continue(())
                 }
                 Some(reply) = self.calls.next() => {
@@ -110,11 +110,10 @@ impl Attempt<'_, '_> {
                 }
                 event = self.process.next() => match event {
                     Ok(event) => self.on(event),
-                    // Only at start-up do an agent's last words say that it was called wrongly.
-                    Err(death) if self.opening.is_some() => Break(End::failed(death)),
-                    Err(death) => Break(End::Failed(Fault::Passing, death)),
+                    Err(death) if self.opening.is_some() => Break(End::Failed(death.at_start_up())),
+                    Err(death) => Break(End::Failed(Failure::transient(death.to_string()))),
                 },
-                () = sleep_until(self.vigil.due()) => self.on_alarm(),
+                () = sleep_until(self.watchdog.due()) => self.on_alarm(),
             };
             if let Break(end) = flow {
                 return end;
@@ -131,31 +130,31 @@ impl Attempt<'_, '_> {
 
     /// Steers that are waiting go with the first message, so that they come before any action.
     fn open(&mut self, mut text: String) {
-        let (letters, steers): (Vec<_>, Vec<_>) =
+        let (steer_ids, steers): (Vec<_>, Vec<_>) =
             std::iter::from_fn(|| self.agent.run.inbox.take()).unzip();
         for steer in steers.into_iter().chain(self.agent.budget.warning()) {
             self.agent.transcript.steer(&steer);
             text = format!("{text}\n\n{steer}");
         }
-        self.say(Said { letters, is_prompt: true, ..Said::default() }, text);
+        self.say(Said { steer_ids, is_prompt: true, ..Said::default() }, text);
     }
 
     /// While a question is open, the next steer is its answer.
-    fn on_letter(&mut self, letter: LetterId, text: String) {
-        let Agent { run, messages, .. } = *self.agent;
-        if !run.inbox.is_from_peer(letter) && messages.answer(text.clone()).is_ok() {
+    fn on_steer(&mut self, steer: SteerId, text: String) {
+        let AgentState { run, messages, .. } = *self.agent;
+        if !run.inbox.is_from_peer(steer) && messages.answer(text.clone()).is_ok() {
             self.agent.transcript.steer(&text);
-            run.inbox.settle(letter, Ok(()));
+            run.inbox.settle(steer, Ok(()));
         } else {
-            self.steer(vec![letter], text);
+            self.steer(vec![steer], text);
         }
     }
 
-    fn steer(&mut self, letters: Vec<LetterId>, text: String) {
+    fn steer(&mut self, steer_ids: Vec<SteerId>, text: String) {
         self.agent.transcript.steer(&text);
         // The space keeps an agent from taking a path, say, for one of its commands.
         let text = if text.starts_with('/') { format!(" {text}") } else { text };
-        self.say(Said { letters, ..Said::default() }, text);
+        self.say(Said { steer_ids, ..Said::default() }, text);
     }
 
     fn set_condition(&mut self, condition: Option<Condition>) -> bool {
@@ -167,8 +166,8 @@ impl Attempt<'_, '_> {
     }
 
     fn on_alarm(&mut self) -> ControlFlow<End> {
-        match self.vigil.ring(Instant::now()) {
-            Alarm::GiveUp(why) => return Break(End::Failed(Fault::Passing, why)),
+        match self.watchdog.ring(Instant::now()) {
+            Alarm::GiveUp(why) => return Break(End::Failed(Failure::transient(why))),
             Alarm::Probe { stalled } => {
                 if stalled && self.set_condition(Some(Condition::Stalled)) {
                     self.agent.transcript.note("stalled: the agent has been silent for a while");
@@ -181,7 +180,7 @@ impl Attempt<'_, '_> {
 
     fn on(&mut self, event: Event) -> ControlFlow<End> {
         let run = self.agent.run;
-        if self.vigil.notice(&event, Instant::now()) {
+        if self.watchdog.notice(&event, Instant::now()) {
             self.set_condition(
                 matches!(event, Event::Retrying { .. }).then_some(Condition::Retrying),
             );
@@ -201,21 +200,21 @@ impl Attempt<'_, '_> {
                 self.busy = true;
                 if let Some(said) = self.unheard.get_mut(&id) {
                     said.is_accepted = true;
-                    said.letters.iter().for_each(|&letter| run.inbox.accept(letter));
+                    said.steer_ids.iter().for_each(|&steer| run.inbox.accept(steer));
                 }
             }
             Event::Rejected { id, error } => match self.unheard.remove(&id).unwrap_or_default() {
-                said if said.is_prompt => return Break(End::failed(error)),
+                said if said.is_prompt => return Break(End::Failed(error)),
                 said => {
                     let refusal = Error::failed(format!("not delivered: {error}"));
-                    said.letters
+                    said.steer_ids
                         .iter()
-                        .for_each(|&letter| run.inbox.settle(letter, Err(refusal.clone())));
+                        .for_each(|&steer| run.inbox.settle(steer, Err(refusal.clone())));
                 }
             },
             Event::Heard { id } => {
-                for letter in self.unheard.remove(&id).unwrap_or_default().letters {
-                    run.inbox.settle(letter, Ok(()));
+                for steer in self.unheard.remove(&id).unwrap_or_default().steer_ids {
+                    run.inbox.settle(steer, Ok(()));
                     self.agent.ending.on_steer();
                 }
             }
@@ -238,12 +237,14 @@ impl Attempt<'_, '_> {
                         (Some(tokens), window.or(p.context_window))
                 });
             }
-            Event::Failed { error } => return Break(End::failed(error)),
+            Event::Failed { error } => return Break(End::Failed(error)),
             Event::Pause => self.paused = true,
             Event::Spent { usage } => _ = self.spend(usage),
             // pi judges by words, and would retry a 400 that mentions a timeout.
-            Event::Retrying { error } if Fault::of(&error) == Fault::Lasting => {
-                return Break(End::failed(error));
+            Event::Retrying { error }
+                if !matches!(error.class, FailureClass::Transient | FailureClass::NoKey) =>
+            {
+                return Break(End::Failed(error));
             }
             Event::Settled => self.busy = false,
             _ => return Continue(()),
@@ -285,7 +286,7 @@ impl Attempt<'_, '_> {
 
     /// Once the agent has every message, lets it go on from a pause, or ends an idle run.
     fn move_on(&mut self) -> ControlFlow<End> {
-        let Agent { run, budget, ending, .. } = self.agent;
+        let AgentState { run, budget, ending, .. } = self.agent;
         if self.opening.is_some() || self.unheard.values().any(|said| !said.is_accepted) {
             return Continue(());
         }
@@ -302,7 +303,7 @@ impl Attempt<'_, '_> {
                 Ok(end) => return Break(end),
                 Err(complaint) => {
                     self.agent.transcript.note(format!("the answer does not fit: {complaint}"));
-                    self.open(briefing::mend(&complaint));
+                    self.open(briefing::fix(&complaint));
                 }
             }
         }

@@ -20,7 +20,7 @@ The conversation up to your task is a copy of your parent's, given to you as bac
 not the parent: do not carry on its work or repeat its calls. Do only your task.";
 
 pub const CONTINUE: &str = "\
-[pi-bg] You were interrupted by a passing fault, and processes that you had started have been \
+[pi-bg] You were interrupted by a transient error, and processes that you had started have been \
 stopped. Go on with your task from where you were. Do not repeat what is done; if the last tool \
 call has no result, first check whether it took effect.";
 
@@ -36,7 +36,7 @@ pub fn system_prompt(task: &Task, has_messages: bool) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }
 
-pub fn mend(complaint: &str) -> String {
+pub fn fix(complaint: &str) -> String {
     format!(
         "[pi-bg] Your answer does not fit the required JSON Schema: {complaint}\n\
          Answer again, with only the corrected JSON."

@@ -1,8 +1,8 @@
 //! The limits on turns and cost.
 
-use crate::job::text::count;
 use crate::job::usage::dollars;
 use crate::job::{Profile, Usage};
+use crate::text::count;
 
 pub struct Budget {
     max_turns: Option<u64>,

@@ -3,7 +3,9 @@
 use std::cell::RefCell;
 use std::io;
 
-use serde_json::Value;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::sync::Notify;
 
@@ -11,10 +13,13 @@ use super::event::{Event, Link, Order};
 use crate::sys::json_lines::{self, Line};
 
 pub trait Dialect {
+    type Incoming: DeserializeOwned;
+    type Outgoing: Serialize;
+
     fn obey(&mut self, order: Order);
-    fn translate(&mut self, message: &Value) -> Vec<Event>;
+    fn translate(&mut self, message: Self::Incoming) -> Vec<Event>;
     /// Takes what either of those has left to be sent.
-    fn outgoing(&mut self) -> Vec<Value>;
+    fn outgoing(&mut self) -> Vec<Self::Outgoing>;
 }
 
 /// Lines that start with one of `unwanted` are passed over.
@@ -24,8 +29,12 @@ pub async fn converse(link: Link, dialect: impl Dialect, unwanted: &[&str]) -> i
     // Side by side, since the agent may be writing while a long prompt is on its way in.
     let write = async move {
         loop {
-            let lines: String =
-                dialect.borrow_mut().outgoing().iter().map(|line| format!("{line}\n")).collect();
+            let lines: String = dialect
+                .borrow_mut()
+                .outgoing()
+                .iter()
+                .map(|line| format!("{}\n", json!(line)))
+                .collect();
             stdin.write_all(lines.as_bytes()).await?;
             tokio::select! {
                 () = has_read.notified() => {}
@@ -40,7 +49,13 @@ pub async fn converse(link: Link, dialect: impl Dialect, unwanted: &[&str]) -> i
         let mut stdout = BufReader::with_capacity(1 << 16, stdout);
         while let Some(line) = json_lines::next(&mut stdout, unwanted).await? {
             let translated = match line {
-                Line::Json(message) => dialect.borrow_mut().translate(&message),
+                Line::Json(message) => match serde_json::from_value(message) {
+                    Ok(message) => dialect.borrow_mut().translate(message),
+                    // Said in the transcript, since the message may have been one that matters.
+                    Err(cause) => {
+                        vec![Event::Note { text: format!("passed over an event: {cause}") }]
+                    }
+                },
                 stray => Event::from_stray(stray).into_iter().collect(),
             };
             has_read.notify_one();

@@ -3,20 +3,14 @@
 use serde_json::Value;
 
 use super::event::{Message, Stop};
-use crate::job::fault::Fault;
-use crate::job::{Outcome, Progress, schema};
+use crate::job::agent::schema;
+use crate::job::{Failure, Outcome, Progress};
 
 const MISFIT: &str = "its answer does not fit the output schema";
 
 pub enum End {
     Finished(Outcome),
-    Failed(Fault, String),
-}
-
-impl End {
-    pub fn failed(why: String) -> Self {
-        Self::Failed(Fault::of(&why), why)
-    }
+    Failed(Failure),
 }
 
 #[derive(Default)]
@@ -29,8 +23,8 @@ pub struct Ending {
     fitting: Option<(String, Value)>,
     /// What is wrong with the newest answer.
     complaint: Option<String>,
-    /// Whether it has had its one chance to mend that.
-    mended: bool,
+    /// Whether it has had its one chance to fix that.
+    fixed: bool,
 }
 
 impl Ending {
@@ -51,10 +45,10 @@ impl Ending {
         }
     }
 
-    /// The end, or else a complaint that the agent may still mend.
+    /// The end, or else a complaint that the agent may still fix.
     pub fn decide(&mut self, limit: Option<&str>, progress: &mut Progress) -> Result<End, String> {
         let outcome = match (self.last.take(), limit, self.complaint.clone()) {
-            (Some((Stop::Error(why), _)), ..) => return Ok(End::failed(why)),
+            (Some((Stop::Error(why), _)), ..) => return Ok(End::Failed(why)),
             (_, Some(limit), Some(complaint)) if self.fitting.is_none() => Outcome::partial(
                 format!("it was told to wrap up at {limit}, and {MISFIT}: {complaint}"),
             ),
@@ -62,7 +56,7 @@ impl Ending {
             (Some((Stop::Cut(why), _)), ..) if self.has_answer => Outcome::partial(why),
             (Some((Stop::Cut(why), _)), ..) => Outcome::failed(why),
             _ if !self.has_answer => Outcome::failed("the agent ended with an empty answer"),
-            (.., Some(complaint)) if !std::mem::replace(&mut self.mended, true) => {
+            (.., Some(complaint)) if !std::mem::replace(&mut self.fixed, true) => {
                 return Err(complaint);
             }
             (.., Some(complaint)) if self.fitting.is_none() => {

@@ -9,9 +9,9 @@ use tokio::net::unix::pipe;
 use tokio::sync::mpsc;
 
 use crate::error::Result;
-use crate::job::Usage;
-use crate::job::text::{clean_line, one_line};
+use crate::job::{Failure, Usage};
 use crate::sys::json_lines::Line;
+use crate::text::{clean_line, one_line};
 
 /// How much of a tool's arguments and of its output is kept. The agent's session has the rest.
 const TOOL_TEXT: usize = 2000;
@@ -67,7 +67,7 @@ pub enum Event {
     },
     Rejected {
         id: u64,
-        error: String,
+        error: Failure,
     },
     /// The message is part of the model's conversation now.
     Heard {
@@ -105,11 +105,11 @@ pub enum Event {
     },
     /// The protocol cannot go on.
     Failed {
-        error: String,
+        error: Failure,
     },
     /// The agent tries again by itself after this error.
     Retrying {
-        error: String,
+        error: Failure,
     },
     /// Usage outside any turn, as for compacting the context.
     Spent {
@@ -164,7 +164,7 @@ pub enum Stop {
     Tools,
     /// It is an answer that was cut short, for this reason.
     Cut(String),
-    Error(String),
+    Error(Failure),
 }
 
 /// A tool call's most telling arguments, or else all of them.
@@ -177,13 +177,6 @@ pub fn gist_of_call(args: &Value) -> String {
         Some(all) if !all.is_empty() => one_line(&args.to_string(), TOOL_TEXT),
         _ => String::new(),
     }
-}
-
-/// The text of a message's content: a string, or a list of parts.
-pub fn text_of(content: &Value) -> String {
-    let parts = content.as_array().into_iter().flatten().filter(|part| part["type"] == "text");
-    let texts = content.as_str().into_iter().chain(parts.filter_map(|part| part["text"].as_str()));
-    texts.collect::<Vec<_>>().join("\n")
 }
 
 pub fn text(value: &Value) -> &str {

@@ -1,15 +1,14 @@
 //! What all agents but pi have in common. They keep their conversations themselves, so a job's
 //! session file only says which one it is, and how often it has been prompted.
 
-use std::io;
 use std::process::Command;
 
 use serde_json::json;
 
-use super::event::{Event, Link, Message, Protocol, Stop};
-use super::{acp, briefing, codex};
-use crate::error::{Error, Result};
-use crate::job::{Task, Usage, task};
+use super::briefing;
+use super::event::{Event, Message, Stop};
+use crate::error::{Error, OrLog, Result};
+use crate::job::{Failure, Session, Task, Usage};
 use crate::sys::pi::session;
 use crate::sys::{files, json_lines};
 use crate::worker::Run;
@@ -17,10 +16,11 @@ use crate::worker::Run;
 pub struct Foreign<'a> {
     pub run: &'a Run,
     pub task: &'a Task,
+    pub session: &'a Session,
 }
 
-impl Protocol for Foreign<'_> {
-    fn command(&self, _: Option<&str>) -> Result<Command> {
+impl Foreign<'_> {
+    pub fn command(&self) -> Result<Command> {
         let (program, args) =
             self.task.program.split_first().ok_or(Error::failed("no agent to run"))?;
         let mut command = self.run.command(program);
@@ -28,26 +28,17 @@ impl Protocol for Foreign<'_> {
         Ok(command)
     }
 
-    async fn talk(&self, link: Link) -> io::Result<()> {
-        match self.task.profile.backend() {
-            task::CODEX => codex::talk(self, link).await,
-            _ => acp::talk(self, link).await,
-        }
+    pub fn remembers_prompt(&self) -> bool {
+        session::has_user_message(self.session)
     }
 
-    fn remembers_prompt(&self) -> bool {
-        session::has_user_message(&self.task.session, self.task.session_start)
-    }
-}
-
-impl Foreign<'_> {
     pub fn briefing(&self) -> String {
         briefing::system_prompt(self.task, false)
     }
 
     /// The conversation to continue.
     pub fn conversation(&self) -> Option<String> {
-        let notes = std::fs::read_to_string(&self.task.session).ok()?;
+        let notes = std::fs::read_to_string(&self.session.file).ok()?;
         Some(
             json_lines::parse(notes.lines().last()?.as_bytes())?["conversation"]
                 .as_str()?
@@ -60,14 +51,15 @@ impl Foreign<'_> {
     pub fn note_prompt(&self, conversation: &str) {
         let entry =
             json!({"type": "message", "message": {"role": "user"}, "conversation": conversation});
-        files::append(&self.task.session, format!("{entry}\n").as_bytes()).ok();
+        files::append(&self.session.file, format!("{entry}\n").as_bytes())
+            .or_log("note the conversation");
     }
 
-    pub fn with_login_hint(&self, error: &str) -> String {
+    pub fn not_logged_in(&self, error: &str) -> Failure {
         let backend = self.task.profile.backend();
-        format!(
+        Failure::permanent(format!(
             "{error} (authentication failed: log in with {backend}'s own command, then try again)"
-        )
+        ))
     }
 }
 

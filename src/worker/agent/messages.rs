@@ -2,18 +2,18 @@
 
 use std::cell::{Cell, RefCell};
 
+use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use crate::control::doorbell;
-use crate::job::report::quote;
-use crate::job::text::{clean, one_line};
-use crate::job::{Condition, Kind, Notice, NoticeKind, Record, duration, name};
+use crate::job::{Condition, Notice, NoticeKind, Record, name};
 use crate::sys;
+use crate::text::{clean, duration, one_line, quote};
 use crate::worker::Run;
 
-const MOST_BYTES: usize = 16_000;
-const MOST_MESSAGES: u32 = 100;
+const MAX_BYTES: usize = 16_000;
+const MAX_MESSAGES: u32 = 100;
 
 /// Each is a name, a description, and the arguments, which are all required text.
 const TOOLS: [(&str, &str, &[&str]); 4] = [
@@ -31,13 +31,23 @@ const TOOLS: [(&str, &str, &[&str]); 4] = [
     ("message_peer", "Send a message to one of your parent's other workers.", &["name", "message"]),
 ];
 
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct WorkerTool {
+    pub name: &'static str,
+    description: &'static str,
+    #[cfg_attr(test, ts(type = "object"))]
+    parameters: Value,
+}
+
 /// None, for a job whose parent's model is not there to hear them.
-pub fn tools(run: &Run) -> Vec<Value> {
+pub fn tools(run: &Run) -> Vec<WorkerTool> {
     let record = run.record();
-    let define = |&(name, description, arguments): &(&str, &str, &[&str])| {
+    let define = |&(name, description, arguments): &(&'static str, &'static str, &[&str])| {
         let properties: Value =
             arguments.iter().map(|&argument| (argument, json!({"type": "string"}))).collect();
-        json!({"name": name, "description": description, "parameters": {"type": "object", "properties": properties, "required": arguments}})
+        let parameters = json!({"type": "object", "properties": properties, "required": arguments});
+        WorkerTool { name, description, parameters }
     };
     TOOLS
         .iter()
@@ -68,7 +78,7 @@ impl Messages {
 
     pub async fn call(&self, run: &Run, tool: &str, args: Value) -> Result<String, String> {
         let text = |key: &str| match args[key].as_str().map(str::trim) {
-            Some(text) if text.len() > MOST_BYTES => {
+            Some(text) if text.len() > MAX_BYTES => {
                 Err("That is over the limit of 16 KB. Name a file instead.".into())
             }
             Some(text) if !text.is_empty() => Ok(clean(text)),
@@ -99,7 +109,7 @@ impl Messages {
     fn count(&self) -> Result<u32, String> {
         self.sent.set(self.sent.get() + 1);
         Some(self.sent.get())
-            .filter(|&sent| sent <= MOST_MESSAGES)
+            .filter(|&sent| sent <= MAX_MESSAGES)
             .ok_or("You have sent all the messages that you may.".into())
     }
 
@@ -108,20 +118,20 @@ impl Messages {
         let mut notice = Notice::new(&record, kind, text, sys::now());
         notice.id = notice.id.numbered(self.count()?);
         let parent = record.parent.as_deref().ok_or("You have no parent.")?;
-        run.store.post(parent, &notice).map(|()| notice).map_err(|error| error.message)
+        run.store.post(parent, &notice).map(|()| notice).map_err(|error| error.to_string())
     }
 
     async fn ask(&self, run: &Run, question: &str) -> Result<String, String> {
         if self.is_asking() {
             return Err("Ask one question at a time.".into());
         }
-        let (name, patience) = (&run.name, duration::show(run.settings.ask_timeout));
+        let (name, timeout) = (&run.name, duration::show(run.settings.ask_timeout));
         let (sender, answer) = oneshot::channel();
         self.question.replace(Some(sender));
         run.note(|progress| progress.condition = Some(Condition::Asking));
         run.save();
         let words = format!(
-            "{name} asks, and waits up to {patience} for your answer by bg_steer:\n{}",
+            "{name} asks, and waits up to {timeout} for your answer by bg_steer:\n{}",
             quote(question)
         );
         let notice = self.post(run, NoticeKind::Question, words)?;
@@ -130,7 +140,7 @@ impl Messages {
         run.record().parent.as_ref().map(|parent| run.store.ack(parent, &notice.id));
         let unanswered = || {
             format!(
-                "No answer came within {patience}. Decide for yourself, and say what you assumed."
+                "No answer came within {timeout}. Decide for yourself, and say what you assumed."
             )
         };
         Ok(answer.ok().and_then(Result::ok).unwrap_or_else(unanswered))
@@ -166,6 +176,8 @@ fn peers(run: &Run) -> Vec<Record> {
         .filter(|name| **name != run.name)
         .filter_map(|name| run.store.read(name).ok()?);
     records
-        .filter(|peer| peer.is_live() && peer.plan.kind == Kind::Pi && peer.delivery.is_none())
+        .filter(|peer| {
+            peer.is_live() && peer.plan.kind.agent().is_some() && peer.delivery.is_none()
+        })
         .collect()
 }

@@ -1,5 +1,5 @@
 //! The agent worker. It runs the agent once, and again in the same conversation after each
-//! passing fault.
+//! transient error.
 
 mod acp;
 mod answer;
@@ -10,12 +10,14 @@ mod codex;
 mod dialect;
 mod ending;
 mod event;
+mod faults;
 mod foreign;
 mod messages;
-mod pi;
+pub mod pi;
 mod process;
+mod state;
 mod transcript;
-mod vigil;
+mod watchdog;
 
 use std::time::Duration;
 
@@ -25,31 +27,21 @@ use self::ending::{End, Ending};
 use self::event::Protocol;
 use self::foreign::Foreign;
 use self::messages::Messages;
+use self::state::AgentState;
 use self::transcript::Transcript;
 use super::Run;
-use crate::error::Result;
-use crate::job::fault::{self, Fault};
-use crate::job::{Condition, Outcome, Profile, Task, duration, task};
+use crate::error::{Error, Result};
+use crate::job::agent::{CODEX, PI};
+use crate::job::{Condition, FailureClass, Outcome, Task};
+use crate::text::duration;
 
 /// The pauses before each new look for a key. They do not count as resumes.
 const KEY_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];
 
-/// What lasts from one attempt to the next.
-struct Agent<'a> {
-    run: &'a Run,
-    profile: &'a Profile,
-    messages: &'a Messages,
-    transcript: Transcript<'a>,
-    answer: Answer,
-    budget: Budget,
-    ending: Ending,
-    last_message_id: u64,
-}
-
 pub async fn work(run: &Run, task: &Task) -> Result<Outcome> {
     let profile = &task.profile;
     let messages = &Messages::default();
-    let agent = Agent {
+    let agent = AgentState {
         run,
         messages,
         profile,
@@ -59,38 +51,46 @@ pub async fn work(run: &Run, task: &Task) -> Result<Outcome> {
         ending: Ending::default(),
         last_message_id: 0,
     };
+    let session = run.record().workspace.session.clone();
+    let session = &session.ok_or(Error::failed("the job has no session file"))?;
+    let foreign = Foreign { run, task, session };
     let outcome = match profile.backend() {
-        task::PI => agent.persevere(&pi::Pi::new(run, task)?).await,
-        _ => Box::pin(agent.persevere(&Foreign { run, task })).await,
+        PI => run_with_retries(agent, &pi::Pi::new(run, task, session)?).await,
+        CODEX => Box::pin(run_with_retries(agent, &codex::Codex(foreign))).await,
+        _ => Box::pin(run_with_retries(agent, &acp::Acp(foreign))).await,
     }?;
     run.close_inbox();
     run.background_ended().await;
     Ok(outcome)
 }
 
-impl Agent<'_> {
-    async fn persevere(mut self, protocol: &impl Protocol) -> Result<Outcome> {
-        let (run, most) = (self.run, self.profile.max_resumes.unwrap_or(0));
-        let (mut resumes, mut key_pauses) = (0, KEY_PAUSES.into_iter());
-        loop {
-            let (fault, why) = match attempt::run(&mut self, protocol, resumes).await? {
-                End::Finished(outcome) => return Ok(outcome),
-                End::Failed(fault, why) => (fault, why),
-            };
-            let pause = match fault {
-                Fault::NoKey => key_pauses.next(),
-                Fault::Passing if resumes < most => {
-                    resumes += 1;
-                    Some(fault::backoff(run.settings.retry_backoff, resumes - 1))
-                }
-                Fault::Passing | Fault::Lasting => None,
-            };
-            let Some(pause) = pause else { return Ok(Outcome::failed(why)) };
-            run.inbox.hold();
-            run.note(|progress| progress.condition = Some(Condition::Retrying));
-            run.save();
-            self.transcript.note(format!("resuming in {}: {why}", duration::show(pause)));
-            tokio::join!(run.processes.stop(run.settings.kill_grace), tokio::time::sleep(pause));
-        }
+async fn run_with_retries(mut agent: AgentState<'_>, protocol: &impl Protocol) -> Result<Outcome> {
+    let (run, max_resumes) = (agent.run, agent.profile.max_resumes.unwrap_or(0));
+    let (mut resumes, mut key_pauses) = (0, KEY_PAUSES.into_iter());
+    loop {
+        let failure = match attempt::run(&mut agent, protocol, resumes).await? {
+            End::Finished(outcome) => return Ok(outcome),
+            End::Failed(failure) => failure,
+        };
+        tracing::debug!(class = ?failure.class, resumes, "an attempt failed");
+        let pause = match failure.class {
+            FailureClass::NoKey => key_pauses.next(),
+            FailureClass::Transient if resumes < max_resumes => {
+                resumes += 1;
+                Some(faults::backoff(run.settings.retry_backoff, resumes - 1))
+            }
+            FailureClass::Transient | FailureClass::UsageLimit { .. } | FailureClass::Permanent => {
+                None
+            }
+        };
+        let Some(pause) = pause else {
+            run.note(|progress| progress.failure = Some(failure.class));
+            return Ok(Outcome::failed(failure.message));
+        };
+        run.inbox.hold();
+        run.note(|progress| progress.condition = Some(Condition::Retrying));
+        run.save();
+        agent.transcript.note(format!("resuming in {}: {failure}", duration::show(pause)));
+        tokio::join!(run.processes.stop(run.settings.kill_grace), tokio::time::sleep(pause));
     }
 }

@@ -1,6 +1,7 @@
 //! An agent's process for the length of one attempt, seen as orders and events.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::pin::Pin;
 use std::time::Duration;
 
@@ -13,12 +14,14 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::event::{Event, Link, Order, Protocol};
-use crate::control::guard;
+use super::faults;
 use crate::error::{Context, Result};
-use crate::job::text::{Lines, one_line};
+use crate::guard;
+use crate::job::Failure;
 use crate::sys::children::Child;
 use crate::sys::process_tree;
 use crate::sys::terminal::Pipes;
+use crate::text::{Lines, one_line};
 use crate::worker::Run;
 
 /// After the exit, time for its last words to be read. A descendant may hold the pipes open.
@@ -35,12 +38,33 @@ pub struct Process<'a> {
     stderr: VecDeque<String>,
 }
 
+/// An exit that nobody asked for.
+pub struct Death {
+    how: String,
+    last_words: Option<String>,
+}
+
+impl Death {
+    /// Only at start-up do an agent's last words say that it was called wrongly.
+    pub fn at_start_up(self) -> Failure {
+        let reported = faults::reported(self.last_words.as_deref().unwrap_or_default());
+        Failure { message: self.to_string(), ..reported }
+    }
+}
+
+impl fmt::Display for Death {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the agent exited early ({})", self.how)?;
+        self.last_words.iter().try_for_each(|line| write!(f, ": {line}"))
+    }
+}
+
 impl<'a> Process<'a> {
     pub fn start(run: &Run, protocol: &'a impl Protocol, model: Option<&str>) -> Result<Self> {
         run.check_directory()?;
         let mut command = protocol.command(model)?;
-        if run.plan.task.as_ref().is_some_and(|task| task.profile.guards_git()) {
-            command.envs(guard::variables(&run.store, &run.plan.cwd)?);
+        if run.plan.kind.agent().is_some_and(|agent| agent.task.profile.guards_git()) {
+            command.envs(guard::variables(&run.store, &run.cwd)?);
         }
         let Pipes { stdin, stdout, stderr } = Pipes::connect(&mut command).cannot("open pipes")?;
         let program = command.get_program().display().to_string();
@@ -72,7 +96,7 @@ impl<'a> Process<'a> {
     }
 
     /// The next event or, once the process has died, why it did.
-    pub async fn next(&mut self) -> Result<Event, String> {
+    pub async fn next(&mut self) -> Result<Event, Death> {
         loop {
             let last_words = self.exit.as_ref().map(|(_, until)| *until);
             tokio::select! {
@@ -96,15 +120,15 @@ impl<'a> Process<'a> {
         }
     }
 
-    fn cause_of_death(&self) -> String {
+    fn cause_of_death(&self) -> Death {
         let how = self.exit.as_ref().map_or("", |(how, _)| how);
         // A crash ends in a stack trace, and the line that explains it comes before that.
         let explains =
             |line: &&String| line.to_lowercase().contains("error") && !line.starts_with("at ");
         let last = || self.stderr.iter().rfind(|line| !line.starts_with("Warning"));
-        match self.stderr.iter().rfind(explains).or_else(last) {
-            Some(line) => format!("the agent exited early ({how}): {line}"),
-            None => format!("the agent exited early ({how})"),
+        Death {
+            how: how.into(),
+            last_words: self.stderr.iter().rfind(explains).or_else(last).cloned(),
         }
     }
 

@@ -5,10 +5,10 @@ use serde::Serialize;
 
 use super::event::{Event, Message, Stop};
 use crate::error::Result;
-use crate::job::record::Millis;
-use crate::job::text::{Excerpt, Limit, clean, one_line};
+use crate::job::{Failure, Millis};
 use crate::store::log::LogWriter;
 use crate::sys::{self, files};
+use crate::text::{Excerpt, Limit, clean, one_line};
 use crate::worker::Run;
 
 const DIM: Style = Style::new().dimmed();
@@ -50,7 +50,7 @@ impl<'a> Transcript<'a> {
             Event::Alive { .. } | Event::Pause | Event::Context { .. } => return,
             Event::Call { args, .. } => {
                 let said = args["message"].as_str().or(args["question"].as_str());
-                self.lines(STEER, "« ", &Excerpt::head(said.unwrap_or_default(), Limit::MOST).text);
+                self.lines(STEER, "« ", &Excerpt::head(said.unwrap_or_default(), Limit::MAX).text);
             }
             Event::Message(Message { text, stop, .. }) => {
                 if !self.streamed {
@@ -58,7 +58,7 @@ impl<'a> Transcript<'a> {
                 }
                 self.break_off();
                 match stop {
-                    Stop::Error(why) | Stop::Cut(why) => {
+                    Stop::Error(Failure { message: why, .. }) | Stop::Cut(why) => {
                         self.lines(ERROR, "✗ ", &one_line(why, 2000))
                     }
                     Stop::End | Stop::Tools => {}
@@ -80,7 +80,7 @@ impl<'a> Transcript<'a> {
             }
             Event::Retrying { .. } => self.lines(DIM, "[pi-bg] ", "the agent tries again"),
             Event::Rejected { error, .. } | Event::Failed { error } => {
-                self.lines(ERROR, "✗ ", error)
+                self.lines(ERROR, "✗ ", &error.message)
             }
             Event::Note { text } => self.lines(DIM, "[pi-bg] ", text),
             Event::Stderr { text } => self.lines(DIM, "[stderr] ", text),

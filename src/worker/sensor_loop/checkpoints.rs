@@ -6,15 +6,16 @@ use serde_json::json;
 
 use crate::error::Result;
 use crate::job::Name;
-use crate::job::manifest::Loop;
-use crate::job::scope::Scope;
-use crate::job::worktree::{Change, listed};
+use crate::job::sensor_loop::Loop;
+use crate::job::sensor_loop::scope::Scope;
+use crate::job::worktree::Change;
 use crate::sys::files;
 use crate::sys::git::Git;
+use crate::text::listed;
 use crate::worker::Run;
 use crate::worktree::{self, Snapshots};
 
-/// Reverting `.gitignore` can bring more files to light, and someone may be writing meanwhile.
+/// Reverting `.gitignore` can bring more files to status, and someone may be writing meanwhile.
 const PASSES: usize = 4;
 
 pub struct Checkpoints<'a> {
@@ -32,9 +33,9 @@ pub struct Checkpoints<'a> {
 
 impl<'a> Checkpoints<'a> {
     pub fn new(run: &'a Run, plan: &Loop) -> Result<Self> {
-        let git = Git::around(&run.plan.cwd)?;
-        let own_files = worktree::relative(&git.top, &run.plan.own_files());
-        let provided = run.plan.worktree.iter().flat_map(|tree| tree.provided.clone());
+        let git = Git::around(&run.cwd)?;
+        let own_files = worktree::relative(&git.top, &run.plan.kind.own_files());
+        let provided = run.worktree().into_iter().flat_map(|tree| tree.provided);
         let snapshots = Snapshots::new(&git, provided.chain(own_files.clone()).collect())?;
         let (scope, first) = (plan.manifest.scope()?, snapshots.take()?);
         Ok(Self {
@@ -97,7 +98,7 @@ impl<'a> Checkpoints<'a> {
 
     pub fn enforce_scope(&mut self, iteration: u32) -> Result<Vec<PathBuf>> {
         let Some(scope) = self.scope.clone() else { return Ok(Vec::new()) };
-        let dir = self.run.plan.cwd.strip_prefix(&self.git.top).unwrap_or(Path::new("")).to_owned();
+        let dir = self.run.cwd.strip_prefix(&self.git.top).unwrap_or(Path::new("")).to_owned();
         let reverted = self.take_back(iteration, |path| {
             !path.strip_prefix(&dir).is_ok_and(|path| scope.allows(path))
         })?;
@@ -107,7 +108,7 @@ impl<'a> Checkpoints<'a> {
 
     /// In a tree that others use too, only the agent's own edits are taken back.
     pub fn roll_back(&mut self, iteration: u32, edited: &[PathBuf]) -> Result<()> {
-        let is_ours = self.run.plan.worktree.is_some();
+        let is_ours = self.run.worktree().is_some();
         self.take_back(iteration, |path| is_ours || edited.iter().any(|edit| edit == path))
             .map(drop)
     }

@@ -2,8 +2,10 @@
 //! decide, and never the model.
 
 mod checkpoints;
+pub mod judge;
 mod prompt;
 pub mod sensors;
+pub mod verdict;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -12,16 +14,16 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use self::checkpoints::Checkpoints;
+use self::judge::{Ladder, Reading, SensorStatus};
 use self::prompt::Situation;
 use super::{Run, isolation, part};
 use crate::error::Result;
-use crate::job::fault::Fault;
-use crate::job::judge::{self, Iteration, Ladder, Light, Reading, Standing, Verdict};
-use crate::job::manifest::{Loop, Manifest, Sensor};
-use crate::job::text::count;
-use crate::job::worktree::listed;
-use crate::job::{Outcome, Plan, Record, Status, name, verdict};
+use crate::job::agent::Agent;
+use crate::job::sensor_loop::manifest::{Manifest, Sensor};
+use crate::job::sensor_loop::{Iteration, Loop, LoopState, Verdict};
+use crate::job::{FailureClass, Kind, Outcome, Plan, Record, name};
 use crate::sys::{self, confine, files};
+use crate::text::{count, listed};
 
 struct SensorLoop<'a> {
     run: &'a Run,
@@ -55,7 +57,8 @@ pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
     let Some(_alone) = isolation::claim_tree(run, &this.checkpoints.git)? else {
         return Ok(isolation::taken());
     };
-    if let Some(old) = &plan.restarts {
+    let restarts = run.record().workspace.restarts.clone();
+    if let Some(old) = &restarts {
         this.checkpoints.catch_up(old)?.inspect(|words| run.say(words));
     }
     let first = this.read_sensors(0).await?;
@@ -81,10 +84,9 @@ impl SensorLoop<'_> {
             }
             let (agent, verdict) = self.iteration(number, models[ladder.rung]).await?;
             // The same model would only be refused again.
-            match agent
-                .error
-                .filter(|why| agent.status == Status::Failed && Fault::of(why) != Fault::Passing)
-            {
+            match agent.error.filter(|_| {
+                agent.progress.failure.is_some_and(|class| class != FailureClass::Transient)
+            }) {
                 Some(why) if verdict != Verdict::Green && !ladder.climb() => {
                     return Ok(Outcome::failed(format!(
                         "still red, and its agent cannot work: {why}"
@@ -168,9 +170,9 @@ impl SensorLoop<'_> {
         task.program = [self.limits(), self.sandbox()?, task.program].concat();
         let slug = name::slug(&format!("{}-{number}", run.plan.slug));
         let plan =
-            Plan { slug, cwd: run.plan.cwd.clone(), prompt: Some(prompt), ..Plan::default() };
+            Plan { slug, ..Plan::new(Kind::Agent(Agent { prompt, task }.into()), run.cwd.clone()) };
 
-        let agent = part::launch(run, plan.with_task(task)).await?;
+        let agent = part::launch(run, plan).await?;
         let ended = tokio::select! {
             ended = agent.follow(run, None) => ended,
             never = part::relay_steers(run, |text| self.steers.push(text)) => match never {},
@@ -204,8 +206,9 @@ impl SensorLoop<'_> {
             manifest.sensors.iter().filter(|sensor| iteration == 0 || !sensor.is_premise())
         {
             let began = Instant::now();
-            let holds_it_up =
-                |r: &Reading| r.light != Light::Green && sensor.after.contains(&r.sensor.name);
+            let holds_it_up = |r: &Reading| {
+                r.status != SensorStatus::Green && sensor.after.contains(&r.sensor.name)
+            };
             let reading = if readings.iter().any(holds_it_up) {
                 Reading::skipped(sensor.clone())
             } else {
@@ -218,13 +221,14 @@ impl SensorLoop<'_> {
                 )
                 .await?
             };
-            let light = json!(reading.light);
-            run.say(&format!("sensor {}: {}", sensor.name, light.as_str().unwrap_or_default()));
-            if reading.light == Light::Red {
+            let status = json!(reading.status);
+            run.say(&format!("sensor {}: {}", sensor.name, status.as_str().unwrap_or_default()));
+            if reading.status == SensorStatus::Red {
                 run.print(format!("{}\n", reading.output).as_bytes());
             }
-            let (ok, ms) = (reading.light == Light::Green, began.elapsed().as_millis() as u64);
-            let facts = json!({"iteration": iteration, "name": sensor.name, "state": light, "ok": ok, "duration_ms": ms});
+            let (ok, ms) =
+                (reading.status == SensorStatus::Green, began.elapsed().as_millis() as u64);
+            let facts = json!({"iteration": iteration, "name": sensor.name, "state": status, "ok": ok, "duration_ms": ms});
             emit(run, self.plan, "sensor", facts);
             readings.push(reading);
         }
@@ -248,14 +252,16 @@ impl SensorLoop<'_> {
     }
 
     fn blocking(&self, mut readings: Vec<Reading>) -> Vec<Reading> {
-        readings.retain(|r| r.light != Light::Green && !self.tolerated.contains(&r.sensor.name));
+        readings.retain(|r| {
+            r.status != SensorStatus::Green && !self.tolerated.contains(&r.sensor.name)
+        });
         readings
     }
 
     fn enter(&self, iteration: u32, phase: &str) {
         self.run.note(|progress| {
-            let standing = progress.standing.get_or_insert_default();
-            (standing.iteration, standing.phase) = (iteration, Some(phase.to_owned()));
+            let loop_state = progress.loop_state.get_or_insert_default();
+            (loop_state.iteration, loop_state.phase) = (iteration, Some(phase.to_owned()));
         });
         self.run.save();
     }
@@ -263,21 +269,21 @@ impl SensorLoop<'_> {
     fn publish(&self) {
         let history: Vec<_> = self.history.iter().map(|(iteration, _)| iteration.clone()).collect();
         let (iteration, tolerated) = (history.len() as u32, self.tolerated.clone());
-        let standing =
-            Standing { iteration, phase: None, red: names(&self.red), tolerated, history };
-        self.run.note(|progress| progress.standing = Some(standing));
+        let loop_state =
+            LoopState { iteration, phase: None, red: names(&self.red), tolerated, history };
+        self.run.note(|progress| progress.loop_state = Some(loop_state));
         self.run.save();
     }
 }
 
 pub fn conclude(run: &Run, plan: &Loop, outcome: &Outcome) {
-    let standing = run.note(|progress| progress.standing.clone()).unwrap_or_default();
-    let mut words = verdict::of_loop(plan, &standing, outcome);
+    let loop_state = run.note(|progress| progress.loop_state.clone()).unwrap_or_default();
+    let mut words = verdict::of_loop(plan, &loop_state, outcome);
     let catch_up = || Checkpoints::new(run, plan)?.catch_up(&run.name);
-    let caught_up = standing
+    let caught_up = loop_state
         .phase
         .as_ref()
-        .and_then(|_| catch_up().unwrap_or_else(|error| Some(error.message)));
+        .and_then(|_| catch_up().unwrap_or_else(|error| Some(error.to_string())));
     let sensors_now =
         plan.source.as_deref().map(|file| files::read_json(file).and_then(Manifest::checked));
     let is_edited = |now: Manifest| {
@@ -291,10 +297,10 @@ pub fn conclude(run: &Run, plan: &Loop, outcome: &Outcome) {
     words.extend(caught_up.into_iter().chain(edited).map(|line: String| format!("\n{line}")));
     run.note(|progress| {
         progress.result = Some(words);
-        progress.standing.iter_mut().for_each(|standing| standing.phase = None);
+        run.plan.kind.settle(progress);
     });
     let Outcome { status, exit_code, error } = outcome;
-    let facts = json!({"status": status, "exit_code": exit_code, "error": error, "iterations": standing.history.len(), "red": standing.red});
+    let facts = json!({"status": status, "exit_code": exit_code, "error": error, "iterations": loop_state.history.len(), "red": loop_state.red});
     emit(run, plan, "run_end", facts);
 }
 

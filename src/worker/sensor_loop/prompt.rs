@@ -1,15 +1,14 @@
 //! What an iteration's agent is told. It starts fresh, so this is all that it knows.
 
-use crate::job::judge::{Iteration, Light, Reading, Verdict};
-use crate::job::manifest::{Loop, Manifest};
-use crate::job::report::quote;
-use crate::job::text::{Excerpt, Limit, one_line};
-use crate::job::worktree::listed;
+use super::judge::{Reading, SensorStatus};
+use crate::job::sensor_loop::manifest::Manifest;
+use crate::job::sensor_loop::{Iteration, Loop, Verdict};
 use crate::sys::files;
+use crate::text::{Excerpt, Limit, listed, one_line, quote};
 
 const GUIDE: Limit = Limit { lines: 1000, bytes: 32_000 };
-const MOST_OUTPUTS: usize = 8;
-const MOST_ATTEMPTS: usize = 8;
+const MAX_OUTPUTS: usize = 8;
+const MAX_ATTEMPTS: usize = 8;
 
 const GROUND_RULES: &str = "\
 You are one iteration of a loop. When you stop, the checks below are run again. Your edits are kept \
@@ -46,12 +45,12 @@ pub fn write(plan: &Loop, current: &Manifest, situation: &Situation) -> String {
                 .red
                 .iter()
                 .enumerate()
-                .map(|(at, red)| check(red, at < MOST_OUTPUTS))
+                .map(|(at, red)| check(red, at < MAX_OUTPUTS))
                 .collect(),
         ),
         (
             "Attempts that did not help: do not repeat them",
-            failed.rev().take(MOST_ATTEMPTS).map(attempt).collect(),
+            failed.rev().take(MAX_ATTEMPTS).map(attempt).collect(),
         ),
     ];
     for (title, parts) in sections.into_iter().filter(|(_, parts)| !parts.is_empty()) {
@@ -75,10 +74,10 @@ fn guide(plan: &Loop, entry: &str) -> String {
     }
 }
 
-fn check(Reading { sensor, light, output, .. }: &Reading, with_output: bool) -> String {
+fn check(Reading { sensor, status, output, .. }: &Reading, with_output: bool) -> String {
     let hint = sensor.hint.as_ref().map(|hint| format!("Hint: {hint}\n")).unwrap_or_default();
-    let state = match light {
-        Light::Skipped => format!("Not run until these pass: {}", sensor.after.join(", ")),
+    let state = match status {
+        SensorStatus::Skipped => format!("Not run until these pass: {}", sensor.after.join(", ")),
         _ if with_output => quote(output),
         _ => "Run it to see its output.".into(),
     };

@@ -4,18 +4,17 @@ use std::collections::VecDeque;
 use std::process::Command;
 use std::time::Duration;
 
+use super::judge::{self, Reading, SensorStatus};
 use crate::error::{Context, Result};
-use crate::job::duration;
-use crate::job::judge::{self, Light, Reading};
-use crate::job::manifest::Sensor;
-use crate::job::text::{Lines, one_line};
+use crate::job::sensor_loop::manifest::Sensor;
 use crate::sys::children::Children;
+use crate::text::{Lines, duration, one_line};
 
 /// A compiler says what matters first, and a test runner last.
 const HEAD_BYTES: usize = 3000;
 const TAIL_BYTES: usize = 5000;
 
-const MOST_COMPLAINTS: usize = 2000;
+const MAX_COMPLAINTS: usize = 2000;
 
 pub async fn read(
     children: &Children,
@@ -27,7 +26,7 @@ pub async fn read(
     let mut complaints = Vec::new();
     let mut take = |line: &str| {
         let line = if line.len() > 1000 { one_line(line, 250) } else { line.to_owned() };
-        if complaints.len() <= MOST_COMPLAINTS {
+        if complaints.len() <= MAX_COMPLAINTS {
             complaints.extend(judge::complaint(&line));
         }
         ends.push(line + "\n");
@@ -38,16 +37,16 @@ pub async fn read(
         .await
         .cannot(format!("run the sensor {:?}", sensor.name))?;
     lines.unfinished().inspect(|line| take(line));
-    if ended.is_none() || complaints.len() > MOST_COMPLAINTS {
+    if ended.is_none() || complaints.len() > MAX_COMPLAINTS {
         complaints.clear();
     }
     let failure = ended
         .map_or(Some(format!("timed out after {}", duration::show(limit))), |outcome| {
             outcome.error
         });
-    let light = if failure.is_some() { Light::Red } else { Light::Green };
+    let status = if failure.is_some() { SensorStatus::Red } else { SensorStatus::Green };
     let output = ends.join() + &failure.map(|how| format!("({how})")).unwrap_or_default();
-    Ok(Reading { sensor: sensor.clone(), light, output, complaints })
+    Ok(Reading { sensor: sensor.clone(), status, output, complaints })
 }
 
 #[derive(Default)]

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use crate::support::{PATIENCE, Sandbox, Screen};
+use crate::support::{Sandbox, Screen, WAIT_TIMEOUT};
 
 /// Runs the dashboard, with its pid in the file `pids`.
 const UI: &str = "bash -c 'echo $$ > pids; exec pi-bg ui'";
@@ -44,7 +44,7 @@ fn past(sandbox: &Sandbox, slug: &str, at: u64, fields: Value) -> String {
 impl Screen<'_> {
     #[track_caller]
     fn when(&self, what: &str, holds: impl Fn(&str) -> bool) -> String {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAIT_TIMEOUT;
         loop {
             let screen = self.tmux(&["capture-pane", "-p"]);
             if holds(&screen) {

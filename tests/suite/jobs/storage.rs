@@ -157,7 +157,7 @@ fn clean_keeps_the_ended_parts_of_a_live_job() {
 fn a_name_is_not_used_again_while_its_repair_is_due() {
     let sandbox = Sandbox::new();
     let now = UNIX_EPOCH.elapsed().unwrap().as_secs();
-    for second in now..=now + PATIENCE.as_secs() {
+    for second in now..=now + WAIT_TIMEOUT.as_secs() {
         sandbox.write(sandbox.state().join(format!("live/pi-bg-job-{second}")), "");
     }
     let job = sandbox.launch(&["--name", "job", "true"]);

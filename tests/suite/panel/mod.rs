@@ -9,7 +9,7 @@ mod transcript;
 use std::ops::Deref;
 use std::time::Instant;
 
-use crate::support::{PATIENCE, Run, Sandbox, Screen, assert_has};
+use crate::support::{Run, Sandbox, Screen, WAIT_TIMEOUT, assert_has};
 
 const MODES: [&str; 2] = ["--tui-mode fullscreen", "--tui-mode regular"];
 
@@ -64,7 +64,7 @@ impl<'a> View<'a> {
 
     #[track_caller]
     fn until(&self, what: &str, holds: impl Fn(&str) -> bool) -> String {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAIT_TIMEOUT;
         loop {
             let screen = self.tmux(&["capture-pane", "-p"]);
             if holds(&screen) {

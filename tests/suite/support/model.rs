@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::http::Server;
-use super::{PATIENCE, Sandbox};
+use super::{Sandbox, WAIT_TIMEOUT};
 
 pub struct Model {
     server: Server,
@@ -60,7 +60,7 @@ impl Model {
             if let Some(at) = parked.iter().position(&wanted) {
                 return parked.remove(at);
             }
-            let Some(request) = self.receive(PATIENCE) else {
+            let Some(request) = self.receive(WAIT_TIMEOUT) else {
                 let others: Vec<_> = parked.iter().map(Request::news).collect();
                 panic!("gave up waiting for a request to the model; it has only {others:?}");
             };

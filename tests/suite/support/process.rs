@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, channel};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::{PATIENCE, assert_has, eventually};
+use super::{WAIT_TIMEOUT, assert_has, eventually};
 
 #[derive(Debug)]
 pub struct Outcome {
@@ -62,7 +62,7 @@ impl Run for Command {
         let pid = child.id();
         let (sender, ended) = channel();
         std::thread::spawn(move || sender.send(child.wait_with_output().unwrap()));
-        let Ok(output) = ended.recv_timeout(PATIENCE) else {
+        let Ok(output) = ended.recv_timeout(WAIT_TIMEOUT) else {
             signal(pid, Signal::KILL);
             panic!("{self:?} did not end");
         };
@@ -96,7 +96,7 @@ pub struct Running {
 impl Running {
     #[track_caller]
     pub fn line(&self) -> String {
-        self.lines.recv_timeout(PATIENCE).expect("a line of output")
+        self.lines.recv_timeout(WAIT_TIMEOUT).expect("a line of output")
     }
 
     #[track_caller]

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{PATIENCE, Run, Sandbox, until};
+use super::{Run, Sandbox, WAIT_TIMEOUT, until};
 
 pub struct Screen<'a>(&'a Sandbox);
 
@@ -39,7 +39,7 @@ impl<'a> Screen<'a> {
     /// Waits for the text, and returns the whole screen.
     #[track_caller]
     pub fn shows(&self, text: &str) -> String {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAIT_TIMEOUT;
         loop {
             // How many blanks end a line depends on tmux's version.
             let padded = self.tmux(&["capture-pane", "-p", "-J"]);

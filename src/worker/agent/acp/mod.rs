@@ -4,6 +4,7 @@ mod updates;
 
 use std::collections::VecDeque;
 use std::io;
+use std::process::Command;
 use std::time::Duration;
 
 use agent_client_protocol::schema::ProtocolVersion;
@@ -14,19 +15,21 @@ use agent_client_protocol::v1::schema::{
 };
 use agent_client_protocol::v1::{ConnectionTo, Responder};
 use agent_client_protocol::{Agent, Client, Error, Lines, UntypedMessage};
-use futures_util::stream::FuturesUnordered;
-use futures_util::{StreamExt, sink, stream};
+use futures_util::stream::{self, FuturesUnordered};
+use futures_util::{StreamExt, sink};
 use serde_json::{Value, json};
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
 use self::updates::Updates;
-use super::event::{Event, Link, Order, Stop, text};
+use super::event::{Event, Link, Order, Protocol, Stop, text};
+use super::faults;
 use super::foreign::Foreign;
+use crate::job::Failure;
 use crate::sys::json_lines::{self, Line};
 
 /// After this much quiet, a pending tool call is taken to be running.
-const PENDING_PATIENCE: Duration = Duration::from_millis(500);
+const PENDING_TIMEOUT: Duration = Duration::from_millis(500);
 
 enum Incoming {
     Update(Box<SessionUpdate>),
@@ -41,14 +44,30 @@ struct Talk<'a> {
     updates: Updates,
 }
 
-struct Session {
+struct Conversation {
     id: SessionId,
     is_new: bool,
     can_be_loaded: bool,
     model: Option<String>,
 }
 
-pub async fn talk(agent: &Foreign<'_>, link: Link) -> io::Result<()> {
+pub struct Acp<'a>(pub Foreign<'a>);
+
+impl Protocol for Acp<'_> {
+    fn command(&self, _: Option<&str>) -> crate::error::Result<Command> {
+        self.0.command()
+    }
+
+    async fn talk(&self, link: Link) -> io::Result<()> {
+        talk(&self.0, link).await
+    }
+
+    fn remembers_prompt(&self) -> bool {
+        self.0.remembers_prompt()
+    }
+}
+
+async fn talk(agent: &Foreign<'_>, link: Link) -> io::Result<()> {
     let Link { stdin, stdout, orders, events, model } = link;
     let outgoing = sink::unfold(stdin, |mut stdin, line: String| async move {
         stdin.write_all((line + "\n").as_bytes()).await.map(|()| stdin)
@@ -94,7 +113,7 @@ pub async fn talk(agent: &Foreign<'_>, link: Link) -> io::Result<()> {
         let mut talk = Talk { agent, peer, events, incoming, updates: Updates::default() };
         match talk.open(model).await {
             Ok(session) => talk.serve(session, orders).await,
-            Err(error) => talk.emit([Event::Failed { error: talk.describe(&error) }]).await,
+            Err(error) => talk.emit([Event::Failed { error }]).await,
         }
         Ok(())
     };
@@ -111,7 +130,7 @@ impl Talk<'_> {
         }
     }
 
-    fn describe(&self, error: &Error) -> String {
+    fn describe(&self, error: &Error) -> Failure {
         let detail =
             error.data.as_ref().and_then(|data| data.as_str().or(data["details"].as_str()));
         let words = [Some(error.message.as_str()), detail]
@@ -120,9 +139,9 @@ impl Talk<'_> {
             .collect::<Vec<_>>()
             .join(": ");
         if error.code == Error::auth_required().code {
-            self.agent.with_login_hint(&words)
+            self.agent.not_logged_in(&words)
         } else {
-            words
+            faults::reported(words)
         }
     }
 
@@ -139,19 +158,22 @@ impl Talk<'_> {
     }
 
     /// Awaits a response outside any prompt. A loaded session is replayed before it comes.
-    async fn response<T>(&mut self, response: impl Future<Output = T>) -> T {
+    async fn response<T>(
+        &mut self,
+        response: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Failure> {
         let mut response = std::pin::pin!(response);
         loop {
             tokio::select! {
                 biased;
                 Some(incoming) = self.incoming.recv() => self.receive(incoming, false).await,
-                response = &mut response => return response,
+                response = &mut response => return response.map_err(|error| self.describe(&error)),
             }
         }
     }
 
-    async fn open(&mut self, model: Option<String>) -> Result<Session, Error> {
-        let (peer, cwd) = (self.peer.clone(), self.agent.run.plan.cwd.clone());
+    async fn open(&mut self, model: Option<String>) -> Result<Conversation, Failure> {
+        let (peer, cwd) = (self.peer.clone(), self.agent.run.cwd.clone());
         let hello = self
             .response(peer.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task())
             .await?;
@@ -179,10 +201,9 @@ impl Talk<'_> {
         {
             let Some(value) = value else { continue };
             let unknown = || {
-                Error::new(
-                    -32602,
-                    format!("unknown option: this agent cannot be given a {category}"),
-                )
+                Failure::permanent(format!(
+                    "unknown option: this agent cannot be given a {category}"
+                ))
             };
             let key = text(&option(category).ok_or_else(unknown)?["id"]).to_owned();
             let set = peer.send_request(SetSessionConfigOptionRequest::new(
@@ -190,17 +211,19 @@ impl Talk<'_> {
                 key,
                 value.as_str(),
             ));
-            let refused = |error: Error| {
-                Error::new(-32602, format!("unknown option {value:?}: {}", error.message))
-            };
+            let refused = |error| Failure::permanent(format!("unknown option {value:?}: {error}"));
             self.response(set.block_task()).await.map_err(refused)?;
         }
         let model =
             model.or(option("model").map(|option| text(&option["currentValue"]).to_owned()));
-        Ok(Session { id, is_new, can_be_loaded, model })
+        Ok(Conversation { id, is_new, can_be_loaded, model })
     }
 
-    async fn serve(&mut self, mut session: Session, mut orders: mpsc::UnboundedReceiver<Order>) {
+    async fn serve(
+        &mut self,
+        mut session: Conversation,
+        mut orders: mpsc::UnboundedReceiver<Order>,
+    ) {
         let (mut prompt, mut probes) = (FuturesUnordered::new(), FuturesUnordered::new());
         let mut waiting = VecDeque::<(u64, String)>::new();
         loop {
@@ -246,7 +269,7 @@ impl Talk<'_> {
                     waiting.retain(|_| !is_over);
                 }
                 Some(_) = probes.next() => self.emit([Event::Alive { model: None, context_window: None }]).await,
-                () = tokio::time::sleep(PENDING_PATIENCE), if self.updates.has_pending() => {
+                () = tokio::time::sleep(PENDING_TIMEOUT), if self.updates.has_pending() => {
                     let events = self.updates.announce_pending();
                     self.emit(events).await;
                 }
@@ -263,8 +286,13 @@ impl Talk<'_> {
             Ok(StopReason::MaxTurnRequests) => {
                 Stop::Cut("the agent stopped at its own limit on turns".into())
             }
-            Ok(StopReason::Refusal) => Stop::Error("the model refused the task".into()),
-            Ok(other) => Stop::Error(format!("the agent's turn ended as {}", json!(other))),
+            Ok(StopReason::Refusal) => {
+                Stop::Error(Failure::permanent("the model refused the task"))
+            }
+            Ok(other) => Stop::Error(Failure::transient(format!(
+                "the agent's turn ended as {}",
+                json!(other)
+            ))),
             Err(error) => Stop::Error(self.describe(&error)),
         }
     }

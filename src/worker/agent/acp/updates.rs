@@ -6,7 +6,7 @@ use agent_client_protocol::v1::schema::{
 };
 use serde_json::{Value, json};
 
-use crate::job::{Capability, Profile, Usage};
+use crate::job::{Capability, Failure, Profile, Usage};
 use crate::worker::agent::event::{Event, Stop, gist_of_call, text};
 use crate::worker::agent::foreign::Turns;
 
@@ -16,7 +16,7 @@ const EDITS: [&str; 3] = ["edit", "delete", "move"];
 pub struct Updates {
     turns: Turns,
     /// Tool calls that have not ended, with all that their updates have said.
-    calls: Vec<Call>,
+    calls: Vec<OpenToolCall>,
     /// Some agents repeat the greeting of a new session as if the model had said it.
     pub greetings: Vec<String>,
     /// The session's cost so far, which is what an update gives.
@@ -24,7 +24,7 @@ pub struct Updates {
     pub capability: Capability,
 }
 
-struct Call {
+struct OpenToolCall {
     fields: Value,
     is_announced: bool,
 }
@@ -62,7 +62,7 @@ impl Updates {
         let known =
             self.calls.iter().position(|call| call.fields["toolCallId"] == update["toolCallId"]);
         let at = known.unwrap_or_else(|| {
-            self.calls.push(Call { fields: json!({}), is_announced: false });
+            self.calls.push(OpenToolCall { fields: json!({}), is_announced: false });
             self.calls.len() - 1
         });
         for (key, value) in
@@ -98,7 +98,7 @@ impl Updates {
             };
             if let Some(deed) = breach.filter(|_| status == "completed") {
                 let error = format!("it {deed} unasked, beyond its capability {}", self.capability);
-                events.push(Event::Failed { error });
+                events.push(Event::Failed { error: Failure::permanent(error) });
             }
         }
         events

@@ -3,18 +3,7 @@
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve, sep } from "node:path";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-
-interface Briefing {
-  systemPrompt: string;
-  /** The title of a dialog that the wrapper answers when the next turn may begin. */
-  pause: string | null;
-  guardsGit: boolean;
-  /** Only these skills, by name or path. */
-  skills: string[] | null;
-  /** Tools that the wrapper serves, through a dialog with the title `call`. */
-  tools: { name: string; description: string; parameters: object }[];
-  call: string;
-}
+import type { Briefing } from "./briefing.ts";
 
 const FILE_TOOLS = ["write", "edit", "write_stream", "apply_patch"];
 

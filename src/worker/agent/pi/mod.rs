@@ -1,19 +1,22 @@
 //! pi as a worker: how it is started.
 
 mod rpc;
+mod wire;
 
 use std::io;
 use std::path::PathBuf;
 use std::process::Command;
 
+use serde::Serialize;
 use serde_json::json;
 
 use super::event::{Link, Protocol};
 use super::{briefing, messages};
 use crate::control::caller;
 use crate::error::{Error, Result};
-use crate::job::{Task, Usage};
-use crate::sys::{self, files, pi::session};
+use crate::job::{Session, Task, Usage};
+use crate::sys::pi::session;
+use crate::sys::{self, files};
 use crate::worker::Run;
 
 const COMPANION: &str = include_str!("companion.ts");
@@ -21,39 +24,56 @@ const COMPANION: &str = include_str!("companion.ts");
 /// Names the file from which the companion learns about its job.
 const BRIEFING: &str = "PI_BG_BRIEFING";
 
+/// What the companion learns about its job.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Briefing {
+    system_prompt: String,
+    /// The title of a dialog that the wrapper answers when the next turn may begin.
+    pause: Option<&'static str>,
+    guards_git: bool,
+    /// Only these skills, by name or path.
+    skills: Option<Vec<String>>,
+    /// Tools that the wrapper serves, through a dialog with the title `call`.
+    tools: Vec<messages::WorkerTool>,
+    call: &'static str,
+}
+
 pub struct Pi<'a> {
     run: &'a Run,
     task: &'a Task,
+    session: &'a Session,
     companion: PathBuf,
     briefing: PathBuf,
 }
 
 impl<'a> Pi<'a> {
-    pub fn new(run: &'a Run, task: &'a Task) -> Result<Self> {
+    pub fn new(run: &'a Run, task: &'a Task, session: &'a Session) -> Result<Self> {
         let store = &run.store;
         // Named by its text, so that jobs of two versions can run side by side.
         let companion = store.kit_dir().join(format!("companion-{}.ts", files::key(COMPANION)));
         let briefing = store.job_dir(&run.name).join("briefing.json");
         let tools = messages::tools(run);
         let has_limit = task.profile.max_turns.is_some() || task.profile.max_cost.is_some();
-        let facts = json!({
-            "systemPrompt": briefing::system_prompt(task, !tools.is_empty()),
-            "tools": tools,
-            "call": rpc::CALL,
-            "skills": task.profile.skills,
-            "pause": has_limit.then_some(rpc::PAUSE),
-            "guardsGit": task.profile.guards_git(),
-        });
+        let facts = Briefing {
+            system_prompt: briefing::system_prompt(task, !tools.is_empty()),
+            pause: has_limit.then_some(rpc::PAUSE),
+            guards_git: task.profile.guards_git(),
+            skills: task.profile.skills.clone(),
+            tools,
+            call: rpc::CALL,
+        };
         let write = || {
             if !companion.exists() {
                 files::replace(&companion, COMPANION.as_bytes())?;
             }
             run.inbox.file.iter().try_for_each(|inbox| files::append(inbox, b""))?;
-            task.session.parent().map_or(Ok(()), files::create_dir)?;
-            files::replace(&briefing, facts.to_string().as_bytes())
+            session.file.parent().map_or(Ok(()), files::create_dir)?;
+            files::replace(&briefing, json!(facts).to_string().as_bytes())
         };
         write().map_err(store.cannot("write the worker's files"))?;
-        Ok(Self { run, task, companion, briefing })
+        Ok(Self { run, task, session, companion, briefing })
     }
 
     fn flags(&self, model: Option<&str>) -> Vec<String> {
@@ -79,11 +99,7 @@ impl<'a> Pi<'a> {
         };
         // A list hides our own tools too, unless it only adds to pi's and takes from them.
         if let Some(tools) = tools.as_mut().filter(|tools| !is_changes(tools)) {
-            tools.extend(
-                messages::tools(self.run)
-                    .iter()
-                    .filter_map(|tool| Some(tool["name"].as_str()?.into())),
-            );
+            tools.extend(messages::tools(self.run).iter().map(|tool| tool.name.into()));
         }
 
         let mut flags = self.task.inherited.clone();
@@ -129,7 +145,7 @@ impl Protocol for Pi<'_> {
         let (program, args) =
             self.task.program.split_first().ok_or(Error::failed("no pi to run"))?;
         let mut command = self.run.command(program);
-        command.args(args).args(["--mode", "rpc", "--session"]).arg(&self.task.session);
+        command.args(args).args(["--mode", "rpc", "--session"]).arg(&self.session.file);
         command.arg("--extension").arg(&self.companion).args(self.flags(model));
         command
             .env(BRIEFING, &self.briefing)
@@ -142,11 +158,11 @@ impl Protocol for Pi<'_> {
     }
 
     fn remembers_prompt(&self) -> bool {
-        session::has_user_message(&self.task.session, self.task.session_start)
+        session::has_user_message(self.session)
     }
 
     fn delegated(&self) -> Option<Usage> {
         let may_nest = self.run.lineage.max_depth > Some(self.run.lineage.depth);
-        may_nest.then(|| session::workers_usage(&self.task.session, self.task.session_start))?
+        may_nest.then(|| session::workers_usage(self.session))?
     }
 }

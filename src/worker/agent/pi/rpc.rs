@@ -4,10 +4,12 @@ use std::io;
 
 use serde_json::{Value, json};
 
+use super::wire::{self, Command, DialogAnswer, Incoming, Response, UiRequest, Update};
+use crate::job::Failure;
 use crate::sys::json_lines;
-use crate::sys::pi::session::usage;
 use crate::worker::agent::dialect::{Dialect, converse};
-use crate::worker::agent::event::{Event, Link, Message, Order, Stop, gist_of_call, text, text_of};
+use crate::worker::agent::event::{Event, Link, Message, Order, Stop, gist_of_call, text};
+use crate::worker::agent::faults;
 
 /// These repeat what other events say, some of them the whole conversation.
 const REPEATS: [&str; 4] = [
@@ -24,17 +26,12 @@ pub const CALL: &str = "pi-bg: call";
 const DIALOGS: [&str; 5] = ["select", "confirm", "input", "editor", "custom"];
 
 pub async fn talk(link: Link) -> io::Result<()> {
-    converse(
-        link,
-        Rpc { outbox: vec![json!({"type": "get_commands"})], ..Rpc::default() },
-        &REPEATS,
-    )
-    .await
+    converse(link, Rpc { outbox: vec![Command::GetCommands], ..Rpc::default() }, &REPEATS).await
 }
 
 #[derive(Default)]
 struct Rpc {
-    outbox: Vec<Value>,
+    outbox: Vec<Command>,
     /// Oldest first.
     unheard: Vec<Sent>,
     /// Whether the last turn failed, which leaves pi's queue of messages unread.
@@ -52,109 +49,65 @@ struct Sent {
 }
 
 impl Dialect for Rpc {
-    fn outgoing(&mut self) -> Vec<Value> {
+    type Incoming = Incoming;
+    type Outgoing = Command;
+
+    fn outgoing(&mut self) -> Vec<Command> {
         std::mem::take(&mut self.outbox)
     }
 
     fn obey(&mut self, order: Order) {
-        let command = match order {
-            Order::Probe => json!({"type": "get_state"}),
-            Order::Proceed => {
-                json!({"type": "extension_ui_response", "id": self.pause, "confirmed": true})
-            }
+        match order {
+            Order::Probe => self.outbox.push(Command::GetState),
+            Order::Proceed => self.answer(self.pause.clone(), DialogAnswer::Confirmed(true)),
             Order::Reply { call, result } => {
-                json!({"type": "extension_ui_response", "id": call, "value": json!(result).to_string()})
+                self.answer(call, DialogAnswer::Value(json!(result).to_string()))
             }
             // Not the `steer` command, which strands a message that races the end of the run.
             Order::Say { id, mut text } => {
                 if self.commands.iter().any(|command| text.split(' ').next() == Some(command)) {
                     text.insert(0, ' ');
                 }
-                let command = json!({"type": "prompt", "id": id.to_string(), "message": text, "streamingBehavior": "steer"});
+                self.outbox.push(Command::Prompt {
+                    id: id.to_string(),
+                    message: text.clone(),
+                    streaming_behavior: "steer",
+                });
                 self.unheard.push(Sent { id, text, is_accepted: false });
-                command
             }
-        };
-        self.outbox.push(command);
+        }
     }
 
-    fn translate(&mut self, event: &Value) -> Vec<Event> {
+    fn translate(&mut self, incoming: Incoming) -> Vec<Event> {
         let note = |text: String| Event::Note { text };
-        let name = || text(&event["toolName"]).to_owned();
-        let one = match text(&event["type"]) {
-            "response" if event["command"] == "prompt" => return self.response(event),
-            "response" if event["command"] == "get_commands" => {
-                let all = event["data"]["commands"].as_array().into_iter().flatten();
-                let own = all.filter(|command| command["source"] == "extension");
-                self.commands = own.map(|command| format!("/{}", text(&command["name"]))).collect();
-                return Vec::new();
+        let one = match incoming {
+            Incoming::Response(response) => return Vec::from_iter(self.response(response)),
+            Incoming::MessageEnd { message } => return Vec::from_iter(self.message(message)),
+            Incoming::ExtensionUiRequest(request) => return Vec::from_iter(self.dialog(request)),
+            Incoming::TurnStart => Event::Asking,
+            Incoming::MessageUpdate { assistant_message_event: Update::TextDelta { delta } } => {
+                Event::Delta { text: delta }
             }
-            "response" if event["command"] == "get_state" => {
-                let model = &event["data"]["model"];
-                let id =
-                    model["id"].as_str().map(|id| format!("{}/{id}", text(&model["provider"])));
-                Event::Alive { model: id, context_window: model["contextWindow"].as_u64() }
+            Incoming::MessageUpdate { .. } | Incoming::ToolExecutionUpdate => {
+                Event::Delta { text: String::new() }
             }
-            "turn_start" => Event::Asking,
-            "message_update" => {
-                let update = &event["assistantMessageEvent"];
-                let is_text = update["type"] == "text_delta";
-                Event::Delta {
-                    text: if is_text { text(&update["delta"]).into() } else { String::new() },
-                }
+            Incoming::ToolExecutionStart { tool_name, args } => {
+                Event::ToolStart { name: tool_name, summary: gist_of_call(&args) }
             }
-            "message_end" if event["message"]["role"] == "user" => {
-                // An extension or a template may have changed the words. The order then decides.
-                let said = text_of(&event["message"]["content"]);
-                let by_words = self.unheard.iter().position(|sent| said.contains(sent.text.trim()));
-                let by_order = || self.unheard.iter().position(|sent| sent.is_accepted);
-                let Some(at) = by_words.or_else(by_order) else { return Vec::new() };
-                Event::Heard { id: self.unheard.remove(at).id }
+            Incoming::ToolExecutionEnd { tool_name, is_error, result } => {
+                Event::tool_end(tool_name, is_error, &result.text())
             }
-            "message_end" if event["message"]["role"] == "assistant" => {
-                let message = message(&event["message"]);
-                self.failed = matches!(message.stop, Stop::Error(_));
-                Event::Message(message)
+            Incoming::AutoRetryStart { error_message } => {
+                Event::Retrying { error: faults::reported(error_message) }
             }
-            "tool_execution_start" => {
-                Event::ToolStart { name: name(), summary: gist_of_call(&event["args"]) }
-            }
-            "tool_execution_update" => Event::Delta { text: String::new() },
-            "tool_execution_end" => Event::tool_end(
-                name(),
-                event["isError"] == true,
-                &text_of(&event["result"]["content"]),
-            ),
-            "auto_retry_start" => Event::Retrying { error: text(&event["errorMessage"]).into() },
-            "compaction_start" => {
+            Incoming::CompactionStart => {
                 return vec![note("compacting the context".into()), Event::Asking];
             }
-            "compaction_end" => Event::Spent { usage: usage(&event["result"]["usage"]) },
-            "extension_error" => note(format!("an extension failed: {}", text(&event["error"]))),
-            "extension_ui_request" if event["title"] == PAUSE => {
-                self.pause = event["id"].clone();
-                Event::Pause
+            Incoming::CompactionEnd { result } => {
+                Event::Spent { usage: result.unwrap_or_default().usage.into() }
             }
-            "extension_ui_request" if event["title"] == CALL => {
-                let mut call =
-                    json_lines::parse(text(&event["placeholder"]).as_bytes()).unwrap_or_default();
-                Event::Call {
-                    call: event["id"].clone(),
-                    name: text(&call["name"]).into(),
-                    args: call["args"].take(),
-                }
-            }
-            // Unanswered, it would block pi for ever.
-            "extension_ui_request" if DIALOGS.contains(&text(&event["method"])) => {
-                self.outbox.push(
-                    json!({"type": "extension_ui_response", "id": event["id"], "cancelled": true}),
-                );
-                note(format!("cancelled a dialog: {}", text(&event["title"])))
-            }
-            "extension_ui_request" if event["method"] == "notify" => {
-                note(text(&event["message"]).into())
-            }
-            "agent_settled" => {
+            Incoming::ExtensionError { error } => note(format!("an extension failed: {error}")),
+            Incoming::AgentSettled => {
                 let failed = self.failed;
                 let heard = self.unheard.extract_if(.., |sent| sent.is_accepted && !failed);
                 return heard
@@ -162,38 +115,105 @@ impl Dialect for Rpc {
                     .chain([Event::Settled])
                     .collect();
             }
-            _ => return Vec::new(),
+            Incoming::Other => return Vec::new(),
         };
         vec![one]
     }
 }
 
 impl Rpc {
-    fn response(&mut self, response: &Value) -> Vec<Event> {
-        let Ok(id) = text(&response["id"]).parse() else { return Vec::new() };
-        let error = match response["data"]["disposition"].as_str() {
-            _ if response["success"] != true => text(&response["error"]),
-            Some("handled") => "an extension took the message for itself, and no model saw it",
-            _ => {
-                let sent = self.unheard.iter_mut().filter(|sent| sent.id == id);
-                sent.for_each(|sent| sent.is_accepted = true);
-                return vec![Event::Accepted { id }];
-            }
-        };
-        self.unheard.retain(|sent| sent.id != id);
-        vec![Event::Rejected { id, error: error.into() }]
+    fn answer(&mut self, id: Value, answer: DialogAnswer) {
+        self.outbox.push(Command::ExtensionUiResponse { id, answer });
     }
-}
 
-fn message(message: &Value) -> Message {
-    let error = |otherwise: &str| message["errorMessage"].as_str().unwrap_or(otherwise).to_owned();
-    let stop = match text(&message["stopReason"]) {
-        "stop" => Stop::End,
-        "toolUse" => Stop::Tools,
-        "length" => Stop::Cut("the answer was cut at the model's output limit".into()),
-        other => Stop::Error(error(&format!("the model's turn ended as {other:?}"))),
-    };
-    Message { text: text_of(&message["content"]), stop, usage: usage(&message["usage"]) }
+    fn response(&mut self, response: Response) -> Option<Event> {
+        match response {
+            Response::Prompt { id, success, error, data } => {
+                let id = id.parse().ok()?;
+                let error = match data.and_then(|data| data.disposition).as_deref() {
+                    _ if !success => faults::reported(error.unwrap_or_default()),
+                    Some("handled") => Failure::permanent(
+                        "an extension took the message for itself, and no model saw it",
+                    ),
+                    _ => {
+                        self.unheard
+                            .iter_mut()
+                            .filter(|sent| sent.id == id)
+                            .for_each(|sent| sent.is_accepted = true);
+                        return Some(Event::Accepted { id });
+                    }
+                };
+                self.unheard.retain(|sent| sent.id != id);
+                Some(Event::Rejected { id, error })
+            }
+            Response::GetCommands { data } => {
+                let own =
+                    data?.commands.into_iter().filter(|command| command.source == "extension");
+                self.commands = own.map(|command| format!("/{}", command.name)).collect();
+                None
+            }
+            Response::GetState { data } => {
+                let model = data.and_then(|state| state.model);
+                Some(Event::Alive {
+                    context_window: model
+                        .as_ref()
+                        .and_then(|model| Some(model.context_window? as u64)),
+                    model: model.map(|model| format!("{}/{}", model.provider, model.id)),
+                })
+            }
+            Response::Other => None,
+        }
+    }
+
+    fn message(&mut self, message: wire::Message) -> Option<Event> {
+        match message {
+            wire::Message::User(body) => {
+                // An extension or a template may have changed the words. The order then decides.
+                let said = body.text();
+                let by_words = self.unheard.iter().position(|sent| said.contains(sent.text.trim()));
+                let at =
+                    by_words.or_else(|| self.unheard.iter().position(|sent| sent.is_accepted))?;
+                Some(Event::Heard { id: self.unheard.remove(at).id })
+            }
+            wire::Message::Assistant { stop_reason, error_message, body } => {
+                let stop = match (stop_reason.as_str(), error_message) {
+                    ("stop", _) => Stop::End,
+                    ("toolUse", _) => Stop::Tools,
+                    ("length", _) => {
+                        Stop::Cut("the answer was cut at the model's output limit".into())
+                    }
+                    (_, Some(error)) => Stop::Error(faults::reported(error)),
+                    (other, None) => Stop::Error(Failure::transient(format!(
+                        "the model's turn ended as {other:?}"
+                    ))),
+                };
+                self.failed = matches!(stop, Stop::Error(_));
+                Some(Event::Message(Message { text: body.text(), stop, usage: body.usage.into() }))
+            }
+            wire::Message::Other => None,
+        }
+    }
+
+    fn dialog(&mut self, request: UiRequest) -> Option<Event> {
+        let UiRequest { id, method, title, message, placeholder } = request;
+        if title == PAUSE {
+            self.pause = id;
+            Some(Event::Pause)
+        } else if title == CALL {
+            let mut call = json_lines::parse(placeholder.as_bytes()).unwrap_or_default();
+            Some(Event::Call {
+                call: id,
+                name: text(&call["name"]).into(),
+                args: call["args"].take(),
+            })
+        } else if DIALOGS.contains(&method.as_str()) {
+            // Unanswered, it would block pi for ever.
+            self.answer(id, DialogAnswer::Cancelled(true));
+            Some(Event::Note { text: format!("cancelled a dialog: {title}") })
+        } else {
+            (method == "notify").then_some(Event::Note { text: message })
+        }
+    }
 }
 
 #[cfg(test)]
@@ -227,7 +247,7 @@ mod tests {
         fn in_any_stream_a_message_is_heard_at_most_once(events in prop::collection::vec(event(), 0..40)) {
             let mut rpc = Rpc::default();
             (0..3).for_each(|id| rpc.obey(Order::Say { id, text: format!("steer {id}") }));
-            let translated: Vec<_> = events.iter().flat_map(|event| rpc.translate(event)).collect();
+            let translated: Vec<_> = events.iter().filter_map(|event| serde_json::from_value(event.clone()).ok()).flat_map(|event| rpc.translate(event)).collect();
             for id in 0..4 {
                 let heard = translated.iter().filter(|event| **event == Event::Heard { id }).count();
                 prop_assert!(heard <= usize::from(id < 3));

@@ -1,0 +1,111 @@
+//! Settling what an agent is to be, for a task and for a loop alike.
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use super::{backend, options};
+use crate::control::Caller;
+use crate::error::{Error, Result};
+use crate::job::agent::{PI, Reader, Surface};
+use crate::job::{Profile, Task};
+use crate::settings::Settings;
+use crate::sys::files::Folder;
+use crate::sys::pi::parent::{self, Parent};
+
+/// The limits on a run that has been given none: one that a call blocks on, and any other.
+const TETHERED_TIMEOUT_MS: u64 = 30 * 60 * 1000;
+const TIMEOUT_MS: u64 = 4 * 3600 * 1000;
+
+/// The call's choices win over those that `task` has from an agent file or an earlier job, and
+/// those over the parent's and the settings'.
+pub fn resolve(
+    caller: &Caller,
+    settings: &Settings,
+    dir: &Path,
+    call: Profile,
+    mut task: Task,
+) -> Result<Task> {
+    if !call.guards_git() && !settings.allow_git && caller.lineage().by_model {
+        return Err(Error::refused("only a person can lift the git guard")
+            .hint("leave --allow-git out, and do the git work yourself once the worker is done"));
+    }
+    if call.backend.as_ref().is_some_and(|backend| backend != task.profile.backend()) {
+        if task.resumes.is_some() {
+            return Err(Error::refused("a conversation cannot move to another backend")
+                .hint("start a new task"));
+        }
+        (task.profile.model, task.profile.thinking, task.profile.fallback_models) =
+            (None, None, None);
+    }
+    let is_pi = call.backend.as_deref().unwrap_or(task.profile.backend()) == PI;
+    task.profile.run_timeout_ms.take_if(|_| task.has_default_timeout);
+    task.has_default_timeout = call.run_timeout_ms.or(task.profile.run_timeout_ms).is_none();
+    let defaults = Profile {
+        model: parent::model().filter(|_| is_pi),
+        thinking: parent::thinking().filter(|_| is_pi),
+        grace_turns: Some(settings.grace_turns),
+        max_resumes: Some(settings.max_resumes),
+        run_timeout_ms: Some(if caller.tethers { TETHERED_TIMEOUT_MS } else { TIMEOUT_MS }),
+        allow_git: settings.allow_git.then_some(true),
+        ..Profile::default()
+    };
+    let prompts = [&task.profile.system_prompt, &call.system_prompt].into_iter().flatten().cloned();
+    let system_prompt = prompts.reduce(|earlier, added| format!("{earlier}\n\n{added}"));
+    task.profile = Profile { system_prompt, ..call.over(task.profile).over(defaults) };
+    check_capability(&task.profile, settings)?;
+    options::check_size(task.profile.system_prompt.as_deref().unwrap_or_default())?;
+    if !is_pi {
+        return Ok(Task { program: backend::program(&task, settings)?, ..task });
+    }
+    inherit(caller, settings, dir, &mut task).map(|()| task)
+}
+
+fn check_capability(profile: &Profile, settings: &Settings) -> Result<()> {
+    let capability = profile.capability.unwrap_or_default();
+    let Some(allowed) = profile.allowed_tools(&settings.read_only_tools) else { return Ok(()) };
+    let wanted = profile.tools.iter().flatten().filter(|tool| !tool.starts_with('-'));
+    match wanted.map(|tool| tool.trim_start_matches('+').into()).find(|t| !allowed.contains(t)) {
+        Some(tool) => Err(Error::refused(format!(
+            "the tool {tool:?} is beyond the capability {capability}"
+        ))
+        .hint("leave it out or raise the capability; if it only reads, add it to read_only_tools")),
+        None => Ok(()),
+    }
+}
+
+/// A model that runs a person's job again does not get the person's leave to use git with it.
+pub fn restore_guard(caller: &Caller, settings: &Settings, task: &mut Task) {
+    task.profile.allow_git.take_if(|_| !settings.allow_git && caller.lineage().by_model);
+}
+
+/// Takes over the caller's pi, and how that was started. A resumed task keeps what it had.
+fn inherit(caller: &Caller, settings: &Settings, dir: &Path, task: &mut Task) -> Result<()> {
+    let parent = Parent::from_env();
+    if task.resumes.is_none() {
+        task.inherited = parent.resource_flags(&caller.store.kit_dir(), &task.profile);
+    }
+    // Trust is given to one directory. For any other, pi looks up its own record.
+    let is_same_project =
+        parent.project.and_then(|own| own.canonicalize().ok()).is_some_and(|own| own == dir);
+    if !caller.trusts_project() || is_same_project {
+        task.trusted = Some(caller.trusts_project());
+    }
+    let candidates = match &settings.pi_bin {
+        Some(program) => vec![vec![program.clone()]],
+        None => vec![parent.program, vec!["pi".into()], std::mem::take(&mut task.program)],
+    };
+    task.program = candidates.into_iter().find_map(backend::locate).ok_or_else(|| {
+        Error::refused(format!("cannot find the program {}", settings.pi()))
+            .hint("install pi, or set pi_bin; `pi-bg doctor` checks the set-up")
+    })?;
+    Ok(())
+}
+
+/// The options among a tool's arguments, or among the fields of a batch's task, and warnings.
+pub fn read_call(caller: &Caller, fields: &Map<String, Value>) -> Result<(Profile, Vec<String>)> {
+    let folder = Folder(caller.dir.clone());
+    let mut reader = Reader::new(Surface::Call, &folder);
+    reader.is_persons = !caller.lineage().by_model;
+    Ok((reader.read(fields)?, reader.warnings))
+}

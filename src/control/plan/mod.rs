@@ -1,0 +1,15 @@
+//! From a request to a plan: every check is made and every choice settled, and nothing is changed.
+
+pub mod agent;
+pub mod backend;
+pub mod batch;
+mod draft;
+pub mod graph;
+mod lineage;
+pub mod options;
+pub mod sensor_loop;
+pub mod task;
+
+pub use draft::Draft;
+pub use lineage::lineage;
+pub use options::Options;

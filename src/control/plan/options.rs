@@ -1,0 +1,89 @@
+//! The options that every launch has, and the checks on its text and its directory.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::control::Caller;
+use crate::control::resolve::resolve_all;
+use crate::error::{Error, Result};
+use crate::job::worktree::Start;
+use crate::job::{Kind, Plan, name};
+use crate::sys::files;
+use crate::worktree;
+
+/// The most that a script or a prompt may hold.
+pub const MAX_WORK_BYTES: usize = 4 << 20;
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub name: Option<String>,
+    pub cwd: Option<PathBuf>,
+    pub timeout: Option<Duration>,
+    pub after: Vec<String>,
+    pub keep_background: bool,
+    pub worktree: Option<Start>,
+}
+
+impl Options {
+    pub fn directory(&self, caller: &Caller) -> Result<PathBuf> {
+        directory(&caller.dir.join(files::expand_tilde(self.cwd.as_deref().unwrap_or("".as_ref()))))
+    }
+
+    /// Checks the options, and makes a plan of them and the work.
+    pub async fn complete(mut self, caller: &Caller, kind: Kind) -> Result<Plan> {
+        check_text(kind.work().text())?;
+        if self.timeout == Some(Duration::ZERO) {
+            return Err(Error::refused("a timeout of 0 leaves the job no time")
+                .hint("give a longer one, or leave it out"));
+        }
+        self.after.retain(|job| !job.is_empty());
+        let dir = self.directory(caller)?;
+        let isolated =
+            |from| worktree::plan(&dir, from, &kind.own_files(), &caller.settings(&dir)?);
+        Ok(Plan {
+            isolation: self.worktree.map(isolated).transpose()?,
+            slug: name::choose_slug(self.name.as_deref(), kind.work().text())?,
+            timeout: self.timeout,
+            after: resolve_all(caller, &self.after).await?,
+            keep_background: self.keep_background,
+            ..Plan::new(kind, dir)
+        })
+    }
+}
+
+pub fn too_long() -> Error {
+    Error::refused("the job's text is over the limit of 4 MiB")
+        .hint("save it as a file, and let the job read or run that")
+}
+
+pub(super) fn check_size(text: &str) -> Result<()> {
+    if text.len() > MAX_WORK_BYTES { Err(too_long()) } else { Ok(()) }
+}
+
+pub(super) fn check_text(work: &str) -> Result<()> {
+    check_size(work)?;
+    if work.contains('\0') {
+        Err(Error::refused("the job's text has a NUL byte").hint("save it as plain UTF-8"))
+    } else if work.trim().is_empty() {
+        Err(Error::refused("there is nothing to run").hint(
+            "say what the job is to do, as in bg_bash 'make test' or bg_task 'fix the build'",
+        ))
+    } else {
+        Ok(())
+    }
+}
+
+/// tmux would start a job somewhere else without a word, so the directory is checked here.
+pub fn directory(path: &Path) -> Result<PathBuf> {
+    let refuse = |cause: String| {
+        Error::refused(format!("cannot run in {path:?}"))
+            .because(cause)
+            .hint("create the directory, or name another one")
+    };
+    // Going through `.` also proves that it is a directory and may be entered.
+    let dir = path.canonicalize().and_then(|dir| dir.join(".").metadata().map(|_| dir));
+    match dir.map_err(|cause| refuse(cause.to_string()))? {
+        dir if dir.to_str().is_some() => Ok(dir),
+        _ => Err(refuse("its path is not UTF-8".into())),
+    }
+}

@@ -1,0 +1,113 @@
+//! Planning one agent.
+
+use super::{Draft, Options, agent, backend, lineage, options};
+use crate::control::resolve::resolve;
+use crate::control::{Caller, prepare};
+use crate::error::{Error, Result};
+use crate::job::agent::{Agent, Fork};
+use crate::job::worktree::Start;
+use crate::job::{Kind, Plan, Profile, Record, Session, Task};
+use crate::settings::agents::{self, Choices};
+use crate::sys::pi::session;
+
+#[derive(Clone, Default)]
+pub struct Request {
+    pub launch: Options,
+    /// A resumed job may do without.
+    pub prompt: String,
+    pub profile: Profile,
+    pub fork: Option<Fork>,
+    pub resume: Option<String>,
+    /// Not even if its agent file asks for one.
+    pub no_worktree: bool,
+}
+
+pub async fn plan(caller: &Caller, mut request: Request) -> Result<Draft> {
+    let mut draft = match (request.resume.take(), &request.fork) {
+        (Some(_), Some(_)) => {
+            return Err(Error::refused("a task cannot both resume and fork").hint("choose one"));
+        }
+        (Some(job), None) => resumed(caller, resolve(caller, &job).await?, request).await?,
+        (None, _) => fresh(caller, request).await?,
+    };
+    let tasks = draft.plan.kind.tasks().into_iter();
+    draft.warnings.extend(tasks.filter_map(|task| backend::caveat(&task.profile)));
+    lineage(caller, &draft.plan, &caller.settings(&draft.plan.dir)?).map(|_| draft)
+}
+
+async fn fresh(caller: &Caller, request: Request) -> Result<Draft> {
+    let Request { mut launch, prompt, mut profile, fork, no_worktree, .. } = request;
+    options::check_text(&prompt)?;
+    let dir = launch.directory(caller)?;
+    let settings = caller.settings(&dir)?;
+    let file = match profile.agent.take() {
+        Some(name) => agents::resolve(caller.agents(&dir), &name, &settings)?,
+        None => Choices::default(),
+    };
+    if file.worktree == Some(true) && !no_worktree {
+        launch.worktree.get_or_insert(Start::Head);
+    }
+    let fork = fork.map(|fork| check_fork(caller, fork)).transpose()?;
+    let task = Task { fork, profile: file.profile, ..Task::default() };
+    let task = agent::resolve(caller, &settings, &dir, profile, task)?;
+    let plan = launch.complete(caller, Kind::Agent(Agent { prompt, task }.into())).await?;
+    Ok(Draft { warnings: file.warnings, ..plan.into() })
+}
+
+fn check_fork(caller: &Caller, fork: Fork) -> Result<Fork> {
+    if fork.turns == Some(0) {
+        return Err(Error::refused("a fork of 0 turns has nothing").hint("start without a fork"));
+    }
+    let session = caller.dir.join(&fork.session);
+    session::open(&session).map(|_| Fork { session, ..fork })
+}
+
+/// The old job's place and options, with those of the call over them.
+async fn resumed(caller: &Caller, old: Record, request: Request) -> Result<Draft> {
+    let Request { launch: given, prompt, mut profile, .. } = request;
+    let Record { name, plan: old, workspace, .. } = old;
+    let Some((agent, session)) = old.kind.agent().zip(workspace.session.as_ref()) else {
+        return Err(Error::refused(format!("{name} has no agent's session to resume"))
+            .hint("start a new job"));
+    };
+    prepare::check_unused(&caller.store, session).await?;
+    // pi runs a session in the directory where it began.
+    let moves =
+        given.cwd.is_some() && ![&old.dir, &workspace.cwd].contains(&&given.directory(caller)?);
+    if moves || (given.worktree.is_some() && old.isolation.is_none()) {
+        return Err(Error::refused(format!(
+            "{name} can only go on in {}",
+            workspace.cwd.display()
+        ))
+        .hint("leave the directory and the worktree out"));
+    }
+    let had = agent.task.profile.agent.as_deref().unwrap_or_default();
+    if profile.agent.take().is_some_and(|agent| !agent.eq_ignore_ascii_case(had)) {
+        return Err(Error::refused("a resumed task keeps its agent").hint("leave the agent out"));
+    }
+    let settings = caller.settings(&old.dir)?;
+    let mut task = Task { resumes: Some(name), ..agent.task.clone() };
+    agent::restore_guard(caller, &settings, &mut task);
+    let task = agent::resolve(caller, &settings, &old.dir, profile, task)?;
+    let launch = Options {
+        name: given.name.filter(|name| !name.is_empty()).or(Some(old.slug.clone())),
+        cwd: Some(old.dir.clone()),
+        timeout: given.timeout.or(old.timeout),
+        keep_background: given.keep_background || old.keep_background,
+        worktree: None,
+        ..given
+    };
+    let kind = Kind::Agent(Agent { prompt: next_prompt(agent, session, &prompt), task }.into());
+    let plan = Plan { isolation: old.isolation.clone(), ..launch.complete(caller, kind).await? };
+    Ok(Draft { plan, workspace, warnings: Vec::new() })
+}
+
+/// A job that ended before its agent had read the prompt passes that on.
+fn next_prompt(old: &Agent, session: &Session, given: &str) -> String {
+    let was_read = session::has_user_message(session);
+    match (was_read, given.trim().is_empty()) {
+        (true, true) => "Go on with your task from where you were.".into(),
+        (true, false) => given.into(),
+        (false, _) => format!("{}\n\n{given}", old.prompt).trim_end().into(),
+    }
+}

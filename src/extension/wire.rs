@@ -1,0 +1,97 @@
+//! What the extension and the binary say to each other. `wire.ts` is generated from these types.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::job::Usage;
+use crate::{ops, tools};
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub enum Request {
+    /// Sent by every loader ever installed, so it must not change.
+    Load {
+        dir: PathBuf,
+    },
+    Tool {
+        stamp: String,
+        name: String,
+        #[cfg_attr(test, ts(type = "unknown"))]
+        args: Value,
+    },
+    Hold,
+    /// With lead mode as the session has set it, if it has.
+    Guidance {
+        #[cfg_attr(test, ts(optional))]
+        leads: Option<bool>,
+    },
+    Undo(ops::undo::Request),
+    Btw(ops::btw::Request),
+    /// Its orders follow it on stdin.
+    Panel,
+    /// With what the session's own model has used.
+    Cost {
+        own: Usage,
+    },
+}
+
+/// The reply to `Load`.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Manifest {
+    pub stamp: String,
+    pub tools: Vec<tools::Definition>,
+    pub undo: Option<ops::undo::Setup>,
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use ts_rs::{Config, TS, TypeVisitor};
+
+    use super::*;
+    use crate::{view, worker};
+
+    #[derive(Default)]
+    struct Declarations(BTreeMap<String, String>);
+
+    impl TypeVisitor for Declarations {
+        fn visit<T: TS + 'static + ?Sized>(&mut self) {
+            let config = Config::new().with_large_int("number");
+            // Only types with a name of their own have a path.
+            if T::output_path().is_some() && !self.0.contains_key(&T::ident(&config)) {
+                let text =
+                    format!("{}export {}\n", T::docs().unwrap_or_default(), T::decl(&config));
+                self.0.insert(T::ident(&config), text.replace(" \n", "\n"));
+                T::visit_dependencies(self);
+            }
+        }
+    }
+
+    #[test]
+    fn the_typescript_types_match_these() {
+        let mut types = Declarations::default();
+        types.visit::<Request>();
+        types.visit::<Manifest>();
+        types.visit::<tools::Reply>();
+        types.visit::<ops::hold::Reply>();
+        types.visit::<ops::undo::Reply>();
+        types.visit::<ops::btw::Reply>();
+        types.visit::<view::panel::Order>();
+        types.visit::<view::panel::Frame>();
+        let all = |types: Declarations| {
+            let header =
+                "// Generated from Rust's types by `UPDATE_EXPECT=1 cargo test typescript`.\n";
+            types.0.into_values().fold(header.to_owned(), |all, one| format!("{all}\n{one}"))
+        };
+        expect_test::expect_file!["wire.ts"].assert_eq(&all(types));
+
+        let mut types = Declarations::default();
+        types.visit::<worker::agent::pi::Briefing>();
+        expect_test::expect_file!["../worker/agent/pi/briefing.ts"].assert_eq(&all(types));
+    }
+}

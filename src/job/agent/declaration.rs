@@ -1,0 +1,89 @@
+//! What there is to say about one of an agent's options.
+
+pub struct Declaration {
+    /// Its name in the record.
+    pub(super) field: &'static str,
+    /// Its name in a tool's arguments, a batch and an agent file.
+    pub key: &'static str,
+    /// What other tools' agent files call it.
+    pub(super) alias: Option<&'static str>,
+    flag: Option<&'static str>,
+    pub help: &'static str,
+    pub shape: Shape,
+    /// What a model is told about it. The tools take it in any case, but each word costs tokens.
+    pub advertised: Option<&'static str>,
+    pub is_advertised_in_batch: bool,
+    /// What another backend "cannot honour", if only pi supports it.
+    pub(super) pi_only: Option<&'static str>,
+    pub(super) is_on_by_default: bool,
+    /// Whether an agent could do more than its file means it to if the option were lost.
+    pub is_limit: bool,
+}
+
+/// How a value is written. The text is its name in `--help`.
+#[derive(Clone, Copy)]
+pub enum Shape {
+    Switch,
+    Text(&'static str),
+    Prose,
+    List(&'static str),
+    Count,
+    Number(&'static str),
+    Capability,
+    /// An object. Its flag names a file.
+    Json,
+}
+
+impl Declaration {
+    pub(super) const fn new(field: &'static str, help: &'static str, shape: Shape) -> Self {
+        Self {
+            field,
+            key: field,
+            alias: None,
+            flag: None,
+            help,
+            shape,
+            advertised: None,
+            is_advertised_in_batch: false,
+            pi_only: None,
+            is_on_by_default: false,
+            is_limit: false,
+        }
+    }
+
+    pub fn long_flag(&self) -> String {
+        self.flag.unwrap_or(self.key).replace('_', "-")
+    }
+
+    pub(super) const fn key(self, key: &'static str) -> Self {
+        Self { key, ..self }
+    }
+
+    pub(super) const fn alias(self, alias: &'static str) -> Self {
+        Self { alias: Some(alias), ..self }
+    }
+
+    pub(super) const fn flag(self, flag: &'static str) -> Self {
+        Self { flag: Some(flag), ..self }
+    }
+
+    pub(super) const fn advertised(self, description: &'static str) -> Self {
+        Self { advertised: Some(description), ..self }
+    }
+
+    pub(super) const fn advertised_in_batch(self) -> Self {
+        Self { is_advertised_in_batch: true, ..self }
+    }
+
+    pub(super) const fn pi_only(self, what: &'static str) -> Self {
+        Self { pi_only: Some(what), ..self }
+    }
+
+    pub(super) const fn on_by_default(self) -> Self {
+        Self { is_on_by_default: true, ..self }
+    }
+
+    pub(super) const fn limit(self) -> Self {
+        Self { is_limit: true, ..self }
+    }
+}

@@ -1,0 +1,233 @@
+//! A loop's manifest, `.pi/harness.json`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_with::skip_serializing_none;
+
+use super::scope::Scope;
+use crate::error::{Error, Result};
+use crate::job::order;
+use crate::text::value::list;
+
+pub const DEFAULT_PATH: &str = ".pi/harness.json";
+
+const MAX_SENSORS: usize = 200;
+const MAX_ITERATIONS: u32 = 1000;
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Manifest {
+    pub task: String,
+    pub sensors: Vec<Sensor>,
+    pub max_iterations: Option<u32>,
+    #[serde(deserialize_with = "list")]
+    pub models: Vec<String>,
+    pub model: Option<String>,
+    pub stall_patience: Option<u32>,
+    #[serde(deserialize_with = "list")]
+    pub write_scope: Vec<String>,
+    #[serde(deserialize_with = "list")]
+    pub tools: Vec<String>,
+    #[serde(deserialize_with = "list")]
+    pub rules: Vec<String>,
+    #[serde(deserialize_with = "list")]
+    pub guide: Vec<String>,
+    pub baseline: Option<bool>,
+    pub human_gate: Option<bool>,
+    pub timeout_ms: Option<u64>,
+    pub agent_timeout_ms: Option<u64>,
+    pub sandbox: Option<Sandbox>,
+    pub limits: Option<Limits>,
+    #[serde(flatten)]
+    pub unknown: BTreeMap<String, Value>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sensor {
+    pub name: String,
+    pub cmd: String,
+    pub hint: Option<String>,
+    pub timeout_ms: Option<u64>,
+    #[serde(default, deserialize_with = "list")]
+    pub after: Vec<String>,
+    pub expect: Option<Expect>,
+    pub kind: Option<SensorKind>,
+    /// A command that plants the fault which the sensor is there to catch.
+    pub canary: Option<String>,
+    #[serde(flatten)]
+    pub unknown: BTreeMap<String, Value>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Expect {
+    Pass,
+    Fail,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SensorKind {
+    Sensor,
+    Premise,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sandbox {
+    #[default]
+    Auto,
+    Off,
+    Require,
+}
+
+/// Each is a number or a string, as systemd takes it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Limits {
+    pub memory_max: Value,
+    pub cpu_quota: Value,
+    pub tasks_max: Value,
+}
+
+impl Sensor {
+    pub fn is_premise(&self) -> bool {
+        self.kind == Some(SensorKind::Premise)
+    }
+
+    pub fn must_start_red(&self) -> bool {
+        self.expect == Some(Expect::Fail)
+    }
+}
+
+impl Manifest {
+    pub fn max_iterations(&self) -> u32 {
+        self.max_iterations.unwrap_or(10)
+    }
+
+    /// Cheapest first. `None` is the default model.
+    pub fn ladder(&self) -> Vec<Option<&str>> {
+        let models = if self.models.is_empty() { self.model.as_slice() } else { &self.models };
+        let rungs = models.iter().map(|model| Some(model.trim()).filter(|model| !model.is_empty()));
+        if models.is_empty() { vec![None] } else { rungs.collect() }
+    }
+
+    pub fn timeout_of(&self, sensor: &Sensor) -> Duration {
+        Duration::from_millis(sensor.timeout_ms.or(self.timeout_ms).unwrap_or(600_000))
+    }
+
+    /// The sensors that this one comes after, directly or not, in their order.
+    pub fn before<'a>(&'a self, sensor: &'a Sensor) -> Vec<&'a Sensor> {
+        let mut found = vec![sensor];
+        for earlier in self.sensors.iter().rev() {
+            if found.iter().any(|later| later.after.contains(&earlier.name)) {
+                found.push(earlier);
+            }
+        }
+        found.into_iter().skip(1).rev().collect()
+    }
+
+    /// `None` allows everything.
+    pub fn scope(&self) -> Result<Option<Scope>> {
+        (!self.write_scope.is_empty()).then(|| Scope::new(&self.write_scope)).transpose()
+    }
+
+    /// Also puts each sensor behind those that it comes after.
+    pub fn checked(mut self) -> Result<Self> {
+        let refuse = |message: String, hint: &str| Err(Error::refused(message).hint(hint));
+        if self.task.trim().is_empty() {
+            return refuse(
+                "the task is empty".into(),
+                "say in `task` what the agent is to achieve",
+            );
+        }
+        if self.sensors.iter().all(Sensor::is_premise) || self.sensors.len() > MAX_SENSORS {
+            let hint =
+                r#"a sensor is a command that must pass: {"name": "test", "cmd": "make test"}"#;
+            return refuse(format!("a loop needs 1 to {MAX_SENSORS} sensors"), hint);
+        }
+        if !(1..=MAX_ITERATIONS).contains(&self.max_iterations()) || self.stall_patience == Some(0)
+        {
+            let message =
+                format!("maxIterations must be 1 to {MAX_ITERATIONS}, and stallPatience 1 or more");
+            return refuse(message, "leave them out for 10 and 2");
+        }
+        let timeouts = self.sensors.iter().map(|sensor| sensor.timeout_ms);
+        if timeouts.chain([self.timeout_ms, self.agent_timeout_ms]).any(|ms| ms == Some(0)) {
+            return refuse("a timeout is 0".into(), "give milliseconds, or leave it out");
+        }
+        for sensor in &self.sensors {
+            let name = &sensor.name;
+            if name.trim().is_empty() || sensor.cmd.trim().is_empty() || sensor.cmd.contains('\0') {
+                return refuse(
+                    format!("the sensor {name:?} needs a name and a cmd"),
+                    "give it both",
+                );
+            }
+            if sensor.is_premise() && sensor.must_start_red() {
+                let message =
+                    format!("the premise {name:?} must start green, and is expected to fail");
+                return refuse(message, "remove its `kind` or its `expect`");
+            }
+        }
+        self.scope()?;
+        let edges: Vec<_> = self.sensors.iter().map(|s| (s.name.as_str(), &s.after[..])).collect();
+        self.sensors =
+            order::sort("sensor", &edges)?.iter().map(|&at| self.sensors[at].clone()).collect();
+        Ok(self)
+    }
+
+    /// The keys that mean nothing here, but for those that people use as comments.
+    pub fn unknown_keys(&self) -> Vec<&str> {
+        let keys = self.unknown.keys().chain(self.sensors.iter().flat_map(|s| s.unknown.keys()));
+        keys.map(String::as_str).filter(|key| !key.starts_with(['$', '_', '/'])).collect()
+    }
+}
+
+impl Limits {
+    pub fn properties(&self) -> Vec<String> {
+        let limits = [
+            ("MemoryMax", &self.memory_max, ""),
+            ("CPUQuota", &self.cpu_quota, "%"),
+            ("TasksMax", &self.tasks_max, ""),
+        ];
+        let property = |(name, value, unit): (&str, &Value, &str)| match value {
+            Value::Null => None,
+            Value::String(text) => Some(format!("{name}={text}")),
+            number => Some(format!("{name}={number}{unit}")),
+        };
+        limits.into_iter().filter_map(property).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn manifest(json: Value) -> Manifest {
+        serde_json::from_value(json).unwrap()
+    }
+
+    #[test]
+    fn the_ladder_is_read_in_all_its_forms() {
+        assert_eq!(manifest(json!({"models": null})).ladder(), [None]);
+        assert_eq!(manifest(json!({"models": [], "model": "a"})).ladder(), [Some("a")]);
+        assert_eq!(manifest(json!({"models": ["", null, "b"]})).ladder(), [None, None, Some("b")]);
+    }
+
+    #[test]
+    fn a_scope_takes_globs_and_folders() {
+        let scope = manifest(json!({"writeScope": ["./src/", "*.md", "lib/**/*.rs"]})).scope();
+        let paths = ["src/a/b", "x.md", "lib/x.rs", "tests/x.md", "srcs", "../src/a"];
+        let allowed = paths.map(|path| scope.as_ref().unwrap().as_ref().unwrap().allows(path));
+        assert_eq!(allowed, [true, true, true, false, false, false]);
+    }
+}

@@ -1,0 +1,42 @@
+//! What a loop is asked to do, and what its record says of it.
+
+pub mod manifest;
+pub mod scope;
+mod state;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use self::manifest::Manifest;
+pub use self::state::{Iteration, LoopState, Verdict};
+use super::Task;
+
+/// The manifest is fixed at the launch, so that no edit to it can change the verdict.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Loop {
+    pub manifest: Manifest,
+    /// The manifest's file, from which `rules` and `guide` are read again.
+    pub source: Option<PathBuf>,
+    /// Where the loop was started, which `guide`'s paths are relative to.
+    pub origin: PathBuf,
+    pub events: Option<PathBuf>,
+    /// What each iteration's agent is made from.
+    #[serde(skip)]
+    pub agent: Task,
+    /// What the manifest asks for and does not get.
+    pub unmet: Vec<String>,
+    /// Whether this machine can give the sandbox, and the limits.
+    pub sandboxed: bool,
+    pub limited: bool,
+}
+
+impl Loop {
+    pub fn own_files(&self) -> Vec<PathBuf> {
+        let guides = self.manifest.guide.iter().map(|entry| self.origin.join(entry));
+        self.source.iter().chain(&self.events).cloned().chain(guides).collect()
+    }
+}

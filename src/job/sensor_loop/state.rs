@@ -1,0 +1,49 @@
+//! How far a loop has come.
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::job::{Name, Usage};
+
+/// Where a loop is, in its record.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LoopState {
+    /// 0 while the sensors are read for the first time.
+    pub iteration: u32,
+    /// `agent`, or the sensor that is running.
+    pub phase: Option<String>,
+    /// The sensors that stand between the kept work and the end.
+    pub red: Vec<String>,
+    pub tolerated: Vec<String>,
+    pub history: Vec<Iteration>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Iteration {
+    pub iteration: u32,
+    pub job: Name,
+    pub model: Option<String>,
+    pub verdict: Verdict,
+    /// The sensors that were red with its edits in place.
+    pub red: Vec<String>,
+    pub changed: Vec<String>,
+    /// The edits outside `writeScope`.
+    pub reverted: Vec<String>,
+    /// The git ref that holds whatever was reverted or rolled back.
+    pub saved: Option<String>,
+    /// Why its agent is not `done`.
+    pub error: Option<String>,
+    pub usage: Usage,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Green,
+    Kept,
+    RolledBack,
+    Unchanged,
+}

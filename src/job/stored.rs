@@ -1,0 +1,254 @@
+//! Format version 1: how a plan and its workspace are written in a record's JSON.
+//!
+//! There the kind is a tag beside optional payloads, and what was asked is mixed with what the
+//! launch found. Scripts and older wrappers read this, so it only ever gains fields.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::json;
+use serde_with::skip_serializing_none;
+
+use super::agent::{Agent, Task};
+use super::sensor_loop::Loop;
+use super::{
+    Bash, Batch, Graph, Io, Kind, Member, Name, Plan, Record, Role, Session, Workspace, Worktree,
+};
+
+#[skip_serializing_none]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StoredPlan {
+    slug: String,
+    kind: Option<String>,
+    cwd: PathBuf,
+    command: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    argv: Vec<String>,
+    prompt: Option<String>,
+    /// `model` and `minimal` repeat the task's, where scripts look for them.
+    model: Option<String>,
+    minimal: Option<bool>,
+    task: Option<Box<StoredTask>>,
+    #[serde(rename = "loop")]
+    sensor_loop: Option<Box<StoredLoop>>,
+    group: Option<StoredGroup>,
+    worktree: Option<Worktree>,
+    io: Option<Io>,
+    notify_on: Option<String>,
+    timeout_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    after: Vec<Name>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    keep_background: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    aside: bool,
+    /// Written wherever `may_be_part` holds.
+    part: Option<bool>,
+}
+
+#[skip_serializing_none]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct StoredTask {
+    #[serde(flatten)]
+    task: Task,
+    session: Option<PathBuf>,
+    session_start: u64,
+}
+
+#[skip_serializing_none]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct StoredLoop {
+    #[serde(flatten)]
+    plan: Loop,
+    agent: StoredTask,
+    restarts: Option<Name>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct StoredGroup {
+    members: Vec<StoredMember>,
+    /// Whether it is a graph.
+    combines: bool,
+    own_files: Vec<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredMember {
+    name: String,
+    after: Vec<String>,
+    plan: StoredPlan,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    gathers: bool,
+}
+
+impl StoredPlan {
+    pub fn new(plan: &Plan, workspace: &Workspace) -> Self {
+        Self {
+            slug: plan.slug.clone(),
+            cwd: workspace.cwd.clone(),
+            worktree: workspace.worktree.clone(),
+            timeout_ms: plan.timeout.map(|timeout| timeout.as_millis() as u64),
+            after: plan.after.clone(),
+            keep_background: plan.keep_background,
+            aside: plan.role == Role::SideQuestion,
+            ..Self::of_kind(&plan.kind, workspace)
+        }
+    }
+
+    fn of_kind(kind: &Kind, workspace: &Workspace) -> Self {
+        let prompted = |tag: &str| Self {
+            kind: Some(tag.into()),
+            prompt: Some(kind.work().text().into()),
+            ..Self::default()
+        };
+        let task = |task: &Task| StoredTask {
+            task: task.clone(),
+            session: workspace.session.as_ref().map(|session| session.file.clone()),
+            session_start: workspace.session.as_ref().map_or(0, |session| session.start),
+        };
+        let group = |combines| {
+            let members = kind.members().iter().map(StoredMember::from).collect();
+            Self {
+                group: Some(StoredGroup { members, combines, own_files: kind.own_files() }),
+                ..prompted("group")
+            }
+        };
+        match kind {
+            Kind::Bash(bash) => Self {
+                kind: Some("bash".into()),
+                command: Some(bash.command.clone()).filter(|command| !command.is_empty()),
+                argv: bash.argv.clone(),
+                io: Some(bash.io).filter(|&io| io != Io::default()),
+                notify_on: bash.notify_on.clone(),
+                ..Self::default()
+            },
+            Kind::Agent(agent) => Self {
+                model: agent.task.profile.model.clone(),
+                minimal: Some(agent.task.profile.is_minimal()),
+                task: Some(task(&agent.task).into()),
+                ..prompted("pi")
+            },
+            Kind::Loop(plan) => {
+                let (agent, restarts) = (task(&plan.agent), workspace.restarts.clone());
+                Self {
+                    sensor_loop: Some(StoredLoop { plan: *plan.clone(), agent, restarts }.into()),
+                    ..prompted("loop")
+                }
+            }
+            Kind::Batch(_) => group(false),
+            Kind::Graph(_) => group(true),
+            Kind::Other(fields) => Self::deserialize(fields).unwrap_or_default(),
+        }
+    }
+
+    fn split(mut self) -> (Plan, Workspace) {
+        let session = |task: &StoredTask| {
+            Some(Session { file: task.session.clone()?, start: task.session_start })
+        };
+        let workspace = Workspace {
+            cwd: std::mem::take(&mut self.cwd),
+            worktree: self.worktree.take(),
+            session: self.task.as_deref().and_then(session),
+            restarts: self.sensor_loop.as_ref().and_then(|stored| stored.restarts.clone()),
+        };
+        let in_checkout = |tree: &Worktree| tree.checkout.join(&tree.subdir).components().collect();
+        let plan = Plan {
+            slug: std::mem::take(&mut self.slug),
+            role: match (self.aside, self.part) {
+                (true, _) => Role::SideQuestion,
+                (_, Some(true)) => Role::Part,
+                _ => Role::Standalone,
+            },
+            dir: workspace.worktree.as_ref().map_or_else(|| workspace.cwd.clone(), in_checkout),
+            isolation: workspace.worktree.as_ref().map(Worktree::isolation),
+            timeout: self.timeout_ms.map(Duration::from_millis),
+            after: std::mem::take(&mut self.after),
+            keep_background: self.keep_background,
+            kind: self.into_kind(),
+        };
+        (plan, workspace)
+    }
+
+    fn into_kind(self) -> Kind {
+        let tag = self.kind.clone();
+        match (tag.as_deref().unwrap_or("bash"), self) {
+            ("bash", Self { command, argv, io, notify_on, .. }) => Kind::Bash(Bash {
+                command: command.unwrap_or_default(),
+                argv,
+                io: io.unwrap_or_default(),
+                notify_on,
+            }),
+            ("pi", Self { prompt: Some(prompt), task: Some(stored), .. }) => {
+                Kind::Agent(Agent { prompt, task: stored.task }.into())
+            }
+            ("loop", Self { sensor_loop: Some(stored), .. }) => {
+                Kind::Loop(Loop { agent: stored.agent.task, ..stored.plan }.into())
+            }
+            ("group", Self { prompt: Some(title), group: Some(group), .. }) => {
+                let members = group.members.into_iter().map(Member::from).collect();
+                match group.combines {
+                    true => Kind::Graph(Graph { title, members, own_files: group.own_files }),
+                    false => Kind::Batch(Batch { title, members }),
+                }
+            }
+            (_, other) => Kind::Other(json!(other).as_object().cloned().unwrap_or_default()),
+        }
+    }
+}
+
+impl From<&Member> for StoredMember {
+    fn from(Member { name, after, plan, gathers }: &Member) -> Self {
+        let plan = StoredPlan::new(plan, &Workspace::planned(plan));
+        Self { name: name.clone(), after: after.clone(), plan, gathers: *gathers }
+    }
+}
+
+impl From<StoredMember> for Member {
+    fn from(StoredMember { name, after, plan, gathers }: StoredMember) -> Self {
+        Self { name, after, plan: plan.split().0, gathers }
+    }
+}
+
+/// The first release wrote no role for a part, and this is how it told one.
+fn may_be_part(record: &Record) -> bool {
+    record.quiet && !record.ancestors.is_empty()
+}
+
+impl Serialize for Record {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Whole<'a> {
+            version: u32,
+            name: &'a Name,
+            #[serde(flatten)]
+            plan: StoredPlan,
+            #[serde(flatten, with = "Record")]
+            rest: &'a Record,
+        }
+        let part = may_be_part(self).then_some(self.plan.role == Role::Part);
+        let plan = StoredPlan { part, ..StoredPlan::new(&self.plan, &self.workspace) };
+        Whole { version: self.version, name: &self.name, plan, rest: self }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Record {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Whole {
+            #[serde(flatten)]
+            plan: StoredPlan,
+            #[serde(flatten, with = "Record")]
+            rest: Record,
+        }
+        let Whole { mut plan, mut rest } = Whole::deserialize(deserializer)?;
+        plan.part.get_or_insert(may_be_part(&rest));
+        let (plan, workspace) = plan.split();
+        (rest.plan, rest.workspace) = (plan.into(), workspace);
+        Ok(rest)
+    }
+}

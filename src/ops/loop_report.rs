@@ -1,0 +1,16 @@
+//! `loop report`: find the loop or the graph to report on.
+
+use crate::control::Caller;
+use crate::error::{Error, Result};
+use crate::job::Record;
+
+pub async fn run(caller: &Caller, job: Option<String>) -> Result<Record> {
+    let jobs = match &job {
+        Some(job) => vec![super::status::run(caller, job).await?],
+        None => super::list::run(caller, false).await?.jobs,
+    };
+    let is_loop = |record: &Record| record.plan.kind.has_parts();
+    let none =
+        || Error::refused(job.map_or("there is no loop".into(), |job| format!("{job} is no loop")));
+    jobs.into_iter().find(is_loop).ok_or_else(|| none().hint("`bg_list` shows the jobs"))
+}

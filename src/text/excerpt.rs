@@ -1,0 +1,66 @@
+//! The start or the end of a text, within a limit.
+
+use super::lines::clean;
+
+/// How much text to show.
+#[derive(Debug, Clone, Copy)]
+pub struct Limit {
+    pub lines: usize,
+    pub bytes: usize,
+}
+
+impl Limit {
+    /// The most that goes to a model at once, leaving room for the words around it.
+    pub const MAX: Self = Self { lines: 1980, bytes: 46_000 };
+
+    pub fn lines(lines: usize) -> Self {
+        Self { lines: lines.min(Self::MAX.lines), ..Self::MAX }
+    }
+}
+
+/// The start or the end of some clean text.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Excerpt {
+    pub text: String,
+    /// Whether the rest was left out.
+    pub cut: bool,
+}
+
+impl Excerpt {
+    pub fn head(text: &str, limit: Limit) -> Self {
+        let text = clean(text.trim());
+        let lines = text.split_inclusive('\n').take(limit.lines).map(str::len).sum::<usize>();
+        let end = text.floor_char_boundary(lines.min(limit.bytes));
+        Self { text: text[..end].trim_end().to_owned(), cut: end < text.len() }
+    }
+
+    pub fn tail(lines: &[String], limit: Limit) -> Self {
+        let end = lines.iter().rposition(|line| !line.trim().is_empty()).map_or(0, |at| at + 1);
+        let first = end.saturating_sub(limit.lines);
+        let text = lines[first..end].join("\n");
+        let mut start = text.ceil_char_boundary(text.len().saturating_sub(limit.bytes));
+        // Start on a whole line, unless that would throw away most of what fits.
+        if start > 0
+            && let Some(newline) = memchr::memchr(b'\n', &text.as_bytes()[start - 1..])
+            && newline <= limit.bytes / 2
+        {
+            start += newline;
+        }
+        Self { text: text[start..].to_owned(), cut: first > 0 || start > 0 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tail_obeys_both_limits() {
+        let lines = ["one", "two", "three", ""].map(String::from);
+        let tail = |lines_, bytes| Excerpt::tail(&lines, Limit { lines: lines_, bytes });
+        assert_eq!(tail(9, 99), Excerpt { text: "one\ntwo\nthree".into(), cut: false });
+        assert_eq!(tail(2, 99), Excerpt { text: "two\nthree".into(), cut: true });
+        assert_eq!(tail(9, 7), Excerpt { text: "three".into(), cut: true });
+        assert_eq!(tail(9, 3), Excerpt { text: "ree".into(), cut: true });
+    }
+}

@@ -1,0 +1,13 @@
+//! Cleaning, cutting, matching and reading text.
+
+pub mod duration;
+mod excerpt;
+mod lines;
+pub mod pattern;
+pub mod value;
+mod words;
+
+pub use excerpt::{Excerpt, Limit};
+pub use lines::{Lines, clean, clean_line};
+pub use pattern::Pattern;
+pub use words::{count, listed, one_line, quote};

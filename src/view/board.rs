@@ -1,0 +1,130 @@
+//! A board of jobs that keeps itself current, for the views. It sleeps until something changes.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::task::JoinSet;
+
+use crate::control::Caller;
+use crate::control::observe::observe_all;
+use crate::control::wait::Subscription;
+use crate::error::{Error, Result};
+use crate::job::{Name, Record};
+use crate::store::Store;
+use crate::sys::file_watch::FileWatch;
+
+/// The least time between two words from one job, however fast it prints.
+const PACE: Duration = Duration::from_millis(100);
+
+pub struct Board {
+    store: Store,
+    parent: Option<String>,
+    pub jobs: HashMap<Name, Record>,
+    /// Why some records are not among `jobs`.
+    pub unreadable: Vec<Error>,
+    /// Jobs that have been looked at, other parents' too.
+    seen: HashSet<Name>,
+    files: FileWatch,
+    followers: JoinSet<()>,
+    stirred: (UnboundedSender<Name>, UnboundedReceiver<Name>),
+}
+
+impl Board {
+    /// With a parent, that parent's jobs that are live or have a notice waiting, and all of its
+    /// later ones; it never reads history. With none, every job that has a record.
+    pub async fn open(caller: &Caller) -> Result<Self> {
+        let (store, parent) = (caller.store.clone(), caller.parent.clone());
+        // A job's entry comes just before its record, which only the top folder shows arriving.
+        let dirs = [store.live_dir(), store.root().to_owned()].into_iter();
+        let files = FileWatch::new(
+            dirs.chain(parent.iter().map(|parent| store.outbox_dir(parent))).collect(),
+        );
+        let (jobs, unreadable, seen, followers) = Default::default();
+        let stirred = unbounded_channel();
+        let mut board = Self { store, parent, jobs, unreadable, seen, files, followers, stirred };
+        board.look_around().await.map(|_| board)
+    }
+
+    /// Sleeps until `refresh` may have something to do. It is safe to cancel.
+    pub async fn stirred(&mut self) {
+        tokio::select! {
+            () = self.files.changed() => {}
+            // Put back for `refresh`.
+            Some(name) = self.stirred.1.recv() => drop(self.stirred.0.send(name)),
+        }
+    }
+
+    /// Brings `jobs` up to date. Returns those that are new or gone, or whose record or output has
+    /// changed.
+    pub async fn refresh(&mut self) -> Result<HashSet<Name>> {
+        let mut changed: HashSet<_> =
+            std::iter::from_fn(|| self.stirred.1.try_recv().ok()).collect();
+        changed.extend(self.discarded());
+        self.reread(changed.iter().cloned().collect()).await;
+        changed.extend(self.look_around().await?);
+        while self.followers.try_join_next().is_some() {}
+        Ok(changed)
+    }
+
+    /// For records that change after their job's end, as when a worktree is discarded.
+    pub async fn reread(&mut self, names: Vec<Name>) {
+        let (records, _unreadable) = observe_all(&self.store, names).await;
+        self.jobs.extend(records.into_iter().map(|record| (record.name.clone(), record)));
+    }
+
+    /// Ended jobs have no doorbell to tell that their worktree is gone.
+    fn discarded(&self) -> impl Iterator<Item = Name> {
+        let kept = self.jobs.values().filter(|job| job.kept_worktree().is_some());
+        let stored = kept.filter_map(|job| self.store.read(&job.name).ok()?);
+        stored.filter(|job| job.kept_worktree().is_none()).map(|job| job.name)
+    }
+
+    async fn look_around(&mut self) -> Result<Vec<Name>> {
+        let store = &self.store;
+        let present: HashSet<_> = match &self.parent {
+            // A job can come and go between two looks, but then it leaves a notice.
+            Some(parent) => {
+                let told = store.pending_ids(parent)?.into_iter().filter_map(|id| id.job());
+                store.live_names()?.into_iter().chain(told).collect()
+            }
+            None => store.names()?.into_iter().collect(),
+        };
+        let new = present.difference(&self.seen).cloned().collect();
+        let mut changed = Vec::new();
+        if self.parent.is_none() {
+            changed.extend(
+                self.jobs.extract_if(|name, _| !present.contains(name)).map(|(name, _)| name),
+            );
+        }
+        self.seen.retain(|name| present.contains(name));
+        let (records, unreadable) = observe_all(store, new).await;
+        self.unreadable = unreadable;
+        for record in records {
+            self.seen.insert(record.name.clone());
+            if self.parent.is_none() || record.parent == self.parent {
+                if record.is_live() {
+                    self.followers.spawn_local(follow(
+                        store.clone(),
+                        record.name.clone(),
+                        self.stirred.0.clone(),
+                    ));
+                }
+                changed.push(record.name.clone());
+                self.jobs.insert(record.name.clone(), record);
+            }
+        }
+        Ok(changed)
+    }
+}
+
+async fn follow(store: Store, name: Name, stirred: UnboundedSender<Name>) {
+    let mut changes = Subscription::new(&store, &name, true).await;
+    loop {
+        let is_live = matches!(changes.next().await, Ok(None));
+        if stirred.send(name.clone()).is_err() || !is_live {
+            return;
+        }
+        tokio::time::sleep(PACE).await;
+    }
+}

@@ -1,0 +1,69 @@
+//! Many jobs seen together: which belongs to which, who waits for what, and their sum.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use crate::job::{Name, Record, Role, Status, Usage};
+
+pub type Jobs = HashMap<Name, Record>;
+
+/// The nearest job above this one that still has a record.
+pub fn owner<'a>(jobs: &'a Jobs, job: &Record) -> Option<&'a Record> {
+    job.ancestors.iter().find_map(|name| jobs.get(name))
+}
+
+/// The loop, the batch or the graph that the job is a part of.
+pub fn whole<'a>(jobs: &'a Jobs, job: &Record) -> Option<&'a Record> {
+    jobs.get(job.ancestors.first().filter(|_| job.plan.role == Role::Part)?)
+}
+
+pub enum Wait {
+    /// For these jobs to succeed.
+    After(Vec<Name>),
+    /// For a slot: its place, from 1, among its parent's agents that do.
+    Slot { place: usize, of: usize },
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Slot { place, of } => write!(f, "{place} of {of} in line for a slot"),
+            Self::After(jobs) => {
+                write!(f, "after {}", jobs.iter().map(Name::slug).collect::<Vec<_>>().join(", "))
+            }
+        }
+    }
+}
+
+/// What a queued job waits for.
+pub fn wait(jobs: &Jobs, job: &Record) -> Option<Wait> {
+    let awaited = |job: &Record| -> Vec<_> {
+        job.plan
+            .after
+            .iter()
+            .filter(|name| jobs.get(name).is_some_and(Record::is_live))
+            .cloned()
+            .collect()
+    };
+    let wants_slot = |job: &Record| {
+        job.status == Status::Queued && job.plan.takes_slot() && awaited(job).is_empty()
+    };
+    if wants_slot(job) {
+        let line = || jobs.values().filter(|other| wants_slot(other) && other.parent == job.parent);
+        let place = line().filter(|other| other.age_key() <= job.age_key()).count();
+        return Some(Wait::Slot { place, of: line().count() });
+    }
+    let after = awaited(job);
+    (job.status == Status::Queued && !after.is_empty()).then_some(Wait::After(after))
+}
+
+/// How many jobs have this status. A loop or a group is one job, whatever its parts.
+pub fn count(jobs: &Jobs, status: Status) -> usize {
+    jobs.values().filter(|job| job.status == status && whole(jobs, job).is_none()).count()
+}
+
+/// What all agents have used. Other kinds only sum up their agents'.
+pub fn usage(jobs: &Jobs) -> Option<Usage> {
+    let agents = jobs.values().filter(|job| job.plan.kind.agent().is_some());
+    agents.filter_map(|job| job.progress.usage).reduce(|sum, usage| sum + usage)
+}

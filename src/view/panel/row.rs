@@ -1,0 +1,120 @@
+//! Which jobs have a row, and what it says.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::job::{Condition, Millis, Name, Record, Role, Status, Steering};
+use crate::text::{duration, one_line};
+use crate::view::overview;
+
+/// How long an ended job keeps its row.
+const STAY: Millis = 30_000;
+
+#[derive(Clone, PartialEq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Row {
+    job: Name,
+    label: String,
+    state: String,
+    tone: Tone,
+    time: String,
+    detail: String,
+    live: bool,
+    steerable: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+enum Tone {
+    Waiting,
+    Working,
+    Troubled,
+    Good,
+    Bad,
+    Stopped,
+}
+
+impl Row {
+    pub fn new(job: &Record, detail: String, now: Millis) -> Self {
+        let tone = match job.status {
+            _ if job.progress.condition.is_some() => Tone::Troubled,
+            Status::Queued => Tone::Waiting,
+            Status::Running => Tone::Working,
+            Status::Done => Tone::Good,
+            Status::Partial => Tone::Troubled,
+            Status::Failed | Status::Timeout | Status::Lost => Tone::Bad,
+            Status::Killed | Status::Skipped => Tone::Stopped,
+        };
+        let steerable = match job.plan.kind.steering() {
+            Steering::Refused => false,
+            Steering::Typed => job.status == Status::Running,
+            Steering::Message => job.is_live() && !job.plan.kind.tasks().is_empty(),
+        };
+        Self {
+            job: job.name.clone(),
+            label: one_line(&job.plan.slug, 60),
+            state: job.state(),
+            tone,
+            time: duration::show(Duration::from_secs(job.elapsed(now).as_secs())),
+            detail,
+            live: job.is_live(),
+            steerable,
+        }
+    }
+}
+
+/// How long until the job's row changes by the clock alone. `None` once it has left.
+pub fn lasts(job: &Record, now: Millis) -> Option<Duration> {
+    // All clocks move together, so that many jobs cost no more frames than one.
+    let until = if job.is_live() { (now / 1000 + 1) * 1000 } else { job.completed_at? + STAY };
+    (until > now).then(|| Duration::from_millis(until.abs_diff(now)))
+}
+
+/// The jobs that have a row, those first that should show when there is little room. A loop or a
+/// group speaks for its parts, but for one that needs an answer of its own.
+pub fn listed(jobs: &HashMap<Name, Record>, now: Millis) -> Vec<&Record> {
+    let is_part = |job: &Record| {
+        overview::whole(jobs, job).is_some() && job.progress.condition != Some(Condition::Asking)
+    };
+    let mut listed: Vec<_> =
+        jobs.values().filter(|job| lasts(job, now).is_some() && !is_part(job)).collect();
+    listed.sort_by_key(|job| {
+        (
+            job.plan.role != Role::SideQuestion,
+            !job.is_live(),
+            job.status == Status::Queued,
+            job.age_key(),
+        )
+    });
+    listed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::{Outcome, Plan};
+
+    fn running(slug: &str, role: Role, at: Millis) -> Record {
+        let plan = Plan { slug: slug.into(), role, ..Plan::default() };
+        let mut job = Record::new(Name::new(slug, 1, 1), plan, at);
+        job.start(at);
+        job
+    }
+
+    #[test]
+    fn running_jobs_lead_parts_have_no_row_and_an_ended_job_leaves_after_30_seconds() {
+        let mut ended = running("ended", Role::Standalone, 0);
+        ended.end(Outcome::exited(0), 1000);
+        let queued = Record { status: Status::Queued, ..running("queued", Role::Standalone, 1) };
+        let owner = running("loop", Role::Standalone, 2);
+        let ancestors = vec![owner.name.clone()];
+        let part = Record { quiet: true, ancestors, ..running("part", Role::Part, 3) };
+        let jobs = [ended, queued, owner, part].map(|job| (job.name.clone(), job)).into();
+        let at = |now| listed(&jobs, now).iter().map(|job| &*job.plan.slug).collect::<Vec<_>>();
+        assert_eq!(at(30_999), ["loop", "queued", "ended"]);
+        assert_eq!(at(31_000), ["loop", "queued"]);
+    }
+}

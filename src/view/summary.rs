@@ -1,0 +1,110 @@
+//! A job on one line. What there is to say is settled here, once, for the list, the panel and the
+//! dashboard, which differ only in how much of it they have room for.
+
+use super::overview::{self, Jobs, Wait};
+use crate::job::usage::dollars;
+use crate::job::{Condition, Kind, Record, Role, Status};
+use crate::store::Store;
+use crate::text::{Limit, count, one_line};
+
+const WIDTH: usize = 240;
+
+pub struct Summary {
+    /// How many changed files wait to be landed.
+    to_land: Option<usize>,
+    wait: Option<Wait>,
+    /// Why it is not done, and whether an exit code is all that this says.
+    reason: Option<String>,
+    has_only_exit_code: bool,
+    /// An agent's.
+    turns: Option<String>,
+    tools: Option<String>,
+    cost: Option<String>,
+    /// The most telling thing about its work.
+    news: Option<String>,
+    /// What it was asked to do, for when there is no news.
+    work: String,
+}
+
+impl Summary {
+    /// `jobs` are those around it, as far as they are known. `last_line` reads its log.
+    pub fn new(job: &Record, jobs: &Jobs, last_line: impl FnOnce() -> String) -> Self {
+        let (progress, work) = (&job.progress, job.plan.kind.work());
+        // A question and its answer need all the room.
+        let is_talk =
+            job.plan.role == Role::SideQuestion || progress.condition == Some(Condition::Asking);
+        let usage = progress.usage.map(|own| own + progress.delegated.unwrap_or_default());
+        let usage = usage.filter(|usage| usage.turns > 0 && !is_talk);
+        let own = usage.filter(|_| job.plan.kind.agent().is_some());
+        let news = match &job.plan.kind {
+            Kind::Agent(_) => answer(job).or(progress.last_tool.clone()),
+            Kind::Loop(_) | Kind::Batch(_) | Kind::Graph(_) => job.position(),
+            Kind::Bash(_) | Kind::Other(_) => Some(last_line()).filter(|line| !line.is_empty()),
+        };
+        Self {
+            to_land: to_land(job, jobs),
+            wait: overview::wait(jobs, job),
+            // The state's word says enough about a job that was killed while it ran.
+            reason: job
+                .error
+                .clone()
+                .filter(|_| job.status != Status::Killed || job.running_at.is_none()),
+            has_only_exit_code: work.label(job.exit_code.is_some(), false),
+            turns: own.map(|usage| count(usage.turns, "turn")),
+            tools: own.map(|usage| count(usage.tools, "tool")),
+            cost: usage.filter(|usage| usage.cost > 0.0).map(|usage| dollars(usage.cost)),
+            news,
+            work: format!("{} {}", work.label("$", ">"), one_line(work.text(), WIDTH)),
+        }
+    }
+
+    /// Only the last piece, for the list's column of output.
+    pub fn for_list(self) -> String {
+        let reason = self.reason.filter(|_| !self.has_only_exit_code).map(|why| format!("({why})"));
+        self.news.or(reason).unwrap_or(self.work)
+    }
+
+    /// The panel has no other place for the reason, or for an agent's effort.
+    pub fn for_panel(self) -> String {
+        match self.wait {
+            // A place in line would draw every row anew whenever the line moves.
+            Some(Wait::Slot { .. }) => "waiting for a slot".into(),
+            Some(wait) => wait.to_string(),
+            None => joined([
+                self.reason,
+                self.turns,
+                self.tools,
+                self.cost,
+                self.news.or(Some(self.work)),
+            ]),
+        }
+    }
+
+    /// The dashboard shows the rest below the list.
+    pub fn for_dashboard(self) -> String {
+        let to_land = self.to_land.map(|files| format!("± {}", count(files, "file")));
+        let reason = self.reason.filter(|_| !self.has_only_exit_code);
+        let news = self.wait.map(|wait| wait.to_string()).or(reason).or(self.news);
+        joined([to_land, self.cost, self.turns, news.or(Some(self.work))])
+    }
+}
+
+fn joined(pieces: impl IntoIterator<Item = Option<String>>) -> String {
+    one_line(&pieces.into_iter().flatten().collect::<Vec<_>>().join(" · "), WIDTH)
+}
+
+fn answer(job: &Record) -> Option<String> {
+    let answer = job.progress.result.as_ref().filter(|_| !job.is_live())?;
+    // Markdown's marks are only noise on one line.
+    Some(one_line(answer, 2 * WIDTH).replace("**", "").replace('`', ""))
+}
+
+fn to_land(job: &Record, jobs: &Jobs) -> Option<usize> {
+    let members = job.progress.members.iter().filter_map(|member| jobs.get(member.job.as_ref()?));
+    let kept = members.chain([job]).filter(|job| job.kept_worktree().is_some());
+    kept.filter_map(|job| Some(job.progress.changes.as_ref()?.len())).reduce(|a, b| a + b)
+}
+
+pub fn last_line(store: &Store, job: &Record) -> String {
+    store.tail(&job.name, Limit { lines: 1, bytes: 2000 }).text
+}

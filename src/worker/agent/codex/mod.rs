@@ -1,0 +1,351 @@
+//! codex's app-server protocol: JSON-RPC, with a thread that runs turns.
+
+mod wire;
+
+use std::collections::{HashMap, VecDeque};
+use std::io;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use self::wire::{
+    ClientInfo, EndedTurn, ErrorInfo, Incoming, Input, Item, Notification, OpenedThread, Outgoing,
+    Request, RpcError, ThreadOptions, TokenUsage, ToolItem, TurnError,
+};
+use super::dialect::{Dialect, converse};
+use super::event::{Event, Link, Order, Protocol, Stop, gist_of_call};
+use super::faults;
+use super::foreign::{Foreign, Turns};
+use crate::error::Result;
+use crate::job::{Capability, Failure, Usage};
+
+/// What one of our requests was for.
+enum Asked {
+    Hello,
+    Thread,
+    Turn(u64),
+    Steer(u64, String),
+    Probe,
+}
+
+struct Client<'a> {
+    agent: &'a Foreign<'a>,
+    model: Option<String>,
+    outbox: Vec<Outgoing>,
+    asked: HashMap<u64, Asked>,
+    last_request: u64,
+    thread: Option<String>,
+    /// Whether a turn has been asked for and has not ended, and its id once that is known.
+    is_busy: bool,
+    turn: Option<String>,
+    /// Messages that wait for a turn to begin or to end, and those that codex has accepted.
+    waiting: VecDeque<(u64, String)>,
+    unheard: VecDeque<u64>,
+    turns: Turns,
+}
+
+pub struct Codex<'a>(pub Foreign<'a>);
+
+impl Protocol for Codex<'_> {
+    fn command(&self, _: Option<&str>) -> Result<Command> {
+        self.0.command()
+    }
+
+    async fn talk(&self, link: Link) -> io::Result<()> {
+        talk(&self.0, link).await
+    }
+
+    fn remembers_prompt(&self) -> bool {
+        self.0.remembers_prompt()
+    }
+}
+
+async fn talk(agent: &Foreign<'_>, mut link: Link) -> io::Result<()> {
+    let (outbox, asked, last_request, thread, is_busy, turn, waiting, unheard, turns) =
+        Default::default();
+    let model = link.model.take();
+    let mut client = Client {
+        agent,
+        model,
+        outbox,
+        asked,
+        last_request,
+        thread,
+        is_busy,
+        turn,
+        waiting,
+        unheard,
+        turns,
+    };
+    let client_info = ClientInfo { name: "pi-bg", version: env!("CARGO_PKG_VERSION") };
+    client.ask(Asked::Hello, Request::Initialize { client_info });
+    converse(link, client, &[]).await
+}
+
+impl Dialect for Client<'_> {
+    type Incoming = Incoming;
+    type Outgoing = Outgoing;
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Say { id, text } => {
+                self.waiting.push_back((id, text));
+                self.send_waiting();
+            }
+            // The first probe is answered when the thread is there.
+            Order::Probe if self.thread.is_some() => {
+                self.ask(Asked::Probe, Request::ListThreads {})
+            }
+            _ => {}
+        }
+    }
+
+    fn translate(&mut self, incoming: Incoming) -> Vec<Event> {
+        match incoming {
+            Incoming::Request { id, method } => self.request(&method, id),
+            Incoming::Error { id, error } => Vec::from_iter(self.response(id, Err(error))),
+            Incoming::ThreadOpened { id, result } => {
+                Vec::from_iter(self.response(id, Ok(Some(result))))
+            }
+            Incoming::Result { id } => Vec::from_iter(self.response(id, Ok(None))),
+            _ if !self.is_busy => Vec::new(),
+            // Its own subagents have other threads.
+            Incoming::Notification(news) if Some(news.thread()) == self.thread.as_deref() => {
+                self.notification(news)
+            }
+            Incoming::Notification(_) | Incoming::SignOfLife {} => {
+                vec![Event::Delta { text: String::new() }]
+            }
+        }
+    }
+
+    fn outgoing(&mut self) -> Vec<Outgoing> {
+        std::mem::take(&mut self.outbox)
+    }
+}
+
+impl Client<'_> {
+    fn capability(&self) -> Capability {
+        self.agent.task.profile.capability.unwrap_or_default()
+    }
+
+    fn ask(&mut self, asked: Asked, request: Request) {
+        self.last_request += 1;
+        self.asked.insert(self.last_request, asked);
+        self.outbox.push(Outgoing::Request { id: self.last_request, request });
+    }
+
+    fn open_thread(&mut self) {
+        // Short of `all`, codex runs unasked only what it knows to be reading.
+        let (sandbox, approval_policy) = match self.capability() {
+            Capability::All => ("workspace-write", "on-request"),
+            _ => ("read-only", "untrusted"),
+        };
+        let options = ThreadOptions {
+            cwd: self.agent.run.cwd.clone(),
+            model: self.model.clone(),
+            sandbox,
+            approval_policy,
+            developer_instructions: self.agent.briefing(),
+            // A login shell would reset PATH, and with it the git guard.
+            config: json!({"allow_login_shell": false}),
+        };
+        self.outbox.push(Outgoing::Notification { method: "initialized" });
+        let request = match self.agent.conversation() {
+            Some(thread_id) => Request::ResumeThread { thread_id, exclude_turns: true, options },
+            None => Request::StartThread(options),
+        };
+        self.ask(Asked::Thread, request);
+    }
+
+    fn send_waiting(&mut self) {
+        while (!self.is_busy || self.turn.is_some())
+            && let Some((id, said)) = self.waiting.pop_front()
+        {
+            let (thread_id, input) = (self.thread.clone(), [Input::Text { text: said.clone() }]);
+            if std::mem::replace(&mut self.is_busy, true) {
+                let expected_turn_id = self.turn.clone();
+                self.ask(
+                    Asked::Steer(id, said),
+                    Request::SteerTurn { thread_id, input, expected_turn_id },
+                );
+            } else {
+                let effort = self
+                    .agent
+                    .task
+                    .profile
+                    .thinking
+                    .as_ref()
+                    .map(|level| level.replace("off", "none"));
+                self.ask(Asked::Turn(id), Request::StartTurn { thread_id, input, effort });
+            }
+        }
+    }
+
+    fn response(
+        &mut self,
+        id: u64,
+        result: Result<Option<OpenedThread>, RpcError>,
+    ) -> Option<Event> {
+        Some(match (self.asked.remove(&id)?, result) {
+            (Asked::Probe, _) => Event::Alive { model: None, context_window: None },
+            // The turn has ended meanwhile, so the message starts the next.
+            (Asked::Steer(id, said), Err(_)) => {
+                self.turn = None;
+                self.waiting.push_back((id, said));
+                self.send_waiting();
+                return None;
+            }
+            (_, Err(error)) => Event::Failed { error: faults::reported(error.message) },
+            (Asked::Hello, Ok(_)) => {
+                self.open_thread();
+                return None;
+            }
+            (Asked::Thread, Ok(None)) => {
+                Event::Failed { error: Failure::permanent("codex named no thread") }
+            }
+            (Asked::Thread, Ok(Some(OpenedThread { thread, model, model_provider }))) => {
+                self.thread = Some(thread.id);
+                Event::Alive {
+                    model: Some(format!("{model_provider}/{model}")),
+                    context_window: None,
+                }
+            }
+            (Asked::Turn(id) | Asked::Steer(id, _), Ok(_)) => {
+                self.unheard.push_back(id);
+                Event::Accepted { id }
+            }
+        })
+    }
+
+    fn request(&mut self, method: &str, id: Value) -> Vec<Event> {
+        let capability = self.capability();
+        let decide =
+            |is_allowed: bool| json!({"decision": if is_allowed { "accept" } else { "decline" }});
+        let result = match method {
+            "item/commandExecution/requestApproval" => decide(capability.executes()),
+            "item/fileChange/requestApproval" => decide(capability.edits()),
+            "item/permissions/requestApproval" => json!({"permissions": {}, "scope": "turn"}),
+            "item/tool/requestUserInput" => json!({"answers": {}}),
+            "mcpServer/elicitation/request" => json!({"action": "cancel"}),
+            _ => Value::Null,
+        };
+        let is_declined = result["decision"] == "decline";
+        self.outbox.push(match result {
+            Value::Null => Outgoing::Error {
+                id,
+                error: RpcError { code: -32601, message: "nobody is there to ask".into() },
+            },
+            result => Outgoing::Result { id, result },
+        });
+        let note = || Event::Note { text: format!("refused for the capability {capability}") };
+        Vec::from_iter(is_declined.then(note))
+    }
+
+    fn notification(&mut self, news: Notification) -> Vec<Event> {
+        let event = match news {
+            Notification::TurnStarted { turn, .. } => {
+                self.turn = Some(turn.id);
+                self.send_waiting();
+                Event::Asking
+            }
+            Notification::ItemCompleted { item: Item::UserMessage, thread_id } => {
+                self.agent.note_prompt(&thread_id);
+                let answer = self.turns.has_text().then(|| self.turns.end(Stop::End));
+                let heard = self.unheard.pop_front().map(|id| Event::Heard { id });
+                return answer.into_iter().chain(heard).chain([Event::Asking]).collect();
+            }
+            Notification::ItemStarted { item: Item::AgentMessage { .. }, .. }
+                if self.turns.has_text() =>
+            {
+                return vec![self.turns.end(Stop::Tools), Event::Asking];
+            }
+            Notification::Delta { delta, .. } => self.turns.say(&delta),
+            Notification::ItemCompleted { item: Item::AgentMessage { text }, .. }
+                if !self.turns.has_text() =>
+            {
+                self.turns.say(&text)
+            }
+            Notification::ItemStarted { ref item, .. }
+                if let Some((name, ToolItem { call, .. })) = tool(item) =>
+            {
+                let gist =
+                    gist_of_call(call["changes"].get(0).or(call.get("arguments")).unwrap_or(call));
+                return self.turns.start_tool(name.into(), gist);
+            }
+            Notification::ItemCompleted { ref item, .. }
+                if let Some((name, ended)) = tool(item) =>
+            {
+                let failed = matches!(ended.status.as_deref(), Some("failed" | "declined"));
+                return self.turns.end_tool(
+                    name.into(),
+                    failed,
+                    ended.aggregated_output.as_deref().unwrap_or_default(),
+                );
+            }
+            // A resumed thread repeats its last usage, sometimes after our turn was asked for.
+            Notification::Usage { turn_id, token_usage, .. } if turn_id == self.turn => {
+                return usage(token_usage);
+            }
+            Notification::Error { error, will_retry: true, .. } => {
+                Event::Retrying { error: self.failure(error) }
+            }
+            Notification::TurnCompleted { turn, .. } => return self.end_turn(turn),
+            _ => Event::Delta { text: String::new() },
+        };
+        vec![event]
+    }
+
+    fn end_turn(&mut self, turn: EndedTurn) -> Vec<Event> {
+        (self.is_busy, self.turn) = (false, None);
+        let stop = match turn.status.as_str() {
+            "completed" => Stop::End,
+            "failed" => Stop::Error(self.failure(turn.error.unwrap_or_default())),
+            other => {
+                Stop::Error(Failure::transient(format!("the agent's turn ended as {other:?}")))
+            }
+        };
+        self.send_waiting();
+        vec![self.turns.end(stop), Event::Settled]
+    }
+
+    fn failure(&self, error: TurnError) -> Failure {
+        let status = error.codex_error_info.and_then(|info| match info {
+            ErrorInfo::Detailed(kinds) => kinds.values().find_map(|kind| kind.http_status_code),
+            ErrorInfo::Named(name) => match name.as_str() {
+                "unauthorized" => Some(401),
+                "badRequest" | "modelNotFound" | "contextWindowExceeded" => Some(400),
+                _ => None,
+            },
+        });
+        let words = format!("{} {}", error.message, error.additional_details.unwrap_or_default());
+        match status {
+            Some(401) => self.agent.not_logged_in(&format!("401: {}", words.trim())),
+            Some(status) => faults::reported_with(status, words.trim()),
+            None => faults::reported(words.trim()),
+        }
+    }
+}
+
+fn tool(item: &Item) -> Option<(&'static str, &ToolItem)> {
+    match item {
+        Item::CommandExecution(tool) => Some(("shell", tool)),
+        Item::FileChange(tool) => Some(("edit", tool)),
+        Item::WebSearch(tool) => Some(("search", tool)),
+        Item::McpToolCall(tool) => Some(("tool", tool)),
+        Item::UserMessage | Item::AgentMessage { .. } | Item::Other => None,
+    }
+}
+
+fn usage(TokenUsage { last, model_context_window }: TokenUsage) -> Vec<Event> {
+    let spent = Usage {
+        input: last.input_tokens.saturating_sub(last.cached_input_tokens),
+        cache_read: last.cached_input_tokens,
+        output: last.output_tokens,
+        ..Usage::default()
+    };
+    vec![
+        Event::Spent { usage: spent },
+        Event::Context { tokens: last.total_tokens, window: model_context_window },
+    ]
+}

@@ -1,0 +1,20 @@
+//! What lasts from one of an agent's attempts to the next.
+
+use super::answer::Answer;
+use super::budget::Budget;
+use super::ending::Ending;
+use super::messages::Messages;
+use super::transcript::Transcript;
+use crate::job::Profile;
+use crate::worker::Run;
+
+pub struct AgentState<'a> {
+    pub run: &'a Run,
+    pub profile: &'a Profile,
+    pub messages: &'a Messages,
+    pub transcript: Transcript<'a>,
+    pub answer: Answer,
+    pub budget: Budget,
+    pub ending: Ending,
+    pub last_message_id: u64,
+}

@@ -1,0 +1,56 @@
+//! A loop put into words.
+
+use crate::job::sensor_loop::{Iteration, Loop, LoopState, Verdict};
+use crate::job::{Outcome, Status};
+use crate::text::{count, listed, one_line};
+
+const MAX_ITERATIONS: usize = 20;
+
+pub fn iteration(it: &Iteration) -> String {
+    let what = match it.verdict {
+        Verdict::Green => "green".into(),
+        Verdict::Kept => format!("kept; still red: {}", listed(&it.red)),
+        Verdict::RolledBack => {
+            format!("rolled back {}; red with it: {}", listed(&it.changed), listed(&it.red))
+        }
+        Verdict::Unchanged => "no change".into(),
+    };
+    let model =
+        it.model.as_deref().map(|model| format!(" ({})", one_line(model, 80))).unwrap_or_default();
+    let reverted = (!it.reverted.is_empty())
+        .then(|| format!("reverted as out of scope: {}", listed(&it.reverted)));
+    let error = it.error.as_ref().map(|why| format!("its agent: {}", one_line(why, 200)));
+    let saved = it.saved.as_ref().map(|name| format!("saved as {name}"));
+    let parts: Vec<_> = [Some(what), reverted, error, saved].into_iter().flatten().collect();
+    format!("Iteration {}{model}: {}.", it.iteration, parts.join("; "))
+}
+
+pub fn of_loop(plan: &Loop, loop_state: &LoopState, outcome: &Outcome) -> String {
+    let LoopState { history, red, tolerated, phase, .. } = loop_state;
+    let after = format!("after {}", count(history.len(), "iteration"));
+    let mut lines = vec![match (outcome.status, outcome.exit_code) {
+        (Status::Done | Status::Partial, _) if history.is_empty() => {
+            "Green from the start: no agent was run.".into()
+        }
+        (Status::Done, _) => format!("Green {after}."),
+        (Status::Partial, _) => format!("Green {after}. The manifest asks for a person's review."),
+        (_, Some(2)) => "Refused: no agent was run.".into(),
+        _ if red.is_empty() => "Stopped before the sensors had been read.".into(),
+        _ => format!("Red {after}: {}.", listed(red)),
+    }];
+    if phase.is_some() && loop_state.iteration > 0 {
+        lines.push(format!(
+            "Iteration {} was cut short: its edits are in place, unjudged.",
+            loop_state.iteration
+        ));
+    }
+    if !tolerated.is_empty() {
+        lines.push(format!("Tolerated, as red from the start: {}.", listed(tolerated)));
+    }
+    lines.extend(history[history.len().saturating_sub(MAX_ITERATIONS)..].iter().map(iteration));
+    if history.iter().any(|iteration| iteration.saved.is_some()) {
+        lines.push("`git restore --source REF -- FILE` brings back a file that was saved.".into());
+    }
+    lines.extend(plan.unmet.iter().map(|unmet| format!("Note: {unmet}.")));
+    lines.join("\n")
+}
