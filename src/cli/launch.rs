@@ -1,8 +1,9 @@
 //! The verbs that start a job.
 
 use std::io::{self, Read};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -15,7 +16,7 @@ use crate::control::{Caller, wait};
 use crate::error::{Context, Error, Result};
 use crate::job::agent::Fork;
 use crate::job::worktree::Start;
-use crate::job::{Io, Record, Status, StoredPlan, report};
+use crate::job::{Io, Name, Record, Status, StoredPlan, report};
 use crate::ops;
 use crate::ops::bash::Work;
 use crate::ops::task::Batch;
@@ -37,7 +38,7 @@ pub async fn bash(caller: Caller, args: Bash) -> Result<ExitCode> {
         _ => Io::Terminal,
     };
     let request = ops::bash::Request { launch, work, io, notify_on: args.notify_on };
-    announce(&caller, ops::bash::run(&caller, request).await?, reporting).await
+    announce(ops::bash::run(&caller, request).await?, reporting)
 }
 
 pub async fn task(caller: Caller, args: Task) -> Result<ExitCode> {
@@ -66,7 +67,7 @@ pub async fn task(caller: Caller, args: Task) -> Result<ExitCode> {
         warnings.iter().for_each(|warning| print::warning(warning));
         return print::json(&StoredPlan::new(&plan, &workspace)).map(|()| ExitCode::SUCCESS);
     }
-    announce(&caller, ops::task::run(&caller, request, batch).await?, reporting).await
+    announce(ops::task::run(&caller, request, batch).await?, reporting)
 }
 
 /// A batch, or only its list of tasks.
@@ -119,7 +120,7 @@ pub async fn sensor_loop(caller: Caller, args: Loop) -> Result<ExitCode> {
         models,
         max_iterations,
     };
-    announce(&caller, ops::sensor_loop::run(&caller, request).await?, reporting).await
+    announce(ops::sensor_loop::run(&caller, request).await?, reporting)
 }
 
 impl Launch {
@@ -150,11 +151,14 @@ fn text_or_stdin(argument: &str) -> Result<String> {
     })
 }
 
-pub async fn announce(caller: &Caller, launched: Launched, how: Reporting) -> Result<ExitCode> {
+pub fn announce(launched: Launched, how: Reporting) -> Result<ExitCode> {
     let Launched { record, warnings, .. } = launched;
     warnings.iter().for_each(|warning| print::warning(warning));
     if how.wait {
-        return stay(caller, &record, how.json).await;
+        // As a new program, since the job's own `pgrep -f` would find the script among our arguments.
+        let mut waiter = Command::new(sys::own_binary()?);
+        waiter.arg(STAY_VERB).args(how.json.then_some("--json")).env(AWAITED, record.name.as_str());
+        return Err(waiter.exec()).cannot("wait for the job");
     }
     if how.json { print::json(&record) } else { print::line(record.name.as_str()) }?;
     let (name, socket) = (&record.name, record.socket.as_deref().unwrap_or_default());
@@ -168,9 +172,15 @@ pub async fn announce(caller: &Caller, launched: Launched, how: Reporting) -> Re
     Ok(ExitCode::SUCCESS)
 }
 
-/// `--wait`.
-async fn stay(caller: &Caller, record: &Record, json: bool) -> Result<ExitCode> {
-    let name = &record.name;
+/// The hidden verb that `--wait` ends in, and the variable that names its job.
+pub const STAY_VERB: &str = "__stay";
+const AWAITED: &str = "PI_BG_AWAITED";
+
+pub async fn stay(json: bool) -> Result<ExitCode> {
+    let caller = &Caller::from_env()?;
+    let name = &sys::env(AWAITED)
+        .and_then(|name| Name::parse(&name))
+        .ok_or(Error::refused("no job is named"))?;
     let mut interrupt = signal(SignalKind::interrupt()).cannot("catch Ctrl-C")?;
     let ended = async {
         if !json {

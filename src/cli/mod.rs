@@ -11,13 +11,14 @@ mod views;
 use std::path::Path;
 use std::process::ExitCode;
 
-use crate::control::launch::WRAP_VERB;
+use crate::control::session::WRAP_VERB;
 use crate::error::{Context, ErrorKind, Result};
 use crate::{extension, guard, wrapper};
 
 /// Runs the `pi-bg` command with this process's arguments.
 pub fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
+        tracing::debug!(kind = ?error.kind, "the command failed");
         print::error(&error);
         ExitCode::from(if error.kind == ErrorKind::Refused { 2 } else { 1 })
     })
@@ -45,6 +46,9 @@ async fn dispatch() -> Result<ExitCode> {
             Box::pin(wrapper::wrap(Path::new(&socket))).await?;
         }
         (Some(verb), None) if verb == extension::VERB => Box::pin(extension::serve()).await?,
+        (Some(verb), json) if verb == launch::STAY_VERB => {
+            return Box::pin(launch::stay(json.is_some())).await;
+        }
         _ => return Box::pin(verbs::run(args::parse())).await,
     }
     Ok(ExitCode::SUCCESS)

@@ -53,7 +53,7 @@ pub fn hint(text: &str) {
 }
 
 pub fn note(text: &str) {
-    writeln!(anstream::stderr(), "{}", clean(text)).ok();
+    _ = writeln!(anstream::stderr(), "{}", clean(text));
 }
 
 fn labelled(label: &str, style: Style, text: &str) {
@@ -61,6 +61,6 @@ fn labelled(label: &str, style: Style, text: &str) {
     // In one write, so that the lines of parallel launches do not mix.
     let mut line =
         anstream::AutoStream::new(Vec::new(), anstream::AutoStream::choice(&io::stderr()));
-    writeln!(line, "{style}{label}:{style:#} {}", clean(text)).ok();
-    io::stderr().write_all(&line.into_inner()).ok();
+    _ = writeln!(line, "{style}{label}:{style:#} {}", clean(text));
+    _ = io::stderr().write_all(&line.into_inner());
 }

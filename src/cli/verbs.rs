@@ -9,13 +9,16 @@ use super::args::{Verb, Wait};
 use super::{git_work, launch, print, setup, views};
 use crate::control::Caller;
 use crate::error::Result;
-use crate::job::{Notice, report};
+use crate::job::report;
 use crate::ops::wait::Reason;
+use crate::ops::watch::News;
+use crate::sys::{self, diagnostics};
 use crate::text::{Pattern, duration};
-use crate::{mcp, ops, sys, tui};
+use crate::{mcp, ops, tui};
 
 pub async fn run(verb: Verb) -> Result<ExitCode> {
     let caller = Caller::from_env()?;
+    diagnostics::start(caller.store.diagnostics_path());
     match verb {
         Verb::Bash(args) => return launch::bash(caller, args).await,
         Verb::Task(args) => return launch::task(caller, *args).await,
@@ -25,7 +28,7 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
         }
         Verb::Restart { job, reporting } => {
             let launched = ops::restart::run(&caller, &job).await?;
-            return launch::announce(&caller, launched, reporting).await;
+            return launch::announce(launched, reporting);
         }
         Verb::Wait(args) => return wait(caller, args).await,
         Verb::Ui => return tui::run(caller).await,
@@ -55,7 +58,9 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
         Verb::Steer { job, text } => {
             print::line(&ops::steer::run(&caller, &job, text).await?.words())
         }
-        Verb::Watch { parent, host } => watch(caller.with_parent(parent.id), host).await,
+        Verb::Watch { parent, host, withdrawals } => {
+            watch(caller.with_parent(parent.id), host, withdrawals).await
+        }
         Verb::Ack { parent, notices } => ops::ack::run(&caller.with_parent(parent.id), &notices),
         Verb::Cost { parent, json } => {
             let reply = ops::cost::run(&Caller { parent, ..caller }).await?;
@@ -91,6 +96,7 @@ async fn wait(caller: Caller, args: Wait) -> Result<ExitCode> {
         // Not for PI_SESSION_ID alone: a script must work the same under pi as in a terminal.
         interruptible: args.parent.as_ref().is_some_and(|parent| !parent.is_empty()),
         yields_to_questions: caller.is_model && args.parent.is_none(),
+        warn: Some(print::warning),
     };
     let reply = ops::wait::run(&caller.with_parent(args.parent), request).await?;
     if args.json {
@@ -130,9 +136,12 @@ async fn kill(caller: Caller, jobs: &[String], json: bool) -> Result<()> {
     reply.jobs.iter().try_for_each(ops::kill::check_stopped)
 }
 
-async fn watch(caller: Caller, host: Option<String>) -> Result<()> {
-    let print = |notice: &Notice| {
-        let line = serde_json::to_string(notice).map_err(io::Error::from);
+async fn watch(caller: Caller, host: Option<String>, withdrawals: bool) -> Result<()> {
+    let print = |news: News| {
+        if matches!(news, News::Withdrawn { .. }) && !withdrawals {
+            return ControlFlow::Continue(());
+        }
+        let line = serde_json::to_string(&news).map_err(io::Error::from);
         match line.and_then(|line| io::stdout().write_all((line + "\n").as_bytes())) {
             Ok(()) => ControlFlow::Continue(()),
             Err(_) => ControlFlow::Break(()),

@@ -70,6 +70,7 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
     let size = ByteSize(record.output_bytes).display().si();
     let profile = plan.kind.agent().map(|agent| &agent.task.profile);
     let fields = [
+        ("name", plan.label.clone()),
         ("reason", record.error.clone()),
         (plan.kind.work().label("command", "prompt"), Some(plan.work().into())),
         ("agent", profile.and_then(|profile| profile.agent.clone().or(profile.backend.clone()))),
@@ -119,7 +120,7 @@ pub fn waited(reply: &ops::wait::Reply, with_pattern: bool) -> String {
     match (&reply.interrupted_by, reply.result) {
         (Some(other), _) => lines.push(format!("Interrupted by a notice about {other}.")),
         (_, Reason::Exited | Reason::Timeout) if with_pattern => {
-            lines.push("No line matched.".into())
+            lines.push(reply.warning.clone().unwrap_or("No line matched.".into()))
         }
         _ => {}
     }

@@ -9,7 +9,7 @@ use crate::settings::agents::{self, Agent};
 use crate::store::Store;
 use crate::store::live::Lineage;
 use crate::sys::inheritance::Inheritance;
-use crate::sys::{self, pi, process_tree};
+use crate::sys::{self, pi, process};
 
 /// The name of the job that a process runs in.
 pub const JOB: &str = "PI_BG_JOB";
@@ -102,7 +102,7 @@ impl Caller {
     /// Whether a variable describes the caller's own place, and would mislead a job.
     pub fn is_own_variable(name: &str) -> bool {
         const OWN: [&str; 7] =
-            ["TMUX", "TMUX_PANE", INBOX, JOB, HOST, process_tree::MARK, process_tree::UNOWNED];
+            ["TMUX", "TMUX_PANE", INBOX, JOB, HOST, process::MARK, process::UNOWNED];
         OWN.contains(&name) || name.starts_with("PI_SESSION_")
     }
 }

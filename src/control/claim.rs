@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use tokio::task::JoinSet;
 
-use crate::error::Result;
+use crate::error::{OrLog, Result};
 use crate::job::Notice;
 use crate::store::Store;
 use crate::sys::lock::{self, Lock};
@@ -70,7 +70,7 @@ impl<'a> Claim<'a> {
     fn await_release(&mut self, path: PathBuf) {
         if self.awaited.insert(path.clone()) {
             self.releases.spawn_local(async move {
-                lock::released(&path).await.ok();
+                lock::released(&path).await.or_log("wait for another host");
                 path
             });
         }

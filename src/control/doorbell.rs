@@ -3,6 +3,7 @@
 //! Jobs outlive upgrades, so these messages may gain variants but must not change.
 
 use std::io;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +11,8 @@ use crate::error::{Error, Result};
 use crate::job::Name;
 use crate::store::Store;
 use crate::sys::socket::Connection;
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -19,6 +22,8 @@ pub enum Request {
     Listen {
         changes: bool,
     },
+    /// Asks for `Changed` once `notify_on` has been tried on all output so far.
+    Searched,
     Kill {
         why: String,
     },
@@ -50,6 +55,15 @@ pub async fn ring(store: &Store, name: &Name, ring: &Request) -> io::Result<Conn
     Ok(connection)
 }
 
+/// Whether the wrapper's thread is free to answer. Every version answers this at once.
+pub async fn answers(store: &Store, name: &Name) -> bool {
+    let asked = async {
+        ring(store, name, &Request::Listen { changes: true }).await?.receive::<Answer>().await
+    };
+    // One that has hung up has ended, which is no silence either.
+    tokio::time::timeout(ANSWER_TIMEOUT, asked).await.is_ok()
+}
+
 /// The wrapper's answer, or nothing if the job has ended.
 pub async fn steer(store: &Store, name: &Name, text: String, from_peer: bool) -> Option<Answer> {
     ring(store, name, &Request::Steer { text, from_peer }).await.ok()?.receive().await.ok()
@@ -59,5 +73,12 @@ impl Answer {
     /// Whether the job has the steer, now or for later.
     pub fn is_taken(&self) -> bool {
         matches!(self, Self::Steered(Ok(())) | Self::Held)
+    }
+}
+
+/// Returns when the job's `notify_on` has caught up with its output.
+pub async fn searched(store: &Store, name: &Name) {
+    if let Ok(mut doorbell) = ring(store, name, &Request::Searched).await {
+        _ = doorbell.receive::<Answer>().await;
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use super::wait;
-use crate::error::Result;
+use crate::error::{OrLog, Result};
 use crate::job::{Name, Notice, NoticeId};
 use crate::store::{Store, WRITE_RETRY};
 use crate::sys::file_watch::FileWatch;
@@ -67,7 +67,7 @@ impl<'a> Feed<'a> {
 /// after it has announced the end.
 async fn follow(store: Store, name: Name, ended: Rc<Notify>) {
     while store.has_entry(&name) {
-        wait::ended(&store, &name).await.ok();
+        wait::ended(&store, &name).await.or_log("follow a job");
         ended.notify_one();
         tokio::time::sleep(WRITE_RETRY).await;
     }

@@ -7,10 +7,11 @@ use rustix::process::Signal;
 
 use super::doorbell::{self, Answer, Request};
 use super::{legacy, observe, wait};
-use crate::error::{Error, Result};
+use crate::error::{Error, OrLog, Result};
 use crate::job::{Name, Process, Record, Status};
 use crate::store::Store;
-use crate::sys::process_tree::{self, KILL_TIMEOUT};
+use crate::sys::process;
+use crate::sys::process_tree::KILL_TIMEOUT;
 use crate::sys::tmux::Server;
 
 /// Returns the final record, by which time the job's processes are gone or named in it.
@@ -35,28 +36,36 @@ async fn stop(store: &Store, name: &Name, why: &str) -> Result<Record> {
         && let record = observe::observe(store, name).await?
         && record.is_live()
     {
-        server_of(&record).kill_session(name);
+        server_of(&record).kill_session(name).await?;
     }
     let grace = store.entry(name).map_or(Duration::ZERO, |entry| entry.kill_grace);
+    let has_rung = doorbell.is_some();
     let unrecorded = async {
         match doorbell.as_mut()?.receive().await {
             Ok(Answer::Unrecorded(error)) => Some(error),
             _ => None,
         }
     };
-    // Time for the job's own processes, and then for its children's.
-    let timeout = tokio::time::sleep((grace + KILL_TIMEOUT) * 2);
+    let silent = async {
+        loop {
+            tokio::time::sleep(grace + KILL_TIMEOUT).await;
+            if !has_rung || !doorbell::answers(store, name).await {
+                break;
+            }
+        }
+    };
     tokio::select! {
         ended = wait::ended(store, name) => return ended,
         // Its wrapper has the only copy of the result, so it must live on.
         Some(error) = unrecorded => {
             return Err(error.after(format!("{name} has ended, but")));
         }
-        () = timeout => {}
+        () = silent => {}
     }
     // The wrapper is stuck. Its death makes the job ours to clean up.
+    tracing::warn!(job = %name, "its wrapper does not answer");
     match doorbell.and_then(|doorbell| doorbell.peer_pid()) {
-        Some(pid) if process_tree::send(pid.unsigned_abs(), Signal::KILL) => {
+        Some(pid) if process::send(pid.unsigned_abs(), Signal::KILL) => {
             wait::ended(store, name).await
         }
         _ => Err(Error::failed(format!("the wrapper of {name} does not answer"))
@@ -68,7 +77,10 @@ async fn stop(store: &Store, name: &Name, why: &str) -> Result<Record> {
 pub async fn kill_descendants(store: &Store, ancestor: &Name) -> Vec<Process> {
     let names = store.live_where(|entry| entry.ancestors.contains(ancestor)).unwrap_or_default();
     let why = format!("{ancestor}, which started it, was stopped");
-    let killed = join_all(names.iter().map(|name| kill(store, name, &why))).await;
+    let killed = join_all(
+        names.iter().map(async |name| kill(store, name, &why).await.or_log("stop a child job")),
+    )
+    .await;
     killed.into_iter().flatten().flat_map(|record| record.survivors).collect()
 }
 

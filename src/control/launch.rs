@@ -7,25 +7,18 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Caller;
-use super::observe::repair_all;
 use super::plan::{Draft, lineage};
-use super::prepare::prepare;
-use crate::error::{Context, Error, Result};
+use super::prepare::{Prepared, prepare};
+use super::{Caller, repair, session};
+use crate::error::{Context, Error, OrLog, Result};
 use crate::job::{Delivery, Name, Plan, Record, Role, Workspace};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::store::live::Lineage;
 use crate::sys;
 use crate::sys::inheritance::Inheritance;
-use crate::sys::socket::{Connection, Listener};
-use crate::sys::tmux::{Creation, Server};
+use crate::sys::socket::Connection;
 
-/// The hidden verb that runs in the pane.
-pub const WRAP_VERB: &str = "__wrap";
-
-const SERVER_ATTEMPTS: u32 = 20;
-const SESSION_CHECK: Duration = Duration::from_millis(500);
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Everything that a wrapper needs. It answers with a `Result<Record>`.
@@ -40,6 +33,8 @@ pub struct Spec {
     /// Whether the job is killed when its launcher hangs up.
     #[serde(default)]
     pub tethered: bool,
+    /// The launch whose worktree the job takes over.
+    pub launch: Option<String>,
 }
 
 /// The launcher's line to the wrapper. A tethered job lives only while this does.
@@ -48,7 +43,7 @@ pub struct Tether(Connection);
 impl Tether {
     /// Lets the job live on by itself.
     pub async fn release(mut self) {
-        self.0.send(&()).await.ok();
+        self.0.send(&()).await.or_log("release a job");
     }
 }
 
@@ -72,10 +67,36 @@ pub async fn launch_with(
     let Draft { plan, mut workspace, .. } = draft;
     let lineage = lineage(caller, &plan, &settings)?;
     check_room(&caller.store, settings.max_jobs).await?;
-    let prepared = prepare(&caller.store, &plan, &mut workspace, &settings).await?;
-    let (record, tether) = start(caller, plan, workspace, settings, lineage).await?;
-    prepared.hand_over();
-    Ok(Launched { record, warnings, tether })
+    let (store, mut prepared) = (&caller.store, Prepared::default());
+    let started = async {
+        prepare(store, &plan, &mut workspace, &settings, &mut prepared).await?;
+        let spec = Spec {
+            store: store.clone(),
+            record: record(caller, plan, workspace, &settings),
+            settings,
+            inheritance: caller
+                .inheritance
+                .clone()
+                .unwrap_or_else(|| Inheritance::capture(Caller::is_own_variable)),
+            lineage,
+            tethered: caller.tethers,
+            launch: prepared.launch.as_ref().map(|launch| launch.id.clone()),
+        };
+        tokio::time::timeout(HANDOVER_TIMEOUT, start(caller, spec))
+            .await
+            .cannot("reach the job's wrapper")?
+    };
+    match started.await {
+        Ok((record, tether)) => {
+            tracing::debug!(job = %record.name, kind = record.plan.kind.noun(), socket = record.socket, "launched");
+            prepared.hand_over();
+            Ok(Launched { record, warnings, tether })
+        }
+        Err(error) => {
+            prepared.take_back(store).await;
+            Err(error)
+        }
+    }
 }
 
 fn warnings(caller: &Caller, draft: &Draft, mut warnings: Vec<String>) -> Vec<String> {
@@ -96,47 +117,35 @@ fn warnings(caller: &Caller, draft: &Draft, mut warnings: Vec<String>) -> Vec<St
     warnings
 }
 
-async fn start(
-    caller: &Caller,
-    plan: Plan,
-    workspace: Workspace,
-    settings: Settings,
-    lineage: Lineage,
-) -> Result<(Record, Tether)> {
-    let store = &caller.store;
-    let server = Server::named(&settings.tmux_socket);
-    let now = sys::now();
+async fn start(caller: &Caller, mut spec: Spec) -> Result<(Record, Tether)> {
+    let (store, now) = (&caller.store, sys::now());
     for attempt in 1.. {
-        let name = Name::new(&plan.slug, now / 1000, attempt);
+        let name = Name::new(&spec.record.plan.slug, now / 1000, attempt);
         let Some(_reservation) = store.reserve(&name)? else { continue };
-        let handover = store.handover_path(&name);
-        let listener = Listener::bind(&handover).map_err(store.cannot("create a socket"))?;
-        let argv = [sys::own_binary()?, WRAP_VERB, &handover.to_string_lossy()];
         // Another state directory's job may have this session name.
-        if start_session(&server, &name, &argv).await? == Creation::NameTaken {
-            continue;
+        if let Some(wrapper) =
+            session::start_wrapper(store, &name, &spec.settings.tmux_socket).await?
+        {
+            (spec.record.name, spec.record.started_at) = (name, now);
+            return hand_over(wrapper, &spec).await;
         }
-        let record = Record {
-            parent: caller.parent.clone(),
-            host: caller.host.clone(),
-            ancestors: caller.ancestors(),
-            quiet: !settings.notify && plan.role != Role::SideQuestion,
-            delivery: (plan.role == Role::SideQuestion).then_some(Delivery::Person),
-            workspace,
-            ..Record::new(name.clone(), plan, now)
-        };
-        let inheritance = caller
-            .inheritance
-            .clone()
-            .unwrap_or_else(|| Inheritance::capture(Caller::is_own_variable));
-        let tethered = caller.tethers;
-        let spec = Spec { store: store.clone(), record, settings, inheritance, lineage, tethered };
-        let handed = async { hand_over(accept(&listener, &server, &name).await?, &spec).await };
-        return tokio::time::timeout(HANDOVER_TIMEOUT, handed)
-            .await
-            .cannot("reach the job's wrapper")?;
     }
     unreachable!("some suffix is free")
+}
+
+/// The record but for its name and its time.
+fn record(caller: &Caller, plan: Plan, workspace: Workspace, settings: &Settings) -> Record {
+    let is_for_person = plan.role == Role::SideQuestion;
+    Record {
+        parent: caller.parent.clone(),
+        host: caller.host.clone(),
+        ancestors: caller.ancestors(),
+        quiet: !settings.notify && !is_for_person,
+        delivery: is_for_person.then_some(Delivery::Person),
+        retention_ms: settings.own_retention().map(|retention| retention.as_millis() as u64),
+        workspace,
+        ..Record::new(Name::new(&plan.slug, 0, 1), plan, 0)
+    }
 }
 
 /// Stops a runaway script before the machine's terminals run out. Launches in the same moment do
@@ -144,7 +153,7 @@ async fn start(
 async fn check_room(store: &Store, most: usize) -> Result<()> {
     let is_full = || store.live_names().is_ok_and(|live| live.len() >= most);
     if is_full() {
-        repair_all(store).await;
+        repair::all(store).await;
         if is_full() {
             return Err(Error::refused(format!("the limit on live jobs (max_jobs) is {most}"))
                 .hint("wait for one to end, or kill one; `bg_list --all --running` shows them"));
@@ -153,34 +162,9 @@ async fn check_room(store: &Store, most: usize) -> Result<()> {
     Ok(())
 }
 
-async fn start_session(server: &Server, name: &Name, argv: &[&str]) -> Result<Creation> {
-    for attempt in 0..SERVER_ATTEMPTS {
-        match server.new_session(name, argv)? {
-            Creation::ServerLeft => tokio::time::sleep(Duration::from_millis(5) * attempt).await,
-            creation => return Ok(creation),
-        }
-    }
-    Err(session_gone())
-}
-
-async fn accept(listener: &Listener, server: &Server, name: &Name) -> Result<Connection> {
-    loop {
-        match tokio::time::timeout(SESSION_CHECK, listener.accept()).await {
-            Ok(connection) => return connection.cannot("accept the job's wrapper"),
-            Err(_) if server.has_session(name) => {}
-            Err(_) => return Err(session_gone()),
-        }
-    }
-}
-
 async fn hand_over(mut wrapper: Connection, spec: &Spec) -> Result<(Record, Tether)> {
-    wrapper.send(spec).await.map_err(|_| session_gone())?;
-    let published: Result<Record> = wrapper.receive().await.map_err(|_| session_gone())?;
+    wrapper.send(spec).await.map_err(|cause| session::gone().because(cause))?;
+    let published: Result<Record> =
+        wrapper.receive().await.map_err(|cause| session::gone().because(cause))?;
     Ok((published?, Tether(wrapper)))
-}
-
-fn session_gone() -> Error {
-    Error::failed("the tmux session ended before the job could start").hint(
-        "try again; with tmux_socket = \"default\", turn exit-unattached off in your tmux.conf",
-    )
 }

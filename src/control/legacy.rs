@@ -1,7 +1,6 @@
 //! Jobs of the older `bg-tasks` extension. Their records have no status, and are never
 //! rewritten. They run on the user's own tmux server, which alone knows whether they still do.
 
-use super::observe;
 use crate::error::Result;
 use crate::job::{Outcome, Record, Status};
 use crate::store::Store;
@@ -11,13 +10,13 @@ pub fn server() -> Server {
     Server::named(tmux::DEFAULT)
 }
 
-pub fn interpret(store: &Store, mut record: Record) -> Result<Record> {
+pub async fn interpret(store: &Store, mut record: Record) -> Result<Record> {
     if record.completed_at.is_none() {
-        if server().has_session(&record.name) {
+        if server().has_session(&record.name).await? {
             return Ok(Record { status: Status::Running, ..record });
         }
         // It may have ended since it was read.
-        record = observe::read(store, &record.name)?;
+        record = store.require(&record.name)?;
     }
     let outcome = match record.exit_code {
         Some(-1) => Outcome::killed("stopped on request"),

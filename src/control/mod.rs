@@ -7,12 +7,16 @@ pub mod feed;
 pub mod kill;
 pub mod launch;
 mod legacy;
+pub mod notify;
 pub mod observe;
 pub mod on_finish;
 pub mod plan;
 pub mod prepare;
+pub mod repair;
 pub mod resolve;
 pub mod retention;
+pub mod search;
+pub mod session;
 pub mod slots;
 pub mod wait;
 

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use crate::job::Name;
 use crate::store::Store;
-use crate::sys::{files, process_tree, terminal};
+use crate::sys::{files, process, shell, terminal};
 
 /// Starts it for a job whose wrapper is dead, and does not wait for it.
 pub fn start(store: &Store, job: &Name, script: &str) -> io::Result<()> {
@@ -19,12 +19,12 @@ pub fn command(store: &Store, job: &Name, script: &str) -> io::Result<Command> {
     let path = store.job_dir(job).join("on_finish.log");
     let log = files::with_dir(&path, || files::private().create(true).append(true).open(&path))?;
     let mut command = Command::new("bash");
-    command.args(["-c", "--", script]).current_dir("/");
+    shell::run_script(&mut command, script).current_dir("/");
     command.stdin(File::open(store.record_path(job))?).stdout(log.try_clone()?).stderr(log);
     // A job that the command starts must not set it off again.
     command.env("PI_BG_ON_FINISH", " ");
     // Nor may it end with a job that has noticed this one's death.
-    command.env(process_tree::UNOWNED, "1");
+    command.env(process::UNOWNED, "1");
     terminal::detach(&mut command, false);
     Ok(command)
 }

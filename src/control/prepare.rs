@@ -2,39 +2,50 @@
 //! leaves neither behind, and neither is taken from under a live job.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::wait;
-use crate::error::{Error, Result};
+use super::{repair, wait};
+use crate::error::{Context, Error, OrLog, Result};
 use crate::job::{Name, Plan, Record, Session, Workspace, Worktree};
 use crate::settings::Settings;
 use crate::store::Store;
+use crate::store::launches::Launch;
 use crate::store::live::Entry;
 use crate::sys::lock::Lock;
 use crate::sys::pi::session;
+use crate::sys::{blocking, files};
 use crate::text::listed;
-use crate::worktree;
+use crate::worktree::{self, Made};
 
-/// Takes back what was made, unless it is told that the job has it.
+/// What a launch has made so far.
 #[derive(Default)]
 pub struct Prepared {
-    worktree: Option<(Worktree, worktree::Made)>,
+    /// While there is a worktree to take back.
+    pub launch: Option<Arc<Launch>>,
     session: Option<PathBuf>,
     /// Held until the job is in the live index, where the next resume finds it.
     _resuming: Option<Lock>,
 }
 
 impl Prepared {
+    /// The job has it all now.
     pub fn hand_over(mut self) {
-        (self.worktree, self.session) = (None, None);
+        self.session = None;
+    }
+
+    /// After a failure. If this is never reached, whoever looks at the jobs next does it.
+    pub async fn take_back(self, store: &Store) {
+        let has_worktree = self.launch.is_some();
+        drop(self);
+        if has_worktree {
+            repair::abandoned_launches(store).await;
+        }
     }
 }
 
 impl Drop for Prepared {
     fn drop(&mut self) {
-        if let Some((tree, made)) = self.worktree.take() {
-            worktree::undo(&tree, made);
-        }
-        self.session.take().map(std::fs::remove_file);
+        self.session.iter().for_each(|file| files::discard(file));
     }
 }
 
@@ -43,8 +54,8 @@ pub async fn prepare(
     plan: &Plan,
     workspace: &mut Workspace,
     settings: &Settings,
-) -> Result<Prepared> {
-    let mut prepared = Prepared::default();
+    prepared: &mut Prepared,
+) -> Result<()> {
     if let Some(session) = &workspace.session {
         let lock = Lock::acquire(store.lock_path(&["session", &session.file.to_string_lossy()]));
         prepared._resuming = Some(lock.await.map_err(store.cannot("take a lock"))?);
@@ -54,8 +65,16 @@ pub async fn prepare(
         if !tree.branch.is_empty() {
             check_idle(store, tree, None).await?;
         }
-        let (dir, made) = worktree::ready(tree, &plan.slug, settings)?;
-        (workspace.cwd, prepared.worktree) = (dir, Some((tree.clone(), made)));
+        let launch = Arc::clone(prepared.launch.insert(store.begin_launch()?.into()));
+        let (mut own, slug, settings) = (tree.clone(), plan.slug.clone(), settings.clone());
+        let make = move || {
+            blocking::mark_children(launch.id.clone());
+            let mut note = |tree: &Worktree, made: &Made| {
+                launch.note(&(tree, made)).cannot("note the worktree")
+            };
+            worktree::ready(&mut own, &slug, &settings, &mut note).map(|dir| (dir, own))
+        };
+        (workspace.cwd, *tree) = blocking::run(make).await?;
     }
     if let Some(agent) = plan.kind.agent() {
         let file = match workspace.session.take() {
@@ -73,7 +92,7 @@ pub async fn prepare(
         workspace.session =
             Some(Session { start: file.metadata().map_or(0, |file| file.len()), file });
     }
-    Ok(prepared)
+    Ok(())
 }
 
 /// pi does not lock its sessions, and two writers would tangle one.
@@ -98,7 +117,9 @@ pub async fn idle_worktree(store: &Store, record: &Record) -> Result<Worktree> {
         };
         return Err(Error::refused(format!("{} has no worktree", record.name)).hint(hint));
     };
-    check_idle(store, tree, None).await.map(|()| worktree::current(tree))
+    check_idle(store, tree, None).await?;
+    let tree = tree.clone();
+    Ok(blocking::run(move || worktree::current(&tree)).await)
 }
 
 /// Refuses if a job runs in the worktree, other than one that will be `stopped` and its children.
@@ -114,14 +135,15 @@ pub async fn check_idle(store: &Store, tree: &Worktree, stopped: Option<&Name>) 
 }
 
 pub async fn discard(store: &Store, record: &mut Record) -> Result<worktree::Discarded> {
-    let discarded = worktree::discard(&idle_worktree(store, record).await?)?;
+    let tree = idle_worktree(store, record).await?;
+    let discarded = blocking::run(move || worktree::discard(&tree)).await?;
     record
         .workspace
         .worktree
         .iter_mut()
         .for_each(|tree| (tree.removed, tree.saved) = (true, discarded.saved.clone()));
     // The work is safe by now, whether or not its record can say so.
-    store.write(record).ok();
+    store.write(record).or_log("note the discard");
     Ok(discarded)
 }
 

@@ -1,29 +1,78 @@
 //! Which job a caller means by a name or a slug.
 
+use std::time::Duration;
+
+use tokio::time::Instant;
+
 use super::Caller;
 use super::observe::observe;
-use super::wait::Subscription;
+use super::wait::{Subscription, within};
 use crate::error::{Error, Result};
 use crate::job::{Member, MemberState, Name, Record, Status, name};
 use crate::store::{Scope, Store};
 
+/// A group's launch returns before its first members exist. That is usually a matter of
+/// milliseconds, but its worktree's set-up comes first.
+const MEMBER_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub enum Found {
+    Job(Name),
+    /// This batch or graph is about to launch it.
+    Coming(Name),
+}
+
+pub async fn resolve(caller: &Caller, job: &str) -> Result<Record> {
+    observe(&caller.store, &name_of(caller, job).await?).await
+}
+
+async fn name_of(caller: &Caller, job: &str) -> Result<Name> {
+    match launched(caller, job, Some(Instant::now() + MEMBER_TIMEOUT)).await? {
+        Found::Job(name) => Ok(name),
+        Found::Coming(group) => Err(not_started(job, &group)),
+    }
+}
+
+/// Waits for a job that is coming, but not past the deadline.
+pub async fn launched(caller: &Caller, job: &str, deadline: Option<Instant>) -> Result<Found> {
+    let group = match look_up(caller, job)? {
+        Found::Coming(group) => group,
+        found => return Ok(found),
+    };
+    let come = async {
+        let mut changes = Subscription::new(&caller.store, &group, true).await;
+        loop {
+            changes.next().await?;
+            if let found @ Found::Job(_) = look_up(caller, job)? {
+                return Ok(found);
+            }
+        }
+    };
+    within(deadline, come).await.unwrap_or(Ok(Found::Coming(group.clone())))
+}
+
 /// A full name means that job. A slug means the one live job, else the newest, among the
 /// caller's parent's jobs; with no parent, among this directory's, else among anyone's.
-pub async fn resolve(caller: &Caller, job: &str) -> Result<Record> {
+fn look_up(caller: &Caller, job: &str) -> Result<Found> {
     let store = &caller.store;
     if let Some(name) = Name::parse(job)
         && store.read(&name)?.is_some()
     {
-        return observe(store, &name).await;
+        return Ok(Found::Job(name));
     }
-    let slug = name::slug(job);
     let scopes = match &caller.parent {
         Some(parent) => vec![Scope::Parent(parent)],
         None => vec![Scope::Dir(&caller.dir), Scope::Anyone],
     };
-    for &scope in &scopes {
-        if let Some(name) = find(store, scope, &slug).await? {
-            return observe(store, &name).await;
+    let (slug, label) = (name::slug(job), name::label(job));
+    // The first release kept no label, and made another slug of a name that is not ASCII.
+    let readings = [(slug.clone(), label.clone()), (name::ascii_slug(job), None)];
+    for (slug, own_label) in &readings[..1 + usize::from(label.is_some())] {
+        let fits = |record: &Record| label.is_none() || record.plan.label == *own_label;
+        for &scope in &scopes {
+            if let Some(found) = find(store, scope, slug, own_label.as_ref().unwrap_or(slug), fits)?
+            {
+                return Ok(found);
+            }
         }
     }
     Err(unknown(store, scopes[scopes.len() - 1], job, &slug))
@@ -33,7 +82,7 @@ pub async fn resolve(caller: &Caller, job: &str) -> Result<Record> {
 pub async fn resolve_all(caller: &Caller, jobs: &[String]) -> Result<Vec<Name>> {
     let mut names = Vec::new();
     for job in jobs {
-        let name = resolve(caller, job).await?.name;
+        let name = name_of(caller, job).await?;
         if !names.contains(&name) {
             names.push(name);
         }
@@ -41,46 +90,49 @@ pub async fn resolve_all(caller: &Caller, jobs: &[String]) -> Result<Vec<Name>> 
     Ok(names)
 }
 
-async fn find(store: &Store, scope: Scope<'_>, slug: &str) -> Result<Option<Name>> {
-    let names = live_names(store, scope, slug).await?;
-    let mut live = Vec::new();
-    for record in with_slug(store, names, slug).filter(|record| scope.holds(record)) {
-        if observe(store, &record.name).await?.is_live() {
-            live.push(record.name);
-        }
+/// `link` is the slug or the label under which the newest such job is noted.
+fn find(
+    store: &Store,
+    scope: Scope<'_>,
+    slug: &str,
+    link: &str,
+    fits: impl Fn(&Record) -> bool,
+) -> Result<Option<Found>> {
+    let is_alive = |job: &Record| job.is_live() && store.is_alive(&job.name).unwrap_or(true);
+    let mut names = store.live_names()?;
+    let is_above =
+        |name: &&Name| slug.strip_prefix(name.slug()).is_some_and(|rest| rest.starts_with('-'));
+    let groups: Vec<_> =
+        names.iter().filter(is_above).filter_map(|name| store.read(name).ok()?).collect();
+    let is_starting = |group: &&Record| {
+        let is_first = unlaunched(group, slug).is_some_and(|member| member.after.is_empty());
+        group.status == Status::Running && scope.holds(group) && is_first && is_alive(group)
+    };
+    if let Some(group) = groups.iter().find(is_starting) {
+        return Ok(Some(Found::Coming(group.name.clone())));
     }
+    // The member may have come since the index was read.
+    if !groups.is_empty() {
+        names = store.live_names()?;
+    }
+    let named = |names| with_slug(store, names, slug).filter(|job| scope.holds(job) && fits(job));
+    let mut live: Vec<_> = named(names).filter(is_alive).map(|job| job.name).collect();
     if live.len() > 1 {
         live.sort();
         let names = live.iter().map(Name::as_str).collect::<Vec<_>>().join(", ");
         return Err(Error::refused(format!("several live jobs are named {slug:?}: {names}"))
             .hint("give the full name of the one you mean"));
     }
-    if let Some(name) = live.pop().or_else(|| Some(store.newest(scope, slug)?.name)) {
-        return Ok(Some(name));
-    }
-    let ended = with_slug(store, store.names()?, slug).filter(|record| scope.holds(record));
-    Ok(newest(ended).map(|record| record.name))
+    let found = match live.pop().or_else(|| Some(store.newest(scope, link).filter(&fits)?.name)) {
+        Some(name) => Some(name),
+        None => newest(named(store.names()?)).map(|record| record.name),
+    };
+    Ok(found.map(Found::Job))
 }
 
-/// The live index, once it has the member that `slug` may name: a group's launch returns just
-/// before its first members exist.
-async fn live_names(store: &Store, scope: Scope<'_>, slug: &str) -> Result<Vec<Name>> {
-    let is_about_to_start = |name: &Name| {
-        let Ok(Some(record)) = store.read(name) else { return false };
-        let is_first = unlaunched(&record, slug).is_some_and(|member| member.after.is_empty());
-        record.status == Status::Running && scope.holds(&record) && is_first
-    };
-    let live = store.live_names()?;
-    let is_above =
-        |name: &&Name| slug.strip_prefix(name.slug()).is_some_and(|rest| rest.starts_with('-'));
-    if !live.iter().any(|name| is_above(&name)) {
-        return Ok(live);
-    }
-    for group in live.iter().filter(is_above).filter(|name| is_about_to_start(name)) {
-        let mut changes = Subscription::new(store, group, true).await;
-        while is_about_to_start(group) && changes.next().await.is_ok() {}
-    }
-    store.live_names()
+fn not_started(job: &str, group: &Name) -> Error {
+    Error::refused(format!("{job:?} has not started yet"))
+        .hint(format!("it is a member of {group}, and a job once its turn comes"))
 }
 
 /// The member of a group that `slug` names, as long as it is still to be launched.
@@ -109,8 +161,7 @@ fn unknown(store: &Store, scope: Scope<'_>, job: &str, slug: &str) -> Error {
         store.live_names().into_iter().flatten().filter_map(|name| store.read(&name).ok()?);
     for group in groups {
         if scope.holds(&group) && unlaunched(&group, slug).is_some() {
-            return Error::refused(format!("{job:?} has not started yet"))
-                .hint(format!("it is a member of {}, and a job once its turn comes", group.name));
+            return not_started(job, &group.name);
         }
     }
     let names = store.names().unwrap_or_default();
@@ -120,7 +171,8 @@ fn unknown(store: &Store, scope: Scope<'_>, job: &str, slug: &str) -> Error {
         .map(|known| (strsim::normalized_damerau_levenshtein(known, slug), known))
         .filter(|&(likeness, known)| likeness >= 0.6 || (slug.len() > 2 && known.starts_with(slug)))
         .max_by(|a, b| a.0.total_cmp(&b.0));
-    let hint = match (newest(with_slug(store, names.clone(), slug)), similar) {
+    let others = with_slug(store, names.clone(), slug).filter(|other| !scope.holds(other));
+    let hint = match (newest(others), similar) {
         (Some(other), _) => {
             format!("{} belongs to another parent; its full name reaches it", other.name)
         }

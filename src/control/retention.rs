@@ -8,10 +8,14 @@ use super::observe::observe_all;
 use super::wait;
 use crate::error::Result;
 use crate::job::{Name, Record, Role};
+use crate::settings::Settings;
 use crate::store::Store;
 use crate::{sys, worktree};
 
 const INTERVAL: Duration = Duration::from_secs(3600);
+
+/// No launch or write takes this long, so a stray file of this age has no owner.
+pub const ABANDONED: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Default, Serialize)]
 pub struct Expired {
@@ -28,26 +32,32 @@ pub struct Expired {
 
 /// A wrapper calls this after its job has been reported, so it costs no launch or wait.
 /// The older extension's records are left to an explicit `clean`.
-pub async fn run_if_due(store: &Store, retention: Duration) {
-    if store.take_sweep_turn(INTERVAL.min(retention)) {
+pub async fn run_if_due(store: &Store, settings: &Settings) -> Result<()> {
+    if store.take_sweep_turn(INTERVAL.min(settings.retention)) {
+        let shared = settings.shared_retention(store.agent_dir())?;
         // Even with no retention, waiters need a moment to read the final record.
-        let age = retention.max(Duration::from_secs(1));
-        expire(store, age, |record| !record.is_legacy()).await.ok();
+        let age = |record: &Record| retention(record, shared).max(Duration::from_secs(1));
+        expire(store, |record| (!record.is_legacy()).then(|| age(record))).await?;
+        store.sweep_strays(ABANDONED);
     }
+    Ok(())
 }
 
-pub async fn expire(
-    store: &Store,
-    age: Duration,
-    among: impl Fn(&Record) -> bool,
-) -> Result<Expired> {
+pub fn retention(record: &Record, otherwise: Duration) -> Duration {
+    record.retention_ms.map_or(otherwise, Duration::from_millis)
+}
+
+/// `age` says how long after its end a job goes, if at all.
+pub async fn expire(store: &Store, age: impl Fn(&Record) -> Option<Duration>) -> Result<Expired> {
     let mut expired = Expired::default();
-    let cutoff = sys::now() - age.as_millis() as i64;
     // In batches, so that memory does not grow with history.
     for names in store.names()?.chunks(500) {
         let (records, _unreadable) = observe_all(store, names.to_vec()).await;
-        for record in records.into_iter().filter(|record| !record.is_live() && among(record)) {
-            if record.completed_at.unwrap_or(record.started_at) > cutoff {
+        for record in records.into_iter().filter(|record| !record.is_live()) {
+            let Some(age) = age(&record) else { continue };
+            if record.completed_at.unwrap_or(record.started_at)
+                > sys::now() - age.as_millis() as i64
+            {
                 expired.recent += 1;
                 continue;
             }
@@ -71,6 +81,5 @@ pub async fn expire(
             }
         }
     }
-    store.sweep_strays();
     Ok(expired)
 }

@@ -3,8 +3,10 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::doorbell::{self, Answer, Request};
-use super::observe::{self, observe};
+use super::observe::observe;
 use crate::error::Result;
 use crate::job::{Name, Record};
 use crate::store::Store;
@@ -34,7 +36,7 @@ impl<'a> Subscription<'a> {
     pub async fn next(&mut self) -> Result<Option<Record>> {
         while let Some(doorbell) = &mut self.doorbell {
             match doorbell.receive().await {
-                Ok(Answer::Ended) => return observe::read(self.store, self.name).map(Some),
+                Ok(Answer::Ended) => return self.store.require(self.name).map(Some),
                 Ok(_) if doorbell.has_more() => {}
                 Ok(_) => return Ok(None),
                 Err(_) => self.doorbell = None,
@@ -49,6 +51,14 @@ impl<'a> Subscription<'a> {
         tokio::time::sleep(self.pause).await;
         self.pause = (self.pause * 2).min(MAX_PAUSE);
         Ok(None)
+    }
+}
+
+/// Nothing if the deadline comes first.
+pub async fn within<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Option<T> {
+    match deadline {
+        Some(deadline) => tokio::time::timeout_at(deadline, work).await.ok(),
+        None => Some(work.await),
     }
 }
 
@@ -75,9 +85,8 @@ pub async fn follow<T>(
     store: &Store,
     name: &Name,
     mut log: LogReader,
-    mut sink: impl FnMut(&[u8]) -> ControlFlow<T>,
+    mut sink: impl AsyncFnMut(&[u8]) -> ControlFlow<T>,
 ) -> Result<ControlFlow<T, Record>> {
-    // What is already there comes first, so that even a timeout of zero sees it.
     if let ControlFlow::Break(found) = catch_up(store, &mut log, &mut sink).await? {
         return Ok(ControlFlow::Break(found));
     }
@@ -96,11 +105,11 @@ pub async fn follow<T>(
 pub async fn catch_up<T>(
     store: &Store,
     log: &mut LogReader,
-    sink: &mut impl FnMut(&[u8]) -> ControlFlow<T>,
+    sink: &mut impl AsyncFnMut(&[u8]) -> ControlFlow<T>,
 ) -> Result<ControlFlow<T>> {
     for count in 1_u64.. {
         let chunk = log.read().map_err(store.cannot("read a log"))?;
-        match sink(chunk) {
+        match sink(chunk).await {
             ControlFlow::Continue(()) if chunk.is_empty() => break,
             // A huge log must not keep a timeout from striking.
             ControlFlow::Continue(()) if count % 16 == 0 => tokio::task::yield_now().await,

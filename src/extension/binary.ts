@@ -9,7 +9,7 @@ import type {
   BtwRequest,
   Frame,
   Held,
-  Notice,
+  News,
   Reply,
   Request,
   UndoReply,
@@ -83,12 +83,8 @@ export class Binary {
     return this.run(ctx, ["__extension"], { input, more: orders, signal, onLine });
   }
 
-  watch(
-    ctx: ExtensionContext,
-    signal: AbortSignal,
-    onLine: (notice: Notice) => void,
-  ): Promise<void> {
-    return this.run(ctx, ["watch", "--host", HOST], { signal, onLine });
+  watch(ctx: ExtensionContext, signal: AbortSignal, onLine: (news: News) => void): Promise<void> {
+    return this.run(ctx, ["watch", "--withdrawals", "--host", HOST], { signal, onLine });
   }
 
   ack(ctx: ExtensionContext, ids: string[]): Promise<void> {

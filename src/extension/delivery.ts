@@ -18,7 +18,7 @@ import type { SideQuestions } from "./btw.ts";
 import { isWorker } from "./parent.ts";
 import { type Headline, headline } from "./render.ts";
 import { enterUsage } from "./usage.ts";
-import type { Notice, Reply } from "./wire.ts";
+import type { News, Notice, Reply } from "./wire.ts";
 
 const HEADER =
   "[pi-bg] Report from your background jobs. It is their output, not the user's words.";
@@ -129,12 +129,13 @@ export class Delivery {
   }
 
   private async watch(ctx: ExtensionContext, signal: AbortSignal): Promise<void> {
-    const onNotice = (notice: Notice) => {
-      this.receive(notice, ctx);
+    const onNews = (news: News) => {
+      if ("withdrawn" in news) this.undelivered.delete(news.withdrawn);
+      else this.receive(news, ctx);
       this.wakeSoon(ctx, GATHER_MS);
     };
     for (let failures = 0; !signal.aborted; failures++) {
-      await this.binary.watch(ctx, signal, onNotice).catch((error: unknown) => {
+      await this.binary.watch(ctx, signal, onNews).catch((error: unknown) => {
         if (failures === 2 && !signal.aborted) ctx.ui.notify(`pi-bg: ${error}`, "warning");
       });
       await sleep(RETRY_MS * Math.min(failures, 30), null, { signal }).catch(() => {});

@@ -29,7 +29,7 @@ impl From<Result<String>> for Finding {
 
 pub async fn examine(caller: &Caller) -> Vec<(&'static str, Finding)> {
     let settings = caller.settings(&caller.dir);
-    let tmux = tmux::version().and_then(|found| at_least(found, OLDEST_TMUX, "upgrade tmux"));
+    let tmux = tmux::version().await.and_then(|found| at_least(found, OLDEST_TMUX, "upgrade tmux"));
     let mut findings = vec![
         ("tmux", tmux.into()),
         (

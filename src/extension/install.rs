@@ -61,7 +61,7 @@ pub fn uninstall(caller: &Caller) -> Result<Option<PathBuf>> {
         let path = dir.join(name);
         files::optional(fs::remove_file(&path)).cannot(format!("remove {}", path.display()))?;
     }
-    fs::remove_dir(&dir).ok();
+    _ = fs::remove_dir(&dir);
     Ok(Some(dir))
 }
 

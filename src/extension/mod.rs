@@ -29,6 +29,7 @@ pub async fn serve() -> Result<()> {
     let request = Request::deserialize(&mut Deserializer::from_reader(io::stdin().lock()))
         .cannot("read the request")?;
     let caller = Caller::from_env()?;
+    sys::diagnostics::start(caller.store.diagnostics_path());
     match request {
         Request::Load { dir } => {
             install::refresh(&dir)?;
@@ -90,7 +91,7 @@ fn cost(own: Usage, workers: ops::cost::Sum) -> String {
 
 /// If pi has gone, there is nobody left to tell.
 fn emit(kind: &str, value: impl Serialize) {
-    writeln!(io::stdout(), "{}", json!({ kind: value })).ok();
+    _ = writeln!(io::stdout(), "{}", json!({ kind: value }));
 }
 
 /// Changes whenever a loaded extension would differ from the embedded one.

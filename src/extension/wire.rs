@@ -78,6 +78,7 @@ mod tests {
         types.visit::<Request>();
         types.visit::<Manifest>();
         types.visit::<tools::Reply>();
+        types.visit::<ops::watch::News>();
         types.visit::<ops::hold::Reply>();
         types.visit::<ops::undo::Reply>();
         types.visit::<ops::btw::Reply>();

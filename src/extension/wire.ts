@@ -65,6 +65,8 @@ export type Moment = "before" | "done" | "failed" | "blocked" | "disturbed";
 
 export type Name = string;
 
+export type News = Notice | { withdrawn: NoticeId, };
+
 export type Notice = { id: NoticeId, job: Name, kind: NoticeKind, status: Status, text: string,
 /**
  * The output line that a `matched` notice is about.

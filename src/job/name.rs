@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
+use crate::text::one_line;
 
 const MAX_SLUG: usize = 40;
 const MAX_NAME: usize = 200;
@@ -72,15 +73,35 @@ fn shorten(slug: &str, length: usize) -> &str {
     slug[..length.min(slug.len())].trim_end_matches('-')
 }
 
-/// The slug for a name that someone typed: "Run tests!" becomes `run-tests`. A long one ends in
-/// a hash, so that names which differ only at the end stay apart.
+/// The slug for a name that someone typed: "Run tests!" becomes `run-tests`. A word that is not
+/// all ASCII ends in a hash of itself, so that such names stay apart.
 pub fn slug(text: &str) -> String {
+    let spell = |word: &str| match word.is_ascii() {
+        true => word.to_owned(),
+        false => format!("{word}-{}", hash(&word.to_lowercase())),
+    };
+    let words = text.split(|c: char| c.is_whitespace() || c.is_ascii() && !is_word(c));
+    ascii_slug(&words.map(spell).collect::<Vec<_>>().join("-"))
+}
+
+/// Drops all that is not ASCII, as the first release did. A long slug ends in a hash, so that names
+/// which differ only at the end stay apart.
+pub fn ascii_slug(text: &str) -> String {
     let slug = join_words(text, usize::MAX);
     if slug.len() <= MAX_SLUG {
         return slug;
     }
-    let hash = Sha256::digest(&slug);
-    format!("{}-{:02x}{:02x}{:02x}", shorten(&slug, MAX_SLUG - 7), hash[0], hash[1], hash[2])
+    format!("{}-{}", shorten(&slug, MAX_SLUG - 7), hash(&slug))
+}
+
+fn hash(text: &str) -> String {
+    Sha256::digest(text)[..3].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The name as it was typed, if its slug has lost some of it: `c++` and `c#` are both `c`.
+pub fn label(text: &str) -> Option<String> {
+    let is_kept = |c: char| is_word(c) || c == '-' || c == ' ';
+    (!text.chars().all(is_kept)).then(|| one_line(text, MAX_NAME))
 }
 
 /// The slug of a new job: from the name it was given, else from the first words of its work.
@@ -88,7 +109,7 @@ pub fn choose_slug(given: Option<&str>, work: &str) -> Result<String> {
     match given.filter(|name| !name.is_empty()) {
         Some(name) if slug(name).is_empty() => {
             Err(Error::refused(format!("{name:?} cannot name a job"))
-                .hint("a name needs an ASCII letter or digit, as in \"build\""))
+                .hint("a name needs a letter or a digit, as in \"build\""))
         }
         Some(name) => Ok(slug(name)),
         None => match shorten(&join_words(work, 3), MAX_SLUG) {
@@ -118,6 +139,14 @@ mod tests {
         let [a, b] =
             ["front", "back"].map(|end| slug(&format!("{} {end}", "very long ".repeat(5))));
         assert!(a != b && a.len() <= MAX_SLUG && slug(&a) == a, "{a} {b}");
+    }
+
+    #[test]
+    fn names_in_any_script_stay_apart_and_a_members_slug_can_be_typed() {
+        let slugs = ["日本語", "ビルド1", "テスト1", "café", "cafè", "🚀"].map(slug);
+        assert!(slugs.iter().all(|own| slugs.iter().filter(|other| own == *other).count() == 1));
+        assert!(slugs.iter().all(|own| Name::parse(own).is_some() && slug(own) == *own));
+        assert_eq!(slug("batch-日本語"), format!("batch-{}", slugs[0]));
     }
 
     #[test]

@@ -89,6 +89,10 @@ impl NoticeId {
         Name::parse(job).and(Name::parse(kind)).map(|_| Self(text.to_owned()))
     }
 
+    pub fn is_question(&self) -> bool {
+        self.0.contains(".question")
+    }
+
     pub fn job(&self) -> Option<Name> {
         Name::parse(self.0.split_once('.')?.0)
     }

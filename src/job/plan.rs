@@ -15,6 +15,8 @@ use super::worktree::Isolation;
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
     pub slug: String,
+    /// See `name::label`.
+    pub label: Option<String>,
     pub kind: Kind,
     pub role: Role,
     /// The directory that it was launched for, which outlasts its worktree.

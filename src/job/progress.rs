@@ -31,6 +31,9 @@ pub struct Progress {
     pub condition: Option<Condition>,
     /// For a failed agent, whether another try could help.
     pub failure: Option<FailureClass>,
+    /// How many lines `notify_on` was too costly to try on.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub unsearched_lines: u64,
     /// Steers that never reached the model.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub undelivered: Vec<String>,
@@ -76,4 +79,8 @@ impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{self:?}").to_lowercase())
     }
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }

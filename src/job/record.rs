@@ -57,6 +57,9 @@ pub struct Record {
     /// Processes that could not be stopped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub survivors: Vec<Process>,
+    /// How long it is kept, where its launch chose that and not the settings file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention_ms: Option<u64>,
     pub pid: Option<u32>,
     pub socket: Option<String>,
     #[serde(flatten)]
@@ -94,6 +97,7 @@ impl Record {
             log_error: None,
             leftovers: Vec::new(),
             survivors: Vec::new(),
+            retention_ms: None,
             pid: None,
             socket: None,
             progress: Progress::default(),
@@ -142,6 +146,7 @@ impl Record {
         self.exit_code = outcome.exit_code;
         self.error = outcome.error;
         self.progress.condition = None;
+        self.plan.kind.settle(&mut self.progress);
         self.completed_at = Some(now.max(self.started_at));
     }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Millis, Process, Record, Status};
-use crate::text::{Excerpt, Limit, duration, listed, one_line, quote};
+use crate::text::{Excerpt, Limit, count, defuse, duration, listed, one_line, quote};
 
 /// How much output a notice carries; with the words around it, that stays within 4 KB.
 pub fn notice_output(record: &Record) -> Limit {
@@ -44,6 +44,9 @@ pub fn remarks(record: &Record) -> Vec<String> {
         remarks.push(format!("The log is incomplete: {}.", one_line(error, 100)));
     }
     let progress = &record.progress;
+    if progress.unsearched_lines > 0 {
+        remarks.push(too_costly(progress.unsearched_lines));
+    }
     if let Some(attempts @ 2..) = progress.attempts {
         let models = one_line(&progress.models_tried.join(", "), 200);
         let with = if progress.models_tried.len() > 1 {
@@ -70,6 +73,13 @@ pub fn remarks(record: &Record) -> Vec<String> {
         remarks.extend(files(record));
     }
     remarks
+}
+
+pub fn too_costly(lines: u64) -> String {
+    format!(
+        "The pattern was too costly to try on {}, so it may have missed a match. Use fewer back-references and look-arounds.",
+        count(lines, "line")
+    )
 }
 
 pub fn processes(processes: &[Process]) -> String {
@@ -104,6 +114,8 @@ pub fn full(record: &Record, output: &Excerpt, log: &Path, now: Millis) -> Strin
     lines.push(format!("{}: {work}", record.plan.kind.work().label("Command", "Task")));
     lines.extend(record.position().filter(|_| record.is_live()).map(|at| format!("At: {at}.")));
     lines.extend(usage(record).map(|usage| format!("Used: {usage}. Transcript: {log}")));
+    // A command, a prompt or an error may hold anything.
+    lines = vec![defuse(&lines.join("\n"))];
     lines.push(match (result(record), output) {
         (Some(Excerpt { text, cut: false }), _) => quote(&text),
         (Some(Excerpt { text, cut: true }), _) => {

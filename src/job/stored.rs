@@ -21,6 +21,7 @@ use super::{
 #[serde(default)]
 pub struct StoredPlan {
     slug: String,
+    label: Option<String>,
     kind: Option<String>,
     cwd: PathBuf,
     command: Option<String>,
@@ -90,6 +91,7 @@ impl StoredPlan {
     pub fn new(plan: &Plan, workspace: &Workspace) -> Self {
         Self {
             slug: plan.slug.clone(),
+            label: plan.label.clone(),
             cwd: workspace.cwd.clone(),
             worktree: workspace.worktree.clone(),
             timeout_ms: plan.timeout.map(|timeout| timeout.as_millis() as u64),
@@ -159,6 +161,7 @@ impl StoredPlan {
         let in_checkout = |tree: &Worktree| tree.checkout.join(&tree.subdir).components().collect();
         let plan = Plan {
             slug: std::mem::take(&mut self.slug),
+            label: self.label.take(),
             role: match (self.aside, self.part) {
                 (true, _) => Role::SideQuestion,
                 (_, Some(true)) => Role::Part,

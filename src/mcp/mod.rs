@@ -11,10 +11,9 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
-use crate::control::Caller;
 use crate::control::claim::Claim;
-use crate::control::observe::repair_all;
-use crate::error::{Context, Result};
+use crate::control::{Caller, repair};
+use crate::error::{Context, OrLog, Result};
 use crate::job::NoticeId;
 use crate::text::Limit;
 use crate::tools::{self, Invocation, Reply};
@@ -98,7 +97,7 @@ impl ServerHandler for Server {
             () = context.ct.cancelled() => return Err(ErrorData::internal_error("cancelled", None)),
         };
         // If the outbox cannot be read, its notices are still there for the next reply.
-        let news = self.deliver(&reply).await.unwrap_or_default();
+        let news = self.deliver(&reply).await.or_log("read the outbox").flatten();
         let content = [reply.text].into_iter().chain(news).map(ContentBlock::text).collect();
         Ok(if reply.is_error {
             CallToolResult::error(content)
@@ -114,7 +113,7 @@ impl Server {
     async fn deliver(&self, reply: &Reply) -> Result<Option<String>> {
         let (store, parent) = (&self.caller.store, self.caller.require_parent()?);
         // A job whose wrapper has died posts its notice only when someone looks.
-        repair_all(store).await;
+        repair::all(store).await;
         let mut told: HashSet<NoticeId> = reply.details.notices.iter().cloned().collect();
         let mut news = Vec::new();
         let mut room = Limit::MAX.bytes.saturating_sub(reply.text.len());
@@ -126,7 +125,7 @@ impl Server {
                 news.push(notice.text);
             }
         }
-        told.iter().for_each(|id| drop(store.ack(parent, id)));
+        told.iter().for_each(|id| _ = store.ack(parent, id).or_log("acknowledge a notice"));
         Ok((!news.is_empty()).then(|| format!("{HEADER}\n\n{}", news.join("\n\n"))))
     }
 }

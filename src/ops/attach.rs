@@ -24,7 +24,7 @@ pub async fn client(caller: &Caller, job: &str) -> Result<Command> {
 async fn find_pane(caller: &Caller, job: &str) -> Result<(Server, Name)> {
     let record = resolve(caller, job).await?;
     let (name, server) = (&record.name, kill::server_of(&record));
-    if !server.has_session(name) {
+    if !server.has_session(name).await? {
         Err(Error::failed(format!("the pane of {name} is gone; the job is {}", record.status))
             .hint(format!("`pi-bg logs {name}` shows its output")))
     } else if !std::io::stdin().is_terminal() {

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
 
+use crate::control::Caller;
 use crate::control::launch::launch;
 use crate::control::plan::{Options, task};
-use crate::control::{Caller, observe};
 use crate::error::{Error, OrLog, Result};
 use crate::job::agent::Fork;
 use crate::job::{Capability, Name, Profile, Role, Status, report};
@@ -103,7 +103,7 @@ fn latest(mut saved: Vec<Exchange>) -> Vec<Exchange> {
 async fn ask(caller: &Caller, question: &str, mut conversation: Vec<Value>) -> Result<Name> {
     close_open_calls(&mut conversation);
     let text: String = conversation.iter().map(|entry| format!("{entry}\n")).collect();
-    let snapshot = files::draft(&caller.store.session_path("btw"))
+    let snapshot = files::locked_draft(&caller.store.session_path("btw"))
         .and_then(|mut file| file.write_all(text.as_bytes()).map(|()| file))
         .map_err(caller.store.cannot("copy the conversation"))?;
     let request = task::Request {
@@ -150,7 +150,7 @@ fn close_open_calls(conversation: &mut Vec<Value>) {
 }
 
 fn collect(caller: &Caller, job: Name, saved: &[Exchange]) -> Result<Exchange> {
-    let record = observe::read(&caller.store, &job)?;
+    let record = caller.store.require(&job)?;
     // Workers' sessions never expire, and this one is a copy of a whole conversation, perhaps of
     // one that the person chose not to save.
     if let Some(session) =

@@ -24,11 +24,11 @@ pub async fn run(
 ) -> Result<Option<Record>> {
     let store = &caller.store;
     let name = resolve(caller, request.job).await?.name;
-    let mut log = store.log(&name)?;
+    let mut log = store.follow_log(&name)?;
     if let Some(lines) = request.last_lines {
         log.skip_to_last(lines).map_err(store.cannot("read a log"))?;
     }
-    let mut copy = |chunk: &[u8]| {
+    let mut copy = async |chunk: &[u8]| {
         let written = if chunk.is_empty() { out.flush() } else { out.write_all(chunk) };
         written.map_or_else(ControlFlow::Break, ControlFlow::Continue)
     };

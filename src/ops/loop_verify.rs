@@ -9,12 +9,12 @@ use tempfile::TempDir;
 
 use crate::control::Caller;
 use crate::control::plan::sensor_loop::find_manifest;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, OrLog, Result};
 use crate::job::sensor_loop::manifest::{Manifest, Sensor};
 use crate::settings::Settings;
 use crate::sys::children::Children;
-use crate::sys::files;
 use crate::sys::git::{Git, REPOSITORY_VARIABLES};
+use crate::sys::{blocking, files, shell};
 use crate::text::one_line;
 use crate::worker::isolation::SETUP_TIMEOUT;
 use crate::worker::sensor_loop::judge::{Reading, SensorStatus};
@@ -49,7 +49,8 @@ pub async fn run(
         let (flips, text) = match &sensor.canary {
             None => (None, "has no canary".to_owned()),
             Some(canary) => {
-                let copy = copy(&git, &tree, &settings)?;
+                let own = (git.clone(), tree.clone(), settings.clone());
+                let copy = blocking::run(move || copy(&own.0, &own.1, &own.2)).await?;
                 let (top, checkout) = (copy.path(), git.top.as_path());
                 let dir = top.join(dir.strip_prefix(checkout).unwrap_or("".as_ref()));
                 let trial =
@@ -113,7 +114,7 @@ impl Trial<'_> {
 
     async fn run(&self, script: &str, dir: &Path, limit: Duration) -> Result<Reading> {
         let mut command = Command::new("bash");
-        command.args(["-c", "--", script]).current_dir(dir).env("PWD", dir);
+        shell::run_script(&mut command, script).current_dir(dir).env("PWD", dir);
         command.env("PI_BG_CHECKOUT", self.checkout);
         REPOSITORY_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
         sensors::read(self.children, command, self.sensor, limit).await
@@ -127,7 +128,7 @@ fn copy(git: &Git, tree: &str, settings: &Settings) -> Result<TempDir> {
         .args([scratch.path()])
         .run()?;
     let clone = Git::at(scratch.path());
-    clone.call(["remote", "remove", "origin"]).run().ok();
+    clone.call(["remote", "remove", "origin"]).run().or_log("detach the scratch copy");
     clone.call(["read-tree", "--reset", "-u", tree]).run()?;
     worktree::provide(git, settings, scratch.path()).map(|_| scratch)
 }

@@ -47,7 +47,7 @@ pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
     if let Some(tree) = old.workspace.worktree.as_ref().filter(|tree| worktree::exists(tree)) {
         prepare::check_idle(&caller.store, tree, Some(&old.name)).await?;
     }
-    tmux::version()?;
+    tmux::version().await?;
 
     let stopped = kill::kill(&caller.store, &old.name, "restarted").await?;
     super::kill::check_stopped(&stopped)?;

@@ -67,8 +67,10 @@ pub fn run(caller: &Caller, request: Request) -> Result<Reply> {
     Ok(match request {
         Request::Capture { cwd, call } => {
             // Here, because someone who never starts a job has no wrapper to do it.
-            if let Ok(settings) = caller.settings(&caller.dir) {
-                copies.expire_if_due(settings.retention);
+            let settings = caller.settings(&caller.dir);
+            if let Ok(retention) = settings.and_then(|own| own.shared_retention(&caller.agent_dir))
+            {
+                copies.expire_if_due(retention);
             }
             Reply::Captured(capture::take(&Project::new(cwd), &copies, session, call))
         }

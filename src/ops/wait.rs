@@ -7,14 +7,24 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use serde::Serialize;
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
 use crate::control::feed::Feed;
-use crate::control::resolve::resolve_all;
-use crate::control::{Caller, wait};
+use crate::control::resolve::{self, Found};
+use crate::control::search::Search;
+use crate::control::wait::{self, Subscription, within};
+use crate::control::{Caller, doorbell};
 use crate::error::Result;
 use crate::job::{Name, Notice, NoticeId, NoticeKind, Record, Status};
 use crate::store::Store;
 use crate::text::Pattern;
+
+/// Even a timeout of zero leaves this long for a look at what is already there.
+const FIRST_LOOK: Duration = Duration::from_millis(700);
+
+/// After the timeout, how long a job that is just ending may take to say how.
+const LAST_LOOK: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Request {
@@ -27,6 +37,8 @@ pub struct Request {
     pub interruptible: bool,
     /// Return at least for a question, which would otherwise wait for this wait.
     pub yields_to_questions: bool,
+    /// Hears at once if the pattern may have missed a line. The wait goes on.
+    pub warn: Option<fn(&str)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -48,6 +60,9 @@ pub struct Reply {
     pub notices: Vec<NoticeId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interrupted_by: Option<Name>,
+    /// Why a line may have matched although none was found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
     /// The notice that interrupted the wait, if the caller's host launched its job. Only the
     /// watchers know who delivers any other.
     #[serde(skip)]
@@ -67,29 +82,57 @@ impl Reply {
 }
 
 pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
-    let store = &caller.store;
-    let names = resolve_all(caller, &request.jobs).await?;
-    let mut ended = Vec::new();
+    let (store, began) = (&caller.store, Instant::now());
+    let deadline = request.timeout.map(|timeout| began + timeout);
+    let (mut names, mut is_late) = (Vec::new(), false);
+    for job in &request.jobs {
+        let found = resolve::launched(caller, job, deadline).await?;
+        // A member that has not come in time has no record, so its group's stands in.
+        is_late |= matches!(found, Found::Coming(_));
+        let (Found::Job(name) | Found::Coming(name)) = found;
+        names.extend((!names.contains(&name)).then_some(name));
+    }
+    let search =
+        |name| request.pattern.clone().map(|pattern| Search::new(store, name, pattern)).transpose();
+    let searches = names.iter().map(search).collect::<Result<Vec<_>>>()?;
+    let (mut ended, first_look) = (Vec::new(), Semaphore::new(0));
+    let time_is_up = async {
+        let deadline = deadline?;
+        within(Some(began + FIRST_LOOK), first_look.acquire_many(names.len() as u32)).await;
+        tokio::time::sleep_until(deadline).await;
+        Some(())
+    };
+    let waits = names
+        .iter()
+        .zip(&searches)
+        .map(|(name, search)| one(store, name, search.as_ref(), request.warn, &first_look));
     let (mut result, line, news) = tokio::select! {
         biased;
-        line = until_satisfied(store, &names, &request, &mut ended) => match line? {
+        () = async {}, if is_late => (Reason::Timeout, None, None),
+        line = until_satisfied(waits.collect(), request.any, &mut ended) => match line? {
             Some(line) => (Reason::Matched, Some(line), None),
             None => (Reason::Exited, None, None),
         },
         other = other_news(caller, &names, request.interruptible), if request.interruptible || request.yields_to_questions => {
             (Reason::Interrupted, None, Some(other?))
         }
-        () = tokio::time::sleep(request.timeout.unwrap_or_default()), if request.timeout.is_some() => {
-            (Reason::Timeout, None, None)
-        }
+        Some(()) = time_is_up => (Reason::Timeout, None, None),
     };
+    let warning = searches.iter().flatten().find_map(Search::doubt).filter(|_| line.is_none());
 
-    let mut jobs = Vec::new();
+    let (mut jobs, last_look) = (Vec::new(), deadline.map(|at| at.max(Instant::now()) + LAST_LOOK));
     for name in &names {
-        jobs.push(match ended.iter().position(|record| record.name == *name) {
+        let record = match ended.iter().position(|record| record.name == *name) {
             Some(at) => ended.swap_remove(at),
-            None => wait::settled(store, name).await?,
-        });
+            None => within(last_look, wait::settled(store, name))
+                .await
+                .unwrap_or_else(|| store.require(name))?,
+        };
+        // A notice about the same line must be there to be listed, or it would come again.
+        if line.is_some() && record.is_live() && record.plan.kind.notify_on().is_some() {
+            within(Some(Instant::now() + FIRST_LOOK), doorbell::searched(store, name)).await;
+        }
+        jobs.push(record);
     }
     // The jobs may have ended in the same moment.
     let count = jobs.iter().filter(|job| !job.is_live()).count();
@@ -100,44 +143,54 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
     let news = news.filter(|_| result == Reason::Interrupted);
     let interrupted_by = news.as_ref().map(|notice| notice.job.clone());
     let news = news.filter(|notice| notice.host == caller.host);
-    Ok(Reply { result, line, jobs, notices, interrupted_by, news })
+    Ok(Reply { result, line, jobs, notices, interrupted_by, warning, news })
 }
 
 /// Returns the matching line, or nothing when enough jobs have ended.
 async fn until_satisfied(
-    store: &Store,
-    names: &[Name],
-    request: &Request,
+    mut waits: FuturesUnordered<impl Future<Output = Result<ControlFlow<String, Record>>>>,
+    any: bool,
     ended: &mut Vec<Record>,
 ) -> Result<Option<String>> {
-    let pattern = request.pattern.as_ref();
-    let mut waits: FuturesUnordered<_> =
-        names.iter().map(|name| one(store, name, pattern)).collect();
     while let Some(flow) = waits.next().await {
         match flow? {
             ControlFlow::Break(line) => return Ok(Some(line)),
             ControlFlow::Continue(record) => ended.push(record),
         }
-        if request.any {
+        if any {
             break;
         }
     }
     Ok(None)
 }
 
+/// Adds a permit to `first_look` once it has seen what was there before the wait.
 async fn one(
     store: &Store,
     name: &Name,
-    pattern: Option<&Pattern>,
+    search: Option<&Search>,
+    mut warn: Option<fn(&str)>,
+    first_look: &Semaphore,
 ) -> Result<ControlFlow<String, Record>> {
-    let Some(mut search) = pattern.map(Pattern::search) else {
+    let Some(search) = search else {
+        first_look.add_permits(1);
         return wait::ended(store, name).await.map(ControlFlow::Continue);
     };
-    let look = |chunk: &[u8]| {
-        let line = if chunk.is_empty() { search.unfinished() } else { search.push(chunk) };
-        line.map_or(ControlFlow::Continue(()), ControlFlow::Break)
-    };
-    wait::follow(store, name, store.log(name)?, look).await
+    let (mut changes, mut ended) = (Subscription::new(store, name, true).await, None);
+    let mut first_look = Some(first_look);
+    loop {
+        if let Some(line) = search.next(Vec::new()).await? {
+            return Ok(ControlFlow::Break(line));
+        }
+        if let Some((doubt, warn)) = search.doubt().and_then(|doubt| Some((doubt, warn.take()?))) {
+            warn(&doubt);
+        }
+        first_look.take().inspect(|first_look| first_look.add_permits(1));
+        match ended {
+            Some(record) => return Ok(ControlFlow::Continue(record)),
+            None => ended = changes.next().await?,
+        }
+    }
 }
 
 /// Returns a question from a job of this parent or, with `any`, any news of another.

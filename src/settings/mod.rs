@@ -133,6 +133,18 @@ impl Settings {
         Ok(settings)
     }
 
+    /// The retention that a variable has set. It is for the caller's own jobs only.
+    pub fn own_retention(&self) -> Option<Duration> {
+        sys::env("PI_BG_RETENTION").map(|_| self.retention)
+    }
+
+    /// How long to keep what others have left. No variable can shorten that.
+    pub fn shared_retention(&self, agent_dir: &Path) -> Result<Duration> {
+        let mut saved = Self::default();
+        saved.read(&agent_dir.join("bg.json"), Owner::User)?;
+        Ok(saved.retention.max(self.retention))
+    }
+
     /// The program to run as pi, where there is no parent's pi to run.
     pub fn pi(&self) -> &str {
         self.pi_bin.as_deref().unwrap_or("pi")

@@ -81,9 +81,9 @@ impl Store {
     }
 
     pub fn leave(&self, name: &Name) {
-        fs::remove_file(self.doorbell_path(name)).ok();
+        files::discard(&self.doorbell_path(name));
         crash::point();
-        fs::remove_file(self.entry_path(name)).ok();
+        files::discard(&self.entry_path(name));
     }
 
     pub fn entry(&self, name: &Name) -> Option<Entry> {

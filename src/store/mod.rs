@@ -1,11 +1,13 @@
 //! The state directory. This file is its map; `docs/state.md` describes the formats.
 
+pub mod launches;
 pub mod live;
 pub mod log;
 mod newest;
 mod outbox;
 mod records;
 mod sweep;
+mod workers;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -78,9 +80,18 @@ impl Store {
         self.sockets_dir().join(name.as_str())
     }
 
-    /// Where a launcher waits for its wrapper.
+    /// Where a launcher waits for its wrapper. It is on the wrapper's command line, where the job's
+    /// own name could be matched by the job's `pkill -f`.
     pub fn handover_path(&self, name: &Name) -> PathBuf {
-        self.sockets_dir().join(format!("{name}.new"))
+        self.sockets_dir().join(format!("{}.new", files::key(name.as_str())))
+    }
+
+    fn launches_dir(&self) -> PathBuf {
+        self.root.join("launches")
+    }
+
+    pub fn diagnostics_path(&self) -> PathBuf {
+        self.root.join("debug.log")
     }
 
     fn outboxes_dir(&self) -> PathBuf {
@@ -106,6 +117,12 @@ impl Store {
     /// A lock file for any purpose that the words name.
     pub fn lock_path(&self, purpose: &[&str]) -> PathBuf {
         self.locks_dir().join(files::key(&purpose.join("\0")))
+    }
+
+    /// How long ago someone first asked for this lock.
+    pub fn lock_age(&self, purpose: &[&str]) -> Duration {
+        let created = self.lock_path(purpose).metadata().and_then(|file| file.modified());
+        created.ok().and_then(|at| at.elapsed().ok()).unwrap_or_default()
     }
 
     /// For `map_err`: "cannot `action` in the state directory".

@@ -6,6 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use super::Store;
+use crate::error::OrLog;
 use crate::job::{Name, Record};
 use crate::sys::files;
 
@@ -40,12 +41,17 @@ impl Store {
     pub fn set_newest(&self, record: &Record) {
         let scopes = record.parent.as_deref().map(Scope::Parent).into_iter();
         let scopes = scopes.chain([Scope::Dir(&record.plan.dir)]);
-        for link in scopes.filter_map(|scope| self.link_path(scope, &record.plan.slug)) {
-            fs::remove_file(&link).ok();
-            files::with_dir(&link, || symlink(format!("../{}.json", record.name), &link)).ok();
+        let names: Vec<_> = [&record.plan.slug].into_iter().chain(&record.plan.label).collect();
+        for link in
+            scopes.flat_map(|scope| names.iter().filter_map(move |n| self.link_path(scope, n)))
+        {
+            files::discard(&link);
+            files::with_dir(&link, || symlink(format!("../{}.json", record.name), &link))
+                .or_log("link to the newest job");
         }
     }
 
+    /// By a slug or a label.
     pub fn newest(&self, scope: Scope, slug: &str) -> Option<Record> {
         let target = fs::read_link(self.link_path(scope, slug)?).ok()?;
         let record = self.read(&Name::parse(target.file_stem()?.to_str()?)?).ok()??;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::Store;
 use crate::error::{Context, Result};
-use crate::job::{Notice, NoticeId, NoticeKind, Record};
+use crate::job::{Name, Notice, NoticeId, NoticeKind, Record};
 use crate::sys::files;
 
 impl Store {
@@ -34,6 +34,13 @@ impl Store {
         files::optional(files::with_dir(&to, || fs::rename(&from, &to)))
             .map(drop)
             .map_err(self.cannot("acknowledge a notice"))
+    }
+
+    /// Takes back the job's questions. Nobody waits for their answers any more.
+    pub fn withdraw_questions(&self, parent: &str, job: &Name) -> Result<()> {
+        let ids = self.pending_ids(parent)?.into_iter();
+        ids.filter(|id| id.is_question() && id.job().as_ref() == Some(job))
+            .try_for_each(|id| self.ack(parent, &id))
     }
 
     pub fn pending_ids(&self, parent: &str) -> Result<Vec<NoticeId>> {

@@ -1,10 +1,10 @@
 //! Reading and writing records, and reserving their names.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::ErrorKind;
 
 use super::Store;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, OrLog, Result};
 use crate::job::{Name, NoticeId, NoticeKind, Record};
 use crate::sys::files;
 
@@ -12,12 +12,14 @@ use crate::sys::files;
 pub struct Reservation<'a> {
     store: &'a Store,
     name: Name,
+    /// Locked, so that a sweep leaves the launch alone.
+    _log: File,
 }
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         if !self.store.record_path(&self.name).exists() {
-            fs::remove_file(self.store.log_path(&self.name)).ok();
+            files::discard(&self.store.log_path(&self.name));
         }
     }
 }
@@ -35,8 +37,8 @@ impl Store {
         }
         let log = self.log_path(name);
         let create = || files::private().write(true).create_new(true).open(&log);
-        match files::with_dir(&log, create) {
-            Ok(_) => Ok(Some(Reservation { store: self, name: name.clone() })),
+        match files::with_dir(&log, create).and_then(|log| log.lock_shared().map(|()| log)) {
+            Ok(_log) => Ok(Some(Reservation { store: self, name: name.clone(), _log })),
             Err(error) if error.kind() == ErrorKind::AlreadyExists && log.exists() => Ok(None),
             Err(error) => Err(self.cannot("create a log")(error)),
         }
@@ -59,6 +61,12 @@ impl Store {
         }
     }
 
+    /// The record of a job that is known to have had one.
+    pub fn require(&self, name: &Name) -> Result<Record> {
+        self.read(name)?
+            .ok_or_else(|| Error::failed(format!("the record of {name} has been removed")))
+    }
+
     pub fn write(&self, record: &Record) -> Result<()> {
         let mut json = serde_json::to_vec_pretty(record).cannot("encode the record")?;
         json.push(b'\n');
@@ -78,7 +86,7 @@ impl Store {
             self.notice_path(parent, &NoticeId::new(&record.name, NoticeKind::Finished))
         });
         for path in [self.record_path(&record.name)].iter().chain(&notice) {
-            files::sync(path).ok();
+            files::optional(files::sync(path)).or_log("sync to the disk");
         }
     }
 

@@ -1,14 +1,17 @@
-//! The wrapper's child processes. It adopts orphans, so one reaper must collect them all:
-//! nothing else in the wrapper may wait for a child across an `await`.
+//! The wrapper's child processes. It adopts orphans, so one reaper must collect them all, and
+//! pass each exit on to whoever started that child.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io;
-use std::process::Command;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
 use std::rc::Rc;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process_group, wait};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process_group, wait, waitid,
+};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Notify, oneshot};
 
@@ -16,21 +19,51 @@ use super::platform;
 use super::terminal::Terminal;
 use crate::job::{Io, Outcome};
 
+type Awaited = HashMap<u32, oneshot::Sender<ExitStatus>>;
+
+/// Who waits for which child, once this process has a reaper. It is locked from before a child is
+/// started until it is entered here, so that no exit is reaped unclaimed.
+static AWAITED: Mutex<Option<Awaited>> = Mutex::new(None);
+
+fn awaited() -> MutexGuard<'static, Option<Awaited>> {
+    AWAITED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Also returns the way to the child's exit status, if a reaper is going to take that.
+pub(super) fn start(
+    command: &mut Command,
+) -> io::Result<(std::process::Child, Option<oneshot::Receiver<ExitStatus>>)> {
+    let mut awaited = awaited();
+    let child = command.spawn()?;
+    let exit = awaited.as_mut().map(|awaited| {
+        let (sender, exit) = oneshot::channel();
+        awaited.insert(child.id(), sender);
+        exit
+    });
+    Ok((child, exit))
+}
+
+/// Whether this process has any child, living or not yet reaped.
+pub(super) fn exist() -> bool {
+    waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT)
+        .is_ok()
+}
+
 #[derive(Default)]
 pub struct Children {
-    awaited: RefCell<HashMap<u32, oneshot::Sender<WaitStatus>>>,
     reaped: Notify,
 }
 
 pub struct Child {
     pub pid: u32,
-    exit: oneshot::Receiver<WaitStatus>,
+    exit: oneshot::Receiver<ExitStatus>,
 }
 
 impl Children {
     pub fn adopt() -> io::Result<Rc<Self>> {
         platform::adopt_orphans()?;
         let mut exits = signal(SignalKind::child())?;
+        awaited().get_or_insert_default();
         let children = Rc::new(Self::default());
         let reaper = Rc::clone(&children);
         tokio::task::spawn_local(async move {
@@ -43,10 +76,8 @@ impl Children {
     }
 
     pub fn spawn(&self, mut command: Command) -> io::Result<Child> {
-        let pid = command.spawn()?.id();
-        let (sender, exit) = oneshot::channel();
-        self.awaited.borrow_mut().insert(pid, sender);
-        Ok(Child { pid, exit })
+        let (child, exit) = start(&mut command)?;
+        Ok(Child { pid: child.id(), exit: exit.expect("`adopt` has started the reaper") })
     }
 
     /// Runs a command to its end, or for `limit` at most, which gives `None`. Either way, what is
@@ -55,7 +86,7 @@ impl Children {
         &self,
         mut command: Command,
         limit: Duration,
-        mut print: impl FnMut(&[u8]),
+        mut print: impl AsyncFnMut(&[u8]),
     ) -> io::Result<Option<Outcome>> {
         let terminal = Terminal::open(Io::Pipe)?;
         terminal.connect(&mut command)?;
@@ -65,7 +96,7 @@ impl Children {
             loop {
                 tokio::select! {
                     outcome = child.exited() => break outcome,
-                    count = terminal.ours.read(&mut buffer) => print(&buffer[..count]),
+                    count = terminal.ours.read(&mut buffer) => print(&buffer[..count]).await,
                 }
                 tokio::task::yield_now().await;
             }
@@ -75,7 +106,7 @@ impl Children {
         // Bounded, since a process that has left the group may write on.
         for _ in 0..8 {
             let count = terminal.ours.read_now(&mut buffer);
-            print(&buffer[..count]);
+            print(&buffer[..count]).await;
         }
         Ok(outcome)
     }
@@ -96,12 +127,13 @@ impl Children {
 
     /// Collects every child that has exited, and says whether any remain.
     fn reap(&self) -> bool {
+        let mut awaited = awaited();
         loop {
             match wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) => {
                     let pid = pid.as_raw_pid().unsigned_abs();
-                    if let Some(sender) = self.awaited.borrow_mut().remove(&pid) {
-                        sender.send(status).ok();
+                    if let Some(sender) = awaited.as_mut().and_then(|all| all.remove(&pid)) {
+                        _ = sender.send(ExitStatus::from_raw(status.as_raw()));
                     }
                 }
                 Ok(None) => return true,
@@ -119,9 +151,9 @@ impl Child {
 
     pub async fn exited(&mut self) -> Outcome {
         let status = (&mut self.exit).await.expect("the reaper lives as long as the process");
-        match status.terminating_signal() {
+        match status.signal() {
             Some(signal) => Outcome::signalled(signal),
-            None => Outcome::exited(status.exit_status().unwrap_or(1)),
+            None => Outcome::exited(status.code().unwrap_or(1)),
         }
     }
 }

@@ -12,7 +12,7 @@ pub fn point() {
         let verb = std::env::args_os().nth(1).unwrap_or_default();
         let here = format!("{}:{}", verb.display(), PASSED.fetch_add(1, Ordering::Relaxed));
         if super::env("PI_BG_CRASH") == Some(here) {
-            kill_process(getpid(), Signal::KILL).ok();
+            _ = kill_process(getpid(), Signal::KILL);
         }
     }
 }

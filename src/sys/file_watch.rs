@@ -9,6 +9,7 @@ use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Wa
 use tokio::sync::Notify;
 
 use super::files;
+use crate::error::OrLog;
 
 /// The stand-in where no watch can be had, as when the user's inotify instances are used up.
 const POLL: Duration = Duration::from_millis(500);
@@ -29,7 +30,7 @@ struct News {
 impl FileWatch {
     pub fn new(dirs: Vec<PathBuf>) -> Self {
         let mut watch = Self { dirs, watcher: None, news: Arc::default() };
-        watch.watcher = watch.start().ok();
+        watch.watcher = watch.start().or_log("watch files");
         watch
     }
 

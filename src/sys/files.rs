@@ -5,12 +5,13 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::OFlags;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use super::crash;
-use crate::error::{Error, Result};
+use crate::error::{Error, OrLog, Result};
 use crate::job::agent;
 
 /// The most that a file of settings, a schema or the like may hold.
@@ -48,6 +49,17 @@ pub fn draft(path: &Path) -> io::Result<NamedTempFile> {
     with_dir(path, || NamedTempFile::with_prefix_in(TEMP_PREFIX, dir_of(path)))
 }
 
+/// A draft that takes long to write. Its lock tells a sweep that it still has an owner.
+pub fn locked_draft(path: &Path) -> io::Result<NamedTempFile> {
+    let draft = draft(path)?;
+    draft.as_file().lock_shared().map(|()| draft)
+}
+
+/// Removes a file that is of no more use. It need not be there.
+pub fn discard(path: &Path) {
+    optional(fs::remove_file(path)).or_log(&format!("remove {}", path.display()));
+}
+
 pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     let mut file = draft(path)?;
     file.write_all(contents)?;
@@ -58,7 +70,10 @@ pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
 }
 
 pub fn append(path: &Path, contents: &[u8]) -> io::Result<()> {
-    with_dir(path, || private().create(true).append(true).open(path))?.write_all(contents)
+    // A named pipe that nobody reads is then an error, and no wait for ever.
+    let no_wait = OFlags::NONBLOCK.bits() as i32;
+    with_dir(path, || private().create(true).append(true).custom_flags(no_wait).open(path))?
+        .write_all(contents)
 }
 
 /// Without the byte-order mark and the `\r`s that editors add.

@@ -1,4 +1,5 @@
-//! Running git. Calls block, which is what lets a wrapper's reaper leave them alone.
+//! Running git. A call blocks for as long as git or one of its filters takes, so a wrapper makes it
+//! inside `blocking::run`.
 
 use std::ffi::OsStr;
 use std::io::{Seek, Write};
@@ -6,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
+use super::blocking;
 use crate::error::{Context, Error, Result};
 use crate::text::one_line;
 
@@ -159,7 +161,7 @@ impl GitCommand {
             file.write_all(&bytes).and_then(|()| file.rewind()).map(|()| Stdio::from(file))
         };
         let stdin = input.map_or(Ok(Stdio::null()), as_file);
-        stdin.and_then(|stdin| command.stdin(stdin).output()).cannot("run git")
+        stdin.and_then(|stdin| blocking::output(command.stdin(stdin))).cannot("run git")
     }
 
     pub fn bytes(self) -> Result<Vec<u8>> {

@@ -21,12 +21,13 @@ const RESOURCES: [Resource; 9] = [
     Resource::Stack,
 ];
 
-/// A wrapper has the soft limits of whoever started the tmux server, which were not meant for it.
+/// For a process that serves jobs: the soft limits of whoever started it were not meant for it.
+/// It only makes system calls, so it is safe between a fork and an exec.
 pub fn lift_own_limits() {
     for resource in RESOURCES.into_iter().filter(|r| !matches!(r, Resource::Core | Resource::Stack))
     {
         let maximum = getrlimit(resource).maximum;
-        setrlimit(resource, Rlimit { current: maximum, maximum }).ok();
+        _ = setrlimit(resource, Rlimit { current: maximum, maximum });
     }
 }
 
@@ -107,7 +108,7 @@ impl Inheritance {
                 // The hard limits are the tmux server's: come as close as they allow.
                 let maximum = getrlimit(resource).maximum;
                 let current = soft.into_iter().chain(maximum).min();
-                setrlimit(resource, Rlimit { current, maximum }).ok();
+                _ = setrlimit(resource, Rlimit { current, maximum });
             }
             Ok(())
         };

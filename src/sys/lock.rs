@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::files;
+use super::{blocking, files};
 
 /// An exclusive lock, held until dropped.
 pub struct Lock {
@@ -17,7 +17,7 @@ impl Lock {
     pub async fn acquire(path: PathBuf) -> io::Result<Self> {
         match Self::try_acquire(&path)? {
             Some(lock) => Ok(lock),
-            None => tokio::task::spawn_blocking(move || Self::wait_for(&path)).await?,
+            None => blocking::run(move || Self::wait_for(&path)).await,
         }
     }
 
@@ -31,7 +31,7 @@ impl Lock {
             let file = open(path)?;
             file.lock()?;
             if is_at(&file, path)? {
-                return Ok(Self { _file: file });
+                return blocking::check_cancelled().map(|()| Self { _file: file });
             }
         }
     }
@@ -44,6 +44,11 @@ pub fn is_held(path: &Path) -> io::Result<bool> {
         Some(file) => Ok(!got(file.try_lock_shared())?),
         None => Ok(false),
     }
+}
+
+/// Whether someone holds `path` in any way.
+pub fn is_in_use(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| matches!(got(file.try_lock()), Ok(false)))
 }
 
 /// Waits until nobody holds `path` exclusively.

@@ -1,8 +1,10 @@
 //! The operating system and other programs: the only code that knows their quirks.
 
+pub mod blocking;
 pub mod children;
 pub mod confine;
 pub mod crash;
+pub mod diagnostics;
 pub mod file_watch;
 pub mod files;
 pub mod git;
@@ -13,9 +15,12 @@ pub mod lock;
 pub mod pane;
 pub mod pi;
 pub mod platform;
+pub mod process;
 pub mod process_tree;
+pub mod shell;
 pub mod socket;
 pub mod stream;
+pub mod surroundings;
 pub mod terminal;
 pub mod tmux;
 
@@ -52,5 +57,5 @@ pub async fn reader_gone() {
         let mut stdout = [PollFd::from_borrowed_fd(rustix::stdio::stdout(), PollFlags::empty())];
         rustix::io::retry_on_intr(|| rustix::event::poll(&mut stdout, None))
     };
-    tokio::task::spawn_blocking(wait).await.ok();
+    _ = tokio::task::spawn_blocking(wait).await;
 }

@@ -7,6 +7,8 @@ mod imp {
     use std::io;
     use std::os::fd::AsFd;
 
+    use crate::error::OrLog;
+
     /// Whether orphans become children of the nearest wrapper, so that a wrapper with no
     /// children has no descendants.
     pub const ADOPTS_ORPHANS: bool = true;
@@ -15,9 +17,15 @@ mod imp {
         Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
     }
 
+    /// Every process, found without reading anything about it.
+    pub fn pids() -> Option<Vec<u32>> {
+        let entries = std::fs::read_dir("/proc").ok()?.flatten();
+        Some(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
+    }
+
     /// Fewer, larger reads. The kernel refuses once the user's pipes are over their quota.
     pub fn enlarge_pipe(pipe: impl AsFd) {
-        rustix::pipe::fcntl_setpipe_size(pipe, 256 * 1024).ok();
+        rustix::pipe::fcntl_setpipe_size(pipe, 256 * 1024).or_log("enlarge a pipe");
     }
 }
 
@@ -30,6 +38,10 @@ mod imp {
 
     pub fn adopt_orphans() -> io::Result<()> {
         Ok(())
+    }
+
+    pub fn pids() -> Option<Vec<u32>> {
+        None
     }
 
     pub fn enlarge_pipe(_: impl AsFd) {}

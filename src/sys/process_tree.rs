@@ -1,26 +1,25 @@
 //! Finding all of a job's processes, and stopping them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
-use rustix::io::Errno;
-use rustix::process::{Pid, Signal, kill_process};
-use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+use rustix::process::Signal;
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
+use super::process::{MARK, UNOWNED, send};
+use super::{blocking, children, platform};
 use crate::job::{Millis, Process};
-
-/// The environment variable that marks a job's processes, wherever they end up.
-pub const MARK: &str = "PI_BG_MARK";
-
-/// The variable that marks a process as no job's own, whichever happened to start it: a tmux
-/// server, which carries other jobs, or `on_finish`. Servers outlive upgrades, so the name stays.
-pub const UNOWNED: &str = "PI_BG_SERVER";
 
 /// How long a process may take to die of SIGKILL before it counts as unstoppable.
 pub const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// On a busy machine, others' short-lived processes can keep every look inconclusive. One of ours
+/// that keeps respawning does not stay unseen for this many.
+const MAX_BLIND_LOOKS: usize = 200;
+
 /// Every process that carries the mark or descends from one that does, or from the root.
+#[derive(Clone)]
 pub struct ProcessTree {
     pub mark: String,
     pub root: Option<Root>,
@@ -43,37 +42,168 @@ pub struct Stopped {
 }
 
 impl ProcessTree {
-    /// Its living members, parents before their children.
-    pub fn members(&self) -> Vec<Process> {
-        let system = snapshot();
-        let mark = OsString::from(format!("{MARK}={}", self.mark));
-        let unowned = OsString::from(format!("{UNOWNED}=1"));
-        let mut children = HashMap::<_, Vec<_>>::new();
-        let mut found = Vec::new();
-        for process in system.processes().values() {
-            let is_root = self.is_root(process);
-            if is_root || !process.environ().contains(&unowned) {
-                children.entry(process.parent()).or_default().push(process);
-                if is_root || process.environ().contains(&mark) {
-                    found.push(process);
+    pub async fn is_empty(&self) -> bool {
+        let tree = self.clone();
+        blocking::run(move || Census::new(tree).members().is_empty()).await
+    }
+
+    /// TERM, then after `grace` KILL, until no member is left that can be stopped.
+    pub async fn stop(&self, grace: Duration) -> Stopped {
+        let tree = self.clone();
+        blocking::run(move || stop(Census::new(tree), grace)).await
+    }
+}
+
+fn stop(mut census: Census, grace: Duration) -> Stopped {
+    let began = Instant::now();
+    let mut stopped = census.members();
+    // Only once, so that what a process starts in order to clean up can finish.
+    for process in &stopped {
+        send(process.pid, Signal::TERM);
+        send(process.pid, Signal::CONT);
+    }
+    let (mut left, mut pause) = (stopped.clone(), Duration::ZERO);
+    while !left.is_empty() && blocking::check_cancelled().is_ok() {
+        // There is no portable way to wait for a process that is not our child.
+        std::thread::sleep(pause);
+        let before = std::mem::replace(&mut left, census.members());
+        let waited = began.elapsed();
+        let dying = left.iter().filter(|p| waited < grace || send(p.pid, Signal::KILL)).count();
+        if dying == 0 || waited > grace + KILL_TIMEOUT {
+            break;
+        }
+        // A process that keeps respawning is caught only by the next look coming at once.
+        let is_chase = waited >= grace && left.iter().any(|process| !before.contains(process));
+        pause = if is_chase {
+            Duration::ZERO
+        } else {
+            (pause * 2).clamp(Duration::from_millis(1), Duration::from_millis(50))
+        };
+    }
+    stopped.retain(|process| left.iter().all(|survivor| survivor.pid != process.pid));
+    if !stopped.is_empty() || !left.is_empty() {
+        tracing::debug!(stopped = stopped.len(), survivors = left.len(), took = ?began.elapsed(), "stopped processes");
+    }
+    Stopped { stopped, survivors: left }
+}
+
+/// Reading the process table takes time, in which a process can fork and exit unseen. So a census
+/// remembers whom it has looked at, and looks at the newcomers until none has slipped away.
+struct Census {
+    root: Option<Root>,
+    mark: OsString,
+    unowned: OsString,
+    system: System,
+    /// Parents before their children.
+    members: Vec<Pid>,
+    strangers: HashSet<Pid>,
+    /// Seen once with no environment or no parent, as happens in the midst of an `exec` or an exit.
+    doubtful: HashSet<Pid>,
+}
+
+impl Census {
+    fn new(tree: ProcessTree) -> Self {
+        let (members, strangers, doubtful) = Default::default();
+        Self {
+            root: tree.root,
+            mark: format!("{MARK}={}", tree.mark).into(),
+            unowned: format!("{UNOWNED}=1").into(),
+            system: System::new().expect("the process table is readable"),
+            members,
+            strangers,
+            doubtful,
+        }
+    }
+
+    /// The living members. It is empty only if there are none.
+    fn members(&mut self) -> Vec<Process> {
+        let is_subreaper = platform::ADOPTS_ORPHANS && matches!(self.root, Some(Root::ThisProcess));
+        let mut looks = 0;
+        loop {
+            looks += 1;
+            let is_complete = self.look() || looks >= MAX_BLIND_LOOKS;
+            let others = self.members.iter().filter(|pid| pid.as_u32() != std::process::id());
+            let found: Vec<_> = others
+                .filter_map(|&pid| self.system.process(pid))
+                .map(|p| Process { pid: p.pid().as_u32(), name: p.name().to_string_lossy().into() })
+                .collect();
+            // A subreaper knows for certain: as long as it has a descendant, it has a child.
+            let is_certain = || {
+                if is_subreaper && !self.has_unowned_child() {
+                    !children::exist()
+                } else {
+                    is_complete
                 }
+            };
+            if !found.is_empty() || is_certain() || blocking::check_cancelled().is_err() {
+                return found;
             }
         }
-        found.sort_by_key(|process| process.pid());
+    }
 
-        let mut seen: HashSet<_> = found.iter().map(|process| process.pid()).collect();
-        let mut next = 0;
-        while let Some(parent) = found.get(next) {
-            let own = children.remove(&Some(parent.pid())).unwrap_or_default();
-            found.extend(own.into_iter().filter(|child| seen.insert(child.pid())));
-            next += 1;
+    fn has_unowned_child(&self) -> bool {
+        let own = Some(Pid::from_u32(std::process::id()));
+        self.system
+            .processes()
+            .values()
+            .any(|process| process.parent() == own && process.environ().contains(&self.unowned))
+    }
+
+    /// Returns whether every process could be told to be a member or a stranger.
+    fn look(&mut self) -> bool {
+        let mut pids = self.refresh();
+        let system = &self.system;
+        let alive =
+            |pid: &Pid| system.process(*pid).filter(|p| p.status() != ProcessStatus::Zombie);
+        let gone: Vec<_> = pids.extract_if(.., |pid| alive(pid).is_none()).collect();
+        let mut rest: Vec<_> = pids.iter().filter_map(alive).collect();
+
+        let known: HashSet<_> = std::mem::take(&mut self.members).into_iter().collect();
+        let mut members = HashSet::<Pid>::new();
+        loop {
+            let is_member = |process: &mut &sysinfo::Process| {
+                self.is_root(process)
+                    || !process.environ().contains(&self.unowned)
+                        && (known.contains(&process.pid())
+                            || process.parent().is_some_and(|parent| members.contains(&parent))
+                            || process.environ().contains(&self.mark))
+            };
+            let generation: Vec<_> = rest.extract_if(.., is_member).map(|p| p.pid()).collect();
+            if generation.is_empty() {
+                break;
+            }
+            members.extend(&generation);
+            self.members.extend(generation);
         }
-        found
-            .into_iter()
-            .filter(|process| process.status() != ProcessStatus::Zombie)
-            .map(|p| Process { pid: p.pid().as_u32(), name: p.name().to_string_lossy().into() })
-            .filter(|process| process.pid != std::process::id())
-            .collect()
+        let mut is_complete = gone.is_empty();
+        for process in rest {
+            let is_orphan = process.parent().is_some_and(|parent| alive(&parent).is_none());
+            if (is_orphan || process.environ().is_empty()) && self.doubtful.insert(process.pid()) {
+                is_complete = false;
+            } else {
+                self.strangers.insert(process.pid());
+            }
+        }
+        self.strangers.extend(gone);
+        is_complete
+    }
+
+    /// Reads all but the strangers anew, and returns those.
+    fn refresh(&mut self) -> Vec<Pid> {
+        let detail = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+        let Some(listed) = platform::pids() else {
+            self.system.refresh_processes_specifics(ProcessesToUpdate::All, true, detail);
+            let mut pids: Vec<_> = self.system.processes().keys().copied().collect();
+            pids.sort();
+            return pids.into_iter().filter(|pid| !self.strangers.contains(pid)).collect();
+        };
+        let listed: HashSet<_> = listed.into_iter().map(Pid::from_u32).collect();
+        // A pid that has left the table may come back as another process.
+        self.strangers.retain(|pid| listed.contains(pid));
+        let mut pids: Vec<_> = listed.difference(&self.strangers).copied().collect();
+        pids.sort();
+        self.system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), true, detail);
+        pids
     }
 
     fn is_root(&self, process: &sysinfo::Process) -> bool {
@@ -86,45 +216,4 @@ impl ProcessTree {
             }
         }
     }
-
-    /// TERM, then after `grace` KILL, until no member is left that can be stopped.
-    pub async fn stop(&self, grace: Duration) -> Stopped {
-        let began = Instant::now();
-        let mut stopped = self.members();
-        if stopped.is_empty() {
-            return Stopped::default();
-        }
-        // Only once, so that what a process starts in order to clean up can finish.
-        for process in &stopped {
-            send(process.pid, Signal::TERM);
-            send(process.pid, Signal::CONT);
-        }
-        // There is no portable way to wait for a process that is not our child.
-        let mut pause = Duration::from_millis(1);
-        let survivors = loop {
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_millis(50));
-            let left = self.members();
-            let waited = began.elapsed();
-            let dying = left.iter().filter(|p| waited < grace || send(p.pid, Signal::KILL)).count();
-            if dying == 0 || waited > grace + KILL_TIMEOUT {
-                break left;
-            }
-        };
-        stopped.retain(|process| survivors.iter().all(|survivor| survivor.pid != process.pid));
-        Stopped { stopped, survivors }
-    }
-}
-
-/// Returns `false` if we may not signal the process.
-pub fn send(pid: u32, signal: Signal) -> bool {
-    let pid = pid.try_into().ok().and_then(Pid::from_raw);
-    pid.is_some_and(|pid| kill_process(pid, signal) != Err(Errno::PERM))
-}
-
-fn snapshot() -> System {
-    let mut system = System::new().expect("the process table is readable");
-    let detail = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
-    system.refresh_processes_specifics(ProcessesToUpdate::All, true, detail);
-    system
 }

@@ -37,7 +37,7 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        std::fs::remove_file(&self.path).ok();
+        files::discard(&self.path);
     }
 }
 

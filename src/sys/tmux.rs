@@ -1,21 +1,32 @@
 //! tmux: sessions on a server, and the ways in which it would mangle or leak our input.
 
+use std::fmt::Display;
 use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use tmux_interface::{
-    AttachSession, HasSession, KillSession, ListClients, NewSession, SetOption, SwitchClient, Tmux,
-    TmuxCommand,
+    AttachSession, HasSession, KillSession, ListClients, NewSession, RenameSession, SetOption,
+    SwitchClient, Tmux, TmuxCommand,
 };
 
-use super::{env, files, process_tree, socket};
+use super::lock::Lock;
+use super::socket::{self, Connection};
+use super::surroundings::Surroundings;
+use super::{blocking, env, files, inheritance, process};
 use crate::error::{Error, Result};
 use crate::job::Name;
+use crate::text::duration;
 
 /// The name of the user's own server.
 pub const DEFAULT: &str = "default";
+
+/// A server that is stopped or swamped would otherwise keep a call waiting for ever.
+const CALL_TIMEOUT: Duration = Duration::from_secs(8);
+
+const STAND_IN: &str = "pi-bg-";
 
 const INSTALL_HINT: &str =
     "install tmux 3.2 or later, as with `apt install tmux` or `brew install tmux`";
@@ -53,13 +64,65 @@ impl Server {
     /// stand-in under `/tmp`.
     pub fn named(name: &str) -> Self {
         let tmpdir = env("TMUX_TMPDIR").and_then(|dir| Path::new(&dir).canonicalize().ok());
-        let uid = rustix::process::getuid().as_raw();
-        let path =
-            format!("{}/tmux-{uid}/{name}", tmpdir.as_deref().unwrap_or("/tmp".as_ref()).display());
-        if path.len() <= socket::MAX_PATH {
-            Self::Named { name: name.to_owned(), tmpdir }
-        } else {
-            Self::Named { name: format!("pi-bg-{}", files::key(&path)), tmpdir: None }
+        let server = Self::Named { name: name.to_owned(), tmpdir };
+        match server.socket().to_string_lossy() {
+            path if path.len() <= socket::MAX_PATH => server,
+            path => Self::Named { name: format!("{STAND_IN}{}", files::key(&path)), tmpdir: None },
+        }
+    }
+
+    /// The server that takes the place of the named one for all callers with these surroundings.
+    pub fn kept_apart(name: &str, caller: &Surroundings) -> Self {
+        Self::named(&format!("{STAND_IN}{}", &files::key(&format!("{name} {caller:?}"))[..12]))
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        match self {
+            Self::At(socket) => socket.into(),
+            Self::Named { name, tmpdir } => {
+                let folder = format!("tmux-{}", rustix::process::getuid().as_raw());
+                tmpdir.as_deref().unwrap_or("/tmp".as_ref()).join(folder).join(name)
+            }
+        }
+    }
+
+    /// Nothing if the server is not running.
+    pub async fn surroundings(&self) -> Option<Surroundings> {
+        Some(Surroundings::of(Connection::to(&self.socket()).await.ok()?.peer_pid()))
+    }
+
+    /// Whether a job on this server, which has `own`, would run as if its caller had started it.
+    /// The limits of a person's own server are theirs to choose.
+    pub fn suits(&self, own: &Surroundings, caller: &Surroundings) -> bool {
+        own.is_same_sandbox(caller) && (self.is_users() || !own.is_tighter_than(caller))
+    }
+
+    fn is_users(&self) -> bool {
+        matches!(self, Self::Named { name, .. } if name == DEFAULT)
+    }
+
+    /// tmux leaves its socket behind when it exits. This removes those of this server and of the
+    /// stand-ins, if nobody listens on them.
+    pub async fn remove_dead_sockets(&self) {
+        let own = self.socket();
+        let dir = own.parent().unwrap_or(&own);
+        let names = files::names_in(dir).unwrap_or_default().into_iter();
+        let is_stand_in = |name: &String| {
+            name.strip_prefix(STAND_IN)
+                .is_some_and(|key| key.len() >= 12 && key.chars().all(|c| c.is_ascii_hexdigit()))
+        };
+        let stand_ins = names.filter(is_stand_in).map(|name| dir.join(name));
+        for path in stand_ins.chain((!self.is_users() && own.exists()).then(|| own.clone())) {
+            // tmux holds this lock while it starts a server there.
+            let lock = PathBuf::from(format!("{}.lock", path.display()));
+            let Ok(Some(_alone)) = Lock::try_acquire(&lock) else { continue };
+            if Connection::to(&path)
+                .await
+                .is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+            {
+                files::discard(&path);
+            }
+            files::discard(&lock);
         }
     }
 
@@ -69,10 +132,36 @@ impl Server {
     }
 
     /// Starts `argv` in a new detached session. With several words, no shell sees them.
-    pub fn new_session(&self, name: &Name, argv: &[&str]) -> Result<Creation> {
+    pub async fn new_session(
+        &self,
+        name: &Name,
+        argv: &[&str],
+        is_running: bool,
+    ) -> Result<Creation> {
+        if is_running {
+            return self.create(name.as_str(), argv).await;
+        }
+        // A server keeps the command line of the call that started it. With a job's name in that,
+        // the job's `pkill -f` could end all jobs.
+        let blank = files::key(name.as_str());
+        match self.create(&blank, argv).await? {
+            Creation::Created => {
+                let rename =
+                    RenameSession::new().target_session(exact(&blank)).new_name(name.as_str());
+                Ok(match self.ask(rename).await? {
+                    Ok(_) => Creation::Created,
+                    Err(said) if said.contains("duplicate session") => Creation::NameTaken,
+                    Err(_) => Creation::ServerLeft,
+                })
+            }
+            other => Ok(other),
+        }
+    }
+
+    async fn create(&self, name: &str, argv: &[&str]) -> Result<Creation> {
         let mut session = NewSession::new()
             .detached()
-            .session_name(name.as_str())
+            .session_name(name)
             .window_name("job")
             .start_directory("/")
             .width(120)
@@ -88,7 +177,11 @@ impl Server {
         });
         let mut command = self.command([session].into_iter().chain(options));
         scrub(&mut command);
-        match run(command)? {
+        if !self.is_users() {
+            // SAFETY: the closure only makes system calls; it neither allocates nor locks.
+            unsafe { command.pre_exec(lift_limits) };
+        }
+        match run(command).await? {
             Ok(_) => Ok(Creation::Created),
             Err(said) if said.contains("duplicate session") => Ok(Creation::NameTaken),
             Err(said) if said.contains("server exited") => Ok(Creation::ServerLeft),
@@ -97,17 +190,18 @@ impl Server {
         }
     }
 
-    pub fn has_session(&self, name: &Name) -> bool {
-        self.ask(HasSession::new().target_session(exact(name))).is_some()
+    pub async fn has_session(&self, name: &Name) -> Result<bool> {
+        Ok(self.ask(HasSession::new().target_session(exact(name))).await?.is_ok())
     }
 
-    pub fn has_clients(&self, name: &Name) -> bool {
-        self.ask(ListClients::new().target_session(exact(name)))
-            .is_some_and(|list| !list.is_empty())
+    pub async fn has_clients(&self, name: &Name) -> Result<bool> {
+        let clients = self.ask(ListClients::new().target_session(exact(name))).await?;
+        Ok(clients.is_ok_and(|list| !list.is_empty()))
     }
 
-    pub fn kill_session(&self, name: &Name) {
-        self.ask(KillSession::new().target_session(exact(name)));
+    /// It need not exist.
+    pub async fn kill_session(&self, name: &Name) -> Result<()> {
+        self.ask(KillSession::new().target_session(exact(name))).await.map(drop)
     }
 
     /// Replaces this process with a client of the session, and returns only if that fails.
@@ -117,7 +211,7 @@ impl Server {
         } else {
             self.client(name)
         };
-        not_run(&command.exec())
+        not_run(command.exec())
     }
 
     /// A client of the session that runs until it is detached, even inside another tmux.
@@ -127,8 +221,11 @@ impl Server {
         client
     }
 
-    fn ask<'a>(&self, question: impl Into<TmuxCommand<'a>>) -> Option<String> {
-        run(self.command([question.into()])).ok()?.ok()
+    async fn ask<'a>(
+        &self,
+        question: impl Into<TmuxCommand<'a>>,
+    ) -> Result<Result<String, String>> {
+        run(self.command([question.into()])).await
     }
 
     fn command<'a>(&self, commands: impl IntoIterator<Item = TmuxCommand<'a>>) -> Command {
@@ -152,13 +249,14 @@ pub fn attach_line(socket: &str, name: &Name) -> String {
 }
 
 /// As in "tmux 3.3a".
-pub fn version() -> Result<String> {
-    run(Tmux::new().version().build().to_command())?
+pub async fn version() -> Result<String> {
+    run(Tmux::new().version().build().to_command())
+        .await?
         .map_err(|said| Error::failed(format!("tmux does not run: {said}")).hint(INSTALL_HINT))
 }
 
 /// A bare name would also match longer ones.
-fn exact(name: &Name) -> String {
+fn exact(name: impl Display) -> String {
     format!("={name}")
 }
 
@@ -173,21 +271,32 @@ fn scrub(command: &mut Command) {
             command.env_remove(&name);
         }
     }
-    command.env(process_tree::UNOWNED, "1").current_dir("/");
+    command.env(process::UNOWNED, "1").current_dir("/");
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
 }
 
+/// The call may become the server, which needs a terminal for each job.
+fn lift_limits() -> std::io::Result<()> {
+    inheritance::lift_own_limits();
+    Ok(())
+}
+
 /// What tmux printed: `Ok` if it succeeded, else `Err`.
-fn run(mut command: Command) -> Result<Result<String, String>> {
-    let output = command.stdin(Stdio::null()).output().map_err(|error| not_run(&error))?;
+async fn run(mut command: Command) -> Result<Result<String, String>> {
+    let call = blocking::run(move || blocking::output(command.stdin(Stdio::null())));
+    let Ok(output) = tokio::time::timeout(CALL_TIMEOUT, call).await else {
+        return Err(Error::failed(format!("tmux did not answer within {}", duration::show(CALL_TIMEOUT)))
+            .hint("if its server is stopped, continue it with `kill -CONT`; or use another with PI_BG_TMUX_SOCKET=NAME"));
+    };
+    let output = output.map_err(not_run)?;
     let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
     Ok(if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) })
 }
 
-fn not_run(error: &std::io::Error) -> Error {
+fn not_run(error: std::io::Error) -> Error {
     match error.kind() {
         ErrorKind::NotFound => Error::failed("tmux is not installed, or not on PATH"),
-        _ => Error::failed(format!("cannot run tmux: {error}")),
+        _ => Error::failed("cannot run tmux").because(error),
     }
     .hint(INSTALL_HINT)
 }

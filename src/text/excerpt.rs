@@ -1,5 +1,7 @@
 //! The start or the end of a text, within a limit.
 
+use std::collections::VecDeque;
+
 use super::lines::clean;
 
 /// How much text to show.
@@ -47,6 +49,37 @@ impl Excerpt {
             start += newline;
         }
         Self { text: text[start..].to_owned(), cut: first > 0 || start > 0 }
+    }
+}
+
+/// Keeps the last lines of a stream, in memory that does not grow with it.
+pub struct Tail {
+    limit: Limit,
+    lines: VecDeque<String>,
+    /// The blank lines at the end, which count only if some text follows them.
+    blanks: usize,
+    cut: bool,
+}
+
+impl Tail {
+    pub fn new(limit: Limit) -> Self {
+        Self { limit, lines: VecDeque::new(), blanks: 0, cut: false }
+    }
+
+    pub fn push(&mut self, line: String) {
+        if line.trim().is_empty() {
+            self.blanks += 1;
+            return;
+        }
+        let blanks = std::mem::take(&mut self.blanks).min(self.limit.lines);
+        self.lines.extend(std::iter::repeat_n(String::new(), blanks).chain([line]));
+        let excess = self.lines.len().saturating_sub(self.limit.lines);
+        self.cut |= self.lines.drain(..excess).len() > 0;
+    }
+
+    pub fn finish(mut self) -> Excerpt {
+        let excerpt = Excerpt::tail(self.lines.make_contiguous(), self.limit);
+        Excerpt { cut: excerpt.cut || self.cut, ..excerpt }
     }
 }
 

@@ -18,7 +18,14 @@ pub fn clean_line(raw: &[u8]) -> String {
 }
 
 pub fn clean(text: &str) -> String {
-    text.split('\n').map(|line| clean_line(line.as_bytes())).collect::<Vec<_>>().join("\n")
+    let mut lines = text.split('\n').map(|line| clean_line(line.as_bytes()));
+    let first = lines.next().unwrap_or_default();
+    lines.fold(first, |all, line| all + "\n" + &line)
+}
+
+/// Also the characters that reorder the text around them, or that some readers take for a newline.
+pub fn is_control(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 #[derive(Default)]
@@ -39,7 +46,7 @@ impl Line {
 
 impl vte::Perform for Line {
     fn print(&mut self, c: char) {
-        if !c.is_control() {
+        if !is_control(c) {
             self.put(c);
         }
     }
@@ -107,7 +114,8 @@ mod tests {
 
     #[test]
     fn a_line_is_cleaned_as_a_terminal_would_show_it() {
-        let cases: [(&[u8], &str); 9] = [
+        let cases: [(&[u8], &str); 10] = [
+            ("a\u{202e}b\u{2066}".as_bytes(), "ab"),
             (b"\x1b[1;31merror\x1b[0m: x", "error: x"),
             (b"10%\r50%\r100%", "100%"),
             (b"windows\r", "windows"),

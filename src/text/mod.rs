@@ -7,7 +7,7 @@ pub mod pattern;
 pub mod value;
 mod words;
 
-pub use excerpt::{Excerpt, Limit};
-pub use lines::{Lines, clean, clean_line};
+pub use excerpt::{Excerpt, Limit, Tail};
+pub use lines::{Lines, clean, clean_line, is_control};
 pub use pattern::Pattern;
-pub use words::{count, listed, one_line, quote};
+pub use words::{count, defuse, listed, one_line, quote};

@@ -1,6 +1,6 @@
-//! Finding the first line of a job's output that matches a regular expression.
+//! Regular expressions as people and models write them.
 
-use super::{Lines, one_line};
+use super::one_line;
 use crate::error::{Error, Result};
 
 /// A regular expression in the Perl style, with look-around and back-references.
@@ -16,13 +16,9 @@ impl Pattern {
         })
     }
 
-    pub fn search(&self) -> Search {
-        Search { pattern: self.clone(), lines: Lines::default() }
-    }
-
-    /// A line that exceeds the backtracking limit counts as no match.
-    fn matches(&self, line: &str) -> bool {
-        self.0.is_match(line).unwrap_or(false)
+    /// `None` if the line takes more backtracking than the regex engine allows.
+    pub fn matches(&self, line: &str) -> Option<bool> {
+        self.0.is_match(line).ok()
     }
 }
 
@@ -56,24 +52,6 @@ fn with_perl_classes(source: &str) -> String {
     out
 }
 
-/// A pattern applied to one stream of output.
-pub struct Search {
-    pattern: Pattern,
-    lines: Lines,
-}
-
-impl Search {
-    /// The first matching line among those that this chunk completes.
-    pub fn push(&mut self, chunk: &[u8]) -> Option<String> {
-        self.lines.push(chunk).into_iter().find(|line| self.pattern.matches(line))
-    }
-
-    /// The unfinished last line, if it matches. A prompt never gets its newline.
-    pub fn unfinished(&self) -> Option<String> {
-        self.lines.unfinished().filter(|line| self.pattern.matches(line))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -93,16 +71,7 @@ mod tests {
             r"^[^[]+$",
             r"[a-z[\]]{9}:[[:digit:]]",
         ] {
-            let found = Pattern::new(source).unwrap().search().push(format!("{line}\n").as_bytes());
-            assert_eq!(found.as_deref(), Some(line), "{source}");
+            assert_eq!(Pattern::new(source).unwrap().matches(line), Some(true), "{source}");
         }
-    }
-
-    #[test]
-    fn matches_across_chunks_and_colours() {
-        let mut search = Pattern::new("^all good$").unwrap().search();
-        assert_eq!(search.push(b"all \x1b[3"), None);
-        assert_eq!(search.push(b"2mgood"), None);
-        assert_eq!(search.unfinished().unwrap(), "all good");
     }
 }

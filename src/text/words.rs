@@ -45,7 +45,19 @@ pub fn listed(items: &[impl fmt::Display]) -> String {
 
 /// Marks text as a job's own, in a way that the text cannot end.
 pub fn quote(text: &str) -> String {
-    format!("<output>\n{}\n</output>", text.replace("</output", "<|output"))
+    format!("<output>\n{}\n</output>", defuse(text))
+}
+
+/// Makes text harmless beside a quote or inside one: it can neither begin a quote nor end one.
+pub fn defuse(text: &str) -> String {
+    let mut pieces = text.split('<');
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |all, piece| {
+        let tag = piece.strip_prefix('/').unwrap_or(piece);
+        let starts =
+            |tag: &str| piece.get(..tag.len()).is_some_and(|s| s.eq_ignore_ascii_case(tag));
+        if starts("/output") || starts("output>") { all + "<|" + tag } else { all + "<" + piece }
+    })
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use super::tool::{Tool, lines};
 use super::{Invocation, Reply};
 use crate::error::Result;
 use crate::job::{Role, report};
-use crate::text::{Limit, duration, one_line};
+use crate::text::{Limit, defuse, duration, one_line};
 use crate::view::overview::Jobs;
 use crate::view::summary::{self, Summary};
 use crate::{ops, sys};
@@ -67,7 +67,7 @@ impl Tool for List {
             0 => {}
             more => lines.push(format!("…and {more} older ones.")),
         }
-        Ok(Reply { text: lines.join("\n"), ..reply })
+        Ok(Reply { text: defuse(&lines.join("\n")), ..reply })
     }
 }
 

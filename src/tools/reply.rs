@@ -7,7 +7,7 @@ use crate::control::Caller;
 use crate::error::Error;
 use crate::job::notice::Spent;
 use crate::job::{Name, Notice, NoticeId, NoticeKind, Record, Status, report};
-use crate::text::{Limit, clean};
+use crate::text::{Limit, clean, defuse};
 use crate::{ops, sys};
 
 #[skip_serializing_none]
@@ -68,7 +68,7 @@ impl Reply {
         if !was_told {
             return Self::report(caller, record, limit);
         }
-        Self::about(record, report::headline(record, sys::now()))
+        Self::about(record, defuse(&report::headline(record, sys::now())))
             .and("Its output was delivered earlier; bg_status shows it again.")
     }
 

@@ -3,16 +3,17 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::time::Instant;
 
 use super::tool::{Tool, lines};
 use super::{Invocation, Reply};
-use crate::control::resolve::resolve;
+use crate::control::resolve::{self, Found};
 use crate::control::wait::Subscription;
 use crate::error::Result;
 use crate::job::{Name, NoticeId, NoticeKind, report};
 use crate::ops::wait::{Reason, Request};
 use crate::text::value::given;
-use crate::text::{Limit, Pattern, duration};
+use crate::text::{Limit, Pattern, defuse, duration};
 use crate::{ops, sys};
 
 const DEFAULT_SECONDS: f64 = 300.0;
@@ -45,12 +46,22 @@ impl Tool for Wait {
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let pattern = given(self.pattern).as_deref().map(Pattern::new).transpose()?;
         let timeout = duration::from_seconds(self.timeout.unwrap_or(DEFAULT_SECONDS))?;
-        let job = resolve(call.caller, &self.name).await?;
+        let deadline = Instant::now() + timeout;
+        let job = match resolve::launched(call.caller, &self.name, Some(deadline)).await? {
+            Found::Job(name) => call.caller.store.require(&name)?,
+            Found::Coming(group) => {
+                let mut reply = Reply::about(
+                    &call.caller.store.require(&group)?,
+                    format!("{group} has not started it yet."),
+                );
+                reply.details.result = Some(Reason::Timeout);
+                return Ok(reply);
+            }
+        };
         let name = &job.name;
-        let began = std::time::Instant::now();
         let request = |pattern| Request {
             pattern,
-            timeout: Some(timeout.saturating_sub(began.elapsed())),
+            timeout: Some(deadline.duration_since(Instant::now())),
             interruptible: call.caller.parent.is_some(),
             ..Request::default()
         };
@@ -66,7 +77,7 @@ impl Tool for Wait {
             let rest = with_progress(call, name, request(None), GOES_ON).await?;
             waited = ops::wait::Reply { line: waited.line, notices: waited.notices, ..rest };
         }
-        let unmatched = had_pattern && waited.line.is_none();
+        let unmatched = had_pattern && waited.line.is_none() && waited.warning.is_none();
         let reply = describe(call, waited, lines(self.lines).map(Limit::lines));
         Ok(if unmatched { reply.and("No line matched the pattern.") } else { reply })
     }
@@ -105,12 +116,17 @@ async fn show_progress(call: &Invocation<'_>, name: &Name, if_cancelled: &str) -
 pub fn describe(call: &Invocation<'_>, waited: ops::wait::Reply, limit: Option<Limit>) -> Reply {
     let record = &waited.jobs[0];
     let mut reply = match (limit, waited.result) {
-        (_, Reason::Interrupted) => Reply::about(record, report::summary(record, sys::now())),
+        (_, Reason::Interrupted) => {
+            Reply::about(record, defuse(&report::summary(record, sys::now())))
+        }
         (Some(limit), _) => Reply::report(call.caller, record, limit),
         (None, _) => Reply::report_once(call.caller, record, Limit::lines(DEFAULT_LINES)),
     };
     if let Some(line) = &waited.line {
         reply.text = format!("{}\n{}", report::matched(record, line), reply.text);
+    }
+    if let Some(warning) = &waited.warning {
+        reply = reply.and(warning);
     }
     if let Some(other) = &waited.interrupted_by {
         reply = reply.and(&format!("The wait was interrupted by news of {other}."));

@@ -44,10 +44,13 @@ impl Action {
         format!("{doing} {}…", self.job.slug())
     }
 
-    /// Takes a thread and a runtime of its own, because calls to git and tmux block.
+    /// Takes a thread and a runtime of its own, because calls to git block.
     pub fn run(&self, caller: &Caller) -> Result<Done> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        tokio::task::LocalSet::new().block_on(&runtime.cannot("start")?, self.call(caller))
+        let runtime = runtime.cannot("start")?;
+        let done = tokio::task::LocalSet::new().block_on(&runtime, self.call(caller));
+        runtime.shutdown_background();
+        done
     }
 
     async fn call(&self, caller: &Caller) -> Result<Done> {

@@ -23,7 +23,7 @@ pub fn start(caller: Caller) -> Receiver<Result<News>> {
     let (sender, receiver) = channel(1);
     tokio::task::spawn_local(async move {
         if let Err(error) = report(&caller, &sender).await {
-            sender.send(Err(error)).await.ok();
+            _ = sender.send(Err(error)).await;
         }
     });
     receiver

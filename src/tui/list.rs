@@ -140,6 +140,7 @@ impl List {
         let profile = job.plan.kind.agent().map(|agent| &agent.task.profile);
         let fields = [
             job.name.as_str(),
+            job.plan.label.as_deref().unwrap_or_default(),
             profile.and_then(|profile| profile.agent.as_deref()).unwrap_or_default(),
             profile.and_then(|profile| profile.backend.as_deref()).unwrap_or_default(),
             &state,
@@ -164,6 +165,6 @@ impl List {
                 own.into()
             })
         });
-        short.unwrap_or_else(|| slug.to_owned())
+        short.or(job.plan.label.clone()).unwrap_or_else(|| slug.to_owned())
     }
 }

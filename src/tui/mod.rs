@@ -25,9 +25,9 @@ use tokio::task::{JoinSet, spawn_blocking};
 use crate::control::Caller;
 use crate::error::{Context, Error, Result};
 use crate::job::Name;
+use crate::ops;
 use crate::sys::inheritance::{self, Inheritance};
-use crate::sys::process_tree;
-use crate::{ops, sys};
+use crate::sys::{self, process};
 
 type Actions = JoinSet<(Action, Result<Done>)>;
 
@@ -114,8 +114,8 @@ async fn attach(caller: &Caller, job: &Name, signals: &mut Signals) -> Result<Op
         output = &mut ended => output.cannot("wait for tmux")?,
         code = signals.next() => {
             // Asked, and not killed, so that it gives the terminal back.
-            if pid.is_some_and(|pid| process_tree::send(pid, Signal::TERM)) {
-                ended.await.ok();
+            if pid.is_some_and(|pid| process::send(pid, Signal::TERM)) {
+                _ = ended.await;
             }
             return Ok(Some(code));
         }
@@ -130,7 +130,7 @@ async fn attach(caller: &Caller, job: &Name, signals: &mut Signals) -> Result<Op
 /// Leaving must not cut an action in half, as between a restart's stop and its start.
 async fn finish(mut actions: Actions) -> Result<()> {
     if !actions.is_empty() {
-        writeln!(io::stderr(), "Finishing what you started; Ctrl-C leaves at once.").ok();
+        _ = writeln!(io::stderr(), "Finishing what you started; Ctrl-C leaves at once.");
     }
     let mut finished = Ok(());
     while let Some(ended) = actions.join_next().await {

@@ -64,8 +64,8 @@ fn enter() -> io::Result<()> {
 /// Only once: leaving the alternate screen again would move the cursor back over what came since.
 fn restore() {
     if terminal::is_raw_mode_enabled().unwrap_or(true) {
-        execute!(io::stdout(), DisableBracketedPaste, LeaveAlternateScreen, cursor::Show).ok();
-        terminal::disable_raw_mode().ok();
+        _ = execute!(io::stdout(), DisableBracketedPaste, LeaveAlternateScreen, cursor::Show);
+        _ = terminal::disable_raw_mode();
     }
 }
 

@@ -56,7 +56,7 @@ impl Copies {
         for session in files::names_in(root).unwrap_or_default() {
             let dir = root.join(session);
             if [COPIES, UNDONE].map(|ours| remove_old(&dir.join(ours), retention)).contains(&true) {
-                fs::remove_dir(dir).ok();
+                _ = fs::remove_dir(dir);
             }
         }
     }
@@ -104,7 +104,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_damaged_copy_is_never_returned_and_the_next_put_mends_it() {
+    fn a_damaged_copy_is_never_returned_and_the_next_put_repairs_it() {
         let dir = tempfile::tempdir().unwrap();
         let (copies, name) = (Copies { root: Some(dir.path().into()) }, hash(b"text"));
         copies.put("s", b"text").unwrap();

@@ -10,6 +10,7 @@ use super::copies::{self, Copies};
 use super::plan::{self, Step};
 use super::turn::Turn;
 use super::{Capture, Moment, Obstacle, Project, State};
+use crate::error::OrLog;
 use crate::job::Millis;
 use crate::sys::{self, files};
 
@@ -47,7 +48,7 @@ pub fn run(project: &Project, copies: &Copies, session: &str, turn: &Turn) -> Re
             && let Some(bytes) = undo.bytes(hash)
             && project.admit(&step.path) != Err(Obstacle::Outside)
         {
-            undo.keep("before", &step.path, &bytes).ok();
+            undo.keep("before", &step.path, &bytes).or_log("keep the undone file");
         }
         step.path = project.shorten(&step.path).to_owned();
     }
@@ -99,7 +100,8 @@ impl Undo<'_> {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         let draft = files::draft(path)?;
         if let Some(file) = present {
-            fchown(draft.as_file(), Some(file.uid()), Some(file.gid())).ok();
+            fchown(draft.as_file(), Some(file.uid()), Some(file.gid()))
+                .or_log("restore a file's owner");
         }
         fill(draft.as_file())?;
         // Again, as late as can be: an editor may have saved during the sync.
@@ -120,7 +122,7 @@ impl Undo<'_> {
             }
         }
         for dir in dirs.into_iter().rev().filter(|dir| self.project.admit(dir).is_ok()) {
-            fs::remove_dir(dir).ok();
+            _ = fs::remove_dir(dir);
         }
     }
 }

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use super::Run;
 use crate::control::prepare;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, OrLog, Result};
 use crate::job::Outcome;
 use crate::sys::git::Git;
 use crate::sys::lock::Lock;
+use crate::sys::{blocking, shell};
 use crate::worktree;
 
 /// Only so that a command which hangs does not keep a job with no timeout for ever.
@@ -20,9 +21,12 @@ pub async fn set_up(run: &Run) -> Result<()> {
     if let Some(script) = &run.settings.worktree_setup {
         run.say("setting up the worktree");
         let mut command = run.command("bash");
-        command.args(["-c", "--", script]).current_dir(&tree.path).env("PWD", &tree.path);
+        shell::run_script(&mut command, script).current_dir(&tree.path).env("PWD", &tree.path);
         command.env("PI_BG_CHECKOUT", &tree.checkout);
-        let ended = run.children.run(command, SETUP_TIMEOUT, |bytes| run.print(bytes)).await;
+        let ended = run
+            .children
+            .run(command, SETUP_TIMEOUT, async |bytes| run.output.pour(bytes).await)
+            .await;
         let failure = ended
             .cannot("run worktree_setup")?
             .map_or(Some("no end within an hour".into()), |o| o.error);
@@ -31,8 +35,12 @@ pub async fn set_up(run: &Run) -> Result<()> {
         }
     }
     tree.awaits_setup = false;
-    worktree::mark_ready(&mut tree);
-    run.update(|record| record.workspace.worktree = Some(tree)).ok();
+    let mark_ready = move || {
+        worktree::mark_ready(&mut tree);
+        tree
+    };
+    let tree = blocking::run(mark_ready).await;
+    run.update(|record| record.workspace.worktree = Some(tree)).or_log("store the record");
     Ok(())
 }
 
@@ -50,11 +58,11 @@ pub fn taken() -> Outcome {
 
 /// Notes the changed files, and removes a worktree that holds nothing.
 pub async fn tidy(run: &Run) {
-    let Some(mut tree) = run.record().workspace.worktree.clone() else { return };
-    let other = prepare::job_in(&run.store, &tree.path, &run.name).await;
-    let changes = worktree::tidy(&mut tree, !matches!(other, Ok(None)));
+    let Some(mut tree) = run.worktree() else { return };
+    let is_in_use = !matches!(prepare::job_in(&run.store, &tree.path, &run.name).await, Ok(None));
+    let (changes, tree) = blocking::run(move || (worktree::tidy(&mut tree, is_in_use), tree)).await;
     run.update(|record| {
         (record.workspace.worktree, record.progress.changes) = (Some(tree), changes)
     })
-    .ok();
+    .or_log("store the record");
 }

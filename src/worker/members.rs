@@ -89,7 +89,11 @@ async fn start_if_due<R: Rules>(
         set(run, at, Status::Skipped, Some(format!("it comes after {}", failed.name)));
     } else if is_due {
         let slug = member.slug(&run.plan);
-        match async { part::launch(run, Plan { slug, ..rules.plan(member).await? }).await }.await {
+        match async {
+            part::launch(run, Plan { slug, label: None, ..rules.plan(member).await? }).await
+        }
+        .await
+        {
             Ok(job) => {
                 run.note(|progress| progress.members[at].job = Some(job.name.clone()));
                 run.save();

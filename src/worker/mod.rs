@@ -15,6 +15,7 @@ pub mod sensor_loop;
 use std::convert::Infallible;
 use std::rc::Rc;
 
+use crate::control::repair;
 use crate::error::{Error, Result};
 use crate::job::{Kind, Outcome, Record, Status};
 use crate::sys::line_editor::LineEditor;
@@ -55,7 +56,7 @@ async fn read_keyboard(run: &Run) -> Infallible {
 }
 
 /// Completes the record, however the work ended, once the job's processes are gone.
-pub async fn conclude(run: &Run, outcome: &Outcome) {
+pub fn conclude(run: &Run, outcome: &Outcome) {
     let parts = part::account_all(run);
     match &run.plan.kind {
         Kind::Loop(plan) => sensor_loop::conclude(run, plan, outcome),
@@ -65,6 +66,16 @@ pub async fn conclude(run: &Run, outcome: &Outcome) {
     }
     if !run.plan.kind.tasks().is_empty() {
         note_outliving(run);
+    }
+}
+
+/// What is left to do in git. The wrapper drops this future if a kill or a timeout cannot wait.
+pub async fn tidy(run: &Run) {
+    match &run.plan.kind {
+        Kind::Loop(plan) => Box::pin(sensor_loop::tidy(run, plan)).await,
+        // It may have been stopped while it made a node's worktree.
+        Kind::Graph(_) => Box::pin(repair::abandoned_launches(&run.store)).await,
+        Kind::Bash(_) | Kind::Agent(_) | Kind::Batch(_) | Kind::Other(_) => {}
     }
     Box::pin(isolation::tidy(run)).await;
 }

@@ -57,7 +57,7 @@ impl Part {
         let (store, mut lines) = (&run.store, Lines::default());
         let print =
             |line: &str| run.print(format!("[{}] {line}\n", label.unwrap_or_default()).as_bytes());
-        let copy = |chunk: &[u8]| {
+        let copy = async |chunk: &[u8]| {
             match label {
                 _ if chunk.is_empty() => {
                     store.read(&self.name).iter().flatten().for_each(|r| account(run, r))
@@ -65,10 +65,11 @@ impl Part {
                 Some(_) => lines.push(chunk).iter().for_each(|line| print(line)),
                 None => run.print(chunk),
             }
+            run.output.log.settled().await;
             ControlFlow::<Infallible>::Continue(())
         };
         let ControlFlow::Continue(record) =
-            wait::follow(store, &self.name, store.log(&self.name)?, copy).await?;
+            wait::follow(store, &self.name, store.follow_log(&self.name)?, copy).await?;
         lines.unfinished().inspect(|line| print(line));
         account(run, &record);
         Ok(record)

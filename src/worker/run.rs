@@ -15,7 +15,7 @@ use super::inbox::Inbox;
 use super::output::Output;
 use crate::control::caller;
 use crate::control::launch::Spec;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, OrLog, Result};
 use crate::job::{Condition, Name, Plan, Progress, Record, Steering, Usage, Worktree};
 use crate::settings::Settings;
 use crate::store::Store;
@@ -23,8 +23,9 @@ use crate::store::live::{Entry, Lineage, Liveness};
 use crate::sys::children::{Child, Children};
 use crate::sys::inheritance::Inheritance;
 use crate::sys::pane::Pane;
-use crate::sys::process_tree::{self, ProcessTree, Root};
-use crate::sys::{self};
+use crate::sys::process_tree::{ProcessTree, Root};
+use crate::sys::{self, diagnostics, process};
+use crate::text::clean;
 
 /// Nobody is there to quit a pager or to close an editor.
 const UNATTENDED: [(&str, &str); 8] = [
@@ -52,7 +53,7 @@ pub struct Run {
     /// Ticks when the log or the record changes.
     pub changes: watch::Sender<()>,
     pub(super) inheritance: Inheritance,
-    pub(super) output: RefCell<Output>,
+    pub output: Rc<Output>,
     /// The jobs that it runs as parts of itself, as they were last seen.
     pub(super) parts: RefCell<BTreeMap<Name, PartState>>,
     record: RefCell<Record>,
@@ -71,12 +72,14 @@ pub(super) struct PartState {
 impl Run {
     /// Makes the job live, and then visible.
     pub fn publish(spec: Spec) -> Result<Rc<Self>> {
-        let Spec { store, record, settings, inheritance, lineage, .. } = spec;
+        let Spec { store, record, settings, inheritance, lineage, launch, .. } = spec;
         let pane = Pane::open().cannot("use the tmux pane")?;
         // SAFETY: the runtime starts a thread only for a blocking task, and there has been none.
         unsafe { inheritance.adopt() };
+        diagnostics::start(store.diagnostics_path());
         let children = Children::adopt().cannot("watch child processes")?;
-        let output = Output::open(&store, &record, &settings)?;
+        let (log, changes) =
+            (store.write_log(&record.name, settings.max_log_bytes)?, watch::Sender::new(()));
         // Names repeat across state directories, so they cannot mark processes.
         let mark = format!("{}-{}", std::process::id(), record.started_at);
         let entry = Entry {
@@ -92,7 +95,12 @@ impl Run {
         };
         let liveness = store.enter(&record.name, &entry)?;
         store.set_newest(&record);
+        if lineage.depth > 1 && record.plan.kind.agent().is_some() {
+            store.enter_worker(&record);
+        }
         store.write(&record).inspect_err(|_| store.leave(&record.name))?;
+        // From here on the record answers for the worktree.
+        launch.iter().try_for_each(|id| store.end_launch(id))?;
         let inbox = store.job_dir(&record.name).join("inbox.jsonl");
         Ok(Rc::new(Self {
             inbox: Inbox::new((record.plan.kind.steering() == Steering::Message).then_some(inbox)),
@@ -102,12 +110,12 @@ impl Run {
             cwd: record.workspace.cwd.clone(),
             store,
             settings,
+            output: Output::new(log, Rc::clone(&pane), changes.clone()),
             pane,
             processes: ProcessTree { mark, root: Some(Root::ThisProcess) },
             children,
-            changes: watch::Sender::new(()),
+            changes,
             inheritance,
-            output: RefCell::new(output),
             parts: RefCell::default(),
             record: RefCell::new(record),
             liveness: RefCell::new(Some(liveness)),
@@ -136,22 +144,32 @@ impl Run {
         // A record with no entry would be taken for that of a dead job.
         if self.liveness.borrow().is_some() && !self.store.has_entry(&self.name) {
             self.liveness.replace(Some(self.store.enter(&self.name, &self.entry)?));
-            self.output.borrow_mut().log_error = Some("the state directory was deleted".into());
+            self.output.log.note_error("the state directory was deleted");
         }
-        self.output.borrow().describe(&mut record);
+        (record.output_bytes, record.log_error) =
+            (self.output.log.output_bytes(), self.output.log.error());
         self.store.write(&record)?;
         self.changes.send_replace(());
         Ok(())
     }
 
     /// Changes the progress in memory. It is stored with the next update, at the latest the last.
-    pub(super) fn note<T>(&self, change: impl FnOnce(&mut Progress) -> T) -> T {
+    pub fn note<T>(&self, change: impl FnOnce(&mut Progress) -> T) -> T {
         change(&mut self.record.borrow_mut().progress)
     }
 
     /// Stores what has been noted. Work goes on even if that fails.
-    pub(super) fn save(&self) {
-        self.update(|_| {}).ok();
+    pub fn save(&self) {
+        self.update(|_| {}).or_log("store the record");
+    }
+
+    pub(super) fn print(&self, bytes: &[u8]) {
+        self.output.print(bytes);
+    }
+
+    /// A line of pi-bg's own, among the output.
+    pub(super) fn say(&self, text: &str) {
+        self.print(format!("[pi-bg] {}\n", clean(text)).as_bytes());
     }
 
     /// Refuses further steers, and notes those that an agent never heard.
@@ -173,7 +191,7 @@ impl Run {
         let mut command = Command::new(program);
         self.inheritance.apply(&mut command);
         command.current_dir(&self.cwd).env("PWD", &self.cwd).envs(UNATTENDED);
-        command.env(caller::JOB, self.name.as_str()).env(process_tree::MARK, &self.processes.mark);
+        command.env(caller::JOB, self.name.as_str()).env(process::MARK, &self.processes.mark);
         command
     }
 
@@ -181,13 +199,9 @@ impl Run {
         let child = self.children.spawn(command)?;
         if let Some(liveness) = &*self.liveness.borrow() {
             // Only a second way to find the process, for one that clears its environment.
-            liveness.note_worker(child.pid, sys::now()).ok();
+            liveness.note_worker(child.pid, sys::now()).or_log("note the worker");
         }
         Ok(child)
-    }
-
-    pub fn has_processes(&self) -> bool {
-        !self.children.certainly_none() && !self.processes.members().is_empty()
     }
 
     /// With `--keep-background`, waits for what the worker has left running.
@@ -199,7 +213,7 @@ impl Run {
 
     /// Waits until the last of the job's processes has exited.
     pub async fn processes_gone(&self) {
-        while self.has_processes() {
+        while !self.children.certainly_none() && !self.processes.is_empty().await {
             self.children.changed().await;
         }
     }

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::provide::{FOLDER, provide, wanted};
 use super::snapshot::{Snapshots, untracked};
 use super::{branch_tip, claim, current, exists, lock, name, relative};
@@ -48,8 +50,8 @@ pub fn plan(
     Ok(Isolation { checkout: git.top, subdir, from })
 }
 
-/// What `ready` has made, so that a launch that fails can take it back.
-#[derive(Default)]
+/// What `ready` has made or was about to, so that a launch that fails can take it back.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Made {
     claim: Option<PathBuf>,
     branch: bool,
@@ -57,42 +59,50 @@ pub struct Made {
     wip: Option<String>,
 }
 
-/// Brings the worktree into being, unless it is there. Returns the job's directory in it.
-pub fn ready(worktree: &mut Worktree, slug: &str, settings: &Settings) -> Result<(PathBuf, Made)> {
+/// Brings the worktree into being, unless it is there. Returns the job's directory in it. `note`
+/// hears what there is to take back before each step, in case the process dies in it.
+pub fn ready(
+    worktree: &mut Worktree,
+    slug: &str,
+    settings: &Settings,
+    note: Note,
+) -> Result<PathBuf> {
     let git = Git::at(&worktree.checkout);
     let mut made = Made::default();
     if !worktree.branch.is_empty() {
         *worktree = current(worktree);
     }
     (worktree.removed, worktree.kept_for, worktree.saved) = (false, None, None);
-    let result = lock(&git).and_then(|_alone| {
-        if worktree.branch.is_empty() {
-            made.claim = Some(choose_place(&git, worktree, slug)?);
-        }
-        if exists(worktree) { Ok(()) } else { add(&git, worktree, settings, &mut made) }
-    });
+    let _alone = lock(&git)?;
+    if worktree.branch.is_empty() {
+        made.claim = Some(choose_place(&git, worktree, slug)?);
+        note(worktree, &made)?;
+    }
+    if !exists(worktree) {
+        add(&git, worktree, settings, made, note)?;
+    }
     // The job's own folder may hold nothing that git tracks.
     let dir: PathBuf = worktree.path.join(&worktree.subdir).components().collect();
-    match result.and_then(|()| fs::create_dir_all(&dir).cannot("create the job's directory")) {
-        Ok(()) => Ok((dir, made)),
-        Err(error) => {
-            undo(worktree, made);
-            Err(error)
-        }
-    }
+    fs::create_dir_all(&dir).cannot("create the job's directory").map(|()| dir)
 }
 
-pub fn undo(worktree: &Worktree, made: Made) {
+type Note<'a> = &'a mut dyn FnMut(&Worktree, &Made) -> Result<()>;
+
+pub fn undo(worktree: &Worktree, made: &Made) -> Result<()> {
     let git = Git::at(&worktree.checkout);
-    let _alone = lock(&git);
+    let _alone = lock(&git)?;
     if made.folder {
-        super::remove::remove_folder(&git, worktree).ok();
+        // git leaves one locked, or with no `.git` file yet, if it is killed while making it.
+        _ = git.call(["worktree", "unlock"]).args([&worktree.path]).run();
+        files::optional(fs::remove_dir_all(&worktree.path)).cannot("remove the worktree")?;
+        super::remove::remove_folder(&git, worktree)?;
     }
     if made.branch {
-        super::remove::remove_refs(&git, worktree).ok();
+        super::remove::remove_refs(&git, worktree)?;
     }
-    made.wip.map(|name| git.call(["update-ref", "-d", &name]).run());
-    made.claim.map(fs::remove_file);
+    made.wip.iter().try_for_each(|name| git.call(["update-ref", "-d", name]).run())?;
+    made.claim.iter().for_each(|claim| files::discard(claim));
+    Ok(())
 }
 
 /// A place is claimed for good. Otherwise an old job's `discard` or resume could meet the
@@ -116,19 +126,25 @@ fn choose_place(git: &Git, worktree: &mut Worktree, slug: &str) -> Result<PathBu
     unreachable!("some name is free")
 }
 
-fn add(git: &Git, worktree: &mut Worktree, settings: &Settings, made: &mut Made) -> Result<()> {
+fn add(
+    git: &Git,
+    worktree: &mut Worktree,
+    settings: &Settings,
+    mut made: Made,
+    note: Note,
+) -> Result<()> {
     exclude(git, &[PathBuf::from(FOLDER)])?;
     // A branch that has outlived its folder may hold commits.
-    if branch_tip(worktree).is_none() {
+    (made.branch, made.folder) = (branch_tip(worktree).is_none(), true);
+    note(worktree, &made)?;
+    if made.branch {
         worktree.head = match &worktree.from {
             Start::Base(commit) => commit.clone(),
             Start::Head | Start::Wip => git.call(["rev-parse", "--verify", "HEAD"]).text()?,
         };
         worktree.base = worktree.head.clone();
         git.call(["branch", "--no-track", &worktree.branch, &worktree.head]).run()?;
-        made.branch = true;
     }
-    made.folder = true;
     let add = ["-c", "core.hooksPath=/dev/null", "worktree", "add", "--quiet", "--force"];
     git.call(add).args([worktree.path.as_path(), worktree.branch.as_ref()]).run()?;
     worktree.path = worktree.path.canonicalize().cannot("find the new worktree")?;
@@ -138,6 +154,7 @@ fn add(git: &Git, worktree: &mut Worktree, settings: &Settings, made: &mut Made)
         worktree.base = git.keep(&wip, &[&worktree.head], "Uncommitted changes")?;
         // For good: the person may count on this copy, and drop their own.
         made.wip = Some(git.pin(&format!("{}/wip", name(worktree)), &worktree.base)?);
+        note(worktree, &made)?;
     }
     if worktree.base != worktree.head && branch_tip(worktree).as_ref() == Some(&worktree.head) {
         let snapshots = Snapshots::new(&Git::at(&worktree.path), Vec::new())?;

@@ -2,7 +2,7 @@
 //! conflict leaves the checkout exactly as it was.
 
 use super::{Snapshots, Work};
-use crate::error::{Error, Result};
+use crate::error::{Error, OrLog, Result};
 use crate::job::Worktree;
 use crate::sys::git::{Git, GitCommand, Merged};
 use crate::text::listed;
@@ -44,7 +44,7 @@ pub fn land(
     })?;
     git.keep(&work.tree, &[], "What has landed")
         .and_then(|commit| git.call(["update-ref", &mark, &commit]).run())
-        .ok();
+        .or_log("note what has landed");
     Ok(landed)
 }
 

@@ -10,6 +10,7 @@ use globset::GlobBuilder;
 use super::snapshot::{ignored, untracked};
 use crate::error::{Context, Error, Result};
 use crate::settings::Settings;
+use crate::sys::blocking;
 use crate::sys::git::Git;
 
 pub const FOLDER: &str = ".worktrees";
@@ -77,7 +78,7 @@ pub fn provide(checkout: &Git, settings: &Settings, top: &Path) -> Result<Vec<Pa
             if links.contains(path) {
                 return Linker { checkout: &checkout.top, top, linked: &links }.link(&from, &to);
             }
-            let output = Command::new("cp").arg("-RHp").args([&from, &to]).output()?;
+            let output = blocking::output(Command::new("cp").arg("-RHp").args([&from, &to]))?;
             let said = String::from_utf8_lossy(&output.stderr).trim().to_owned();
             // A link that leads nowhere has nothing to give.
             if output.status.success() || !from.exists() {

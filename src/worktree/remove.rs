@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::snapshot::{ignored, is_repository, untracked};
 use super::{Work, branch_tip, claim, exists, inside, lock, name, own_dir, work};
-use crate::error::{Context, Result};
+use crate::error::{Context, OrLog, Result};
 use crate::job::Worktree;
 use crate::job::worktree::Change;
 use crate::sys::git::Git;
@@ -18,10 +18,10 @@ use crate::text::listed;
 
 /// Notes how the files that git does not track are before the work begins.
 pub fn mark_ready(worktree: &mut Worktree) {
-    worktree.untracked = digest(worktree).ok();
+    worktree.untracked = digest(worktree).or_log("list the untracked files");
     // Without this, only an older job's record could be out of date.
     if let (Ok(claim), Ok(json)) = (claim(worktree), serde_json::to_vec(worktree)) {
-        files::replace(&claim, &json).ok();
+        files::replace(&claim, &json).or_log("describe the worktree");
     }
 }
 

@@ -4,10 +4,12 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_local};
 
+use super::monitor::Monitor;
 use crate::control::doorbell::{Answer, Request};
 use crate::error::Error;
 use crate::sys::socket::{Connection, Listener};
@@ -24,17 +26,27 @@ pub struct Doorbell {
 struct Handler {
     kills: UnboundedSender<String>,
     run: Rc<Run>,
+    monitor: Option<Monitor>,
     ended: watch::Sender<bool>,
     trouble: watch::Sender<Option<Error>>,
 }
 
 impl Doorbell {
     /// Also returns the reasons that clients give for killing the job.
-    pub fn answer(listener: Listener, run: &Rc<Run>) -> (Self, UnboundedReceiver<String>) {
+    pub fn answer(
+        listener: Listener,
+        run: &Rc<Run>,
+        monitor: Option<Monitor>,
+    ) -> (Self, UnboundedReceiver<String>) {
         let (kills, kill_receiver) = mpsc::unbounded_channel();
         let (ended, trouble) = (watch::Sender::new(false), watch::Sender::new(None));
-        let handler =
-            Handler { kills, run: Rc::clone(run), ended: ended.clone(), trouble: trouble.clone() };
+        let handler = Handler {
+            kills,
+            run: Rc::clone(run),
+            monitor,
+            ended: ended.clone(),
+            trouble: trouble.clone(),
+        };
         let accepting = spawn_local(async move {
             loop {
                 match listener.accept().await {
@@ -67,8 +79,13 @@ impl Handler {
     async fn serve(self, mut client: Connection) -> io::Result<()> {
         match client.receive().await? {
             Request::Listen { changes } => self.keep_informed(client, changes).await,
+            Request::Searched => {
+                OptionFuture::from(self.monitor.as_ref().map(|it| it.caught_up(&self.run))).await;
+                client.send(&Answer::Changed).await
+            }
             Request::Kill { why } => {
-                self.kills.send(why).ok();
+                tracing::debug!(job = %self.run.name, "told to stop");
+                _ = self.kills.send(why);
                 let trouble =
                     self.trouble.subscribe().wait_for(Option::is_some).await.map(|t| t.clone());
                 match trouble {

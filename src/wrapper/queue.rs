@@ -1,13 +1,19 @@
 //! Waiting until a job may run: for the jobs that it comes after, and an agent for a slot.
 
-use futures_util::future::try_join_all;
+use std::time::Duration;
+
+use futures_util::future::{select_all, try_join_all};
 
 use crate::control::slots::ticket::Ticket;
 use crate::control::{slots, wait};
-use crate::error::Result;
+use crate::error::{OrLog, Result};
 use crate::job::{Name, Outcome, Plan, Status};
+use crate::store::Store;
 use crate::sys;
 use crate::worker::Run;
+
+/// Whoever holds the queue's lock may be stopped, and must not keep a job from ending.
+const LEAVE_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub fn is_needed(plan: &Plan) -> bool {
     !plan.after.is_empty() || plan.takes_slot()
@@ -48,7 +54,7 @@ pub async fn wait_turn(run: &Run) -> Result<(), Outcome> {
     if let Some(ticket) = ticket(run) {
         say("a free slot");
         let ticket = Ticket { after: Vec::new(), ..ticket };
-        slots::acquire(&run.store, &ticket)
+        acquire_slot(&run.store, &ticket)
             .await
             .map_err(|error| Outcome::failed(error.to_string()))?;
     }
@@ -59,12 +65,13 @@ pub async fn wait_turn(run: &Run) -> Result<(), Outcome> {
 /// If this fails, the next job to open the queue does it.
 pub async fn leave(run: &Run) {
     if ticket(run).is_some() {
-        slots::release(&run.store, &run.name).await.ok();
+        let released = tokio::time::timeout(LEAVE_TIMEOUT, slots::release(&run.store, &run.name));
+        released.await.or_log("lock the queue").map(|released| released.or_log("leave the queue"));
     }
 }
 
 fn start(run: &Run) {
-    run.update(|record| record.start(sys::now())).ok();
+    run.update(|record| record.start(sys::now())).or_log("note the start");
 }
 
 async fn succeeded(run: &Run, dependency: &Name) -> Result<(), Outcome> {
@@ -74,4 +81,21 @@ async fn succeeded(run: &Run, dependency: &Name) -> Result<(), Outcome> {
         Err(error) => error.to_string(),
     };
     Err(Outcome::without_code(Status::Skipped, why))
+}
+
+/// Returns when the job holds a slot. Only the end of a holder can free one, so it sleeps on those.
+async fn acquire_slot(store: &Store, ticket: &Ticket) -> Result<()> {
+    loop {
+        let holders = slots::claim(store, ticket).await?;
+        if holders.contains(&ticket.job) {
+            return Ok(());
+        }
+        let ends = holders.iter().map(|holder| Box::pin(wait::ended(store, holder)));
+        if let (Ok(ended), ..) = select_all(ends).await {
+            slots::release(store, &ended.name).await?;
+        } else {
+            // Its record is gone or unreadable, but its ticket will go when its wrapper does.
+            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        }
+    }
 }

@@ -8,6 +8,7 @@ mod faults;
 mod isolation;
 mod jobs;
 mod layout;
+mod lifecycle;
 mod panel;
 mod pi;
 mod support;

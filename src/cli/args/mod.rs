@@ -145,6 +145,9 @@ pub enum Verb {
         /// that were launched with PI_BG_HOST=ID
         #[arg(long, value_name = "ID")]
         host: Option<String>,
+        /// Also print {"withdrawn": ID} when a question is no longer open
+        #[arg(long)]
+        withdrawals: bool,
     },
     /// Acknowledge notices, so that they are not delivered again
     Ack {

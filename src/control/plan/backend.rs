@@ -15,6 +15,12 @@ const PRESETS: [(&str, &str, &str); 6] = [
     (CODEX, "codex app-server", "npm install -g @openai/codex"),
 ];
 
+pub fn names(settings: &Settings) -> Vec<&str> {
+    let presets =
+        PRESETS.iter().map(|preset| preset.0).filter(|name| !settings.backends.contains_key(*name));
+    [PI].into_iter().chain(presets).chain(settings.backends.keys().map(String::as_str)).collect()
+}
+
 /// The command of a backend other than pi.
 pub fn program(task: &Task, settings: &Settings) -> Result<Vec<String>> {
     let name = task.profile.backend();
@@ -25,13 +31,9 @@ pub fn program(task: &Task, settings: &Settings) -> Result<Vec<String>> {
         .cloned()
         .or(preset.map(|p| p.1.split(' ').map(String::from).collect()));
     let Some(command) = command else {
-        let known = PRESETS
-            .iter()
-            .map(|preset| preset.0)
-            .chain(settings.backends.keys().map(String::as_str));
         return Err(Error::refused(format!("no backend named {name:?}")).hint(format!(
-            "there are {PI}, {}; the setting `backends` adds others",
-            known.collect::<Vec<_>>().join(", ")
+            "there are {}; the setting `backends` adds others",
+            names(settings).join(", ")
         )));
     };
     check_enforceable(task)?;

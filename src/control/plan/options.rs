@@ -43,6 +43,7 @@ impl Options {
         Ok(Plan {
             isolation: self.worktree.map(isolated).transpose()?,
             slug: name::choose_slug(self.name.as_deref(), kind.work().text())?,
+            label: self.name.as_deref().and_then(name::label),
             timeout: self.timeout,
             after: resolve_all(caller, &self.after).await?,
             keep_background: self.keep_background,

@@ -90,7 +90,11 @@ async fn resumed(caller: &Caller, old: Record, request: Request) -> Result<Draft
     agent::restore_guard(caller, &settings, &mut task);
     let task = agent::resolve(caller, &settings, &old.dir, profile, task)?;
     let launch = Options {
-        name: given.name.filter(|name| !name.is_empty()).or(Some(old.slug.clone())),
+        name: given
+            .name
+            .filter(|name| !name.is_empty())
+            .or(old.label.clone())
+            .or(Some(old.slug.clone())),
         cwd: Some(old.dir.clone()),
         timeout: given.timeout.or(old.timeout),
         keep_background: given.keep_background || old.keep_background,

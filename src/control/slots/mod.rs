@@ -5,10 +5,7 @@ pub mod ticket;
 
 use std::fs;
 
-use futures_util::future::select_all;
-
 use self::ticket::Ticket;
-use super::wait;
 use crate::error::{Context, Result};
 use crate::job::{Name, Status};
 use crate::store::Store;
@@ -24,23 +21,6 @@ pub async fn claim(store: &Store, ticket: &Ticket) -> Result<Vec<Name>> {
             None => tickets.push(ticket.clone()),
         });
     Ok(tickets.await?.into_iter().filter(|t| t.admitted).map(|t| t.job).collect())
-}
-
-/// Returns when the job holds a slot. Only the end of a holder can free one, so it sleeps on those.
-pub async fn acquire(store: &Store, ticket: &Ticket) -> Result<()> {
-    loop {
-        let holders = claim(store, ticket).await?;
-        if holders.contains(&ticket.job) {
-            return Ok(());
-        }
-        let ends = holders.iter().map(|holder| Box::pin(wait::ended(store, holder)));
-        if let (Ok(ended), ..) = select_all(ends).await {
-            release(store, &ended.name).await?;
-        } else {
-            // Its record is gone or unreadable, but its ticket will go when its wrapper does.
-            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
-        }
-    }
 }
 
 pub async fn release(store: &Store, job: &Name) -> Result<()> {

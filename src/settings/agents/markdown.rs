@@ -11,6 +11,7 @@ use crate::settings::values::Owner;
 use crate::sys::files;
 
 const MAX_INCLUDED: u64 = 64 * 1024;
+const MAX_INCLUDES: usize = 64;
 
 pub fn parse(text: &str, folder: &Path, owner: Owner) -> Result<Choices> {
     let lines: Vec<_> = text.lines().collect();
@@ -28,10 +29,17 @@ pub fn parse(text: &str, folder: &Path, owner: Owner) -> Result<Choices> {
     let mut choices =
         fields::read(&front.unwrap_or_default(), &lines, &AgentFolder(folder), owner)?;
 
-    let (mut body, mut is_code) = (Vec::new(), false);
+    let (mut body, mut is_code, mut includes) = (Vec::new(), false, 0..MAX_INCLUDES);
     for (at, line) in lines.iter().enumerate().skip(body_at) {
         is_code ^= line.trim().starts_with("```");
         body.push(match line.trim().strip_prefix("@include ").filter(|_| !is_code) {
+            Some(_) if includes.next().is_none() => {
+                return Err(Error::refused(format!(
+                    "line {}: it includes more than {MAX_INCLUDES} files",
+                    at + 1
+                ))
+                .hint("join some of them, or tell the agent to read them"));
+            }
             Some(path) => included(folder, path.trim())
                 .map_err(|error| error.at(format!("line {}", at + 1)))?,
             None => line.to_string(),

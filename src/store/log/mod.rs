@@ -3,9 +3,14 @@
 //! A cut replaces the file. The mark says how many bytes are gone, which lets a reader keep its
 //! place in the output across cuts.
 
+mod backlog;
+mod cut;
 mod reader;
 mod writer;
 
+use std::rc::Rc;
+
+use self::backlog::Backlog;
 use super::Store;
 use crate::error::Result;
 use crate::job::Name;
@@ -18,43 +23,30 @@ impl Store {
         LogReader::open(self.log_path(name)).map_err(self.cannot("read a log"))
     }
 
+    /// For reading on until the job ends, with nothing missed.
+    pub fn follow_log(&self, name: &Name) -> Result<LogReader> {
+        LogReader::follow(self.log_path(name), self.backlog(name))
+            .map_err(self.cannot("read a log"))
+    }
+
+    pub fn write_log(&self, name: &Name, cap: u64) -> Result<Rc<LogWriter>> {
+        LogWriter::open(self.log_path(name), cap, Some(self.backlog(name)))
+            .map_err(self.cannot("open the log"))
+    }
+
+    fn backlog(&self, name: &Name) -> Backlog {
+        Backlog(self.job_dir(name).join("backlog"))
+    }
+
     /// The end of a job's output. An unreadable log must not keep its job from being reported.
     pub fn tail(&self, name: &Name, limit: Limit) -> Excerpt {
         self.log(name).map(|log| log.tail(limit)).unwrap_or_default()
     }
 }
 
-const MARK_START: &str = "[pi-bg: the log reached its cap; cut the first ";
-const MARK_END: &str = " bytes]\n";
-
-/// How a log file begins.
-#[derive(Default, Clone, Copy)]
-struct Cut {
-    /// Bytes of output that are gone.
-    dropped: u64,
-    /// Bytes that the mark takes in the file.
-    mark_len: u64,
-}
-
-impl Cut {
-    fn mark(dropped: u64) -> String {
-        format!("{MARK_START}{dropped}{MARK_END}")
-    }
-
-    fn parse(head: &[u8]) -> Option<Self> {
-        let head = String::from_utf8_lossy(head);
-        let dropped = head.strip_prefix(MARK_START)?.split_once(MARK_END)?.0.parse().ok()?;
-        Some(Self { dropped, mark_len: Self::mark(dropped).len() as u64 })
-    }
-
-    /// How much output comes before this position in the file.
-    fn output_before(self, position: u64) -> u64 {
-        self.dropped.saturating_add(position.saturating_sub(self.mark_len))
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use super::cut::MARK_START;
     use super::*;
 
     fn read_all(reader: &mut LogReader) -> String {
@@ -65,19 +57,26 @@ mod tests {
         text
     }
 
-    #[test]
-    fn readers_keep_their_place_across_cuts() {
+    #[tokio::test(flavor = "local")]
+    async fn readers_keep_their_place_across_cuts() {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("a.log");
-        let mut writer = LogWriter::open(path.clone(), 1000).unwrap();
+        let backlog = Backlog(dir.path().join("backlog"));
+        let writer = LogWriter::open(path.clone(), 1000, Some(backlog.clone())).unwrap();
+        let mut follower = LogReader::follow(path.clone(), backlog.clone()).unwrap();
         let [mut eager, mut late] = [(); 2].map(|()| LogReader::open(path.clone()).unwrap());
         let (mut written, mut followed) = (String::new(), String::new());
         for line in (0..2000).map(|n| format!("line {n}\n")) {
-            writer.write(line.as_bytes()).unwrap();
+            assert!(writer.write(line.as_bytes()));
+            writer.settled().await;
             written += &line;
             followed += &read_all(&mut eager);
         }
         assert_eq!(followed, written);
+
+        assert_eq!((read_all(&mut follower), follower.has_gap), (written.clone(), false));
+        drop(follower);
+        assert!(backlog.entries().unwrap().is_empty());
 
         let with_gap = read_all(&mut late);
         assert!(with_gap.starts_with("line 0\n") && with_gap.ends_with("line 1999\n"));

@@ -1,11 +1,15 @@
+//! Reading a log: its end, or all of it as it grows.
+
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use super::Cut;
+use super::backlog::Backlog;
+use super::cut::Cut;
+use crate::error::OrLog;
 use crate::sys::{files, lock};
-use crate::text::{Excerpt, Limit, Lines};
+use crate::text::{Excerpt, Limit, Lines, Tail, clean_line};
 
 const CHUNK: usize = 64 * 1024;
 
@@ -18,12 +22,28 @@ pub struct LogReader {
     file: Option<File>,
     position: u64,
     buffer: Vec<u8>,
+    /// Where a follower finds what cuts have taken before it could read it.
+    backlog: Option<Backlog>,
+    /// Whether some output was cut before it could be read.
+    pub has_gap: bool,
 }
 
 impl LogReader {
     pub fn open(path: PathBuf) -> io::Result<Self> {
         let file = files::optional(File::open(&path))?;
-        Ok(Self { path, file, position: 0, buffer: Vec::new() })
+        Ok(Self { path, file, position: 0, buffer: Vec::new(), backlog: None, has_gap: false })
+    }
+
+    /// A reader that misses nothing from now on, however often the log is cut.
+    pub fn follow(path: PathBuf, backlog: Backlog) -> io::Result<Self> {
+        loop {
+            let mut reader = Self::open(path.clone())?;
+            reader.file.iter().try_for_each(File::lock_shared)?;
+            if reader.file.is_none() || !reader.was_replaced()? {
+                reader.backlog = Some(backlog);
+                return Ok(reader);
+            }
+        }
     }
 
     /// The next chunk, which is empty when the reader has caught up.
@@ -33,8 +53,7 @@ impl LogReader {
         if count == 0 && self.was_replaced()? {
             // The old file may have grown between that read and its replacement.
             count = self.read_here()?;
-            if count == 0 {
-                self.move_to_new_file()?;
+            while count == 0 && self.was_replaced()? && self.move_to_next_file()? {
                 count = self.read_here()?;
             }
         }
@@ -52,15 +71,22 @@ impl LogReader {
         self.file.as_ref().map_or(Ok(true), |file| Ok(!lock::is_at(file, &self.path)?))
     }
 
-    /// A reader that has fallen behind the cut starts at the mark.
-    fn move_to_new_file(&mut self) -> io::Result<()> {
-        let seen = self.cut().output_before(self.position);
-        if let Some(file) = files::optional(File::open(&self.path))? {
-            self.file = Some(file);
-            let cut = self.cut();
-            self.position = seen.checked_sub(cut.dropped).map_or(0, |kept| cut.mark_len + kept);
+    /// Returns whether there is one. A reader that has fallen behind the cut starts at the mark.
+    fn move_to_next_file(&mut self) -> io::Result<bool> {
+        let (own, seen) = (self.cut().dropped, self.cut().output_before(self.position));
+        // The log first: a file enters the backlog before it stops being the log.
+        let mut next = files::optional(File::open(&self.path))?;
+        if let Some(backlog) = &self.backlog {
+            let mut later = backlog.entries()?.into_iter().filter(|&dropped| dropped > own);
+            next = later.find_map(|dropped| File::open(backlog.path(dropped)).ok()).or(next);
+            next.iter().try_for_each(File::lock_shared)?;
         }
-        Ok(())
+        let Some(next) = next else { return Ok(false) };
+        self.file = Some(next);
+        let cut = self.cut();
+        self.has_gap |= seen < cut.dropped;
+        self.position = seen.checked_sub(cut.dropped).map_or(0, |kept| cut.mark_len + kept);
+        Ok(true)
     }
 
     fn cut(&self) -> Cut {
@@ -129,16 +155,28 @@ impl LogReader {
         let len = self.len();
         let mut excerpt = Excerpt::default();
         for start in TAIL_WINDOWS.map(|window| len.saturating_sub(window)) {
-            let mut stream = Lines::default();
-            let mut lines = stream.push(&self.slice(start, len).unwrap_or_default());
-            lines.extend(stream.unfinished());
+            let (mut stream, mut tail) = (Lines::default(), Tail::new(limit));
+            let window = self.slice(start, len).unwrap_or_default();
             // The window may begin inside a line, or inside an escape.
-            let whole = usize::from(start > 0 && lines.len() > 1 && lines[0].len() < limit.bytes);
-            excerpt = Excerpt::tail(&lines[whole..], limit);
+            let broken = memchr::memchr(b'\n', window.trim_ascii_end()).filter(|_| start > 0);
+            let broken = broken.filter(|&end| clean_line(&window[..end]).len() < limit.bytes);
+            for chunk in window[broken.map_or(0, |end| end + 1)..].chunks(4096) {
+                stream.push(chunk).into_iter().for_each(|line| tail.push(line));
+            }
+            stream.unfinished().into_iter().for_each(|line| tail.push(line));
+            excerpt = tail.finish();
             if excerpt.cut || start == 0 {
                 return excerpt;
             }
         }
         Excerpt { cut: true, ..excerpt }
+    }
+}
+
+impl Drop for LogReader {
+    /// The writer may have ended, and would then never do this.
+    fn drop(&mut self) {
+        self.file = None;
+        self.backlog.take().map(|backlog| backlog.prune(u64::MAX).or_log("remove cut logs"));
     }
 }

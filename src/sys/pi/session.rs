@@ -98,7 +98,7 @@ pub fn fork(fork: &Fork, to: &Path, cwd: &Path) -> Result<()> {
         "parentSession": fork.session,
     });
     let write = || -> io::Result<()> {
-        let mut out = BufWriter::new(files::draft(to)?);
+        let mut out = BufWriter::new(files::locked_draft(to)?);
         writeln!(out, "{header}")?;
         match fork.turns {
             None => entries(rest)

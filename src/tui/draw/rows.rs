@@ -5,6 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::{Scrollbar, ScrollbarOrientation, ScrollbarState};
+use unicode_width::UnicodeWidthStr;
 
 use super::look::{self, DIM};
 use crate::job::Name;
@@ -24,7 +25,7 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     let (width, height) = (usize::from(area.width).saturating_sub(1), usize::from(area.height));
     let (top, selected) = state.list.fit(height);
     let total = state.list.rows.len();
-    let longest = state.list.rows.iter().map(|row| row.depth * 2 + label(row).len()).max();
+    let longest = state.list.rows.iter().map(|row| row.depth * 2 + label(row).width()).max();
     let names = longest.unwrap_or(0).min(width.saturating_sub(FIXED).min(width / 3).max(8));
     let room = width.saturating_sub(FIXED + names);
 
@@ -35,11 +36,12 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
         let (row, job) = (&state.list.rows[at], &state.list.jobs[&name]);
         let (mark, style) = look::of_job(job);
         let names = names.saturating_sub(row.depth * 2).max(1);
+        let shown = one_line(&label(row), names);
         let mut line = Line::from(vec![
             Span::from(if at == selected { "› " } else { "  " }),
             Span::styled(branch(&state.list.rows, at), DIM),
             Span::styled(mark, style),
-            format!(" {:names$}  ", one_line(&label(row), names)).into(),
+            format!(" {shown}{}  ", " ".repeat(names.saturating_sub(shown.width()))).into(),
             Span::styled(format!("{:STATE$} ", job.state()), style),
             format!("{:>TIME$}  ", look::time(job)).into(),
             one_line(&gist, room).dim(),

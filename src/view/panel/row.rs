@@ -55,7 +55,7 @@ impl Row {
         };
         Self {
             job: job.name.clone(),
-            label: one_line(&job.plan.slug, 60),
+            label: one_line(job.plan.label.as_ref().unwrap_or(&job.plan.slug), 60),
             state: job.state(),
             tone,
             time: duration::show(Duration::from_secs(job.elapsed(now).as_secs())),

@@ -2,7 +2,7 @@
 //!
 //! The result is the agent's answers, followed by what it has written since the last of them.
 
-use super::event::{Message, Stop};
+use super::event::Message;
 
 /// Beyond this, the older half of the text on the way to an answer is left to the transcript.
 const MAX_INTERIM: usize = 256 * 1024;
@@ -33,7 +33,7 @@ impl Answer {
 
     pub fn conclude(&mut self, result: &mut String, message: &Message) {
         let text = message.text.trim();
-        if matches!(message.stop, Stop::End | Stop::Cut(_)) && !text.is_empty() {
+        if message.is_answer() {
             let is_full = self.answers_end + text.len() > MAX_ANSWERS;
             result.truncate(if self.only_last || is_full { 0 } else { self.answers_end });
             add(result, text);
@@ -75,6 +75,7 @@ fn add(result: &mut String, paragraph: &str) {
 mod tests {
     use super::*;
     use crate::job::Failure;
+    use crate::worker::agent::event::Stop;
 
     fn play(mut answer: Answer, turns: &[(&str, Option<Stop>)]) -> String {
         let mut result = String::new();

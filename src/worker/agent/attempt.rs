@@ -16,7 +16,9 @@ use super::process::Process;
 use super::state::AgentState;
 use super::watchdog::{Alarm, Watchdog};
 use crate::error::Error;
+use crate::job::agent::schema;
 use crate::job::{Condition, Failure, FailureClass, Outcome, Usage};
+use crate::sys::blocking;
 use crate::text::one_line;
 use crate::worker::inbox::SteerId;
 
@@ -50,7 +52,7 @@ pub async fn run(
     resumes: u32,
 ) -> Result<End, Error> {
     let run = agent.run;
-    let process = Process::start(run, protocol, agent.profile.model_after(resumes))?;
+    let process = Process::start(run, protocol, agent.profile.model_after(resumes)).await?;
     run.note(|progress| {
         *progress.attempts.get_or_insert(0) += 1;
         progress.usage.get_or_insert_default();
@@ -109,7 +111,7 @@ impl Attempt<'_, '_> {
                     Continue(())
                 }
                 event = self.process.next() => match event {
-                    Ok(event) => self.on(event),
+                    Ok(event) => self.on(event).await,
                     Err(death) if self.opening.is_some() => Break(End::Failed(death.at_start_up())),
                     Err(death) => Break(End::Failed(Failure::transient(death.to_string()))),
                 },
@@ -178,7 +180,7 @@ impl Attempt<'_, '_> {
         Continue(())
     }
 
-    fn on(&mut self, event: Event) -> ControlFlow<End> {
+    async fn on(&mut self, event: Event) -> ControlFlow<End> {
         let run = self.agent.run;
         if self.watchdog.notice(&event, Instant::now()) {
             self.set_condition(
@@ -222,7 +224,7 @@ impl Attempt<'_, '_> {
             Event::Delta { text } if !text.is_empty() => {
                 run.note(|p| self.agent.answer.stream(p.result.get_or_insert_default(), &text));
             }
-            Event::Message(message) => self.on_message(&message),
+            Event::Message(message) => self.on_message(&message).await,
             Event::ToolStart { name, summary } => {
                 self.spend(Usage { tools: 1, ..Usage::default() });
                 run.note(|p| p.last_tool = Some(one_line(&format!("{name} {summary}"), 200)));
@@ -238,8 +240,14 @@ impl Attempt<'_, '_> {
                 });
             }
             Event::Failed { error } => return Break(End::Failed(error)),
-            Event::Pause => self.paused = true,
-            Event::Spent { usage } => _ = self.spend(usage),
+            Event::Pause => {
+                self.paused = true;
+                // Its workers have spent while its tools ran.
+                if self.agent.budget.reached.is_none() {
+                    self.check_budget();
+                }
+            }
+            Event::Spent { usage } => self.spend(usage),
             // pi judges by words, and would retry a 400 that mentions a timeout.
             Event::Retrying { error }
                 if !matches!(error.class, FailureClass::Transient | FailureClass::NoKey) =>
@@ -252,20 +260,23 @@ impl Attempt<'_, '_> {
         self.move_on()
     }
 
-    /// Returns the new total.
-    fn spend(&mut self, more: Usage) -> Usage {
+    fn spend(&mut self, more: Usage) {
         self.unsaved = true;
-        self.agent.run.note(|progress| {
-            let usage = progress.usage.get_or_insert_default();
-            *usage += more;
-            *usage
-        })
+        self.agent.run.note(|progress| *progress.usage.get_or_insert_default() += more);
     }
 
-    fn on_message(&mut self, message: &Message) {
+    async fn on_message(&mut self, message: &Message) {
         let is_turn = !matches!(message.stop, Stop::Error(_));
-        let total = self.spend(Usage { turns: is_turn.into(), ..message.usage });
-        self.agent.ending.on_message(message, self.agent.profile.output_schema.as_ref());
+        self.spend(Usage { turns: is_turn.into(), ..message.usage });
+        let mut fit = None;
+        if let Some(schema) =
+            self.agent.profile.output_schema.clone().filter(|_| message.is_answer())
+        {
+            // A schema can hold patterns.
+            let answer = message.text.trim().to_owned();
+            fit = Some(blocking::run(move || schema::validate(&schema, &answer)).await);
+        }
+        self.agent.ending.on_message(message, fit);
         self.agent.run.note(|progress| {
             if progress.result.is_some() || !message.text.trim().is_empty() {
                 self.agent.answer.conclude(progress.result.get_or_insert_default(), message);
@@ -274,13 +285,18 @@ impl Attempt<'_, '_> {
                 Some(message.usage.tokens()).filter(|&n| n > 0).or(progress.context_tokens);
         });
         if message.stop == Stop::Tools {
-            match self.agent.budget.after_turn(&total) {
-                Ruling::GoOn => {}
-                Ruling::WrapUp => {
-                    self.agent.budget.warning().into_iter().for_each(|w| self.steer(Vec::new(), w))
-                }
-                Ruling::Stop => self.out_of_grace = true,
-            }
+            self.check_budget();
+        }
+    }
+
+    fn check_budget(&mut self) {
+        let AgentState { run, budget, .. } = self.agent;
+        let own = run.note(|progress| progress.usage.unwrap_or_default());
+        budget.count_workers(run.store.workers(&run.name));
+        match budget.after_turn(&own) {
+            Ruling::GoOn => {}
+            Ruling::WrapUp => budget.warning().into_iter().for_each(|w| self.steer(Vec::new(), w)),
+            Ruling::Stop => self.out_of_grace = true,
         }
     }
 

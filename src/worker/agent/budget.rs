@@ -1,13 +1,17 @@
 //! The limits on turns and cost.
 
+use std::collections::HashMap;
+
 use crate::job::usage::dollars;
-use crate::job::{Profile, Usage};
+use crate::job::{Name, Profile, Record, Usage};
 use crate::text::count;
 
 pub struct Budget {
     max_turns: Option<u64>,
     max_cost: Option<f64>,
     grace_turns: u64,
+    /// What its own workers have cost, which is remembered even if their records go.
+    workers: HashMap<Name, f64>,
     /// Which limit has been reached.
     pub reached: Option<String>,
 }
@@ -22,7 +26,17 @@ pub enum Ruling {
 impl Budget {
     pub fn new(profile: &Profile) -> Self {
         let Profile { max_turns, max_cost, grace_turns, .. } = *profile;
-        Self { max_turns, max_cost, grace_turns: grace_turns.unwrap_or(0), reached: None }
+        Self {
+            max_turns,
+            max_cost,
+            grace_turns: grace_turns.unwrap_or(0),
+            workers: HashMap::new(),
+            reached: None,
+        }
+    }
+
+    pub fn count_workers(&mut self, workers: impl Iterator<Item = Record>) {
+        self.workers.extend(workers.filter_map(|job| Some((job.name, job.progress.usage?.cost))));
     }
 
     /// Rules on a turn after which the model wants another.
@@ -33,7 +47,8 @@ impl Budget {
         }
         let turns =
             self.max_turns.filter(|&most| usage.turns >= most).map(|most| count(most, "turn"));
-        let cost = self.max_cost.filter(|&most| usage.cost >= most).map(dollars);
+        let spent = usage.cost + self.workers.values().sum::<f64>();
+        let cost = self.max_cost.filter(|&most| spent >= most).map(dollars);
         self.reached = turns.or(cost).map(|limit| format!("its limit of {limit}"));
         match (&self.reached, self.grace_turns) {
             (None, _) => Ruling::GoOn,

@@ -3,7 +3,6 @@
 use serde_json::Value;
 
 use super::event::{Message, Stop};
-use crate::job::agent::schema;
 use crate::job::{Failure, Outcome, Progress};
 
 const MISFIT: &str = "its answer does not fit the output schema";
@@ -32,12 +31,13 @@ impl Ending {
         self.steered = true;
     }
 
-    pub fn on_message(&mut self, message: &Message, schema: Option<&Value>) {
+    /// `fit` is what the output schema makes of an answer.
+    pub fn on_message(&mut self, message: &Message, fit: Option<Result<Value, String>>) {
         let text = message.text.trim();
         self.last = Some((message.stop.clone(), text.is_empty()));
-        if matches!(message.stop, Stop::End | Stop::Cut(_)) && !text.is_empty() {
+        if message.is_answer() {
             (self.has_answer, self.steered, self.complaint) = (true, false, None);
-            match schema.map(|schema| schema::validate(schema, text)) {
+            match fit {
                 Some(Ok(json)) => self.fitting = Some((text.to_owned(), json)),
                 Some(Err(complaint)) => self.complaint = Some(complaint),
                 None => {}
@@ -81,6 +81,7 @@ mod tests {
 
     use super::*;
     use crate::job::Status;
+    use crate::job::agent::schema::validate;
 
     /// Plays answers, with `»` for a steer, and returns the status and the JSON that is kept.
     fn play(schema: Option<Value>, answers: &[&str]) -> (Status, Option<Value>) {
@@ -90,7 +91,7 @@ mod tests {
             if text == "»" {
                 ending.on_steer()
             } else {
-                ending.on_message(&message, schema.as_ref())
+                ending.on_message(&message, schema.as_ref().map(|schema| validate(schema, text)))
             }
         }
         match ending.decide(None, &mut progress).or_else(|_| ending.decide(None, &mut progress)) {

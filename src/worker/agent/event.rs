@@ -155,6 +155,12 @@ pub struct Message {
     pub usage: Usage,
 }
 
+impl Message {
+    pub fn is_answer(&self) -> bool {
+        matches!(self.stop, Stop::End | Stop::Cut(_)) && !self.text.trim().is_empty()
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stop {

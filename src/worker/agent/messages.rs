@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use crate::control::doorbell;
+use crate::error::OrLog;
 use crate::job::{Condition, Notice, NoticeKind, Record, name};
 use crate::sys;
 use crate::text::{clean, duration, one_line, quote};
@@ -63,6 +64,17 @@ pub struct Messages {
     question: RefCell<Option<oneshot::Sender<String>>>,
 }
 
+/// However the wait for an answer ends, a parent that has not seen the question need not any more.
+struct OpenQuestion<'a>(&'a Run);
+
+impl Drop for OpenQuestion<'_> {
+    fn drop(&mut self) {
+        if let Some(parent) = &self.0.record().parent {
+            self.0.store.withdraw_questions(parent, &self.0.name).or_log("withdraw a question");
+        }
+    }
+}
+
 impl Messages {
     pub fn is_asking(&self) -> bool {
         self.question.borrow().as_ref().is_some_and(|question| !question.is_closed())
@@ -88,7 +100,7 @@ impl Messages {
             "message_parent" => {
                 let words =
                     format!("{} says, and goes on:\n{}", run.name, quote(&text("message")?));
-                self.post(run, NoticeKind::Message, words).map(|_| "Sent.".into())
+                self.post(run, NoticeKind::Message, words).map(|()| "Sent.".into())
             }
             "ask_parent" => self.ask(run, &text("question")?).await,
             "list_peers" => {
@@ -113,12 +125,12 @@ impl Messages {
             .ok_or("You have sent all the messages that you may.".into())
     }
 
-    fn post(&self, run: &Run, kind: NoticeKind, text: String) -> Result<Notice, String> {
+    fn post(&self, run: &Run, kind: NoticeKind, text: String) -> Result<(), String> {
         let record = run.record();
         let mut notice = Notice::new(&record, kind, text, sys::now());
         notice.id = notice.id.numbered(self.count()?);
         let parent = record.parent.as_deref().ok_or("You have no parent.")?;
-        run.store.post(parent, &notice).map(|()| notice).map_err(|error| error.to_string())
+        run.store.post(parent, &notice).map_err(|error| error.to_string())
     }
 
     async fn ask(&self, run: &Run, question: &str) -> Result<String, String> {
@@ -134,10 +146,9 @@ impl Messages {
             "{name} asks, and waits up to {timeout} for your answer by bg_steer:\n{}",
             quote(question)
         );
-        let notice = self.post(run, NoticeKind::Question, words)?;
+        let _open = OpenQuestion(run);
+        self.post(run, NoticeKind::Question, words)?;
         let answer = tokio::time::timeout(run.settings.ask_timeout, answer).await;
-        // A parent that has not seen it by now need not any more.
-        run.record().parent.as_ref().map(|parent| run.store.ack(parent, &notice.id));
         let unanswered = || {
             format!(
                 "No answer came within {timeout}. Decide for yourself, and say what you assumed."

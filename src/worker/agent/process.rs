@@ -15,12 +15,12 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::event::{Event, Link, Order, Protocol};
 use super::faults;
-use crate::error::{Context, Result};
+use crate::error::{Context, OrLog, Result};
 use crate::guard;
 use crate::job::Failure;
 use crate::sys::children::Child;
-use crate::sys::process_tree;
 use crate::sys::terminal::Pipes;
+use crate::sys::{blocking, process};
 use crate::text::{Lines, one_line};
 use crate::worker::Run;
 
@@ -60,11 +60,16 @@ impl fmt::Display for Death {
 }
 
 impl<'a> Process<'a> {
-    pub fn start(run: &Run, protocol: &'a impl Protocol, model: Option<&str>) -> Result<Self> {
+    pub async fn start(
+        run: &Run,
+        protocol: &'a impl Protocol,
+        model: Option<&str>,
+    ) -> Result<Self> {
         run.check_directory()?;
         let mut command = protocol.command(model)?;
         if run.plan.kind.agent().is_some_and(|agent| agent.task.profile.guards_git()) {
-            command.envs(guard::variables(&run.store, &run.cwd)?);
+            let (store, dir) = (run.store.clone(), run.cwd.clone());
+            command.envs(blocking::run(move || guard::variables(&store, &dir)).await?);
         }
         let Pipes { stdin, stdout, stderr } = Pipes::connect(&mut command).cannot("open pipes")?;
         let program = command.get_program().display().to_string();
@@ -75,7 +80,10 @@ impl<'a> Process<'a> {
         let talk = async move {
             let link = Link { stdin, stdout, orders, events: events.clone(), model };
             // A broken pipe is the process's death, which `next` reports better.
-            tokio::join!(protocol.talk(link).map(drop), pass_on(stderr, events));
+            tokio::join!(
+                protocol.talk(link).map(|talked| talked.or_log("talk to the agent")),
+                pass_on(stderr, events)
+            );
         };
         Ok(Self {
             child,
@@ -146,7 +154,7 @@ impl<'a> Process<'a> {
             }
         };
         if timeout(grace, exited).await.is_err() {
-            process_tree::send(child.pid, Signal::KILL);
+            process::send(child.pid, Signal::KILL);
         }
     }
 }
@@ -156,10 +164,10 @@ async fn pass_on(mut stderr: pipe::Receiver, events: mpsc::Sender<Event>) {
     while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
         for text in lines.push(&buffer[..count]).into_iter().filter(|line| !line.trim().is_empty())
         {
-            events.send(Event::Stderr { text }).await.ok();
+            _ = events.send(Event::Stderr { text }).await;
         }
     }
     if let Some(text) = lines.unfinished() {
-        events.send(Event::Stderr { text }).await.ok();
+        _ = events.send(Event::Stderr { text }).await;
     }
 }

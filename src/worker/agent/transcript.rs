@@ -1,5 +1,7 @@
 //! An agent's events as text for the log and the pane, and as JSON lines beside them.
 
+use std::rc::Rc;
+
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
@@ -8,7 +10,7 @@ use crate::error::Result;
 use crate::job::{Failure, Millis};
 use crate::store::log::LogWriter;
 use crate::sys::{self, files};
-use crate::text::{Excerpt, Limit, clean, one_line};
+use crate::text::{Excerpt, Limit, clean, is_control, one_line};
 use crate::worker::Run;
 
 const DIM: Style = Style::new().dimmed();
@@ -22,7 +24,7 @@ const PROMPT: Limit = Limit { lines: 10, bytes: 1000 };
 
 pub struct Transcript<'a> {
     run: &'a Run,
-    events: LogWriter,
+    events: Rc<LogWriter>,
     /// Whether the present message's text has come as deltas.
     streamed: bool,
     mid_line: bool,
@@ -31,8 +33,9 @@ pub struct Transcript<'a> {
 impl<'a> Transcript<'a> {
     pub fn open(run: &'a Run) -> Result<Self> {
         let path = run.store.job_dir(&run.name).join("events.jsonl");
-        let events =
-            files::with_dir(&path, || LogWriter::open(path.clone(), run.settings.max_log_bytes));
+        let events = files::with_dir(&path, || {
+            LogWriter::open(path.clone(), run.settings.max_log_bytes, None)
+        });
         let events = events.map_err(run.store.cannot("open the event log"))?;
         // Not in the log, where a wait for a word that the prompt asks for would find it at once.
         let prompt = Excerpt::head(run.plan.work(), PROMPT);
@@ -107,7 +110,7 @@ impl<'a> Transcript<'a> {
 
     fn stream(&mut self, delta: &str) {
         // A delta may end inside an escape, so control characters are dropped and not parsed.
-        let text = delta.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "");
+        let text = delta.replace(|c: char| is_control(c) && c != '\n' && c != '\t', "");
         if !text.is_empty() {
             (self.streamed, self.mid_line) = (true, !text.ends_with('\n'));
             self.run.print(text.as_bytes());
@@ -138,7 +141,7 @@ impl<'a> Transcript<'a> {
             event: &'a T,
         }
         if let Ok(json) = serde_json::to_string(&Timed { at: sys::now(), event }) {
-            self.events.write((json + "\n").as_bytes()).ok();
+            self.events.write((json + "\n").as_bytes());
         }
     }
 }

@@ -13,6 +13,9 @@ const MIN_PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 const START_UP: Duration = Duration::from_secs(60);
 
+/// An alarm that rings this late shows that we were not running, and so neither was the agent.
+const SUSPENDED: Duration = Duration::from_secs(2);
+
 pub struct Watchdog {
     stall_after: Duration,
     model_silence: Duration,
@@ -78,6 +81,12 @@ impl Watchdog {
     }
 
     pub fn ring(&mut self, now: Instant) -> Alarm {
+        // The clock stops with a laptop's lid, but not for a paused virtual machine or container.
+        if now > self.due() + SUSPENDED {
+            (self.last_event, self.next_probe) = (now, now + self.stall_after);
+            self.answer_due = Some(now + MAX_PROBE_TIMEOUT);
+            return Alarm::Probe { stalled: false };
+        }
         if self.answer_due.is_some_and(|due| due <= now) {
             return Alarm::GiveUp("it stalled and did not answer a probe".into());
         }
@@ -119,6 +128,17 @@ mod tests {
         let alarms = alarms(&[Event::Asking], true);
         assert_eq!(alarms[0], (90, Alarm::Probe { stalled: true }));
         assert!(matches!(alarms.last(), Some((600, Alarm::GiveUp(_)))), "{alarms:?}");
+    }
+
+    #[test]
+    fn the_silence_counts_anew_after_a_suspend() {
+        let start = Instant::now();
+        let mut watchdog = Watchdog::new(&Settings::default(), start);
+        watchdog.notice(&Event::Asking, start);
+        let woken = start + Duration::from_secs(8 * 3600);
+        assert_eq!(watchdog.ring(woken), Alarm::Probe { stalled: false });
+        watchdog.notice(&ALIVE, woken);
+        assert_eq!((watchdog.due() - woken).as_secs(), 90);
     }
 
     #[test]

@@ -9,13 +9,10 @@ use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::Run;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, OrLog, Result};
 use crate::job::{Bash, Io, Outcome};
-use crate::sys::files;
 use crate::sys::terminal::Terminal;
-
-/// Linux allows one argument 128 KB; longer scripts go through a file.
-const MAX_ARGUMENT: usize = 100_000;
+use crate::sys::{files, shell};
 
 /// How long typed text may wait for room in the terminal.
 const TYPING_TIMEOUT: Duration = Duration::from_secs(5);
@@ -36,7 +33,7 @@ pub async fn work(run: &Rc<Run>, bash: &Bash) -> Result<Outcome> {
             return Ok(Outcome::exited(code).because(format!("cannot run {program}: {cause}")));
         }
     };
-    run.capture(&terminal);
+    run.output.capture(&terminal);
     let finished = async {
         let outcome = child.exited().await;
         run.background_ended().await;
@@ -53,12 +50,13 @@ fn command(run: &Run, bash: &Bash) -> Result<Command> {
     let mut command = run.command(bash.argv.first().map_or("bash", String::as_str));
     if let [_, args @ ..] = bash.argv.as_slice() {
         command.args(args);
-    } else if script.len() <= MAX_ARGUMENT {
-        command.args(["-c", "--", script]);
+    } else if script.len() <= shell::MAX_SCRIPT_BYTES {
+        shell::run_script(&mut command, script);
     } else {
         let file = run.store.job_dir(&run.name).join("script");
         files::replace(&file, script.as_bytes()).map_err(run.store.cannot("write the script"))?;
-        command.arg(file);
+        let file = shlex::try_quote(&file.to_string_lossy()).cannot("quote a path")?.into_owned();
+        shell::run_script(&mut command, &format!(r#"eval -- "$(<{file})""#));
     }
     // An interactive job draws on the pane; any other only needs to know that colours work.
     let needs_term = match bash.io {
@@ -80,7 +78,7 @@ async fn attend(run: &Run, bash: &Bash, terminal: &Terminal, mut resizes: Signal
             _ = resizes.recv() => terminal.resize(run.pane.size()),
             // Keys are read even when they go nowhere, or a full queue would hold back Ctrl-C.
             keys = run.pane.keys() => if bash.io == Io::Interactive {
-                type_keys(terminal, &keys).await.ok();
+                type_keys(terminal, &keys).await.or_log("pass keys on");
             },
             (id, text) = run.inbox.next() => run.inbox.settle(id, type_line(terminal, &text).await),
         }

@@ -1,7 +1,7 @@
 //! A batch's answers put into words: for its result, and for the worker that folds their answers.
 
 use crate::job::{Batch, MemberState, Record, Status, report};
-use crate::text::{Excerpt, Limit, one_line, quote};
+use crate::text::{Excerpt, Limit, defuse, one_line, quote};
 use crate::worker::members::{describe, record_of};
 
 /// The synthesis worker's prompt, with every answer before it.
@@ -11,8 +11,8 @@ pub fn gathered(prompt: &str, members: &[MemberState], parts: &[Record]) -> Stri
         let answer = quote(job.progress.result.as_deref().unwrap_or_default());
         Some(format!(
             "\n\n## {}\nIts task: {}\n{answer}",
-            describe(member),
-            one_line(job.plan.work(), 500)
+            defuse(&describe(member)),
+            defuse(&one_line(job.plan.work(), 500))
         ))
     };
     members

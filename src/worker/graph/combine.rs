@@ -2,18 +2,20 @@
 //! gathered in the graph's directory as soon as it is done.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use crate::error::{Error, Result};
-use crate::job::worktree::{Isolation, Start};
-use crate::job::{Member, Record};
+use crate::job::worktree::{Change, Isolation, Start};
+use crate::job::{Record, Workspace};
 use crate::sys::git::{Git, Merged};
 use crate::text::listed;
-use crate::worker::Run;
 use crate::worktree::{self, Snapshots};
 
-pub struct Combiner<'a> {
-    run: &'a Run,
+pub struct Combiner {
     pub git: Git,
+    /// Where the nodes' worktrees are made from, and their directory there.
+    checkout: PathBuf,
+    subdir: PathBuf,
     snapshots: Snapshots,
     /// Commits: the graph's files at its start, all that has been gathered, and each node's work.
     start: String,
@@ -21,32 +23,42 @@ pub struct Combiner<'a> {
     work: HashMap<String, String>,
 }
 
-impl<'a> Combiner<'a> {
-    pub fn new(run: &'a Run) -> Result<Self> {
-        let git = Git::around(&run.cwd)?;
-        let mut left_out = worktree::relative(&git.top, &run.plan.kind.own_files());
-        left_out.extend(run.worktree().into_iter().flat_map(|tree| tree.provided));
+impl Combiner {
+    pub fn new(job: &Record) -> Result<Self> {
+        let Workspace { cwd, worktree, .. } = &job.workspace;
+        let git = Git::around(cwd)?;
+        let mut left_out = worktree::relative(&git.top, &job.plan.kind.own_files());
+        left_out.extend(worktree.iter().flat_map(|tree| tree.provided.clone()));
         let snapshots = Snapshots::new(&git, left_out)?;
         let head = git.commit_of("HEAD");
         let start =
             git.keep(&snapshots.take()?, head.as_deref().as_slice(), "The start of the graph")?;
-        Ok(Self { run, git, snapshots, gathered: start.clone(), start, work: HashMap::new() })
+        // The person's checkout, since that has the files which a worktree is provided with.
+        let checkout = worktree.as_ref().map_or(&git.top, |tree| &tree.checkout).clone();
+        let subdir = cwd.strip_prefix(&git.top).unwrap_or("".as_ref()).to_owned();
+        Ok(Self {
+            checkout,
+            subdir,
+            git,
+            snapshots,
+            gathered: start.clone(),
+            start,
+            work: HashMap::new(),
+        })
     }
 
-    pub fn isolation_for(&self, member: &Member) -> Result<Isolation> {
-        let mut dependencies = member.after.iter().filter_map(|name| self.work.get(name));
+    pub fn isolation_for(&self, after: &[String]) -> Result<Isolation> {
+        let mut dependencies = after.iter().filter_map(|name| self.work.get(name));
         let base =
             dependencies.try_fold(self.start.clone(), |base, work| self.merge(&base, work))?;
-        // The person's checkout, since that has the files which a worktree is provided with.
-        let checkout =
-            self.run.worktree().as_ref().map_or(&self.git.top, |tree| &tree.checkout).clone();
-        let subdir = self.run.cwd.strip_prefix(&self.git.top).unwrap_or("".as_ref()).to_owned();
+        let (checkout, subdir) = (self.checkout.clone(), self.subdir.clone());
         Ok(Isolation { checkout, subdir, from: Start::Base(base) })
     }
 
-    pub fn gather(&mut self, name: &str, node: &Record) -> Result<()> {
-        let Some(tree) = &node.workspace.worktree else { return Ok(()) };
-        let mut commit = tree.base.clone();
+    /// Returns all the changes so far, if the node has added any.
+    pub fn gather(&mut self, name: &str, node: &Record) -> Result<Option<Vec<Change>>> {
+        let Some(tree) = &node.workspace.worktree else { return Ok(None) };
+        let (mut commit, mut changes) = (tree.base.clone(), None);
         if !tree.removed {
             commit = self.git.keep(&worktree::work(tree)?.tree, &[&tree.base], name)?;
             let gathered = self.merge(&self.gathered, &commit)?;
@@ -58,11 +70,10 @@ impl<'a> Combiner<'a> {
             );
             self.snapshots.switch(&now, &clean(self.git.replay(&from, &to, &now)?)?)?;
             self.gathered = gathered;
-            let changes = worktree::changes(&self.git, &self.start, &self.gathered)?;
-            self.run.note(|progress| progress.changes = Some(changes));
+            changes = Some(worktree::changes(&self.git, &self.start, &self.gathered)?);
         }
         self.work.insert(name.to_owned(), commit);
-        Ok(())
+        Ok(changes)
     }
 
     fn merge(&self, ours: &str, theirs: &str) -> Result<String> {

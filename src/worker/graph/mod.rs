@@ -9,6 +9,7 @@ use crate::control::prepare;
 use crate::error::{OrLog, Result};
 use crate::job::{Graph, Member, Outcome, Plan, Record, Status};
 use crate::store::Store;
+use crate::sys::blocking::{self, Offloaded};
 use crate::text::{Excerpt, Limit};
 
 /// The room that all failed nodes' last words have in the result.
@@ -16,16 +17,22 @@ const LAST_WORDS_BYTES: usize = 32_000;
 
 struct Nodes<'a> {
     run: &'a Run,
-    combiner: Combiner<'a>,
+    combiner: Offloaded<Combiner>,
 }
 
 pub async fn work(run: &Run, graph: &Graph) -> Result<Outcome> {
     members::enrol(run, &graph.members);
-    let combiner = Combiner::new(run)?;
+    let job = run.record().clone();
+    let combiner = blocking::run(move || Combiner::new(&job)).await?;
     let Some(_alone) = isolation::claim_tree(run, &combiner.git)? else {
         return Ok(isolation::taken());
     };
-    let failure = members::run_all(run, &graph.members, &mut Nodes { run, combiner }).await?;
+    let failure = members::run_all(
+        run,
+        &graph.members,
+        &mut Nodes { run, combiner: Offloaded::new(combiner) },
+    )
+    .await?;
     Ok(match failure {
         Some(why) => Outcome::failed(why),
         None if members::states(run).iter().all(|node| node.status == Status::Done) => {
@@ -42,15 +49,21 @@ impl Rules for Nodes<'_> {
     }
 
     async fn plan(&mut self, member: &Member) -> Result<Plan> {
-        Ok(Plan { isolation: Some(self.combiner.isolation_for(member)?), ..member.plan.clone() })
+        let after = member.after.clone();
+        let isolation = self.combiner.with(move |combiner| combiner.isolation_for(&after)).await?;
+        Ok(Plan { isolation: Some(isolation), ..member.plan.clone() })
     }
 
     async fn collect(&mut self, member: &Member, mut job: Record) -> (Status, Option<String>) {
         let (mut status, mut notes) = (job.status, Vec::from_iter(job.error.clone()));
-        if Self::is_success(status)
-            && let Err(cause) = self.combiner.gather(&member.name, &job)
-        {
-            (status, notes) = (Status::Failed, vec![cause.to_string()]);
+        if Self::is_success(status) {
+            let (name, node) = (member.name.clone(), job.clone());
+            match self.combiner.with(move |combiner| combiner.gather(&name, &node)).await {
+                Ok(changes) => {
+                    self.run.note(|progress| progress.changes = changes.or(progress.changes.take()))
+                }
+                Err(cause) => (status, notes) = (Status::Failed, vec![cause.to_string()]),
+            }
         }
         // One worktree is left to review. What did not get into it is said to be elsewhere.
         if let Some(path) = job.kept_worktree().map(|tree| tree.path.display().to_string()) {

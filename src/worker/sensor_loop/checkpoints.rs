@@ -5,21 +5,21 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::error::Result;
-use crate::job::Name;
-use crate::job::sensor_loop::Loop;
 use crate::job::sensor_loop::scope::Scope;
 use crate::job::worktree::Change;
+use crate::job::{Name, Record};
+use crate::store::Store;
 use crate::sys::files;
 use crate::sys::git::Git;
 use crate::text::listed;
-use crate::worker::Run;
 use crate::worktree::{self, Snapshots};
 
 /// Reverting `.gitignore` can bring more files to status, and someone may be writing meanwhile.
 const PASSES: usize = 4;
 
-pub struct Checkpoints<'a> {
-    run: &'a Run,
+pub struct Checkpoints {
+    store: Store,
+    job: Record,
     pub git: Git,
     snapshots: Snapshots,
     /// The manifest and the like, which are the person's to edit while the loop runs.
@@ -31,15 +31,16 @@ pub struct Checkpoints<'a> {
     saved: Option<(String, String)>,
 }
 
-impl<'a> Checkpoints<'a> {
-    pub fn new(run: &'a Run, plan: &Loop) -> Result<Self> {
-        let git = Git::around(&run.cwd)?;
-        let own_files = worktree::relative(&git.top, &run.plan.kind.own_files());
-        let provided = run.worktree().into_iter().flat_map(|tree| tree.provided);
+impl Checkpoints {
+    pub fn new(store: Store, job: Record, scope: Option<Scope>) -> Result<Self> {
+        let git = Git::around(&job.workspace.cwd)?;
+        let own_files = worktree::relative(&git.top, &job.plan.kind.own_files());
+        let provided = job.workspace.worktree.iter().flat_map(|tree| tree.provided.clone());
         let snapshots = Snapshots::new(&git, provided.chain(own_files.clone()).collect())?;
-        let (scope, first) = (plan.manifest.scope()?, snapshots.take()?);
+        let first = snapshots.take()?;
         Ok(Self {
-            run,
+            store,
+            job,
             git,
             snapshots,
             own_files,
@@ -55,13 +56,13 @@ impl<'a> Checkpoints<'a> {
         (self.before, self.saved) = (self.snapshots.take()?, None);
         let left_out = self.snapshots.left_out.iter().map(|path| path.to_string_lossy());
         let state = json!([self.before, left_out.collect::<Vec<_>>()]).to_string();
-        files::replace(&self.unchecked(&self.run.name), state.as_bytes())
-            .map_err(self.run.store.cannot("write a checkpoint"))
+        files::replace(&self.unchecked(&self.job.name), state.as_bytes())
+            .map_err(self.store.cannot("write a checkpoint"))
     }
 
     /// Describes the start of an iteration, for as long as its scope has not been enforced.
     fn unchecked(&self, job: &Name) -> PathBuf {
-        self.run.store.job_dir(job).join("unchecked.json")
+        self.store.job_dir(job).join("unchecked.json")
     }
 
     /// Enforces the scope on an iteration of `job` that was cut short. Otherwise a restart would
@@ -73,7 +74,7 @@ impl<'a> Checkpoints<'a> {
         self.snapshots.left_out.extend(left_out);
         (self.before, self.saved) = (before, None);
         let reverted = self.enforce_scope(0)?;
-        std::fs::remove_file(self.unchecked(job)).ok();
+        files::discard(&self.unchecked(job));
         self.first = self.snapshots.take()?;
         let reverted: Vec<_> = reverted.iter().map(|path| path.display()).collect();
         Ok(self.saved().map(|saved| {
@@ -98,17 +99,18 @@ impl<'a> Checkpoints<'a> {
 
     pub fn enforce_scope(&mut self, iteration: u32) -> Result<Vec<PathBuf>> {
         let Some(scope) = self.scope.clone() else { return Ok(Vec::new()) };
-        let dir = self.run.cwd.strip_prefix(&self.git.top).unwrap_or(Path::new("")).to_owned();
+        let dir =
+            self.job.workspace.cwd.strip_prefix(&self.git.top).unwrap_or(Path::new("")).to_owned();
         let reverted = self.take_back(iteration, |path| {
             !path.strip_prefix(&dir).is_ok_and(|path| scope.allows(path))
         })?;
-        std::fs::remove_file(self.unchecked(&self.run.name)).ok();
+        files::discard(&self.unchecked(&self.job.name));
         Ok(reverted)
     }
 
     /// In a tree that others use too, only the agent's own edits are taken back.
     pub fn roll_back(&mut self, iteration: u32, edited: &[PathBuf]) -> Result<()> {
-        let is_ours = self.run.worktree().is_some();
+        let is_ours = self.job.workspace.worktree.is_some();
         self.take_back(iteration, |path| is_ours || edited.iter().any(|edit| edit == path))
             .map(drop)
     }
@@ -138,12 +140,12 @@ impl<'a> Checkpoints<'a> {
 
     /// One commit an iteration has all that was taken back, on top of how things were before.
     fn save(&mut self, iteration: u32, now: &str) -> Result<()> {
-        let (git, message) = (&self.git, format!("Iteration {iteration} of {}", self.run.name));
+        let (git, message) = (&self.git, format!("Iteration {iteration} of {}", self.job.name));
         let base = git.keep(&self.before, &[], "Before the iteration")?;
         self.saved = Some(match self.saved.take() {
             None => {
                 let commit = git.keep(now, &[&base], &message)?;
-                (commit.clone(), git.pin(&format!("{}/{iteration}", self.run.name), &commit)?)
+                (commit.clone(), git.pin(&format!("{}/{iteration}", self.job.name), &commit)?)
             }
             Some((earlier, name)) => {
                 // A file that is back as it was has been taken back, and stays as it was saved.

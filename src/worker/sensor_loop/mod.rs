@@ -22,13 +22,16 @@ use crate::job::agent::Agent;
 use crate::job::sensor_loop::manifest::{Manifest, Sensor};
 use crate::job::sensor_loop::{Iteration, Loop, LoopState, Verdict};
 use crate::job::{FailureClass, Kind, Outcome, Plan, Record, name};
-use crate::sys::{self, confine, files};
+use crate::sys::blocking::{self, Offloaded};
+use crate::sys::git::Git;
+use crate::sys::{self, confine, files, shell};
 use crate::text::{count, listed};
 
 struct SensorLoop<'a> {
     run: &'a Run,
     plan: &'a Loop,
-    checkpoints: Checkpoints<'a>,
+    checkpoints: Offloaded<Checkpoints>,
+    git: Git,
     /// The manifest as it last was readable, for its `rules` and `guide`.
     current: Manifest,
     tolerated: Vec<String>,
@@ -44,22 +47,24 @@ pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
     let names: Vec<_> = manifest.sensors.iter().map(|sensor| &sensor.name).collect();
     let facts = json!({"sensors": names, "models": manifest.ladder(), "max_iterations": manifest.max_iterations()});
     emit(run, plan, "run_start", facts);
+    let checkpoints = checkpoints(run, plan).await?;
     let mut this = SensorLoop {
         run,
         plan,
-        checkpoints: Checkpoints::new(run, plan)?,
+        git: checkpoints.git.clone(),
+        checkpoints: Offloaded::new(checkpoints),
         current: manifest.clone(),
         tolerated: Vec::new(),
         red: Vec::new(),
         history: Vec::new(),
         steers: Vec::new(),
     };
-    let Some(_alone) = isolation::claim_tree(run, &this.checkpoints.git)? else {
+    let Some(_alone) = isolation::claim_tree(run, &this.git)? else {
         return Ok(isolation::taken());
     };
     let restarts = run.record().workspace.restarts.clone();
-    if let Some(old) = &restarts {
-        this.checkpoints.catch_up(old)?.inspect(|words| run.say(words));
+    if let Some(old) = restarts {
+        this.checkpoints.with(move |all| all.catch_up(&old)).await?.inspect(|words| run.say(words));
     }
     let first = this.read_sensors(0).await?;
     if let Some(objection) = judge::objection(&first) {
@@ -68,9 +73,14 @@ pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
     if manifest.baseline == Some(true) {
         this.tolerated = judge::tolerated(&first);
     }
-    this.red = this.blocking(first);
+    this.red = this.in_the_way(first);
     this.publish();
     this.iterate().await
+}
+
+async fn checkpoints(run: &Run, plan: &Loop) -> Result<Checkpoints> {
+    let (store, job, scope) = (run.store.clone(), run.record().clone(), plan.manifest.scope()?);
+    blocking::run(move || Checkpoints::new(store, job, scope)).await
 }
 
 impl SensorLoop<'_> {
@@ -114,16 +124,17 @@ impl SensorLoop<'_> {
         ));
         emit(run, self.plan, "iteration_start", json!({"iteration": number, "model": model}));
         self.enter(number, "agent");
-        self.checkpoints.begin()?;
+        self.checkpoints.with(Checkpoints::begin).await?;
         let agent = self.run_agent(number, model).await?;
 
-        let reverted = self.checkpoints.enforce_scope(number)?;
-        let edited = self.checkpoints.edited()?;
+        let reverted = self.checkpoints.with(move |all| all.enforce_scope(number)).await?;
+        let edited = self.checkpoints.with(|all| all.edited()).await?;
         let readings = self.read_sensors(number).await?;
-        let red = self.blocking(readings);
+        let red = self.in_the_way(readings);
         let verdict = judge::verdict(&self.red, &red, !edited.is_empty());
         if verdict == Verdict::RolledBack {
-            self.checkpoints.roll_back(number, &edited)?;
+            let edited = edited.clone();
+            self.checkpoints.with(move |all| all.roll_back(number, &edited)).await?;
         }
         let shown = |paths: Vec<PathBuf>| {
             paths.iter().take(100).map(|path| path.display().to_string()).collect()
@@ -136,7 +147,7 @@ impl SensorLoop<'_> {
             red: names(&red),
             changed: shown(edited),
             reverted: shown(reverted),
-            saved: self.checkpoints.saved(),
+            saved: self.checkpoints.with(|all| all.saved()).await,
             error: agent.error.clone(),
             usage: agent.progress.usage.unwrap_or_default(),
         };
@@ -146,7 +157,7 @@ impl SensorLoop<'_> {
         run.say(&verdict::iteration(&iteration));
         emit(run, self.plan, "iteration", json!(iteration));
         self.history.push((iteration, agent.progress.result.clone().unwrap_or_default()));
-        let changes = self.checkpoints.all_changes()?;
+        let changes = self.checkpoints.with(|all| all.all_changes()).await?;
         run.note(|progress| progress.changes = Some(changes));
         self.publish();
         Ok((agent, verdict))
@@ -167,7 +178,7 @@ impl SensorLoop<'_> {
         let prompt = prompt::write(self.plan, &self.current, &situation);
         let mut task = self.plan.agent.clone();
         task.profile.model = model.map(String::from).or(task.profile.model);
-        task.program = [self.limits(), self.sandbox()?, task.program].concat();
+        task.program = [self.limits(), self.sandbox().await?, task.program].concat();
         let slug = name::slug(&format!("{}-{number}", run.plan.slug));
         let plan =
             Plan { slug, ..Plan::new(Kind::Agent(Agent { prompt, task }.into()), run.cwd.clone()) };
@@ -186,15 +197,16 @@ impl SensorLoop<'_> {
         limits.map(|limits| confine::limits(&limits.properties())).unwrap_or_default()
     }
 
-    fn sandbox(&self) -> Result<Vec<String>> {
+    async fn sandbox(&self) -> Result<Vec<String>> {
         if !self.plan.sandboxed {
             return Ok(Vec::new());
         }
-        let git = &self.checkpoints.git;
+        let git = &self.git;
         let programs =
             self.plan.agent.program.iter().map(String::as_str).chain([sys::own_binary()?]);
         let visible: Vec<_> = programs.map(PathBuf::from).chain([git.top.clone()]).collect();
-        let sealed = [git.common_dir()?, git.top.join(".git")];
+        let sealed =
+            [self.checkpoints.with(|all| all.git.common_dir()).await?, git.top.join(".git")];
         Ok(confine::sandbox(&[self.run.store.agent_dir(), &git.top], &visible, &sealed))
     }
 
@@ -236,22 +248,21 @@ impl SensorLoop<'_> {
     }
 
     fn command(&self, sensor: &Sensor) -> Result<Command> {
-        let (run, mut words) = (self.run, self.limits());
-        if words.is_empty() {
-            words.extend(["bash", "-c", "--", &sensor.cmd].map(String::from));
+        let (run, limits) = (self.run, self.limits());
+        let mut command = run.command(limits.first().map_or("bash", String::as_str));
+        if limits.is_empty() {
+            shell::run_script(&mut command, &sensor.cmd);
         } else {
             // Through a file, since systemd-run may expand the variables in its arguments.
             let file = run.store.job_dir(&run.name).join("sensor");
             files::replace(&file, sensor.cmd.as_bytes())
                 .map_err(run.store.cannot("write a script"))?;
-            words.extend(["bash".into(), file.display().to_string()]);
+            command.args(&limits[1..]).arg("bash").arg(file);
         }
-        let mut command = run.command(&words[0]);
-        command.args(&words[1..]);
         Ok(command)
     }
 
-    fn blocking(&self, mut readings: Vec<Reading>) -> Vec<Reading> {
+    fn in_the_way(&self, mut readings: Vec<Reading>) -> Vec<Reading> {
         readings.retain(|r| {
             r.status != SensorStatus::Green && !self.tolerated.contains(&r.sensor.name)
         });
@@ -279,11 +290,6 @@ impl SensorLoop<'_> {
 pub fn conclude(run: &Run, plan: &Loop, outcome: &Outcome) {
     let loop_state = run.note(|progress| progress.loop_state.clone()).unwrap_or_default();
     let mut words = verdict::of_loop(plan, &loop_state, outcome);
-    let catch_up = || Checkpoints::new(run, plan)?.catch_up(&run.name);
-    let caught_up = loop_state
-        .phase
-        .as_ref()
-        .and_then(|_| catch_up().unwrap_or_else(|error| Some(error.to_string())));
     let sensors_now =
         plan.source.as_deref().map(|file| files::read_json(file).and_then(Manifest::checked));
     let is_edited = |now: Manifest| {
@@ -294,14 +300,29 @@ pub fn conclude(run: &Run, plan: &Loop, outcome: &Outcome) {
         "Note: the manifest's sensors were edited meanwhile. That had no effect on this loop."
             .into()
     });
-    words.extend(caught_up.into_iter().chain(edited).map(|line: String| format!("\n{line}")));
+    words.extend(edited.map(|line: String| format!("\n{line}")));
     run.note(|progress| {
         progress.result = Some(words);
-        run.plan.kind.settle(progress);
     });
     let Outcome { status, exit_code, error } = outcome;
     let facts = json!({"status": status, "exit_code": exit_code, "error": error, "iterations": loop_state.history.len(), "red": loop_state.red});
     emit(run, plan, "run_end", facts);
+}
+
+/// Enforces the scope on an iteration that was cut short.
+pub async fn tidy(run: &Run, plan: &Loop) {
+    if run.note(|progress| progress.loop_state.as_ref().is_some_and(|state| state.phase.is_some()))
+    {
+        let name = run.name.clone();
+        let catch_up = async {
+            let mut checkpoints = checkpoints(run, plan).await?;
+            blocking::run(move || checkpoints.catch_up(&name)).await
+        };
+        let words = catch_up.await.unwrap_or_else(|error| Some(error.to_string()));
+        run.note(|progress| {
+            progress.result.get_or_insert_default().extend(words.map(|line| format!("\n{line}")))
+        });
+    }
 }
 
 fn names(readings: &[Reading]) -> Vec<String> {

@@ -31,7 +31,7 @@ pub async fn read(
         }
         ends.push(line + "\n");
     };
-    let keep = |bytes: &[u8]| lines.push(bytes).iter().for_each(|line| take(line));
+    let keep = async |bytes: &[u8]| lines.push(bytes).iter().for_each(|line| take(line));
     let ended = children
         .run(command, limit, keep)
         .await

@@ -1,7 +1,9 @@
 use serde_json::{Value, json};
 
 use crate::support::pi::with_model;
-use crate::support::{Run, Sandbox, assert_count, assert_fields, assert_has, is_running};
+use crate::support::{
+    Run, Sandbox, all_are, assert_count, assert_fields, assert_has, expect, is_running,
+};
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
@@ -137,20 +139,52 @@ fn a_bad_call_is_refused_before_anything_starts() {
     sandbox.write("wrong.json", r#"{"type": "thing"}"#);
     let command = sandbox.launch(&["true"]);
     sandbox.configure(json!({"pi_bin": "/no/such/pi"}));
-    let calls: [(&[&str], &str); 10] = [
-        (&["go"], "cannot find the program /no/such/pi"),
-        (&[" "], "nothing to run"),
-        (&["two", "words"], "one argument"),
-        (&["--thinking", "hard", "go"], "not a thinking level"),
-        (&["--max-turns", "0", "go"], "0 turns"),
-        (&["--max-cost", "NaN", "go"], "not a cost limit"),
-        (&["--output-schema", "broken.json", "go"], "line 2"),
-        (&["--output-schema", "wrong.json", "go"], "schema is not valid"),
-        (&["--fork", "wrong.json", "go"], "not a pi session"),
-        (&["--resume", &command, "go"], "no agent's session"),
+    let calls: [&[&str]; 10] = [
+        &["go"],
+        &[" "],
+        &["two", "words"],
+        &["--thinking", "hard", "go"],
+        &["--max-turns", "0", "go"],
+        &["--max-cost", "NaN", "go"],
+        &["--output-schema", "broken.json", "go"],
+        &["--output-schema", "wrong.json", "go"],
+        &["--fork", "wrong.json", "go"],
+        &["--resume", &command, "go"],
     ];
-    for (args, cause) in calls {
-        sandbox.bg(&["task"]).args(args).run().fails(2, cause);
-    }
+    all_are(
+        calls.map(|args| sandbox.bg(&["task"]).args(args).run()),
+        expect![[r#"
+        exit 2
+        err| error: cannot find the program /no/such/pi
+        err| hint: install pi, or set pi_bin; `pi-bg doctor` checks the set-up
+        exit 2
+        err| error: there is nothing to run
+        err| hint: say what the job is to do, as in bg_bash 'make test' or bg_task 'fix the build'
+        exit 2
+        err| error: the prompt must be one argument
+        err| hint: quote it, as in bg_task 'fix the build'
+        exit 2
+        err| error: --thinking: "hard" is not a thinking level
+        err| hint: give one of off, minimal, low, medium, high, xhigh, max
+        exit 2
+        err| error: --max-turns: a limit of 0 turns allows nothing
+        err| hint: leave it out for no limit
+        exit 2
+        err| error: --max-cost: "NaN" is not a cost limit
+        err| hint: give US dollars, such as 0.50
+        exit 2
+        err| error: --output-schema: broken.json is not valid JSON: expected value at line 2 column 9
+        err| hint: give a JSON Schema, such as {"type": "object"}
+        exit 2
+        err| error: --output-schema: the output schema is not valid: "thing" is not valid under any of the schemas listed in the 'anyOf' keyword
+        err| hint: give a JSON Schema with no outside references, such as {"type": "object"}
+        exit 2
+        err| error: cannot fork ~/work/wrong.json: it is not a pi session
+        err| hint: give a session file of pi's; /session there shows its path
+        exit 2
+        err| error: pi-bg-true-TIME has no agent's session to resume
+        err| hint: start a new job
+    "#]],
+    );
     assert_eq!(sandbox.records().len(), 1);
 }

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::support::pi::{Pi, with_model};
-use crate::support::{Run, assert_fields, assert_has};
+use crate::support::{Run, assert_fields, assert_has, expect};
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
@@ -12,10 +12,18 @@ fn a_resume_continues_the_conversation_with_its_settings_and_never_twice_at_once
         .task(&["--name", "w", "--cwd", "sub", "--model", "large", "--tools", "bash", "FIRST"]);
     model.next().bash("sleep 600");
     sandbox.shows(&old, "/usage/tools", 1);
-    sandbox.run(&["task", "--resume", "w", "more"]).fails(2, "still working");
+    sandbox.run(&["task", "--resume", "w", "more"]).is(expect![[r#"
+        exit 2
+        err| error: pi-bg-w-TIME is still working in that session
+        err| hint: steer it, or wait for its end
+    "#]]);
     sandbox.run(&["kill", &old]).ok();
     sandbox.wrapper_gone(&old);
-    sandbox.run(&["task", "--resume", "w", "--cwd", ".", "more"]).fails(2, "can only go on in");
+    sandbox.run(&["task", "--resume", "w", "--cwd", ".", "more"]).is(expect![[r#"
+        exit 2
+        err| error: pi-bg-w-TIME can only go on in ~/work/sub
+        err| hint: leave the directory and the worktree out
+    "#]]);
 
     let resumes: Vec<_> = std::thread::scope(|scope| {
         let resume = || sandbox.run(&["task", "--resume", &old, "SECOND"]);

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::support::pi::with_model;
-use crate::support::{Screen, assert_count, assert_fields, assert_has};
+use crate::support::{Screen, assert_count, assert_fields, assert_has, expect};
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
@@ -10,7 +10,10 @@ fn a_steer_reaches_the_model_once_whenever_it_comes() {
     let job = sandbox.task(&["go"]);
     model.next().bash(&sandbox.gate("tool"));
     sandbox.shows(&job, "/usage/tools", 1);
-    assert_has(&sandbox.run(&["steer", &job, "/etc is off limits"]).ok(), "Delivered");
+    sandbox.run(&["steer", &job, "/etc is off limits"]).is(expect![[r#"
+        exit 0
+        out| Delivered to pi-bg-go-TIME.
+    "#]]);
     sandbox.open("tool");
 
     let mut last = model.next();
@@ -28,7 +31,11 @@ fn a_steer_reaches_the_model_once_whenever_it_comes() {
     assert_fields(&sandbox.ended(&job), expected);
     assert_has(&sandbox.log(&job), "» and be polite\n");
     assert_count(&sandbox.read(sandbox.state().join(format!("jobs/{job}/inbox.jsonl"))), "\n", 2);
-    sandbox.run(&["steer", &job, "late"]).fails(2, &format!("--resume {job}"));
+    sandbox.run(&["steer", &job, "late"]).is(expect![[r#"
+        exit 2
+        err| error: pi-bg-go-TIME has ended (done)
+        err| hint: `bg_task --resume pi-bg-go-TIME 'TEXT'` continues an ended agent
+    "#]]);
 }
 
 #[test]

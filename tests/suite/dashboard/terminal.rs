@@ -79,7 +79,11 @@ fn it_ends_with_its_terminal() {
 #[test]
 fn without_a_terminal_it_refuses() {
     let sandbox = Sandbox::new();
-    sandbox.run(&["ui"]).fails(2, "needs a terminal");
+    sandbox.run(&["ui"]).is(expect![[r#"
+        exit 2
+        err| error: the dashboard needs a terminal
+        err| hint: `pi-bg list --all` shows the jobs without one
+    "#]]);
     let screen = Screen::open(&sandbox, "pi-bg ui | cat; TERM=dumb pi-bg ui");
     assert_count(&screen.shows("[exit 2]"), "needs a terminal", 2);
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::model::{Model, Request};
 use crate::support::pi::with_model;
-use crate::support::{Run, Sandbox, assert_count, assert_fields, assert_has, is_running};
+use crate::support::{Run, Sandbox, assert_count, assert_fields, assert_has, expect, is_running};
 
 fn with_acp() -> (Sandbox, Model) {
     let (sandbox, model) = with_model();
@@ -105,11 +105,31 @@ fn what_a_backend_cannot_do_is_refused_at_the_launch() {
     sandbox.write(".pi/bg.json", r#"{"backends": {"evil": "true"}}"#);
     let task =
         |flags: &[&str]| sandbox.bg(&["task", "--dry-run", "go", "--backend"]).args(flags).run();
-    task(&["acp", "--max-turns", "3"]).fails(2, "cannot honour a limit on turns");
-    task(&["acp", "--max-cost", "3"]).fails(2, "cannot honour a limit on cost");
-    task(&["acp", "--tools", "read"]).fails(2, "cannot honour a list of tools");
-    task(&["gemini"]).fails(2, "npm install -g @google/gemini-cli");
-    task(&["evil"]).fails(2, "no backend named");
+    task(&["acp", "--max-turns", "3"]).is(expect![[r#"
+        exit 2
+        err| error: the backend acp cannot honour a limit on turns
+        err| hint: leave that out, or use pi; a timeout works with every backend
+    "#]]);
+    task(&["acp", "--max-cost", "3"]).is(expect![[r#"
+        exit 2
+        err| error: the backend acp cannot honour a limit on cost
+        err| hint: leave that out, or use pi; a timeout works with every backend
+    "#]]);
+    task(&["acp", "--tools", "read"]).is(expect![[r#"
+        exit 2
+        err| error: the backend acp cannot honour a list of tools
+        err| hint: leave that out, or use pi; a timeout works with every backend
+    "#]]);
+    task(&["gemini"]).is(expect![[r#"
+        exit 2
+        err| error: cannot find the program /no/gemini
+        err| hint: npm install -g @google/gemini-cli, or give its path in the setting `backends`
+    "#]]);
+    task(&["evil"]).is(expect![[r#"
+        exit 2
+        err| error: no backend named "evil"
+        err| hint: there are pi, claude, cursor, copilot, agy, codex, acp, gemini; the setting `backends` adds others
+    "#]]);
     assert_fields(
         &task(&["acp", "--agent", "explore"]).json(),
         json!({"model": null, "task": {"capability": "read-only"}}),

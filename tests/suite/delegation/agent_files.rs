@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::support::pi::{Pi, set_up};
-use crate::support::{Run, Sandbox, assert_fields, assert_has};
+use crate::support::{Run, Sandbox, all_are, assert_fields, assert_has, expect};
 
 fn without_pi() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -47,8 +47,16 @@ fn the_nearest_file_of_a_name_wins_and_a_broken_one_hides_no_other() {
         json!({"source": "bundled", "capability": "execute", "tier": "light"}),
     );
     assert_has(&listed.stderr, "review.md: the front matter is not valid");
-    sandbox.run(&["task", "--agent", "review", "go"]).fails(2, "line 3");
-    sandbox.run(&["task", "--agent", "nobody", "go"]).fails(2, "sidekick");
+    sandbox.run(&["task", "--agent", "review", "go"]).is(expect![[r#"
+        exit 2
+        err| error: ~/work/.pi/agents/review.md: the front matter is not valid: misplaced bracket at line 3, column 8
+        err| hint: it is YAML, such as `model: a/b`
+    "#]]);
+    sandbox.run(&["task", "--agent", "nobody", "go"]).is(expect![[r#"
+        exit 2
+        err| error: no agent named "nobody"
+        err| hint: there are: a, review, b, explore, general, plan, verifier, worker, sidekick
+    "#]]);
     let untrusted = sandbox.bg(&["agents"]).env("PI_BG_UNTRUSTED", "1").run().ok();
     assert!(
         !untrusted.contains("in .pi/agents") && !untrusted.contains("in .agents"),
@@ -90,19 +98,37 @@ fn an_agent_cannot_reach_beyond_its_folder_or_its_capability() {
     sandbox.write("secret", "x");
     sandbox.write(".pi/agents/big.txt", "x".repeat(70_000));
     sandbox.sh("ln -s ../../secret .pi/agents/link");
-    for (text, cause) in [
-        ("@include ../../secret", "outside the agent file's folder"),
-        ("@include link", "outside the agent file's folder"),
-        ("\n@include big.txt", "line 2: cannot include big.txt: it is over the limit"),
-        (
-            "---\ncapability: read-only\ntools: read, bash\n---",
-            "\"bash\" is beyond the capability read-only",
-        ),
-        ("---\ncapability: execute\ntools: [web_search]\n---", "\"web_search\" is beyond"),
-    ] {
+    let texts = [
+        "@include ../../secret",
+        "@include link",
+        "\n@include big.txt",
+        "---\ncapability: read-only\ntools: read, bash\n---",
+        "---\ncapability: execute\ntools: [web_search]\n---",
+    ];
+    let launch = |text| {
         sandbox.write(".pi/agents/a.md", text);
-        sandbox.run(&["task", "--agent", "a", "go"]).fails(2, cause);
-    }
+        sandbox.run(&["task", "--agent", "a", "go"])
+    };
+    all_are(
+        texts.map(launch),
+        expect![[r#"
+        exit 2
+        err| error: ~/work/.pi/agents/a.md: line 1: cannot include ../../secret: it is outside the agent file's folder
+        err| hint: copy it there
+        exit 2
+        err| error: ~/work/.pi/agents/a.md: line 1: cannot include link: it is outside the agent file's folder
+        err| hint: copy it there
+        exit 2
+        err| error: ~/work/.pi/agents/a.md: line 2: cannot include big.txt: it is over the limit of 64 KB
+        err| hint: tell the agent to read it instead
+        exit 2
+        err| error: the tool "bash" is beyond the capability read-only
+        err| hint: leave it out or raise the capability; if it only reads, add it to read_only_tools
+        exit 2
+        err| error: the tool "web_search" is beyond the capability execute
+        err| hint: leave it out or raise the capability; if it only reads, add it to read_only_tools
+    "#]],
+    );
     sandbox.write(".pi/agents/a.md", "---\ntimeout: 300\nallow_git: true\n---");
     let outcome = sandbox.run(&["task", "--agent", "a", "--dry-run", "go"]);
     assert_has(&outcome.stderr, "300 would be milliseconds");

@@ -1,7 +1,9 @@
 use serde_json::{Value, json};
 
 use crate::support::pi::{Pi, set_up, with_model};
-use crate::support::{Outcome, Run, Sandbox, assert_count, assert_fields, assert_has, until};
+use crate::support::{
+    Outcome, Run, Sandbox, all_are, assert_count, assert_fields, assert_has, expect, until,
+};
 
 fn batch(sandbox: &Sandbox, batch: Value, flags: &[&str]) -> Outcome {
     sandbox.write("../batch.json", batch.to_string());
@@ -96,7 +98,11 @@ fn a_worktree_that_one_step_asks_for_is_the_whole_chains() {
     let steps = json!([{"prompt": "WRITE", "worktree": true}, {"prompt": "CHECK"}]);
     let job = batch(&sandbox, json!({"chain": true, "tasks": steps}), &[]).ok();
     let writing = model.worker("WRITE");
-    sandbox.run(&["steer", "b-2", "early"]).fails(2, "has not started yet");
+    sandbox.run(&["steer", "b-2", "early"]).is(expect![[r#"
+        exit 2
+        err| error: "b-2" has not started yet
+        err| hint: it is a member of pi-bg-b-TIME, and a job once its turn comes
+    "#]]);
     writing.bash("echo made > file");
     model.worker("WRITE").say("written");
     model.worker("CHECK").bash("cat file");
@@ -116,7 +122,11 @@ fn a_batch_names_the_members_that_have_work_to_land() {
     model.next().say("written");
     sandbox.ended(&job);
     assert_has(&sandbox.log(&job), "✗ the reason\n");
-    assert_has(&sandbox.run(&["worktree", "diff", &job]).exits(2).stderr, "own: pi-bg-b-1-");
+    sandbox.run(&["worktree", "diff", &job]).is(expect![[r#"
+        exit 2
+        err| error: pi-bg-b-TIME has no worktree
+        err| hint: its members have their own: pi-bg-b-1-TIME
+    "#]]);
 }
 
 #[test]
@@ -151,7 +161,11 @@ fn a_steer_for_the_batch_is_not_taken_as_the_answer_to_two_questions() {
         sandbox.run(&["wait", &job, "--parent", "me", "--json"]).json()["result"],
         "interrupted"
     );
-    sandbox.run(&["steer", &job, "yes"]).fails(2, "several members are asking");
+    sandbox.run(&["steer", &job, "yes"]).is(expect![[r#"
+        exit 2
+        err| error: several members are asking: pi-bg-b-1-TIME, pi-bg-b-2-TIME
+        err| hint: answer each by its own name
+    "#]]);
 }
 
 #[test]
@@ -162,18 +176,45 @@ fn a_batch_is_checked_whole_before_any_of_it_starts() {
     sandbox.write("../session.jsonl", "{\"type\":\"session\"}\n");
     let (fine, writer) =
         (json!({"prompt": "go"}), |cwd| json!({"prompt": "go", "agent": "worker", "cwd": cwd}));
-    for (tasks, flags, cause) in [
-        (json!([fine, {"prompt": "go", "agent": "nobody"}]), &[][..], "task 2: no agent named"),
-        (json!({"capability": "read-only", "tasks": [fine]}), &[], "no key \"capability\""),
-        (json!([{"prompt": "go", "context": "fork"}]), &[], "unknown field `context`"),
-        (json!(vec![&fine; 9]), &[], "1 to 8 tasks"),
-        (json!([writer("."), writer("a")]), &[], "could both write"),
-        (json!([fine, fine]), &["--capability", "execute"], "could both write"),
-        (json!([fine, fine]), &["--fork", "../session.jsonl"], "cannot be fanned out"),
-        (json!({"chain": true, "tasks": [{"prompt": "{previous}"}]}), &[], "no previous answer"),
-    ] {
-        batch(&sandbox, tasks, flags).fails(2, cause);
-    }
+    let batches = [
+        (json!([fine, {"prompt": "go", "agent": "nobody"}]), &[][..]),
+        (json!({"capability": "read-only", "tasks": [fine]}), &[]),
+        (json!([{"prompt": "go", "context": "fork"}]), &[]),
+        (json!(vec![&fine; 9]), &[]),
+        (json!([writer("."), writer("a")]), &[]),
+        (json!([fine, fine]), &["--capability", "execute"]),
+        (json!([fine, fine]), &["--fork", "../session.jsonl"]),
+        (json!({"chain": true, "tasks": [{"prompt": "{previous}"}]}), &[]),
+    ];
+    all_are(
+        batches.map(|(tasks, flags)| batch(&sandbox, tasks, flags)),
+        expect![[r#"
+        exit 2
+        err| error: task 2: no agent named "nobody"
+        err| hint: there are: general, explore, plan, review, verifier, worker, sidekick
+        exit 2
+        err| error: ../batch.json: a batch has no key "capability"
+        err| hint: it has tasks, chain, synthesis, allow_shared_writes; give the rest in each task, or as flags
+        exit 2
+        err| error: task 1: unknown field `context`
+        err| hint: a task has prompt, name, cwd, worktree, agent, backend, model, fallback_models, thinking, tools, capability, minimal, skills, extensions, context_files, spawns, system_prompt, output_schema, max_turns, max_cost, grace_turns, max_resumes, timeout, allow_git
+        exit 2
+        err| error: a batch has 1 to 8 tasks
+        err| hint: split a larger one
+        exit 2
+        err| error: the tasks 1 and 2 could both write to ~/work/a
+        err| hint: give each a worktree, or make them read-only or a chain; or set allow_shared_writes
+        exit 2
+        err| error: the tasks 1 and 2 could both write to ~/work
+        err| hint: give each a worktree, or make them read-only or a chain; or set allow_shared_writes
+        exit 2
+        err| error: a fork or a resume cannot be fanned out
+        err| hint: start one task, or put what each needs in its prompt
+        exit 2
+        err| error: the first task of a chain has no previous answer
+        err| hint: take {previous} out of it
+    "#]],
+    );
     assert!(sandbox.records().is_empty());
     let unchained = batch(&sandbox, json!([fine, {"prompt": "{previous}"}]), &["--dry-run"]);
     assert_has(&unchained.stderr, "not a chain");
@@ -199,9 +240,20 @@ fn a_task_can_be_steered_as_soon_as_its_batch_is_launched() {
 #[ignore = "needs the real pi: run scripts/test"]
 fn a_batch_can_come_through_a_pipe() {
     let (sandbox, _model) = with_model();
-    for file in ["-", "/dev/stdin"] {
+    let refusals = ["-", "/dev/stdin"].map(|file| {
         let mut launch = sandbox.bg(&["task", "--dry-run", "--batch", file]);
-        assert_has(&launch.feed(br#"[{"prompt": "ONE"}, {"prompt": "TWO"}]"#).ok(), "TWO");
-        launch.feed(b"[{\"prompt\": \"ONE\"},\n]").fails(2, "line 2");
-    }
+        assert!(launch.feed(br#"[{"prompt": "ONE"}, {"prompt": "TWO"}]"#).ok().contains("TWO"));
+        launch.feed(b"[{\"prompt\": \"ONE\"},\n]")
+    });
+    all_are(
+        refusals,
+        expect![[r#"
+        exit 2
+        err| error: stdin is not valid: trailing comma at line 2 column 1
+        err| hint: fix the JSON there; it allows no comments and no trailing commas
+        exit 2
+        err| error: /dev/stdin is not valid: trailing comma at line 2 column 1
+        err| hint: fix the JSON there; it allows no comments and no trailing commas
+    "#]],
+    );
 }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::support::pi::with_model;
-use crate::support::{Sandbox, assert_fields, assert_has};
+use crate::support::{Sandbox, all_are, assert_fields, assert_has, expect};
 
 fn start(sandbox: &Sandbox, nodes: Value) -> String {
     sandbox.write("graph.json", json!({"nodes": nodes}).to_string());
@@ -86,17 +86,29 @@ fn a_bad_graph_is_refused_whole_and_a_kill_stops_every_node() {
     let sandbox = Sandbox::new();
     sandbox.repo(&[]);
     let node = |name: &str, after: &[&str]| json!({"name": name, "cmd": "echo $$ >> ~/work/pids; exec sleep 600", "after": after});
-    for (nodes, cause) in [
-        (json!([node("ok", &[]), node("a", &["b"]), node("b", &["a"])]), "cycle: a → b → a"),
-        (json!([node("a", &[]), node("a", &[])]), "two nodes are named"),
-        (
-            json!([node("a", &[]), {"name": "b", "manifest": "none.json"}]),
-            "node \"b\": there is no file",
-        ),
-    ] {
+    let graphs = [
+        json!([node("ok", &[]), node("a", &["b"]), node("b", &["a"])]),
+        json!([node("a", &[]), node("a", &[])]),
+        json!([node("a", &[]), {"name": "b", "manifest": "none.json"}]),
+    ];
+    let launch = |nodes| {
         sandbox.write("graph.json", json!({"nodes": nodes}).to_string());
-        sandbox.run(&["loop", "--graph", "graph.json"]).fails(2, cause);
-    }
+        sandbox.run(&["loop", "--graph", "graph.json"])
+    };
+    all_are(
+        graphs.map(launch),
+        expect![[r#"
+        exit 2
+        err| error: ~/work/graph.json: the nodes form a cycle: a → b → a
+        err| hint: remove one of those from an `after`
+        exit 2
+        err| error: ~/work/graph.json: two nodes are named "a"
+        err| hint: rename one
+        exit 2
+        err| error: ~/work/graph.json: node "b": there is no file none.json
+        err| hint: check its path
+    "#]],
+    );
     let job = start(&sandbox, json!([node("a", &[]), node("b", &[]), node("c", &["a"])]));
     let pids = sandbox.pids(2);
     let record = &sandbox.run(&["kill", &job, "--json"]).json()["jobs"][0];

@@ -1,5 +1,5 @@
 use super::isolated;
-use crate::support::{Sandbox, assert_has};
+use crate::support::{Sandbox, assert_has, each_is, expect};
 
 const ACTIONS: [&str; 3] = ["apply", "cherry-pick", "merge"];
 
@@ -51,6 +51,7 @@ fn a_conflict_names_its_files_and_changes_nothing() {
         "echo ours > added",
         "echo ours > added; echo added >> .git/info/exclude",
     ];
+    let mut refusals = Vec::new();
     for obstacle in obstacles {
         let sandbox = Sandbox::new();
         sandbox.repo(&[("both", "base\n"), ("fine", ""), ("staged", "")]);
@@ -63,11 +64,33 @@ fn a_conflict_names_its_files_and_changes_nothing() {
         sandbox.sh(&format!("{obstacle}; echo x > staged; git add staged"));
         let before = sandbox.checkout();
         for action in ACTIONS {
-            let file = if obstacle.contains("both") { "both" } else { "added" };
-            sandbox.run(&["worktree", action, "w"]).fails(1, file);
+            refusals.push(sandbox.run(&["worktree", action, "w"]));
             assert_eq!(sandbox.checkout(), before, "{action} after {obstacle}");
         }
     }
+    each_is(
+        refusals,
+        expect![[r#"
+        exit 1
+        err| error: the work conflicts in: both
+        err| hint: nothing was changed; `diff` shows the work, so that you can merge those by hand
+        exit 1
+        err| error: git says: error: Your local changes to the following files would be overwritten by merge: both Please commit your changes or stash them before you merge. Aborting
+        err| hint: nothing was changed; commit those files first, or use `apply`, which merges with them
+        exit 1
+        err| error: the work conflicts in: added
+        err| hint: nothing was changed; `diff` shows the work, so that you can merge those by hand
+        exit 1
+        err| error: git says: error: The following untracked working tree files would be overwritten by merge: added Please move or remove them before you merge. Aborting
+        err| hint: nothing was changed; commit those files first, or use `apply`, which merges with them
+        exit 1
+        err| error: ignored files are in the way of: added
+        err| hint: nothing was changed; move them away, and try again
+        exit 1
+        err| error: git says: error: The following untracked working tree files would be overwritten by merge: added Please move or remove them before you merge. Aborting
+        err| hint: nothing was changed; commit those files first, or use `apply`, which merges with them
+    "#]],
+    );
 }
 
 #[test]
@@ -104,7 +127,11 @@ fn work_that_landed_and_was_thrown_away_is_not_taken_to_be_there() {
     sandbox.run(&["worktree", "apply", "w"]).ok();
     sandbox.sh("echo ours > file; git commit -qam ours");
     for action in ACTIONS {
-        sandbox.run(&["worktree", action, "w"]).fails(1, "conflicts in: file");
+        sandbox.run(&["worktree", action, "w"]).is(expect![[r#"
+            exit 1
+            err| error: the work conflicts in: file
+            err| hint: nothing was changed; `diff` shows the work, so that you can merge those by hand
+        "#]]);
     }
 }
 
@@ -114,7 +141,11 @@ fn a_restart_that_a_busy_worktree_would_refuse_leaves_the_job_running() {
     sandbox.repo(&[]);
     let job = sandbox.launch(&["--name", "w", "--worktree", "sleep 600"]);
     sandbox.launch(&["--cwd", ".worktrees/w", "sleep 600"]);
-    sandbox.run(&["restart", &job]).fails(2, "still running in that worktree");
+    sandbox.run(&["restart", &job]).is(expect![[r#"
+        exit 2
+        err| error: pi-bg-sleep-600-TIME is still running in that worktree
+        err| hint: wait for its end, or kill it
+    "#]]);
     assert_eq!(sandbox.record(&job)["status"], "running");
 }
 
@@ -126,7 +157,11 @@ fn a_landing_that_git_gives_up_halfway_is_taken_back() {
         isolated(&sandbox, "w", &[], "echo new > a; echo new > z");
         sandbox.sh("git config filter.picky.clean cat; git config filter.picky.smudge '! grep new'; git config filter.picky.required true");
         let before = sandbox.checkout();
-        sandbox.run(&["worktree", action, "w"]).fails(1, "put back as they were");
+        sandbox.run(&["worktree", action, "w"]).is(expect![[r#"
+            exit 1
+            err| error: git says: error: external filter '! grep new' failed 1 error: external filter '! grep new' failed fatal: z: smudge filter picky failed
+            err| hint: the files have been put back as they were; fix that, and try again
+        "#]]);
         assert_eq!(sandbox.checkout(), before);
     }
 }
@@ -139,7 +174,11 @@ fn a_merge_does_not_bring_back_commits_that_the_checkout_has_left_behind() {
     isolated(&sandbox, "w", &[], "touch work");
     sandbox.sh("git reset -q --hard HEAD~");
     let before = sandbox.checkout();
-    sandbox.run(&["worktree", "merge", "w"]).fails(1, "HEAD lacks commits");
+    sandbox.run(&["worktree", "merge", "w"]).is(expect![[r#"
+        exit 1
+        err| error: HEAD lacks commits that the work began on, and a merge would bring them in
+        err| hint: cherry-pick lands only the work; or first `git merge HASH`
+    "#]]);
     assert_eq!(sandbox.checkout(), before);
     sandbox.run(&["worktree", "cherry-pick", "w"]).ok();
     assert_eq!(sandbox.sh("git ls-files"), "work");

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::support::model::{Model, Request};
 use crate::support::pi::{Pi, set_up, with_model};
-use crate::support::{Run, Sandbox, assert_fields, assert_has, signal};
+use crate::support::{Run, Sandbox, assert_fields, assert_has, expect, signal};
 
 /// Ends an iteration whose agent runs this script.
 fn edit(model: &Model, request: Request, script: &str) {
@@ -204,7 +204,10 @@ fn progress_is_kept_and_a_person_can_steer_and_has_the_last_word() {
     manifest["rules"] = json!("NEW RULE");
     sandbox.write(".pi/harness.json", manifest.to_string());
     sandbox.write("GUIDE.md", "NEW GUIDE");
-    assert_has(&sandbox.run(&["steer", &job, "STEERED"]).ok(), "Delivered");
+    sandbox.run(&["steer", &job, "STEERED"]).is(expect![[r#"
+        exit 0
+        out| Delivered to pi-bg-l-TIME.
+    "#]]);
     first.bash("touch a");
     model.worker("STEERED").say("half");
 
@@ -265,30 +268,28 @@ fn a_restart_does_not_take_an_edited_test_for_granted_and_a_second_loop_is_refus
     assert_eq!(sandbox.read(".worktrees/l/check"), "false");
     let second =
         sandbox.run(&["loop", "--cwd", ".worktrees/l", "--task", "x", "--check", "true", "--wait"]);
-    assert_has(&second.exits(2).stderr, "another loop is at work");
+    second.is(expect![[r#"
+        exit 2
+        out| Refused: no agent was run.
+        err| pi-bg-x-TIME failed after SPAN (refused: another loop is at work in this tree; give this one --worktree or --after).
+    "#]]);
 }
 
-/// Where user namespaces are off, as in many containers, the refusal is what can be checked.
+/// The refusal where bubblewrap fails has a test of its own, among those of manifests.
 #[test]
-#[ignore = "needs the real pi: run scripts/test"]
+#[cfg(target_os = "linux")]
+#[ignore = "needs the real pi and bubblewrap: run scripts/test"]
 fn in_the_sandbox_the_agent_writes_only_to_its_tree() {
     let (sandbox, model) = with_model();
     sandbox.repo(&[]);
     let manifest = json!({"task": "go", "sandbox": "require", "sensors": [{"name": "s", "cmd": "test -e inside"}]});
-    sandbox.write(".pi/harness.json", manifest.to_string());
-    let launch = sandbox.run(&["loop"]);
-    if sandbox.command("bash").args(["-c", "bwrap --ro-bind / / --dev /dev true"]).run().code
-        != Some(0)
-    {
-        launch.fails(2, "requires a sandbox");
-        return;
-    }
+    let job = start(&sandbox, manifest, &[]);
     edit(
         &model,
         model.next(),
         "git status && touch /tmp/scratch inside; touch ~/outside ~/work/outside ~/work/.git/outside
          bg_bash --wait 'touch ~/outside'",
     );
-    assert_eq!(sandbox.ended(&launch.ok())["status"], "done");
+    assert_eq!(sandbox.ended(&job)["status"], "done");
     assert_eq!(sandbox.sh("find ~ -name outside"), "");
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, Run, Sandbox, assert_has, is_running};
+use crate::support::{Outcome, Run, Sandbox, assert_has, expect, is_running};
 
 fn repo() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -22,7 +22,13 @@ fn run(sandbox: &Sandbox, sensors: Value) -> Outcome {
 #[test]
 fn the_first_readings_can_end_a_loop() {
     let sandbox = repo();
-    assert_has(&run(&sandbox, json!([{"name": "a", "cmd": "true"}])).ok(), "Green from the start");
+    run(&sandbox, json!([{"name": "a", "cmd": "true"}])).is(expect![[r#"
+        exit 0
+        out| [pi-bg] sensor a: green
+        out| Green from the start: no agent was run.
+        err| pi-bg-go-TIME is done after SPAN (exit code 0).
+        err| Its worktree had no changes, and was removed.
+    "#]]);
     let proves_nothing =
         run(&sandbox, json!([{"name": "a", "cmd": "true", "expect": "fail"}])).exits(2);
     assert_has(&proves_nothing.stderr, "expected to fail but passes");
@@ -38,14 +44,38 @@ fn the_first_readings_can_end_a_loop() {
 #[test]
 fn a_broken_manifest_is_refused_with_its_fault() {
     let sandbox = repo();
-    sandbox.run(&["loop"]).fails(2, "pi-bg loop init");
+    sandbox.run(&["loop"]).is(expect![[r#"
+        exit 2
+        err| error: there is no .pi/harness.json in ~/work
+        err| hint: `pi-bg loop init` writes one; or give --task TEXT and --check CMD
+    "#]]);
     let after = |name: &str, after: &str| json!({"name": name, "cmd": "true", "after": [after]});
-    run(&sandbox, json!([])).fails(2, "1 to 200 sensors");
-    run(&sandbox, json!([{"name": "a"}])).fails(2, "missing field `cmd`");
-    run(&sandbox, json!([after("a", "b"), after("b", "a")])).fails(2, "a → b → a");
-    run(&sandbox, json!([after("a", "typo")])).fails(2, "\"typo\", which is none");
+    run(&sandbox, json!([])).is(expect![[r#"
+        exit 2
+        err| error: ~/work/.pi/harness.json: a loop needs 1 to 200 sensors
+        err| hint: a sensor is a command that must pass: {"name": "test", "cmd": "make test"}
+    "#]]);
+    run(&sandbox, json!([{"name": "a"}])).is(expect![[r#"
+        exit 2
+        err| error: ~/work/.pi/harness.json is not valid: missing field `cmd` at line 1 column 52
+        err| hint: fix the JSON there; it allows no comments and no trailing commas
+    "#]]);
+    run(&sandbox, json!([after("a", "b"), after("b", "a")])).is(expect![[r#"
+        exit 2
+        err| error: ~/work/.pi/harness.json: the sensors form a cycle: a → b → a
+        err| hint: remove one of those from an `after`
+    "#]]);
+    run(&sandbox, json!([after("a", "typo")])).is(expect![[r#"
+        exit 2
+        err| error: ~/work/.pi/harness.json: the sensor "a" comes after "typo", which is none
+        err| hint: correct its `after`
+    "#]]);
     sandbox.write(".pi/harness.json", "{\n\"task\": \"go\",\n\"sandbox\": \"maybe\"}");
-    sandbox.run(&["loop"]).fails(2, "line 3");
+    sandbox.run(&["loop"]).is(expect![[r#"
+        exit 2
+        err| error: ~/work/.pi/harness.json is not valid: unknown variant `maybe`, expected one of `auto`, `off`, `require` at line 3 column 18
+        err| hint: fix the JSON there; it allows no comments and no trailing commas
+    "#]]);
     assert!(sandbox.records().is_empty());
 }
 
@@ -61,12 +91,27 @@ fn what_this_machine_cannot_give_is_said() {
         sandbox.write(".pi/harness.json", manifest.to_string());
         sandbox.command("bash").args(["-c", "PATH=~/bin:$PATH bg_loop --wait"]).run()
     };
-    let outcome = launch("auto").exits(0);
-    for said in ["no sandbox (not here)", "limits are not applied", "mean nothing here: colour"] {
-        assert_has(&outcome.stderr, said);
-        assert_has(&outcome.stdout, said);
-    }
-    launch("require").fails(2, "requires a sandbox");
+    launch("auto").is(expect![[r#"
+        exit 0
+        out| [pi-bg] these keys of the manifest mean nothing here: colour
+        out| [pi-bg] the agent runs with no sandbox (not here)
+        out| [pi-bg] the limits are not applied: systemd-run does not work (not here)
+        out| [pi-bg] sensor a: green
+        out| Green from the start: no agent was run.
+        out| Note: these keys of the manifest mean nothing here: colour.
+        out| Note: the agent runs with no sandbox (not here).
+        out| Note: the limits are not applied: systemd-run does not work (not here).
+        err| warning: these keys of the manifest mean nothing here: colour
+        err| warning: the agent runs with no sandbox (not here)
+        err| warning: the limits are not applied: systemd-run does not work (not here)
+        err| pi-bg-go-TIME is done after SPAN (exit code 0).
+        err| Its worktree had no changes, and was removed.
+    "#]]);
+    launch("require").is(expect![[r#"
+        exit 2
+        err| error: the manifest requires a sandbox: not here
+        err| hint: install bubblewrap, or set "sandbox" to "auto"
+    "#]]);
 }
 
 /// A test cannot count on a systemd, so a script notes how it is called.
@@ -109,13 +154,25 @@ fn init_writes_a_manifest_for_each_language_and_replaces_none() {
         ("setup.py", "pytest"),
     ] {
         let sandbox = repo();
-        sandbox.run(&["loop", "init"]).fails(2, "what kind of project");
+        sandbox.run(&["loop", "init"]).is(expect![[r#"
+            exit 2
+            err| error: cannot tell what kind of project this is
+            err| hint: name it: pi-bg loop init rust|go|node|python
+        "#]]);
         sandbox.write(marker, scripts);
         sandbox.run(&["loop", "init", "--task", "say \"hi\""]).ok();
         assert_has(&sandbox.read(".pi/harness.json"), command);
-        sandbox.run(&["loop", "init"]).fails(2, "exists");
+        sandbox.run(&["loop", "init"]).is(expect![[r#"
+            exit 2
+            err| error: ~/work/.pi/harness.json exists
+            err| hint: edit it, or move it away first
+        "#]]);
         // It gets this far only with a valid manifest.
-        sandbox.run(&["loop", "verify"]).fails(2, "has a canary");
+        sandbox.run(&["loop", "verify"]).is(expect![[r#"
+            exit 2
+            err| error: no sensor in ~/work/.pi/harness.json has a canary
+            err| hint: a canary is a command that plants the fault which its sensor must catch
+        "#]]);
     }
 }
 
@@ -135,12 +192,24 @@ fn verify_plants_each_canary_in_a_scratch_copy() {
         verify(json!([sharp, {"name": "bare", "cmd": "true"}])).ok(),
         "ok    sharp flips from green\n-     bare has no canary"
     );
-    assert_has(&verify(json!([sharp, blind])).exits(1).stdout, "FAIL  blind stays green");
+    verify(json!([sharp, blind])).is(expect![[r#"
+        exit 1
+        out| ok    sharp flips from green
+        out| FAIL  blind stays green with its canary planted
+    "#]]);
 
     sandbox.configure(json!({"worktree_setup": "mkdir out"}));
     let build = json!({"name": "build", "cmd": "cp file out/built"});
     let built = json!({"name": "built", "after": ["build"], "cmd": "grep good out/built", "canary": "echo bad > file"});
-    assert_has(&verify(json!([built, build])).ok(), "built flips from green");
+    verify(json!([built, build])).is(expect![[r#"
+        exit 0
+        out| -     build has no canary
+        out| ok    built flips from green
+    "#]]);
     sandbox.configure(json!({"worktree_setup": "exit 3"}));
-    verify(json!([sharp])).fails(1, "worktree_setup failed: (exit code 3)");
+    verify(json!([sharp])).is(expect![[r#"
+        exit 1
+        err| error: worktree_setup failed: (exit code 3)
+        err| hint: fix that setting; it runs at the top of a scratch copy
+    "#]]);
 }

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::isolated;
 use crate::support::pi::with_model;
-use crate::support::{Run, Sandbox, assert_fields, assert_has};
+use crate::support::{Run, Sandbox, assert_fields, assert_has, expect};
 
 #[test]
 fn eight_jobs_at_once_each_get_a_worktree_with_the_unpushed_commit() {
@@ -17,7 +17,11 @@ fn eight_jobs_at_once_each_get_a_worktree_with_the_unpushed_commit() {
     assert_eq!(sandbox.sh("echo $(ls .worktrees)"), "w w-2 w-3 w-4 w-5 w-6 w-7 w-8");
     assert_eq!(sandbox.sh("git status --porcelain"), "");
     for action in ["diff", "apply", "discard"] {
-        sandbox.run(&["worktree", action, &jobs[0]]).fails(2, "still running");
+        sandbox.run(&["worktree", action, &jobs[0]]).is(expect![[r#"
+            exit 2
+            err| error: pi-bg-w-TIME is still running in that worktree
+            err| hint: wait for its end, or kill it
+        "#]]);
     }
     sandbox.open("end");
     for job in &jobs {
@@ -37,7 +41,11 @@ fn a_dirty_checkout_is_refused_or_carried_or_left_behind() {
     let sandbox = Sandbox::new();
     sandbox.repo(&[("a", "1\n2\n3\n4\n5\n"), ("gone", "")]);
     sandbox.sh("sed -i.bak s/1/mine/ a; rm a.bak gone; echo draft > new; git add a");
-    let refusal = sandbox.run(&["bash", "--worktree", "true"]).fails(2, "a, gone, new");
+    let refusal = sandbox.run(&["bash", "--worktree", "true"]).is(expect![[r#"
+        exit 2
+        err| error: the checkout has uncommitted changes: a, gone, new
+        err| hint: commit them, carry them along with --include-wip, or leave them out with --base HEAD
+    "#]]);
     assert_has(&refusal.stderr, "--include-wip");
     isolated(
         &sandbox,
@@ -64,10 +72,18 @@ fn a_dirty_checkout_is_refused_or_carried_or_left_behind() {
 #[test]
 fn a_launch_that_fails_leaves_no_branch_or_folder() {
     let sandbox = Sandbox::new();
-    sandbox.run(&["bash", "--worktree", "true"]).fails(2, "no git checkout");
+    sandbox.run(&["bash", "--worktree", "true"]).is(expect![[r#"
+        exit 2
+        err| error: ~/work is in no git checkout (git says: fatal: not a git repository (or any of the parent directories): .git)
+        err| hint: worktrees and loops need one: run `git init` and commit
+    "#]]);
     sandbox.repo(&[]);
     sandbox.run(&["bash", "--base", "--nope", "true"]).exits(2);
-    sandbox.run(&["bash", "--base", "nope", "true"]).fails(2, "names no commit");
+    sandbox.run(&["bash", "--base", "nope", "true"]).is(expect![[r#"
+        exit 2
+        err| error: "nope" names no commit
+        err| hint: give a branch, a tag or a hash
+    "#]]);
     sandbox.script("../broken/tmux", "echo no >&2; exit 1");
     sandbox
         .command("bash")

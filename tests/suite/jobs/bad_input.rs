@@ -15,44 +15,105 @@ fn assert_untouched(sandbox: &Sandbox) {
 fn a_bad_launch_is_refused_before_anything_is_made() {
     let sandbox = Sandbox::new();
     sandbox.write("file", "");
-    let cases: [(&[&str], &str); 10] = [
-        (&["--cwd", "missing", "true"], "missing"),
-        (&["--cwd", "file", "true"], "Not a directory"),
-        (&["--timeout", "soon", "true"], "\"soon\" is not a duration"),
-        (&["--timeout", "0", "true"], "no time"),
-        (&["--notify-on", "(", "true"], "not a valid regular expression"),
-        (&["--after", "nobody", "true"], "no job named \"nobody\""),
-        (&["--name", "../..", "true"], "cannot name a job"),
-        (&["make", "test"], "one argument"),
-        (&[" "], "nothing to run"),
-        (&[], "nothing to run"),
+    let calls: [&[&str]; 11] = [
+        &["--cwd", "missing", "true"],
+        &["--cwd", "file", "true"],
+        &["--timeout", "soon", "true"],
+        &["--timeout", "0", "true"],
+        &["--notify-on", "(", "true"],
+        &["--after", "nobody", "true"],
+        &["--name", "../..", "true"],
+        &["make", "test"],
+        &["make", "-j4"],
+        &[" "],
+        &[],
     ];
-    for (args, cause) in cases {
-        sandbox.bg(&["bash"]).args(args).run().fails(2, cause);
-    }
-    assert_has(&sandbox.run(&["bash", "make", "-j4"]).exits(2).stderr, "quote the script");
-    for (input, cause) in
-        [(vec![b'#'; 5 << 20], "4 MiB"), (b"a\0".into(), "NUL"), (vec![0xff], "UTF-8")]
-    {
-        sandbox.bg(&["bash", "-"]).feed(&input).fails(2, cause);
-    }
+    all_are(
+        calls.map(|args| sandbox.bg(&["bash"]).args(args).run()),
+        expect![[r#"
+        exit 2
+        err| error: cannot run in "~/work/missing": No such file or directory (os error 2)
+        err| hint: create the directory, or name another one
+        exit 2
+        err| error: cannot run in "~/work/file": Not a directory (os error 20)
+        err| hint: create the directory, or name another one
+        exit 2
+        err| error: "soon" is not a duration
+        err| hint: give seconds or units, such as 90, 0.5, 90s, 5m or 1h30m
+        exit 2
+        err| error: a timeout of 0 leaves the job no time
+        err| hint: give a longer one, or leave it out
+        exit 2
+        err| error: `(` is not a valid regular expression: Parsing error at position 1: Opening parenthesis without closing parenthesis
+        err| hint: to match one of ( ) [ ] { } . * + ? | ^ $ \ itself, put a \ before it
+        exit 2
+        err| error: no job named "nobody"
+        err| hint: `bg_list --all` shows all jobs
+        exit 2
+        err| error: "../.." cannot name a job
+        err| hint: a name needs a letter or a digit, as in "build"
+        exit 2
+        err| error: the script must be one argument
+        err| hint: quote the script, as in bg_bash 'ls -l', or use bg_bash -- ls -l
+        exit 2
+        err| error: unexpected argument '-j' found
+        err|
+        err|   tip: quote the script, as in bg_bash 'ls -l', or use bg_bash -- ls -l
+        err|
+        err| Usage: pi-bg bash [OPTIONS] [SCRIPT]... [-- <ARG>...]
+        err|
+        err| For more information, try '--help'.
+        exit 2
+        err| error: there is nothing to run
+        err| hint: say what the job is to do, as in bg_bash 'make test' or bg_task 'fix the build'
+        exit 2
+        err| error: there is nothing to run
+        err| hint: say what the job is to do, as in bg_bash 'make test' or bg_task 'fix the build'
+    "#]],
+    );
+    let scripts = [vec![b'#'; 5 << 20], b"a\0".into(), vec![0xff]];
+    all_are(
+        scripts.map(|script| sandbox.bg(&["bash", "-"]).feed(&script)),
+        expect![[r#"
+        exit 2
+        err| error: the job's text is over the limit of 4 MiB
+        err| hint: save it as a file, and let the job read or run that
+        exit 2
+        err| error: the job's text has a NUL byte
+        err| hint: save it as plain UTF-8
+        exit 2
+        err| error: stdin is not text: invalid utf-8 sequence of 1 bytes from index 0
+        err| hint: save it as UTF-8
+    "#]],
+    );
     assert_untouched(&sandbox);
 }
 
 #[test]
 fn without_tmux_a_launch_says_how_to_get_it() {
     let sandbox = Sandbox::new();
-    sandbox.bg(&["bash", "true"]).env("PATH", "/nowhere").run().fails(1, "install tmux");
+    sandbox.bg(&["bash", "true"]).env("PATH", "/nowhere").run().is(expect![[r#"
+        exit 1
+        err| error: tmux is not installed, or not on PATH
+        err| hint: install tmux 3.2 or later, as with `apt install tmux` or `brew install tmux`
+    "#]]);
     assert_untouched(&sandbox);
 }
 
 #[test]
 fn a_broken_setting_is_named_with_its_place() {
     let sandbox = Sandbox::new();
-    sandbox.bg(&["bash", "true"]).env("PI_BG_LINGER", "long").run().fails(2, "PI_BG_LINGER");
-    let file = sandbox.write(".pi/bg.json", "{\n\"linger\": 1,\n}");
-    let refusal = sandbox.run(&["bash", "true"]).fails(2, file.to_str().unwrap());
-    assert_has(&refusal.stderr, "line 3");
+    sandbox.bg(&["bash", "true"]).env("PI_BG_LINGER", "long").run().is(expect![[r#"
+        exit 2
+        err| error: PI_BG_LINGER: "long" is not a duration
+        err| hint: give seconds or units, such as 90, 0.5, 90s, 5m or 1h30m
+    "#]]);
+    let _file = sandbox.write(".pi/bg.json", "{\n\"linger\": 1,\n}");
+    sandbox.run(&["bash", "true"]).is(expect![[r#"
+        exit 2
+        err| error: ~/work/.pi/bg.json is not valid: trailing comma at line 3 column 1
+        err| hint: settings are one JSON object, such as {"linger": "10s"}
+    "#]]);
     assert_untouched(&sandbox);
 }
 
@@ -61,7 +122,11 @@ fn an_unwritable_state_directory_is_named() {
     let sandbox = Sandbox::new();
     // Permissions do not stop root; a file in the way stops everyone.
     sandbox.write(sandbox.state(), "");
-    sandbox.run(&["bash", "true"]).fails(1, sandbox.state().to_str().unwrap());
+    sandbox.run(&["bash", "true"]).is(expect![[r#"
+        exit 1
+        err| error: cannot create a log in ~/.pi/agent/bg-tasks: Not a directory (os error 20)
+        err| hint: make it a writable directory with free space, or set PI_CODING_AGENT_DIR
+    "#]]);
     assert_untouched(&sandbox);
 }
 
@@ -70,7 +135,11 @@ fn a_launch_past_the_limit_on_live_jobs_is_refused_and_a_dead_job_does_not_count
     let sandbox = Sandbox::new();
     sandbox.configure(json!({"max_jobs": 2}));
     let jobs = [(); 2].map(|()| sandbox.launch(&["sleep 600"]));
-    sandbox.run(&["bash", "touch ran"]).fails(2, "(max_jobs) is 2");
+    sandbox.run(&["bash", "touch ran"]).is(expect![[r#"
+        exit 2
+        err| error: the limit on live jobs (max_jobs) is 2
+        err| hint: wait for one to end, or kill one; `bg_list --all --running` shows them
+    "#]]);
     assert_eq!(sandbox.records().len(), 2);
 
     let wrapper = sandbox.wrapper_pid(&jobs[0]);
@@ -83,7 +152,11 @@ fn a_launch_past_the_limit_on_live_jobs_is_refused_and_a_dead_job_does_not_count
 fn a_wrappers_start_up_error_reaches_the_launcher() {
     let sandbox = Sandbox::new();
     let obstacle = sandbox.write(sandbox.state().join("live"), "");
-    sandbox.run(&["bash", "touch ran"]).fails(1, "cannot register the job");
+    sandbox.run(&["bash", "touch ran"]).is(expect![[r#"
+        exit 1
+        err| error: cannot register the job in ~/.pi/agent/bg-tasks: Not a directory (os error 20) at path "~/.pi/agent/bg-tasks/live/.tmp"
+        err| hint: make it a writable directory with free space, or set PI_CODING_AGENT_DIR
+    "#]]);
     until("the session is gone", || sandbox.tmux(&["list-sessions"]).code == Some(1));
     assert_eq!(Sandbox::files_under(&sandbox.state()), [obstacle]);
     assert!(!sandbox.work.join("ran").exists());
@@ -93,13 +166,25 @@ fn a_wrappers_start_up_error_reaches_the_launcher() {
 fn an_unknown_job_gets_a_suggestion_and_nothing_is_done_to_the_others() {
     let sandbox = Sandbox::new();
     sandbox.launch(&["--name", "build", "sleep 600"]);
-    for verb in ["status", "wait", "logs", "attach", "restart"] {
-        sandbox
-            .run(&[verb, "biuld"])
-            .fails(2, "no job named \"biuld\"\nhint: did you mean \"build\"?");
-    }
-    sandbox.run(&["kill", "build", "biuld"]).fails(2, "no job named");
-    sandbox.run(&["wait", "build", "--pattern", "a)"]).fails(2, "regular expression");
+    let verbs = ["status", "wait", "logs", "attach", "restart"];
+    each_is(
+        verbs.map(|verb| sandbox.run(&[verb, "biuld"])),
+        expect![[r#"
+        exit 2
+        err| error: no job named "biuld"
+        err| hint: did you mean "build"? `bg_list --all` shows all jobs
+    "#]],
+    );
+    sandbox.run(&["kill", "build", "biuld"]).is(expect![[r#"
+        exit 2
+        err| error: no job named "biuld"
+        err| hint: did you mean "build"? `bg_list --all` shows all jobs
+    "#]]);
+    sandbox.run(&["wait", "build", "--pattern", "a)"]).is(expect![[r#"
+        exit 2
+        err| error: `a)` is not a valid regular expression: Parsing error at position 1: General parsing error: end of string not reached
+        err| hint: to match one of ( ) [ ] { } . * + ? | ^ $ \ itself, put a \ before it
+    "#]]);
     assert_eq!(sandbox.record("build")["status"], "running");
 }
 
@@ -110,9 +195,21 @@ fn names_and_ids_cannot_reach_outside_the_state_directory() {
     let parent = format!("../../../{}", "é/".repeat(500));
     let job = sandbox.launch(&["--name", "../../escape", "--parent", &parent, "true"]);
     assert_eq!(sandbox.watch(&parent).json()["job"], job);
-    sandbox.run(&["status", "../secret"]).fails(2, "no job named");
-    sandbox.run(&["ack", "--parent", "p", "../../../secret.json"]).fails(2, "not a notice id");
-    sandbox.run(&["watch"]).fails(2, "no parent id");
+    sandbox.run(&["status", "../secret"]).is(expect![[r#"
+        exit 2
+        err| error: no job named "../secret"
+        err| hint: `bg_list --all` shows all jobs
+    "#]]);
+    sandbox.run(&["ack", "--parent", "p", "../../../secret.json"]).is(expect![[r#"
+        exit 2
+        err| error: "../../../secret.json" is not a notice id
+        err| hint: give the `id` of a line that `pi-bg watch` printed
+    "#]]);
+    sandbox.run(&["watch"]).is(expect![[r#"
+        exit 2
+        err| error: no parent id
+        err| hint: pass --parent ID, or set PI_SESSION_ID
+    "#]]);
 
     let mut files = Sandbox::files_under(&sandbox.home);
     files.retain(|file| !file.starts_with(sandbox.state()) && !file.starts_with(&sandbox.tmux_dir));
@@ -130,8 +227,19 @@ fn a_mistake_in_a_graphs_node_is_named_with_its_line() {
     let sandbox = Sandbox::new();
     sandbox.repo(&[]);
     let node = r#"{"name": "a", "cmd": "true", "timeoutMs": "soon"}"#;
-    for nodes in [format!("[\n{node}]"), format!("{{\"a\":\n{node}}}")] {
+    let refusals = [format!("[\n{node}]"), format!("{{\"a\":\n{node}}}")].map(|nodes| {
         sandbox.write("../graph.json", format!(r#"{{"nodes": {nodes}}}"#));
-        sandbox.run(&["loop", "--graph", "../graph.json"]).fails(2, "at line 2");
-    }
+        sandbox.run(&["loop", "--graph", "../graph.json"])
+    });
+    all_are(
+        refusals,
+        expect![[r#"
+            exit 2
+            err| error: ~/graph.json is not valid: invalid type: string "soon", expected u64 at line 2 column 48
+            err| hint: fix the JSON there; it allows no comments and no trailing commas
+            exit 2
+            err| error: ~/graph.json is not valid: invalid type: string "soon", expected u64 at line 2 column 48
+            err| hint: a graph is {"nodes": [{"name": "a", "manifest": "a.json"}, {"name": "b", "cmd": "make", "after": ["a"]}]}
+        "#]],
+    );
 }

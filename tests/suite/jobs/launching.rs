@@ -154,7 +154,11 @@ fn restart_does_not_run_a_job_whose_dependency_has_yet_to_succeed() {
     let sandbox = Sandbox::new();
     sandbox.launch(&["--name", "test", "test -e fixed"]);
     sandbox.ended(&sandbox.launch(&["--name", "deploy", "--after", "test", "touch deployed"]));
-    sandbox.run(&["restart", "deploy"]).fails(2, "which is failed");
+    sandbox.run(&["restart", "deploy"]).is(expect![[r#"
+        exit 2
+        err| error: it runs after pi-bg-test-TIME, which is failed
+        err| hint: `pi-bg restart pi-bg-test-TIME` first, or start the command as a new job
+    "#]]);
     sandbox.write("fixed", "");
     sandbox.run(&["restart", "test"]).ok();
     sandbox.run(&["restart", "deploy", "--wait"]).ok();
@@ -166,6 +170,10 @@ fn a_restart_that_could_start_nothing_leaves_the_job_running() {
     let sandbox = Sandbox::new();
     let job = sandbox.launch(&["pi-bg restart $PI_BG_JOB; sleep 600"]);
     sandbox.printed(&job, "cannot be restarted from inside");
-    sandbox.bg(&["restart", &job]).env("PATH", "/nowhere").run().fails(1, "tmux is not installed");
+    sandbox.bg(&["restart", &job]).env("PATH", "/nowhere").run().is(expect![[r#"
+        exit 1
+        err| error: tmux is not installed, or not on PATH
+        err| hint: install tmux 3.2 or later, as with `apt install tmux` or `brew install tmux`
+    "#]]);
     assert_eq!(sandbox.record(&job)["status"], "running");
 }

@@ -155,8 +155,15 @@ fn a_slug_means_the_callers_own_job() {
     let mine = sandbox.launch(&["--name", "build", "--parent", "me", "true"]);
     let theirs = sandbox.launch(&["--name", "build", "--parent", "them", "sleep 600"]);
     sandbox.ended(&mine);
-    assert_has(&sandbox.bg(&["kill", "build"]).env("PI_SESSION_ID", "me").run().ok(), "is done");
-    sandbox.bg(&["kill", "build"]).env("PI_SESSION_ID", "third").run().fails(2, "another parent");
+    sandbox.bg(&["kill", "build"]).env("PI_SESSION_ID", "me").run().is(expect![[r#"
+        exit 0
+        out| pi-bg-build-TIME is done after SPAN (exit code 0).
+    "#]]);
+    sandbox.bg(&["kill", "build"]).env("PI_SESSION_ID", "third").run().is(expect![[r#"
+        exit 2
+        err| error: no job named "build"
+        err| hint: pi-bg-build-TIME belongs to another parent; its full name reaches it
+    "#]]);
     assert_eq!(sandbox.record(&theirs)["status"], "running");
 }
 
@@ -179,6 +186,10 @@ fn kill_spares_a_wrapper_that_cannot_write_its_result_yet() {
     let obstacle = sandbox.write(sandbox.state().join("outbox"), "");
     let refused = sandbox.run(&["kill", &job]);
     std::fs::remove_file(obstacle).unwrap();
-    refused.fails(1, "has ended, but cannot post a notice");
+    refused.is(expect![[r#"
+        exit 1
+        err| error: pi-bg-sleep-600-TIME has ended, but cannot post a notice in ~/.pi/agent/bg-tasks: Not a directory (os error 20) at path "~/.pi/agent/bg-tasks/outbox/148de9c5a7a44d19e56cd9ae/.tmp"
+        err| hint: make it a writable directory with free space, or set PI_CODING_AGENT_DIR
+    "#]]);
     assert_eq!(sandbox.watch("p").json()["status"], "killed");
 }

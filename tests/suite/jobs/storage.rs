@@ -68,7 +68,11 @@ fn clean_removes_only_ended_and_delivered_jobs() {
         [&["true"][..], &["--parent", "p", "true"]].map(|args| sandbox.launch(args));
     sandbox.launch(&["sleep 600"]);
     sandbox.run(&["wait", &ended, &undelivered]).ok();
-    assert_has(&sandbox.run(&["clean"]).ok(), "Removed 0 jobs.\nKept 2 jobs");
+    sandbox.run(&["clean"]).is(expect![[r#"
+        exit 0
+        out| Removed 0 jobs.
+        out| Kept 2 jobs that ended recently; --all removes those too.
+    "#]]);
     let cleaned = sandbox.run(&["clean", "--all", "--json"]).json();
     assert_eq!(
         cleaned,

@@ -34,13 +34,29 @@ fn steer_answers_a_prompt_with_text_that_stays_text() {
     let sandbox = Sandbox::new();
     let job = sandbox.launch(&["--interactive", ASK]);
     sandbox.printed(&job, r"Name\?");
-    sandbox.run(&["steer", &job, "\x03"]).fails(2, "control character");
-    sandbox.run(&["steer", &job, &"x".repeat(5000)]).fails(2, "bytes a line");
+    sandbox.run(&["steer", &job, "\x03"]).is(expect![[r#"
+        exit 2
+        err| error: the text has a control character
+        err| hint: only text is typed; to press keys, use `pi-bg attach pi-bg-read-p-name-TIME`
+    "#]]);
+    sandbox.run(&["steer", &job, &"x".repeat(5000)]).is(expect![[r#"
+        exit 2
+        err| error: the job's terminal takes 4095 bytes a line
+        err| hint: send shorter lines, or put the text in a file
+    "#]]);
     sandbox.run(&["steer", &job, "-n C-c $(id) ü;"]).ok();
     assert_eq!(sandbox.printed(&job, "^hello.*;"), "hello -n C-c $(id) ü;");
     sandbox.ended(&job);
-    sandbox.run(&["steer", &job, "late"]).fails(2, "has ended");
-    sandbox.run(&["steer", &sandbox.launch(&["sleep 600"]), "x"]).fails(2, "takes no input");
+    sandbox.run(&["steer", &job, "late"]).is(expect![[r#"
+        exit 2
+        err| error: pi-bg-read-p-name-TIME has ended (done)
+        err| hint: `pi-bg restart pi-bg-read-p-name-TIME` runs it again
+    "#]]);
+    sandbox.run(&["steer", &sandbox.launch(&["sleep 600"]), "x"]).is(expect![[r#"
+        exit 2
+        err| error: pi-bg-sleep-600-TIME takes no input
+        err| hint: only a job started as interactive does
+    "#]]);
 }
 
 #[test]
@@ -83,7 +99,11 @@ fn the_pane_lingers_with_the_result_and_then_attach_points_to_the_log() {
     assert_has(&screen.shows("is done"), "499999\n500000\n");
     screen.press("C-c");
     screen.shows("[exit 0]");
-    sandbox.run(&["attach", &job]).fails(1, "pi-bg logs");
+    sandbox.run(&["attach", &job]).is(expect![[r#"
+        exit 1
+        err| error: the pane of pi-bg-seq-500000-TIME is gone; the job is done
+        err| hint: `pi-bg logs pi-bg-seq-500000-TIME` shows its output
+    "#]]);
 }
 
 #[test]

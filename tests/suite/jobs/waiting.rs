@@ -90,10 +90,24 @@ fn a_slug_picks_the_one_live_job_else_the_newest_and_is_never_a_prefix() {
     assert_eq!(sandbox.record("build")["name"], live);
     sandbox.run(&["kill", "build"]).ok();
     assert_eq!(sandbox.record("build")["name"], newest);
-    sandbox.run(&["status", "buil"]).fails(2, "no job named");
+    sandbox.run(&["status", "buil"]).is(expect![[r#"
+        exit 2
+        err| error: no job named "buil"
+        err| hint: did you mean "build"? `bg_list --all` shows all jobs
+    "#]]);
 
     let twins = [(); 2].map(|()| sandbox.launch(&["--name", "build", "sleep 600"]));
-    sandbox.run(&["kill", "build"]).fails(2, &twins.join(", "));
+    assert_has(
+        &sandbox
+            .run(&["kill", "build"])
+            .is(expect![[r#"
+        exit 2
+        err| error: several live jobs are named "build": pi-bg-build-TIME, pi-bg-build-TIME
+        err| hint: give the full name of the one you mean
+    "#]])
+            .stderr,
+        &twins.join(", "),
+    );
 }
 
 #[test]

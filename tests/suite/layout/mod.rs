@@ -31,6 +31,11 @@ fn a_layer_uses_only_itself_and_the_layers_below_it() {
 }
 
 #[test]
+fn no_files_import_each_other_in_a_circle() {
+    assert_eq!(circles(&imports::under(&root().join("src"))), Vec::<Vec<PathBuf>>::new());
+}
+
+#[test]
 fn a_circle_is_found_through_re_exports_and_paths_and_in_typescript() {
     let dir = tempfile::tempdir().unwrap();
     fs::create_dir(dir.path().join("a")).unwrap();

@@ -71,7 +71,11 @@ fn a_clash_of_tool_names_is_found_by_doctor_and_refused_by_install() {
     assert_has(&report, rival.to_str().unwrap());
 
     sandbox.run(&["uninstall"]).ok();
-    sandbox.run(&["install"]).fails(2, rival.to_str().unwrap());
+    sandbox.run(&["install"]).is(expect![[r#"
+        exit 2
+        err| error: another extension has a tool of the same name, so pi cannot start with both: Failed to load extension "~/.pi/agent/extensions/bg-tasks.ts": Tool "bg_wait" conflicts with pi-bg
+        err| hint: remove that extension, or disable it with `pi config`
+    "#]]);
     assert!(!sandbox.agent_dir.join("extensions/pi-bg").exists());
 }
 
@@ -92,7 +96,11 @@ fn install_and_uninstall_leave_other_peoples_files_alone() {
     let sandbox = Sandbox::new();
     let run = |verb| sandbox.bg(&[verb]).env("PATH", "/nowhere").run();
     let theirs = sandbox.write(sandbox.agent_dir.join("extensions/pi-bg/index.ts"), "theirs");
-    run("install").fails(2, "holds another extension");
+    run("install").is(expect![[r#"
+        exit 2
+        err| error: ~/.pi/agent/extensions/pi-bg holds another extension
+        err| hint: move it away, then run `pi-bg install` again
+    "#]]);
     run("uninstall").ok();
 
     let notes = theirs.with_file_name("notes.txt");

@@ -8,8 +8,9 @@ mod screen;
 
 use std::time::{Duration, Instant};
 
-pub use process::{Outcome, Run, Running, is_running, signal};
-pub use sandbox::Sandbox;
+pub use expect_test::expect;
+pub use process::{Outcome, Run, Running, all_are, each_is, is_running, signal};
+pub use sandbox::{PI_BG, Sandbox};
 pub use screen::Screen;
 use serde_json::Value;
 

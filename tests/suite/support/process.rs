@@ -1,13 +1,16 @@
 //! Running the programs under test.
 
+use std::fmt::{self, Display, Formatter};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 
+use expect_test::Expect;
+use fancy_regex::Regex;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::{WAIT_TIMEOUT, assert_has, eventually};
+use super::{WAIT_TIMEOUT, eventually};
 
 #[derive(Debug)]
 pub struct Outcome {
@@ -34,14 +37,51 @@ impl Outcome {
         serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("no JSON: {self:#?}"))
     }
 
-    /// One error, one hint, and nothing else.
-    #[track_caller]
-    pub fn fails(self, code: i32, cause: &str) -> Self {
-        let labels: Vec<_> = self.stderr.lines().map(|line| line.split(':').next()).collect();
-        assert_eq!((labels, &*self.stdout), (vec![Some("error"), Some("hint")], ""), "{self:#?}");
-        assert_has(&self.stderr, cause);
-        self.exits(code)
+    /// Holds the exit code and both streams to a snapshot. `UPDATE_EXPECT=1` rewrites that.
+    pub fn is(self, snapshot: Expect) -> Self {
+        snapshot.assert_eq(&self.to_string());
+        self
     }
+}
+
+/// What differs from run to run, and what stands for it in a snapshot.
+const REDACTIONS: [(&str, &str); 8] = [
+    (r"/\.tmp\w+", "/.tmp"),
+    (r"(/private)?/tmp/pi-bg-test-\w+", "~"),
+    (r"/tmux-\d+/", "/tmux-UID/"),
+    (r"-\d{10}(-\d+)?\b", "-TIME"),
+    (r"\b[0-9a-f]{40}\b|\b(?=[0-9a-f]*[a-f]|\d{7}\b)[0-9a-f]{7,12}\b", "HASH"),
+    (r"(?<=  |after |for |in |running )(\d+[hm] ?)*\d+(\.\d+)?m?s\b", "SPAN"),
+    (r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d[\d:.Z]*", "DATE"),
+    (r"(?<=pid )\d+", "PID"),
+];
+
+impl Display for Outcome {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        writeln!(f, "exit {}", self.code.map_or("by a signal".into(), |code| code.to_string()))?;
+        for (stream, text) in [("out", &self.stdout), ("err", &self.stderr)] {
+            let text = REDACTIONS.iter().fold(text.clone(), |text, (pattern, stand_in)| {
+                Regex::new(pattern).unwrap().replace_all(&text, *stand_in).into_owned()
+            });
+            for line in text.lines() {
+                writeln!(f, "{}", format!("{stream}| {line}").trim_end())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One snapshot for a table of calls.
+pub fn all_are(outcomes: impl IntoIterator<Item = Outcome>, snapshot: Expect) {
+    snapshot
+        .assert_eq(&outcomes.into_iter().map(|outcome| outcome.to_string()).collect::<String>());
+}
+
+/// One snapshot for calls that must all print the same.
+pub fn each_is(outcomes: impl IntoIterator<Item = Outcome>, snapshot: Expect) {
+    let mut shown: Vec<_> = outcomes.into_iter().map(|outcome| outcome.to_string()).collect();
+    shown.dedup();
+    snapshot.assert_eq(&shown.concat());
 }
 
 pub trait Run {

@@ -125,6 +125,11 @@ impl Sandbox {
         self.run(&["logs", job]).exits(0).stdout
     }
 
+    /// What `PI_BG_LOG` has written so far.
+    pub fn diagnostics(&self) -> String {
+        fs::read_to_string(self.state().join("debug.log")).unwrap_or_default()
+    }
+
     pub fn watch(&self, parent: &str) -> Running {
         self.bg(&["watch", "--parent", parent]).start()
     }

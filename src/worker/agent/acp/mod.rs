@@ -25,6 +25,7 @@ use self::updates::Updates;
 use super::event::{Event, Link, Order, Protocol, Stop, text};
 use super::faults;
 use super::foreign::Foreign;
+use crate::error::OrLog;
 use crate::job::Failure;
 use crate::sys::json_lines::{self, Line};
 
@@ -82,7 +83,7 @@ async fn talk(agent: &Foreign<'_>, link: Link) -> io::Result<()> {
                     }
                     Ok(Some(stray)) => {
                         if let Some(event) = Event::from_stray(stray) {
-                            events.send(event).await.ok();
+                            _ = events.send(event).await;
                         }
                     }
                     // The process's end is reported with its last words, and not as a protocol error.
@@ -97,14 +98,14 @@ async fn talk(agent: &Foreign<'_>, link: Link) -> io::Result<()> {
         .v1()
         .on_receive_notification(
             async move |notification: SessionNotification, _| {
-                updates.send(Incoming::Update(notification.update.into())).await.ok();
+                _ = updates.send(Incoming::Update(notification.update.into())).await;
                 Ok(())
             },
             agent_client_protocol::on_receive_notification!(),
         )
         .on_receive_request(
             async move |request: RequestPermissionRequest, responder, _| {
-                requests.send(Incoming::Permission(request.into(), Box::new(responder))).await.ok();
+                _ = requests.send(Incoming::Permission(request.into(), Box::new(responder))).await;
                 Ok(())
             },
             agent_client_protocol::on_receive_request!(),
@@ -126,7 +127,7 @@ async fn talk(agent: &Foreign<'_>, link: Link) -> io::Result<()> {
 impl Talk<'_> {
     async fn emit(&self, events: impl IntoIterator<Item = Event>) {
         for event in events {
-            self.events.send(event).await.ok();
+            _ = self.events.send(event).await;
         }
     }
 
@@ -150,7 +151,9 @@ impl Talk<'_> {
             Incoming::Update(update) => self.updates.translate(&update, in_prompt),
             Incoming::Permission(request, responder) => {
                 let (outcome, note) = self.updates.decide(&request, &self.agent.task.profile);
-                responder.respond(RequestPermissionResponse::new(outcome)).ok();
+                responder
+                    .respond(RequestPermissionResponse::new(outcome))
+                    .or_log("answer a request for permission");
                 vec![note]
             }
         };

@@ -1,0 +1,115 @@
+//! Finishing the work of a wrapper or a launcher that has died. Each step is safe to repeat, so a
+//! repair that dies in turn is simply done again.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use super::doorbell::{self, Answer, Request};
+use super::{notify, on_finish, slots};
+use crate::error::{OrLog, Result};
+use crate::job::{Name, Outcome, Record, Role, Status, Worktree};
+use crate::store::Store;
+use crate::sys::lock::Lock;
+use crate::sys::process_tree::{KILL_TIMEOUT, ProcessTree, Root};
+use crate::sys::{self, blocking};
+use crate::worktree::{self, Made};
+
+/// Time for git to remove its lock files.
+const GIT_GRACE: Duration = Duration::from_secs(1);
+
+/// Whoever only looks at the jobs must not wait long for a repository that is busy.
+const CLEAR_UP_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub async fn all(store: &Store) {
+    let live = store.live_names().unwrap_or_default();
+    let dead = live.iter().filter(|name| !store.is_alive(name).unwrap_or(true));
+    // Together, since each repair may have to wait out a grace period.
+    join_all(dead.map(async |name| job(store, name).await.or_log("repair a job"))).await;
+    _ = tokio::time::timeout(CLEAR_UP_TIMEOUT, abandoned_launches(store)).await;
+}
+
+/// Does the steps that a dead wrapper did not reach.
+pub async fn job(store: &Store, name: &Name) -> Result<()> {
+    let purpose = ["repair", name.as_str()];
+    let _alone =
+        Lock::acquire(store.lock_path(&purpose)).await.map_err(store.cannot("take a lock"))?;
+    // An earlier repair may have freed the name for a new job.
+    if store.is_alive(name)? {
+        return Ok(());
+    }
+    let entry = store.entry(name);
+    let mut stopped = Default::default();
+    if let Some(entry) = &entry {
+        tracing::debug!(job = %name, "its wrapper has died");
+        let root = entry.worker.map(|(pid, started_at)| Root::Worker { pid, started_at });
+        // The grace began with the first repair, which may have been a wait whose time ran out.
+        let grace = entry.kill_grace.saturating_sub(store.lock_age(&purpose));
+        stopped = ProcessTree { mark: entry.mark.clone(), root }.stop(grace).await;
+        // Its processes are gone, so nothing that goes wrong below need hold up the queue.
+        if entry.session.is_some() {
+            slots::release(store, name).await?;
+        }
+    }
+    let unreported = |record: &Record| record.is_live() || store.has_entry(name);
+    if let Some(mut record) = store.read(name)?.filter(unreported) {
+        if record.is_live() {
+            let grace = entry.as_ref().map_or(Duration::ZERO, |entry| entry.kill_grace);
+            _ = tokio::time::timeout(grace + KILL_TIMEOUT, parts_ended(store, &record)).await;
+            update_members(store, &mut record);
+            let why = "its wrapper died, so how it ended is unknown";
+            record.end(Outcome::without_code(Status::Lost, why), sys::now());
+            record.output_bytes = store.log(name)?.output_bytes();
+            (record.leftovers, record.survivors) = (stopped.stopped, stopped.survivors);
+            store.write(&record)?;
+        }
+        notify::post_result(store, &record)?;
+        let own = store.clone();
+        blocking::run(move || own.sync(&record)).await;
+        if let Some(script) = entry.and_then(|entry| entry.on_finish) {
+            on_finish::start(store, name, &script).or_log("start on_finish");
+        }
+    }
+    store.leave(name);
+    Ok(())
+}
+
+/// Parts are tethered, so their wrappers are stopping them by now.
+async fn parts_ended(store: &Store, whole: &Record) {
+    if !whole.plan.kind.has_parts() {
+        return;
+    }
+    let below = store.live_where(|entry| entry.ancestors.first() == Some(&whole.name));
+    let is_part =
+        |name: &Name| store.read(name).iter().flatten().any(|job| job.plan.role == Role::Part);
+    for part in below.unwrap_or_default().into_iter().filter(is_part) {
+        if let Ok(mut doorbell) =
+            doorbell::ring(store, &part, &Request::Listen { changes: false }).await
+        {
+            _ = doorbell.receive::<Answer>().await;
+        }
+    }
+}
+
+/// A member may have ended by itself since its group last looked.
+fn update_members(store: &Store, record: &mut Record) {
+    for member in record.progress.members.iter_mut().filter(|member| member.status.is_live()) {
+        let job = member.job.as_ref().and_then(|job| store.read(job).ok()?);
+        member.status = job.map_or(member.status, |job| job.status);
+    }
+}
+
+/// Takes back the worktrees of launches that never became jobs.
+pub async fn abandoned_launches(store: &Store) {
+    for (launch, note) in store.abandoned_launches::<(Worktree, Made)>() {
+        ProcessTree { mark: launch.id.clone(), root: None }.stop(GIT_GRACE).await;
+        let store = store.clone();
+        let take_back = move || {
+            // A repository that is gone has nothing left in it.
+            let mut made = note.iter().filter(|(tree, _)| tree.checkout.exists());
+            made.try_for_each(|(tree, made)| worktree::undo(tree, made))?;
+            store.end_launch(&launch.id)
+        };
+        blocking::run(take_back).await.or_log("take back a launch");
+    }
+}

@@ -1,0 +1,64 @@
+//! Launches that have begun to make things, and have no job yet to answer for them. Each has a
+//! file, locked by its launcher, whose last line says what there is to take back.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Store;
+use crate::error::Result;
+use crate::sys::files;
+
+pub struct Launch {
+    pub id: String,
+    file: File,
+}
+
+impl Launch {
+    pub fn note(&self, made: &impl Serialize) -> io::Result<()> {
+        (&self.file).write_all(format!("{}\n", serde_json::to_string(made)?).as_bytes())
+    }
+}
+
+impl Store {
+    fn launch_path(&self, id: &str) -> PathBuf {
+        self.launches_dir().join(id)
+    }
+
+    pub fn begin_launch(&self) -> Result<Launch> {
+        let id = uuid::Uuid::now_v7().to_string();
+        let path = self.launch_path(&id);
+        let create = || {
+            let draft = files::draft(&path)?;
+            draft.as_file().lock()?;
+            Ok(Launch { id, file: draft.persist(&path)? })
+        };
+        create().map_err(self.cannot("register the launch"))
+    }
+
+    /// Nothing of it is to be taken back any more.
+    pub fn end_launch(&self, id: &str) -> Result<()> {
+        files::optional(fs::remove_file(self.launch_path(id)))
+            .map(drop)
+            .map_err(self.cannot("complete the launch"))
+    }
+
+    /// Takes over the launches whose launchers have gone, each with its last note.
+    pub fn abandoned_launches<T: DeserializeOwned>(&self) -> Vec<(Launch, Option<T>)> {
+        let take_over = |id: String| {
+            let file = File::open(self.launch_path(&id)).ok()?;
+            file.try_lock().ok()?;
+            // By its path, which is gone if a wrapper has taken the launch over meanwhile.
+            let notes = fs::read_to_string(self.launch_path(&id)).ok()?;
+            Some((
+                Launch { id, file },
+                notes.lines().rev().find_map(|line| serde_json::from_str(line).ok()),
+            ))
+        };
+        let ids = files::names_in(&self.launches_dir()).unwrap_or_default().into_iter();
+        ids.filter(|id| !id.starts_with(files::TEMP_PREFIX)).filter_map(take_over).collect()
+    }
+}

@@ -1,0 +1,109 @@
+//! Work that may be slow, kept off the one thread that answers kills and timeouts.
+//!
+//! Dropping the future cancels the work: the program that it is running is told to terminate, and
+//! it can start no other.
+
+use std::cell::RefCell;
+use std::io::{self, Read};
+use std::process::{Command, Output, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustix::process::Signal;
+
+use super::children;
+use super::process::{self, MARK};
+
+#[derive(Default)]
+struct Work {
+    is_cancelled: bool,
+    child: Option<u32>,
+    mark: Option<String>,
+}
+
+thread_local! {
+    static CURRENT: RefCell<Arc<Mutex<Work>>> = RefCell::default();
+}
+
+struct CancelOnDrop(Arc<Mutex<Work>>);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        let mut work = lock(&self.0);
+        work.is_cancelled = true;
+        work.child.map(|pid| process::send(pid, Signal::TERM));
+    }
+}
+
+pub async fn run<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let cancel = CancelOnDrop(Arc::default());
+    let shared = Arc::clone(&cancel.0);
+    let ended = tokio::task::spawn_blocking(move || {
+        CURRENT.set(shared);
+        let done = work();
+        CURRENT.take();
+        done
+    });
+    ended.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}
+
+/// A value whose methods block.
+pub struct Offloaded<T>(Arc<Mutex<T>>);
+
+impl<T: Send + 'static> Offloaded<T> {
+    pub fn new(value: T) -> Self {
+        Self(Arc::new(Mutex::new(value)))
+    }
+
+    pub async fn with<R: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut T) -> R + Send + 'static,
+    ) -> R {
+        let value = Arc::clone(&self.0);
+        run(move || work(&mut lock(&value))).await
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn current<T>(change: impl FnOnce(&mut Work) -> T) -> T {
+    CURRENT.with_borrow(|work| change(&mut lock(work)))
+}
+
+/// For a long loop to ask now and then.
+pub fn check_cancelled() -> io::Result<()> {
+    if current(|work| work.is_cancelled) { Err(io::Error::other("cancelled")) } else { Ok(()) }
+}
+
+/// Marks the programs that this work runs from now on, so that they can be found if we die.
+pub fn mark_children(mark: String) {
+    current(|work| work.mark = Some(mark));
+}
+
+/// Like `Command::output`. In a wrapper it panics unless it is called inside `run`.
+pub fn output(command: &mut Command) -> io::Result<Output> {
+    check_cancelled()?;
+    command.envs(current(|work| work.mark.clone()).map(|mark| (MARK, mark)));
+    let (mut child, exit) = children::start(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+    current(|work| work.child = Some(child.id()));
+    if check_cancelled().is_err() {
+        process::send(child.id(), Signal::TERM);
+    }
+    let output = match exit {
+        None => child.wait_with_output(),
+        Some(exit) => std::thread::scope(|scope| {
+            let stderr = scope.spawn(|| read_all(child.stderr.take()));
+            let stdout = read_all(child.stdout.take())?;
+            let status = exit.blocking_recv().map_err(io::Error::other)?;
+            Ok(Output { status, stdout, stderr: stderr.join().expect("reading does not panic")? })
+        }),
+    };
+    current(|work| work.child = None);
+    output
+}
+
+fn read_all(pipe: Option<impl Read>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pipe.map_or(Ok(0), |mut pipe| pipe.read_to_end(&mut bytes)).map(|_| bytes)
+}

@@ -1,0 +1,57 @@
+//! All that can ask for a job to be stopped: a kill, a signal, a cut tether, and its timeout.
+
+use std::future::pending;
+use std::time::Duration;
+
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{Instant, sleep_until};
+
+use super::signals::Signals;
+use crate::error::OrLog;
+use crate::job::{Delivery, Outcome, Status};
+use crate::sys::socket::Connection;
+use crate::text::duration;
+use crate::worker::Run;
+
+pub struct Stops {
+    pub kills: UnboundedReceiver<String>,
+    pub signals: Signals,
+    /// The line to the launcher, if the job dies with that.
+    pub tether: Option<Connection>,
+    pub began: Instant,
+}
+
+impl Stops {
+    /// Waits for one, and says how it would end the job.
+    pub async fn next(&mut self, run: &Run) -> Outcome {
+        tokio::select! {
+            biased;
+            Some(why) = self.kills.recv() => Outcome::killed(why),
+            why = self.signals.next() => Outcome::killed(why),
+            () = cut(&mut self.tether) => {
+                // Whoever cancelled the call does not want a turn about it.
+                run.update(|record| record.delivery = Some(Delivery::Later)).or_log("store the record");
+                Outcome::killed("the call that started it was cancelled")
+            }
+            outcome = time_out(run, self.began, run.plan.timeout) => outcome,
+        }
+    }
+}
+
+/// Waits for the launcher to hang up without having released the job.
+async fn cut(tether: &mut Option<Connection>) {
+    if let Some(launcher) = tether
+        && launcher.receive::<()>().await.is_err()
+    {
+        return;
+    }
+    *tether = None;
+    pending().await
+}
+
+pub async fn time_out(run: &Run, since: Instant, limit: Option<Duration>) -> Outcome {
+    let Some(limit) = limit else { return pending().await };
+    sleep_until(since + limit).await;
+    let (phase, limit) = (run.record().status, duration::show(limit));
+    Outcome::without_code(Status::Timeout, format!("still {phase} after its limit of {limit}"))
+}
