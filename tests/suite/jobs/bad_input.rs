@@ -236,10 +236,10 @@ fn a_mistake_in_a_graphs_node_is_named_with_its_line() {
         expect![[r#"
             exit 2
             err| error: ~/graph.json is not valid: invalid type: string "soon", expected u64 at line 2 column 48
-            err| hint: fix the JSON there; it allows no comments and no trailing commas
+            err| hint: a graph is {"nodes": [{"name": "a", "manifest": "a.json"}, {"name": "b", "cmd": "make", "after": ["a"]}]}
             exit 2
             err| error: ~/graph.json is not valid: invalid type: string "soon", expected u64 at line 2 column 48
-            err| hint: a graph is {"nodes": [{"name": "a", "manifest": "a.json"}, {"name": "b", "cmd": "make", "after": ["a"]}]}
+            err| hint: fix the JSON there; it allows no comments and no trailing commas
         "#]],
     );
 }
