@@ -31,6 +31,11 @@ pub fn lift_own_limits() {
     }
 }
 
+/// Whether a server with this process's limits would soon run out of terminals.
+pub fn has_low_limits() -> bool {
+    getrlimit(Resource::Nofile).current.is_some_and(|files| files < 1024)
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Inheritance {
     env: Vec<(Bytes, Bytes)>,

@@ -139,12 +139,12 @@ impl Server {
         is_running: bool,
     ) -> Result<Creation> {
         if is_running {
-            return self.create(name.as_str(), argv).await;
+            return self.create(name.as_str(), argv, true).await;
         }
         // A server keeps the command line of the call that started it. With a job's name in that,
         // the job's `pkill -f` could end all jobs.
         let blank = files::key(name.as_str());
-        match self.create(&blank, argv).await? {
+        match self.create(&blank, argv, false).await? {
             Creation::Created => {
                 let rename =
                     RenameSession::new().target_session(exact(&blank)).new_name(name.as_str());
@@ -158,7 +158,7 @@ impl Server {
         }
     }
 
-    async fn create(&self, name: &str, argv: &[&str]) -> Result<Creation> {
+    async fn create(&self, name: &str, argv: &[&str], is_running: bool) -> Result<Creation> {
         let mut session = NewSession::new()
             .detached()
             .session_name(name)
@@ -172,12 +172,16 @@ impl Server {
             session
                 .push_param(word.strip_suffix(';').map_or(word.to_string(), |w| format!(r"{w}\;")));
         }
-        let options = SESSION_OPTIONS.map(|(option, value)| {
+        // Our own servers read no configuration, so only the last differs from their defaults.
+        let options =
+            &SESSION_OPTIONS[if self.is_users() { 0 } else { SESSION_OPTIONS.len() - 1 }..];
+        let options = options.iter().map(|&(option, value)| {
             SetOption::new().target_pane(format!("={name}:")).option(option).value(value).build()
         });
         let mut command = self.command([session].into_iter().chain(options));
         scrub(&mut command);
-        if !self.is_users() {
+        // Only if need be, since it takes a fork, which is slow.
+        if !self.is_users() && (!is_running || inheritance::has_low_limits()) {
             // SAFETY: the closure only makes system calls; it neither allocates nor locks.
             unsafe { command.pre_exec(lift_limits) };
         }
