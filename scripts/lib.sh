@@ -48,6 +48,24 @@ need_node_tools() {
   PATH=$PWD/tests/node/node_modules/.bin:$PATH
 }
 
+# The real tools of users' projects.
+need_project_tools() {
+  local tools=target/tools
+  npm_install tests/node/runners "vitest and jest"
+  need git-crypt
+  need python3
+  cat tests/python/*.txt | cmp -s - "$tools/installed" && return
+  python3 -c 'import ensurepip' 2>/dev/null || need python3-venv
+  say "Installing uv, poetry, ruff and some wheels in $tools"
+  python3 -m venv --clear "$tools/venv"
+  "$tools/venv/bin/pip" install --quiet --requirement tests/python/tools.txt
+  "$tools/venv/bin/pip" download --quiet --dest "$tools/wheels" --requirement tests/python/wheels.txt
+  mkdir -p "$tools/bin"
+  ln -sf ../venv/bin/{poetry,ruff,uv} "$tools/bin"
+  ln -sf "$(python3 -c 'import os, sys; print(os.path.realpath(sys.executable))')" "$tools/bin/python3"
+  cat tests/python/*.txt >"$tools/installed"
+}
+
 # need_release NUMBER COMMIT: builds an earlier release, whose jobs and state must keep working.
 need_release() {
   local root=target/release-$1

@@ -3,26 +3,85 @@
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use super::args::LoopHelper;
+use super::args::{Commit, LoopHelper, WorktreeVerb};
 use super::print::{self, DIM, GREEN, RED};
 use crate::control::Caller;
+use crate::control::resolve::resolve_all;
 use crate::error::Result;
-use crate::job::{Record, report};
+use crate::job::{Kind, Record, report};
 use crate::ops::loop_verify::Finding;
-use crate::ops::worktree::Action;
-use crate::text::clean;
+use crate::ops::worktree::{Action, Request};
+use crate::text::{clean, one_line, table};
+use crate::worker::race::standings;
 use crate::worker::sensor_loop::verdict;
+use crate::worktree::Diff;
 use crate::{ops, sys};
 
-pub async fn worktree(caller: &Caller, job: &str, action: Action, json: bool) -> Result<()> {
+pub async fn worktree(caller: &Caller, verb: WorktreeVerb, json: bool) -> Result<()> {
     // A person gets clean text, and a pipe a patch that applies.
     let is_exact = !std::io::stdout().is_terminal();
-    let reply = ops::worktree::run(caller, job, action, is_exact).await?;
+    let request = match &verb {
+        &WorktreeVerb::List { all } => return list(caller, all, json).await,
+        WorktreeVerb::Discard { jobs } => return discard(caller, jobs, json).await,
+        WorktreeVerb::Diff { job, stat } => {
+            let diff = if *stat {
+                Diff::Stat
+            } else if is_exact {
+                Diff::Exact
+            } else {
+                Diff::Readable
+            };
+            Request { diff, ..Request::new(job, Action::Diff) }
+        }
+        WorktreeVerb::Apply { job, discard } => {
+            Request { discard: *discard, ..Request::new(job, Action::Apply) }
+        }
+        WorktreeVerb::Merge(commit) => committing(commit, Action::Merge),
+        WorktreeVerb::CherryPick(commit) => committing(commit, Action::CherryPick),
+    };
+    let action = request.action;
+    let reply = ops::worktree::run(caller, request).await?;
     match action {
         _ if json => print::json(&reply),
         Action::Diff if is_exact => print::raw(&reply.patch),
         Action::Diff => print::line(&coloured(&clean(&String::from_utf8_lossy(&reply.patch)))),
         _ => print::line(&clean(&reply.text)),
+    }
+}
+
+fn committing(Commit { job, message, discard }: &Commit, action: Action) -> Request<'_> {
+    Request { message: message.clone(), discard: *discard, ..Request::new(job, action) }
+}
+
+/// With `--json`, each job's reply is one value.
+async fn discard(caller: &Caller, jobs: &[String], json: bool) -> Result<()> {
+    // First, so that a mistyped name discards nothing.
+    for job in resolve_all(caller, jobs).await? {
+        let reply = ops::worktree::run(caller, Request::new(job.as_str(), Action::Discard)).await?;
+        if json { print::json(&reply) } else { print::line(&clean(&reply.text)) }?;
+    }
+    Ok(())
+}
+
+async fn list(caller: &Caller, all: bool, json: bool) -> Result<()> {
+    let caller = Caller { parent: caller.parent.clone().filter(|_| !all), ..caller.clone() };
+    let jobs = ops::worktree::list(&caller, all).await?;
+    if json {
+        return print::json(&jobs);
+    }
+    let row = |job: &Record| {
+        let tree = job.kept_worktree()?;
+        let size = if tree.landed { "landed".into() } else { report::size_of_work(job) };
+        Some(vec![
+            job.name.to_string(),
+            job.state(),
+            size,
+            one_line(&tree.path.to_string_lossy(), 300),
+        ])
+    };
+    match jobs.iter().filter_map(row).collect::<Vec<_>>() {
+        rows if rows.is_empty() => print::line("No work waits to be landed."),
+        rows => print::line(&table(&["JOB", "STATUS", "WORK", "WORKTREE"], rows)),
     }
 }
 
@@ -46,7 +105,11 @@ pub async fn help_loop(caller: &Caller, helper: LoopHelper) -> Result<ExitCode> 
         }
         LoopHelper::Report { job, json } => {
             let record = ops::loop_report::run(caller, job).await?;
-            if json { print::json(&record) } else { print::line(&clean(&history(&record))) }?;
+            if json {
+                print::json(&record)
+            } else {
+                print::line(&clean(&history(caller, &record)))
+            }?;
         }
         LoopHelper::Verify { manifest, json } => {
             let show = |Finding { sensor, flips, text }: &Finding| {
@@ -69,7 +132,7 @@ pub async fn help_loop(caller: &Caller, helper: LoopHelper) -> Result<ExitCode> 
     Ok(ExitCode::SUCCESS)
 }
 
-fn history(record: &Record) -> String {
+fn history(caller: &Caller, record: &Record) -> String {
     let mut lines = vec![report::summary(record, sys::now())];
     lines.extend(record.position().map(|position| format!("At: {position}.")));
     for iteration in record.progress.loop_state.iter().flat_map(|loop_state| &loop_state.history) {
@@ -80,9 +143,17 @@ fn history(record: &Record) -> String {
             iteration.usage
         ));
     }
-    for member in &record.progress.members {
-        let job = member.job.as_ref().map(|job| format!(" ({job})")).unwrap_or_default();
-        lines.push(format!("{}: {}{job}", member.name, member.status));
+    let members = &record.progress.members;
+    if let Kind::Race(_) = record.plan.kind {
+        let attempts =
+            members.iter().filter_map(|member| caller.store.read(member.job.as_ref()?).ok()?);
+        lines.push(standings::comparison(members, &attempts.collect::<Vec<_>>()));
+        lines.extend(record.progress.winner.iter().map(|winner| format!("{winner} has won.")));
+    } else {
+        for member in members {
+            let job = member.job.as_ref().map(|job| format!(" ({job})")).unwrap_or_default();
+            lines.push(format!("{}: {}{job}", member.name, member.status));
+        }
     }
     lines.extend(report::usage(record).map(|usage| format!("Used: {usage}.")));
     lines.join("\n")

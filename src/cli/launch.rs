@@ -90,35 +90,25 @@ fn read_batch(file: &Path) -> Result<Batch> {
 }
 
 pub async fn sensor_loop(caller: Caller, args: Loop) -> Result<ExitCode> {
-    let Loop {
-        helper,
-        launch,
-        manifest,
-        graph,
-        task,
-        check,
-        model,
-        max_iterations,
-        in_place,
-        events,
-        allow_git,
-    } = args;
-    if let Some(helper) = helper {
+    if let Some(helper) = args.helper {
         return super::git_work::help_loop(&caller, helper).await;
     }
-    let (caller, launch, reporting) = launch.split(caller)?;
-    let (checks, models) = (check, model);
+    let (caller, launch, reporting) = args.launch.split(caller)?;
     let request = ops::sensor_loop::Request {
         launch,
-        manifest,
-        graph,
-        in_place,
-        events,
-        allow_git,
-        task,
-        checks,
-        models,
-        max_iterations,
+        manifest: args.manifest,
+        graph: args.graph,
+        in_place: args.in_place,
+        events: args.events,
+        allow_git: args.allow_git,
+        task: args.task,
+        checks: args.check,
+        models: args.model,
+        backends: args.backend,
+        max_iterations: args.max_iterations,
+        max_cost: args.max_cost,
+        attempts: args.attempts,
+        pick: args.pick,
     };
     announce(ops::sensor_loop::run(&caller, request).await?, reporting)
 }

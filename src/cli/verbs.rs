@@ -13,6 +13,7 @@ use crate::job::report;
 use crate::ops::wait::Reason;
 use crate::ops::watch::News;
 use crate::sys::{self, diagnostics};
+use crate::text::clean;
 use crate::text::{Pattern, duration};
 use crate::{mcp, ops, tui};
 
@@ -23,9 +24,10 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
         Verb::Bash(args) => return launch::bash(caller, args).await,
         Verb::Task(args) => return launch::task(caller, *args).await,
         Verb::Loop(args) => return launch::sensor_loop(caller, *args).await,
-        Verb::Worktree { action, job, parent, json } => {
-            git_work::worktree(&caller.with_parent(parent.id), &job, action, json).await
+        Verb::Worktree { verb, parent, json } => {
+            git_work::worktree(&caller.with_parent(parent.id), verb, json).await
         }
+        Verb::Trust { revoke } => print::line(&clean(&ops::trust::run(&caller, revoke)?)),
         Verb::Restart { job, reporting } => {
             let launched = ops::restart::run(&caller, &job).await?;
             return launch::announce(launched, reporting);

@@ -63,7 +63,7 @@ pub async fn launch_with(
     mut settings: Settings,
     draft: Draft,
 ) -> Result<Launched> {
-    let warnings = warnings(caller, &draft, std::mem::take(&mut settings.warnings));
+    let mut warnings = warnings(caller, &draft, std::mem::take(&mut settings.warnings));
     let Draft { plan, mut workspace, .. } = draft;
     let lineage = lineage(caller, &plan, &settings)?;
     check_room(&caller.store, settings.max_jobs).await?;
@@ -89,6 +89,9 @@ pub async fn launch_with(
     match started.await {
         Ok((record, tether)) => {
             tracing::debug!(job = %record.name, kind = record.plan.kind.noun(), socket = record.socket, "launched");
+            warnings.extend(
+                record.workspace.worktree.iter().flat_map(|tree| tree.runtime.caveats.clone()),
+            );
             prepared.hand_over();
             Ok(Launched { record, warnings, tether })
         }

@@ -15,7 +15,7 @@ use crate::sys::lock::Lock;
 use crate::sys::pi::session;
 use crate::sys::{blocking, files};
 use crate::text::listed;
-use crate::worktree::{self, Made};
+use crate::worktree::{self, Made, Work};
 
 /// What a launch has made so far.
 #[derive(Default)]
@@ -108,10 +108,7 @@ pub async fn check_unused(store: &Store, session: &Session) -> Result<()> {
 /// An ended job's worktree, unless some job still works in it.
 pub async fn idle_worktree(store: &Store, record: &Record) -> Result<Worktree> {
     let Some(tree) = &record.workspace.worktree else {
-        let members = record.progress.members.iter().filter_map(|member| member.job.as_ref());
-        let is_kept =
-            |job: &&Name| store.read(job).iter().flatten().any(|job| job.kept_worktree().is_some());
-        let hint = match members.filter(is_kept).collect::<Vec<_>>()[..] {
+        let hint = match members_with_worktrees(store, record)[..] {
             [] => "only a job that was started with one does".into(),
             ref kept => format!("its members have their own: {}", listed(kept)),
         };
@@ -120,6 +117,12 @@ pub async fn idle_worktree(store: &Store, record: &Record) -> Result<Worktree> {
     check_idle(store, tree, None).await?;
     let tree = tree.clone();
     Ok(blocking::run(move || worktree::current(&tree)).await)
+}
+
+pub fn members_with_worktrees(store: &Store, group: &Record) -> Vec<Name> {
+    let members =
+        group.progress.members.iter().filter_map(|member| store.read(member.job.as_ref()?).ok()?);
+    members.filter(|job| job.kept_worktree().is_some()).map(|job| job.name).collect()
 }
 
 /// Refuses if a job runs in the worktree, other than one that will be `stopped` and its children.
@@ -134,17 +137,32 @@ pub async fn check_idle(store: &Store, tree: &Worktree, stopped: Option<&Name>) 
     }
 }
 
-pub async fn discard(store: &Store, record: &mut Record) -> Result<worktree::Discarded> {
+pub async fn discard(
+    store: &Store,
+    record: &Record,
+    work: Option<Work>,
+) -> Result<worktree::Discarded> {
     let tree = idle_worktree(store, record).await?;
-    let discarded = blocking::run(move || worktree::discard(&tree)).await?;
-    record
-        .workspace
-        .worktree
-        .iter_mut()
-        .for_each(|tree| (tree.removed, tree.saved) = (true, discarded.saved.clone()));
-    // The work is safe by now, whether or not its record can say so.
-    store.write(record).or_log("note the discard");
+    let discard =
+        move || worktree::discard(&tree, &work.map_or_else(|| worktree::work(&tree), Ok)?);
+    let discarded = blocking::run(discard).await?;
+    note(store, record, |tree| (tree.removed, tree.saved) = (true, discarded.saved.clone()));
     Ok(discarded)
+}
+
+/// Changes the records of the ended jobs that share this one's worktree: a job and its resumes, or
+/// a race and its winner.
+pub fn note(store: &Store, record: &Record, change: impl Fn(&mut Worktree)) {
+    let path = record.workspace.worktree.as_ref().map(|tree| &tree.path);
+    for name in store.names().unwrap_or_default() {
+        if let Ok(Some(mut job)) = store.read(&name)
+            && job.kept_worktree().is_some_and(|tree| Some(&tree.path) == path)
+        {
+            job.workspace.worktree.iter_mut().for_each(&change);
+            // The work is safe by now, whether or not its record can say so.
+            store.write(&job).or_log("note what became of a worktree");
+        }
+    }
 }
 
 /// A live job, other than `except`, that runs in this folder or below it.

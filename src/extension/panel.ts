@@ -15,6 +15,7 @@ import {
 } from "@earendil-works/pi-tui";
 import type { Binary } from "./binary.ts";
 import { WHOLE_SCREEN } from "./pager.ts";
+import { Patch } from "./patch.ts";
 import { drawRows, tally } from "./rows.ts";
 import { Transcript } from "./transcript.ts";
 import type { Frame, Order, Row } from "./wire.ts";
@@ -42,7 +43,7 @@ class Panel implements Component {
   private selected = 0;
   /** The first row that there is room for. */
   private first = 0;
-  /** The job that the next `x` stops. */
+  /** The job that the next `x` stops or discards, or with "apply " before it, the next `a` applies. */
   private armed: string | undefined;
   private readonly stopping = new Set<string>();
   private editor: CustomEditor | undefined;
@@ -130,8 +131,15 @@ class Panel implements Component {
     } else if (keys.matches(data, "tui.select.confirm") || matchesKey(data, "right")) {
       if (row) this.open(row);
     } else if (matchesKey(data, "x")) {
-      if (row?.live && row.job === armed && !isKeyRepeat(data)) void this.stop(row);
-      else this.armed = row?.job;
+      if (!row || row.job !== armed || isKeyRepeat(data)) this.armed = row?.job;
+      else if (row.live) void this.stop(row);
+      else if (row.landable) void this.land(row, "discard");
+    } else if (row?.landable && matchesKey(data, "d")) {
+      void this.showPatch(row);
+    } else if (row?.landable && matchesKey(data, "a")) {
+      // Twice, since someone may only have begun to type.
+      if (armed === `apply ${row.job}` && !isKeyRepeat(data)) void this.land(row, "apply");
+      else this.armed = `apply ${row.job}`;
     } else {
       // Whoever starts typing means the editor.
       this.leave();
@@ -160,6 +168,18 @@ class Panel implements Component {
     if (reply.isError) this.ctx.ui.notify(reply.text, "error");
     this.invalidate();
     this.tui.requestRender();
+  }
+
+  private async land({ job }: Row, action: "apply" | "discard"): Promise<void> {
+    const reply = await this.call("bg_worktree", { name: job, action });
+    if (!this.session.aborted) this.ctx.ui.notify(reply.text, reply.isError ? "error" : "info");
+  }
+
+  private async showPatch({ job, label }: Row): Promise<void> {
+    const reply = await this.call("bg_worktree", { name: job, action: "diff" });
+    if (this.session.aborted || !this.focused) return;
+    const patch = new Patch(this.tui, this.theme, label, reply.text, () => overlay.hide());
+    const overlay = this.tui.showOverlay(patch, WHOLE_SCREEN);
   }
 
   private call(tool: string, args: object): Promise<{ text: string; isError: boolean }> {
@@ -213,8 +233,16 @@ class Panel implements Component {
     if (selected.live && this.armed === selected.job) {
       return this.theme.fg("warning", `Press x again to stop ${selected.label}`);
     }
+    if (selected.landable && this.armed?.endsWith(selected.job)) {
+      const [key, verb] = this.armed === selected.job ? ["x", "discard"] : ["a", "apply"];
+      return this.theme.fg(
+        "warning",
+        `Press ${key} again to ${verb} the work of ${selected.label}`,
+      );
+    }
+    const work = selected.landable && "d diff · a apply · x discard";
     const place = hidden.length > 0 && `${this.selected + 1} of ${this.rows.length}`;
-    return dim("↑↓ select", "enter open", selected.live && "x stop", "esc back", place);
+    return dim("↑↓ select", "enter open", selected.live && "x stop", work, "esc back", place);
   }
 
   invalidate(): void {

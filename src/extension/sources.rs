@@ -10,6 +10,7 @@ pub const SOURCES: &[(&str, &str)] = &[
     ("pager.ts", include_str!("pager.ts")),
     ("panel.ts", include_str!("panel.ts")),
     ("parent.ts", include_str!("parent.ts")),
+    ("patch.ts", include_str!("patch.ts")),
     ("render.ts", include_str!("render.ts")),
     ("rows.ts", include_str!("rows.ts")),
     ("tools.ts", include_str!("tools.ts")),

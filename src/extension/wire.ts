@@ -158,7 +158,11 @@ typed: string,
  */
 results: { customType: string, content: string, display: boolean, details: unknown }[], };
 
-export type Row = { job: Name, label: string, state: string, tone: Tone, time: string, detail: string, live: boolean, steerable: boolean, };
+export type Row = { job: Name, label: string, state: string, tone: Tone, time: string, detail: string, live: boolean, steerable: boolean,
+/**
+ * Whether it has work that can be shown, applied or discarded.
+ */
+landable: boolean, };
 
 export type Seen = {
 /**

@@ -1,17 +1,19 @@
 //! The git guard. A worker's `PATH` begins with links named `git` and `gh` that lead to this
 //! program, which refuses a command or hands it on to the real one.
 
-mod rules;
+mod gh;
+mod git;
+mod options;
 
 use std::convert::Infallible;
-use std::env::{join_paths, split_paths, var_os};
-use std::ffi::OsString;
+use std::env::{join_paths, split_paths};
+use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use self::rules::{gh_is_harmless, git_is_harmless, push_remote, verb_at};
+use self::git::{push_remote, verb_at};
 use crate::error::{Context, Error, Result};
 use crate::store::Store;
 use crate::sys::git::{GUARDED, Git};
@@ -23,7 +25,11 @@ const FOLDER_PREFIX: &str = "pi-bg-guard-";
 const MAX_ALIASES: usize = 20;
 
 /// The variables that put a worker in `dir` under the guard.
-pub fn variables(store: &Store, dir: &Path) -> Result<[(&'static str, OsString); 2]> {
+pub fn variables(
+    store: &Store,
+    dir: &Path,
+    own_path: &OsStr,
+) -> Result<[(&'static str, OsString); 2]> {
     let binary = sys::own_binary()?;
     let mut path = Vec::new();
     // Only for programs that exist, so that a script's test for one still tells the truth.
@@ -38,8 +44,8 @@ pub fn variables(store: &Store, dir: &Path) -> Result<[(&'static str, OsString);
             _ => path.push(folder),
         }
     }
-    path.extend(listed_in("PATH"));
-    let guarded = listed_in(GUARDED).into_iter().chain(Git::at(dir).common_dir());
+    path.extend(split_paths(own_path));
+    let guarded = guarded().into_iter().chain(Git::at(dir).common_dir());
     // Never empty, which would mean that there is no guard.
     let guarded = guarded.map(|dir| format!("{}\n", dir.display())).collect::<String>() + "\n";
     Ok([("PATH", join_paths(path).cannot("set up the git guard")?), (GUARDED, guarded.into())])
@@ -47,7 +53,7 @@ pub fn variables(store: &Store, dir: &Path) -> Result<[(&'static str, OsString);
 
 /// Whether this process is a worker's, and may not change that repository.
 pub fn covers(common_dir: &Path) -> bool {
-    listed_in(GUARDED).iter().any(|guarded| common_dir.starts_with(guarded))
+    guarded().iter().any(|guarded| common_dir.starts_with(guarded))
 }
 
 pub fn refusal(what: &str) -> Error {
@@ -63,7 +69,7 @@ pub fn stand_in(program: &str) -> Result<Infallible> {
     let mut command = Command::new(&real);
     match (sys::env(GUARDED), program) {
         (None, _) => command.args(given),
-        (_, "gh") if gh_is_harmless(&args) => command.args(given).env_remove(GUARDED),
+        (_, "gh") if gh::is_harmless(&args) => command.args(given).env_remove(GUARDED),
         (_, "gh") => return Err(refusal(&format!("gh {}", args[..args.len().min(2)].join(" ")))),
         _ => match check_git(&real, args)? {
             Some(rewritten) => command.args(rewritten),
@@ -76,9 +82,13 @@ pub fn stand_in(program: &str) -> Result<Infallible> {
 /// Refuses the command, or lets it run, perhaps with other arguments.
 fn check_git(git: &Path, mut args: Vec<String>) -> Result<Option<Vec<String>>> {
     for _ in 0..MAX_ALIASES {
-        let Some(at) = verb_at(&args) else { return Ok(None) };
+        let at =
+            verb_at(&args).ok_or_else(|| refusal("git with an option that pi-bg does not know"))?;
+        if at == args.len() {
+            return Ok(None);
+        }
         let (globals, verb, rest) = (&args[..at], &args[at], &args[at + 1..]);
-        if git_is_harmless(verb, rest) {
+        if git::is_harmless(verb, rest) {
             return Ok(None);
         }
         // With the command's own options and environment, so that it is about the same repository.
@@ -101,7 +111,8 @@ fn check_git(git: &Path, mut args: Vec<String>) -> Result<Option<Vec<String>>> {
         else {
             let repository = ask(&["rev-parse", "--path-format=absolute", "--git-common-dir"]);
             let is_guarded = repository.is_some_and(|dir| covers(dir.as_ref()))
-                || (verb == "push" && pushes_to_guarded(push_remote(rest), &ask));
+                || (verb == "push"
+                    && push_remote(rest).is_none_or(|remote| pushes_to_guarded(remote, &ask)));
             return if is_guarded { Err(refusal(&format!("git {verb}"))) } else { Ok(None) };
         };
         // git puts its own folder first on the PATH of a shell alias.
@@ -117,8 +128,7 @@ fn check_git(git: &Path, mut args: Vec<String>) -> Result<Option<Vec<String>>> {
 }
 
 /// Whether a push from some other repository goes to a guarded one, or to one of its remotes.
-fn pushes_to_guarded(remote: Option<&str>, ask: &impl Fn(&[&str]) -> Option<String>) -> bool {
-    let remote = remote.unwrap_or("origin");
+fn pushes_to_guarded(remote: &str, ask: &impl Fn(&[&str]) -> Option<String>) -> bool {
     let url = ask(&["remote", "get-url", "--push", remote]).unwrap_or(remote.into());
     let top = ask(&["rev-parse", "--show-toplevel"]).unwrap_or_default();
     let local = Path::new(&top).join(url.trim_start_matches("file://")).canonicalize().ok();
@@ -127,17 +137,12 @@ fn pushes_to_guarded(remote: Option<&str>, ask: &impl Fn(&[&str]) -> Option<Stri
         remotes.split_whitespace().skip(1).step_by(3).any(|known| known == url)
     };
     let is_itself = |dir: PathBuf| Git::at(dir).common_dir().is_ok_and(|dir| covers(&dir));
-    local.is_some_and(is_itself) || listed_in(GUARDED).iter().any(is_remote_of)
+    local.is_some_and(is_itself) || guarded().iter().any(is_remote_of)
 }
 
-fn listed_in(variable: &str) -> Vec<PathBuf> {
-    let value = var_os(variable).unwrap_or_default();
-    match variable {
-        GUARDED => {
-            value.to_string_lossy().lines().filter(|l| !l.is_empty()).map(PathBuf::from).collect()
-        }
-        _ => split_paths(&value).collect(),
-    }
+fn guarded() -> Vec<PathBuf> {
+    let value = sys::env(GUARDED).unwrap_or_default();
+    value.lines().filter(|line| !line.is_empty()).map(PathBuf::from).collect()
 }
 
 fn real(program: &str) -> Option<PathBuf> {

@@ -47,6 +47,7 @@ impl Kind {
             Self::Loop(_) => "loop",
             Self::Batch(_) => "batch group",
             Self::Graph(_) => "graph group",
+            Self::Race(_) => "race group",
             Self::Other(fields) => {
                 fields.get("kind").and_then(|kind| kind.as_str()).unwrap_or_default()
             }
@@ -59,6 +60,7 @@ impl Kind {
             Self::Agent(agent) => Work::Prompt(&agent.prompt),
             Self::Loop(sensor_loop) => Work::Prompt(&sensor_loop.manifest.task),
             Self::Batch(batch) => Work::Prompt(&batch.title),
+            Self::Race(race) => Work::Prompt(&race.title),
             Self::Graph(graph) => Work::Prompt(&graph.title),
             Self::Other(fields) => {
                 let text = |key| fields.get(key)?.as_str();
@@ -73,9 +75,12 @@ impl Kind {
     pub fn agent(&self) -> Option<&Agent> {
         match self {
             Self::Agent(agent) => Some(agent),
-            Self::Bash(_) | Self::Loop(_) | Self::Batch(_) | Self::Graph(_) | Self::Other(_) => {
-                None
-            }
+            Self::Bash(_)
+            | Self::Loop(_)
+            | Self::Batch(_)
+            | Self::Graph(_)
+            | Self::Race(_)
+            | Self::Other(_) => None,
         }
     }
 
@@ -84,7 +89,7 @@ impl Kind {
         match self {
             Self::Agent(agent) => agent.task.profile.model.as_deref(),
             Self::Other(fields) => fields.get("model")?.as_str(),
-            Self::Bash(_) | Self::Loop(_) | Self::Batch(_) | Self::Graph(_) => None,
+            Self::Bash(_) | Self::Loop(_) | Self::Batch(_) | Self::Graph(_) | Self::Race(_) => None,
         }
     }
 
@@ -93,6 +98,7 @@ impl Kind {
         match self {
             Self::Batch(batch) => &batch.members,
             Self::Graph(graph) => &graph.members,
+            Self::Race(race) => &race.members,
             Self::Bash(_) | Self::Agent(_) | Self::Loop(_) | Self::Other(_) => &[],
         }
     }
@@ -100,7 +106,7 @@ impl Kind {
     /// Whether it runs other jobs as its parts. It is then not stopped until they are.
     pub fn has_parts(&self) -> bool {
         match self {
-            Self::Loop(_) | Self::Batch(_) | Self::Graph(_) => true,
+            Self::Loop(_) | Self::Batch(_) | Self::Graph(_) | Self::Race(_) => true,
             Self::Bash(_) | Self::Agent(_) | Self::Other(_) => false,
         }
     }
@@ -109,8 +115,10 @@ impl Kind {
     pub fn tasks(&self) -> Vec<&Task> {
         match self {
             Self::Agent(agent) => vec![&agent.task],
-            Self::Loop(sensor_loop) => vec![&sensor_loop.agent],
-            Self::Batch(_) | Self::Graph(_) => {
+            Self::Loop(sensor_loop) => {
+                [&sensor_loop.agent].into_iter().chain(sensor_loop.backends.values()).collect()
+            }
+            Self::Batch(_) | Self::Graph(_) | Self::Race(_) => {
                 self.members().iter().flat_map(|member| member.plan.kind.tasks()).collect()
             }
             Self::Bash(_) | Self::Other(_) => Vec::new(),
@@ -126,8 +134,12 @@ impl Kind {
         };
         match &mut self {
             Self::Agent(agent) => change(&mut agent.task),
-            Self::Loop(sensor_loop) => change(&mut sensor_loop.agent),
+            Self::Loop(sensor_loop) => [&mut sensor_loop.agent]
+                .into_iter()
+                .chain(sensor_loop.backends.values_mut())
+                .for_each(change),
             Self::Batch(batch) => of_members(&mut batch.members),
+            Self::Race(race) => of_members(&mut race.members),
             Self::Graph(graph) => of_members(&mut graph.members),
             Self::Bash(_) | Self::Other(_) => {}
         }
@@ -137,9 +149,12 @@ impl Kind {
     pub fn steering(&self) -> Steering {
         match self {
             Self::Bash(bash) if bash.io == Io::Interactive => Steering::Typed,
-            Self::Agent(_) | Self::Loop(_) | Self::Batch(_) | Self::Graph(_) | Self::Other(_) => {
-                Steering::Message
-            }
+            Self::Agent(_)
+            | Self::Loop(_)
+            | Self::Batch(_)
+            | Self::Graph(_)
+            | Self::Race(_)
+            | Self::Other(_) => Steering::Message,
             Self::Bash(_) => Steering::Refused,
         }
     }
@@ -148,16 +163,21 @@ impl Kind {
     pub fn notify_on(&self) -> Option<&str> {
         match self {
             Self::Bash(bash) => bash.notify_on.as_deref(),
-            Self::Agent(_) | Self::Loop(_) | Self::Batch(_) | Self::Graph(_) | Self::Other(_) => {
-                None
-            }
+            Self::Agent(_)
+            | Self::Loop(_)
+            | Self::Batch(_)
+            | Self::Graph(_)
+            | Self::Race(_)
+            | Self::Other(_) => None,
         }
     }
 
     pub fn can_restart(&self) -> bool {
         match self {
             Self::Bash(bash) => !bash.command.is_empty(),
-            Self::Agent(_) | Self::Loop(_) | Self::Batch(_) | Self::Graph(_) => true,
+            Self::Agent(_) | Self::Loop(_) | Self::Batch(_) | Self::Graph(_) | Self::Race(_) => {
+                true
+            }
             Self::Other(_) => false,
         }
     }
@@ -167,6 +187,9 @@ impl Kind {
         match self {
             Self::Loop(sensor_loop) => sensor_loop.own_files(),
             Self::Graph(graph) => graph.own_files.clone(),
+            Self::Race(race) => {
+                race.members.iter().take(1).flat_map(|it| it.plan.kind.own_files()).collect()
+            }
             Self::Bash(_) | Self::Agent(_) | Self::Batch(_) | Self::Other(_) => Vec::new(),
         }
     }
@@ -175,7 +198,7 @@ impl Kind {
     pub fn unmet(&self) -> Vec<&String> {
         match self {
             Self::Loop(sensor_loop) => sensor_loop.unmet.iter().collect(),
-            Self::Batch(_) | Self::Graph(_) => {
+            Self::Batch(_) | Self::Graph(_) | Self::Race(_) => {
                 self.members().iter().flat_map(|member| member.plan.kind.unmet()).collect()
             }
             Self::Bash(_) | Self::Agent(_) | Self::Other(_) => Vec::new(),
@@ -197,7 +220,7 @@ impl Kind {
                 text.extend((!red.is_empty()).then(|| format!("; red: {}", listed(red))));
                 Some(text)
             }
-            Self::Batch(_) | Self::Graph(_) => {
+            Self::Batch(_) | Self::Graph(_) | Self::Race(_) => {
                 Some(members_position(&progress.members, self.members().len(), is_live))
             }
             Self::Bash(_) | Self::Agent(_) | Self::Other(_) => None,
@@ -209,7 +232,7 @@ impl Kind {
     pub fn settle(&self, progress: &mut Progress) {
         match self {
             Self::Loop(_) => progress.loop_state.iter_mut().for_each(|state| state.phase = None),
-            Self::Batch(_) | Self::Graph(_) => {
+            Self::Batch(_) | Self::Graph(_) | Self::Race(_) => {
                 for member in progress.members.iter_mut().filter(|member| member.status.is_live()) {
                     member.status =
                         if member.job.is_some() { Status::Killed } else { Status::Skipped };

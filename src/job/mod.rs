@@ -26,7 +26,7 @@ pub use failure::{Failure, FailureClass};
 pub use kind::{Steering, Work};
 pub use name::Name;
 pub use notice::{Notice, NoticeId, NoticeKind};
-pub use plan::{Batch, Graph, Kind, Member, Plan, Role};
+pub use plan::{Batch, Graph, Kind, Member, Pick, Plan, Race, Role};
 pub use progress::{Condition, MemberState, Progress};
 pub use record::{Delivery, Process, Record};
 pub use status::{Millis, Outcome, Status};

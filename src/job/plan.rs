@@ -4,6 +4,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::agent::Agent;
@@ -35,6 +36,7 @@ pub enum Kind {
     Loop(Box<Loop>),
     Batch(Batch),
     Graph(Graph),
+    Race(Race),
     /// A job of another version or tool, which can be shown and stopped. These are its fields.
     Other(Map<String, Value>),
 }
@@ -64,6 +66,32 @@ pub struct Graph {
     pub members: Vec<Member>,
     /// The files that it was read from, or writes to. They are no part of its work.
     pub own_files: Vec<PathBuf>,
+}
+
+/// One loop, tried several times side by side. The winner's worktree becomes the race's.
+#[derive(Debug, Clone)]
+pub struct Race {
+    pub title: String,
+    pub members: Vec<Member>,
+    pub pick: Pick,
+}
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Pick {
+    #[default]
+    First,
+    Best,
 }
 
 /// In a list of members, each comes behind those that it names in `after`.

@@ -46,6 +46,8 @@ pub struct Progress {
     pub loop_state: Option<LoopState>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<MemberState>,
+    /// The attempt whose work is a race's.
+    pub winner: Option<Name>,
 }
 
 /// How far a member has come, in its group's record.

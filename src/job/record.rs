@@ -128,6 +128,12 @@ impl Record {
         self.workspace.worktree.as_ref().filter(|tree| !self.is_live() && !tree.removed)
     }
 
+    /// How many changed files wait to be landed.
+    pub fn to_land(&self) -> Option<usize> {
+        self.kept_worktree().filter(|tree| !tree.landed)?;
+        Some(self.progress.changes.as_ref()?.len())
+    }
+
     /// Where a loop, a batch or a graph is, on one line.
     pub fn position(&self) -> Option<String> {
         self.plan.kind.position(&self.progress, self.is_live())

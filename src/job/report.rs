@@ -144,6 +144,13 @@ pub fn matched(record: &Record, line: &str) -> String {
     format!("{} printed a matching line:\n{}", record.name, quote(&one_line(line, 900)))
 }
 
+/// As in "2 files, 14 lines".
+pub fn size_of_work(record: &Record) -> String {
+    let files = count(record.progress.changes.as_ref().map_or(0, Vec::len), "file");
+    let lines = record.workspace.worktree.iter().filter_map(|tree| tree.changed_lines);
+    lines.fold(files, |files, lines| format!("{files}, {}", count(lines, "line")))
+}
+
 /// What has become of an ended job's files.
 pub fn files(record: &Record) -> Vec<String> {
     let changes = record.progress.changes.as_deref().filter(|changes| !changes.is_empty());
@@ -155,12 +162,14 @@ pub fn files(record: &Record) -> Vec<String> {
             .as_ref()
             .map(|why| format!(" ({})", one_line(why, 400)))
             .unwrap_or_default();
+        let path = one_line(&tree.path.to_string_lossy(), 300);
         lines.push(match (tree.removed, &tree.saved) {
+            (true, _) if tree.landed => "Its work has landed, and its worktree was removed.".into(),
+            (false, _) if tree.landed => format!("Its work has landed. Its worktree is still at {path}."),
             (true, Some(saved)) => format!("Its worktree was discarded; the work is in the git ref {saved}."),
             (true, None) => "Its worktree had no changes, and was removed.".into(),
             (false, _) => format!(
-                "Its worktree is kept at {}{why}. Use bg_worktree or `pi-bg worktree` to diff, apply, merge or discard it.",
-                one_line(&tree.path.to_string_lossy(), 300)
+                "Its worktree is kept at {path}{why}. Use bg_worktree or `pi-bg worktree` to diff, apply, merge or discard it."
             ),
         });
     }

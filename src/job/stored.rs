@@ -13,7 +13,8 @@ use serde_with::skip_serializing_none;
 use super::agent::{Agent, Task};
 use super::sensor_loop::Loop;
 use super::{
-    Bash, Batch, Graph, Io, Kind, Member, Name, Plan, Record, Role, Session, Workspace, Worktree,
+    Bash, Batch, Graph, Io, Kind, Member, Name, Pick, Plan, Race, Record, Role, Session, Workspace,
+    Worktree,
 };
 
 #[skip_serializing_none]
@@ -76,6 +77,9 @@ struct StoredGroup {
     /// Whether it is a graph.
     combines: bool,
     own_files: Vec<PathBuf>,
+    /// Only a race has this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pick: Option<Pick>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -113,10 +117,10 @@ impl StoredPlan {
             session: workspace.session.as_ref().map(|session| session.file.clone()),
             session_start: workspace.session.as_ref().map_or(0, |session| session.start),
         };
-        let group = |combines| {
+        let group = |combines, pick| {
             let members = kind.members().iter().map(StoredMember::from).collect();
             Self {
-                group: Some(StoredGroup { members, combines, own_files: kind.own_files() }),
+                group: Some(StoredGroup { members, combines, own_files: kind.own_files(), pick }),
                 ..prompted("group")
             }
         };
@@ -142,8 +146,9 @@ impl StoredPlan {
                     ..prompted("loop")
                 }
             }
-            Kind::Batch(_) => group(false),
-            Kind::Graph(_) => group(true),
+            Kind::Batch(_) => group(false, None),
+            Kind::Graph(_) => group(true, None),
+            Kind::Race(race) => group(false, Some(race.pick)),
             Kind::Other(fields) => Self::deserialize(fields).unwrap_or_default(),
         }
     }
@@ -159,6 +164,8 @@ impl StoredPlan {
             restarts: self.sensor_loop.as_ref().and_then(|stored| stored.restarts.clone()),
         };
         let in_checkout = |tree: &Worktree| tree.checkout.join(&tree.subdir).components().collect();
+        // Its worktree is its winner's.
+        let is_race = self.group.as_ref().is_some_and(|group| group.pick.is_some());
         let plan = Plan {
             slug: std::mem::take(&mut self.slug),
             label: self.label.take(),
@@ -168,7 +175,7 @@ impl StoredPlan {
                 _ => Role::Standalone,
             },
             dir: workspace.worktree.as_ref().map_or_else(|| workspace.cwd.clone(), in_checkout),
-            isolation: workspace.worktree.as_ref().map(Worktree::isolation),
+            isolation: workspace.worktree.as_ref().filter(|_| !is_race).map(Worktree::isolation),
             timeout: self.timeout_ms.map(Duration::from_millis),
             after: std::mem::take(&mut self.after),
             keep_background: self.keep_background,
@@ -194,9 +201,10 @@ impl StoredPlan {
             }
             ("group", Self { prompt: Some(title), group: Some(group), .. }) => {
                 let members = group.members.into_iter().map(Member::from).collect();
-                match group.combines {
-                    true => Kind::Graph(Graph { title, members, own_files: group.own_files }),
-                    false => Kind::Batch(Batch { title, members }),
+                match (group.combines, group.pick) {
+                    (_, Some(pick)) => Kind::Race(Race { title, members, pick }),
+                    (true, _) => Kind::Graph(Graph { title, members, own_files: group.own_files }),
+                    (false, _) => Kind::Batch(Batch { title, members }),
                 }
             }
             (_, other) => Kind::Other(json!(other).as_object().cloned().unwrap_or_default()),

@@ -33,7 +33,9 @@ pub struct Worktree {
     pub base: String,
     /// Files that were copied or linked into it, and are no part of the work.
     pub provided: Vec<PathBuf>,
-    /// A digest of the files that git does not track, from before the work began.
+    #[serde(flatten)]
+    pub runtime: Runtime,
+    /// The first release's digest of the untracked files. It is only passed on.
     pub untracked: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub awaits_setup: bool,
@@ -43,6 +45,24 @@ pub struct Worktree {
     pub removed: bool,
     /// The git ref that holds its work, once it has been discarded.
     pub saved: Option<String>,
+    /// How many lines its work adds and removes.
+    pub changed_lines: Option<u64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub landed: bool,
+}
+
+/// What it takes for a worktree to run its own code.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Runtime {
+    /// The person's virtual environments, each with the worktree's mirror of it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub venvs: Vec<(PathBuf, PathBuf)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub python_path: Vec<PathBuf>,
+    /// Where that could not be arranged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub caveats: Vec<String>,
 }
 
 impl Worktree {

@@ -60,38 +60,83 @@ pub fn run(caller: &Caller, language: Option<Language>, task: Option<String>) ->
 /// Each as a line of JSON. Where there is a build, the others come after it.
 fn sensors(language: Language, dir: &Path) -> Vec<String> {
     let commands: Vec<(&str, String)> = match language {
-        Language::Rust => vec![
-            ("build", "cargo build --all-targets".into()),
-            ("lint", "cargo clippy --all-targets -- -D warnings".into()),
-            ("test", "cargo test".into()),
-        ],
+        Language::Rust => {
+            let texts = ["Cargo.toml", "Makefile", "justfile"]
+                .map(|file| fs::read_to_string(dir.join(file)));
+            // Elsewhere its findings would keep the loop red for reasons that are not the task's.
+            let uses_clippy = dir.join("clippy.toml").exists()
+                || texts.iter().flatten().any(|text| text.contains("clippy"));
+            let lint = ("lint", "cargo clippy --workspace --all-targets -- -D warnings".into());
+            let build = ("build", "cargo build --workspace --all-targets".into());
+            let test = ("test", "cargo test --workspace --no-fail-fast".into());
+            [Some(build), uses_clippy.then_some(lint), Some(test)].into_iter().flatten().collect()
+        }
         Language::Go => {
             vec![
                 ("build", "go build ./...".into()),
                 ("vet", "go vet ./...".into()),
-                ("test", "go test ./...".into()),
+                ("test", "go test -v ./...".into()),
             ]
         }
         Language::Node => {
             let package: Value = files::read_json(&dir.join("package.json")).unwrap_or_default();
-            let locks = [("pnpm-lock.yaml", "pnpm"), ("yarn.lock", "yarn"), ("bun.lock", "bun")];
+            let locks = [
+                ("pnpm-lock.yaml", "pnpm"),
+                ("yarn.lock", "yarn"),
+                ("bun.lock", "bun"),
+                ("bun.lockb", "bun"),
+                ("package-lock.json", "npm"),
+            ];
+            let declared =
+                package["packageManager"].as_str().and_then(|name| name.split('@').next());
             let runner = locks
                 .iter()
-                .find(|(lock, _)| dir.join(lock).exists())
-                .map_or("npm", |(_, runner)| runner);
+                .map(|lock| lock.1)
+                .find(|runner| Some(*runner) == declared)
+                .or(by_lock(dir, &locks))
+                .unwrap_or("npm");
             let scripts = ["build", "typecheck", "lint"]
                 .into_iter()
                 .filter(|name| package["scripts"][name].is_string());
             scripts.chain(["test"]).map(|name| (name, format!("{runner} run {name}"))).collect()
         }
         Language::Python => {
-            let python = if dir.join("uv.lock").exists() { "uv run python" } else { "python3" };
-            vec![("test", format!("{python} -B -m pytest -q -p no:cacheprovider"))]
+            vec![("test", format!("{} -m pytest -q -p no:cacheprovider", python(dir)))]
         }
     };
     let line = |(at, (name, cmd)): (usize, &(&str, String))| {
         let after = if at > 0 && commands[0].0 == "build" { r#", "after": ["build"]"# } else { "" };
-        format!(r#"{{ "name": "{name}", "cmd": "{cmd}"{after} }}"#)
+        format!(r#"{{ "name": "{name}", "cmd": {}{after} }}"#, json!(cmd))
     };
     commands.iter().enumerate().map(line).collect()
+}
+
+/// The runner whose lock file is nearest. In a workspace, that is further up.
+fn by_lock(dir: &Path, locks: &[(&str, &'static str)]) -> Option<&'static str> {
+    let in_repository = dir.ancestors().scan(false, |is_past, dir| {
+        (!std::mem::replace(is_past, dir.join(".git").exists())).then_some(dir)
+    });
+    in_repository
+        .flat_map(|dir| locks.iter().find(|(lock, _)| dir.join(lock).exists()))
+        .map(|lock| lock.1)
+        .next()
+}
+
+/// The project's own, by a name that means the same in a worktree.
+fn python(dir: &Path) -> String {
+    let has_pytest = |name: &String| {
+        ["pyvenv.cfg", "bin/pytest"].iter().all(|file| dir.join(name).join(file).exists())
+    };
+    let venv = files::names_in(dir).unwrap_or_default().into_iter().filter(has_pytest).min();
+    let locks = [
+        ("uv.lock", "uv"),
+        ("poetry.lock", "poetry"),
+        ("pdm.lock", "pdm"),
+        ("Pipfile.lock", "pipenv"),
+    ];
+    let in_venv =
+        venv.and_then(|name| Some(format!("{}/bin/python", shlex::try_quote(&name).ok()?)));
+    in_venv
+        .or(by_lock(dir, &locks).map(|runner| format!("{runner} run python")))
+        .unwrap_or("python3".into())
 }

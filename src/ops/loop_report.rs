@@ -2,15 +2,18 @@
 
 use crate::control::Caller;
 use crate::error::{Error, Result};
-use crate::job::Record;
+use crate::job::{Record, Role};
 
 pub async fn run(caller: &Caller, job: Option<String>) -> Result<Record> {
     let jobs = match &job {
         Some(job) => vec![super::status::run(caller, job).await?],
         None => super::list::run(caller, false).await?.jobs,
     };
-    let is_loop = |record: &Record| record.plan.kind.has_parts();
+    let is_loop = |record: &Record| {
+        record.plan.kind.has_parts() && (job.is_some() || record.plan.role != Role::Part)
+    };
+    let found = jobs.into_iter().find(is_loop);
     let none =
         || Error::refused(job.map_or("there is no loop".into(), |job| format!("{job} is no loop")));
-    jobs.into_iter().find(is_loop).ok_or_else(|| none().hint("`bg_list` shows the jobs"))
+    found.ok_or_else(|| none().hint("`bg_list` shows the jobs"))
 }

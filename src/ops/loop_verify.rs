@@ -5,15 +5,14 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde::Serialize;
-use tempfile::TempDir;
 
 use crate::control::Caller;
 use crate::control::plan::sensor_loop::find_manifest;
-use crate::error::{Context, Error, OrLog, Result};
+use crate::error::{Context, Error, Result};
 use crate::job::sensor_loop::manifest::{Manifest, Sensor};
-use crate::settings::Settings;
 use crate::sys::children::Children;
-use crate::sys::git::{Git, REPOSITORY_VARIABLES};
+use crate::sys::git::Git;
+use crate::sys::inheritance::Inheritance;
 use crate::sys::{blocking, files, shell};
 use crate::text::one_line;
 use crate::worker::isolation::SETUP_TIMEOUT;
@@ -50,11 +49,21 @@ pub async fn run(
             None => (None, "has no canary".to_owned()),
             Some(canary) => {
                 let own = (git.clone(), tree.clone(), settings.clone());
-                let copy = blocking::run(move || copy(&own.0, &own.1, &own.2)).await?;
+                let (copy, runtime) =
+                    blocking::run(move || worktree::scratch_copy(&own.0, &own.1, &own.2)).await?;
                 let (top, checkout) = (copy.path(), git.top.as_path());
                 let dir = top.join(dir.strip_prefix(checkout).unwrap_or("".as_ref()));
-                let trial =
-                    Trial { children: &children, manifest: &manifest, sensor, checkout, dir };
+                let environment = Inheritance::capture(|_| false)
+                    .with(worktree::environment(checkout, top, &runtime))
+                    .with(sensors::environment());
+                let trial = Trial {
+                    children: &children,
+                    manifest: &manifest,
+                    sensor,
+                    checkout,
+                    dir,
+                    environment,
+                };
                 if let Some(script) = &settings.worktree_setup {
                     trial.set_up(script, top).await?;
                 }
@@ -75,6 +84,7 @@ struct Trial<'a> {
     checkout: &'a Path,
     /// The manifest's directory in the copy.
     dir: PathBuf,
+    environment: Inheritance,
 }
 
 impl Trial<'_> {
@@ -114,21 +124,9 @@ impl Trial<'_> {
 
     async fn run(&self, script: &str, dir: &Path, limit: Duration) -> Result<Reading> {
         let mut command = Command::new("bash");
+        self.environment.apply(&mut command);
         shell::run_script(&mut command, script).current_dir(dir).env("PWD", dir);
         command.env("PI_BG_CHECKOUT", self.checkout);
-        REPOSITORY_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
         sensors::read(self.children, command, self.sensor, limit).await
     }
-}
-
-/// A clone with the checkout's files as they are now. It shares objects, and nothing else.
-fn copy(git: &Git, tree: &str, settings: &Settings) -> Result<TempDir> {
-    let scratch = TempDir::with_prefix("pi-bg-verify-").cannot("create a temporary directory")?;
-    git.call(["clone", "--quiet", "--shared", "--no-checkout", "."])
-        .args([scratch.path()])
-        .run()?;
-    let clone = Git::at(scratch.path());
-    clone.call(["remote", "remove", "origin"]).run().or_log("detach the scratch copy");
-    clone.call(["read-tree", "--reset", "-u", tree]).run()?;
-    worktree::provide(git, settings, scratch.path()).map(|_| scratch)
 }

@@ -19,6 +19,7 @@ pub mod sensor_loop;
 pub mod status;
 pub mod steer;
 pub mod task;
+pub mod trust;
 pub mod undo;
 pub mod wait;
 pub mod watch;

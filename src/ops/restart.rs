@@ -52,6 +52,7 @@ pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
     let stopped = kill::kill(&caller.store, &old.name, "restarted").await?;
     super::kill::check_stopped(&stopped)?;
     let Workspace { worktree, session, .. } = stopped.workspace;
+    let worktree = worktree.filter(|_| plan.isolation.is_some());
     let workspace = Workspace {
         cwd: plan.dir.clone(),
         restarts: worktree.as_ref().map(|_| old.name),

@@ -1,13 +1,15 @@
-//! `loop`: run agents until sensors are green, as one loop or as a graph of them.
+//! `loop`: run agents until sensors are green, as one loop, a race or a graph.
 
 use crate::control::Caller;
 use crate::control::launch::{Launched, launch};
-use crate::control::plan::graph;
 pub use crate::control::plan::sensor_loop::Request;
 use crate::control::plan::sensor_loop::{events_file, find_manifest, locate, plan};
+use crate::control::plan::{graph, race};
+use crate::control::wait::Subscription;
 use crate::error::{Error, Result};
 use crate::job::sensor_loop::manifest::Manifest;
 use crate::job::worktree::Start;
+use crate::job::{MemberState, Plan};
 use crate::sys::files;
 use crate::sys::git::Git;
 
@@ -20,7 +22,16 @@ pub async fn run(caller: &Caller, mut request: Request) -> Result<Launched> {
             Error::refused("a loop cannot run both in place and in a worktree").hint("choose one")
         );
     }
-    if !request.in_place && !git.is_linked_worktree()? {
+    let attempts = request.attempts.filter(|&attempts| attempts != 1);
+    if attempts.is_some_and(|attempts| !race::ATTEMPTS.contains(&attempts)) {
+        return Err(Error::refused("a race has 2 to 8 attempts")
+            .hint("leave the number out for a single loop"));
+    }
+    if attempts.is_some() && (request.in_place || request.graph.is_some()) {
+        return Err(Error::refused("a race is of one loop, with a worktree for each attempt")
+            .hint("leave out the attempts, or else the graph and --in-place"));
+    }
+    if attempts.is_some() || !request.in_place && !git.is_linked_worktree()? {
         request.launch.worktree.get_or_insert(Start::Head);
     }
     let kind = match &request.graph {
@@ -42,5 +53,30 @@ pub async fn run(caller: &Caller, mut request: Request) -> Result<Launched> {
             plan(caller, &request, &dir, files::read_json(&file)?, Some(file))?
         }
     };
-    launch(caller, request.launch.complete(caller, kind).await?.into()).await
+    let single = request.launch.complete(caller, kind).await?;
+    let Some(attempts) = attempts else { return launch(caller, single.into()).await };
+    launch_race(caller, race::of(single, attempts, request.pick)).await
+}
+
+/// Returns once the attempts have their worktrees, so that the checkout is the person's again and
+/// the warnings about them can be given.
+async fn launch_race(caller: &Caller, plan: Plan) -> Result<Launched> {
+    let mut launched = launch(caller, plan.into()).await?;
+    let (store, name) = (&caller.store, launched.record.name.clone());
+    let mut changes = Subscription::new(store, &name, true).await;
+    loop {
+        let race = store.require(&name)?;
+        let attempts = &race.progress.members;
+        if !race.is_live()
+            || !race.plan.after.is_empty()
+            || !attempts.is_empty() && !attempts.iter().any(MemberState::is_unlaunched)
+        {
+            let first =
+                attempts.first().and_then(|attempt| store.read(attempt.job.as_ref()?).ok()?);
+            let tree = first.and_then(|job| job.workspace.worktree);
+            launched.warnings.extend(tree.into_iter().flat_map(|tree| tree.runtime.caveats));
+            return Ok(launched);
+        }
+        changes.next().await?;
+    }
 }

@@ -1,10 +1,11 @@
 //! Settings: the environment, over the project's `.pi/bg.json`, over the user's `bg.json`.
 
 pub mod agents;
+pub mod trust;
 mod values;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -42,7 +43,7 @@ macro_rules! settings {
                 match key {
                     $(stringify!($key) => {
                         let new: $type = $read(value)?;
-                        if owner == Owner::Project && !$project_may(&self.$key, &new) {
+                        if owner != Owner::User && !$project_may(&self.$key, &new) {
                             return Ok(Some("ignored; only your own settings may do this"));
                         }
                         self.$key = new;
@@ -84,6 +85,7 @@ settings! {
     read_only_tools: Vec<String> = Vec::new(), names, keep;
     on_finish: Option<String> = None, script, keep;
     allow_git: bool = false, switch, keep;
+    worktree_dir: Option<String> = None, folder, change;
     worktree_link: Vec<String> = list(&["node_modules"]), names, change;
     worktree_copy: Vec<String> = list(&[".env*", ".pi/harness*.json"]), names, change;
     worktree_setup: Option<String> = None, script, keep;
@@ -111,14 +113,23 @@ fn keep<T: PartialEq>(old: &T, new: &T) -> bool {
     new == old
 }
 
+/// The nearest one at or above `dir`.
+pub fn project_file(dir: &Path) -> Option<PathBuf> {
+    dir.ancestors().map(|dir| dir.join(".pi/bg.json")).find(|file| file.is_file())
+}
+
 impl Settings {
-    /// The project's file is the nearest one at or above `project`.
     pub fn load(agent_dir: &Path, project: Option<&Path>) -> Result<Self> {
         let mut settings = Self::default();
         settings.read(&agent_dir.join("bg.json"), Owner::User)?;
-        let dirs = project.into_iter().flat_map(Path::ancestors);
-        if let Some(file) = dirs.map(|dir| dir.join(".pi/bg.json")).find(|file| file.is_file()) {
-            settings.read(&file, Owner::Project)?;
+        if let Some(file) = project.and_then(project_file) {
+            let text = files::read_text(&file)?;
+            let owner = if trust::holds(agent_dir, &file, &text) {
+                Owner::TrustedProject
+            } else {
+                Owner::Project
+            };
+            settings.apply(&text, &file.display().to_string(), owner)?;
         }
         // A model can set a variable, so none lifts the git guard.
         let keys = Self::KEYS.iter().filter(|&&key| key != "allow_git");
@@ -169,7 +180,15 @@ impl Settings {
         for (key, value) in values.iter().filter(|(_, value)| !value.is_null()) {
             let line = text.lines().position(|line| line.contains(&format!("\"{key}\"")));
             let place = format!("{file}:{}: {key}", line.unwrap_or(0) + 1);
+            let is_trustable = key == trust::KEY;
+            let owner =
+                if is_trustable && owner == Owner::TrustedProject { Owner::User } else { owner };
             if let Some(why) = self.set(key, value, owner).map_err(|error| error.at(&place))? {
+                let why = if is_trustable {
+                    "ignored until you have read it and run `pi-bg trust`"
+                } else {
+                    why
+                };
                 let warning = format!("{place}: {why}");
                 self.warnings.push(warning);
             }

@@ -80,6 +80,13 @@ pub fn program(value: &Value) -> Result<Option<String>> {
     Ok(Some(files::expand_tilde(text(value).as_ref()).display().to_string()))
 }
 
+pub fn folder(value: &Value) -> Result<Option<String>> {
+    let path = value
+        .as_str()
+        .ok_or_else(|| invalid(value, "a folder", r#"give a path, such as "../worktrees""#))?;
+    Ok(Some(path.to_owned()).filter(|path| !path.is_empty()))
+}
+
 pub fn script(value: &Value) -> Result<Option<String>> {
     let script = value.as_str().ok_or_else(|| invalid(value, "a command", "give a bash script"))?;
     Ok(Some(script.to_owned()).filter(|script| !script.trim().is_empty()))
@@ -99,4 +106,6 @@ pub fn socket_name(value: &Value) -> Result<String> {
 pub enum Owner {
     User,
     Project,
+    /// A project whose file the person has trusted.
+    TrustedProject,
 }

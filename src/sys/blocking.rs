@@ -103,6 +103,13 @@ pub fn output(command: &mut Command) -> io::Result<Output> {
     output
 }
 
+/// Runs a program whose failure is an error, in its own words.
+pub fn succeed(command: &mut Command) -> io::Result<()> {
+    let Output { status, stderr, .. } = output(command.stdin(Stdio::null()))?;
+    let said = || io::Error::other(String::from_utf8_lossy(&stderr).trim().to_owned());
+    status.success().then_some(()).ok_or_else(said)
+}
+
 fn read_all(pipe: Option<impl Read>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     pipe.map_or(Ok(0), |mut pipe| pipe.read_to_end(&mut bytes)).map(|_| bytes)

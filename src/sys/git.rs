@@ -15,8 +15,16 @@ use crate::text::one_line;
 pub const GUARDED: &str = "PI_BG_GUARD";
 
 /// As set in a hook, these would point every call at the hook's repository.
-pub const REPOSITORY_VARIABLES: [&str; 5] =
-    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
+pub const REPOSITORY_VARIABLES: [&str; 8] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_PREFIX",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_SHALLOW_FILE",
+];
 
 /// The top of a working tree.
 #[derive(Debug, Clone)]
@@ -26,7 +34,11 @@ pub struct Git {
     index: Option<PathBuf>,
 }
 
-pub struct GitCommand(Command, Option<Vec<u8>>);
+pub struct GitCommand {
+    command: Command,
+    input: Option<Vec<u8>>,
+    allowed_exit: i32,
+}
 
 /// How two commits merge.
 pub enum Merged {
@@ -60,7 +72,7 @@ impl Git {
         command
             .env("GIT_OPTIONAL_LOCKS", "0")
             .envs(self.index.iter().map(|i| ("GIT_INDEX_FILE", i)));
-        GitCommand(command, None)
+        GitCommand { command, input: None, allowed_exit: 0 }
     }
 
     fn path_of(&self, args: &[&str]) -> Result<PathBuf> {
@@ -76,8 +88,18 @@ impl Git {
         self.path_of(&["--git-path", name])
     }
 
+    /// pi-bg's folder in that.
+    pub fn own_dir(&self) -> Result<PathBuf> {
+        Ok(self.common_dir()?.join("pi-bg"))
+    }
+
+    /// This working tree's own part of `.git`.
+    pub fn git_dir(&self) -> Result<PathBuf> {
+        self.path_of(&["--git-dir"])
+    }
+
     pub fn is_linked_worktree(&self) -> Result<bool> {
-        Ok(self.path_of(&["--git-dir"])? != self.common_dir()?)
+        Ok(self.git_dir()? != self.common_dir()?)
     }
 
     pub fn commit_of(&self, revision: &str) -> Option<String> {
@@ -133,17 +155,22 @@ impl Git {
 
 impl GitCommand {
     pub fn args<A: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = A>) -> Self {
-        self.0.args(args);
+        self.command.args(args);
         self
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
-        self.0.env(name, value);
+        self.command.env(name, value);
         self
     }
 
     pub fn input(self, bytes: impl Into<Vec<u8>>) -> Self {
-        Self(self.0, Some(bytes.into()))
+        Self { input: Some(bytes.into()), ..self }
+    }
+
+    /// Takes this exit code for a success too.
+    pub fn allow_exit(self, allowed_exit: i32) -> Self {
+        Self { allowed_exit, ..self }
     }
 
     /// Paths as input for `-z --stdin`.
@@ -154,7 +181,7 @@ impl GitCommand {
     }
 
     fn output(self) -> Result<Output> {
-        let Self(mut command, input) = self;
+        let Self { mut command, input, .. } = self;
         // Through a file, since a pipe could fill up while git waits for us to read.
         let as_file = |bytes: Vec<u8>| {
             let mut file = tempfile::tempfile()?;
@@ -165,8 +192,9 @@ impl GitCommand {
     }
 
     pub fn bytes(self) -> Result<Vec<u8>> {
+        let allowed = [Some(0), Some(self.allowed_exit)];
         match self.output()? {
-            output if output.status.success() => Ok(output.stdout),
+            output if allowed.contains(&output.status.code()) => Ok(output.stdout),
             output => Err(failure(&output)),
         }
     }

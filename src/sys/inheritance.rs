@@ -100,6 +100,18 @@ impl Inheritance {
         }
     }
 
+    /// With these variables set, or removed.
+    pub fn with(
+        mut self,
+        changes: impl IntoIterator<Item = (&'static str, Option<OsString>)>,
+    ) -> Self {
+        for (name, value) in changes {
+            self.env.retain(|(key, _)| key.as_ref() != name);
+            self.env.extend(value.map(|value| (Bytes::Text(name.into()), value.into())));
+        }
+        self
+    }
+
     pub fn has_env(&self, name: &str) -> bool {
         self.env.iter().any(|(key, _)| key.as_ref() == name)
     }

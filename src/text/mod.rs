@@ -4,10 +4,12 @@ pub mod duration;
 mod excerpt;
 mod lines;
 pub mod pattern;
+mod table;
 pub mod value;
 mod words;
 
 pub use excerpt::{Excerpt, Limit, Tail};
 pub use lines::{Lines, clean, clean_line, is_control};
 pub use pattern::Pattern;
+pub use table::table;
 pub use words::{count, defuse, listed, one_line, quote};

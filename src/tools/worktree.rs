@@ -6,7 +6,7 @@ use super::{Invocation, Reply};
 use crate::error::Result;
 use crate::job::worktree::Start;
 use crate::ops;
-use crate::ops::worktree::Action;
+use crate::ops::worktree::{Action, Request};
 use crate::text::value::given;
 use crate::text::{Excerpt, Limit, quote};
 
@@ -34,13 +34,23 @@ impl Isolation {
 pub struct Worktree {
     name: String,
     action: Action,
+    /// The commit message
+    message: Option<String>,
+    /// Discard the worktree once its work has landed
+    #[serde(default)]
+    discard: bool,
 }
 
 impl Tool for Worktree {
     const NAME: &str = "bg_worktree";
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
-        let done = ops::worktree::run(call.caller, &self.name, self.action, false).await?;
+        let Self { name, action, message, discard } = self;
+        let done = ops::worktree::run(
+            call.caller,
+            Request { message, discard, ..Request::new(&name, action) },
+        )
+        .await?;
         let mut reply = Reply { text: done.text, ..Reply::default() };
         let patch = Excerpt::head(&String::from_utf8_lossy(&done.patch), Limit::MAX);
         if !patch.text.is_empty() {

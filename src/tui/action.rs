@@ -55,7 +55,7 @@ impl Action {
 
     async fn call(&self, caller: &Caller) -> Result<Done> {
         let job = self.job.as_str();
-        let on_worktree = |action| worktree::run(caller, job, action, false);
+        let on_worktree = |action| worktree::run(caller, worktree::Request::new(job, action));
         let words = match &self.verb {
             Verb::Steer(text) => ops::steer::run(caller, job, text.clone()).await?.words(),
             Verb::Stop => {

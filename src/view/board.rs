@@ -73,11 +73,14 @@ impl Board {
         self.jobs.extend(records.into_iter().map(|record| (record.name.clone(), record)));
     }
 
-    /// Ended jobs have no doorbell to tell that their worktree is gone.
+    /// Ended jobs have no doorbell to tell that their work has been landed or discarded.
     fn discarded(&self) -> impl Iterator<Item = Name> {
-        let kept = self.jobs.values().filter(|job| job.kept_worktree().is_some());
-        let stored = kept.filter_map(|job| self.store.read(&job.name).ok()?);
-        stored.filter(|job| job.kept_worktree().is_none()).map(|job| job.name)
+        let has_changed = |job: &&Record| {
+            let landed = |job: &Record| job.kept_worktree().map(|tree| tree.landed);
+            landed(job).is_some()
+                && self.store.read(&job.name).iter().flatten().any(|now| landed(now) != landed(job))
+        };
+        self.jobs.values().filter(has_changed).map(|job| job.name.clone())
     }
 
     async fn look_around(&mut self) -> Result<Vec<Name>> {

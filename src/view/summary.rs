@@ -38,7 +38,7 @@ impl Summary {
         let own = usage.filter(|_| job.plan.kind.agent().is_some());
         let news = match &job.plan.kind {
             Kind::Agent(_) => answer(job).or(progress.last_tool.clone()),
-            Kind::Loop(_) | Kind::Batch(_) | Kind::Graph(_) => job.position(),
+            Kind::Loop(_) | Kind::Batch(_) | Kind::Graph(_) | Kind::Race(_) => job.position(),
             Kind::Bash(_) | Kind::Other(_) => Some(last_line()).filter(|line| !line.is_empty()),
         };
         Self {
@@ -71,6 +71,7 @@ impl Summary {
             Some(Wait::Slot { .. }) => "waiting for a slot".into(),
             Some(wait) => wait.to_string(),
             None => joined([
+                self.to_land.map(|files| format!("± {}", count(files, "file"))),
                 self.reason,
                 self.turns,
                 self.tools,
@@ -99,10 +100,13 @@ fn answer(job: &Record) -> Option<String> {
     Some(one_line(answer, 2 * WIDTH).replace("**", "").replace('`', ""))
 }
 
+/// A race stands for its winner only.
 fn to_land(job: &Record, jobs: &Jobs) -> Option<usize> {
+    if job.workspace.worktree.is_some() {
+        return job.to_land();
+    }
     let members = job.progress.members.iter().filter_map(|member| jobs.get(member.job.as_ref()?));
-    let kept = members.chain([job]).filter(|job| job.kept_worktree().is_some());
-    kept.filter_map(|job| Some(job.progress.changes.as_ref()?.len())).reduce(|a, b| a + b)
+    members.filter_map(Record::to_land).reduce(|a, b| a + b)
 }
 
 pub fn last_line(store: &Store, job: &Record) -> String {

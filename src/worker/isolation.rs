@@ -35,11 +35,11 @@ pub async fn set_up(run: &Run) -> Result<()> {
         }
     }
     tree.awaits_setup = false;
-    let mark_ready = move || {
-        worktree::mark_ready(&mut tree);
-        tree
-    };
-    let tree = blocking::run(mark_ready).await;
+    let (ready, is_set_up) = (tree.clone(), run.settings.worktree_setup.is_some());
+    blocking::run(move || {
+        if is_set_up { worktree::mark_ready(&ready, true) } else { worktree::describe(&ready) }
+    })
+    .await;
     run.update(|record| record.workspace.worktree = Some(tree)).or_log("store the record");
     Ok(())
 }
@@ -58,7 +58,7 @@ pub fn taken() -> Outcome {
 
 /// Notes the changed files, and removes a worktree that holds nothing.
 pub async fn tidy(run: &Run) {
-    let Some(mut tree) = run.worktree() else { return };
+    let Some(mut tree) = run.worktree().filter(|_| run.plan.isolation.is_some()) else { return };
     let is_in_use = !matches!(prepare::job_in(&run.store, &tree.path, &run.name).await, Ok(None));
     let (changes, tree) = blocking::run(move || (worktree::tidy(&mut tree, is_in_use), tree)).await;
     run.update(|record| {

@@ -9,6 +9,7 @@ pub mod isolation;
 mod members;
 mod output;
 mod part;
+pub mod race;
 mod run;
 pub mod sensor_loop;
 
@@ -32,6 +33,7 @@ pub async fn work(run: &Rc<Run>) -> Outcome {
             Kind::Loop(plan) => steerable(run, Box::pin(sensor_loop::work(run, plan))).await,
             Kind::Batch(batch) => steerable(run, Box::pin(batch::work(run, batch))).await,
             Kind::Graph(graph) => steerable(run, Box::pin(graph::work(run, graph))).await,
+            Kind::Race(race) => steerable(run, Box::pin(race::work(run, race))).await,
             Kind::Other(_) => Err(Error::refused("this version cannot run that kind of job")),
         }
     };
@@ -62,6 +64,7 @@ pub fn conclude(run: &Run, outcome: &Outcome) {
         Kind::Loop(plan) => sensor_loop::conclude(run, plan, outcome),
         Kind::Batch(batch) => batch::conclude(run, batch, &parts),
         Kind::Graph(graph) => graph::conclude(run, graph, &parts),
+        Kind::Race(race) => race::conclude(run, race, &parts),
         Kind::Bash(_) | Kind::Agent(_) | Kind::Other(_) => {}
     }
     if !run.plan.kind.tasks().is_empty() {
@@ -73,8 +76,8 @@ pub fn conclude(run: &Run, outcome: &Outcome) {
 pub async fn tidy(run: &Run) {
     match &run.plan.kind {
         Kind::Loop(plan) => Box::pin(sensor_loop::tidy(run, plan)).await,
-        // It may have been stopped while it made a node's worktree.
-        Kind::Graph(_) => Box::pin(repair::abandoned_launches(&run.store)).await,
+        // It may have been stopped while it made a member's worktree.
+        Kind::Graph(_) | Kind::Race(_) => Box::pin(repair::abandoned_launches(&run.store)).await,
         Kind::Bash(_) | Kind::Agent(_) | Kind::Batch(_) | Kind::Other(_) => {}
     }
     Box::pin(isolation::tidy(run)).await;

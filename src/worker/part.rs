@@ -30,7 +30,9 @@ pub async fn launch(run: &Run, plan: Plan) -> Result<Part> {
         job: Some(run.name.clone()),
         tethers: true,
         is_model: false,
-        inheritance: Some(run.inheritance.clone()),
+        inheritance: Some(
+            if plan.isolation.is_some() { &run.callers } else { &run.inheritance }.clone(),
+        ),
     };
     let settings =
         Settings { notify: false, on_finish: None, linger: Duration::ZERO, ..run.settings.clone() };

@@ -13,9 +13,11 @@ use tokio::sync::watch;
 
 use super::inbox::Inbox;
 use super::output::Output;
+use super::sensor_loop::sensors;
 use crate::control::caller;
 use crate::control::launch::Spec;
 use crate::error::{Context, Error, OrLog, Result};
+use crate::job::Kind;
 use crate::job::{Condition, Name, Plan, Progress, Record, Steering, Usage, Worktree};
 use crate::settings::Settings;
 use crate::store::Store;
@@ -26,6 +28,7 @@ use crate::sys::pane::Pane;
 use crate::sys::process_tree::{ProcessTree, Root};
 use crate::sys::{self, diagnostics, process};
 use crate::text::clean;
+use crate::worktree;
 
 /// Nobody is there to quit a pager or to close an editor.
 const UNATTENDED: [(&str, &str); 8] = [
@@ -52,6 +55,8 @@ pub struct Run {
     pub children: Rc<Children>,
     /// Ticks when the log or the record changes.
     pub changes: watch::Sender<()>,
+    /// What the caller gave, and that as it holds in the job's own directory.
+    pub(super) callers: Inheritance,
     pub(super) inheritance: Inheritance,
     pub output: Rc<Output>,
     /// The jobs that it runs as parts of itself, as they were last seen.
@@ -115,7 +120,8 @@ impl Run {
             processes: ProcessTree { mark, root: Some(Root::ThisProcess) },
             children,
             changes,
-            inheritance,
+            inheritance: environment(&record, inheritance.clone()),
+            callers: inheritance,
             parts: RefCell::default(),
             record: RefCell::new(record),
             liveness: RefCell::new(Some(liveness)),
@@ -216,5 +222,15 @@ impl Run {
         while !self.children.certainly_none() && !self.processes.is_empty().await {
             self.children.changed().await;
         }
+    }
+}
+
+fn environment(record: &Record, callers: Inheritance) -> Inheritance {
+    let in_worktree =
+        |tree: &Worktree| worktree::environment(&tree.checkout, &tree.path, &tree.runtime);
+    let own = callers.with(record.workspace.worktree.iter().flat_map(in_worktree));
+    match record.plan.kind {
+        Kind::Loop(_) => own.with(sensors::environment()),
+        _ => own,
     }
 }

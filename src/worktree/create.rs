@@ -5,16 +5,19 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::provide::{FOLDER, provide, wanted};
-use super::snapshot::{Snapshots, untracked};
+use super::checkout::check_out;
+use super::provide::{Wanted, provide};
+use super::snapshot::{Snapshots, status};
 use super::{branch_tip, claim, current, exists, lock, name, relative};
 use crate::error::{Context, Error, Result};
-use crate::job::Worktree;
 use crate::job::worktree::{Isolation, Start};
+use crate::job::{Worktree, name};
 use crate::settings::Settings;
-use crate::sys::files;
 use crate::sys::git::Git;
+use crate::sys::{self, files};
 use crate::text::listed;
+
+const FOLDER: &str = ".worktrees";
 
 /// Checks that a worktree can be made for work in `dir`. Changes to `own_files` do not count.
 pub fn plan(
@@ -36,10 +39,12 @@ pub fn plan(
         other => other,
     };
     if from == Start::Head {
-        let harmless = [relative(&git.top, own_files), wanted(&git, settings)?.copies].concat();
-        let mut dirty = git.call(["diff", "--name-only", "-z", "HEAD", "--"]).paths()?;
-        dirty.extend(untracked(&git)?);
-        dirty.retain(|path| !path.starts_with(FOLDER) && !harmless.contains(path));
+        let status = status(&git)?;
+        let given = Wanted::among(&git.top, &status, settings)?.paths();
+        let harmless =
+            [relative(&git.top, own_files), given, own_folders(&git, settings)?].concat();
+        let mut dirty = [status.changed, status.untracked].concat();
+        dirty.retain(|path| !harmless.iter().any(|harmless| path.starts_with(harmless)));
         if !dirty.is_empty() {
             let files = listed(&dirty.iter().map(|path| path.display()).collect::<Vec<_>>());
             return Err(Error::refused(format!("the checkout has uncommitted changes: {files}"))
@@ -73,9 +78,10 @@ pub fn ready(
         *worktree = current(worktree);
     }
     (worktree.removed, worktree.kept_for, worktree.saved) = (false, None, None);
+    worktree.landed = false;
     let _alone = lock(&git)?;
     if worktree.branch.is_empty() {
-        made.claim = Some(choose_place(&git, worktree, slug)?);
+        made.claim = Some(choose_place(&git, worktree, slug, settings)?);
         note(worktree, &made)?;
     }
     if !exists(worktree) {
@@ -107,12 +113,18 @@ pub fn undo(worktree: &Worktree, made: &Made) -> Result<()> {
 
 /// A place is claimed for good. Otherwise an old job's `discard` or resume could meet the
 /// worktree of a newer job with the same slug.
-fn choose_place(git: &Git, worktree: &mut Worktree, slug: &str) -> Result<PathBuf> {
-    let common = git.common_dir()?;
-    let main = common.parent().filter(|_| common.ends_with(".git")).unwrap_or(&git.top);
+fn choose_place(
+    git: &Git,
+    worktree: &mut Worktree,
+    slug: &str,
+    settings: &Settings,
+) -> Result<PathBuf> {
+    let folder = folder(git, settings)?;
+    // A branch cannot be a folder of branches too.
+    let prefix = if git.commit_of("refs/heads/agent").is_some() { "agent-" } else { "agent/" };
     for name in [slug.to_owned()].into_iter().chain((2..).map(|number| format!("{slug}-{number}")))
     {
-        (worktree.path, worktree.branch) = (main.join(FOLDER).join(&name), format!("agent/{name}"));
+        (worktree.path, worktree.branch) = (folder.join(&name), format!("{prefix}{name}"));
         let claim = claim(worktree)?;
         if !claim.exists()
             && worktree.path.symlink_metadata().is_err()
@@ -126,6 +138,35 @@ fn choose_place(git: &Git, worktree: &mut Worktree, slug: &str) -> Result<PathBu
     unreachable!("some name is free")
 }
 
+/// The top of the repository's first checkout.
+fn main_checkout(git: &Git) -> Result<PathBuf> {
+    let common = git.common_dir()?;
+    Ok(common.parent().filter(|_| common.ends_with(".git")).unwrap_or(&git.top).to_owned())
+}
+
+/// Where the repository's worktrees go.
+fn folder(git: &Git, settings: &Settings) -> Result<PathBuf> {
+    let main = main_checkout(git)?;
+    if let Some(dir) = &settings.worktree_dir {
+        return Ok(main.join(files::expand_tilde(dir.as_ref())));
+    }
+    // JavaScript's test runners collect every folder of the checkout, ignored or not.
+    let has_package = main.join("package.json").exists() || git.top.join("package.json").exists();
+    let data = sys::env("XDG_DATA_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    let data = data.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
+    let own = name::ascii_slug(&main.file_name().unwrap_or_default().to_string_lossy());
+    let own = format!("pi-bg/worktrees/{own}-{:.8}", files::key(&main.to_string_lossy()));
+    Ok(data.filter(|_| has_package).map_or(main.join(FOLDER), |data| data.join(own)))
+}
+
+/// The folders in this checkout that may hold worktrees.
+fn own_folders(git: &Git, settings: &Settings) -> Result<Vec<PathBuf>> {
+    let chosen = folder(git, settings)?.canonicalize();
+    let mut folders = relative(&git.top, &Vec::from_iter(chosen));
+    folders.retain(|folder| folder != Path::new(""));
+    Ok([folders, vec![FOLDER.into()]].concat())
+}
+
 fn add(
     git: &Git,
     worktree: &mut Worktree,
@@ -133,7 +174,6 @@ fn add(
     mut made: Made,
     note: Note,
 ) -> Result<()> {
-    exclude(git, &[PathBuf::from(FOLDER)])?;
     // A branch that has outlived its folder may hold commits.
     (made.branch, made.folder) = (branch_tip(worktree).is_none(), true);
     note(worktree, &made)?;
@@ -145,12 +185,18 @@ fn add(
         worktree.base = worktree.head.clone();
         git.call(["branch", "--no-track", &worktree.branch, &worktree.head]).run()?;
     }
-    let add = ["-c", "core.hooksPath=/dev/null", "worktree", "add", "--quiet", "--force"];
-    git.call(add).args([worktree.path.as_path(), worktree.branch.as_ref()]).run()?;
+    check_out(git, &worktree.path, &worktree.branch)?;
     worktree.path = worktree.path.canonicalize().cannot("find the new worktree")?;
+    if let Ok(inner) = worktree.path.strip_prefix(main_checkout(git)?) {
+        exclude(
+            git,
+            &[inner.parent().filter(|dir| *dir != Path::new("")).unwrap_or(inner).into()],
+        )?;
+    }
 
+    let wanted = Wanted::among(&git.top, &status(git)?, settings)?;
     if worktree.from == Start::Wip && made.branch {
-        let wip = Snapshots::new(git, wanted(git, settings)?.copies)?.take()?;
+        let wip = Snapshots::new(git, wanted.paths())?.take()?;
         worktree.base = git.keep(&wip, &[&worktree.head], "Uncommitted changes")?;
         // For good: the person may count on this copy, and drop their own.
         made.wip = Some(git.pin(&format!("{}/wip", name(worktree)), &worktree.base)?);
@@ -160,19 +206,25 @@ fn add(
         let snapshots = Snapshots::new(&Git::at(&worktree.path), Vec::new())?;
         snapshots.switch(&snapshots.take()?, &worktree.base)?;
     }
-    worktree.provided = provide(git, settings, &worktree.path)?;
-    // A pattern such as `node_modules/` does not cover a link.
-    let mut visible = untracked(&Git::at(&worktree.path))?;
-    visible
-        .retain(|path| worktree.provided.contains(path) && worktree.path.join(path).is_symlink());
-    exclude(git, &visible)?;
+    (worktree.provided, worktree.runtime) = provide(git, &wanted, &worktree.path)?;
+    // A pattern such as `build/` does not cover a link.
+    let mut links = worktree.provided.clone();
+    links.retain(|path| worktree.path.join(path).is_symlink());
+    let is_ignored = |link: &PathBuf| {
+        Git::at(&worktree.path).call(["check-ignore", "--"]).args([link]).run().is_ok()
+    };
+    links.retain(|link| !is_ignored(link));
+    exclude(git, &links)?;
     worktree.awaits_setup = true;
-    super::mark_ready(worktree);
+    super::mark_ready(worktree, false);
     Ok(())
 }
 
 /// Adds paths to the exclude file that all of the repository's worktrees share.
 fn exclude(git: &Git, paths: &[PathBuf]) -> Result<()> {
+    if paths.is_empty() {
+        return Ok(());
+    }
     let file = git.git_path("info/exclude")?;
     let known =
         files::optional(fs::read(&file)).cannot("read git's exclude file")?.unwrap_or_default();

@@ -1,6 +1,8 @@
 //! Bringing a worktree's work into the checkout. Every merge is done in memory first, so a
 //! conflict leaves the checkout exactly as it was.
 
+use std::path::PathBuf;
+
 use super::{Snapshots, Work};
 use crate::error::{Error, OrLog, Result};
 use crate::job::Worktree;
@@ -16,14 +18,21 @@ pub enum Landing {
     Merge,
 }
 
-/// Returns the checkout's new tree or commit, or nothing if it already has the work. `message` is
-/// for what was not committed in the worktree.
+pub struct Landed {
+    /// The checkout's new tree or commit.
+    pub object: String,
+    /// The folder with copies of overwritten files that git did not hold byte for byte.
+    pub rescued: Option<PathBuf>,
+}
+
+/// Returns nothing if the checkout already has the work. `message` is for what was not committed
+/// in the worktree.
 pub fn land(
     worktree: &Worktree,
     work: &Work,
     how: Landing,
     message: &str,
-) -> Result<Option<String>> {
+) -> Result<Option<Landed>> {
     let git = Git::at(&worktree.checkout);
     let _alone = super::lock(&git)?;
     if how == Landing::Merge {
@@ -62,12 +71,14 @@ fn land_from(
     work: &Work,
     how: Landing,
     message: &str,
-) -> Result<Option<String>> {
-    let snapshots = Snapshots::new(git, Vec::new())?;
+) -> Result<Option<Landed>> {
+    let mut snapshots = Snapshots::new(git, Vec::new())?;
+    snapshots.leave_out_large(|path| work.changes.iter().any(|change| path == &change.path))?;
     let now = snapshots.take()?;
     if how == Landing::Apply {
         let merged = clean(git.replay(&git.tree_of(&worktree.base)?, &work.tree, &now)?)?;
-        return snapshots.switch(&now, &merged).map(|()| (merged != now).then_some(merged));
+        let rescued = snapshots.switch(&now, &merged)?;
+        return Ok((merged != now).then_some(Landed { object: merged, rescued }));
     }
     let head = git.call(["rev-parse", "--verify", "HEAD"]).text()?;
     let range = |tip: &str| format!("{}..{tip}", worktree.head);
@@ -89,10 +100,11 @@ fn land_from(
     if new == head {
         return Ok(None);
     }
+    let rescued = snapshots.make_way(&head, &new)?;
     // git refuses this whole if it would touch a file that has uncommitted changes.
     let forward =
         ["merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash", &new];
-    git.call(forward).run().map(|()| Some(new)).map_err(|error| {
+    git.call(forward).run().map(|()| Some(Landed { object: new, rescued })).map_err(|error| {
         let hint =
             "nothing was changed; commit those files first, or use `apply`, which merges with them";
         snapshots.recover(&now, error.hint(hint))

@@ -1,27 +1,38 @@
 //! Git isolation. Workers edit files, the parent owns git, and nothing here removes the only
 //! copy of anyone's work.
 
+mod checkout;
 mod create;
+mod inventory;
 mod land;
+mod large;
 mod provide;
 mod remove;
+mod rescue;
 mod snapshot;
+mod switch;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+pub use checkout::scratch_copy;
 pub use create::{Made, plan, ready, undo};
-pub use land::{Landing, land};
-pub use provide::provide;
-pub use remove::{Discarded, discard, mark_ready, other_repositories, tidy};
+pub use land::{Landed, Landing, land};
+pub use large::LargeFiles;
+pub use provide::environment;
+pub use remove::{Discarded, describe, discard, mark_ready, tidy};
 pub use snapshot::Snapshots;
 
+use self::inventory::Inventory;
 use crate::error::{Context, Error, Result};
 use crate::job::Worktree;
 use crate::job::worktree::Change;
 use crate::sys::git::Git;
 use crate::sys::lock::Lock;
+use crate::text::listed;
 
 /// All that has been done in a worktree.
+#[derive(Default)]
 pub struct Work {
     /// Its files, without those that were provided.
     pub tree: String,
@@ -30,6 +41,20 @@ pub struct Work {
     pub changes: Vec<Change>,
     /// The tree of its index.
     staged: Option<String>,
+    /// Files that the job has written, and that `tree` does not hold byte for byte.
+    unheld: Vec<PathBuf>,
+    /// Those of them that look like work: they are neither ignored nor provided.
+    unseen: Vec<PathBuf>,
+    inventory: Inventory,
+}
+
+impl Work {
+    /// A warning about the work that no diff shows and no landing carries.
+    pub fn omissions(&self) -> Option<String> {
+        let unseen: Vec<_> = self.unseen.iter().map(|path| path.display()).collect();
+        (!unseen.is_empty())
+            .then(|| format!("the changes leave out what git does not see in: {}", listed(&unseen)))
+    }
 }
 
 pub fn exists(worktree: &Worktree) -> bool {
@@ -38,19 +63,54 @@ pub fn exists(worktree: &Worktree) -> bool {
 
 pub fn work(worktree: &Worktree) -> Result<Work> {
     let checkout = Git::at(&worktree.checkout);
-    let (staged, tree, tip) = if exists(worktree) {
-        let git = inside(worktree)?;
-        let tip = git.call(["rev-parse", "--verify", "HEAD"]).text()?;
-        let snapshots = Snapshots::new(&git, worktree.provided.clone())?.without_left_out()?;
-        (snapshots.staged(), snapshots.take()?, tip)
-    } else {
+    if !exists(worktree) {
         let tip = branch_tip(worktree).ok_or_else(|| {
             Error::refused(format!("the worktree {} is gone", worktree.path.display()))
                 .hint("it had no changes, or was discarded; `git for-each-ref refs/pi-bg` lists what was saved")
         })?;
-        (None, checkout.tree_of(&tip)?, tip)
-    };
-    Ok(Work { changes: changes(&checkout, &worktree.base, &tree)?, tree, tip, staged })
+        let tree = checkout.tree_of(&tip)?;
+        let changes = changes(&checkout, &worktree.base, &tree)?;
+        return Ok(Work { tree, tip, changes, ..Work::default() });
+    }
+    let git = inside(worktree)?;
+    let tip = git.call(["rev-parse", "--verify", "HEAD"]).text()?;
+    let inventory = Inventory::of(&git.top, "".as_ref()).cannot("list the worktree's files")?;
+    let touched = inventory.touched_since(&inventory_file(&git)?);
+    let snapshots = Snapshots::of_touched(&git, worktree.provided.clone(), &touched)?;
+    let snapshots = snapshots.without_left_out()?;
+    let (staged, tree) = (snapshots.staged(), snapshots.take()?);
+    let mut unheld = rescue::unheld(&snapshots.git, touched)?;
+    unheld.retain(|path| !(worktree.provided.contains(path) && git.top.join(path).is_symlink()));
+    let unseen = unseen(&snapshots, &unheld, &inventory)?;
+    let changes = changes(&checkout, &worktree.base, &tree)?;
+    Ok(Work { tree, tip, changes, staged, unheld, unseen, inventory })
+}
+
+/// A nested repository stands for all that is in it.
+fn unseen(snapshots: &Snapshots, unheld: &[PathBuf], all: &Inventory) -> Result<Vec<PathBuf>> {
+    let git = &snapshots.git;
+    let mut unseen = BTreeSet::new();
+    for path in unheld.iter().chain(&all.locked) {
+        let mut above = path.ancestors().filter(|dir| *dir != Path::new(""));
+        if !snapshots.left_out.iter().any(|out| path.starts_with(out)) {
+            let repository = above.find(|dir| git.top.join(dir).join(".git").exists());
+            unseen.insert(repository.unwrap_or(path).to_owned());
+        }
+    }
+    if !unseen.is_empty() {
+        // With `./`, so that no name is taken for a magic pathspec.
+        let paths = unseen.iter().map(|path| Path::new(".").join(path));
+        let ignored = git.call(["check-ignore", "-z", "--stdin"]).paths_in(paths).paths();
+        for path in ignored.unwrap_or_default() {
+            unseen.remove(path.strip_prefix(".").unwrap_or(&path));
+        }
+    }
+    Ok(unseen.into_iter().collect())
+}
+
+/// What was in the worktree before the work began. git removes this file along with it.
+fn inventory_file(worktree: &Git) -> Result<PathBuf> {
+    worktree.git_path("pi-bg-inventory")
 }
 
 pub fn changes(git: &Git, from: &str, to: &str) -> Result<Vec<Change>> {
@@ -61,10 +121,31 @@ pub fn changes(git: &Git, from: &str, to: &str) -> Result<Vec<Change>> {
         .collect())
 }
 
-/// A patch that `git apply` takes, whatever the person's settings for diffs.
-pub fn diff(worktree: &Worktree, work: &Work, binary: bool) -> Result<Vec<u8>> {
-    let args = ["diff-tree", "--patch", "--find-renames", &worktree.base, &work.tree];
-    Git::at(&worktree.checkout).call(args).args(binary.then_some("--binary")).bytes()
+#[derive(Clone, Copy)]
+pub enum Diff {
+    /// A patch that `git apply` takes, whatever the person's settings for diffs.
+    Exact,
+    /// The same without the contents of binary files.
+    Readable,
+    Stat,
+}
+
+pub fn diff(worktree: &Worktree, work: &Work, form: Diff) -> Result<Vec<u8>> {
+    let form = match form {
+        Diff::Exact => "--binary",
+        Diff::Readable => "--patch",
+        Diff::Stat => "--stat",
+    };
+    let args = ["diff-tree", "-r", form, "--find-renames", &worktree.base, &work.tree];
+    Git::at(&worktree.checkout).call(args).bytes()
+}
+
+/// How many lines the work adds and removes.
+fn changed_lines(worktree: &Worktree, work: &Work) -> Result<u64> {
+    let args = ["diff-tree", "-r", "--numstat", "--find-renames", &worktree.base, &work.tree];
+    let table = Git::at(&worktree.checkout).call(args).text()?;
+    let counts = table.lines().flat_map(|row| row.split('\t').take(2));
+    Ok(counts.filter_map(|count| count.parse::<u64>().ok()).sum())
 }
 
 /// These files as paths from the top of a working tree, as far as they are in it.
@@ -90,7 +171,7 @@ fn branch_tip(worktree: &Worktree) -> Option<String> {
 
 /// The file that claims a worktree's place, and describes it as it was last made.
 fn claim(worktree: &Worktree) -> Result<PathBuf> {
-    Ok(own_dir(&Git::at(&worktree.checkout))?.join("places").join(name(worktree)))
+    Ok(Git::at(&worktree.checkout).own_dir()?.join("places").join(name(worktree)))
 }
 
 /// The worktree as it is now. A later job may have made it anew, from another commit.
@@ -100,17 +181,12 @@ pub fn current(worktree: &Worktree) -> Worktree {
         .unwrap_or_else(|_| worktree.clone())
 }
 
-/// pi-bg's folder in the repository.
-fn own_dir(git: &Git) -> Result<PathBuf> {
-    Ok(git.common_dir()?.join("pi-bg"))
-}
-
 /// git's own commands fail when worktrees are added or removed at the same moment.
 fn lock(git: &Git) -> Result<Lock> {
-    Lock::wait_for(&own_dir(git)?.join("lock")).cannot("lock the repository")
+    Lock::wait_for(&git.own_dir()?.join("lock")).cannot("lock the repository")
 }
 
 /// The name of its folder, which also names its refs.
 fn name(worktree: &Worktree) -> &str {
-    worktree.branch.trim_start_matches("agent/")
+    worktree.path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }

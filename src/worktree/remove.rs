@@ -1,25 +1,49 @@
 //! Removing a worktree: by itself if nothing was done in it, and otherwise only on request,
 //! after its work has been put somewhere safe.
 
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::snapshot::{ignored, is_repository, untracked};
-use super::{Work, branch_tip, claim, exists, inside, lock, name, own_dir, work};
+use super::inventory::Inventory;
+use super::rescue::{Shelter, unheld};
+use super::{
+    Snapshots, Work, branch_tip, changed_lines, claim, exists, inside, inventory_file, lock, name,
+    work,
+};
 use crate::error::{Context, OrLog, Result};
 use crate::job::Worktree;
 use crate::job::worktree::Change;
+use crate::sys::files;
 use crate::sys::git::Git;
-use crate::sys::{self, files};
 use crate::text::listed;
 
-/// Notes how the files that git does not track are before the work begins.
-pub fn mark_ready(worktree: &mut Worktree) {
-    worktree.untracked = digest(worktree).or_log("list the untracked files");
-    // Without this, only an older job's record could be out of date.
+/// Notes what is in the worktree before the work begins. What a set-up has written to files that
+/// git sees is part of the work, so those stay unnoted.
+pub fn mark_ready(worktree: &Worktree, is_set_up: bool) {
+    let note = || {
+        let git = inside(worktree)?;
+        let file = inventory_file(&git)?;
+        let mut all = Inventory::of(&git.top, "".as_ref()).cannot("list the worktree's files")?;
+        if is_set_up {
+            let touched = all.touched_since(&file);
+            let snapshots = Snapshots::of_touched(&git, worktree.provided.clone(), &touched)?;
+            snapshots.take()?;
+            let loose: HashSet<_> = unheld(&snapshots.git, touched.clone())?.into_iter().collect();
+            let seen: HashSet<_> = touched.iter().filter(|path| !loose.contains(*path)).collect();
+            all.entries.retain(|entry| !seen.contains(&entry.path));
+        }
+        all.save(&file).cannot("write the inventory")
+    };
+    // Without it, every file counts as written by the job.
+    note().or_log("note the worktree's files");
+    describe(worktree);
+}
+
+/// Without this, only an older job's record could be out of date.
+pub fn describe(worktree: &Worktree) {
     if let (Ok(claim), Ok(json)) = (claim(worktree), serde_json::to_vec(worktree)) {
         files::replace(&claim, &json).or_log("describe the worktree");
     }
@@ -27,26 +51,30 @@ pub fn mark_ready(worktree: &mut Worktree) {
 
 /// At a job's end: returns the changed files, and removes the worktree if it holds nothing.
 pub fn tidy(worktree: &mut Worktree, is_in_use: bool) -> Option<Vec<Change>> {
-    let mut changes = None;
+    let (mut changes, mut lines) = (None, None);
     let mut look = || -> Result<Option<String>> {
         let work = work(worktree)?;
         if !changes.insert(work.changes.clone()).is_empty() {
-            return other_repositories(worktree);
+            lines = changed_lines(worktree, &work).or_log("measure the work");
+            return Ok(work.omissions());
         }
-        let loose = loose_work(worktree)?;
+        let loose = [loose(&work), work.inventory.locked.clone()].concat();
         Ok(if commits(worktree, &work)?.iter().any(|commit| *commit != worktree.head) {
             Some("it has commits or staged changes".into())
         } else if !loose.is_empty() {
             let loose: Vec<_> = loose.iter().map(|path| path.display()).collect();
-            Some(format!("it has files that git does not track: {}", listed(&loose)))
+            Some(format!("it has files that git does not hold: {}", listed(&loose)))
+        } else if submodule_stores(worktree).is_some() {
+            Some("it has submodules".into())
         } else if is_in_use {
             Some("another job runs in it".into())
         } else {
-            remove(worktree).map(|()| None)?
+            remove(worktree, &work).map(|()| None)?
         })
     };
     worktree.kept_for = look().unwrap_or_else(|error| Some(error.to_string()));
     worktree.removed = !exists(worktree) && branch_tip(worktree).is_none();
+    worktree.changed_lines = lines;
     changes
 }
 
@@ -58,35 +86,72 @@ pub struct Discarded {
     pub moved: Option<PathBuf>,
 }
 
-pub fn discard(worktree: &Worktree) -> Result<Discarded> {
+pub fn discard(worktree: &Worktree, work: &Work) -> Result<Discarded> {
     let git = Git::at(&worktree.checkout);
-    let work = work(worktree)?;
-    let (commits, mut discarded) = (commits(worktree, &work)?, Discarded::default());
+    let (commits, mut saved) = (commits(worktree, work)?, None);
     if !work.changes.is_empty() || commits != [worktree.head.clone()] {
         let parents: Vec<_> = commits.iter().map(String::as_str).collect();
         let commit = git.keep(&work.tree, &parents, &format!("The work in {}", worktree.branch))?;
-        discarded.saved = Some(git.pin(&format!("{}/discarded", name(worktree)), &commit)?);
+        saved = Some(git.pin(&format!("{}/discarded", name(worktree)), &commit)?);
     }
-    let attic = own_dir(&git)?.join(format!("discarded/{}-{}", name(worktree), sys::now()));
-    let loose =
-        loose_work(worktree)?.into_iter().map(|path| (worktree.path.join(&path), attic.join(path)));
-    // Submodules keep their commits in the worktree's own part of `.git`.
-    let modules =
-        inside(worktree).and_then(|git| git.git_path("modules")).ok().filter(|dir| dir.exists());
-    for (from, to) in loose.chain(modules.map(|dir| (dir, attic.join(".git-modules")))) {
-        if !is_cache(&from) {
-            files::with_dir(&to, || fs::rename(&from, &to))
-                .cannot(format!("move {} to safety", from.display()))?;
-            discarded.moved = Some(attic.clone());
+    let (shelter, stores) = (Shelter::new(&git, name(worktree))?, submodule_stores(worktree));
+    if work.inventory.locked.is_empty() {
+        for path in loose(work).iter().filter(|path| !is_cache(&worktree.path, path)) {
+            shelter.take(&worktree.path.join(path), path)?;
         }
+    } else {
+        // What can be neither listed nor deleted can still be moved, with the folder around it.
+        shelter.take(&worktree.path, "".as_ref())?;
     }
-    remove(worktree).map(|()| discarded)
+    stores.iter().try_for_each(|stores| shelter.take(stores, ".git-modules".as_ref()))?;
+    remove(worktree, work).map(|()| Discarded { saved, moved: shelter.path_if_used() })
 }
 
-fn remove(worktree: &Worktree) -> Result<()> {
+/// The work's unheld files. A folder that has nothing else stands for them, as does a nested
+/// repository, which is of use only whole.
+fn loose(work: &Work) -> Vec<PathBuf> {
+    if work.unheld.is_empty() {
+        return Vec::new();
+    }
+    let unheld: HashSet<_> = work.unheld.iter().collect();
+    let (mut mixed, mut repositories) = (HashSet::from([Path::new("")]), HashSet::new());
+    for path in work.inventory.entries.iter().map(|entry| &entry.path) {
+        repositories
+            .extend(path.ancestors().find(|dir| dir.ends_with(".git")).and_then(Path::parent));
+        if !unheld.contains(path) {
+            path.ancestors().skip(1).take_while(|dir| mixed.insert(dir)).count();
+        }
+    }
+    let is_whole = |dir: &&Path| !mixed.contains(dir) || repositories.contains(dir);
+    let highest = work.unheld.iter().filter_map(|path| path.ancestors().filter(is_whole).last());
+    highest.map(Path::to_owned).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// A submodule that the job has set up keeps its commits in the worktree's own part of `.git`.
+fn submodule_stores(worktree: &Worktree) -> Option<PathBuf> {
+    inside(worktree).and_then(|git| git.git_path("modules")).ok().filter(|dir| dir.exists())
+}
+
+fn remove(worktree: &Worktree, work: &Work) -> Result<()> {
     let git = Git::at(&worktree.checkout);
     let _alone = lock(&git)?;
+    // A lock is someone's wish that it stay, and git refuses then.
+    if !inside(worktree).and_then(|git| git.git_path("locked")).is_ok_and(|lock| lock.exists()) {
+        unlink(&worktree.path, &work.inventory);
+    }
     remove_folder(&git, worktree).and_then(|()| remove_refs(&git, worktree))
+}
+
+/// Ahead of git, which would do it on one core. Whatever is left, git removes or reports.
+fn unlink(top: &Path, inventory: &Inventory) {
+    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
+    std::thread::scope(|scope| {
+        for share in inventory.entries.chunks(inventory.entries.len().div_ceil(cores).max(1000)) {
+            scope.spawn(move || {
+                share.iter().for_each(|file| _ = fs::remove_file(top.join(&file.path)))
+            });
+        }
+    });
 }
 
 pub(super) fn remove_folder(git: &Git, worktree: &Worktree) -> Result<()> {
@@ -131,63 +196,11 @@ fn commits(worktree: &Worktree, work: &Work) -> Result<Vec<String>> {
     Ok(commits)
 }
 
-/// Nested repositories, and submodules' folders with anything in them.
-fn repositories(worktree: &Worktree) -> Result<Vec<PathBuf>> {
-    let git = inside(worktree)?;
-    let mut found = untracked(&git)?;
-    found.retain(|entry| is_repository(entry));
-    let staged = git.call(["ls-files", "-z", "--stage"]).paths()?;
-    let submodules =
-        staged.iter().filter_map(|entry| entry.to_str()?.strip_prefix("160000 ")?.split_once('\t'));
-    let is_filled = |path: &PathBuf| {
-        fs::read_dir(git.top.join(path)).is_ok_and(|mut entries| entries.next().is_some())
-    };
-    found.extend(submodules.map(|(_, path)| PathBuf::from(path)).filter(is_filled));
-    Ok(found)
-}
-
-/// A warning about the folders whose files no diff shows and no landing carries.
-pub fn other_repositories(worktree: &Worktree) -> Result<Option<String>> {
-    let found = if exists(worktree) { repositories(worktree)? } else { Vec::new() };
-    let found: Vec<_> = found.iter().map(|path| path.display()).collect();
-    Ok((!found.is_empty()).then(|| {
-        format!(
-            "the files of other repositories in it are no part of the changes: {}",
-            listed(&found)
-        )
-    }))
-}
-
-/// What no snapshot holds and may be someone's work: other repositories and, once any of them
-/// has changed, the ignored and the provided files.
-fn loose_work(worktree: &Worktree) -> Result<Vec<PathBuf>> {
-    if !exists(worktree) {
-        return Ok(Vec::new());
-    }
-    let (git, mut loose) = (inside(worktree)?, repositories(worktree)?);
-    if worktree.untracked != Some(digest(worktree)?) {
-        loose.extend(ignored(&git)?.into_iter().chain(worktree.provided.clone()));
-    }
-    let is_link =
-        |path: &PathBuf| worktree.provided.contains(path) && git.top.join(path).is_symlink();
-    loose.retain(|path| !is_link(path) && git.top.join(path).symlink_metadata().is_ok());
-    loose.sort();
-    loose.dedup_by(|inner, outer| inner.starts_with(outer));
-    Ok(loose)
-}
-
-fn digest(worktree: &Worktree) -> Result<String> {
-    let git = inside(worktree)?;
-    let ignored =
-        git.call(["ls-files", "-z", "--others", "--ignored", "--exclude-standard"]).paths()?;
-    let describe = |path: &PathBuf| {
-        let file = git.top.join(path).symlink_metadata().ok();
-        format!("{path:?} {:?}\n", file.map(|f| (f.ino(), f.len(), f.mtime(), f.mtime_nsec())))
-    };
-    Ok(files::key(&ignored.iter().chain(&worktree.provided).map(describe).collect::<String>()))
-}
-
 /// By this standard tag, tools such as cargo declare that a folder can be made again.
-fn is_cache(dir: &Path) -> bool {
-    dir.join("CACHEDIR.TAG").is_file()
+fn is_cache(top: &Path, path: &Path) -> bool {
+    let mut folders = path.ancestors().filter(|dir| *dir != Path::new(""));
+    // uv tags a virtual environment, where people do edit files.
+    folders.any(|dir| {
+        top.join(dir).join("CACHEDIR.TAG").is_file() && !top.join(dir).join("pyvenv.cfg").exists()
+    })
 }

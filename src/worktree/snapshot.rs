@@ -1,21 +1,28 @@
-//! A working tree's files as git trees, and back. It all goes through a private index, so the
+//! A working tree's files as git trees. It all goes through a private index, so the
 //! person's own, and their branches, are never touched.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
+use rustix::fs::{Access, access};
 use tempfile::TempDir;
 
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::sys::files;
-use crate::sys::git::{Git, GitCommand};
-use crate::text::listed;
+use crate::sys::git::Git;
+
+/// An untracked file of more than this takes seconds to put into git, and stays there for weeks.
+const LARGE_BYTES: u64 = 16 << 20;
 
 pub struct Snapshots {
-    git: Git,
-    dir: TempDir,
+    /// With the private index, which is as the last snapshot left it.
+    pub(super) git: Git,
+    pub(super) dir: TempDir,
     /// Untracked files and folders that no snapshot takes in.
     pub left_out: Vec<PathBuf>,
 }
@@ -24,36 +31,43 @@ pub struct Snapshots {
 pub struct Edit {
     pub status: char,
     pub path: PathBuf,
-    /// Its mode and object in the first.
-    old: String,
+    /// Its mode and object in the first, and in the second.
+    pub(super) old: String,
+    pub(super) new: String,
 }
 
 pub fn edits(git: &Git, from: &str, to: &str) -> Result<Vec<Edit>> {
     let fields = git.call(["diff-tree", "-r", "-z", "--no-renames", from, to]).paths()?;
     let edit = |pair: &[PathBuf]| {
         let words: Vec<_> = pair[0].to_str()?.trim_start_matches(':').split(' ').collect();
-        let [old_mode, _, old_object, _, status] = words[..] else { return None };
-        let old = format!("{old_mode} {old_object}");
-        Some(Edit { status: status.chars().next()?, path: pair[1].clone(), old })
+        let [old_mode, new_mode, old_object, new_object, status] = words[..] else { return None };
+        let (old, new) = (format!("{old_mode} {old_object}"), format!("{new_mode} {new_object}"));
+        Some(Edit { status: status.chars().next()?, path: pair[1].clone(), old, new })
     };
     Ok(fields.chunks_exact(2).filter_map(edit).collect())
 }
 
-/// What git ignores, with a folder standing for all that is in it.
-pub fn ignored(git: &Git) -> Result<Vec<PathBuf>> {
-    let args = [
-        "status",
-        "--porcelain",
-        "-z",
-        "--ignored=matching",
-        "--untracked-files=all",
-        "--no-renames",
-    ];
-    let entries = git.call(args).paths()?;
-    let path = |entry: &PathBuf| {
-        Some(OsStr::from_bytes(entry.as_os_str().as_bytes().strip_prefix(b"!! ")?).into())
-    };
-    Ok(entries.iter().filter_map(path).collect())
+/// How a working tree differs from its HEAD. A folder stands for all that is in it.
+#[derive(Default)]
+pub struct Status {
+    pub changed: Vec<PathBuf>,
+    pub untracked: Vec<PathBuf>,
+    pub ignored: Vec<PathBuf>,
+}
+
+pub fn status(git: &Git) -> Result<Status> {
+    let args = ["--porcelain", "-z", "--ignored=matching", "--untracked-files=all", "--no-renames"];
+    let mut status = Status::default();
+    for entry in git.call(["status"]).args(args).paths()? {
+        let (code, path) = entry.as_os_str().as_bytes().split_at(3);
+        let list = match code {
+            b"!! " => &mut status.ignored,
+            b"?? " => &mut status.untracked,
+            _ => &mut status.changed,
+        };
+        list.push(OsStr::from_bytes(path).into());
+    }
+    Ok(status)
 }
 
 /// Files that are neither tracked nor ignored. Another repository is one entry, ending in `/`.
@@ -67,34 +81,55 @@ pub fn is_repository(entry: &Path) -> bool {
 
 impl Snapshots {
     pub fn new(git: &Git, left_out: Vec<PathBuf>) -> Result<Self> {
+        // With its time, by which git knows which entries it cannot trust to be current.
+        let snapshots =
+            Self::with_index_dated(git, left_out, |index| index.metadata()?.modified())?;
+        let is_hidden = |tag: u8, path: &Path| b"hsS".contains(&tag) && git.top.join(path).exists();
+        snapshots.distrust(is_hidden).map(|()| snapshots)
+    }
+
+    /// For a tree in which only these files have been written since it was checked out. git would
+    /// read all the others again, for being as new as its index.
+    pub fn of_touched(git: &Git, left_out: Vec<PathBuf>, touched: &[PathBuf]) -> Result<Self> {
+        let later = SystemTime::now() + Duration::from_secs(2);
+        let snapshots = Self::with_index_dated(git, left_out, |_| Ok(later))?;
+        let touched: HashSet<_> = touched.iter().map(|path| path.as_os_str()).collect();
+        snapshots.distrust(|_, path| touched.contains(path.as_os_str())).map(|()| snapshots)
+    }
+
+    fn with_index_dated(
+        git: &Git,
+        left_out: Vec<PathBuf>,
+        date: impl Fn(&Path) -> io::Result<SystemTime>,
+    ) -> Result<Self> {
         let dir = TempDir::with_prefix("pi-bg-index-").cannot("create a temporary directory")?;
         let (theirs, ours) = (git.git_path("index")?, dir.path().join("index"));
-        // With its time, by which git knows which entries it cannot trust to be current.
         let copy = || {
-            let written = fs::metadata(&theirs)?.modified()?;
+            let written = date(&theirs)?;
             fs::copy(&theirs, &ours)?;
             File::options().write(true).open(&ours)?.set_modified(written)
         };
         files::optional(copy()).cannot("copy git's index")?;
-        let snapshots = Self { git: git.with_index(&ours), dir, left_out };
-        snapshots.unhide().map(|()| snapshots)
+        Ok(Self { git: git.with_index(&ours), dir, left_out })
     }
 
-    /// Files that git has been told not to look at can hold edits all the same.
-    fn unhide(&self) -> Result<()> {
-        let entries = self.git.call(["ls-files", "-z", "-v"]).paths()?;
-        let hidden = entries
-            .iter()
-            .map(|entry| entry.as_os_str().as_bytes())
-            .filter(|entry| b"hsS".contains(&entry[0]));
-        let hidden = hidden.map(|entry| Path::new(OsStr::from_bytes(&entry[2..])));
-        let hidden: Vec<_> = hidden.filter(|path| self.git.top.join(path).exists()).collect();
-        let flags = ["--no-assume-unchanged", "--no-skip-worktree"]
-            .into_iter()
-            .filter(|_| !hidden.is_empty());
-        flags.into_iter().try_for_each(|flag| {
-            self.git.call(["update-index", flag, "-z", "--stdin"]).paths_in(&hidden).run()
-        })
+    /// Has git read the chosen files again, even those that it has been told not to look at. The
+    /// tag is that of `ls-files -v`.
+    fn distrust(&self, chosen: impl Fn(u8, &Path) -> bool) -> Result<()> {
+        let mut entries = Vec::new();
+        for entry in
+            self.git.call(["ls-files", "-z", "-v", "--stage"]).bytes()?.split_inclusive(|&b| b == 0)
+        {
+            let name = entry.splitn(2, |&byte| byte == b'\t').last().unwrap_or_default();
+            if chosen(entry[0], Path::new(OsStr::from_bytes(&name[..name.len() - 1]))) {
+                entries.extend(&entry[2..]);
+            }
+        }
+        if entries.is_empty() {
+            return Ok(());
+        }
+        // An entry that is put in anew has no flags, and no record of the file's size or time.
+        self.git.call(["update-index", "-z", "--index-info"]).input(entries).run()
     }
 
     /// Before the first snapshot, the tree of what has been staged.
@@ -115,89 +150,46 @@ impl Snapshots {
     /// What is ignored now stays out of later snapshots, whatever becomes of `.gitignore`.
     /// Otherwise a rollback could take an old `.env` for a new file.
     pub fn leave_out_ignored(&mut self) -> Result<()> {
-        self.left_out.extend(ignored(&self.git)?);
+        self.left_out.extend(status(&self.git)?.ignored);
         self.left_out.sort();
         self.left_out.dedup();
         Ok(())
     }
 
-    /// The tree of the files as they are now.
+    /// Leaves out the large untracked files, but for those that `is_needed`. Returns them.
+    pub fn leave_out_large(&mut self, is_needed: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+        let mut large = self.new_files()?;
+        let size =
+            |path: &Path| self.git.top.join(path).symlink_metadata().map_or(0, |file| file.len());
+        large.retain(|path| size(path) > LARGE_BYTES && !is_needed(path));
+        self.left_out.extend(large.clone());
+        Ok(large)
+    }
+
+    fn new_files(&self) -> Result<Vec<PathBuf>> {
+        let mut new = untracked(&self.git)?;
+        let left_out: HashSet<_> = self.left_out.iter().map(PathBuf::as_path).collect();
+        let is_readable =
+            |file: PathBuf| file.is_symlink() || access(file, Access::READ_OK).is_ok();
+        new.retain(|path| {
+            !is_repository(path)
+                && !path.ancestors().any(|above| left_out.contains(above))
+                && is_readable(self.git.top.join(path))
+        });
+        Ok(new)
+    }
+
+    /// The tree of the files as they are now, as far as git can read them.
     pub fn take(&self) -> Result<String> {
         // Neither line endings nor a sparse checkout's patterns may keep a file out.
         let add = |args| self.git.call(["-c", "core.safecrlf=false"]).args(args);
-        add(&["add", "--update", "--sparse"][..]).run()?;
-        let mut new = untracked(&self.git)?;
-        new.retain(|path| {
-            !is_repository(path) && !self.left_out.iter().any(|out| path.starts_with(out))
-        });
-        if !new.is_empty() {
+        add(&["add", "--update", "--sparse", "--ignore-errors"][..]).allow_exit(1).run()?;
+        if let new @ [_, ..] = &self.new_files()?[..] {
             add(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"])
                 .paths_in(new)
                 .run()?;
         }
         self.git.call(["write-tree"]).text()
-    }
-
-    /// Turns the files from `now`, the last snapshot, into the tree `to`. If one has changed since,
-    /// or is in the way, nothing is done.
-    pub fn switch(&self, now: &str, to: &str) -> Result<()> {
-        let edits = edits(&self.git, now, to)?;
-        let goes = |path: &Path| edits.iter().any(|edit| edit.status == 'D' && edit.path == path);
-        let mut in_the_way = Vec::new();
-        // git itself would overwrite what it ignores.
-        for added in edits.iter().filter(|edit| edit.status == 'A').map(|edit| &edit.path) {
-            let kind = |path: &Path| fs::symlink_metadata(self.git.top.join(path)).ok();
-            let mut files =
-                added.ancestors().filter(|path| kind(path).is_some_and(|k| !k.is_dir()));
-            let is_blocked = files.any(|file| !goes(file))
-                || (kind(added).is_some_and(|kind| kind.is_dir()) && self.has_untracked(added)?);
-            in_the_way.extend(is_blocked.then(|| added.display()));
-        }
-        if !in_the_way.is_empty() {
-            return Err(Error::failed(format!(
-                "ignored files are in the way of: {}",
-                listed(&in_the_way)
-            ))
-            .hint("nothing was changed; move them away, and try again"));
-        }
-        self.read_tree(now, to).args(["--dry-run"]).run()?;
-        self.read_tree(now, to).run().map_err(|error| self.recover(now, error))
-    }
-
-    fn read_tree(&self, from: &str, to: &str) -> GitCommand {
-        // A sparse checkout would otherwise keep some of the files from being written.
-        let everything = ["--no-sparse-checkout", "--no-recurse-submodules"];
-        self.git.call(["read-tree", "-m", "-u"]).args(everything).args([from, to])
-    }
-
-    /// git can fail halfway, as at a folder that it may not write. This puts the files back as
-    /// they are in the snapshot `before`, and has the error say how things stand.
-    pub fn recover(&self, before: &str, error: Error) -> Error {
-        let now = self.take().unwrap_or_default();
-        if now == before {
-            return error;
-        }
-        let pin = |tree| {
-            self.git
-                .keep(tree, &[], "Around a failed change")
-                .and_then(|commit| self.git.pin("interrupted", &commit))
-        };
-        match (pin(before), pin(&now).and_then(|_| self.read_tree(&now, before).run())) {
-            (_, Ok(())) => {
-                error.hint("the files have been put back as they were; fix that, and try again")
-            }
-            (Ok(saved), _) => error.hint(format!(
-                "some files have changed; `git restore --source {saved} .` puts them back"
-            )),
-            (Err(_), _) => error.hint(format!(
-                "some files have changed; `git restore --source {before} .` puts them back"
-            )),
-        }
-    }
-
-    fn has_untracked(&self, dir: &Path) -> Result<bool> {
-        let others = self.git.call(["--literal-pathspecs", "ls-files", "-z", "--others", "--"]);
-        Ok(!others.args([dir]).paths()?.is_empty())
     }
 
     /// The tree `now`, with the chosen files as they are in `before`; and those files.
@@ -214,14 +206,24 @@ impl Snapshots {
         let line = |edit: &Edit| {
             [edit.old.as_bytes(), b"\t", edit.path.as_os_str().as_bytes(), b"\0"].concat()
         };
-        let scratch = self.git.with_index(&self.dir.path().join("scratch"));
-        scratch.call(["read-tree", now]).run()?;
-        scratch
-            .call(["update-index", "-z", "--index-info"])
-            .input(edits.iter().flat_map(line).collect::<Vec<_>>())
-            .run()?;
+        let tree = self.amended(now, edits.iter().flat_map(line).collect())?;
         let mut paths: Vec<_> = edits.into_iter().map(|edit| edit.path).collect();
         paths.sort();
-        Ok((scratch.call(["write-tree"]).text()?, paths))
+        Ok((tree, paths))
+    }
+
+    /// The tree with the contents of `file` at `path`.
+    pub fn with_file(&self, tree: &str, path: &Path, file: &Path) -> Result<String> {
+        let object = self.git.call(["hash-object", "-w", "--path"]).args([path, file]).text()?;
+        let mode = if access(file, Access::EXEC_OK).is_ok() { "100755" } else { "100644" };
+        let entry = format!("{mode} {object}\t");
+        self.amended(tree, [entry.as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat())
+    }
+
+    fn amended(&self, tree: &str, entries: Vec<u8>) -> Result<String> {
+        let scratch = self.git.with_index(&self.dir.path().join("scratch"));
+        scratch.call(["read-tree", tree]).run()?;
+        scratch.call(["update-index", "-z", "--index-info"]).input(entries).run()?;
+        scratch.call(["write-tree"]).text()
     }
 }

@@ -7,6 +7,7 @@ mod peers;
 #[allow(dead_code, unused_imports)]
 #[path = "../suite/support/mod.rs"]
 mod support;
+mod worktrees;
 
 use std::fs::{self, File};
 use std::process::{Command, Stdio};
@@ -33,6 +34,7 @@ fn main() {
         ("list", list),
         ("history", history),
         ("agents", agents::measure),
+        ("worktree", worktrees::measure),
         ("idle", idle),
     ];
     println!("{:36} {:>9} {:>22} {:>7} {:>7}", "measure", "pi-bg", "yardstick", "ratio", "target");

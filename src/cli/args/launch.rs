@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use super::agent::AgentFlags;
+use crate::job::Pick;
 use crate::ops::loop_init::Language;
 
 #[derive(Args)]
@@ -115,9 +116,21 @@ pub struct Loop {
     /// A command that must pass; repeatable. With it, no manifest is read unless one is named
     #[arg(long, value_name = "CMD")]
     pub check: Vec<String>,
-    /// A rung of the ladder of models, cheapest first; repeatable
+    /// A rung of the ladder, cheapest first: a model, a backend, or BACKEND:MODEL; repeatable
     #[arg(long, value_name = "M")]
     pub model: Vec<String>,
+    /// The program that does the work, such as codex or claude; several are rungs
+    #[arg(long, value_name = "NAME")]
+    pub backend: Vec<String>,
+    /// Run the loop this many times side by side, 2 to 8, with the rungs dealt out among them
+    #[arg(long, value_name = "N")]
+    pub attempts: Option<usize>,
+    /// Which green attempt wins: the first, or the one with the smallest diff and then cost
+    #[arg(long, default_value = "first", requires = "attempts")]
+    pub pick: Pick,
+    /// Give up once all of its agents have cost this much
+    #[arg(long, value_name = "USD")]
+    pub max_cost: Option<f64>,
     /// Give up after this many iterations
     #[arg(long, value_name = "N")]
     pub max_iterations: Option<u32>,
@@ -164,6 +177,6 @@ pub enum LoopHelper {
 #[derive(Args)]
 pub struct Parent {
     /// The id that owns jobs and gets their notices [default: PI_SESSION_ID]
-    #[arg(long = "parent", id = "parent", value_name = "ID")]
+    #[arg(long = "parent", id = "parent", value_name = "ID", global = true)]
     pub id: Option<String>,
 }

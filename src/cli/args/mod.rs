@@ -2,13 +2,13 @@
 
 mod agent;
 mod launch;
+mod worktree;
 
 use clap::error::ContextKind;
 use clap::error::ContextValue::StyledStrs;
 use clap::{Args, Parser, Subcommand};
 pub use launch::*;
-
-use crate::ops::worktree::Action;
+pub use worktree::*;
 
 const ABOUT_JOBS: &str = "\
 JOB is a full name or a whole slug. A slug means the one live job, else the newest, among the \
@@ -56,18 +56,23 @@ pub enum Verb {
     /// The job's exit code is 0 for green, 1 for still red, 2 if it refused to begin, and 3 for
     /// green and awaiting a person.
     Loop(Box<Loop>),
-    /// Show, land or discard the work in an ended job's worktree
+    /// Show, land or discard the work in ended jobs' worktrees
     ///
-    /// diff prints it; apply lands it uncommitted; cherry-pick and merge commit it; discard removes
-    /// the worktree and its branch, and says how to get the work back. A conflict changes nothing.
+    /// A conflict changes nothing.
     Worktree {
-        action: Action,
-        job: String,
+        #[command(subcommand)]
+        verb: WorktreeVerb,
         #[command(flatten)]
         parent: Parent,
         /// Print the changed files and what was done
-        #[arg(long)]
+        #[arg(long, global = true)]
         json: bool,
+    },
+    /// Let this project's .pi/bg.json set worktree_setup, until that file changes
+    Trust {
+        /// Take that back
+        #[arg(long)]
+        revoke: bool,
     },
     /// Wait until jobs end or print a matching line (also bg_wait)
     ///

@@ -38,8 +38,15 @@ struct Node {
 
 pub fn plan(caller: &Caller, request: &Request, dir: &Path, file: &Path) -> Result<Kind> {
     let nodes = read(file)?;
-    let members =
+    let mut members =
         members(caller, request, dir, file, &nodes).map_err(|error| error.at(file.display()))?;
+    // The limit is for the whole, and nodes that run side by side cannot see each other's cost.
+    let loops = members.iter().filter(|member| matches!(member.plan.kind, Kind::Loop(_))).count();
+    for member in &mut members {
+        if let (Kind::Loop(node), Some(most)) = (&mut member.plan.kind, request.max_cost) {
+            node.manifest.max_cost = Some(most / loops as f64);
+        }
+    }
     let own_files = members.iter().flat_map(|member| member.plan.kind.own_files());
     let own_files = own_files.chain([file.to_owned()]).chain(request.events.clone()).collect();
     let names: Vec<_> = members.iter().map(|member| member.name.as_str()).collect();

@@ -7,6 +7,7 @@ mod draft;
 pub mod graph;
 mod lineage;
 pub mod options;
+pub mod race;
 pub mod sensor_loop;
 pub mod task;
 

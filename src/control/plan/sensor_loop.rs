@@ -1,15 +1,17 @@
 //! Planning a loop from its manifest.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{Options, agent, options};
+use super::{Options, agent, backend, options};
 use crate::control::Caller;
 use crate::error::{Error, Result};
-use crate::job::sensor_loop::Loop;
+use crate::job::agent::PI;
 use crate::job::sensor_loop::manifest::{DEFAULT_PATH, Manifest, Sandbox, Sensor};
-use crate::job::{Kind, Profile, Task};
+use crate::job::sensor_loop::{Loop, split_rung};
+use crate::job::{Kind, Pick, Profile, Task};
 use crate::sys::git::Git;
 use crate::sys::{confine, files};
 use crate::text::one_line;
@@ -26,7 +28,12 @@ pub struct Request {
     pub task: Option<String>,
     pub checks: Vec<String>,
     pub models: Vec<String>,
+    pub backends: Vec<String>,
     pub max_iterations: Option<u32>,
+    pub max_cost: Option<f64>,
+    /// More than one makes a race.
+    pub attempts: Option<usize>,
+    pub pick: Pick,
 }
 
 /// The manifest, and the directory that its sensors run in.
@@ -73,8 +80,15 @@ pub fn plan(
 ) -> Result<Kind> {
     manifest.task = request.task.clone().unwrap_or(manifest.task);
     manifest.max_iterations = request.max_iterations.or(manifest.max_iterations);
-    if !request.models.is_empty() {
-        manifest.models = request.models.clone();
+    manifest.max_cost = request.max_cost.or(manifest.max_cost);
+    match (&request.backends[..], &request.models[..]) {
+        ([], []) => {}
+        ([], models) => manifest.models = models.into(),
+        ([only], models) => {
+            (manifest.backend, manifest.model, manifest.models) =
+                (Some(only.clone()), None, models.into())
+        }
+        (backends, models) => manifest.models = [backends, models].concat(),
     }
     let check =
         |cmd: &String| Sensor { name: one_line(cmd, 200), cmd: cmd.clone(), ..Sensor::default() };
@@ -90,13 +104,32 @@ pub fn plan(
         allow_git: request.allow_git.then_some(true),
         ..read(json!({"tools": manifest.tools}))?.0
     };
-    let agent = agent::resolve(caller, &caller.settings(dir)?, dir, profile, Task::default())?;
+    let settings = caller.settings(dir)?;
+    let resolve = |backend: Option<&str>| {
+        let profile = Profile { backend: backend.map(String::from), ..profile.clone() };
+        agent::resolve(caller, &settings, dir, profile, Task::default())
+    };
+    let (known, mut backends) = (backend::names(&settings), BTreeMap::new());
+    let is_backend =
+        |name: &&str| known.contains(name) || request.backends.iter().any(|own| own == name);
+    let named: Vec<_> = manifest
+        .ladder()
+        .iter()
+        .map(|&rung| Some(split_rung(rung?).0).filter(is_backend))
+        .collect();
+    for &name in named.iter().flatten() {
+        backends.insert(name.to_owned(), resolve(Some(name))?);
+    }
+    // If every rung names its backend, pi need not be installed.
+    let agent =
+        resolve(if named.contains(&None) { manifest.backend.as_deref() } else { named[0] })?;
     let mut plan = Loop {
         manifest,
         source,
         origin: dir.to_owned(),
         events: request.events.clone(),
         agent,
+        backends,
         ..Loop::default()
     };
     try_out(&mut plan).map(|()| Kind::Loop(plan.into()))
@@ -108,6 +141,13 @@ fn try_out(plan: &mut Loop) -> Result<()> {
     if let keys @ [_, ..] = &manifest.unknown_keys()[..] {
         plan.unmet
             .push(format!("these keys of the manifest mean nothing here: {}", keys.join(", ")));
+    }
+    let mut agents = [&plan.agent].into_iter().chain(plan.backends.values());
+    if manifest.max_cost.is_some()
+        && let Some(other) = agents.find(|task| task.profile.backend() != PI)
+    {
+        let name = other.profile.backend();
+        plan.unmet.push(format!("{name} is held to the limit on cost only between iterations, and only if it reports its cost"));
     }
     let wanted = manifest.sandbox.unwrap_or_default();
     match (wanted != Sandbox::Off).then(|| confine::try_out(&confine::sandbox(&[], &[], &[]))) {

@@ -10,6 +10,7 @@ use serde_with::skip_serializing_none;
 use super::scope::Scope;
 use crate::error::{Error, Result};
 use crate::job::order;
+use crate::text::Pattern;
 use crate::text::value::list;
 
 pub const DEFAULT_PATH: &str = ".pi/harness.json";
@@ -27,6 +28,9 @@ pub struct Manifest {
     #[serde(deserialize_with = "list")]
     pub models: Vec<String>,
     pub model: Option<String>,
+    pub backend: Option<String>,
+    pub max_cost: Option<f64>,
+    pub allow_fewer_tests: Option<bool>,
     pub stall_patience: Option<u32>,
     #[serde(deserialize_with = "list")]
     pub write_scope: Vec<String>,
@@ -60,6 +64,10 @@ pub struct Sensor {
     pub kind: Option<SensorKind>,
     /// A command that plants the fault which the sensor is there to catch.
     pub canary: Option<String>,
+    /// The JUnit file that the command writes, or a folder of them.
+    pub junit: Option<String>,
+    /// A pattern for a number in the output that is to go down.
+    pub metric: Option<String>,
     #[serde(flatten)]
     pub unknown: BTreeMap<String, Value>,
 }
@@ -162,7 +170,14 @@ impl Manifest {
         if timeouts.chain([self.timeout_ms, self.agent_timeout_ms]).any(|ms| ms == Some(0)) {
             return refuse("a timeout is 0".into(), "give milliseconds, or leave it out");
         }
+        if self.max_cost.is_some_and(|most| !most.is_finite() || most <= 0.0) {
+            return refuse(
+                "the limit on cost allows nothing".into(),
+                "give US dollars, such as 2.50",
+            );
+        }
         for sensor in &self.sensors {
+            sensor.metric.as_deref().map(Pattern::new).transpose()?;
             let name = &sensor.name;
             if name.trim().is_empty() || sensor.cmd.trim().is_empty() || sensor.cmd.contains('\0') {
                 return refuse(

@@ -4,6 +4,7 @@ pub mod manifest;
 pub mod scope;
 mod state;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,9 @@ pub struct Loop {
     /// What each iteration's agent is made from.
     #[serde(skip)]
     pub agent: Task,
+    /// The same for the other backends that the ladder names.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub backends: BTreeMap<String, Task>,
     /// What the manifest asks for and does not get.
     pub unmet: Vec<String>,
     /// Whether this machine can give the sandbox, and the limits.
@@ -34,7 +38,21 @@ pub struct Loop {
     pub limited: bool,
 }
 
+/// A rung of the ladder is a model, a backend, or `backend:model`.
+pub fn split_rung(rung: &str) -> (&str, Option<&str>) {
+    rung.split_once(':').map_or((rung, None), |(backend, model)| (backend, Some(model)))
+}
+
 impl Loop {
+    pub fn agent_for(&self, rung: Option<&str>) -> Task {
+        let named =
+            rung.map(split_rung).and_then(|(name, model)| Some((self.backends.get(name)?, model)));
+        let (task, model) = named.unwrap_or((&self.agent, rung));
+        let mut task = task.clone();
+        task.profile.model = model.map(String::from).or(task.profile.model);
+        task
+    }
+
     pub fn own_files(&self) -> Vec<PathBuf> {
         let guides = self.manifest.guide.iter().map(|entry| self.origin.join(entry));
         self.source.iter().chain(&self.events).cloned().chain(guides).collect()

@@ -1,5 +1,7 @@
 //! How far a loop has come.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -18,6 +20,8 @@ pub struct LoopState {
     pub red: Vec<String>,
     pub tolerated: Vec<String>,
     pub history: Vec<Iteration>,
+    /// Why its green is in doubt.
+    pub doubt: Option<String>,
 }
 
 #[skip_serializing_none]
@@ -34,6 +38,14 @@ pub struct Iteration {
     pub reverted: Vec<String>,
     /// The git ref that holds whatever was reverted or rolled back.
     pub saved: Option<String>,
+    /// For an undecided iteration, the git ref that holds its edits once they have been taken back.
+    pub taken_back: Option<String>,
+    /// Large files that it wrote to, which no checkpoint covers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unprotected: Vec<String>,
+    /// The folders with copies of files that had more in them than git sees.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rescued: Vec<PathBuf>,
     /// Why its agent is not `done`.
     pub error: Option<String>,
     pub usage: Usage,
@@ -44,6 +56,8 @@ pub struct Iteration {
 pub enum Verdict {
     Green,
     Kept,
+    /// Neither better nor worse for certain. Its edits stay until the loop gives up on them.
+    Undecided,
     RolledBack,
     Unchanged,
 }

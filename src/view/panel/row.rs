@@ -9,7 +9,7 @@ use crate::job::{Condition, Millis, Name, Record, Role, Status, Steering};
 use crate::text::{duration, one_line};
 use crate::view::overview;
 
-/// How long an ended job keeps its row.
+/// How long an ended job keeps its row, unless it has work to land.
 const STAY: Millis = 30_000;
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -23,6 +23,8 @@ pub struct Row {
     detail: String,
     live: bool,
     steerable: bool,
+    /// Whether it has work that can be shown, applied or discarded.
+    landable: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -62,12 +64,16 @@ impl Row {
             detail,
             live: job.is_live(),
             steerable,
+            landable: job.to_land().is_some(),
         }
     }
 }
 
 /// How long until the job's row changes by the clock alone. `None` once it has left.
 pub fn lasts(job: &Record, now: Millis) -> Option<Duration> {
+    if job.to_land().is_some() && job.plan.role != Role::Part {
+        return Some(Duration::from_secs(3600));
+    }
     // All clocks move together, so that many jobs cost no more frames than one.
     let until = if job.is_live() { (now / 1000 + 1) * 1000 } else { job.completed_at? + STAY };
     (until > now).then(|| Duration::from_millis(until.abs_diff(now)))

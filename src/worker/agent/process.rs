@@ -69,7 +69,13 @@ impl<'a> Process<'a> {
         let mut command = protocol.command(model)?;
         if run.plan.kind.agent().is_some_and(|agent| agent.task.profile.guards_git()) {
             let (store, dir) = (run.store.clone(), run.cwd.clone());
-            command.envs(blocking::run(move || guard::variables(&store, &dir)).await?);
+            let path = command
+                .get_envs()
+                .find(|(name, _)| *name == "PATH")
+                .and_then(|(_, path)| path)
+                .unwrap_or_default()
+                .to_owned();
+            command.envs(blocking::run(move || guard::variables(&store, &dir, &path)).await?);
         }
         let Pipes { stdin, stdout, stderr } = Pipes::connect(&mut command).cannot("open pipes")?;
         let program = command.get_program().display().to_string();

@@ -54,7 +54,7 @@ impl Rules for Nodes<'_> {
         Ok(Plan { isolation: Some(isolation), ..member.plan.clone() })
     }
 
-    async fn collect(&mut self, member: &Member, mut job: Record) -> (Status, Option<String>) {
+    async fn collect(&mut self, member: &Member, job: Record) -> (Status, Option<String>) {
         let (mut status, mut notes) = (job.status, Vec::from_iter(job.error.clone()));
         if Self::is_success(status) {
             let (name, node) = (member.name.clone(), job.clone());
@@ -67,7 +67,7 @@ impl Rules for Nodes<'_> {
         }
         // One worktree is left to review. What did not get into it is said to be elsewhere.
         if let Some(path) = job.kept_worktree().map(|tree| tree.path.display().to_string()) {
-            let (work, ignored) = match prepare::discard(&self.run.store, &mut job)
+            let (work, ignored) = match prepare::discard(&self.run.store, &job, None)
                 .await
                 .or_log("discard a node's worktree")
             {

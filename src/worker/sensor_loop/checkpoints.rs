@@ -1,10 +1,12 @@
 //! Taking back an iteration's edits, in a way that loses none of them.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use crate::error::Result;
+use crate::job::sensor_loop::Verdict;
 use crate::job::sensor_loop::scope::Scope;
 use crate::job::worktree::Change;
 use crate::job::{Name, Record};
@@ -12,9 +14,9 @@ use crate::store::Store;
 use crate::sys::files;
 use crate::sys::git::Git;
 use crate::text::listed;
-use crate::worktree::{self, Snapshots};
+use crate::worktree::{self, LargeFiles, Snapshots};
 
-/// Reverting `.gitignore` can bring more files to status, and someone may be writing meanwhile.
+/// Reverting `.gitignore` can bring more files into view, and someone may be writing meanwhile.
 const PASSES: usize = 4;
 
 pub struct Checkpoints {
@@ -25,8 +27,15 @@ pub struct Checkpoints {
     /// The manifest and the like, which are the person's to edit while the loop runs.
     own_files: Vec<PathBuf>,
     scope: Option<Scope>,
+    large: LargeFiles,
+    /// Trees: at the loop's start, when it was last proven better, and at this iteration's start.
     first: String,
+    proven: String,
     before: String,
+    /// The files that undecided iterations have changed since `proven`.
+    unproven: BTreeSet<PathBuf>,
+    pub unprotected: Vec<PathBuf>,
+    pub rescued: Vec<PathBuf>,
     /// The commit of what this iteration has taken back, and its ref.
     saved: Option<(String, String)>,
 }
@@ -36,7 +45,8 @@ impl Checkpoints {
         let git = Git::around(&job.workspace.cwd)?;
         let own_files = worktree::relative(&git.top, &job.plan.kind.own_files());
         let provided = job.workspace.worktree.iter().flat_map(|tree| tree.provided.clone());
-        let snapshots = Snapshots::new(&git, provided.chain(own_files.clone()).collect())?;
+        let mut snapshots = Snapshots::new(&git, provided.chain(own_files.clone()).collect())?;
+        let large = LargeFiles::leave_out(&mut snapshots)?;
         let first = snapshots.take()?;
         Ok(Self {
             store,
@@ -45,6 +55,11 @@ impl Checkpoints {
             snapshots,
             own_files,
             scope,
+            large,
+            unproven: BTreeSet::new(),
+            unprotected: Vec::new(),
+            rescued: Vec::new(),
+            proven: first.clone(),
             before: first.clone(),
             first,
             saved: None,
@@ -53,11 +68,22 @@ impl Checkpoints {
 
     pub fn begin(&mut self) -> Result<()> {
         self.snapshots.leave_out_ignored()?;
-        (self.before, self.saved) = (self.snapshots.take()?, None);
+        (self.before, self.saved) = (self.take()?, None);
+        (self.unprotected, self.rescued) = Default::default();
+        self.snapshots.keep_unfiltered()?;
+        if self.unproven.is_empty() {
+            self.proven = self.before.clone();
+        }
         let left_out = self.snapshots.left_out.iter().map(|path| path.to_string_lossy());
         let state = json!([self.before, left_out.collect::<Vec<_>>()]).to_string();
         files::replace(&self.unchecked(&self.job.name), state.as_bytes())
             .map_err(self.store.cannot("write a checkpoint"))
+    }
+
+    fn take(&mut self) -> Result<String> {
+        let trees = &mut [&mut self.first, &mut self.proven, &mut self.before];
+        self.unprotected.extend(self.large.catch_up(&mut self.snapshots, trees)?);
+        self.snapshots.take()
     }
 
     /// Describes the start of an iteration, for as long as its scope has not been enforced.
@@ -87,13 +113,14 @@ impl Checkpoints {
     }
 
     /// What has changed since the loop began.
-    pub fn all_changes(&self) -> Result<Vec<Change>> {
-        worktree::changes(&self.git, &self.first, &self.snapshots.take()?)
+    pub fn all_changes(&mut self) -> Result<Vec<Change>> {
+        let now = self.take()?;
+        worktree::changes(&self.git, &self.first, &now)
     }
 
     /// The files that have changed in this iteration.
-    pub fn edited(&self) -> Result<Vec<PathBuf>> {
-        let now = self.snapshots.take()?;
+    pub fn edited(&mut self) -> Result<Vec<PathBuf>> {
+        let now = self.take()?;
         Ok(self.snapshots.reverted(&self.before, &now, |path| !self.is_own(path))?.1)
     }
 
@@ -108,11 +135,31 @@ impl Checkpoints {
         Ok(reverted)
     }
 
-    /// In a tree that others use too, only the agent's own edits are taken back.
-    pub fn roll_back(&mut self, iteration: u32, edited: &[PathBuf]) -> Result<()> {
+    /// Does what the verdict on the iteration's edits calls for.
+    pub fn settle(&mut self, iteration: u32, verdict: Verdict, edited: Vec<PathBuf>) -> Result<()> {
+        match verdict {
+            Verdict::Green | Verdict::Kept => self.unproven.clear(),
+            Verdict::Undecided => self.unproven.extend(edited),
+            Verdict::RolledBack => self.roll_back(iteration, edited.into_iter().collect())?,
+            Verdict::Unchanged => {}
+        }
+        Ok(())
+    }
+
+    /// Goes back to the last proven checkpoint. Returns the ref that holds what came after it.
+    pub fn retreat(&mut self, iteration: u32) -> Result<Option<String>> {
+        if self.unproven.is_empty() {
+            return Ok(None);
+        }
+        (self.before, self.saved) = (self.proven.clone(), None);
+        let unproven = std::mem::take(&mut self.unproven);
+        self.roll_back(iteration, unproven).map(|()| self.saved())
+    }
+
+    /// In a tree that others use too, only the agents' own edits are taken back.
+    fn roll_back(&mut self, iteration: u32, edited: BTreeSet<PathBuf>) -> Result<()> {
         let is_ours = self.job.workspace.worktree.is_some();
-        self.take_back(iteration, |path| is_ours || edited.iter().any(|edit| edit == path))
-            .map(drop)
+        self.take_back(iteration, |path| is_ours || edited.contains(path)).map(drop)
     }
 
     fn is_own(&self, path: &Path) -> bool {
@@ -126,14 +173,17 @@ impl Checkpoints {
     ) -> Result<Vec<PathBuf>> {
         let (mut taken, mut switched) = (Vec::new(), Ok(()));
         for _ in 0..PASSES {
-            let now = self.snapshots.take()?;
+            let now = self.take()?;
             let (to, paths) =
                 self.snapshots.reverted(&self.before, &now, |p| chosen(p) && !self.is_own(p))?;
             if paths.is_empty() {
                 return Ok(taken);
             }
             self.save(iteration, &now)?;
-            switched = self.snapshots.switch(&now, &to).map(|()| taken.extend(paths));
+            switched = self.snapshots.switch(&now, &to).map(|rescued| {
+                taken.extend(paths);
+                self.rescued.extend(rescued);
+            });
         }
         switched.map(|()| taken)
     }

@@ -1,10 +1,8 @@
 //! What a loop makes of its sensors: done or not, keep or roll back, and which model is next.
 
-use std::sync::LazyLock;
-
-use fancy_regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use super::evidence::{Evidence, Trend};
 use crate::job::sensor_loop::Verdict;
 use crate::job::sensor_loop::manifest::Sensor;
 
@@ -23,8 +21,9 @@ pub struct Reading {
     pub status: SensorStatus,
     /// How the command ended, and the ends of its output.
     pub output: String,
-    /// The `complaint`s in all of its output. Empty if they may not be all that there are.
-    pub complaints: Vec<String>,
+    pub evidence: Evidence,
+    /// The line which shows that its program is not there.
+    pub missing: Option<String>,
 }
 
 impl Reading {
@@ -33,15 +32,20 @@ impl Reading {
             sensor,
             status: SensorStatus::Skipped,
             output: String::new(),
-            complaints: Vec::new(),
+            evidence: Evidence::default(),
+            missing: None,
         }
     }
 }
 
 /// Why the loop must not begin with these first readings.
-pub fn objection(first: &[Reading]) -> Option<String> {
-    first.iter().find_map(|Reading { sensor, status, .. }| {
+pub fn objection(first: &[Reading], tolerated: &[String]) -> Option<String> {
+    first.iter().find_map(|Reading { sensor, status, missing, .. }| {
         match (*status == SensorStatus::Green, &sensor.name) {
+            (_, name) if missing.is_some() && !sensor.must_start_red() && !tolerated.contains(name) => Some(format!(
+                r#"the check {name:?} cannot start: {}; correct it, or give it "expect": "fail" if the task is to create it"#,
+                missing.as_deref()?
+            )),
             (false, name) if sensor.is_premise() => {
                 Some(format!("the premise {name:?} does not hold"))
             }
@@ -65,69 +69,56 @@ pub fn tolerated(first: &[Reading]) -> Vec<String> {
     tolerated
 }
 
-/// Judges an iteration by the sensors that were red before it and after it. Output that merely
-/// differs proves nothing, since it is full of times and addresses.
-pub fn verdict(before: &[Reading], after: &[Reading], has_edits: bool) -> Verdict {
-    let names = |red: &[Reading]| red.iter().map(|r| r.sensor.name.clone()).collect::<Vec<_>>();
-    let is_nearer = || match (tally(before), tally(after)) {
-        _ if names(before) != names(after) => false,
-        ([0, _], [0, _]) => complains_less(before, after),
-        ([passed, failed], [passes, fails]) => passes > passed && (fails <= failed || passed == 0),
+/// How the sensors have changed, taken together.
+pub fn trend(before: &[Reading], after: &[Reading]) -> Trend {
+    use SensorStatus::*;
+    let of_sensor = |(before, after): (&Reading, &Reading)| match (before.status, after.status) {
+        (Red, Red) => after.evidence.since(&before.evidence),
+        (Green, Green) | (Skipped, Red | Skipped) => Trend::Unclear,
+        (_, Green) => Trend::Better,
+        (Green, _) | (Red, Skipped) => Trend::Worse,
     };
-    match (after.len(), has_edits) {
-        (0, _) => Verdict::Green,
-        (_, false) => Verdict::Unchanged,
-        (red, true) if red < before.len() || is_nearer() => Verdict::Kept,
-        _ => Verdict::RolledBack,
+    let trends: Vec<_> = before.iter().zip(after).map(of_sensor).collect();
+    match (trends.contains(&Trend::Better), trends.contains(&Trend::Worse)) {
+        (true, false) => Trend::Better,
+        (false, true) => Trend::Worse,
+        _ => Trend::Unclear,
     }
 }
 
-/// How many tests passed and failed, by the summaries that test runners print.
-fn tally(readings: &[Reading]) -> [u64; 2] {
-    ["pass", "fail"].map(|word| {
-        let summary = format!(r"(?m)\b(\d{{1,9}}) {word}(?:ed|ing)\b|^[#ℹ] {word} (\d{{1,9}})$");
-        let summary = Regex::new(&summary).expect("the pattern is valid");
-        let found =
-            readings.iter().flat_map(|reading| summary.captures_iter(&reading.output)).flatten();
-        found.filter_map(|found| found.get(1).or(found.get(2))?.as_str().parse::<u64>().ok()).sum()
+/// Judges an iteration by the readings at the last proven checkpoint, at its start and at its end.
+pub fn verdict(
+    proven: &[Reading],
+    before: &[Reading],
+    after: &[Reading],
+    has_edits: bool,
+) -> Verdict {
+    match (trend(proven, after), trend(before, after)) {
+        _ if red(after).next().is_none() => Verdict::Green,
+        _ if !has_edits => Verdict::Unchanged,
+        (Trend::Better, _) => Verdict::Kept,
+        (Trend::Worse, _) | (_, Trend::Worse) => Verdict::RolledBack,
+        (Trend::Unclear, _) => Verdict::Undecided,
+    }
+}
+
+pub fn red(readings: &[Reading]) -> impl Iterator<Item = &Reading> {
+    readings.iter().filter(|reading| reading.status != SensorStatus::Green)
+}
+
+/// Why green may only mean that tests were skipped or deleted.
+pub fn fewer_tests(start: &[Reading], end: &[Reading]) -> Option<String> {
+    start.iter().zip(end).find_map(|(start, end)| {
+        let (missing, ran) =
+            (end.evidence.missing_tests(&start.evidence), start.evidence.tally().ran());
+        let name = &end.sensor.name;
+        (missing > 0).then(|| {
+            format!(
+                "green, but fewer tests ran than at the start: {} of {ran} in {name:?}",
+                ran - missing
+            )
+        })
     })
-}
-
-/// A line in which a compiler, a linter or a test runner reports one fault, without the numbers
-/// and the plurals that change as others are fixed.
-pub fn complaint(line: &str) -> Option<String> {
-    // `FAULT` backtracks, and sees a sensor's every line. This plain search rules out most.
-    static LIKELY: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)error|exception|fail|panic|:\d+:\d+:").expect("the pattern is valid")
-    });
-    static FAULT: LazyLock<Regex> = LazyLock::new(|| {
-        let named = r"(error|exception|\bfail|\bpanic)\b[^:]{0,10}:|\bpanicked\b";
-        // An incremental build does not repeat its warnings.
-        let placed = r"^\S+:\d+:\d+:(?! warning:| note:)|^\s+\d+:\d+\s+error\b";
-        Regex::new(&format!("(?i){named}|{placed}")).expect("the pattern is valid")
-    });
-    let words = line.split(|c: char| !c.is_alphabetic()).map(|word| word.trim_end_matches('s'));
-    (LIKELY.is_match(line).ok()? && FAULT.is_match(line).ok()?).then(|| words.collect())
-}
-
-/// Whether some complaints have gone and none is new. Fewer alone would prove nothing: one syntax
-/// error can hide all the others.
-fn complains_less(before: &[Reading], after: &[Reading]) -> bool {
-    let mut gone = 0;
-    for (before, after) in before.iter().zip(after) {
-        let mut left = before.complaints.clone();
-        let mut is_known =
-            |one| left.iter().position(|old| old == one).map(|at| left.swap_remove(at)).is_some();
-        if !after.complaints.iter().all(&mut is_known) {
-            return false;
-        }
-        // It is still red, so with no complaint at all it is red for some other reason.
-        if after.complaints.is_empty() && !left.is_empty() {
-            return false;
-        }
-        gone += left.len();
-    }
-    gone > 0
 }
 
 pub struct Ladder {
@@ -142,11 +133,10 @@ impl Ladder {
         Self { rung: 0, rungs, patience, stalls: 0 }
     }
 
-    pub fn after(&mut self, verdict: Verdict) {
-        self.stalls = if verdict == Verdict::Kept { 0 } else { self.stalls + 1 };
-        if self.stalls >= self.patience {
-            self.climb();
-        }
+    /// Returns whether it has climbed.
+    pub fn after(&mut self, is_progress: bool) -> bool {
+        self.stalls = if is_progress { 0 } else { self.stalls + 1 };
+        self.stalls >= self.patience && self.climb()
     }
 
     /// Returns whether there was a higher rung.
@@ -159,52 +149,42 @@ impl Ladder {
 
 #[cfg(test)]
 mod tests {
+    use super::super::evidence::tests::of;
     use super::Verdict::*;
     use super::*;
     use crate::job::sensor_loop::manifest::Expect;
 
     fn red(name: &str, output: &str) -> Reading {
         let sensor = Sensor { name: name.into(), ..Sensor::default() };
-        let complaints = output.lines().filter_map(complaint).collect();
-        Reading { sensor, status: SensorStatus::Red, output: output.into(), complaints }
+        Reading { status: SensorStatus::Red, evidence: of(output), ..Reading::skipped(sensor) }
+    }
+
+    /// The readings of two sensors, each green or red with this output.
+    fn pair(outputs: [&str; 2]) -> [Reading; 2] {
+        outputs.map(|output| match output {
+            "green" => Reading { status: SensorStatus::Green, ..red("s", "") },
+            _ => red("s", output),
+        })
     }
 
     #[test]
-    fn only_fewer_red_sensors_or_more_passing_tests_are_progress() {
-        let before = [red("test", "12:00 3 passed; 5 failed"), red("lint", "")];
-        let with_test = |output| verdict(&before, &[red("test", output), red("lint", "")], true);
-        assert_eq!(with_test("12:01 3 passed; 5 failed"), RolledBack);
-        assert_eq!(with_test("error: 1 failed to compile"), RolledBack);
-        assert_eq!(with_test("3 passed; 1 failed"), RolledBack);
-        assert_eq!(with_test("# pass 6\n# fail 2"), Kept);
-        assert_eq!(
-            verdict(&[red("test", "no build")], &[red("test", "9 passed; 1 failed")], true),
-            Kept
-        );
-        assert_eq!(verdict(&before, &before[..1], true), Kept);
-        assert_eq!(verdict(&before, &before[..1], false), Unchanged);
-        assert_eq!(verdict(&before[..1], &before[1..], true), RolledBack);
+    fn better_is_kept_worse_is_rolled_back_and_the_rest_is_undecided() {
+        let before = pair(["3 passed; 5 failed", "green"]);
+        let judged = |after| verdict(&before, &before, &pair(after), true);
+        assert_eq!(judged(["green", "green"]), Green);
+        assert_eq!(judged(["4 passed; 4 failed", "green"]), Kept);
+        assert_eq!(judged(["2 passed; 6 failed", "green"]), RolledBack);
+        assert_eq!(judged(["3 passed; 5 failed", "red"]), RolledBack);
+        assert_eq!(judged(["3 passed; 5 failed", "green"]), Undecided);
+        assert_eq!(judged(["green", "red"]), Undecided);
+        assert_eq!(verdict(&before, &before, &pair(["4 passed", "green"]), false), Unchanged);
     }
 
     #[test]
-    fn where_no_passes_are_counted_progress_is_fewer_complaints_and_no_new_one() {
-        let judged = |before, after| verdict(&[red("s", before)], &[red("s", after)], true);
-        let unittest = "FAIL: test_a (t.T)\nERROR: test_b (t.T)\nFAILED (failures=1, errors=1)";
-        assert_eq!(judged(unittest, "FAIL: test_a (t.T)\nFAILED (failures=1)"), Kept);
-        let go = "--- FAIL: TestA (0.01s)\n--- FAIL: TestB (0.00s)";
-        assert_eq!(judged(go, "--- FAIL: TestB (0.30s)"), Kept);
-        assert_eq!(judged(go, "--- FAIL: TestA (0.00s)\npanic: nil map"), RolledBack);
-        let rustc = "error[E0308]: a\nerror[E0425]: b\nerror: due to 2 previous errors";
-        assert_eq!(judged(rustc, "error[E0425]: b\nerror: due to 1 previous error"), Kept);
-        let tsc = "a.ts(1,2): error TS2322: Bad type.\na.ts(9,2): error TS2304: No name.";
-        assert_eq!(judged(tsc, "a.ts(12,2): error TS2304: No name."), Kept);
-        assert_eq!(judged(tsc, "a.ts(1,2): error TS1005: ';' expected."), RolledBack);
-        assert_eq!(judged("Error: a\nError: b", "SyntaxError: x\nError: b"), RolledBack);
-        assert_eq!(
-            judged("a.c:1:1: warning: w\nb.c:1:1: error: e", "b.c:1:1: error: e"),
-            RolledBack
-        );
-        assert_eq!([judged(tsc, tsc), judged(tsc, "tsc: not found")], [RolledBack; 2]);
+    fn undoing_an_undecided_iterations_harm_proves_nothing() {
+        let (proven, mixed) = (pair(["red", "green"]), pair(["green", "red"]));
+        assert_eq!(verdict(&proven, &mixed, &proven, true), Undecided);
+        assert_eq!(verdict(&proven, &mixed, &pair(["red", "red"]), true), RolledBack);
     }
 
     #[test]
@@ -222,11 +202,10 @@ mod tests {
     #[test]
     fn stalls_in_a_row_climb_the_ladder() {
         let mut ladder = Ladder::new(2, 2);
-        let rungs =
-            [RolledBack, Kept, Unchanged, RolledBack, RolledBack, RolledBack].map(|verdict| {
-                ladder.after(verdict);
-                ladder.rung
-            });
+        let rungs = [false, true, false, false, false, false].map(|is_progress| {
+            ladder.after(is_progress);
+            ladder.rung
+        });
         assert_eq!(rungs, [0, 0, 0, 1, 1, 1]);
     }
 }

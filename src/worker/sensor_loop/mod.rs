@@ -2,29 +2,33 @@
 //! decide, and never the model.
 
 mod checkpoints;
+mod confinement;
+mod evidence;
 pub mod judge;
 mod prompt;
 pub mod sensors;
+mod tally;
 pub mod verdict;
 
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use self::checkpoints::Checkpoints;
+use self::evidence::Trend;
 use self::judge::{Ladder, Reading, SensorStatus};
 use self::prompt::Situation;
 use super::{Run, isolation, part};
 use crate::error::Result;
-use crate::job::agent::Agent;
-use crate::job::sensor_loop::manifest::{Manifest, Sensor};
+use crate::job::agent::{Agent, PI};
+use crate::job::sensor_loop::manifest::Manifest;
 use crate::job::sensor_loop::{Iteration, Loop, LoopState, Verdict};
+use crate::job::usage::dollars;
 use crate::job::{FailureClass, Kind, Outcome, Plan, Record, name};
 use crate::sys::blocking::{self, Offloaded};
 use crate::sys::git::Git;
-use crate::sys::{self, confine, files, shell};
+use crate::sys::{self, files};
 use crate::text::{count, listed};
 
 struct SensorLoop<'a> {
@@ -35,8 +39,11 @@ struct SensorLoop<'a> {
     /// The manifest as it last was readable, for its `rules` and `guide`.
     current: Manifest,
     tolerated: Vec<String>,
-    /// With the work that is kept.
-    red: Vec<Reading>,
+    /// Those of the sensors that count: when each first ran tests, at the last proven checkpoint,
+    /// and with the files as they are.
+    start: Vec<Reading>,
+    proven: Vec<Reading>,
+    now: Vec<Reading>,
     history: Vec<(Iteration, String)>,
     steers: Vec<String>,
 }
@@ -55,7 +62,9 @@ pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
         checkpoints: Offloaded::new(checkpoints),
         current: manifest.clone(),
         tolerated: Vec::new(),
-        red: Vec::new(),
+        start: Vec::new(),
+        proven: Vec::new(),
+        now: Vec::new(),
         history: Vec::new(),
         steers: Vec::new(),
     };
@@ -67,15 +76,19 @@ pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
         this.checkpoints.with(move |all| all.catch_up(&old)).await?.inspect(|words| run.say(words));
     }
     let first = this.read_sensors(0).await?;
-    if let Some(objection) = judge::objection(&first) {
-        return Ok(Outcome::exited(2).because(format!("refused: {objection}")));
-    }
     if manifest.baseline == Some(true) {
         this.tolerated = judge::tolerated(&first);
     }
-    this.red = this.in_the_way(first);
+    if let Some(objection) = judge::objection(&first, &this.tolerated) {
+        return Ok(Outcome::exited(2).because(format!("refused: {objection}")));
+    }
+    this.now = this.counting(first);
+    (this.start, this.proven) = (this.now.clone(), this.now.clone());
     this.publish();
-    this.iterate().await
+    match this.iterate().await? {
+        None => Ok(this.green()),
+        Some(why) => this.retreat().await.map(|()| Outcome::failed(why)),
+    }
 }
 
 async fn checkpoints(run: &Run, plan: &Loop) -> Result<Checkpoints> {
@@ -84,36 +97,94 @@ async fn checkpoints(run: &Run, plan: &Loop) -> Result<Checkpoints> {
 }
 
 impl SensorLoop<'_> {
-    async fn iterate(mut self) -> Result<Outcome> {
+    /// Returns why it has given up, unless it is green.
+    async fn iterate(&mut self) -> Result<Option<String>> {
         let manifest = &self.plan.manifest;
         let models = manifest.ladder();
         let mut ladder = Ladder::new(models.len(), manifest.stall_patience.unwrap_or(2));
-        for number in 1..=manifest.max_iterations() {
-            if self.red.is_empty() {
-                break;
+        while judge::red(&self.now).next().is_some() {
+            let done = self.history.len() as u32;
+            if done == manifest.max_iterations() {
+                return Ok(Some(format!("still red after {}", count(done, "iteration"))));
             }
-            let (agent, verdict) = self.iteration(number, models[ladder.rung]).await?;
+            if let Some(most) = manifest.max_cost.filter(|_| self.budget() <= Some(0.0)) {
+                return Ok(Some(format!("still red at its limit of {}", dollars(most))));
+            }
+            let before = self.now.clone();
+            let (agent, verdict) = self.iteration(done + 1, models[ladder.rung]).await?;
             // The same model would only be refused again.
-            match agent.error.filter(|_| {
-                agent.progress.failure.is_some_and(|class| class != FailureClass::Transient)
-            }) {
-                Some(why) if verdict != Verdict::Green && !ladder.climb() => {
-                    return Ok(Outcome::failed(format!(
-                        "still red, and its agent cannot work: {why}"
-                    )));
+            let is_refused =
+                agent.progress.failure.is_some_and(|class| class != FailureClass::Transient);
+            let has_climbed = match agent.error.filter(|_| is_refused) {
+                _ if verdict == Verdict::Green => false,
+                Some(why) if !ladder.climb() => {
+                    return Ok(Some(format!("still red, and its agent cannot work: {why}")));
                 }
-                Some(_) => {}
-                None => ladder.after(verdict),
+                Some(_) => true,
+                None => ladder.after(match verdict {
+                    Verdict::Undecided => judge::trend(&before, &self.now) == Trend::Better,
+                    _ => verdict == Verdict::Kept,
+                }),
+            };
+            if has_climbed {
+                self.retreat().await?;
             }
         }
-        Ok(match (self.red.is_empty(), manifest.human_gate) {
-            (true, Some(true)) => Outcome::awaiting_review(),
-            (true, _) => Outcome::exited(0),
-            (false, _) => Outcome::failed(format!(
-                "still red after {}",
-                count(self.history.len(), "iteration")
-            )),
-        })
+        Ok(None)
+    }
+
+    /// How many dollars are left.
+    fn budget(&self) -> Option<f64> {
+        let spent = self.run.note(|progress| [progress.usage, progress.delegated]);
+        Some(
+            self.plan.manifest.max_cost?
+                - spent.iter().flatten().map(|usage| usage.cost).sum::<f64>(),
+        )
+    }
+
+    fn green(&self) -> Outcome {
+        let manifest = &self.plan.manifest;
+        match judge::fewer_tests(&self.start, &self.now)
+            .filter(|_| manifest.allow_fewer_tests != Some(true))
+        {
+            Some(doubt) => {
+                self.run.note(|progress| {
+                    progress.loop_state.get_or_insert_default().doubt = Some(doubt.clone())
+                });
+                Outcome::awaiting_review().because(doubt)
+            }
+            None if manifest.human_gate == Some(true) => Outcome::awaiting_review(),
+            None => Outcome::exited(0),
+        }
+    }
+
+    /// Takes back the undecided iterations since the last proven one.
+    async fn retreat(&mut self) -> Result<()> {
+        let last = self.history.len() as u32;
+        let retreat = move |all: &mut Checkpoints| {
+            all.retreat(last).map(|saved| (saved, all.rescued.clone()))
+        };
+        let (saved, rescued) = self.checkpoints.with(retreat).await?;
+        self.now = self.proven.clone();
+        let Some(saved) = saved else { return Ok(()) };
+        self.run.say(&format!("back to the last proven checkpoint; the rest is saved as {saved}"));
+        let since = self
+            .history
+            .iter_mut()
+            .map(|(it, _)| it)
+            .rev()
+            .take_while(|it| it.verdict != Verdict::Kept);
+        for it in since.filter(|it| it.verdict == Verdict::Undecided && it.taken_back.is_none()) {
+            (it.taken_back, it.rescued) = (Some(saved.clone()), rescued.clone());
+        }
+        self.note_changes().await
+    }
+
+    async fn note_changes(&self) -> Result<()> {
+        let changes = self.checkpoints.with(Checkpoints::all_changes).await?;
+        self.run.note(|progress| progress.changes = Some(changes));
+        self.publish();
+        Ok(())
     }
 
     async fn iteration(&mut self, number: u32, model: Option<&str>) -> Result<(Record, Verdict)> {
@@ -130,37 +201,47 @@ impl SensorLoop<'_> {
         let reverted = self.checkpoints.with(move |all| all.enforce_scope(number)).await?;
         let edited = self.checkpoints.with(|all| all.edited()).await?;
         let readings = self.read_sensors(number).await?;
-        let red = self.in_the_way(readings);
-        let verdict = judge::verdict(&self.red, &red, !edited.is_empty());
-        if verdict == Verdict::RolledBack {
-            let edited = edited.clone();
-            self.checkpoints.with(move |all| all.roll_back(number, &edited)).await?;
-        }
+        let after = self.counting(readings);
+        let verdict = judge::verdict(&self.proven, &self.now, &after, !edited.is_empty());
+        let own = edited.clone();
+        self.checkpoints.with(move |all| all.settle(number, verdict, own)).await?;
+        let (saved, unprotected, rescued) = self
+            .checkpoints
+            .with(|all| (all.saved(), all.unprotected.clone(), all.rescued.clone()))
+            .await;
         let shown = |paths: Vec<PathBuf>| {
             paths.iter().take(100).map(|path| path.display().to_string()).collect()
         };
         let iteration = Iteration {
             iteration: number,
             job: agent.name.clone(),
-            model: agent.model().map(String::from),
+            model: agent.model().or(model).map(String::from),
             verdict,
-            red: names(&red),
+            red: red_names(&after),
             changed: shown(edited),
             reverted: shown(reverted),
-            saved: self.checkpoints.with(|all| all.saved()).await,
+            saved,
+            taken_back: None,
+            unprotected: shown(unprotected),
+            rescued,
             error: agent.error.clone(),
             usage: agent.progress.usage.unwrap_or_default(),
         };
-        if verdict != Verdict::RolledBack {
-            self.red = red;
+        // Tests that did not compile at the start are counted from when they first ran.
+        for (start, now) in self.start.iter_mut().zip(&after) {
+            if start.evidence.tally().ran() == 0 && verdict != Verdict::RolledBack {
+                *start = now.clone();
+            }
+        }
+        match verdict {
+            Verdict::Green | Verdict::Kept => (self.proven, self.now) = (after.clone(), after),
+            Verdict::Undecided | Verdict::Unchanged => self.now = after,
+            Verdict::RolledBack => {}
         }
         run.say(&verdict::iteration(&iteration));
         emit(run, self.plan, "iteration", json!(iteration));
         self.history.push((iteration, agent.progress.result.clone().unwrap_or_default()));
-        let changes = self.checkpoints.with(|all| all.all_changes()).await?;
-        run.note(|progress| progress.changes = Some(changes));
-        self.publish();
-        Ok((agent, verdict))
+        self.note_changes().await.map(|()| (agent, verdict))
     }
 
     async fn run_agent(&mut self, number: u32, model: Option<&str>) -> Result<Record> {
@@ -174,11 +255,18 @@ impl SensorLoop<'_> {
             run.inbox.settle(id, Ok(()));
             self.steers.push(text);
         }
-        let situation = Situation { red: &self.red, history: &self.history, steers: &self.steers };
+        let situation = Situation {
+            red: judge::red(&self.now).collect(),
+            history: &self.history,
+            steers: &self.steers,
+        };
         let prompt = prompt::write(self.plan, &self.current, &situation);
-        let mut task = self.plan.agent.clone();
-        task.profile.model = model.map(String::from).or(task.profile.model);
-        task.program = [self.limits(), self.sandbox().await?, task.program].concat();
+        let mut task = self.plan.agent_for(model);
+        if let Some(left) = self.budget().filter(|_| task.profile.backend() == PI) {
+            // The sensors judge its work, so it needs no turns to wrap up.
+            (task.profile.max_cost, task.profile.grace_turns) = (Some(left), Some(0));
+        }
+        task.program = confinement::of_agent(run, self.plan, &self.git, &task).await?;
         let slug = name::slug(&format!("{}-{number}", run.plan.slug));
         let plan =
             Plan { slug, ..Plan::new(Kind::Agent(Agent { prompt, task }.into()), run.cwd.clone()) };
@@ -190,24 +278,6 @@ impl SensorLoop<'_> {
         };
         run.inbox.hold();
         ended
-    }
-
-    fn limits(&self) -> Vec<String> {
-        let limits = self.plan.manifest.limits.as_ref().filter(|_| self.plan.limited);
-        limits.map(|limits| confine::limits(&limits.properties())).unwrap_or_default()
-    }
-
-    async fn sandbox(&self) -> Result<Vec<String>> {
-        if !self.plan.sandboxed {
-            return Ok(Vec::new());
-        }
-        let git = &self.git;
-        let programs =
-            self.plan.agent.program.iter().map(String::as_str).chain([sys::own_binary()?]);
-        let visible: Vec<_> = programs.map(PathBuf::from).chain([git.top.clone()]).collect();
-        let sealed =
-            [self.checkpoints.with(|all| all.git.common_dir()).await?, git.top.join(".git")];
-        Ok(confine::sandbox(&[self.run.store.agent_dir(), &git.top], &visible, &sealed))
     }
 
     /// Premises are read only the first time.
@@ -227,7 +297,7 @@ impl SensorLoop<'_> {
                 self.enter(iteration, &sensor.name);
                 sensors::read(
                     &run.children,
-                    self.command(sensor)?,
+                    confinement::of_sensor(run, self.plan, sensor)?,
                     sensor,
                     manifest.timeout_of(sensor),
                 )
@@ -247,24 +317,9 @@ impl SensorLoop<'_> {
         Ok(readings)
     }
 
-    fn command(&self, sensor: &Sensor) -> Result<Command> {
-        let (run, limits) = (self.run, self.limits());
-        let mut command = run.command(limits.first().map_or("bash", String::as_str));
-        if limits.is_empty() {
-            shell::run_script(&mut command, &sensor.cmd);
-        } else {
-            // Through a file, since systemd-run may expand the variables in its arguments.
-            let file = run.store.job_dir(&run.name).join("sensor");
-            files::replace(&file, sensor.cmd.as_bytes())
-                .map_err(run.store.cannot("write a script"))?;
-            command.args(&limits[1..]).arg("bash").arg(file);
-        }
-        Ok(command)
-    }
-
-    fn in_the_way(&self, mut readings: Vec<Reading>) -> Vec<Reading> {
-        readings.retain(|r| {
-            r.status != SensorStatus::Green && !self.tolerated.contains(&r.sensor.name)
+    fn counting(&self, mut readings: Vec<Reading>) -> Vec<Reading> {
+        readings.retain(|Reading { sensor, .. }| {
+            !sensor.is_premise() && !self.tolerated.contains(&sensor.name)
         });
         readings
     }
@@ -280,8 +335,14 @@ impl SensorLoop<'_> {
     fn publish(&self) {
         let history: Vec<_> = self.history.iter().map(|(iteration, _)| iteration.clone()).collect();
         let (iteration, tolerated) = (history.len() as u32, self.tolerated.clone());
-        let loop_state =
-            LoopState { iteration, phase: None, red: names(&self.red), tolerated, history };
+        let loop_state = LoopState {
+            iteration,
+            phase: None,
+            red: red_names(&self.now),
+            tolerated,
+            history,
+            doubt: None,
+        };
         self.run.note(|progress| progress.loop_state = Some(loop_state));
         self.run.save();
     }
@@ -300,6 +361,8 @@ pub fn conclude(run: &Run, plan: &Loop, outcome: &Outcome) {
         "Note: the manifest's sensors were edited meanwhile. That had no effect on this loop."
             .into()
     });
+    let caveats = run.worktree().into_iter().flat_map(|tree| tree.runtime.caveats);
+    words.extend(caveats.map(|caveat| format!("\nNote: {caveat}.")));
     words.extend(edited.map(|line: String| format!("\n{line}")));
     run.note(|progress| {
         progress.result = Some(words);
@@ -325,8 +388,8 @@ pub async fn tidy(run: &Run, plan: &Loop) {
     }
 }
 
-fn names(readings: &[Reading]) -> Vec<String> {
-    readings.iter().map(|reading| reading.sensor.name.clone()).collect()
+fn red_names(readings: &[Reading]) -> Vec<String> {
+    judge::red(readings).map(|reading| reading.sensor.name.clone()).collect()
 }
 
 fn emit(run: &Run, plan: &Loop, kind: &str, mut event: Value) {

@@ -11,12 +11,12 @@ const MAX_OUTPUTS: usize = 8;
 const MAX_ATTEMPTS: usize = 8;
 
 const GROUND_RULES: &str = "\
-You are one iteration of a loop. When you stop, the checks below are run again. Your edits are kept \
-if fewer checks fail or more tests pass, and are otherwise rolled back. Fix the cause: do not \
-weaken a check or a test.";
+You are one iteration of a loop. When you stop, the checks below are run again. Your edits are \
+rolled back if they make the checks worse. Fix the cause: do not weaken a check, or skip or delete \
+a test.";
 
 pub struct Situation<'a> {
-    pub red: &'a [Reading],
+    pub red: Vec<&'a Reading>,
     /// Earlier iterations, each with its agent's own account.
     pub history: &'a [(Iteration, String)],
     pub steers: &'a [String],
@@ -92,13 +92,18 @@ fn attempt((it, account): &(Iteration, String)) -> String {
             listed(&it.changed),
             listed(&it.red)
         ),
+        Verdict::Undecided => format!(
+            " changed {}, which made no check better for certain; those edits {}.",
+            listed(&it.changed),
+            if it.taken_back.is_some() { "have been taken back" } else { "are still in place" }
+        ),
         Verdict::Unchanged => " changed nothing that it may.".into(),
         Verdict::Kept | Verdict::Green => " was kept in part.".into(),
     };
     if !it.reverted.is_empty() {
         text += &format!(" Reverted, as out of scope: {}.", listed(&it.reverted));
     }
-    if let Some(saved) = &it.saved {
+    if let Some(saved) = it.saved.as_ref().or(it.taken_back.as_ref()) {
         text += &format!(" `git diff {saved}~ {saved}` shows its edits.");
     }
     if !account.is_empty() {

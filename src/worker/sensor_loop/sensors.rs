@@ -1,20 +1,32 @@
 //! Reading one sensor.
 
 use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use super::judge::{self, Reading, SensorStatus};
+use fancy_regex::Regex;
+
+use super::evidence::Evidence;
+use super::judge::{Reading, SensorStatus};
+use super::tally::Report;
 use crate::error::{Context, Result};
 use crate::job::sensor_loop::manifest::Sensor;
 use crate::sys::children::Children;
+use crate::sys::{blocking, files};
 use crate::text::{Lines, duration, one_line};
 
 /// A compiler says what matters first, and a test runner last.
 const HEAD_BYTES: usize = 3000;
 const TAIL_BYTES: usize = 5000;
 
-const MAX_COMPLAINTS: usize = 2000;
+/// Python trusts a compiled file if its source has the same size and second, as it may after a
+/// rollback or a quick fix.
+pub fn environment() -> [(&'static str, Option<OsString>); 1] {
+    [("PYTHONDONTWRITEBYTECODE", Some("1".into()))]
+}
 
 pub async fn read(
     children: &Children,
@@ -22,13 +34,14 @@ pub async fn read(
     sensor: &Sensor,
     limit: Duration,
 ) -> Result<Reading> {
-    let (mut lines, mut ends) = (Lines::default(), Ends::default());
-    let mut complaints = Vec::new();
+    let junit =
+        sensor.junit.as_ref().zip(command.get_current_dir()).map(|(path, dir)| dir.join(path));
+    let stale = junit.as_deref().map(reports).unwrap_or_default();
+    let (mut lines, mut ends, mut evidence) =
+        (Lines::default(), Ends::default(), Evidence::default());
     let mut take = |line: &str| {
         let line = if line.len() > 1000 { one_line(line, 250) } else { line.to_owned() };
-        if complaints.len() <= MAX_COMPLAINTS {
-            complaints.extend(judge::complaint(&line));
-        }
+        evidence.see(&line);
         ends.push(line + "\n");
     };
     let keep = async |bytes: &[u8]| lines.push(bytes).iter().for_each(|line| take(line));
@@ -37,16 +50,86 @@ pub async fn read(
         .await
         .cannot(format!("run the sensor {:?}", sensor.name))?;
     lines.unfinished().inspect(|line| take(line));
-    if ended.is_none() || complaints.len() > MAX_COMPLAINTS {
-        complaints.clear();
+    let mut output = ends.join();
+    let (metric, text) = (sensor.metric.clone(), output.clone());
+    let exact = move || {
+        (
+            metric.and_then(|metric| number(&metric, &text)),
+            junit.map(|junit| report(&junit, &stale)),
+        )
+    };
+    let (number, report) = blocking::run(exact).await;
+    (evidence.number, evidence.timed_out) = (number, ended.is_none());
+    let missing =
+        ended.as_ref().and_then(|outcome| missing_program(sensor, outcome.exit_code?, &output));
+    match report {
+        Some(Ok(report)) => evidence.report = report,
+        Some(Err(error)) => output += &format!("[pi-bg] {error}\n"),
+        None => {}
     }
     let failure = ended
         .map_or(Some(format!("timed out after {}", duration::show(limit))), |outcome| {
             outcome.error
         });
     let status = if failure.is_some() { SensorStatus::Red } else { SensorStatus::Green };
-    let output = ends.join() + &failure.map(|how| format!("({how})")).unwrap_or_default();
-    Ok(Reading { sensor: sensor.clone(), status, output, complaints })
+    output.extend(failure.map(|how| format!("({how})")));
+    Ok(Reading { sensor: sensor.clone(), status, output, evidence, missing })
+}
+
+/// The shell has exit codes for this, and a launcher such as `npm run` or `python -m` has words.
+fn missing_program(sensor: &Sensor, code: i32, output: &str) -> Option<String> {
+    const WORDS: [&str; 6] = [
+        "Missing script",
+        "no such command",
+        "Failed to spawn",
+        "Command not found",
+        "ERR_PNPM_NO_SCRIPT",
+        "No rule to make target",
+    ];
+    let is_module = |line: &str| {
+        line.split_once(": No module named ")
+            .is_some_and(|(_, name)| sensor.cmd.contains(&format!("-m {name}")))
+    };
+    let mut lines = output.lines().filter(|line| !line.trim().is_empty());
+    let line = match code {
+        0 => None,
+        126 | 127 => lines.next_back(),
+        _ => lines
+            .take(3)
+            .find(|line| is_module(line) || WORDS.iter().any(|words| line.contains(words))),
+    };
+    line.map(|line| one_line(line, 200))
+}
+
+/// The last match's first group.
+fn number(pattern: &str, output: &str) -> Option<f64> {
+    let pattern = Regex::new(pattern).ok()?;
+    let found = output.lines().rev().find_map(|line| pattern.captures(line).ok()?)?;
+    found.get(1).or(found.get(0))?.as_str().replace(',', "").trim().parse().ok()
+}
+
+/// The file, or the XML files in the folder, each with its time.
+fn reports(path: &Path) -> Vec<(PathBuf, SystemTime)> {
+    let inside = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
+    let files = inside
+        .filter(|file| file.extension().is_some_and(|it| it == "xml"))
+        .chain([path.to_owned()]);
+    files
+        .filter(|file| file.is_file())
+        .filter_map(|file| Some((file.clone(), file.metadata().ok()?.modified().ok()?)))
+        .collect()
+}
+
+/// What has been written since `stale`. It is removed, so that it does not become part of the work.
+fn report(path: &Path, stale: &[(PathBuf, SystemTime)]) -> Result<Option<Report>> {
+    let mut report = None;
+    for (file, _) in reports(path).into_iter().filter(|file| !stale.contains(file)) {
+        let reading = format!("read the JUnit report {}", file.display());
+        let xml = fs::read_to_string(&file).cannot(&reading)?;
+        report.get_or_insert_with(Report::default).add(&xml).cannot(&reading)?;
+        files::discard(&file);
+    }
+    Ok(report)
 }
 
 #[derive(Default)]

@@ -10,6 +10,12 @@ pub fn iteration(it: &Iteration) -> String {
     let what = match it.verdict {
         Verdict::Green => "green".into(),
         Verdict::Kept => format!("kept; still red: {}", listed(&it.red)),
+        Verdict::Undecided => {
+            let fate = it.taken_back.as_ref().map_or("left in place".into(), |saved| {
+                format!("later taken back, and saved as {saved}")
+            });
+            format!("neither better nor worse; changed {}, {fate}", listed(&it.changed))
+        }
         Verdict::RolledBack => {
             format!("rolled back {}; red with it: {}", listed(&it.changed), listed(&it.red))
         }
@@ -21,18 +27,28 @@ pub fn iteration(it: &Iteration) -> String {
         .then(|| format!("reverted as out of scope: {}", listed(&it.reverted)));
     let error = it.error.as_ref().map(|why| format!("its agent: {}", one_line(why, 200)));
     let saved = it.saved.as_ref().map(|name| format!("saved as {name}"));
-    let parts: Vec<_> = [Some(what), reverted, error, saved].into_iter().flatten().collect();
+    let unprotected = (!it.unprotected.is_empty())
+        .then(|| format!("too large to take back: {}", listed(&it.unprotected)));
+    let rescued = it
+        .rescued
+        .first()
+        .map(|dir| format!("what git does not see of those files is in {}", dir.display()));
+    let parts: Vec<_> =
+        [Some(what), reverted, error, saved, unprotected, rescued].into_iter().flatten().collect();
     format!("Iteration {}{model}: {}.", it.iteration, parts.join("; "))
 }
 
 pub fn of_loop(plan: &Loop, loop_state: &LoopState, outcome: &Outcome) -> String {
-    let LoopState { history, red, tolerated, phase, .. } = loop_state;
+    let LoopState { history, red, tolerated, phase, doubt, .. } = loop_state;
     let after = format!("after {}", count(history.len(), "iteration"));
     let mut lines = vec![match (outcome.status, outcome.exit_code) {
         (Status::Done | Status::Partial, _) if history.is_empty() => {
             "Green from the start: no agent was run.".into()
         }
         (Status::Done, _) => format!("Green {after}."),
+        (Status::Partial, _) if doubt.is_some() => format!(
+            "Green {after}, but fewer tests ran than at the start. Look for skipped or deleted ones."
+        ),
         (Status::Partial, _) => format!("Green {after}. The manifest asks for a person's review."),
         (_, Some(2)) => "Refused: no agent was run.".into(),
         _ if red.is_empty() => "Stopped before the sensors had been read.".into(),
@@ -48,7 +64,7 @@ pub fn of_loop(plan: &Loop, loop_state: &LoopState, outcome: &Outcome) -> String
         lines.push(format!("Tolerated, as red from the start: {}.", listed(tolerated)));
     }
     lines.extend(history[history.len().saturating_sub(MAX_ITERATIONS)..].iter().map(iteration));
-    if history.iter().any(|iteration| iteration.saved.is_some()) {
+    if history.iter().any(|iteration| iteration.saved.is_some() || iteration.taken_back.is_some()) {
         lines.push("`git restore --source REF -- FILE` brings back a file that was saved.".into());
     }
     lines.extend(plan.unmet.iter().map(|unmet| format!("Note: {unmet}.")));

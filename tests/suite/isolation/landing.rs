@@ -1,3 +1,5 @@
+use serde_json::json;
+
 use super::isolated;
 use crate::support::{Sandbox, assert_has, each_is, expect};
 
@@ -71,25 +73,19 @@ fn a_conflict_names_its_files_and_changes_nothing() {
     each_is(
         refusals,
         expect![[r#"
-        exit 1
-        err| error: the work conflicts in: both
-        err| hint: nothing was changed; `diff` shows the work, so that you can merge those by hand
-        exit 1
-        err| error: git says: error: Your local changes to the following files would be overwritten by merge: both Please commit your changes or stash them before you merge. Aborting
-        err| hint: nothing was changed; commit those files first, or use `apply`, which merges with them
-        exit 1
-        err| error: the work conflicts in: added
-        err| hint: nothing was changed; `diff` shows the work, so that you can merge those by hand
-        exit 1
-        err| error: git says: error: The following untracked working tree files would be overwritten by merge: added Please move or remove them before you merge. Aborting
-        err| hint: nothing was changed; commit those files first, or use `apply`, which merges with them
-        exit 1
-        err| error: ignored files are in the way of: added
-        err| hint: nothing was changed; move them away, and try again
-        exit 1
-        err| error: git says: error: The following untracked working tree files would be overwritten by merge: added Please move or remove them before you merge. Aborting
-        err| hint: nothing was changed; commit those files first, or use `apply`, which merges with them
-    "#]],
+            exit 1
+            err| error: the work conflicts in: both
+            err| hint: nothing was changed; `diff` shows the work, so that you can merge those by hand
+            exit 1
+            err| error: git says: error: Your local changes to the following files would be overwritten by merge: both Please commit your changes or stash them before you merge. Aborting
+            err| hint: nothing was changed; commit those files first, or use `apply`, which merges with them
+            exit 1
+            err| error: the work conflicts in: added
+            err| hint: nothing was changed; `diff` shows the work, so that you can merge those by hand
+            exit 1
+            err| error: files that git does not track are in the way of: added
+            err| hint: nothing was changed; move them away, and try again
+        "#]],
     );
 }
 
@@ -204,4 +200,43 @@ fn apply_writes_every_file_whatever_the_checkouts_settings() {
         assert_eq!(sandbox.sh("cat new/c far/b src/a | tr -dc 0-9"), "123", "{setting}");
         assert_has(&sandbox.run(&["worktree", "apply", "w"]).ok(), "Nothing to do");
     }
+}
+
+#[test]
+fn work_is_listed_and_measured_until_it_has_landed_with_a_message_of_ones_own() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[("a", "1\n")]);
+    for (name, script) in
+        [("one", "seq 3 > a"), ("two", "seq 2 > b; touch c"), ("x", "touch x"), ("y", "touch y")]
+    {
+        isolated(&sandbox, name, &[], script);
+    }
+    sandbox.run(&["worktree", "discard", "x", "typo"]).exits(2);
+    sandbox.run(&["worktree", "--json", "discard", "x", "y"]).ok();
+    sandbox.run(&["worktree", "list"]).is(expect![[r#"
+        exit 0
+        out| JOB                   STATUS  WORK              WORKTREE
+        out| pi-bg-two-TIME  done    2 files, 2 lines  ~/work/.worktrees/two
+        out| pi-bg-one-TIME  done    1 file, 2 lines   ~/work/.worktrees/one
+    "#]]);
+    sandbox.run(&["worktree", "diff", "--stat", "two"]).is(expect![[r#"
+        exit 0
+        out|  b | 2 ++
+        out|  c | 0
+        out|  2 files changed, 2 insertions(+)
+    "#]]);
+    sandbox.run(&["worktree", "cherry-pick", "one", "-m", "Count to three", "--discard"]).is(
+        expect![[r#"
+            exit 0
+            out| Committed in ~/work as HASH: M a.
+            out| Removed ~/work/.worktrees/one and the branch agent/one.
+        "#]],
+    );
+    sandbox.run(&["worktree", "cherry-pick", "two"]).ok();
+    assert_eq!(
+        sandbox.sh("git log -2 --format=%B"),
+        "Add b, c\n\nseq 2 > b; touch c\n\nCount to three"
+    );
+    assert_eq!(sandbox.run(&["worktree", "list", "--json"]).json(), json!([]));
+    assert_has(&sandbox.run(&["wait", "two"]).ok(), "Its work has landed.");
 }

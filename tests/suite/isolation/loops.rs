@@ -1,28 +1,8 @@
 use serde_json::{Value, json};
 
-use crate::support::model::{Model, Request};
+use super::{edit, start, verdicts};
 use crate::support::pi::{Pi, set_up, with_model};
-use crate::support::{Run, Sandbox, assert_fields, assert_has, expect, signal};
-
-/// Ends an iteration whose agent runs this script.
-fn edit(model: &Model, request: Request, script: &str) {
-    request.bash(script);
-    model.worker("").say("I have fixed it.");
-}
-
-fn start(sandbox: &Sandbox, manifest: Value, flags: &[&str]) -> String {
-    sandbox.write(".pi/harness.json", manifest.to_string());
-    sandbox.command("bg_loop").args(["--name", "l"]).args(flags).run().ok()
-}
-
-fn verdicts(record: &Value) -> Vec<&str> {
-    record["standing"]["history"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| it["verdict"].as_str().unwrap())
-        .collect()
-}
+use crate::support::{Run, assert_fields, assert_has, expect, signal};
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
@@ -64,7 +44,7 @@ fn a_model_that_makes_it_worse_is_rolled_back_the_next_goes_green_and_merge_land
     assert_has(&request.news(), "+module.exports = (a, b) => a + b");
     request.call("bg_worktree", json!({"name": "fix", "action": "merge"}));
     model.parent().say("merged");
-    assert_eq!(sandbox.sh("node --test > /dev/null; git log --format=%s"), "Fix add.\nfirst");
+    assert_eq!(sandbox.sh("node --test > /dev/null; git log --format=%s"), "Update add.js\nfirst");
     assert_fields(
         &sandbox.run(&["cost", "--json"]).json(),
         json!({"total": {"usage": {"cost": 1.0}}}),
@@ -77,7 +57,7 @@ fn a_model_that_makes_it_worse_is_rolled_back_the_next_goes_green_and_merge_land
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
-fn mending_one_of_a_linters_many_complaints_is_progress() {
+fn fixing_one_of_a_linters_many_complaints_is_progress() {
     let (sandbox, model) = with_model();
     let faults: String =
         (0..500).map(|n| format!("a.c:{n}:1: error: {}\n", "x".repeat(n % 90))).collect();
@@ -86,7 +66,7 @@ fn mending_one_of_a_linters_many_complaints_is_progress() {
     let job = start(&sandbox, json!({"task": "go", "sensors": sensors, "maxIterations": 2}), &[]);
     edit(&model, model.next(), "grep -v :250: faults > less; mv less faults");
     edit(&model, model.next(), "echo 'a.c:1:1: error: syntax' > faults");
-    assert_eq!(verdicts(&sandbox.ended(&job)), ["kept", "rolled_back"]);
+    assert_eq!(verdicts(&sandbox.ended(&job)), ["kept", "undecided"]);
 }
 
 #[test]
@@ -112,7 +92,7 @@ fn an_agent_that_crashes_idles_or_dabbles_makes_no_progress_whatever_the_output_
     let record = waiting.json();
     assert_eq!(
         (waiting.exit_code(), verdicts(&record)),
-        (Some(1), vec!["unchanged", "unchanged", "rolled_back"])
+        (Some(1), vec!["unchanged", "unchanged", "undecided"])
     );
     assert_eq!(record["worktree"]["removed"], true);
     let kind =
@@ -157,7 +137,7 @@ fn in_place_a_rollback_spares_the_index_and_what_a_person_writes() {
     sandbox.repo(&[("code", ""), ("staged", "")]);
     sandbox.sh("echo 1 > staged; git add staged; echo 2 > staged; echo draft > untracked");
     let index = std::fs::read(sandbox.work.join(".git/index")).unwrap();
-    let sensor = format!("if test -s code; then {}; fi; false", sandbox.gate("sensor"));
+    let sensor = format!("test -s code && {} || echo 1 passed; false", sandbox.gate("sensor"));
     let job = start(
         &sandbox,
         json!({"task": "go", "maxIterations": 1, "sensors": [{"name": "s", "cmd": sensor}]}),

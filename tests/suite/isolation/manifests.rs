@@ -148,7 +148,7 @@ fn in_a_linked_worktree_a_loop_runs_there() {
 fn init_writes_a_manifest_for_each_language_and_replaces_none() {
     let scripts = r#"{"scripts": {"build": "x", "test": "x"}}"#;
     for (marker, command) in [
-        ("Cargo.toml", "cargo test"),
+        ("Cargo.toml", "cargo test --workspace"),
         ("go.mod", "go vet"),
         ("package.json", "npm run build"),
         ("setup.py", "pytest"),

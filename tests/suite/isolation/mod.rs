@@ -1,15 +1,22 @@
 //! Worktrees, the git guard, loops and graphs, against real git.
 
+mod bytes;
 mod graphs;
 mod guard;
+mod judge;
 mod landing;
 mod loops;
 mod manifests;
+mod node;
+mod python;
+mod races;
+mod setups;
 mod worktrees;
 
 use serde_json::Value;
 
-use crate::support::Sandbox;
+use crate::support::model::{Model, Request};
+use crate::support::{Run, Sandbox};
 
 /// Runs a script in a worktree of its own, and returns the final record.
 #[track_caller]
@@ -18,4 +25,44 @@ fn isolated(sandbox: &Sandbox, name: &str, flags: &[&str], script: &str) -> Valu
         .ended(&sandbox.launch(&[&["--worktree", "--name", name], flags, &[script]].concat()));
     assert_eq!(record["status"], "done", "{}", sandbox.log(name));
     record
+}
+
+/// Ends an iteration whose agent runs this script.
+fn edit(model: &Model, request: Request, script: &str) {
+    let name = request.body["model"].clone();
+    request.bash(script);
+    model
+        .next_where(|next| next.body["model"] == name && next.roles().contains(&"tool"))
+        .say("I have fixed it.");
+}
+
+/// Starts a loop named `l`.
+fn start(sandbox: &Sandbox, manifest: Value, flags: &[&str]) -> String {
+    sandbox.write(".pi/harness.json", manifest.to_string());
+    sandbox.command("bg_loop").args(["--name", "l"]).args(flags).run().ok()
+}
+
+fn verdicts(record: &Value) -> Vec<&str> {
+    let history = record["standing"]["history"].as_array().unwrap();
+    history.iter().map(|it| it["verdict"].as_str().unwrap()).collect()
+}
+
+/// In a project with two bugs: `loop init`, a race in which one attempt fixes them one at a time,
+/// one breaks the code and one does nothing, and a merge after which the checkout's tests pass.
+fn race_and_merge(sandbox: &Sandbox, model: &Model, fixes: [&str; 2], harm: &str, tests: &str) {
+    assert_ne!(sandbox.command("bash").args(["-c", tests]).run().code, Some(0));
+    sandbox.run(&["loop", "init"]).ok();
+    let race =
+        sandbox.sh("bg_loop --name race --attempts 3 --model small --model large --model third");
+    let on = |name: &'static str| model.next_where(move |request| request.body["model"] == name);
+    let _thinking = on("third");
+    edit(model, on("large"), harm);
+    let _thinking = on("large");
+    fixes.iter().for_each(|fix| edit(model, on("small"), fix));
+
+    assert_eq!(sandbox.ended(&race)["status"], "done", "{}", sandbox.log(&race));
+    assert_eq!(verdicts(&sandbox.record("race-1")), ["kept", "green"]);
+    assert!(matches!(verdicts(&sandbox.record("race-2"))[..], ["rolled_back" | "undecided"]));
+    sandbox.run(&["worktree", "merge", "race"]).ok();
+    assert_eq!(sandbox.sh(&format!("{tests} >&2; git status --porcelain")), "?? .pi/");
 }

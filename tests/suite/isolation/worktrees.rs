@@ -185,7 +185,7 @@ fn any_kind_of_work_keeps_its_worktree_and_survives_a_discard() {
         ("untracked", "echo WORK > new", "A new", "git show $saved:new"),
         ("ignored", "echo WORK > notes.log", "notes.log", "cat $moved/notes.log"),
         ("provided", "echo WORK > .env", ".env", "cat $moved/.env"),
-        ("nested", "git init -q sub; echo WORK > sub/file", "sub/", "cat $moved/sub/file"),
+        ("nested", "git init -q sub; echo WORK > sub/file", "hold: sub", "cat $moved/sub/file"),
         ("submodule", "echo WORK > vendor/new", "vendor", "cat $moved/vendor/new"),
         ("staged", "echo WORK > new; git add new; rm new", "staged changes", "git log -p $saved"),
         (

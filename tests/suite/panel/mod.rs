@@ -5,6 +5,7 @@ mod conversation;
 mod keys;
 mod rows;
 mod transcript;
+mod work;
 
 use std::ops::Deref;
 use std::time::Instant;

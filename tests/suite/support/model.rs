@@ -28,7 +28,7 @@ impl Model {
             "baseUrl": format!("http://{}/v1", server.address),
             "api": "openai-completions",
             "apiKey": "none",
-            "models": [{"id": "small", "cost": cost}, {"id": "large", "cost": cost, "reasoning": true}],
+            "models": [{"id": "small", "cost": cost}, {"id": "large", "cost": cost, "reasoning": true}, {"id": "third", "cost": cost}],
         });
         let retry = json!({"maxRetries": 1, "baseDelayMs": 1});
         let files = [

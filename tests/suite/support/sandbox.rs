@@ -18,6 +18,9 @@ pub const PI_BG: &str = match option_env!("PI_BG_UNDER_TEST") {
     None => env!("CARGO_BIN_EXE_pi-bg"),
 };
 
+/// Where `scripts/test` puts Python's tools, and the wheels that tests install.
+pub const TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools");
+
 pub struct Sandbox {
     _dir: TempDir,
     pub home: PathBuf,
@@ -48,7 +51,7 @@ impl Sandbox {
         let node_tools = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/node/node_modules/.bin");
         let ours = Path::new(PI_BG).parent().unwrap();
         let path = format!(
-            "{}:{}:{}",
+            "{}:{}:{TOOLS}/bin:{}",
             ours.display(),
             node_tools.display(),
             std::env::var("PATH").unwrap()

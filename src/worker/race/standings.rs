@@ -1,0 +1,100 @@
+//! Which attempt has won, and how they compare.
+
+use crate::job::usage::dollars;
+use crate::job::{Kind, MemberState, Pick, Record, Status, report};
+use crate::text::{Excerpt, Limit, one_line, table};
+use crate::worker::members::record_of;
+
+/// An attempt that got there by running fewer tests is not.
+pub fn is_green(attempt: &Record) -> bool {
+    passes(attempt)
+        && attempt.progress.loop_state.as_ref().is_some_and(|state| state.doubt.is_none())
+}
+
+fn passes(attempt: &Record) -> bool {
+    matches!(attempt.status, Status::Done | Status::Partial)
+}
+
+fn cost(attempt: &Record) -> f64 {
+    [attempt.progress.usage, attempt.progress.delegated]
+        .iter()
+        .flatten()
+        .fold(0.0, |sum, usage| sum + usage.cost)
+}
+
+pub fn winner(attempts: &[Record], pick: Pick) -> Option<&Record> {
+    let rank = |job: &&Record| {
+        let lines = job.workspace.worktree.as_ref().and_then(|tree| tree.changed_lines);
+        let merit = (pick == Pick::Best).then(|| (lines, (cost(job) * 1e6) as u64));
+        (!is_green(job), merit, job.completed_at)
+    };
+    attempts.iter().filter(|job| passes(job)).min_by_key(rank)
+}
+
+pub fn comparison(members: &[MemberState], attempts: &[Record]) -> String {
+    let row = |member: &MemberState| {
+        let Some(job) = record_of(member, attempts) else {
+            let state =
+                member.error.as_ref().map_or(member.status.to_string(), |why| one_line(why, 200));
+            return [vec![member.name.clone(), String::new(), state], vec![String::new(); 3]]
+                .concat();
+        };
+        let state = match job.status {
+            _ if is_green(job) => "green".into(),
+            Status::Partial => "fewer tests".into(),
+            Status::Failed if job.exit_code == Some(1) => "red".into(),
+            Status::Killed => "stopped".into(),
+            _ => job.state(),
+        };
+        let iterations = job.progress.loop_state.as_ref().map_or(0, |state| state.iteration);
+        vec![
+            job.name.to_string(),
+            agent(job),
+            state,
+            iterations.to_string(),
+            report::size_of_work(job),
+            dollars(cost(job)),
+        ]
+    };
+    table(
+        &["ATTEMPT", "AGENT", "RESULT", "ITERATIONS", "WORK", "COST"],
+        members.iter().map(row).collect(),
+    )
+}
+
+fn agent(attempt: &Record) -> String {
+    let Kind::Loop(plan) = &attempt.plan.kind else { return String::new() };
+    let default = plan.agent.profile.model.as_deref().unwrap_or(plan.agent.profile.backend());
+    one_line(
+        &plan
+            .manifest
+            .ladder()
+            .iter()
+            .map(|rung| rung.unwrap_or(default))
+            .collect::<Vec<_>>()
+            .join(", "),
+        60,
+    )
+}
+
+/// The race's result.
+pub fn words(members: &[MemberState], attempts: &[Record], winner: Option<&Record>) -> String {
+    let verdict = |job: &Record| {
+        Excerpt::head(
+            job.progress.result.as_deref().unwrap_or_default(),
+            Limit { lines: 20, bytes: 2000 },
+        )
+        .text
+    };
+    let mut lines = vec![winner.map_or("No attempt has won.".into(), |job| {
+        format!("{} has won. {}", job.name, verdict(job))
+    })];
+    lines.push(comparison(members, attempts));
+    if attempts
+        .iter()
+        .any(|job| job.kept_worktree().is_some() && winner.is_none_or(|it| it.name != job.name))
+    {
+        lines.push("Each attempt's work can be shown, landed or discarded by its own name.".into());
+    }
+    lines.join("\n")
+}

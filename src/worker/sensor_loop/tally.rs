@@ -1,0 +1,144 @@
+//! How many tests ran, by a runner's summary or its JUnit report.
+
+use std::collections::BTreeSet;
+use std::iter::Sum;
+use std::sync::LazyLock;
+
+use fancy_regex::Regex;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Tally {
+    pub passed: u64,
+    pub failed: u64,
+    pub skipped: u64,
+}
+
+impl Tally {
+    pub fn ran(self) -> u64 {
+        self.passed + self.failed
+    }
+}
+
+impl<'a> Sum<&'a Tally> for Tally {
+    fn sum<I: Iterator<Item = &'a Self>>(tallies: I) -> Self {
+        tallies.fold(Self::default(), |a, b| Self {
+            passed: a.passed + b.passed,
+            failed: a.failed + b.failed,
+            skipped: a.skipped + b.skipped,
+        })
+    }
+}
+
+/// Summaries in the order in which they were printed. A workspace has one for each package.
+#[derive(Debug, Clone, Default)]
+pub struct Summaries {
+    pub all: Vec<Tally>,
+    /// Python's unittest gives its total on one line, and the rest on a later one.
+    total: Option<u64>,
+}
+
+impl Summaries {
+    pub fn see(&mut self, line: &str) {
+        static LIKELY: LazyLock<Regex> =
+            LazyLock::new(|| regex(r"(?i)pass|fail|skip|pending|^Ran |^OK"));
+        // "3 passed", "# pass 3", "Failures: 1" and "skipped=2".
+        static COUNT: LazyLock<Regex> = LazyLock::new(|| {
+            let words =
+                "pass(?:ed|ing)?|fail(?:ed|ing|ures?)?|errors|skip(?:ped)?|ignored|pending|todo";
+            regex(&format!(
+                r"(?i)\b(\d{{1,9}}) ({words}|examples?|tests?)\b|(?:^[#ℹ] |\b)({words}|tests run)(?:: +|=| )(\d{{1,9}})\b"
+            ))
+        });
+        // A line with a file's name or a quote is about one file, or is a failure's own text.
+        static OTHER: LazyLock<Regex> =
+            LazyLock::new(|| regex(r#"Test Files|Test Suites|Snapshots|\w\.[a-z]|["'`]"#));
+        let is = |pattern: &Regex| pattern.is_match(line).unwrap_or(false);
+        if !is(&LIKELY) || is(&OTHER) {
+            return;
+        }
+        // go test -v has no summary.
+        let result =
+            ["--- PASS", "--- FAIL", "--- SKIP"].map(|mark| u64::from(line.starts_with(mark)));
+        let ([mut passed, mut failed, mut skipped], mut total, mut errors) = (result, None, 0);
+        for found in COUNT.captures_iter(line).flatten() {
+            let [number, word] = [[1, 4], [2, 3]]
+                .map(|[a, b]| found.get(a).or(found.get(b)).map_or("", |it| it.as_str()));
+            let number = number.parse().unwrap_or(0);
+            match &word.to_lowercase()[..4] {
+                "pass" => passed += number,
+                "fail" => failed += number,
+                "erro" => errors += number,
+                "exam" | "test" => total = Some(number),
+                _ => skipped += number,
+            }
+        }
+        if line.starts_with("Ran ") && line.contains(" in ") {
+            self.total = total;
+            return;
+        }
+        let is_verdict = line.starts_with("OK") || line.starts_with("FAILED (");
+        let has_rest = line.to_lowercase().contains("failure") && passed == 0;
+        if let Some(total) = self.total.take_if(|_| is_verdict).or(total.filter(|_| has_rest)) {
+            failed += errors;
+            passed = total.saturating_sub(failed + skipped);
+        }
+        if passed + failed + skipped > 0 {
+            self.all.push(Tally { passed, failed, skipped });
+        }
+    }
+}
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Report {
+    pub tally: Tally,
+    pub passed: BTreeSet<String>,
+}
+
+impl Report {
+    pub fn add(&mut self, junit: &str) -> Result<(), roxmltree::Error> {
+        let document = roxmltree::Document::parse(junit)?;
+        for case in document.descendants().filter(|node| node.has_tag_name("testcase")) {
+            let has = |tag| case.children().any(|child| child.has_tag_name(tag));
+            if has("skipped") {
+                self.tally.skipped += 1;
+            } else if has("failure") || has("error") {
+                self.tally.failed += 1;
+            } else {
+                self.tally.passed += 1;
+                let name = ["classname", "name"].map(|key| case.attribute(key).unwrap_or_default());
+                self.passed.insert(name.join(" "));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_usual_summaries_all_read_alike() {
+        for output in [
+            "E  assert '2 passed' in out\n=== 1 failed, 3 passed, 2 skipped, 4 warnings in 0.12s ===",
+            " ❯ a.test.js (2 tests | 1 failed)\n Test Files  1 failed | 1 passed (2)\n      Tests  1 failed | 3 passed | 2 skipped (6)",
+            "Test Suites: 1 failed, 1 total\nTests:       1 failed, 2 skipped, 3 passed, 6 total",
+            "running 6 tests\ntest result: FAILED. 3 passed; 1 failed; 2 ignored; 0 measured",
+            "  3 passing (9ms)\n  2 pending\n  1 failing",
+            "# tests 6\n# pass 3\n# fail 1\n# skipped 2",
+            "Ran 6 tests in 0.001s\n\nFAILED (errors=1, skipped=2)",
+            "6 examples, 1 failure, 2 pending",
+            "Tests run: 6, Failures: 0, Errors: 1, Skipped: 2",
+            "--- PASS: A\n--- PASS: B\n--- PASS: C\n--- FAIL: D\n--- SKIP: E\n--- SKIP: F\nFAIL",
+        ] {
+            let mut summaries = Summaries::default();
+            output.lines().for_each(|line| summaries.see(line));
+            let sum: Tally = summaries.all.iter().sum();
+            assert_eq!(sum, Tally { passed: 3, failed: 1, skipped: 2 }, "{output}");
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Giving a fresh working tree what git does not carry: packages, secrets and manifests. With them
+//! it runs its own code, and not the checkout's.
+
+mod mirror;
+mod moves;
+mod python;
+
+use std::ffi::OsString;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use globset::GlobBuilder;
+
+use self::mirror::Mirror;
+use self::moves::Moves;
+use super::snapshot::Status;
+use crate::error::{Context, Error, Result};
+use crate::job::worktree::Runtime;
+use crate::settings::Settings;
+use crate::sys::blocking;
+use crate::sys::git::{Git, REPOSITORY_VARIABLES};
+
+/// The variables that say where code is found.
+const SEARCH_PATHS: [&str; 5] =
+    ["PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"];
+
+/// The checkout's files that a worktree gets.
+pub struct Wanted {
+    links: Vec<PathBuf>,
+    copies: Vec<PathBuf>,
+    venvs: Vec<PathBuf>,
+    /// Whether the settings leave packages to pi-bg.
+    shares_packages: bool,
+}
+
+impl Wanted {
+    /// As in `.gitignore`, a pattern with no slash matches at any depth.
+    pub fn among(checkout: &Path, status: &Status, settings: &Settings) -> Result<Self> {
+        let loose = [&status.ignored[..], &status.untracked].concat();
+        let venvs = python::venvs_among(checkout, &loose);
+        let is_apart = |path: &PathBuf| !venvs.iter().any(|venv| path.starts_with(venv));
+        let mut links = matching(checkout, &settings.worktree_link, &status.ignored)?;
+        links.retain(is_apart);
+        let mut copies = matching(checkout, &settings.worktree_copy, &loose)?;
+        if python::is_project(checkout) || !venvs.is_empty() {
+            copies.extend(python::build_products(&loose));
+        }
+        copies.retain(|copy| is_apart(copy) && !links.iter().any(|link| copy.starts_with(link)));
+        Ok(Self { links, copies, venvs, shares_packages: !settings.worktree_link.is_empty() })
+    }
+
+    pub fn paths(&self) -> Vec<PathBuf> {
+        [&self.links[..], &self.copies, &self.venvs].concat()
+    }
+}
+
+fn matching(
+    checkout: &Path,
+    patterns: &[impl AsRef<str>],
+    entries: &[PathBuf],
+) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for pattern in
+        patterns.iter().map(|p| p.as_ref().trim_start_matches("./").trim_end_matches('/'))
+    {
+        let anchored = if pattern.contains('/') {
+            pattern.trim_start_matches('/').into()
+        } else {
+            format!("**/{pattern}")
+        };
+        let glob =
+            GlobBuilder::new(&anchored).literal_separator(true).build().map_err(|cause| {
+                Error::refused(cause.to_string()).hint("correct worktree_link or worktree_copy")
+            })?;
+        // An ignored folder is one entry, so look into the one that the pattern spells out.
+        let folder = Path::new(&anchored).parent().unwrap_or(Path::new(""));
+        let is_ignored = entries.iter().any(|entry| folder.starts_with(entry));
+        let inside = is_ignored.then(|| fs::read_dir(checkout.join(folder)).ok()).flatten();
+        let inside =
+            inside.into_iter().flatten().flatten().map(|entry| folder.join(entry.file_name()));
+        let (glob, is_literal) = (glob.compile_matcher(), !pattern.contains(['*', '?', '[']));
+        // `.env*` is not meant to take a virtual environment along.
+        let fits =
+            |path: &PathBuf| glob.is_match(path) && (is_literal || !checkout.join(path).is_dir());
+        found.extend(
+            entries.iter().map(|entry| entry.components().collect()).chain(inside).filter(fits),
+        );
+    }
+    found.retain(|path| path.to_str().is_some() && !path.iter().any(|part| part == ".."));
+    found.sort();
+    found.dedup();
+    Ok(found)
+}
+
+/// Returns the paths that it has provided. It never replaces one of the tree's own files.
+pub fn provide(checkout: &Git, wanted: &Wanted, top: &Path) -> Result<(Vec<PathBuf>, Runtime)> {
+    let checkout = checkout.top.as_path();
+    let is_free = |path: &&PathBuf| top.join(path).symlink_metadata().is_err();
+    let source =
+        |path: &PathBuf| checkout.join(path).canonicalize().ok().filter(|dir| dir.is_dir());
+    let (packages, links): (Vec<_>, Vec<_>) = (wanted.links.iter().filter(is_free))
+        .partition(|path| path.ends_with("node_modules") && source(path).is_some());
+
+    let mut venvs: Vec<_> =
+        wanted.venvs.iter().filter_map(|venv| Some((source(venv)?, top.join(venv)))).collect();
+    venvs.extend(python::outside_venv(checkout, &venvs, top));
+    let sites = python::sites(checkout, venvs.iter().map(|(venv, _)| venv));
+    venvs.retain(|(_, to)| wanted.shares_packages && to.symlink_metadata().is_err());
+    let packages = packages.into_iter().filter_map(|path| Some((source(path)?, top.join(path))));
+    let mirrors: Vec<_> = venvs.iter().cloned().chain(packages).collect();
+    let moves = Moves::new(&mirrors, checkout, top);
+
+    let mut provided = Vec::new();
+    let mut give = |to: &Path, how: &dyn Fn() -> std::io::Result<()>| {
+        let path = to.strip_prefix(top).unwrap_or(to);
+        provided.push(path.to_owned());
+        let given = fs::create_dir_all(to.parent().unwrap_or(top)).and_then(|()| how());
+        given.cannot(format!("provide {}", path.display()))
+    };
+    for path in links {
+        give(&top.join(path), &|| symlink(checkout.join(path), top.join(path)))?;
+    }
+    // A link that leads nowhere has nothing to give.
+    for path in wanted.copies.iter().filter(|path| checkout.join(path).exists()).filter(is_free) {
+        let (from, to) = (checkout.join(path), top.join(path));
+        give(&to, &|| blocking::succeed(Command::new("cp").arg("-RHp").args([&from, &to])))?;
+    }
+    for (from, to) in &mirrors {
+        give(to, &|| Mirror::make(from, to, &moves))?;
+    }
+    let (python_path, caveats) = python::imports(&sites, &moves, checkout, &provided);
+    Ok((provided, Runtime { venvs, python_path, caveats }))
+}
+
+/// The changes to this process's environment that lead a job in `top` to that tree's code, and
+/// its git to that tree.
+pub fn environment(
+    checkout: &Path,
+    top: &Path,
+    runtime: &Runtime,
+) -> Vec<(&'static str, Option<OsString>)> {
+    let moves = Moves::new(&runtime.venvs, checkout, top);
+    let moved = |dir: PathBuf| {
+        let real = dir.canonicalize().ok().filter(|_| dir.is_absolute());
+        real.and_then(|real| moves.of(&real)).filter(|own| own.exists()).unwrap_or(dir)
+    };
+    let mut changes = Vec::from(REPOSITORY_VARIABLES.map(|name| (name, None)));
+    for name in SEARCH_PATHS {
+        let mut dirs = if name == "PYTHONPATH" { runtime.python_path.clone() } else { Vec::new() };
+        dirs.extend(env::var_os(name).iter().flat_map(env::split_paths).map(moved));
+        let value = env::join_paths(&dirs).ok().filter(|_| !dirs.is_empty());
+        changes.extend(value.map(|value| (name, Some(value))));
+    }
+    if !runtime.venvs.is_empty() {
+        changes.push(("POETRY_VIRTUALENVS_IN_PROJECT", Some("true".into())));
+    }
+    // In a folder that two trees share, cargo takes the one's build for the other's.
+    if env::var_os("CARGO_TARGET_DIR").is_some() && top.join("Cargo.toml").exists() {
+        changes.push(("CARGO_TARGET_DIR", Some(top.join("target").into())));
+    }
+    changes
+}
