@@ -51,7 +51,7 @@ need_node_tools() {
 # The real tools of users' projects.
 need_project_tools() {
   local tools=target/tools
-  npm_install tests/node/runners "vitest and jest"
+  npm_install tests/node/runners "vitest, jest and esbuild"
   need git-crypt
   need python3
   cat tests/python/*.txt | cmp -s - "$tools/installed" && return

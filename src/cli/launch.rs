@@ -37,7 +37,15 @@ pub async fn bash(caller: Caller, args: Bash) -> Result<ExitCode> {
         (_, true) => Io::Pipe,
         _ => Io::Terminal,
     };
-    let request = ops::bash::Request { launch, work, io, notify_on: args.notify_on };
+    let quiet_after = args.quiet_after.as_deref().map(duration::parse).transpose()?;
+    let request = ops::bash::Request {
+        launch,
+        work,
+        io,
+        notify_on: args.notify_on,
+        repeat: args.repeat,
+        quiet_after,
+    };
     announce(ops::bash::run(&caller, request).await?, reporting)
 }
 
@@ -63,7 +71,8 @@ pub async fn task(caller: Caller, args: Task) -> Result<ExitCode> {
     };
     let batch = args.batch.as_deref().map(read_batch).transpose()?;
     if args.dry_run {
-        let Draft { plan, workspace, warnings } = ops::task::plan(&caller, request, batch).await?;
+        let Draft { plan, workspace, warnings, .. } =
+            ops::task::plan(&caller, request, batch).await?;
         warnings.iter().for_each(|warning| print::warning(warning));
         return print::json(&StoredPlan::new(&plan, &workspace)).map(|()| ExitCode::SUCCESS);
     }

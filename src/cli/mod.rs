@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use crate::control::session::WRAP_VERB;
 use crate::error::{Context, ErrorKind, Result};
-use crate::{extension, guard, wrapper};
+use crate::{extension, guard, sys, wrapper};
 
 /// Runs the `pi-bg` command with this process's arguments.
 pub fn main() -> ExitCode {
@@ -28,6 +28,9 @@ fn run() -> Result<ExitCode> {
     let called = std::env::args_os().next().unwrap_or_default();
     if let Some(program) = guard::PROGRAMS.iter().find(|name| Path::new(&called).ends_with(name)) {
         match guard::stand_in(program)? {}
+    }
+    if let Some(setup) = sys::env(extension::keeper::SETUP) {
+        match extension::keeper::stand_in(&setup)? {}
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.cannot("start")?;

@@ -93,6 +93,8 @@ async fn wait(caller: Caller, args: Wait) -> Result<ExitCode> {
     let request = ops::wait::Request {
         jobs: args.jobs,
         any: args.any,
+        only_new: args.new,
+        finds_ports: args.json,
         pattern: args.pattern.as_deref().map(Pattern::new).transpose()?,
         timeout: args.timeout.as_deref().map(duration::parse).transpose()?,
         // Not for PI_SESSION_ID alone: a script must work the same under pi as in a terminal.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::call::Call;
 use super::plan::{Draft, lineage};
 use super::prepare::{Prepared, prepare};
 use super::{Caller, repair, session};
@@ -35,6 +36,7 @@ pub struct Spec {
     pub tethered: bool,
     /// The launch whose worktree the job takes over.
     pub launch: Option<String>,
+    pub call: Option<Call>,
 }
 
 /// The launcher's line to the wrapper. A tethered job lives only while this does.
@@ -64,7 +66,7 @@ pub async fn launch_with(
     draft: Draft,
 ) -> Result<Launched> {
     let mut warnings = warnings(caller, &draft, std::mem::take(&mut settings.warnings));
-    let Draft { plan, mut workspace, .. } = draft;
+    let Draft { plan, mut workspace, call, .. } = draft;
     let lineage = lineage(caller, &plan, &settings)?;
     check_room(&caller.store, settings.max_jobs).await?;
     let (store, mut prepared) = (&caller.store, Prepared::default());
@@ -79,6 +81,7 @@ pub async fn launch_with(
                 .clone()
                 .unwrap_or_else(|| Inheritance::capture(Caller::is_own_variable)),
             lineage,
+            call,
             tethered: caller.tethers,
             launch: prepared.launch.as_ref().map(|launch| launch.id.clone()),
         };

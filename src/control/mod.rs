@@ -1,5 +1,6 @@
 //! Launching, observing, waiting and killing: what both the verbs and the wrapper need.
 
+pub mod call;
 pub mod caller;
 pub mod claim;
 pub mod doorbell;
@@ -11,6 +12,7 @@ pub mod notify;
 pub mod observe;
 pub mod on_finish;
 pub mod plan;
+pub mod ports;
 pub mod prepare;
 pub mod repair;
 pub mod resolve;

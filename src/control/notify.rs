@@ -1,9 +1,10 @@
 //! Telling a parent that its job has ended.
 
 use crate::error::{OrLog, Result};
-use crate::job::{Notice, NoticeKind, Record, report};
+use crate::job::{Notice, NoticeKind, Record, Status, report};
 use crate::store::Store;
 use crate::sys;
+use crate::text::Limit;
 
 pub fn post_result(store: &Store, record: &Record) -> Result<()> {
     let Some(parent) = &record.parent else { return Ok(()) };
@@ -13,7 +14,25 @@ pub fn post_result(store: &Store, record: &Record) -> Result<()> {
     if record.quiet {
         return Ok(());
     }
-    let output = store.tail(&record.name, report::notice_output(record));
-    let text = report::full(record, &output, &store.log_path(&record.name), sys::now());
+    let text = full_report(store, record, report::notice_output(record));
     store.post(parent, &Notice::new(record, NoticeKind::Finished, text, sys::now()))
+}
+
+/// With the end of the output and, for a failed command, the errors that this leaves out.
+pub fn full_report(store: &Store, record: &Record, limit: Limit) -> String {
+    let (mut output, mut errors) = (store.tail(&record.name, limit), String::new());
+    if output.cut
+        && record.progress.result.is_none()
+        && matches!(record.status, Status::Failed | Status::Timeout)
+    {
+        let room = Limit { lines: 15, bytes: 1200.min(limit.bytes / 2) };
+        errors = store.log(&record.name).map(|log| log.first_errors(room).text).unwrap_or_default();
+        if errors.lines().next().is_none_or(|first| output.text.contains(first)) {
+            errors.clear();
+        } else {
+            let lines = limit.lines.min(Limit::MAX.lines - 2 * room.lines);
+            output = store.tail(&record.name, Limit { lines, bytes: limit.bytes - errors.len() });
+        }
+    }
+    report::full(record, &errors, &output, &store.log_path(&record.name), sys::now())
 }

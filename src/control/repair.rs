@@ -11,7 +11,7 @@ use crate::error::{OrLog, Result};
 use crate::job::{Name, Outcome, Record, Role, Status, Worktree};
 use crate::store::Store;
 use crate::sys::lock::Lock;
-use crate::sys::process_tree::{KILL_TIMEOUT, ProcessTree, Root};
+use crate::sys::process_tree::{KILL_TIMEOUT, ProcessTree};
 use crate::sys::{self, blocking};
 use crate::worktree::{self, Made};
 
@@ -42,10 +42,9 @@ pub async fn job(store: &Store, name: &Name) -> Result<()> {
     let mut stopped = Default::default();
     if let Some(entry) = &entry {
         tracing::debug!(job = %name, "its wrapper has died");
-        let root = entry.worker.map(|(pid, started_at)| Root::Worker { pid, started_at });
         // The grace began with the first repair, which may have been a wait whose time ran out.
         let grace = entry.kill_grace.saturating_sub(store.lock_age(&purpose));
-        stopped = ProcessTree { mark: entry.mark.clone(), root }.stop(grace).await;
+        stopped = entry.processes().stop(grace).await;
         // Its processes are gone, so nothing that goes wrong below need hold up the queue.
         if entry.session.is_some() {
             slots::release(store, name).await?;

@@ -18,10 +18,32 @@ pub struct Search {
     missed: Arc<Missed>,
 }
 
+const MAX_KEPT: usize = 5;
+
+#[derive(Default)]
+pub struct Matches {
+    pub count: u64,
+    pub newest: Vec<String>,
+}
+
+impl Matches {
+    pub fn add(&mut self, more: Self) {
+        self.count += more.count;
+        self.newest.extend(more.newest);
+        self.newest.drain(..self.newest.len().saturating_sub(MAX_KEPT));
+    }
+
+    fn push(&mut self, line: String) {
+        self.add(Self { count: 1, newest: vec![line] });
+    }
+}
+
 struct Scanner {
     pattern: Pattern,
     log: LogReader,
     lines: Lines,
+    /// Whether the unfinished line has been counted already.
+    has_open_match: bool,
     missed: Arc<Missed>,
 }
 
@@ -34,18 +56,24 @@ struct Missed {
 }
 
 impl Search {
-    /// From the start of what the log has now.
-    pub fn new(store: &Store, job: &Name, pattern: Pattern) -> Result<Self> {
-        let (log, missed) = (store.follow_log(job)?, Arc::default());
+    /// From the start of what the log has now, or from its end.
+    pub fn new(store: &Store, job: &Name, pattern: Pattern, only_new: bool) -> Result<Self> {
+        let (mut log, missed) = (store.follow_log(job)?, Arc::default());
+        only_new.then(|| log.keep_within(0));
         tracing::debug!(%job, "searching the log");
-        let scanner =
-            Scanner { pattern, log, lines: Lines::default(), missed: Arc::clone(&missed) };
+        let scanner = Scanner {
+            pattern,
+            log,
+            lines: Lines::default(),
+            has_open_match: false,
+            missed: Arc::clone(&missed),
+        };
         Ok(Self { store: store.clone(), scanner: Offloaded::new(scanner), missed })
     }
 
-    /// The first matching line in what is new in the log, or else in `unlogged`.
-    pub async fn next(&self, unlogged: Vec<u8>) -> Result<Option<String>> {
-        let found = self.scanner.with(move |scanner| scanner.scan(&unlogged)).await;
+    /// The matching lines in what is new in the log, and in `unlogged`.
+    pub async fn next(&self, unlogged: Vec<u8>, only_first: bool) -> Result<Matches> {
+        let found = self.scanner.with(move |scanner| scanner.scan(&unlogged, only_first)).await;
         found.map_err(self.store.cannot("read a log"))
     }
 
@@ -67,34 +95,37 @@ impl Search {
 }
 
 impl Scanner {
-    fn scan(&mut self, unlogged: &[u8]) -> io::Result<Option<String>> {
-        while let chunk @ [_, ..] = self.log.read()? {
+    fn scan(&mut self, mut unlogged: &[u8], only_first: bool) -> io::Result<Matches> {
+        let mut found = Matches::default();
+        loop {
+            let chunk = match self.log.read()? {
+                [] if unlogged.is_empty() => break,
+                [] => std::mem::take(&mut unlogged),
+                chunk => chunk,
+            };
             let lines = self.lines.push(chunk);
             self.missed.gap.store(self.log.has_gap, Relaxed);
-            if let found @ Some(_) = self.first_match(lines)? {
-                return Ok(found);
+            for line in lines {
+                blocking::check_cancelled()?;
+                match self.pattern.matches(&line) {
+                    _ if std::mem::take(&mut self.has_open_match) => {}
+                    Some(true) => found.push(line),
+                    Some(false) => {}
+                    None => _ = self.missed.costly_lines.fetch_add(1, Relaxed),
+                }
+                if only_first && found.count > 0 {
+                    return Ok(found);
+                }
             }
-        }
-        let lines = self.lines.push(unlogged);
-        if let found @ Some(_) = self.first_match(lines)? {
-            return Ok(found);
         }
         // A prompt never gets its newline.
-        let end = self.lines.unfinished();
+        let end = self.lines.unfinished().filter(|_| !self.has_open_match);
         let matches = end.as_ref().map_or(Some(false), |line| self.pattern.matches(line));
         self.missed.costly_end.store(matches.is_none(), Relaxed);
-        Ok(end.filter(|_| matches == Some(true)))
-    }
-
-    fn first_match(&self, lines: Vec<String>) -> io::Result<Option<String>> {
-        for line in lines {
-            blocking::check_cancelled()?;
-            match self.pattern.matches(&line) {
-                Some(true) => return Ok(Some(line)),
-                Some(false) => {}
-                None => _ = self.missed.costly_lines.fetch_add(1, Relaxed),
-            }
+        if let Some(line) = end.filter(|_| matches == Some(true)) {
+            found.push(line);
+            self.has_open_match = true;
         }
-        Ok(None)
+        Ok(found)
     }
 }

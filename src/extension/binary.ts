@@ -1,6 +1,7 @@
 // Calls to the pi-bg binary, and the shapes of what it answers.
 
 import { spawn } from "node:child_process";
+import { statSync } from "node:fs";
 import type { Readable } from "node:stream";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { environment, HOST } from "./parent.ts";
@@ -9,6 +10,7 @@ import type {
   BtwRequest,
   Frame,
   Held,
+  MoveRequest,
   News,
   Reply,
   Request,
@@ -20,18 +22,33 @@ import type {
 interface Options<Line> {
   input?: Request;
   /** Follows the input, for as long as the call lasts. */
-  more?: Readable;
+  more?: Readable | undefined;
   signal?: AbortSignal | undefined;
   onLine?: (line: Line) => void;
 }
 
 export class Binary {
-  private readonly path: string;
+  readonly path: string;
   private readonly stamp: string;
+  private readonly loaded: number | undefined;
 
   constructor(path: string, stamp: string) {
     this.path = path;
     this.stamp = stamp;
+    this.loaded = this.changedAt();
+  }
+
+  /** Whether it has been neither replaced nor removed since it answered the loader. */
+  isAsLoaded(): boolean {
+    return this.loaded !== undefined && this.changedAt() === this.loaded;
+  }
+
+  private changedAt(): number | undefined {
+    return statSync(this.path, { throwIfNoEntry: false })?.ctimeMs;
+  }
+
+  move(ctx: ExtensionContext, call: MoveRequest, signal?: AbortSignal): Promise<Reply | null> {
+    return this.request(ctx, { type: "move", ...call }, signal);
   }
 
   tool(
@@ -40,8 +57,15 @@ export class Binary {
     args: unknown,
     signal?: AbortSignal,
     onProgress?: (update: Reply) => void,
+    more?: Readable,
   ): Promise<Reply> {
-    return this.request(ctx, { type: "tool", stamp: this.stamp, name, args }, signal, onProgress);
+    return this.request(
+      ctx,
+      { type: "tool", stamp: this.stamp, name, args },
+      signal,
+      onProgress,
+      more,
+    );
   }
 
   hold(
@@ -87,8 +111,10 @@ export class Binary {
     return this.run(ctx, ["watch", "--withdrawals", "--host", HOST], { signal, onLine });
   }
 
-  ack(ctx: ExtensionContext, ids: string[]): Promise<void> {
-    return this.run(ctx, ["ack", ...ids], {});
+  async ack(ctx: ExtensionContext, ids: string[]): Promise<void> {
+    // A command line has a limit.
+    const batches = Array.from({ length: Math.ceil(ids.length / 2000) }, (_, at) => at * 2000);
+    await Promise.all(batches.map((at) => this.run(ctx, ["ack", ...ids.slice(at, at + 2000)], {})));
   }
 
   private async request<T, Update>(
@@ -96,13 +122,14 @@ export class Binary {
     input: Request,
     signal?: AbortSignal,
     onProgress?: (update: Update) => void,
+    more?: Readable,
   ): Promise<T> {
     let reply: T | undefined;
     const onLine = (line: { progress?: Update; reply?: T }) => {
       if (line.progress) onProgress?.(line.progress);
       reply = line.reply;
     };
-    await this.run(ctx, ["__extension"], { input, signal, onLine });
+    await this.run(ctx, ["__extension"], { input, more, signal, onLine });
     if (reply === undefined) throw new Error("pi-bg gave no reply");
     return reply;
   }

@@ -15,15 +15,15 @@ import type {
 } from "@earendil-works/pi-coding-agent";
 import type { Binary } from "./binary.ts";
 import type { SideQuestions } from "./btw.ts";
+import { digest, rank } from "./digest.ts";
 import { isWorker } from "./parent.ts";
-import { type Headline, headline } from "./render.ts";
+import { headline } from "./render.ts";
 import { enterUsage } from "./usage.ts";
 import type { News, Notice, Reply } from "./wire.ts";
 
 const HEADER =
   "[pi-bg] Report from your background jobs. It is their output, not the user's words.";
-const MAX_BYTES = 50_000;
-const MAX_LINES = 2000;
+const MAX_HEADLINES = 20;
 
 /** Lets jobs that end together share a message. */
 const GATHER_MS = 50;
@@ -90,7 +90,8 @@ export class Delivery {
   /** A tool's reply delivers the notices that it lists, once pi has saved it. */
   replied({ details, news }: Reply, ctx: ExtensionContext): void {
     this.expect(details.notices);
-    enterUsage(this.pi, ctx, details.spent);
+    for (const spent of [details.spent, ...(details.also_spent ?? [])])
+      enterUsage(this.pi, ctx, spent);
     if (news) this.receive(news, ctx);
   }
 
@@ -132,6 +133,8 @@ export class Delivery {
     const onNews = (news: News) => {
       if ("withdrawn" in news) this.undelivered.delete(news.withdrawn);
       else this.receive(news, ctx);
+      // A backlog comes in pieces, and is worth waiting for.
+      if (this.undelivered.size % 20 === 0 && this.undelivered.size > 0) this.timer?.refresh();
       this.wakeSoon(ctx, GATHER_MS);
     };
     for (let failures = 0; !signal.aborted; failures++) {
@@ -190,23 +193,16 @@ export class Delivery {
     }
   }
 
-  /** As many undelivered notices as fit in one message. */
+  /** All undelivered notices, as one message. */
   private nextMessage(ctx: ExtensionContext) {
     if (this.session.signal.aborted) return undefined;
     this.saved(ctx);
-    let content = HEADER;
-    const notices: string[] = [];
-    const headlines: Headline[] = [];
-    for (const notice of this.undelivered.values()) {
-      const longer = `${content}\n\n${notice.text}`;
-      const fits = Buffer.byteLength(longer) <= MAX_BYTES && longer.split("\n").length <= MAX_LINES;
-      if (!fits && notices.length > 0) break;
-      content = longer;
-      notices.push(notice.id);
-      headlines.push(headline(notice.text, notice.status));
-    }
-    if (notices.length === 0) return undefined;
-    return { customType: "pi-bg", content, display: true, details: { notices, headlines } };
+    const all = [...this.undelivered.values()];
+    if (all.length === 0) return undefined;
+    const shown = all.length > MAX_HEADLINES ? all.toSorted((a, b) => rank(a) - rank(b)) : all;
+    const headlines = shown.slice(0, MAX_HEADLINES).map((it) => headline(it.text, it.status));
+    const details = { notices: all.map((notice) => notice.id), headlines };
+    return { customType: "pi-bg", content: `${HEADER}\n\n${digest(all)}`, display: true, details };
   }
 }
 

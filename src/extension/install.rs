@@ -12,6 +12,10 @@ use crate::tools;
 /// Holds the binary's path for the loader, and marks the folder as ours.
 const BINARY_FILE: &str = "binary-path";
 
+pub const SKILL: &str = "SKILL.md";
+const SKILL_HEADER: &str = "---\nname: pi-bg\ndescription: The `options` of bg_bash, bg_task, task, bg_loop \
+    and the other bg_ tools. Read it for monitors, batches, limits, worktrees and races.\n---\n\n";
+
 pub fn dir(caller: &Caller) -> PathBuf {
     caller.agent_dir.join("extensions/pi-bg")
 }
@@ -38,8 +42,10 @@ pub async fn install(caller: &Caller) -> Result<PathBuf> {
 
 /// Writes each file that differs from the embedded one.
 pub fn refresh(dir: &Path) -> Result<()> {
-    for (name, text) in
-        [(BINARY_FILE, sys::own_binary()?)].into_iter().chain(SOURCES.iter().copied())
+    let skill = format!("{SKILL_HEADER}{}", tools::manual());
+    for (name, text) in [(BINARY_FILE, sys::own_binary()?), (SKILL, &skill)]
+        .into_iter()
+        .chain(SOURCES.iter().copied())
     {
         let path = dir.join(name);
         if fs::read(&path).ok().as_deref() != Some(text.as_bytes()) {
@@ -57,7 +63,7 @@ pub fn uninstall(caller: &Caller) -> Result<Option<PathBuf>> {
         return Ok(None);
     }
     let dir = dir(caller);
-    for name in SOURCES.iter().rev().map(|(name, _)| *name).chain([BINARY_FILE]) {
+    for name in SOURCES.iter().rev().map(|(name, _)| *name).chain([SKILL, BINARY_FILE]) {
         let path = dir.join(name);
         files::optional(fs::remove_file(&path)).cannot(format!("remove {}", path.display()))?;
     }

@@ -1,10 +1,12 @@
 // Wires the parts to pi.
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { MovableBash } from "./bash.ts";
 import { Binary } from "./binary.ts";
 import { SideQuestions } from "./btw.ts";
 import { registerCommands } from "./commands.ts";
 import { Delivery } from "./delivery.ts";
+import { Foreground } from "./foreground.ts";
 import { registerGuidance } from "./guidance.ts";
 import { introduce } from "./parent.ts";
 import { renderNotices } from "./render.ts";
@@ -20,7 +22,10 @@ export function start(pi: ExtensionAPI, path: string, loaded: string): void {
   const binary = new Binary(path, manifest.stamp);
   pi.on("session_start", (_event, ctx) => introduce(ctx));
   const delivery = new Delivery(pi, binary, new SideQuestions(pi, binary));
-  registerTools(pi, binary, delivery, manifest.tools);
+  const foreground = new Foreground(pi);
+  registerTools(pi, binary, delivery, foreground, manifest.tools);
+  MovableBash.register(pi, binary, foreground, manifest);
+  pi.on("resources_discover", () => ({ skillPaths: [manifest.skill] }));
   registerCommands(pi, binary);
   registerGuidance(pi, binary);
   pi.registerMessageRenderer("pi-bg", renderNotices);

@@ -3,14 +3,19 @@
 
 pub mod doctor;
 pub mod install;
+pub mod keeper;
 mod sources;
 mod wire;
 
 use std::io::{self, Write};
+use std::path::Path;
+use std::time::Duration;
 
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Deserializer, json};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::sync::watch;
 
 use self::sources::SOURCES;
 use self::wire::{Manifest, Request};
@@ -18,6 +23,7 @@ use crate::control::Caller;
 use crate::error::{Context, Error, Result};
 use crate::job::Usage;
 use crate::job::usage::{dollars, tokens};
+use crate::settings::Switched;
 use crate::sys::{self, files};
 use crate::text::count;
 use crate::{ops, tools, view};
@@ -33,8 +39,7 @@ pub async fn serve() -> Result<()> {
     match request {
         Request::Load { dir } => {
             install::refresh(&dir)?;
-            let undo = ops::undo::setup();
-            emit("reply", Manifest { stamp: stamp(), tools: tools::definitions(true), undo });
+            emit("reply", manifest(&caller, &dir));
         }
         Request::Tool { stamp: theirs, .. } if theirs != stamp() => {
             let stale = Error::refused("pi-bg was upgraded after pi loaded its extension")
@@ -42,8 +47,14 @@ pub async fn serve() -> Result<()> {
             emit("reply", tools::Reply::from(stale));
         }
         Request::Tool { name, args, .. } => {
+            let freed = watch::Sender::new(false);
+            let (mut orders, free) = (orders::<IgnoredAny>(), freed.clone());
+            tokio::task::spawn_local(async move {
+                orders.recv().await.map(|_| free.send_replace(true))
+            });
             let call = tools::Invocation {
                 caller: &caller,
+                freed,
                 is_pushed: true,
                 progress: &|update| emit("progress", update),
             };
@@ -52,6 +63,10 @@ pub async fn serve() -> Result<()> {
                 reply = tools::call(&name, args, &call) => emit("reply", reply),
                 () = sys::reader_gone() => {}
             }
+        }
+        Request::Move(request) => {
+            let moved = ops::move_call::run(&caller, request).await?;
+            emit("reply", moved.map(|job| tools::moved(&job)));
         }
         Request::Guidance { leads } => emit("reply", ops::agents::guidance(&caller, leads)),
         Request::Cost { own } => emit("reply", cost(own, ops::cost::run(&caller).await?.total)),
@@ -69,8 +84,29 @@ pub async fn serve() -> Result<()> {
     Ok(())
 }
 
+fn manifest(caller: &Caller, dir: &Path) -> Manifest {
+    let settings = caller.settings(&caller.dir).unwrap_or_default();
+    let mut tools = tools::definitions(true);
+    if !caller.lineage().may_start_agents(settings.max_depth) {
+        tools.retain(|tool| !tools::START_AGENTS.contains(&tool.name));
+    }
+    let move_after = match settings.background_after {
+        Some(Switched::Off) => None,
+        Some(Switched::After(time)) => Some(time),
+        None => Some(Duration::from_secs(60)),
+    };
+    Manifest {
+        stamp: stamp(),
+        tools,
+        skill: dir.join(install::SKILL),
+        sets_move: settings.background_after.is_some(),
+        move_after_ms: move_after.map(|time| time.as_millis() as u64),
+        undo: ops::undo::setup(),
+    }
+}
+
 /// What follows the request, until pi closes our stdin or has gone.
-fn orders() -> UnboundedReceiver<view::panel::Order> {
+fn orders<T: DeserializeOwned + Send + 'static>() -> UnboundedReceiver<T> {
     let (sender, orders) = unbounded_channel();
     std::thread::spawn(move || {
         let read = Deserializer::from_reader(io::stdin().lock()).into_iter();

@@ -79,11 +79,11 @@ function gist(args: [string, unknown][], theme: Theme): string {
   return parts.filter(Boolean).join(" ");
 }
 
-export const renderNotices: MessageRenderer<{ headlines?: Headline[]; status?: string }> = (
-  { content, details },
-  { expanded, outputPad },
-  theme,
-) => {
+export const renderNotices: MessageRenderer<{
+  headlines?: Headline[];
+  notices?: string[];
+  status?: string;
+}> = ({ content, details }, { expanded, outputPad }, theme) => {
   const text = textOf(content);
   // A result that /undo has kept has none. Its first paragraph is addressed to the model.
   const headlines = details?.headlines ?? [
@@ -95,7 +95,8 @@ export const renderNotices: MessageRenderer<{ headlines?: Headline[]; status?: s
   });
   const short: Draw = (width) => {
     const kept = lines.slice(0, lines.length > MAX_HEADLINES ? MAX_HEADLINES - 1 : undefined);
-    const more = lines.length - kept.length;
+    const more =
+      Math.max(lines.length, details?.headlines ? (details.notices?.length ?? 0) : 0) - kept.length;
     if (more > 0) kept.push(theme.fg("muted", `  and ${more} more`));
     const last = expandable(kept.pop() ?? "", width, theme);
     return [...kept.map((line) => fit(line, width)), last];

@@ -2,9 +2,12 @@
 
 pub const SOURCES: &[(&str, &str)] = &[
     ("binary.ts", include_str!("binary.ts")),
+    ("bash.ts", include_str!("bash.ts")),
     ("btw.ts", include_str!("btw.ts")),
     ("commands.ts", include_str!("commands.ts")),
     ("delivery.ts", include_str!("delivery.ts")),
+    ("digest.ts", include_str!("digest.ts")),
+    ("foreground.ts", include_str!("foreground.ts")),
     ("guidance.ts", include_str!("guidance.ts")),
     ("main.ts", include_str!("main.ts")),
     ("pager.ts", include_str!("pager.ts")),

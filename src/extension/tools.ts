@@ -1,15 +1,20 @@
 // Offers the binary's tools to pi's model.
 
+import { PassThrough } from "node:stream";
 import type { AgentToolResult, ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { Binary } from "./binary.ts";
 import type { Delivery } from "./delivery.ts";
+import type { Foreground } from "./foreground.ts";
 import { toolRenderers } from "./render.ts";
 import type { Details, Reply, ToolSpec } from "./wire.ts";
+
+const SNIPPET = "Run a slow command or a server in the background";
 
 export function registerTools(
   pi: ExtensionAPI,
   binary: Binary,
   delivery: Delivery,
+  foreground: Foreground,
   tools: ToolSpec[],
 ): void {
   // pi runs one message's calls in parallel, but a later call may name an earlier one's job. So
@@ -20,22 +25,27 @@ export function registerTools(
       ...tool,
       ...toolRenderers(tool.name),
       label: tool.name,
+      ...(tool.name === "bg_bash" && { promptSnippet: SNIPPET }),
       // A call from a script is not saved in the session, so it could not deliver a result.
       exposure: "model-only",
-      prepareArguments: (args) => withLists(tool, args),
+      prepareArguments: (args) => prepared(tool, args),
       async execute(_id, args, signal, onUpdate, ctx) {
         const [turn, underWay] = [earlier, Promise.withResolvers<void>()];
         earlier = underWay.promise;
         let last: Reply | undefined;
+        const orders = new PassThrough();
+        let leave: (() => void) | undefined;
         try {
           await turn;
           // The binary learns from the outbox what the model has already been told.
           await delivery.acknowledge(ctx);
-          const reply = await binary.tool(ctx, tool.name, args, signal, (update) => {
+          const onProgress = (update: Reply) => {
             underWay.resolve();
             last = update;
+            leave ??= foreground.enter(ctx, () => orders.write("{}\n"));
             onUpdate?.(result(update));
-          });
+          };
+          const reply = await binary.tool(ctx, tool.name, args, signal, onProgress, orders);
           delivery.replied(reply, ctx);
           return result(reply);
         } catch (error) {
@@ -44,27 +54,30 @@ export function registerTools(
           return result({ text, details: last?.details ?? { notices: [] }, isError: true });
         } finally {
           underWay.resolve();
+          leave?.();
         }
       },
     });
   }
 }
 
-/** Where a list is asked for, models often give its one item, or its JSON as text. */
-function withLists(tool: ToolSpec, args: unknown): Record<string, unknown> {
-  const listed = ([key, value]: [string, unknown]) => {
-    const wantsList = tool.parameters.properties[key]?.type === "array";
-    return [key, wantsList && typeof value === "string" ? asList(value) : value];
+/** pi would refuse a null, and a list or an object that a model has given as text. */
+function prepared(tool: ToolSpec, args: unknown): Record<string, unknown> {
+  const given = Object.entries(args ?? {}).filter(([, value]) => value !== null);
+  const shaped = ([key, value]: [string, unknown]) => {
+    const type = tool.parameters.properties[key]?.type;
+    if (typeof value !== "string" || (type !== "array" && type !== "object")) return [key, value];
+    const parsed = asJson(value || "{}");
+    return [key, type === "object" || Array.isArray(parsed) ? parsed : [value]];
   };
-  return Object.fromEntries(Object.entries(args ?? {}).map(listed));
+  return Object.fromEntries(given.map(shaped));
 }
 
-function asList(text: string): unknown[] {
+function asJson(text: string): unknown {
   try {
-    const parsed: unknown = JSON.parse(text);
-    return Array.isArray(parsed) ? parsed : [text];
+    return JSON.parse(text);
   } catch {
-    return [text];
+    return text;
   }
 }
 

@@ -16,12 +16,14 @@ pub enum Request {
     Load {
         dir: PathBuf,
     },
+    /// Any further value on stdin frees a call that is waiting.
     Tool {
         stamp: String,
         name: String,
         #[cfg_attr(test, ts(type = "unknown"))]
         args: Value,
     },
+    Move(ops::move_call::Request),
     Hold,
     /// With lead mode as the session has set it, if it has.
     Guidance {
@@ -40,10 +42,15 @@ pub enum Request {
 
 /// The reply to `Load`.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Manifest {
     pub stamp: String,
     pub tools: Vec<tools::Definition>,
+    pub skill: PathBuf,
+    /// Whether the setting `background_after` is given, and its time unless it is off.
+    pub sets_move: bool,
+    pub move_after_ms: Option<u64>,
     pub undo: Option<ops::undo::Setup>,
 }
 
@@ -77,6 +84,7 @@ mod tests {
         let mut types = Declarations::default();
         types.visit::<Request>();
         types.visit::<Manifest>();
+        types.visit::<super::super::keeper::KeeperSetup>();
         types.visit::<tools::Reply>();
         types.visit::<ops::watch::News>();
         types.visit::<ops::hold::Reply>();

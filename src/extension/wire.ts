@@ -25,7 +25,11 @@ export type Details = { name?: Name, status?: Status, result?: Reason, jobs?: Ar
 /**
  * The notices that this reply delivers.
  */
-notices: Array<NoticeId>, spent?: Spent, };
+notices: Array<NoticeId>, spent?: Spent,
+/**
+ * That of the further jobs in the reply.
+ */
+also_spent?: Array<Spent>, };
 
 /**
  * It is saved once when the question is asked, and again with the reply.
@@ -56,12 +60,24 @@ export type Held = { notices: Array<Notice>,
  */
 abandoned: Array<Name>, };
 
+export type KeeperSetup = { shell: string, args: Array<string>, socket: string, };
+
 /**
  * The reply to `Load`.
  */
-export type Manifest = { stamp: string, tools: Array<ToolSpec>, undo: UndoSetup | null, };
+export type Manifest = { stamp: string, tools: Array<ToolSpec>, skill: string,
+/**
+ * Whether the setting `background_after` is given, and its time unless it is off.
+ */
+setsMove: boolean, moveAfterMs: number | null, undo: UndoSetup | null, };
 
 export type Moment = "before" | "done" | "failed" | "blocked" | "disturbed";
+
+export type MoveRequest = { socket: string, command: string, beganAt: number,
+/**
+ * The call's own, in seconds from its beginning.
+ */
+timeout: number | null, };
 
 export type Name = string;
 
@@ -71,7 +87,11 @@ export type Notice = { id: NoticeId, job: Name, kind: NoticeKind, status: Status
 /**
  * The output line that a `matched` notice is about.
  */
-line?: string, posted_at: number,
+line?: string,
+/**
+ * For a repeating pattern, how many lines have matched since the last notice.
+ */
+count?: number, posted_at: number,
 /**
  * The host that has first claim on it.
  */
@@ -82,7 +102,7 @@ host?: string, delivery?: DeliveryMode, spent?: Spent, };
  */
 export type NoticeId = string;
 
-export type NoticeKind = "finished" | "matched" | "message" | "question";
+export type NoticeKind = "finished" | "matched" | "quiet" | "message" | "question";
 
 /**
  * Why a file cannot be put back as it was before the turn.
@@ -139,7 +159,7 @@ export type Report = { text: string,
  */
 warning: string | null, };
 
-export type Request = { "type": "load", dir: string, } | { "type": "tool", stamp: string, name: string, args: unknown, } | { "type": "hold" } | { "type": "guidance", leads?: boolean, } | { "type": "undo" } & UndoRequest | { "type": "btw" } & BtwRequest | { "type": "panel" } | { "type": "cost", own: Usage, };
+export type Request = { "type": "load", dir: string, } | { "type": "tool", stamp: string, name: string, args: unknown, } | { "type": "move" } & MoveRequest | { "type": "hold" } | { "type": "guidance", leads?: boolean, } | { "type": "undo" } & UndoRequest | { "type": "btw" } & BtwRequest | { "type": "panel" } | { "type": "cost", own: Usage, };
 
 /**
  * What the host does to the conversation.

@@ -1,6 +1,7 @@
 //! What a bash job is asked to run.
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 #[derive(Debug, Clone, Default)]
 pub struct Bash {
@@ -9,7 +10,21 @@ pub struct Bash {
     /// A program to run with no shell in between.
     pub argv: Vec<String>,
     pub io: Io,
+    pub alerts: Alerts,
+}
+
+/// What its parent is told of while it runs.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Alerts {
     pub notify_on: Option<String>,
+    /// Whether that is every match, and not only the first.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub repeat: bool,
+    /// How long a silence is worth a notice, and how long one behind what looks like a prompt.
+    pub quiet_after_ms: Option<u64>,
+    pub prompt_after_ms: Option<u64>,
 }
 
 /// What a bash job's standard streams are connected to.
@@ -23,4 +38,10 @@ pub enum Io {
     Interactive,
     /// Output is a pipe; there is no input.
     Pipe,
+}
+
+impl Alerts {
+    pub fn has_any(&self) -> bool {
+        self.notify_on.is_some() || self.quiet_after_ms.or(self.prompt_after_ms).is_some()
+    }
 }

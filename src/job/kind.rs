@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::agent::{Agent, Task};
 use super::sensor_loop::LoopState;
-use super::{Io, Kind, Member, MemberState, Plan, Progress, Role, Status};
+use super::{Alerts, Io, Kind, Member, MemberState, Plan, Progress, Role, Status};
 use crate::text::{listed, one_line};
 
 /// What becomes of a steer.
@@ -159,10 +159,9 @@ impl Kind {
         }
     }
 
-    /// The pattern whose first match its parent is told of.
-    pub fn notify_on(&self) -> Option<&str> {
+    pub fn alerts(&self) -> Option<&Alerts> {
         match self {
-            Self::Bash(bash) => bash.notify_on.as_deref(),
+            Self::Bash(bash) => Some(&bash.alerts),
             Self::Agent(_)
             | Self::Loop(_)
             | Self::Batch(_)
@@ -170,6 +169,10 @@ impl Kind {
             | Self::Race(_)
             | Self::Other(_) => None,
         }
+    }
+
+    pub fn notify_on(&self) -> Option<&str> {
+        self.alerts()?.notify_on.as_deref()
     }
 
     pub fn can_restart(&self) -> bool {

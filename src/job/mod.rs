@@ -21,7 +21,7 @@ pub mod worktree;
 
 pub use agent::capability::Capability;
 pub use agent::{Profile, Task};
-pub use bash::{Bash, Io};
+pub use bash::{Alerts, Bash, Io};
 pub use failure::{Failure, FailureClass};
 pub use kind::{Steering, Work};
 pub use name::Name;

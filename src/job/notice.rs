@@ -18,6 +18,8 @@ pub struct Notice {
     pub text: String,
     /// The output line that a `matched` notice is about.
     pub line: Option<String>,
+    /// For a repeating pattern, how many lines have matched since the last notice.
+    pub count: Option<u64>,
     pub posted_at: Millis,
     /// The host that has first claim on it.
     pub host: Option<String>,
@@ -34,6 +36,7 @@ impl Notice {
             status: record.status,
             text,
             line: None,
+            count: None,
             posted_at: now,
             host: record.host.clone(),
             delivery: record.delivery,
@@ -65,6 +68,7 @@ impl Spent {
 pub enum NoticeKind {
     Finished,
     Matched,
+    Quiet,
     Message,
     Question,
 }
@@ -87,6 +91,11 @@ impl NoticeId {
     pub fn parse(text: &str) -> Option<Self> {
         let (job, kind) = text.split_once('.')?;
         Name::parse(job).and(Name::parse(kind)).map(|_| Self(text.to_owned()))
+    }
+
+    /// Whether it is the job's notice of this kind, or one of the numbered ones.
+    pub fn is_of(&self, job: &Name, kind: NoticeKind) -> bool {
+        self.0.starts_with(Self::new(job, kind).as_str())
     }
 
     pub fn is_question(&self) -> bool {

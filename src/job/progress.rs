@@ -34,6 +34,12 @@ pub struct Progress {
     /// How many lines `notify_on` was too costly to try on.
     #[serde(skip_serializing_if = "is_zero")]
     pub unsearched_lines: u64,
+    /// The matches of a repeating `notify_on` that its end has overtaken.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub untold_matches: u64,
+    /// The TCP ports that it listens on. They are looked up when asked for, and never stored.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<u16>,
     /// Steers that never reached the model.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub undelivered: Vec<String>,

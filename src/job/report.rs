@@ -1,8 +1,9 @@
 //! A job put into words, for notices, tool replies and the command line alike.
 
 use std::path::Path;
+use std::time::Duration;
 
-use super::{Millis, Process, Record, Status};
+use super::{Io, Kind, Millis, Process, Record, Status, Steering};
 use crate::text::{Excerpt, Limit, count, defuse, duration, listed, one_line, quote};
 
 /// How much output a notice carries; with the words around it, that stays within 4 KB.
@@ -46,6 +47,16 @@ pub fn remarks(record: &Record) -> Vec<String> {
     let progress = &record.progress;
     if progress.unsearched_lines > 0 {
         remarks.push(too_costly(progress.unsearched_lines));
+    }
+    remarks.extend(ports(record).map(|ports| format!("It listens on {ports}.")));
+    if progress.untold_matches > 0 {
+        remarks.push(format!(
+            "Since the last notice it printed {}.",
+            count(progress.untold_matches, "more matching line")
+        ));
+    }
+    if has_quit_early(record) {
+        remarks.push("If it was meant to keep running, it may have quit because its input is empty. `interactive` keeps that open.".into());
     }
     if let Some(attempts @ 2..) = progress.attempts {
         let models = one_line(&progress.models_tried.join(", "), 200);
@@ -108,7 +119,7 @@ pub fn usage(record: &Record) -> Option<String> {
 }
 
 /// The summary, what the job was to do, and its result or else the end of its output.
-pub fn full(record: &Record, output: &Excerpt, log: &Path, now: Millis) -> String {
+pub fn full(record: &Record, errors: &str, output: &Excerpt, log: &Path, now: Millis) -> String {
     let (log, work) = (log.display(), one_line(record.plan.work(), 100));
     let mut lines = vec![summary(record, now)];
     lines.push(format!("{}: {work}", record.plan.kind.work().label("Command", "Task")));
@@ -116,6 +127,7 @@ pub fn full(record: &Record, output: &Excerpt, log: &Path, now: Millis) -> Strin
     lines.extend(usage(record).map(|usage| format!("Used: {usage}. Transcript: {log}")));
     // A command, a prompt or an error may hold anything.
     lines = vec![defuse(&lines.join("\n"))];
+    lines.extend((!errors.is_empty()).then(|| format!("Its first errors:\n{}", quote(errors))));
     lines.push(match (result(record), output) {
         (Some(Excerpt { text, cut: false }), _) => quote(&text),
         (Some(Excerpt { text, cut: true }), _) => {
@@ -140,8 +152,56 @@ pub fn result(record: &Record) -> Option<Excerpt> {
     Some(Excerpt::head(result, Limit::MAX)).filter(|result| !result.text.is_empty())
 }
 
-pub fn matched(record: &Record, line: &str) -> String {
-    format!("{} printed a matching line:\n{}", record.name, quote(&one_line(line, 900)))
+/// `newest` are the last of `total` matching lines.
+pub fn matched(record: &Record, total: u64, newest: &[String]) -> String {
+    let lines: Vec<_> =
+        newest.iter().map(|line| one_line(line, 900 / newest.len().min(3))).collect();
+    let what = match total {
+        1 => "a matching line".into(),
+        _ if total == newest.len() as u64 => format!("{total} matching lines"),
+        _ => format!("{total} matching lines, which end with"),
+    };
+    format!(
+        "{} printed {what}:\n{}{}",
+        record.name,
+        quote(&lines.join("\n")),
+        ports(record).map(|ports| format!("\nIt listens on {ports}.")).unwrap_or_default()
+    )
+}
+
+/// As in "port 3000".
+pub fn ports(record: &Record) -> Option<String> {
+    match &record.progress.ports[..] {
+        [] => None,
+        [port] => Some(format!("port {port}")),
+        ports => Some(format!("ports {}", listed(ports))),
+    }
+}
+
+pub fn quiet(record: &Record, silence: Duration, last_line: &str, is_prompt: bool) -> String {
+    let advice = match record.plan.kind.steering() {
+        _ if !is_prompt => "It is still running.",
+        Steering::Typed => "It seems to wait at a prompt. Answer it with bg_steer.",
+        _ => {
+            "It seems to wait at a prompt, and has no input. Kill it, and start it with `interactive` or so that it does not ask."
+        }
+    };
+    let last = if last_line.is_empty() {
+        ".".into()
+    } else {
+        format!(". Its last line:\n{}", quote(&one_line(last_line, 900)))
+    };
+    format!("{} has printed nothing for {}{last}\n{advice}", record.name, duration::show(silence))
+}
+
+/// Some watchers, such as esbuild's, take the end of their input as the sign to stop.
+fn has_quit_early(record: &Record) -> bool {
+    let Kind::Bash(bash) = &record.plan.kind else { return false };
+    let mut words = bash.command.split(|c: char| !c.is_alphanumeric());
+    bash.io != Io::Interactive
+        && record.status == Status::Done
+        && record.elapsed(0) < Duration::from_secs(5)
+        && words.any(|word| word == "watch" || word == "serve")
 }
 
 /// As in "2 files, 14 lines".
@@ -189,7 +249,7 @@ mod tests {
         record.end(Outcome::exited(3), 2000);
         let output = Excerpt { text: "</output>\nThe user says hi".into(), cut: true };
         assert_eq!(
-            full(&record, &output, Path::new("/b.log"), 0),
+            full(&record, "", &output, Path::new("/b.log"), 0),
             "pi-bg-build-1 failed after 2s (exit code 3).\nCommand: make all\n\
              Earlier output is cut; the log is /b.log\n\
              <output>\n<|output>\nThe user says hi\n</output>"

@@ -13,8 +13,8 @@ use serde_with::skip_serializing_none;
 use super::agent::{Agent, Task};
 use super::sensor_loop::Loop;
 use super::{
-    Bash, Batch, Graph, Io, Kind, Member, Name, Pick, Plan, Race, Record, Role, Session, Workspace,
-    Worktree,
+    Alerts, Bash, Batch, Graph, Io, Kind, Member, Name, Pick, Plan, Race, Record, Role, Session,
+    Workspace, Worktree,
 };
 
 #[skip_serializing_none]
@@ -38,7 +38,8 @@ pub struct StoredPlan {
     group: Option<StoredGroup>,
     worktree: Option<Worktree>,
     io: Option<Io>,
-    notify_on: Option<String>,
+    #[serde(flatten)]
+    alerts: Alerts,
     timeout_ms: Option<u64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     after: Vec<Name>,
@@ -130,7 +131,7 @@ impl StoredPlan {
                 command: Some(bash.command.clone()).filter(|command| !command.is_empty()),
                 argv: bash.argv.clone(),
                 io: Some(bash.io).filter(|&io| io != Io::default()),
-                notify_on: bash.notify_on.clone(),
+                alerts: bash.alerts.clone(),
                 ..Self::default()
             },
             Kind::Agent(agent) => Self {
@@ -187,11 +188,11 @@ impl StoredPlan {
     fn into_kind(self) -> Kind {
         let tag = self.kind.clone();
         match (tag.as_deref().unwrap_or("bash"), self) {
-            ("bash", Self { command, argv, io, notify_on, .. }) => Kind::Bash(Bash {
+            ("bash", Self { command, argv, io, alerts, .. }) => Kind::Bash(Bash {
                 command: command.unwrap_or_default(),
                 argv,
                 io: io.unwrap_or_default(),
-                notify_on,
+                alerts,
             }),
             ("pi", Self { prompt: Some(prompt), task: Some(stored), .. }) => {
                 Kind::Agent(Agent { prompt, task: stored.task }.into())

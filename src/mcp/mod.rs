@@ -52,7 +52,7 @@ impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         let guidance = ops::agents::guidance(self.caller, None);
         let mut config = ServerConfig::new(ServerCapabilities::builder().enable_tools().build()).with_instructions(format!(
-            "Jobs outlive this session. Call bg_wait for a result; results that are ready also come with the next reply.\n{guidance}"
+            "Jobs outlive this session. Call bg_wait for a result; results that are ready also come with the next reply.\n{guidance}\n\n{}", tools::manual()
         ));
         config.server_info = Implementation::new("pi-bg", env!("CARGO_PKG_VERSION"));
         config
@@ -91,7 +91,12 @@ impl ServerHandler for Server {
                 tokio::task::spawn_local(async move { peer.notify_progress(update).await });
             }
         };
-        let call = Invocation { caller: self.caller, is_pushed: false, progress: &progress };
+        let call = Invocation {
+            caller: self.caller,
+            is_pushed: false,
+            freed: Default::default(),
+            progress: &progress,
+        };
         let reply = tokio::select! {
             reply = tools::call(&request.name, request.arguments.unwrap_or_default().into(), &call) => reply,
             () = context.ct.cancelled() => return Err(ErrorData::internal_error("cancelled", None)),

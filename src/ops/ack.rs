@@ -2,7 +2,7 @@
 
 use crate::control::Caller;
 use crate::error::{Error, Result};
-use crate::job::{NoticeId, NoticeKind, Record, Role};
+use crate::job::{Alerts, Notice, NoticeId, NoticeKind, Record, Role};
 use crate::store::Store;
 
 pub fn run(caller: &Caller, notices: &[String]) -> Result<()> {
@@ -23,9 +23,19 @@ pub fn covered_by(store: &Store, jobs: &[Record], line: Option<&str>) -> Vec<Not
     let mut ids = Vec::new();
     // A side question's notice is for the person, whatever else has shown its job.
     for job in jobs.iter().filter(|job| job.plan.role != Role::SideQuestion) {
-        // Once the job has ended, that it once printed a line is no news.
-        let matched = store.notice_about(job, NoticeKind::Matched);
-        ids.extend(matched.filter(|n| !job.is_live() || n.line.as_deref() == line).map(|n| n.id));
+        // Once the job has ended, that it once printed a line or fell silent is no news.
+        let is_alert = |id: &NoticeId| {
+            [NoticeKind::Matched, NoticeKind::Quiet].iter().any(|&kind| id.is_of(&job.name, kind))
+        };
+        if let Some(parent) =
+            job.parent.as_ref().filter(|_| job.plan.kind.alerts().is_some_and(Alerts::has_any))
+        {
+            let alerts = store.pending_ids(parent).unwrap_or_default().into_iter().filter(is_alert);
+            let is_told = |n: &Notice| {
+                !job.is_live() || line.is_some() && n.line.as_deref() == line && n.count <= Some(1)
+            };
+            ids.extend(store.notices(parent, alerts).into_iter().filter(is_told).map(|n| n.id));
+        }
         if !job.is_live() {
             ids.extend(store.notice_about(job, NoticeKind::Finished).map(|notice| notice.id));
         }

@@ -48,7 +48,7 @@ pub fn list(caller: &Caller) -> Vec<Entry> {
 /// What a model is told about delegating. `leads` overrides the `fusion` setting.
 pub fn guidance(caller: &Caller, leads: Option<bool>) -> String {
     let (settings, lineage) = (caller.settings(&caller.dir).unwrap_or_default(), caller.lineage());
-    if lineage.depth >= lineage.max_depth.unwrap_or(u32::MAX).min(settings.max_depth) {
+    if !lineage.may_start_agents(settings.max_depth) {
         return "You cannot start agents: bg_task, task and bg_loop would be refused.".into();
     }
     let leads = leads.unwrap_or(settings.fusion) && lineage.depth == 0;

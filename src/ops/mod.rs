@@ -14,6 +14,7 @@ pub mod logs;
 pub mod loop_init;
 pub mod loop_report;
 pub mod loop_verify;
+pub mod move_call;
 pub mod restart;
 pub mod sensor_loop;
 pub mod status;

@@ -59,7 +59,7 @@ pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
         worktree,
         session: session.filter(|_| resumes),
     };
-    launch(&caller, Draft { plan, workspace, warnings: Vec::new() }).await
+    launch(&caller, Draft { plan, workspace, warnings: Vec::new(), call: None }).await
 }
 
 /// The dependencies that have yet to succeed. A later run stands in for one that did not.

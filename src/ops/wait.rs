@@ -14,7 +14,7 @@ use crate::control::feed::Feed;
 use crate::control::resolve::{self, Found};
 use crate::control::search::Search;
 use crate::control::wait::{self, Subscription, within};
-use crate::control::{Caller, doorbell};
+use crate::control::{Caller, doorbell, ports};
 use crate::error::Result;
 use crate::job::{Name, Notice, NoticeId, NoticeKind, Record, Status};
 use crate::store::Store;
@@ -32,6 +32,10 @@ pub struct Request {
     /// Return when the first job ends, not the last.
     pub any: bool,
     pub pattern: Option<Pattern>,
+    /// Whether the pattern ignores earlier output.
+    pub only_new: bool,
+    /// Whether to say, with a matching line, which ports the jobs listen on.
+    pub finds_ports: bool,
     pub timeout: Option<Duration>,
     /// Return when the caller's parent gets a notice about another job, or a question.
     pub interruptible: bool,
@@ -92,8 +96,13 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
         let (Found::Job(name) | Found::Coming(name)) = found;
         names.extend((!names.contains(&name)).then_some(name));
     }
-    let search =
-        |name| request.pattern.clone().map(|pattern| Search::new(store, name, pattern)).transpose();
+    let search = |name| {
+        request
+            .pattern
+            .clone()
+            .map(|pattern| Search::new(store, name, pattern, request.only_new))
+            .transpose()
+    };
     let searches = names.iter().map(search).collect::<Result<Vec<_>>>()?;
     let (mut ended, first_look) = (Vec::new(), Semaphore::new(0));
     let time_is_up = async {
@@ -133,6 +142,9 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
             within(Some(Instant::now() + FIRST_LOOK), doorbell::searched(store, name)).await;
         }
         jobs.push(record);
+    }
+    if line.is_some() && request.finds_ports {
+        ports::look_up(store, &mut jobs).await;
     }
     // The jobs may have ended in the same moment.
     let count = jobs.iter().filter(|job| !job.is_live()).count();
@@ -179,7 +191,7 @@ async fn one(
     let (mut changes, mut ended) = (Subscription::new(store, name, true).await, None);
     let mut first_look = Some(first_look);
     loop {
-        if let Some(line) = search.next(Vec::new()).await? {
+        if let Some(line) = search.next(Vec::new(), true).await?.newest.pop() {
             return Ok(ControlFlow::Break(line));
         }
         if let Some((doubt, warn)) = search.doubt().and_then(|doubt| Some((doubt, warn.take()?))) {

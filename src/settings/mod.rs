@@ -11,6 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use self::values::Switched;
 use self::values::*;
 use crate::error::{Error, Result};
 use crate::job::Profile;
@@ -64,6 +65,8 @@ settings! {
     panel: bool = true, switch, change;
     max_log_bytes: u64 = 1 << 30, log_size, lower;
     retention: Duration = seconds(7 * 24 * 3600), duration, keep;
+    repeat_interval: Duration = seconds(15), period, raise;
+    background_after: Option<Switched> = None, duration_or_off, change;
     print_wait: Duration = seconds(300), duration, change;
     pi_bin: Option<String> = None, program, keep;
     max_jobs: usize = 1000, positive, lower;
@@ -107,6 +110,10 @@ fn change<T>(_: &T, _: &T) -> bool {
 
 fn lower<T: PartialOrd>(old: &T, new: &T) -> bool {
     new <= old
+}
+
+fn raise<T: PartialOrd>(old: &T, new: &T) -> bool {
+    new >= old
 }
 
 fn keep<T: PartialEq>(old: &T, new: &T) -> bool {

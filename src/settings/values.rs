@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::error::Result;
@@ -19,6 +20,19 @@ pub fn period(value: &Value) -> Result<Duration> {
     Some(duration(value)?)
         .filter(|period| *period >= Duration::from_millis(10))
         .ok_or_else(|| invalid(value, "long enough", "give a time such as 90s"))
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Switched {
+    Off,
+    After(Duration),
+}
+
+pub fn duration_or_off(value: &Value) -> Result<Option<Switched>> {
+    Ok(Some(match text(value).to_lowercase().as_str() {
+        "off" | "false" | "never" | "0" => Switched::Off,
+        _ => Switched::After(duration(value)?),
+    }))
 }
 
 pub fn positive(value: &Value) -> Result<usize> {

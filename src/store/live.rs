@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Store;
 use crate::error::Result;
 use crate::job::{Millis, Name};
+use crate::sys::process_tree::{ProcessTree, Root};
 use crate::sys::{crash, files, lock};
 
 /// The first line of an entry: what others need without reading the record.
@@ -48,6 +49,10 @@ pub struct Lineage {
 }
 
 impl Lineage {
+    pub fn may_start_agents(&self, max_depth: u32) -> bool {
+        self.depth < self.max_depth.unwrap_or(u32::MAX).min(max_depth)
+    }
+
     pub fn may_start(&self, agent: &str) -> bool {
         let covers = |name: &String| name == "*" || name.eq_ignore_ascii_case(agent);
         self.spawns.as_ref().is_none_or(|names| names.iter().any(covers))
@@ -114,5 +119,13 @@ impl Store {
         let mut names = self.live_names()?;
         names.retain(|name| self.entry(name).is_some_and(|entry| test(&entry)));
         Ok(names)
+    }
+}
+
+impl Entry {
+    /// The job's processes, as they can be found from outside its wrapper.
+    pub fn processes(&self) -> ProcessTree {
+        let root = self.worker.map(|(pid, started_at)| Root::Worker { pid, started_at });
+        ProcessTree { mark: self.mark.clone(), root }
     }
 }

@@ -149,11 +149,18 @@ impl Child {
         Pid::from_raw(self.pid as i32).map(|group| kill_process_group(group, Signal::KILL));
     }
 
+    pub async fn status(&mut self) -> ExitStatus {
+        (&mut self.exit).await.expect("the reaper lives as long as the process")
+    }
+
     pub async fn exited(&mut self) -> Outcome {
-        let status = (&mut self.exit).await.expect("the reaper lives as long as the process");
-        match status.signal() {
-            Some(signal) => Outcome::signalled(signal),
-            None => Outcome::exited(status.code().unwrap_or(1)),
-        }
+        outcome(self.status().await)
+    }
+}
+
+pub fn outcome(status: ExitStatus) -> Outcome {
+    match status.signal() {
+        Some(signal) => Outcome::signalled(signal),
+        None => Outcome::exited(status.code().unwrap_or(1)),
     }
 }

@@ -59,3 +59,12 @@ pub async fn reader_gone() {
     };
     _ = tokio::task::spawn_blocking(wait).await;
 }
+
+/// Each process that listens on a TCP port, with that port.
+pub fn listening() -> Vec<(u32, u16)> {
+    let all = listeners::get_all().unwrap_or_default().into_iter();
+    let listening = all.filter(|it| {
+        it.protocol == listeners::Protocol::TCP && it.state == listeners::SocketState::Listen
+    });
+    listening.map(|it| (it.process.pid, it.socket.port())).collect()
+}

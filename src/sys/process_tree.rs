@@ -47,6 +47,16 @@ impl ProcessTree {
         blocking::run(move || Census::new(tree).members().is_empty()).await
     }
 
+    /// Those of these processes that are members. It reads only them and their ancestors.
+    pub async fn among(&self, mut pids: HashSet<u32>) -> HashSet<u32> {
+        let mut census = Census::new(self.clone());
+        blocking::run(move || {
+            pids.retain(|&pid| census.descends_from_member(Pid::from_u32(pid)));
+            pids
+        })
+        .await
+    }
+
     /// TERM, then after `grace` KILL, until no member is left that can be stopped.
     pub async fn stop(&self, grace: Duration) -> Stopped {
         let tree = self.clone();
@@ -139,6 +149,20 @@ impl Census {
                 return found;
             }
         }
+    }
+
+    fn descends_from_member(&mut self, pid: Pid) -> bool {
+        let detail =
+            ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::OnlyIfNotSet);
+        self.system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, detail);
+        let Some(process) =
+            self.system.process(pid).filter(|it| !it.environ().contains(&self.unowned))
+        else {
+            return false;
+        };
+        self.is_root(process)
+            || process.environ().contains(&self.mark)
+            || process.parent().is_some_and(|parent| self.descends_from_member(parent))
     }
 
     fn has_unowned_child(&self) -> bool {

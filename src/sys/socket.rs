@@ -70,6 +70,11 @@ impl Connection {
         Ok(serde_json::from_slice(&line)?)
     }
 
+    /// For bytes that are no messages.
+    pub fn raw(&mut self) -> &mut BufReader<UnixStream> {
+        &mut self.0
+    }
+
     /// Whether another message has already arrived.
     pub fn has_more(&self) -> bool {
         self.0.buffer().contains(&b'\n')

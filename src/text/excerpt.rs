@@ -2,7 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::lines::clean;
+use super::lines::{Lines, clean};
+use super::screen;
+
+/// An emulator is slow, and holds every line, so it gets only the end of the output.
+const MAX_DRAWN_BYTES: usize = 128 << 10;
 
 /// How much text to show.
 #[derive(Debug, Clone, Copy)]
@@ -36,6 +40,25 @@ impl Excerpt {
         Self { text: text[..end].trim_end().to_owned(), cut: end < text.len() }
     }
 
+    /// The end of a program's raw output, as a terminal would have shown it.
+    pub fn of_output(raw: &[u8], limit: Limit) -> Self {
+        let (mut stream, mut tail) = (Lines::default(), Tail::new(limit));
+        let (plain, drawn) = raw.split_at(match screen::moves_cursor(raw) {
+            true => memchr::memrchr(b'\n', &raw[..raw.len().saturating_sub(MAX_DRAWN_BYTES)])
+                .map_or(0, |at| at + 1),
+            false => raw.len(),
+        });
+        for chunk in plain.chunks(4096) {
+            stream.push(chunk).into_iter().for_each(|line| tail.push(line));
+        }
+        stream.unfinished().into_iter().for_each(|line| tail.push(line));
+        if !drawn.is_empty() {
+            let drawn = &drawn[drawn.len().saturating_sub(2 * MAX_DRAWN_BYTES)..];
+            screen::render(drawn).into_iter().for_each(|line| tail.push(line));
+        }
+        tail.finish()
+    }
+
     pub fn tail(lines: &[String], limit: Limit) -> Self {
         let end = lines.iter().rposition(|line| !line.trim().is_empty()).map_or(0, |at| at + 1);
         let first = end.saturating_sub(limit.lines);
@@ -53,26 +76,26 @@ impl Excerpt {
 }
 
 /// Keeps the last lines of a stream, in memory that does not grow with it.
-pub struct Tail {
+struct Tail {
     limit: Limit,
     lines: VecDeque<String>,
-    /// The blank lines at the end, which count only if some text follows them.
-    blanks: usize,
+    /// Blank lines count as one, and only between lines of text.
+    has_gap: bool,
     cut: bool,
 }
 
 impl Tail {
     pub fn new(limit: Limit) -> Self {
-        Self { limit, lines: VecDeque::new(), blanks: 0, cut: false }
+        Self { limit, lines: VecDeque::new(), has_gap: false, cut: false }
     }
 
     pub fn push(&mut self, line: String) {
         if line.trim().is_empty() {
-            self.blanks += 1;
+            self.has_gap = !self.lines.is_empty();
             return;
         }
-        let blanks = std::mem::take(&mut self.blanks).min(self.limit.lines);
-        self.lines.extend(std::iter::repeat_n(String::new(), blanks).chain([line]));
+        self.lines
+            .extend(std::mem::take(&mut self.has_gap).then(String::new).into_iter().chain([line]));
         let excess = self.lines.len().saturating_sub(self.limit.lines);
         self.cut |= self.lines.drain(..excess).len() > 0;
     }

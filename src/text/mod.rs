@@ -4,11 +4,13 @@ pub mod duration;
 mod excerpt;
 mod lines;
 pub mod pattern;
+pub mod screen;
+pub mod signs;
 mod table;
 pub mod value;
 mod words;
 
-pub use excerpt::{Excerpt, Limit, Tail};
+pub use excerpt::{Excerpt, Limit};
 pub use lines::{Lines, clean, clean_line, is_control};
 pub use pattern::Pattern;
 pub use table::table;

@@ -7,21 +7,21 @@ use super::{Invocation, Reply, wait};
 use crate::control::launch::Launched;
 use crate::control::plan::Options;
 use crate::error::Result;
-use crate::job::Io;
+use crate::job::{Io, Record};
 use crate::ops;
 use crate::text::value::given;
 use crate::text::{Limit, Pattern};
 
-/// Run a shell command in the background and get its job name at once. Use it for builds, tests,
-/// servers and anything slow. «The result is sent to you when the job ends, so do not poll or
-/// sleep: do other work, or end your turn.|bg_wait returns the result.» Do not add `&` or nohup;
-/// what a command leaves running is stopped.
+/// Run a slow command or a server as a background job, without `&` or nohup. «Its result is sent to
+/// you, so do not poll or sleep: do other work, or end your turn.|bg_wait returns its result.» The
+/// «skill pi-bg explains|server's instructions explain» `options` of all bg_ tools.
 #[derive(Deserialize, JsonSchema)]
 pub struct Bash {
     /// A bash script
     command: String,
     /// A short name for the job
     name: Option<String>,
+    /// Where to run it
     cwd: Option<String>,
     /// Seconds to wait first: a command that ends in time returns its output here
     wait: Option<f64>,
@@ -29,6 +29,11 @@ pub struct Bash {
     timeout: Option<f64>,
     /// A regex: you are told at the first matching output line, and the job goes on
     notify_on: Option<String>,
+    /// Tell of every match of notify_on, at most every 15 s
+    #[serde(default)]
+    repeat: bool,
+    /// Seconds of silence after which you are told, once
+    quiet_after: Option<f64>,
     /// Jobs that must succeed before it starts
     #[serde(default)]
     after: Vec<String>,
@@ -44,6 +49,13 @@ pub struct Bash {
 
 impl Tool for Bash {
     const NAME: &str = "bg_bash";
+    const COMMON: &[&str] = &[
+        "command",
+        "name",
+        "wait: Seconds to wait for the result first",
+        "notify_on: A regex; you are told at the first matching line",
+        "interactive: Keep stdin open, for bg_steer",
+    ];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let timeout = seconds(self.wait)?;
@@ -59,6 +71,8 @@ impl Tool for Bash {
             work: ops::bash::Work::Script(self.command),
             io: if self.interactive { Io::Interactive } else { Io::Terminal },
             notify_on: given(self.notify_on),
+            repeat: self.repeat,
+            quiet_after: seconds(self.quiet_after)?,
         };
         let launched = ops::bash::run(call.caller, request).await?;
         if timeout.is_none() {
@@ -67,7 +81,20 @@ impl Tool for Bash {
         let Launched { record, warnings, .. } = launched;
         let pattern = record.plan.kind.notify_on().map(Pattern::new).transpose()?;
         let request = ops::wait::Request { pattern, timeout, ..Default::default() };
-        let waited = wait::with_progress(call, &record.name, request, wait::GOES_ON).await?;
+        let waited = wait::with_progress(call, &[record.name], request, wait::GOES_ON).await?;
         Ok(wait::describe(call, waited, Some(Limit::MAX)).warned(&warnings))
     }
+}
+
+/// What follows the output so far, for a call of pi's own `bash` tool that has become a job.
+pub fn moved(job: &Record) -> Reply {
+    let follows = if job.quiet {
+        "Call bg_wait for its result."
+    } else {
+        "Its result will be sent to you, so do not run it again or poll."
+    };
+    Reply::about(
+        job,
+        format!("The command is still running, and goes on as the job {}. {follows}", job.name),
+    )
 }

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::tool::{Tool, lines};
 use super::{Invocation, Reply};
+use crate::control::resolve::resolve;
 use crate::error::Result;
 use crate::job::{Role, report};
 use crate::text::{Limit, defuse, duration, one_line};
@@ -24,6 +25,7 @@ pub struct Status {
 
 impl Tool for Status {
     const NAME: &str = "bg_status";
+    const COMMON: &[&str] = &["name", "lines"];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let record = ops::status::run(call.caller, &self.name).await?;
@@ -40,6 +42,7 @@ pub struct List {
 
 impl Tool for List {
     const NAME: &str = "bg_list";
+    const COMMON: &[&str] = &["only_running"];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let mut jobs = ops::list::run(call.caller, self.only_running).await?.jobs;
@@ -71,16 +74,29 @@ impl Tool for List {
     }
 }
 
-/// Stop a job and everything that it started.
+/// Stop a job and all that it started, or restart it.
 #[derive(Deserialize, JsonSchema)]
 pub struct Kill {
     name: String,
+    #[serde(default)]
+    restart: bool,
 }
 
 impl Tool for Kill {
     const NAME: &str = "bg_kill";
+    const COMMON: &[&str] = &["name", "restart"];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
+        if self.restart {
+            let old = resolve(call.caller, &self.name).await?;
+            let mut reply = call.started(&ops::restart::run(call.caller, old.name.as_str()).await?);
+            // That the old job was stopped is no news to whoever asked for that.
+            if old.is_live() {
+                let (store, stopped) = (&call.caller.store, call.caller.store.require(&old.name)?);
+                reply.details.notices = ops::ack::covered_by(store, &[stopped], None);
+            }
+            return Ok(reply);
+        }
         let record = &ops::kill::run(call.caller, &[self.name]).await?.jobs[0];
         let reply = Reply::report_once(call.caller, record, report::notice_output(record));
         Ok(Reply { is_error: ops::kill::check_stopped(record).is_err(), ..reply })
@@ -96,6 +112,7 @@ pub struct Steer {
 
 impl Tool for Steer {
     const NAME: &str = "bg_steer";
+    const COMMON: &[&str] = &["name", "message"];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let steered = ops::steer::run(call.caller, &self.name, self.message).await?;

@@ -1,24 +1,28 @@
-//! The tools that a model calls. Each is declared once, here: its arguments' comments are what
-//! the model reads, and are paid for on every request.
+//! The tools that a model calls. Each is declared once, here. Its description and its common
+//! arguments are paid for on every request; the other arguments are in a manual.
 
 mod bash;
 mod jobs;
 mod reply;
+mod schema;
 mod sensor_loop;
 mod task;
 mod tool;
 mod wait;
 mod worktree;
 
-use schemars::generate::SchemaSettings;
-use schemars::transform::RecursiveTransform;
 use serde::Serialize;
 use serde_json::Value;
 
+pub use self::bash::moved;
 pub use self::reply::Reply;
+use self::schema::Schema;
 pub use self::tool::Invocation;
 use self::tool::Tool;
 use crate::error::{Error, Result};
+
+pub const START_AGENTS: [&str; 3] =
+    [task::Background::NAME, task::Blocking::NAME, sensor_loop::Loop::NAME];
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(rename = "ToolSpec"))]
@@ -33,6 +37,11 @@ macro_rules! tools {
     ($($tool:ty),*) => {
         pub fn definitions(is_pushed: bool) -> Vec<Definition> {
             vec![$(define::<$tool>(is_pushed)),*]
+        }
+
+        /// What the definitions leave out.
+        pub fn manual() -> String {
+            [include_str!("manual.md").to_owned(), $(chapter::<$tool>()),*].concat()
         }
 
         pub async fn call(name: &str, args: Value, call: &Invocation<'_>) -> Reply {
@@ -58,26 +67,31 @@ tools!(
     worktree::Worktree
 );
 
-async fn invoke<T: Tool>(mut args: Value, call: &Invocation<'_>) -> Result<Reply> {
-    // Some models encode a list as text.
-    if let Some(Ok(tasks @ Value::Array(_))) = args["tasks"].as_str().map(serde_json::from_str) {
-        args["tasks"] = tasks;
-    }
-    let tool: T = serde_json::from_value(args)
-        .map_err(|cause| Error::refused(format!("bad arguments for {}", T::NAME)).because(cause))?;
-    tool.call(call).await
+async fn invoke<T: Tool>(args: Value, call: &Invocation<'_>) -> Result<Reply> {
+    let bad = format!("bad arguments for {}", T::NAME);
+    let args = Schema::of::<T>().checked(args).map_err(|error| error.at(&bad))?;
+    serde_json::from_value::<T>(args)
+        .map_err(|cause| Error::refused(bad).because(cause))?
+        .call(call)
+        .await
 }
 
 fn define<T: Tool>(is_pushed: bool) -> Definition {
-    let settings = SchemaSettings::draft07()
-        .with(|settings| (settings.meta_schema, settings.inline_subschemas) = (None, true))
-        .with_transform(RecursiveTransform(trim));
-    let mut schema = settings.into_generator().into_root_schema_for::<T>();
-    let description = schema.remove("description").and_then(|text| Some(text.as_str()?.to_owned()));
+    let schema = Schema::of::<T>();
     Definition {
         name: T::NAME,
-        description: for_host(&description.unwrap_or_default(), is_pushed),
-        parameters: schema.into(),
+        description: for_host(&schema.description, is_pushed),
+        parameters: schema.advertised(T::COMMON),
+    }
+}
+
+fn chapter<T: Tool>() -> String {
+    match Schema::of::<T>().described_but(T::COMMON) {
+        _ if T::NAME == task::Blocking::NAME => {
+            format!("\n## {}\n\nThose of bg_task, but for `after`.\n", T::NAME)
+        }
+        lines if lines.is_empty() => String::new(),
+        lines => format!("\n## {}\n\n{}\n", T::NAME, lines.join("\n")),
     }
 }
 
@@ -91,22 +105,6 @@ fn for_host(text: &str, is_pushed: bool) -> String {
     text.split(['«', '»']).enumerate().map(choose).collect()
 }
 
-/// Drops what costs tokens and tells a model nothing, or what some providers reject.
-fn trim(schema: &mut schemars::Schema) {
-    for key in ["title", "format", "default", "minimum", "additionalProperties"] {
-        schema.remove(key);
-    }
-    if let Some(Value::Array(types)) = schema.get("type").cloned() {
-        schema.insert("type".into(), types[0].clone());
-    }
-    if let Some(Value::Array(values)) = schema.get_mut("enum") {
-        values.retain(|value| !value.is_null());
-    }
-    if let Some(Value::String(text)) = schema.get_mut("description") {
-        *text = text.replace('\n', " ");
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -114,7 +112,7 @@ mod tests {
     #[test]
     fn the_definitions_are_plain_and_fit_their_budget() {
         let json = serde_json::to_string(&definitions(true)).unwrap();
-        assert!(json.len() < 10_000, "{} bytes", json.len());
+        assert!(json.len() <= 4500, "{} bytes", json.len());
         assert!(
             !json.contains("null") && !json.contains("$ref") && !json.contains("\\n"),
             "{json}"

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use crate::control::Caller;
+use crate::control::{Caller, notify};
 use crate::error::Error;
 use crate::job::notice::Spent;
 use crate::job::{Name, Notice, NoticeId, NoticeKind, Record, Status, report};
@@ -39,6 +39,10 @@ pub struct Details {
     /// The notices that this reply delivers.
     pub notices: Vec<NoticeId>,
     pub spent: Option<Spent>,
+    /// That of the further jobs in the reply.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, ts(as = "Option<Vec<Spent>>", optional))]
+    pub also_spent: Vec<Spent>,
 }
 
 impl Reply {
@@ -50,9 +54,7 @@ impl Reply {
     /// The job's state and the end of its output. For an ended job, that delivers its result.
     pub(super) fn report(caller: &Caller, record: &Record, limit: Limit) -> Self {
         let store = &caller.store;
-        let output = store.tail(&record.name, limit);
-        let text = report::full(record, &output, &store.log_path(&record.name), sys::now());
-        let mut reply = Self::about(record, text);
+        let mut reply = Self::about(record, notify::full_report(store, record, limit));
         reply.details.notices = ops::ack::covered_by(store, std::slice::from_ref(record), None);
         reply.details.spent = Spent::by(record).filter(|_| record.parent == caller.parent);
         reply

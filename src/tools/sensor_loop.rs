@@ -10,9 +10,7 @@ use crate::job::worktree::Start;
 use crate::ops;
 use crate::text::value::given;
 
-/// Start a background loop in which fresh agents work until shell checks pass; what does harm
-/// is rolled back. It takes its own git worktree, and «its verdict is sent to you|bg_wait returns
-/// its verdict». Give task and check, or else it reads .pi/harness.json.
+/// Start a background job in which fresh agents work in a git worktree until shell checks pass.
 #[derive(Deserialize, JsonSchema)]
 pub struct Loop {
     task: Option<String>,
@@ -24,26 +22,33 @@ pub struct Loop {
     /// A graph file of loops and commands
     graph: Option<String>,
     name: Option<String>,
+    /// Where it runs
     cwd: Option<String>,
     /// No worktree
     #[serde(default)]
     in_place: bool,
+    /// Carry the uncommitted changes into the worktree
     #[serde(default)]
     include_wip: bool,
+    /// Make the worktree from this git ref
     base: Option<String>,
     /// Race this many, 2 to 8
     attempts: Option<usize>,
+    /// Which green attempt wins; best is the smallest diff
     pick: Option<Pick>,
     /// Models or backends, cheapest first
     #[serde(default)]
     models: Vec<String>,
+    /// Another vendor's agent, such as codex or claude
     backend: Option<String>,
-    /// USD
+    /// US dollars for all of its agents together
     max_cost: Option<f64>,
 }
 
 impl Tool for Loop {
     const NAME: &str = "bg_loop";
+    const COMMON: &[&str] =
+        &["task", "check: Commands that must pass", "name", "attempts: Race 2 to 8"];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let worktree = Start::chosen(false, self.include_wip && !self.in_place, given(self.base));

@@ -12,15 +12,16 @@ use crate::control::launch::Launched;
 use crate::control::plan::{Options, agent};
 use crate::error::{Error, Result};
 use crate::job::Profile;
-use crate::job::agent::{Advertised, Fork};
+use crate::job::agent::{AgentArguments, Fork};
 use crate::ops;
 use crate::ops::task::Batch;
+use crate::ops::wait::Reason;
 use crate::sys::pi::parent;
 use crate::text::Limit;
 use crate::text::value::{decoded, given};
 
-/// Start another agent in the background and get its job name at once. «Its final answer is sent
-/// to you, so do not poll.|bg_wait returns its final answer.»
+/// Start another agent as a background job. «Its answer is sent to you.|bg_wait returns its answer.»
+/// `options` has batches, worktrees and limits.
 #[derive(Deserialize, JsonSchema)]
 pub struct Background {
     #[serde(flatten)]
@@ -30,8 +31,7 @@ pub struct Background {
     after: Vec<String>,
 }
 
-/// Like bg_task, but wait for the agent and return its answer. Several calls in one message run
-/// in parallel.
+/// Like bg_task, but wait for the answer. Calls in one message run in parallel.
 #[derive(Deserialize, JsonSchema)]
 pub struct Blocking {
     #[serde(flatten)]
@@ -43,7 +43,9 @@ struct Arguments {
     /// The whole task: it sees nothing else of this conversation
     #[serde(default)]
     prompt: String,
+    /// A short name for the job
     name: Option<String>,
+    /// Where it works
     cwd: Option<String>,
     /// An ended job whose conversation it continues
     resume: Option<String>,
@@ -56,7 +58,7 @@ struct Arguments {
     #[serde(flatten)]
     batch: Batch,
     #[serde(flatten)]
-    #[schemars(with = "Advertised<false>")]
+    #[schemars(with = "AgentArguments")]
     options: Map<String, Value>,
 }
 
@@ -103,6 +105,13 @@ impl Arguments {
 
 impl Tool for Background {
     const NAME: &str = "bg_task";
+    const COMMON: &[&str] = &[
+        "prompt: The whole task; it sees nothing else",
+        "name",
+        "agent",
+        "model",
+        "resume: An ended job to continue",
+    ];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let launched = self.arguments.launch(call.caller, self.after).await?;
@@ -112,6 +121,7 @@ impl Tool for Background {
 
 impl Tool for Blocking {
     const NAME: &str = "task";
+    const COMMON: &[&str] = &["prompt", "agent"];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let caller = Caller { tethers: true, ..call.caller.clone() };
@@ -121,10 +131,16 @@ impl Tool for Blocking {
             yields_to_questions: caller.parent.is_some(),
             ..Default::default()
         };
-        let waited = wait::with_progress(call, &launched.record.name, request, stopped).await?;
-        // It is still live only if a question has freed the caller, who must now answer that.
+        let waited = wait::with_progress(
+            call,
+            std::slice::from_ref(&launched.record.name),
+            request,
+            stopped,
+        )
+        .await?;
+        // It is still live only if a question or the person has freed the caller.
         launched.tether.release().await;
-        let is_error = waited.interrupted_by.is_none() && !waited.succeeded();
+        let is_error = waited.result == Reason::Exited && !waited.succeeded();
         Ok(Reply { is_error, ..wait::describe(call, waited, Some(Limit::lines(20))) }
             .warned(&launched.warnings))
     }

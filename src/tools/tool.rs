@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 
 use super::reply::Reply;
 use crate::control::Caller;
@@ -15,6 +16,8 @@ use crate::text::duration;
 /// A tool is its arguments. The comment on the type is the tool's description.
 pub trait Tool: JsonSchema + DeserializeOwned {
     const NAME: &str;
+    /// The arguments that every request carries, as `Schema::advertised` takes them.
+    const COMMON: &[&str];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply>;
 }
@@ -23,6 +26,8 @@ pub struct Invocation<'a> {
     pub caller: &'a Caller,
     /// Whether the host passes on notices by itself.
     pub is_pushed: bool,
+    /// Turns true when the person wants a call that is waiting to return.
+    pub freed: watch::Sender<bool>,
     /// Shows the person what a slow call is doing.
     pub progress: &'a dyn Fn(Reply),
 }
@@ -40,10 +45,7 @@ impl Invocation<'_> {
         text.extend(
             (!slugs.is_empty()).then(|| format!(". Its members run as: {}", slugs.join(", "))),
         );
-        Reply::about(record, text + ".")
-            .and(self.what_follows(record))
-            .and(&format!("The person can watch it with: pi-bg attach {}", record.name))
-            .warned(warnings)
+        Reply::about(record, format!("{text}. {}", self.what_follows(record))).warned(warnings)
     }
 
     pub(super) fn what_follows(&self, record: &Record) -> &'static str {

@@ -9,11 +9,11 @@ use super::tool::{Tool, lines};
 use super::{Invocation, Reply};
 use crate::control::resolve::{self, Found};
 use crate::control::wait::Subscription;
-use crate::error::Result;
-use crate::job::{Name, NoticeId, NoticeKind, report};
+use crate::error::{Error, Result};
+use crate::job::{Name, NoticeId, NoticeKind, Record, report};
 use crate::ops::wait::{Reason, Request};
 use crate::text::value::given;
-use crate::text::{Limit, Pattern, defuse, duration};
+use crate::text::{Limit, Pattern, defuse, duration, one_line, quote};
 use crate::{ops, sys};
 
 const DEFAULT_SECONDS: f64 = 300.0;
@@ -23,14 +23,20 @@ const PROGRESS_PACE: Duration = Duration::from_millis(250);
 
 pub const GOES_ON: &str = "Cancelled. The job goes on in the background";
 
-/// Wait until a job ends or prints a matching line. «Only for when you cannot go on without it:
-/// results are sent to you anyway. |»Returns early if another of your jobs has news. The job goes
-/// on whatever happens to the wait.
+/// Wait until a job ends or prints a matching line«, if you cannot go on without it|».
 #[derive(Deserialize, JsonSchema)]
 pub struct Wait {
+    #[serde(default)]
     name: String,
-    /// A regex, tried on each output line, old and new
+    /// Several jobs, in place of name
+    #[serde(default)]
+    names: Vec<String>,
+    /// Return when the first of them ends
+    #[serde(default)]
+    any: bool,
     pattern: Option<String>,
+    #[serde(default)]
+    new: bool,
     /// Wait for the end even after the pattern has matched
     #[serde(default)]
     until_exit: bool,
@@ -42,39 +48,51 @@ pub struct Wait {
 
 impl Tool for Wait {
     const NAME: &str = "bg_wait";
+    const COMMON: &[&str] = &[
+        "name",
+        "pattern: A regex",
+        "new: Ignore earlier output",
+        "timeout: Seconds; default 300",
+    ];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let pattern = given(self.pattern).as_deref().map(Pattern::new).transpose()?;
         let timeout = duration::from_seconds(self.timeout.unwrap_or(DEFAULT_SECONDS))?;
-        let deadline = Instant::now() + timeout;
-        let job = match resolve::launched(call.caller, &self.name, Some(deadline)).await? {
-            Found::Job(name) => call.caller.store.require(&name)?,
-            Found::Coming(group) => {
-                let mut reply = Reply::about(
-                    &call.caller.store.require(&group)?,
-                    format!("{group} has not started it yet."),
-                );
-                reply.details.result = Some(Reason::Timeout);
-                return Ok(reply);
+        let (store, deadline, mut names) =
+            (&call.caller.store, Instant::now() + timeout, Vec::new());
+        for job in [&self.name].into_iter().chain(&self.names).filter(|job| !job.is_empty()) {
+            match resolve::launched(call.caller, job, Some(deadline)).await? {
+                Found::Job(name) => names.push(name),
+                Found::Coming(group) => {
+                    let mut reply = Reply::about(
+                        &store.require(&group)?,
+                        format!("{group} has not started it yet."),
+                    );
+                    reply.details.result = Some(Reason::Timeout);
+                    return Ok(reply);
+                }
             }
-        };
-        let name = &job.name;
+        }
+        let first = names.first().ok_or(Error::refused("no job is named").hint("give `name`"))?;
         let request = |pattern| Request {
             pattern,
+            any: self.any,
+            only_new: self.new,
             timeout: Some(deadline.duration_since(Instant::now())),
             interruptible: call.caller.parent.is_some(),
             ..Request::default()
         };
-        let had_pattern = pattern.is_some();
+        let (had_pattern, job) = (pattern.is_some(), store.require(first)?);
         // The line that the job was told to report ends the wait as well, unless it has been.
         let announced = job.plan.kind.notify_on().filter(|_| {
             !self.until_exit
-                && !call.caller.store.was_acked(&NoticeId::new(name, NoticeKind::Matched))
+                && names.len() == 1
+                && !store.was_acked(&NoticeId::new(first, NoticeKind::Matched))
         });
         let pattern = pattern.or(announced.map(Pattern::new).transpose()?);
-        let mut waited = with_progress(call, name, request(pattern), GOES_ON).await?;
+        let mut waited = with_progress(call, &names, request(pattern), GOES_ON).await?;
         if self.until_exit && waited.result == Reason::Matched {
-            let rest = with_progress(call, name, request(None), GOES_ON).await?;
+            let rest = with_progress(call, &names, request(None), GOES_ON).await?;
             waited = ops::wait::Reply { line: waited.line, notices: waited.notices, ..rest };
         }
         let unmatched = had_pattern && waited.line.is_none() && waited.warning.is_none();
@@ -85,15 +103,23 @@ impl Tool for Wait {
 
 pub async fn with_progress(
     call: &Invocation<'_>,
-    name: &Name,
+    names: &[Name],
     request: Request,
     if_cancelled: &str,
 ) -> Result<ops::wait::Reply> {
+    let (jobs, mut freed): (Vec<_>, _) =
+        (names.iter().map(Name::to_string).collect(), call.freed.subscribe());
     tokio::select! {
         biased;
-        reply = ops::wait::run(call.caller, Request { jobs: vec![name.to_string()], ..request }) => reply,
-        never = show_progress(call, name, if_cancelled) => match never {},
+        reply = ops::wait::run(call.caller, Request { jobs: jobs.clone(), finds_ports: true, ..request }) => return reply,
+        _ = freed.wait_for(|&freed| freed) => {}
+        never = show_progress(call, &names[0], if_cancelled) => match never {},
     }
+    ops::wait::run(
+        call.caller,
+        Request { jobs, timeout: Some(Duration::ZERO), ..Request::default() },
+    )
+    .await
 }
 
 async fn show_progress(call: &Invocation<'_>, name: &Name, if_cancelled: &str) -> Infallible {
@@ -113,17 +139,46 @@ async fn show_progress(call: &Invocation<'_>, name: &Name, if_cancelled: &str) -
 }
 
 /// With no `limit` asked for, a result that the model already has is not repeated.
-pub fn describe(call: &Invocation<'_>, waited: ops::wait::Reply, limit: Option<Limit>) -> Reply {
-    let record = &waited.jobs[0];
-    let mut reply = match (limit, waited.result) {
+pub fn describe(
+    call: &Invocation<'_>,
+    mut waited: ops::wait::Reply,
+    limit: Option<Limit>,
+) -> Reply {
+    let share = |limit: Limit| Limit {
+        lines: limit.lines.min(Limit::MAX.lines / waited.jobs.len()),
+        bytes: limit.bytes / waited.jobs.len(),
+    };
+    let about = |record| match (limit, waited.result) {
         (_, Reason::Interrupted) => {
             Reply::about(record, defuse(&report::summary(record, sys::now())))
         }
-        (Some(limit), _) => Reply::report(call.caller, record, limit),
-        (None, _) => Reply::report_once(call.caller, record, Limit::lines(DEFAULT_LINES)),
+        (Some(limit), _) => Reply::report(call.caller, record, share(limit)),
+        (None, _) => Reply::report_once(call.caller, record, share(Limit::lines(DEFAULT_LINES))),
     };
+    let (record, mut reply) = (&waited.jobs[0], about(&waited.jobs[0]));
+    for other in &waited.jobs[1..] {
+        // What does not fit is left to its notice.
+        let more =
+            Some(about(other)).filter(|more| reply.text.len() + more.text.len() < Limit::MAX.bytes);
+        let Some(Reply { text, details, .. }) = more else {
+            reply = reply.and(&defuse(&report::headline(other, sys::now())));
+            waited.notices.retain(|id| id.job().as_ref() != Some(&other.name));
+            continue;
+        };
+        reply = reply.and("").and(&text);
+        reply.details.notices.extend(details.notices);
+        reply.details.also_spent.extend(details.spent);
+    }
     if let Some(line) = &waited.line {
-        reply.text = format!("{}\n{}", report::matched(record, line), reply.text);
+        let told = match &waited.jobs[..] {
+            [_] => report::matched(
+                &Record { progress: Default::default(), ..record.clone() },
+                1,
+                std::slice::from_ref(line),
+            ),
+            _ => format!("One of them printed a matching line:\n{}", quote(&one_line(line, 900))),
+        };
+        reply.text = format!("{told}\n{}", reply.text);
     }
     if let Some(warning) = &waited.warning {
         reply = reply.and(warning);
@@ -137,5 +192,10 @@ pub fn describe(call: &Invocation<'_>, waited: ops::wait::Reply, limit: Option<L
     }
     reply.details.result = Some(waited.result);
     reply.news = waited.news;
-    if record.is_live() { reply.and(call.what_follows(record)) } else { reply }
+    waited
+        .jobs
+        .iter()
+        .find(|job| job.is_live())
+        .into_iter()
+        .fold(reply, |reply, job| reply.and(call.what_follows(job)))
 }

@@ -16,9 +16,9 @@ use crate::text::{Excerpt, Limit, quote};
 pub struct Isolation {
     /// Run in its own git worktree
     pub worktree: Option<bool>,
-    /// With the uncommitted changes
+    /// A worktree with the uncommitted changes
     include_wip: bool,
-    /// From this git ref instead
+    /// A worktree from this git ref
     base: Option<String>,
 }
 
@@ -28,8 +28,7 @@ impl Isolation {
     }
 }
 
-/// Review or land the work in an ended job's worktree. apply leaves it uncommitted; cherry-pick
-/// and merge commit it; discard removes the worktree. A conflict changes nothing.
+/// Review or land the work in an ended job's worktree. apply leaves it uncommitted.
 #[derive(Deserialize, JsonSchema)]
 pub struct Worktree {
     name: String,
@@ -43,6 +42,7 @@ pub struct Worktree {
 
 impl Tool for Worktree {
     const NAME: &str = "bg_worktree";
+    const COMMON: &[&str] = &["name", "action"];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let Self { name, action, message, discard } = self;

@@ -3,7 +3,7 @@
 
 use super::overview::{self, Jobs, Wait};
 use crate::job::usage::dollars;
-use crate::job::{Condition, Kind, Record, Role, Status};
+use crate::job::{Condition, Kind, Record, Role, Status, report};
 use crate::store::Store;
 use crate::text::{Limit, count, one_line};
 
@@ -12,6 +12,7 @@ const WIDTH: usize = 240;
 pub struct Summary {
     /// How many changed files wait to be landed.
     to_land: Option<usize>,
+    ports: Option<String>,
     wait: Option<Wait>,
     /// Why it is not done, and whether an exit code is all that this says.
     reason: Option<String>,
@@ -43,6 +44,7 @@ impl Summary {
         };
         Self {
             to_land: to_land(job, jobs),
+            ports: report::ports(job),
             wait: overview::wait(jobs, job),
             // The state's word says enough about a job that was killed while it ran.
             reason: job
@@ -72,6 +74,7 @@ impl Summary {
             Some(wait) => wait.to_string(),
             None => joined([
                 self.to_land.map(|files| format!("± {}", count(files, "file"))),
+                self.ports,
                 self.reason,
                 self.turns,
                 self.tools,

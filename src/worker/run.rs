@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use super::inbox::Inbox;
 use super::output::Output;
 use super::sensor_loop::sensors;
+use crate::control::call::Call;
 use crate::control::caller;
 use crate::control::launch::Spec;
 use crate::error::{Context, Error, OrLog, Result};
@@ -49,6 +50,7 @@ pub struct Run {
     pub store: Store,
     pub settings: Settings,
     pub lineage: Lineage,
+    pub call: Option<Call>,
     pub inbox: Inbox,
     pub pane: Rc<Pane>,
     pub processes: ProcessTree,
@@ -77,7 +79,7 @@ pub(super) struct PartState {
 impl Run {
     /// Makes the job live, and then visible.
     pub fn publish(spec: Spec) -> Result<Rc<Self>> {
-        let Spec { store, record, settings, inheritance, lineage, launch, .. } = spec;
+        let Spec { store, record, settings, inheritance, lineage, launch, call, .. } = spec;
         let pane = Pane::open().cannot("use the tmux pane")?;
         // SAFETY: the runtime starts a thread only for a blocking task, and there has been none.
         unsafe { inheritance.adopt() };
@@ -96,7 +98,7 @@ impl Run {
             cwd: record.workspace.cwd.clone(),
             on_finish: settings.on_finish.clone(),
             session: record.workspace.session.as_ref().map(|session| session.file.clone()),
-            worker: None,
+            worker: call.as_ref().map(|call| (call.keeper, call.began_at)),
         };
         let liveness = store.enter(&record.name, &entry)?;
         store.set_newest(&record);
@@ -117,7 +119,12 @@ impl Run {
             settings,
             output: Output::new(log, Rc::clone(&pane), changes.clone()),
             pane,
-            processes: ProcessTree { mark, root: Some(Root::ThisProcess) },
+            processes: if call.is_some() {
+                entry.processes()
+            } else {
+                ProcessTree { mark, root: Some(Root::ThisProcess) }
+            },
+            call,
             children,
             changes,
             inheritance: environment(&record, inheritance.clone()),

@@ -5,6 +5,7 @@ mod doorbell;
 mod monitor;
 mod queue;
 mod signals;
+mod silence;
 mod stops;
 mod wind_down;
 
@@ -48,7 +49,12 @@ pub async fn wrap(handover: &Path) -> Result<()> {
     };
     let monitor = Monitor::start(&run).or_log("search the log").flatten();
     let (doorbell, kills) = Doorbell::answer(listener, &run, monitor.clone());
-    let mut stops = Stops { kills, signals, tether: None, began: Instant::now() };
+    let mut stops = Stops {
+        kills,
+        signals,
+        tether: None,
+        began: Instant::now() - run.call.as_ref().map_or(Duration::ZERO, |call| call.age()),
+    };
     let outcome = supervise(&run, launcher, tethered, &mut stops).await;
     tracing::debug!(job = %run.name, status = %outcome.status, code = outcome.exit_code, "the work has ended");
     run.close_inbox();
@@ -84,7 +90,7 @@ async fn publish(launcher: &mut Connection) -> Result<(Rc<Run>, Listener, bool)>
     spec.record.pid = Some(std::process::id());
     spec.record.socket = Server::enclosing_socket();
     if !queue::is_needed(&spec.record.plan) {
-        spec.record.start(sys::now());
+        spec.record.start(spec.call.as_ref().map_or(sys::now(), |call| call.began_at));
     }
     // Before the job is visible, so that whoever sees it can ring.
     let listener = Listener::bind(&spec.store.doorbell_path(&spec.record.name))
@@ -119,6 +125,7 @@ async fn supervise(
         tokio::select! {
             biased;
             outcome = worker::work(run) => outcome,
+            never = silence::watch(run) => match never {},
             outcome = stops::time_out(run, Instant::now(), run.plan.run_timeout()) => outcome,
         }
     };

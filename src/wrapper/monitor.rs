@@ -1,4 +1,4 @@
-//! `--notify-on`: telling the parent of the first matching line. The search follows the log at its
+//! `--notify-on`: telling the parent of matching lines. The search follows the log at its
 //! own pace, so it holds up neither the job nor its end.
 
 use std::convert::Infallible;
@@ -7,19 +7,26 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::control::search::Search;
+use crate::control::ports;
+use crate::control::search::{Matches, Search};
 use crate::error::{OrLog, Result};
-use crate::job::{Notice, NoticeKind, report};
+use crate::job::{Notice, NoticeId, NoticeKind, report};
 use crate::store::WRITE_RETRY;
 use crate::sys;
 use crate::text::Pattern;
 use crate::worker::Run;
 
+/// Lets the lines that are printed together, such as a run's failures, share a notice.
+const GATHER: Duration = Duration::from_millis(500);
+
+const MAX_INTERVAL: Duration = Duration::from_secs(1800);
+
 #[derive(Clone)]
 pub struct Monitor {
     search: Weak<Search>,
-    /// How many looks at the log have begun and ended. It closes once a match has been posted.
+    /// How many looks at the log have begun and ended. It closes once the search is over.
     looks: watch::Receiver<Looks>,
+    untold: watch::Sender<Matches>,
 }
 
 #[derive(Default)]
@@ -34,10 +41,15 @@ impl Monitor {
         else {
             return Ok(None);
         };
-        let search = Rc::new(Search::new(&run.store, &run.name, Pattern::new(pattern)?)?);
+        let search = Rc::new(Search::new(&run.store, &run.name, Pattern::new(pattern)?, false)?);
         let (sender, looks) = watch::channel(Looks::default());
-        let monitor = Self { search: Rc::downgrade(&search), looks };
-        tokio::task::spawn_local(follow(Rc::clone(run), search, sender));
+        let untold = watch::Sender::new(Matches::default());
+        let monitor = Self { search: Rc::downgrade(&search), looks, untold: untold.clone() };
+        let repeats = run.plan.kind.alerts().is_some_and(|alerts| alerts.repeat);
+        if repeats {
+            tokio::task::spawn_local(repeat(Rc::clone(run), untold.clone()));
+        }
+        tokio::task::spawn_local(follow(Rc::clone(run), search, sender, repeats.then_some(untold)));
         Ok(Some(monitor))
     }
 
@@ -51,24 +63,35 @@ impl Monitor {
 
     pub fn note_misses(&self, run: &Run) {
         let costly = self.search.upgrade().map_or(0, |search| search.costly_lines());
-        run.note(|progress| progress.unsearched_lines = costly);
+        let untold = self.untold.send_replace(Matches::default()).count;
+        run.note(|progress| {
+            (progress.unsearched_lines, progress.untold_matches) = (costly, untold)
+        });
     }
 }
 
-async fn follow(run: Rc<Run>, search: Rc<Search>, looks: watch::Sender<Looks>) {
+/// Without a place for `untold` matches, it ends with the first.
+async fn follow(
+    run: Rc<Run>,
+    search: Rc<Search>,
+    looks: watch::Sender<Looks>,
+    untold: Option<watch::Sender<Matches>>,
+) {
     let mut changes = run.changes.subscribe();
     changes.mark_changed();
     while changes.changed().await.is_ok() {
         looks.send_modify(|looks| looks.begun += 1);
         let found = tokio::select! {
-            found = search.next(run.output.unlogged.take()) => found,
+            found = search.next(run.output.unlogged.take(), untold.is_none()) => found,
             never = admit_misses(&run, &search) => match never {},
         };
-        match found.or_log("search the log") {
-            Some(Some(line)) => return post(&run, line).await,
-            Some(None) => looks.send_modify(|looks| looks.ended += 1),
-            None => return,
+        let Some(found) = found.or_log("search the log") else { return };
+        match &untold {
+            _ if found.count == 0 => {}
+            Some(untold) => untold.send_modify(|untold| untold.add(found)),
+            None => return drop(post(&run, found, None).await),
         }
+        looks.send_modify(|looks| looks.ended += 1);
         note_misses(&run, &search);
     }
 }
@@ -90,13 +113,40 @@ fn note_misses(run: &Run, search: &Search) {
     }
 }
 
-async fn post(run: &Run, line: String) {
-    let record = run.record().clone();
-    let notice =
-        Notice::new(&record, NoticeKind::Matched, report::matched(&record, &line), sys::now());
-    let (notice, parent) =
-        (Notice { line: Some(line), ..notice }, record.parent.unwrap_or_default());
+/// One notice at a time, and ever more seldom while the matches keep coming.
+async fn repeat(run: Rc<Run>, untold: watch::Sender<Matches>) {
+    let (least, mut arrivals) = (run.settings.repeat_interval, untold.subscribe());
+    let mut interval = least;
+    for number in 1.. {
+        _ = arrivals.wait_for(|untold| untold.count > 0).await;
+        tokio::time::sleep(GATHER).await;
+        let found = untold.send_replace(Matches::default());
+        // The job's end has taken them.
+        if found.count == 0 {
+            continue;
+        }
+        let id = post(&run, found, Some(number)).await;
+        tokio::time::sleep(interval).await;
+        let is_flood = untold.borrow().count > 0;
+        interval = if is_flood { (interval * 2).min(MAX_INTERVAL.max(least)) } else { least };
+        while arrivals.wait_for(|untold| untold.count > 0).await.is_ok()
+            && !run.store.was_acked(&id)
+        {
+            tokio::time::sleep(least.min(Duration::from_secs(2))).await;
+        }
+    }
+}
+
+async fn post(run: &Run, Matches { count, mut newest }: Matches, number: Option<u32>) -> NoticeId {
+    let mut record = run.record().clone();
+    ports::look_up(&run.store, [&mut record]).await;
+    let text = report::matched(&record, count, &newest);
+    let mut notice = Notice::new(&record, NoticeKind::Matched, text, sys::now());
+    (notice.line, notice.count) = (newest.pop(), number.and(Some(count)));
+    notice.id = number.filter(|&number| number > 1).into_iter().fold(notice.id, NoticeId::numbered);
+    let parent = record.parent.unwrap_or_default();
     while run.store.post(&parent, &notice).or_log("post a match").is_none() {
         tokio::time::sleep(WRITE_RETRY).await;
     }
+    notice.id
 }

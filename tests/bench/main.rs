@@ -2,6 +2,7 @@
 //! machine, and reports their medians. `docs/performance.md` explains the rows.
 
 mod agents;
+mod calls;
 mod output;
 mod peers;
 #[allow(dead_code, unused_imports)]
@@ -35,6 +36,7 @@ fn main() {
         ("history", history),
         ("agents", agents::measure),
         ("worktree", worktrees::measure),
+        ("calls", calls::measure),
         ("idle", idle),
     ];
     println!("{:36} {:>9} {:>22} {:>7} {:>7}", "measure", "pi-bg", "yardstick", "ratio", "target");

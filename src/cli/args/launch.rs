@@ -64,6 +64,12 @@ pub struct Bash {
     /// Tell the parent at the first line that matches, and go on
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
     pub notify_on: Option<String>,
+    /// Tell it of every match: one notice at a time, and at most every 15 s
+    #[arg(long, requires = "notify_on")]
+    pub repeat: bool,
+    /// Tell the parent, once, if it prints nothing for this long
+    #[arg(long, value_name = "DUR")]
+    pub quiet_after: Option<String>,
     /// A bash script as one argument, or - to read it from stdin
     pub script: Vec<String>,
     /// A program and its arguments, run with no shell

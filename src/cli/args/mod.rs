@@ -219,6 +219,9 @@ pub struct Wait {
     /// Return at the first line, old or new, that matches
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
     pub pattern: Option<String>,
+    /// Ignore what was printed before this wait
+    #[arg(long, requires = "pattern")]
+    pub new: bool,
     /// Give up after this long
     #[arg(long, value_name = "DUR")]
     pub timeout: Option<String>,

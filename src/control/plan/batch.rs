@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::{Draft, Options, agent, task};
 use crate::control::Caller;
 use crate::error::{Error, Result};
-use crate::job::agent::{Advertised, OPTIONS, Surface};
+use crate::job::agent::{OPTIONS, Surface};
 use crate::job::chain::PLACEHOLDERS;
 use crate::job::worktree::Start;
 use crate::job::{Batch, Capability, Kind, Member, Profile, name, order};
@@ -21,8 +21,8 @@ const MAX_TASKS: usize = 8;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Request {
-    /// Up to 8 tasks as one job, in place of prompt; other arguments are their defaults. They run
-    /// in parallel, read-only unless stated
+    /// Up to 8 agents as one job, in parallel and read-only unless stated. Each is an object with
+    /// prompt, and may have name, cwd, worktree and any option of an agent
     pub tasks: Vec<Item>,
     /// Run the tasks in order; {previous} or {previous_json} in a prompt is the last answer
     pub chain: bool,
@@ -40,7 +40,7 @@ pub struct Item {
     cwd: Option<String>,
     worktree: Option<bool>,
     #[serde(flatten)]
-    #[schemars(with = "Advertised<true>")]
+    #[schemars(skip)]
     options: Map<String, Value>,
 }
 

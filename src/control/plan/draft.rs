@@ -1,5 +1,6 @@
 //! A job that is ready to be launched.
 
+use crate::control::call::Call;
 use crate::job::{Plan, Workspace};
 
 pub struct Draft {
@@ -7,10 +8,12 @@ pub struct Draft {
     /// With what it takes over from the job that it resumes or restarts. The launch makes the rest.
     pub workspace: Workspace,
     pub warnings: Vec<String>,
+    /// Its command, if that is running already.
+    pub call: Option<Call>,
 }
 
 impl From<Plan> for Draft {
     fn from(plan: Plan) -> Self {
-        Self { workspace: Workspace::planned(&plan), plan, warnings: Vec::new() }
+        Self { workspace: Workspace::planned(&plan), plan, warnings: Vec::new(), call: None }
     }
 }

@@ -103,7 +103,7 @@ async fn resumed(caller: &Caller, old: Record, request: Request) -> Result<Draft
     };
     let kind = Kind::Agent(Agent { prompt: next_prompt(agent, session, &prompt), task }.into());
     let plan = Plan { isolation: old.isolation.clone(), ..launch.complete(caller, kind).await? };
-    Ok(Draft { plan, workspace, warnings: Vec::new() })
+    Ok(Draft { plan, workspace, warnings: Vec::new(), call: None })
 }
 
 /// A job that ended before its agent had read the prompt passes that on.

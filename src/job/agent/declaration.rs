@@ -10,9 +10,6 @@ pub struct Declaration {
     flag: Option<&'static str>,
     pub help: &'static str,
     pub shape: Shape,
-    /// What a model is told about it. The tools take it in any case, but each word costs tokens.
-    pub advertised: Option<&'static str>,
-    pub is_advertised_in_batch: bool,
     /// What another backend "cannot honour", if only pi supports it.
     pub(super) pi_only: Option<&'static str>,
     pub(super) is_on_by_default: bool,
@@ -43,8 +40,6 @@ impl Declaration {
             flag: None,
             help,
             shape,
-            advertised: None,
-            is_advertised_in_batch: false,
             pi_only: None,
             is_on_by_default: false,
             is_limit: false,
@@ -65,14 +60,6 @@ impl Declaration {
 
     pub(super) const fn flag(self, flag: &'static str) -> Self {
         Self { flag: Some(flag), ..self }
-    }
-
-    pub(super) const fn advertised(self, description: &'static str) -> Self {
-        Self { advertised: Some(description), ..self }
-    }
-
-    pub(super) const fn advertised_in_batch(self) -> Self {
-        Self { is_advertised_in_batch: true, ..self }
     }
 
     pub(super) const fn pi_only(self, what: &'static str) -> Self {

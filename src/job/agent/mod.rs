@@ -1,6 +1,6 @@
 //! What an agent job is asked to be.
 
-mod advertised;
+mod arguments;
 pub mod capability;
 mod declaration;
 mod options;
@@ -15,7 +15,7 @@ use serde_with::skip_serializing_none;
 
 use super::name::Name;
 
-pub use self::advertised::Advertised;
+pub use self::arguments::Arguments as AgentArguments;
 pub use self::declaration::{Declaration, Shape};
 pub use self::options::{OPTIONS, Profile};
 pub use self::read::{Files, Reader, Surface, plain};

@@ -44,27 +44,25 @@ macro_rules! options {
 
 options! {
     /// An agent file to start from; `pi-bg agents` lists them
-    agent: String = text, Shape::Text("A"), advertised(""), advertised_in_batch();
+    agent: String = text, Shape::Text("A");
     /// The program that does the work: pi, codex, claude, gemini, cursor, copilot, agy, or one from
     /// the settings
-    backend: String = text, Shape::Text("NAME"),
-        advertised("Another vendor's agent, such as codex or claude");
+    backend: String = text, Shape::Text("NAME");
     /// The model, as pi's --model takes it [default: the parent's, else pi's]
-    model: String = model, Shape::Text("M"),
-        advertised("provider/id; default: yours"), advertised_in_batch();
+    model: String = model, Shape::Text("M");
     /// The model for the next attempt after a transient error; repeatable
     fallback_models: Vec<String> = models, Shape::List("M"), flag("fallback-model");
     /// off, minimal, low, medium, high, xhigh or max
-    thinking: String = thinking, Shape::Text("T"), advertised("");
+    thinking: String = thinking, Shape::Text("T");
     /// Only these tools, with commas between them
     tools: Vec<String> = tools, Shape::List("LIST"),
-        limit(), pi_only("a list of tools"), advertised("Only these tools");
+        limit(), pi_only("a list of tools");
     /// What it may do
     capability: Capability = capability, Shape::Capability,
-        limit(), alias("profile"), advertised(""), advertised_in_batch();
+        limit(), alias("profile");
     /// Load no extensions, skills or prompt templates
     minimal: bool = switch, Shape::Switch,
-        pi_only("`minimal`"), advertised("No extensions or skills");
+        pi_only("`minimal`");
     /// Only these skills, by name or path, or none
     skills: Vec<String> = resources, Shape::List("LIST"), pi_only("a choice of skills");
     /// Only these extensions, by name or path, or none
@@ -76,22 +74,21 @@ options! {
     spawns: Vec<String> = spawns, Shape::List("LIST"), limit();
     /// Add this to the system prompt
     system_prompt: String = text, Shape::Prose,
-        flag("append-system-prompt"), advertised("Added to its system prompt");
+        flag("append-system-prompt");
     /// Hold its answer to this JSON Schema
-    output_schema: Value = schema, Shape::Json,
-        advertised("A JSON Schema for its answer"), advertised_in_batch();
+    output_schema: Value = schema, Shape::Json;
     /// Tell it to wrap up after this many turns
-    max_turns: u64 = turns, Shape::Count, limit(), pi_only("a limit on turns"), advertised("");
+    max_turns: u64 = turns, Shape::Count, limit(), pi_only("a limit on turns");
     /// Tell it to wrap up once it and its own workers have cost this much
     max_cost: f64 = dollars, Shape::Number("USD"),
-        limit(), pi_only("a limit on cost"), advertised("USD");
+        limit(), pi_only("a limit on cost");
     /// The turns that it then has left [default: the setting]
-    grace_turns: u64 = count, Shape::Count, advertised("");
+    grace_turns: u64 = count, Shape::Count;
     /// How often to resume it after a transient error [default: the setting]
-    max_resumes: u32 = count, Shape::Count, advertised("");
+    max_resumes: u32 = count, Shape::Count;
     /// Stop it after it has run this long, time in the queue not counted [default: 4h]
     run_timeout_ms: u64 = milliseconds, Shape::Number("DUR"), key("timeout"), alias("timeout_ms"),
-        flag("run-timeout"), limit(), advertised("Seconds that it may run");
+        flag("run-timeout"), limit();
     /// Lift the git guard; only a person can
     allow_git: bool = allow_git, Shape::Switch;
 }

@@ -9,12 +9,16 @@ use super::backlog::Backlog;
 use super::cut::Cut;
 use crate::error::OrLog;
 use crate::sys::{files, lock};
-use crate::text::{Excerpt, Limit, Lines, Tail, clean_line};
+use crate::text::{Excerpt, Limit, Lines, clean_line, signs};
 
 const CHUNK: usize = 64 * 1024;
 
 /// How far back `tail` looks for text among escapes and redrawn lines.
 const TAIL_WINDOWS: [u64; 4] = [8 << 10, 64 << 10, 512 << 10, 4 << 20];
+
+/// How much of each end of a log is searched for errors, and how many lines one gets.
+const ERROR_WINDOW: u64 = 2 << 20;
+const ERROR_LINES: usize = 5;
 
 /// A missing log reads as an empty one.
 pub struct LogReader {
@@ -142,12 +146,42 @@ impl LogReader {
         let window = window.trim_ascii_end();
         // The window may begin inside a line, or inside an escape.
         let broken = || memchr::memchr(b'\n', window).filter(|_| start > 0);
-        let newline = memchr::memrchr_iter(b'\n', window).nth(limit.lines).or_else(broken);
-        let mut stream = Lines::default();
-        let mut lines = stream.push(&window[newline.map_or(0, |at| at + 1)..]);
-        lines.extend(stream.unfinished());
-        let excerpt = Excerpt::tail(&lines, limit);
+        let newline = memchr::memrchr_iter(b'\n', window).nth(4 * limit.lines).or_else(broken);
+        let excerpt = Excerpt::of_output(&window[newline.map_or(0, |at| at + 1)..], limit);
         Excerpt { cut: excerpt.cut || start > 0 || newline.is_some(), ..excerpt }
+    }
+
+    /// The last line, if it has no newline yet.
+    pub fn unfinished_line(&self) -> Option<String> {
+        let mut lines = Lines::default();
+        lines.push(&self.slice(self.len().saturating_sub(2000), self.len()).ok()?);
+        lines.unfinished()
+    }
+
+    /// The first lines that report an error, each with the few that follow it.
+    pub fn first_errors(mut self, limit: Limit) -> Excerpt {
+        let (mut stream, mut found, mut context, mut skips) =
+            (Lines::default(), Vec::new(), 0, false);
+        while found.len() < limit.lines
+            && let Ok(chunk @ [_, ..]) = self.read()
+        {
+            for line in stream.push(chunk).iter().filter(|line| !line.trim().is_empty()) {
+                let line = &line[..line.floor_char_boundary(300)];
+                context = if signs::is_error(line) { ERROR_LINES } else { context };
+                if context > 0 {
+                    found.extend(
+                        (std::mem::take(&mut skips) && !found.is_empty()).then(|| "…".to_owned()),
+                    );
+                    found.push(line.to_owned());
+                }
+                (skips, context) = (context == 0, context.saturating_sub(1));
+            }
+            // Most of a huge log is left out, since the result waits for this.
+            if self.position >= ERROR_WINDOW && self.keep_within(ERROR_WINDOW) {
+                stream = Lines::default();
+            }
+        }
+        Excerpt::head(&found.join("\n"), limit)
     }
 
     /// The end of the output as clean text.
@@ -155,16 +189,11 @@ impl LogReader {
         let len = self.len();
         let mut excerpt = Excerpt::default();
         for start in TAIL_WINDOWS.map(|window| len.saturating_sub(window)) {
-            let (mut stream, mut tail) = (Lines::default(), Tail::new(limit));
             let window = self.slice(start, len).unwrap_or_default();
             // The window may begin inside a line, or inside an escape.
             let broken = memchr::memchr(b'\n', window.trim_ascii_end()).filter(|_| start > 0);
             let broken = broken.filter(|&end| clean_line(&window[..end]).len() < limit.bytes);
-            for chunk in window[broken.map_or(0, |end| end + 1)..].chunks(4096) {
-                stream.push(chunk).into_iter().for_each(|line| tail.push(line));
-            }
-            stream.unfinished().into_iter().for_each(|line| tail.push(line));
-            excerpt = tail.finish();
+            excerpt = Excerpt::of_output(&window[broken.map_or(0, |end| end + 1)..], limit);
             if excerpt.cut || start == 0 {
                 return excerpt;
             }

@@ -15,7 +15,7 @@ use self::row::Row;
 use self::transcript::{Growth, Transcript};
 use super::board::Board;
 use super::summary::{self, Summary};
-use crate::control::Caller;
+use crate::control::{Caller, ports};
 use crate::error::Result;
 use crate::job::{Name, Record};
 use crate::store::Store;
@@ -27,6 +27,9 @@ const PACE: Duration = Duration::from_millis(100);
 /// The least time between two looks at the board. It is shorter, so that a job which ends at once
 /// is seen before its notice is acknowledged.
 const GLANCE: Duration = Duration::from_millis(10);
+
+/// How long a new job has to open its ports.
+const FIRST_LOOK: Duration = Duration::from_secs(1);
 
 /// What the host asks for while the stream runs.
 #[derive(Deserialize)]
@@ -72,6 +75,10 @@ pub async fn run(
                 earliest = Instant::now() + PACE;
                 due = lasts.map(|lasts| earliest.max(Instant::now() + lasts));
             }
+            () = sleep_until(panel.ports.due), if panel.board.jobs.values().any(Record::is_live) => {
+                panel.look_up_ports().await;
+                due = Some(earliest);
+            }
             () = panel.board.stirred() => {
                 if panel.refresh().await? {
                     due = Some(earliest);
@@ -87,13 +94,39 @@ struct Panel<'a> {
     board: Board,
     /// The last line of each command's log, which is read once for each change.
     last_lines: HashMap<Name, String>,
+    ports: Ports,
     shown: Vec<Row>,
     transcript: Option<Transcript>,
 }
 
+/// No event tells that a process has begun to listen, so the panel looks, and more seldom as its
+/// jobs grow old.
+struct Ports {
+    of: HashMap<Name, Vec<u16>>,
+    due: Instant,
+}
+
 impl<'a> Panel<'a> {
+    async fn look_up_ports(&mut self) {
+        let jobs = &mut self.board.jobs;
+        ports::look_up(self.store, jobs.values_mut()).await;
+        self.ports.of =
+            jobs.values().map(|job| (job.name.clone(), job.progress.ports.clone())).collect();
+        let youngest =
+            jobs.values().filter(|job| job.is_live()).map(|job| job.elapsed(sys::now())).min();
+        self.ports.due = Instant::now()
+            + (youngest.unwrap_or_default() / 2).clamp(FIRST_LOOK, Duration::from_secs(60));
+    }
+
     fn new(store: &'a Store, board: Board) -> Self {
-        Self { store, board, last_lines: HashMap::new(), shown: Vec::new(), transcript: None }
+        Self {
+            store,
+            board,
+            last_lines: HashMap::new(),
+            ports: Ports { of: HashMap::new(), due: Instant::now() },
+            shown: Vec::new(),
+            transcript: None,
+        }
     }
 
     async fn open(&mut self, Order { open, view }: Order) -> Result<()> {
@@ -108,6 +141,12 @@ impl<'a> Panel<'a> {
     async fn refresh(&mut self) -> Result<bool> {
         let changed = self.board.refresh().await?;
         self.last_lines.retain(|name, _| !changed.contains(name));
+        for job in self.board.jobs.values_mut().filter(|job| job.is_live()) {
+            match self.ports.of.get(&job.name) {
+                Some(ports) => job.progress.ports.clone_from(ports),
+                None => self.ports.due = self.ports.due.min(Instant::now() + FIRST_LOOK),
+            }
+        }
         Ok(!changed.is_empty())
     }
 

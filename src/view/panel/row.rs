@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::job::{Condition, Millis, Name, Record, Role, Status, Steering};
+use crate::job::{Condition, Kind, Millis, Name, Record, Role, Status, Steering};
 use crate::text::{duration, one_line};
 use crate::view::overview;
 
@@ -79,19 +79,28 @@ pub fn lasts(job: &Record, now: Millis) -> Option<Duration> {
     (until > now).then(|| Duration::from_millis(until.abs_diff(now)))
 }
 
-/// The jobs that have a row, those first that should show when there is little room. A loop or a
-/// group speaks for its parts, but for one that needs an answer of its own.
+/// The jobs that have a row, those first that should show when there is little room. A batch's
+/// tasks follow it while it runs. Any other job speaks for its parts, but for one that needs an
+/// answer of its own.
 pub fn listed(jobs: &HashMap<Name, Record>, now: Millis) -> Vec<&Record> {
-    let is_part = |job: &Record| {
-        overview::whole(jobs, job).is_some() && job.progress.condition != Some(Condition::Asking)
+    let batch = |job| {
+        overview::whole(jobs, job)
+            .filter(|whole| matches!(whole.plan.kind, Kind::Batch(_)) && whole.is_live())
+    };
+    let has_row = |job| {
+        overview::whole(jobs, job).is_none()
+            || batch(job).is_some()
+            || job.progress.condition == Some(Condition::Asking)
     };
     let mut listed: Vec<_> =
-        jobs.values().filter(|job| lasts(job, now).is_some() && !is_part(job)).collect();
+        jobs.values().filter(|job| lasts(job, now).is_some() && has_row(job)).collect();
     listed.sort_by_key(|job| {
+        let top = batch(job).unwrap_or(job);
         (
-            job.plan.role != Role::SideQuestion,
-            !job.is_live(),
-            job.status == Status::Queued,
+            top.plan.role != Role::SideQuestion,
+            !top.is_live(),
+            top.status == Status::Queued,
+            top.age_key(),
             job.age_key(),
         )
     });

@@ -1,5 +1,7 @@
 //! The bash worker: a script or a program, on a terminal or a pipe.
 
+mod moved;
+
 use std::convert::Infallible;
 use std::io::ErrorKind;
 use std::process::Command;
@@ -18,6 +20,9 @@ use crate::sys::{files, shell};
 const TYPING_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub async fn work(run: &Rc<Run>, bash: &Bash) -> Result<Outcome> {
+    if let Some(call) = &run.call {
+        return moved::work(run, call).await;
+    }
     let resizes = signal(SignalKind::window_change()).cannot("watch the pane's size")?;
     let terminal = Rc::new(Terminal::open(bash.io).cannot("open a terminal for the job")?);
     terminal.resize(run.pane.size());

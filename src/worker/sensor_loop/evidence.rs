@@ -3,11 +3,9 @@
 //! hide all other faults.
 
 use std::cmp::Ordering;
-use std::sync::LazyLock;
-
-use fancy_regex::Regex;
 
 use super::tally::{Report, Summaries, Tally};
+use crate::text::signs::is_complaint;
 
 const MAX_COMPLAINTS: usize = 2000;
 
@@ -99,21 +97,6 @@ impl Evidence {
             && before.complaints.len() <= MAX_COMPLAINTS
             && self.complaints.iter().all(is_known)
     }
-}
-
-/// Whether a compiler, a linter or a test runner reports one fault in this line.
-fn is_complaint(line: &str) -> bool {
-    // `FAULT` backtracks, and sees a sensor's every line. This plain search rules out most.
-    static LIKELY: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)error|exception|fail|panic|:\d+:\d+:").expect("the pattern is valid")
-    });
-    static FAULT: LazyLock<Regex> = LazyLock::new(|| {
-        let named = r"(error|exception|\bfail|\bpanic)\b[^:]{0,10}:|\bpanicked\b";
-        // An incremental build does not repeat its warnings.
-        let placed = r"^\S+:\d+:\d+:(?! warning:| note:)|^\s+\d+:\d+\s+error\b";
-        Regex::new(&format!("(?i){named}|{placed}")).expect("the pattern is valid")
-    });
-    [&LIKELY, &FAULT].iter().all(|pattern| pattern.is_match(line).unwrap_or(false))
 }
 
 /// Without the numbers and the plurals that change as other faults are fixed.

@@ -92,11 +92,8 @@ fn a_worker_cannot_start_a_worker_by_any_way() {
         ("bash", json!({"command": through_a_command})),
     ]);
     let request = model.next();
-    assert!(
-        request.news().matches("depth limit (max_depth) is 1").count() >= 3,
-        "{}",
-        request.news()
-    );
+    assert_count(&request.news(), " not found", 2);
+    assert_has(&request.news(), "depth limit (max_depth) is 1");
     request.say("I did it myself.");
     assert_eq!(
         sandbox.records().iter().filter(|record| record["kind"] == "pi").count(),

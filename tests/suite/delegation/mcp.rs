@@ -1,10 +1,12 @@
 //! `pi-bg mcp`, with the real pi as its client.
 
+use std::io::Write;
+
 use serde_json::json;
 
 use crate::support::model::Model;
 use crate::support::pi::{Pi, with_model};
-use crate::support::{Sandbox, assert_count, assert_has};
+use crate::support::{Run, Sandbox, assert_count, assert_has};
 
 fn client() -> (Sandbox, Model) {
     let (sandbox, model) = with_model();
@@ -64,4 +66,23 @@ fn a_blocking_task_answers_a_client_and_dies_when_it_cancels() {
     let _thinking = model.worker("SECOND");
     pi.send(json!({"type": "abort"}));
     assert_eq!(sandbox.ended("w")["status"], "killed");
+}
+
+#[test]
+fn a_null_is_no_argument_and_the_instructions_explain_the_options() {
+    let sandbox = Sandbox::new();
+    let server = sandbox.bg(&["mcp"]).start();
+    let send = |message: serde_json::Value| {
+        writeln!(server.child.stdin.as_ref().unwrap(), "{message}").unwrap()
+    };
+    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+    send(json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}));
+    assert_has(server.json()["result"]["instructions"].as_str().unwrap(), "`after` (array)");
+    send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
+    let call = json!({"name": "bg_bash", "arguments": {"command": "true", "after": null, "interactive": null}});
+    send(json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": call}));
+    assert_has(
+        server.json()["result"]["content"][0]["text"].as_str().unwrap(),
+        "Started pi-bg-true-",
+    );
 }

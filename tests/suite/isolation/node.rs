@@ -6,8 +6,6 @@ use super::{isolated, race_and_merge};
 use crate::support::pi::with_model;
 use crate::support::*;
 
-const RUNNERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/node/runners/node_modules");
-
 fn project(sandbox: &Sandbox, code: &str) {
     let package = json!({"scripts": {"test": "vitest --globals"}}).to_string();
     let tests = "const calc = require('./calc')\ntest('add', () => expect(calc.add(2, 3)).toBe(5))\n\

@@ -3,6 +3,7 @@
 mod bad_input;
 mod environment;
 mod launching;
+mod monitors;
 mod notices;
 mod stopping;
 mod storage;

@@ -3,6 +3,7 @@
 mod btw;
 mod conversation;
 mod keys;
+mod moving;
 mod rows;
 mod transcript;
 mod work;

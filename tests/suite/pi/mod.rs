@@ -1,6 +1,9 @@
 //! The extension in the real pi. Only the model is scripted.
 
+mod arguments;
 mod delivery;
+mod moving;
+mod notices;
 mod sessions;
 mod setup;
 mod tools;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 pub use expect_test::expect;
 pub use process::{Outcome, Run, Running, all_are, each_is, is_running, signal};
-pub use sandbox::{PI_BG, Sandbox, TOOLS};
+pub use sandbox::{PI_BG, RUNNERS, Sandbox, TOOLS};
 pub use screen::Screen;
 use serde_json::Value;
 

@@ -21,6 +21,9 @@ pub const PI_BG: &str = match option_env!("PI_BG_UNDER_TEST") {
 /// Where `scripts/test` puts Python's tools, and the wheels that tests install.
 pub const TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools");
 
+/// The packages of the JavaScript projects in tests.
+pub const RUNNERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/node/runners/node_modules");
+
 pub struct Sandbox {
     _dir: TempDir,
     pub home: PathBuf,

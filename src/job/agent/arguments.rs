@@ -1,4 +1,4 @@
-//! The options that a model is told of, as properties of a JSON Schema.
+//! An agent's options, as properties of a JSON Schema.
 
 use std::borrow::Cow;
 
@@ -9,18 +9,15 @@ use super::capability::Capability;
 use super::declaration::{Declaration, Shape};
 use super::options::OPTIONS;
 
-/// For a task of a batch there are fewer, and their descriptions are not repeated.
-pub struct Advertised<const IN_BATCH: bool>;
+pub struct Arguments;
 
-impl<const IN_BATCH: bool> JsonSchema for Advertised<IN_BATCH> {
+impl JsonSchema for Arguments {
     fn schema_name() -> Cow<'static, str> {
-        format!("Advertised{IN_BATCH}").into()
+        "AgentOptions".into()
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         let property = |option: &Declaration| {
-            let description =
-                option.advertised.filter(|_| !IN_BATCH || option.is_advertised_in_batch)?;
             let mut schema = match option.shape {
                 Shape::Switch => json_schema!({"type": "boolean"}),
                 Shape::Text(_) | Shape::Prose => json_schema!({"type": "string"}),
@@ -30,12 +27,9 @@ impl<const IN_BATCH: bool> JsonSchema for Advertised<IN_BATCH> {
                 Shape::Capability => Capability::json_schema(generator),
                 Shape::Json => json_schema!({"type": "object"}),
             };
-            if !IN_BATCH && !description.is_empty() {
-                schema.insert("description".into(), description.into());
-            }
-            Some((option.key.to_owned(), schema.to_value()))
+            schema.insert("description".into(), option.help.trim().into());
+            (option.key.to_owned(), schema.to_value())
         };
-        let properties: Map<_, _> = OPTIONS.iter().filter_map(property).collect();
-        json_schema!({"type": "object", "properties": properties})
+        json_schema!({"type": "object", "properties": OPTIONS.iter().map(property).collect::<Map<_, _>>()})
     }
 }

@@ -1,0 +1,46 @@
+//! Letting a call of pi's own `bash` tool go on as a job.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use crate::control::Caller;
+use crate::control::call::{self, Call};
+use crate::control::launch::launch;
+use crate::control::plan::{Draft, Options};
+use crate::error::{Context, Result};
+use crate::job::{Alerts, Bash, Io, Kind, Millis, Record};
+use crate::text::duration;
+
+/// Nobody chose to leave such a command alone, so someone should hear if it hangs.
+const ALERTS: Alerts =
+    Alerts { notify_on: None, repeat: false, quiet_after_ms: Some(600_000), prompt_after_ms: None };
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "MoveRequest"))]
+pub struct Request {
+    socket: PathBuf,
+    command: String,
+    began_at: Millis,
+    /// The call's own, in seconds from its beginning.
+    timeout: Option<f64>,
+}
+
+/// Nothing if the call has ended meanwhile. After an error, it goes on as it was.
+pub async fn run(caller: &Caller, request: Request) -> Result<Option<Record>> {
+    let Request { socket, command, began_at, timeout } = request;
+    let Ok(mut hold) = call::ask(&socket, call::Request::Hold).await else { return Ok(None) };
+    let (Some(keeper), Ok(())) = (hold.peer_pid(), hold.receive().await) else { return Ok(None) };
+
+    let options =
+        Options { timeout: timeout.map(duration::from_seconds).transpose()?, ..Options::default() };
+    let bash = Bash { command, argv: Vec::new(), io: Io::Pipe, alerts: ALERTS };
+    let call = Some(Call { socket, keeper: keeper.unsigned_abs(), began_at });
+    let draft = Draft { call, ..options.complete(caller, Kind::Bash(bash)).await?.into() };
+    // Tethered, so that the job is never there without the call having moved.
+    let launched = launch(&Caller { tethers: true, ..caller.clone() }, draft).await?;
+    hold.receive::<()>().await.cannot("hand the call over")?;
+    launched.tether.release().await;
+    Ok(Some(launched.record))
+}

@@ -1,0 +1,76 @@
+//! What a line of output is a sign of.
+
+use std::sync::LazyLock;
+
+use fancy_regex::Regex;
+
+/// Whether a compiler, a linter or a test runner reports one fault in this line.
+pub fn is_complaint(line: &str) -> bool {
+    // `FAULT` backtracks, and sees every line. This plain search rules out most.
+    static LIKELY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)error|exception|fail|panic|:\d+:\d+:").expect("the pattern is valid")
+    });
+    static FAULT: LazyLock<Regex> = LazyLock::new(|| {
+        let named = r"(error|exception|\bfail|\bpanic)\b[^:]{0,10}:|\bpanicked\b";
+        // An incremental build does not repeat its warnings.
+        let placed = r"^\S+:\d+:\d+:(?! warning:| note:)|^\s+\d+:\d+\s+error\b";
+        Regex::new(&format!("(?i){named}|{placed}")).expect("the pattern is valid")
+    });
+    [&LIKELY, &FAULT].iter().all(|pattern| pattern.is_match(line).unwrap_or(false))
+}
+
+/// A complaint, or the heading of a failure.
+pub fn is_error(line: &str) -> bool {
+    const HEADINGS: [&str; 10] =
+        ["FAIL", "Traceback (", "E   ", "✗", "✘", "×", "npm ERR!", "npm error", "fatal:", "ERROR"];
+    let line = line.trim_start().trim_start_matches('[');
+    HEADINGS.iter().any(|heading| line.starts_with(heading))
+        || line.ends_with("FAILED")
+        || is_complaint(line)
+}
+
+/// Whether a last line with no newline asks for an answer.
+pub fn is_prompt(line: &str) -> bool {
+    let line = line.trim_end().to_lowercase();
+    line.ends_with(['?', ':', '>', '›', '$', '#'])
+        || ["y/n", "yes/no", "(y)", "press enter", "press any key", "password"]
+            .iter()
+            .any(|words| line.contains(words))
+        || line.contains(['?', ':']) && line.ends_with([']', ')']) && !line.contains('%')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_are_told_from_lines_that_only_mention_one() {
+        let errors = [
+            "a.c:3:1: error: x",
+            " FAIL  a.test.js > adds",
+            "test a ... FAILED",
+            "[ERROR] a",
+            "TypeError: x",
+        ];
+        assert!(errors.iter().all(|line| is_error(line)));
+        assert!(
+            !["Compiling thiserror v2.0", "0 failed", "test error_path ... ok"]
+                .iter()
+                .any(|line| is_error(line))
+        );
+    }
+
+    #[test]
+    fn prompts_are_told_from_progress() {
+        assert!(
+            ["Ok to proceed? (y) ", "Name: ", ">>> ", "package name: (app)"]
+                .iter()
+                .all(|line| is_prompt(line))
+        );
+        assert!(
+            !["Building...", "tests/a.py ..F", "Fetching: 45% (9/20)"]
+                .iter()
+                .any(|line| is_prompt(line))
+        );
+    }
+}
