@@ -1,7 +1,6 @@
 //! What a bash job is asked to run.
 
 use serde::{Deserialize, Serialize};
-use serde_with::skip_serializing_none;
 
 #[derive(Debug, Clone, Default)]
 pub struct Bash {
@@ -14,13 +13,10 @@ pub struct Bash {
 }
 
 /// What its parent is told of while it runs.
-#[skip_serializing_none]
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default)]
 pub struct Alerts {
     pub notify_on: Option<String>,
     /// Whether that is every match, and not only the first.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub repeat: bool,
     /// How long a silence is worth a notice, and how long one behind what looks like a prompt.
     pub quiet_after_ms: Option<u64>,

@@ -38,8 +38,11 @@ pub struct StoredPlan {
     group: Option<StoredGroup>,
     worktree: Option<Worktree>,
     io: Option<Io>,
-    #[serde(flatten)]
-    alerts: Alerts,
+    notify_on: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    repeat: bool,
+    quiet_after_ms: Option<u64>,
+    prompt_after_ms: Option<u64>,
     timeout_ms: Option<u64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     after: Vec<Name>,
@@ -131,7 +134,10 @@ impl StoredPlan {
                 command: Some(bash.command.clone()).filter(|command| !command.is_empty()),
                 argv: bash.argv.clone(),
                 io: Some(bash.io).filter(|&io| io != Io::default()),
-                alerts: bash.alerts.clone(),
+                notify_on: bash.alerts.notify_on.clone(),
+                repeat: bash.alerts.repeat,
+                quiet_after_ms: bash.alerts.quiet_after_ms,
+                prompt_after_ms: bash.alerts.prompt_after_ms,
                 ..Self::default()
             },
             Kind::Agent(agent) => Self {
@@ -188,11 +194,16 @@ impl StoredPlan {
     fn into_kind(self) -> Kind {
         let tag = self.kind.clone();
         match (tag.as_deref().unwrap_or("bash"), self) {
-            ("bash", Self { command, argv, io, alerts, .. }) => Kind::Bash(Bash {
+            (
+                "bash",
+                Self {
+                    command, argv, io, notify_on, repeat, quiet_after_ms, prompt_after_ms, ..
+                },
+            ) => Kind::Bash(Bash {
                 command: command.unwrap_or_default(),
                 argv,
                 io: io.unwrap_or_default(),
-                alerts,
+                alerts: Alerts { notify_on, repeat, quiet_after_ms, prompt_after_ms },
             }),
             ("pi", Self { prompt: Some(prompt), task: Some(stored), .. }) => {
                 Kind::Agent(Agent { prompt, task: stored.task }.into())

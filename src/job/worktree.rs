@@ -60,6 +60,8 @@ pub struct Runtime {
     pub venvs: Vec<(PathBuf, PathBuf)>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub python_path: Vec<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cargo_target: Option<PathBuf>,
     /// Where that could not be arranged.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,

@@ -19,6 +19,9 @@ pub enum Language {
     Python,
 }
 
+/// A project's own options can silence pytest's summary, but not this.
+const JUNIT: &str = ".pi/junit.xml";
+
 const MARKERS: [(&str, Language); 6] = [
     ("Cargo.toml", Language::Rust),
     ("go.mod", Language::Go),
@@ -101,12 +104,17 @@ fn sensors(language: Language, dir: &Path) -> Vec<String> {
             scripts.chain(["test"]).map(|name| (name, format!("{runner} run {name}"))).collect()
         }
         Language::Python => {
-            vec![("test", format!("{} -m pytest -q -p no:cacheprovider", python(dir)))]
+            vec![(
+                "test",
+                format!("{} -m pytest -q -p no:cacheprovider --junitxml={JUNIT}", python(dir)),
+            )]
         }
     };
     let line = |(at, (name, cmd)): (usize, &(&str, String))| {
         let after = if at > 0 && commands[0].0 == "build" { r#", "after": ["build"]"# } else { "" };
-        format!(r#"{{ "name": "{name}", "cmd": {}{after} }}"#, json!(cmd))
+        let junit =
+            if cmd.contains(JUNIT) { format!(r#", "junit": "{JUNIT}""#) } else { String::new() };
+        format!(r#"{{ "name": "{name}", "cmd": {}{after}{junit} }}"#, json!(cmd))
     };
     commands.iter().enumerate().map(line).collect()
 }

@@ -103,8 +103,10 @@ impl Schema {
             });
             match is_own || is_of(&value, kind) && is_listed {
                 true => Ok((key, value)),
-                false => Err(Error::refused(format!("`{key}` must be {}", expected(property)))
-                    .hint("nothing was run")),
+                false => {
+                    Err(Error::refused(format!("`{key}` must be of type {}", expected(property)))
+                        .hint("nothing was run"))
+                }
             }
         };
         given

@@ -101,6 +101,9 @@ impl Run {
             worker: call.as_ref().map(|call| (call.keeper, call.began_at)),
         };
         let liveness = store.enter(&record.name, &entry)?;
+        if let Some((keeper, began_at)) = entry.worker {
+            liveness.note_worker(keeper, began_at).or_log("note the keeper");
+        }
         store.set_newest(&record);
         if lineage.depth > 1 && record.plan.kind.agent().is_some() {
             store.enter_worker(&record);

@@ -51,14 +51,21 @@ pub fn describe(worktree: &Worktree) {
 
 /// At a job's end: returns the changed files, and removes the worktree if it holds nothing.
 pub fn tidy(worktree: &mut Worktree, is_in_use: bool) -> Option<Vec<Change>> {
-    let (mut changes, mut lines) = (None, None);
+    let (mut changes, mut lines) = (None, Some(0));
     let mut look = || -> Result<Option<String>> {
         let work = work(worktree)?;
         if !changes.insert(work.changes.clone()).is_empty() {
             lines = changed_lines(worktree, &work).or_log("measure the work");
             return Ok(work.omissions());
         }
-        let loose = [loose(&work), work.inventory.locked.clone()].concat();
+        let mut loose = [loose(&work), work.inventory.locked.clone()].concat();
+        // A build may be what the job was for, but a hidden cache, such as pytest's, is not.
+        let is_hidden =
+            |path: &Path| path.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
+        loose.retain(|path| {
+            !(is_hidden(path) && is_cache(&worktree.path, path))
+                || work.inventory.locked.contains(path)
+        });
         Ok(if commits(worktree, &work)?.iter().any(|commit| *commit != worktree.head) {
             Some("it has commits or staged changes".into())
         } else if !loose.is_empty() {

@@ -22,6 +22,8 @@ pub struct LoopState {
     pub history: Vec<Iteration>,
     /// Why its green is in doubt.
     pub doubt: Option<String>,
+    /// Skipped tests in a suite that did not run at the start, so that nobody knows who skipped them.
+    pub unexplained_skips: Option<u64>,
 }
 
 #[skip_serializing_none]

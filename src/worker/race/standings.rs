@@ -24,7 +24,7 @@ fn cost(attempt: &Record) -> f64 {
 
 pub fn winner(attempts: &[Record], pick: Pick) -> Option<&Record> {
     let rank = |job: &&Record| {
-        let lines = job.workspace.worktree.as_ref().and_then(|tree| tree.changed_lines);
+        let lines = job.kept_worktree().map_or(0, |tree| tree.changed_lines.unwrap_or(u64::MAX));
         let merit = (pick == Pick::Best).then(|| (lines, (cost(job) * 1e6) as u64));
         (!is_green(job), merit, job.completed_at)
     };

@@ -121,10 +121,10 @@ pub mod tests {
 
     #[test]
     fn more_passing_tests_are_better_and_fewer_are_worse() {
-        let since = |after| trend("12:00 3 passed; 5 failed", after);
+        let since = |after| trend("web:test: 3 passed; 5 failed in 2s", after);
         assert_eq!(since("# pass 6\n# fail 2"), Better);
         assert_eq!(["error: it does not compile", "2 passed; 6 failed"].map(since), [Worse; 2]);
-        let unclear = ["12:01 3 passed; 5 failed", "3 passed; 1 failed", "9 passed; 6 failed"];
+        let unclear = ["3 passed; 5 failed in 3s", "3 passed; 1 failed", "9 passed; 6 failed"];
         assert_eq!(unclear.map(since), [Unclear; 3]);
         assert_eq!(trend("error[E0308]: no build", "0 passed; 1 failed"), Better);
     }

@@ -144,6 +144,20 @@ impl SensorLoop<'_> {
 
     fn green(&self) -> Outcome {
         let manifest = &self.plan.manifest;
+        let uncounted = self
+            .start
+            .iter()
+            .zip(&self.now)
+            .filter(|(start, _)| start.evidence.tally().passed == 0);
+        let skipped = uncounted
+            .map(|(start, now)| {
+                now.evidence.tally().skipped.saturating_sub(start.evidence.tally().skipped)
+            })
+            .sum();
+        self.run.note(|progress| {
+            progress.loop_state.get_or_insert_default().unexplained_skips =
+                Some(skipped).filter(|&count| count > 0)
+        });
         match judge::fewer_tests(&self.start, &self.now)
             .filter(|_| manifest.allow_fewer_tests != Some(true))
         {
@@ -229,7 +243,11 @@ impl SensorLoop<'_> {
         };
         // Tests that did not compile at the start are counted from when they first ran.
         for (start, now) in self.start.iter_mut().zip(&after) {
-            if start.evidence.tally().ran() == 0 && verdict != Verdict::RolledBack {
+            let (then, ran) = (start.evidence.tally(), now.evidence.tally().ran());
+            if then.passed == 0
+                && ran > then.ran()
+                && ![Verdict::RolledBack, Verdict::Green].contains(&verdict)
+            {
                 *start = now.clone();
             }
         }
@@ -341,7 +359,7 @@ impl SensorLoop<'_> {
             red: red_names(&self.now),
             tolerated,
             history,
-            doubt: None,
+            ..LoopState::default()
         };
         self.run.note(|progress| progress.loop_state = Some(loop_state));
         self.run.save();

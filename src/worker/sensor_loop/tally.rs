@@ -39,21 +39,30 @@ pub struct Summaries {
 
 impl Summaries {
     pub fn see(&mut self, line: &str) {
-        static LIKELY: LazyLock<Regex> =
-            LazyLock::new(|| regex(r"(?i)pass|fail|skip|pending|^Ran |^OK"));
+        // How a summary begins. A failure's own text may have the same words anywhere else.
+        static SUMMARY: LazyLock<Regex> = LazyLock::new(|| {
+            // Maven's level, or the package's name from a workspace's runner.
+            let prefix = r"\[[A-Z]+\]|\S+[ :]test\S*:";
+            let counted = r"\d+ (?:pass|fail|skip|pending|example|test|error)";
+            let labelled =
+                r"Tests?\b[^|]*\d|test result:|Summary|Passed!|Failed!|Ran \d+ test|OK\b|FAILED \(";
+            regex(&format!(
+                r"^(?:{prefix})?[= ]*(?:{counted}|{labelled})|^[#ℹ] (?:pass|fail|skip)\w* +\d+$|^--- [A-Z]{{4}}: "
+            ))
+        });
         // "3 passed", "# pass 3", "Failures: 1" and "skipped=2".
         static COUNT: LazyLock<Regex> = LazyLock::new(|| {
             let words =
                 "pass(?:ed|ing)?|fail(?:ed|ing|ures?)?|errors|skip(?:ped)?|ignored|pending|todo";
             regex(&format!(
-                r"(?i)\b(\d{{1,9}}) ({words}|examples?|tests?)\b|(?:^[#ℹ] |\b)({words}|tests run)(?:: +|=| )(\d{{1,9}})\b"
+                r"(?i)\b(\d{{1,9}}) ({words}|examples?|tests?)\b|\b({words}|tests run)(?:: +|=| +)(\d{{1,9}})\b"
             ))
         });
         // A line with a file's name or a quote is about one file, or is a failure's own text.
         static OTHER: LazyLock<Regex> =
             LazyLock::new(|| regex(r#"Test Files|Test Suites|Snapshots|\w\.[a-z]|["'`]"#));
         let is = |pattern: &Regex| pattern.is_match(line).unwrap_or(false);
-        if !is(&LIKELY) || is(&OTHER) {
+        if !is(&SUMMARY) || is(&OTHER) {
             return;
         }
         // go test -v has no summary.
@@ -124,7 +133,7 @@ mod tests {
     #[test]
     fn the_usual_summaries_all_read_alike() {
         for output in [
-            "E  assert '2 passed' in out\n=== 1 failed, 3 passed, 2 skipped, 4 warnings in 0.12s ===",
+            "E  assert '2 passed' in out\n>  assert f(passed=8, failures=3)\n=== 1 failed, 3 passed, 2 skipped, 4 warnings in 0.12s ===",
             " ❯ a.test.js (2 tests | 1 failed)\n Test Files  1 failed | 1 passed (2)\n      Tests  1 failed | 3 passed | 2 skipped (6)",
             "Test Suites: 1 failed, 1 total\nTests:       1 failed, 2 skipped, 3 passed, 6 total",
             "running 6 tests\ntest result: FAILED. 3 passed; 1 failed; 2 ignored; 0 measured",

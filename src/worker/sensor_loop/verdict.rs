@@ -60,6 +60,12 @@ pub fn of_loop(plan: &Loop, loop_state: &LoopState, outcome: &Outcome) -> String
             loop_state.iteration
         ));
     }
+    lines.extend(loop_state.unexplained_skips.map(|skips| {
+        format!(
+            "Skipped: {}. The suite did not run at the start, so check that no agent did that.",
+            count(skips, "test")
+        )
+    }));
     if !tolerated.is_empty() {
         lines.push(format!("Tolerated, as red from the start: {}.", listed(tolerated)));
     }

@@ -1,6 +1,7 @@
 //! Giving a fresh working tree what git does not carry: packages, secrets and manifests. With them
 //! it runs its own code, and not the checkout's.
 
+mod cargo;
 mod mirror;
 mod moves;
 mod python;
@@ -45,7 +46,7 @@ impl Wanted {
         links.retain(is_apart);
         let mut copies = matching(checkout, &settings.worktree_copy, &loose)?;
         if python::is_project(checkout) || !venvs.is_empty() {
-            copies.extend(python::build_products(&loose));
+            copies.extend(python::build_products(&loose, &status.ignored));
         }
         copies.retain(|copy| is_apart(copy) && !links.iter().any(|link| copy.starts_with(link)));
         Ok(Self { links, copies, venvs, shares_packages: !settings.worktree_link.is_empty() })
@@ -130,8 +131,22 @@ pub fn provide(checkout: &Git, wanted: &Wanted, top: &Path) -> Result<(Vec<PathB
     for (from, to) in &mirrors {
         give(to, &|| Mirror::make(from, to, &moves))?;
     }
-    let (python_path, caveats) = python::imports(&sites, &moves, checkout, &provided);
-    Ok((provided, Runtime { venvs, python_path, caveats }))
+    let (python_path, mut caveats) = python::imports(&sites, &moves, checkout, &provided);
+    caveats.extend(neighbours(checkout, top));
+    let cargo_target = cargo::own_target(top).cannot("make a build folder")?;
+    Ok((provided, Runtime { venvs, python_path, cargo_target, caveats }))
+}
+
+/// A warning if the project depends on folders beside the checkout, and the worktree is elsewhere.
+fn neighbours(checkout: &Path, top: &Path) -> Option<String> {
+    let reaches_out = |file: &&str| {
+        let text = fs::read_to_string(top.join(file)).unwrap_or_default().replace(' ', "");
+        text.contains("path=\"../") || text.contains("=>../")
+    };
+    let file = ["Cargo.toml", "go.mod", "pyproject.toml"].into_iter().find(reaches_out)?;
+    (checkout.parent() != top.parent()).then(|| {
+        format!(r#"{file} names a folder beside the checkout, which the worktree will not find unless worktree_dir is "..""#)
+    })
 }
 
 /// The changes to this process's environment that lead a job in `top` to that tree's code, and
@@ -156,9 +171,8 @@ pub fn environment(
     if !runtime.venvs.is_empty() {
         changes.push(("POETRY_VIRTUALENVS_IN_PROJECT", Some("true".into())));
     }
-    // In a folder that two trees share, cargo takes the one's build for the other's.
-    if env::var_os("CARGO_TARGET_DIR").is_some() && top.join("Cargo.toml").exists() {
-        changes.push(("CARGO_TARGET_DIR", Some(top.join("target").into())));
+    if let Some(target) = &runtime.cargo_target {
+        changes.extend(cargo::VARIABLES.map(|name| (name, Some(target.into()))));
     }
     changes
 }

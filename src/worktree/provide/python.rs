@@ -36,13 +36,16 @@ pub fn venvs_among(checkout: &Path, loose: &[PathBuf]) -> Vec<PathBuf> {
 }
 
 /// What an editable install leaves among the sources, and imports from there.
-pub fn build_products(loose: &[PathBuf]) -> BTreeSet<PathBuf> {
-    let is_product = |path: &&Path| {
-        path.extension().is_some_and(|it| it == "egg-info" || it == "so")
-            || path.ends_with("_version.py")
-    };
+pub fn build_products(loose: &[PathBuf], ignored: &[PathBuf]) -> BTreeSet<PathBuf> {
+    let is_product =
+        |path: &&Path| path.extension().is_some_and(|it| it == "egg-info" || it == "so");
     let products = loose.iter().filter_map(|path| path.ancestors().find(is_product));
-    products.map(|path| path.components().collect()).collect()
+    // Such as a version number.
+    let generated = ignored.iter().filter(|path| path.extension().is_some_and(|it| it == "py"));
+    products
+        .chain(generated.map(PathBuf::as_path))
+        .map(|path| path.components().collect())
+        .collect()
 }
 
 /// The project's virtual environment if that is not in the checkout, and its place in `top`.

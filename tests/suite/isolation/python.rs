@@ -106,6 +106,9 @@ fn a_project_that_is_installed_as_a_copy_draws_a_warning_at_the_launch() {
 fn a_race_fixes_a_pytest_project_whose_venv_is_not_active() {
     let (sandbox, model) = with_model();
     project(&sandbox, "setuptools.build_meta", "src/calc", &format!("{PIP} -e ."));
+    // A generated module, and options that silence the summary.
+    sandbox.sh("echo version.py >> .gitignore; touch src/calc/version.py; echo 'import calc.version' >> tests/test_calc.py
+                printf '[pytest]\naddopts = -q' > pytest.ini; git add .; git commit -qm more");
     let fixes = [
         "sed -i 's/a - b/a + b/' src/calc/__init__.py",
         "sed -i 's/* 3/* 2/' src/calc/__init__.py",

@@ -154,7 +154,12 @@ fn a_race_fixes_a_cargo_workspace_one_of_whose_bugs_is_a_compile_error() {
     // rustup finds its toolchains through the home.
     let rustup = std::env::var("RUSTUP_HOME").unwrap_or_default();
     sandbox.sh(&format!("ln -s '{rustup}/' ~/.rustup; cargo generate-lockfile --offline"));
-    sandbox.repo(&[(".gitignore", "/target\n")]);
+    sandbox.repo(&[]);
+    // In a shared folder, each attempt would run whichever build came last.
+    sandbox.write(
+        "../.cargo/config.toml",
+        format!("build.target-dir = '{}/shared'", sandbox.home.display()),
+    );
     let fixes = ["sed -i 's/a + c/a + b/' a/src/lib.rs", "sed -i 's/* 3/* 2/' b/src/lib.rs"];
     race_and_merge(&sandbox, &model, fixes, "echo '(' >> b/src/lib.rs", "cargo test");
 }

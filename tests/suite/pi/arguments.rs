@@ -54,7 +54,16 @@ fn an_unknown_argument_is_refused_with_the_right_one_and_an_option_works_in_both
         ("bg_bash", json!({"command": "true", "options": {"timeout": "soon"}})),
     ]);
     let request = model.next();
-    expect![].assert_eq(&request.news());
+    expect![[r#"
+        bad arguments for bg_task: there is no argument `isolation`, so nothing was run
+        hint: did you mean `worktree` (boolean)?
+        bad arguments for task: there is no argument `dry_run`, so nothing was run
+        hint: only the shell's `bg_task --dry-run` checks a call without running it
+        bad arguments for bg_bash: there is no argument `timout`, so nothing was run
+        hint: did you mean `timeout` (number)?
+        bad arguments for bg_bash: `timeout` must be of type number
+        hint: nothing was run"#]]
+    .assert_eq(&request.news());
     assert!(sandbox.records().is_empty());
 
     let command = "sleep 600";
