@@ -23,7 +23,9 @@ pub enum Request {
         changes: bool,
     },
     /// Asks for `Changed` once `notify_on` has been tried on all output so far.
-    Searched,
+    Searched {
+        line: String,
+    },
     Kill {
         why: String,
     },
@@ -77,8 +79,8 @@ impl Answer {
 }
 
 /// Returns when the job's `notify_on` has caught up with its output.
-pub async fn searched(store: &Store, name: &Name) {
-    if let Ok(mut doorbell) = ring(store, name, &Request::Searched).await {
+pub async fn searched(store: &Store, name: &Name, line: &str) {
+    if let Ok(mut doorbell) = ring(store, name, &Request::Searched { line: line.into() }).await {
         _ = doorbell.receive::<Answer>().await;
     }
 }

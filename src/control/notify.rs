@@ -27,7 +27,7 @@ pub fn full_report(store: &Store, record: &Record, limit: Limit) -> String {
     {
         let room = Limit { lines: 15, bytes: 1200.min(limit.bytes / 2) };
         errors = store.log(&record.name).map(|log| log.first_errors(room).text).unwrap_or_default();
-        if errors.lines().next().is_none_or(|first| output.text.contains(first)) {
+        if errors.lines().all(|line| line == "…" || output.text.contains(line)) {
             errors.clear();
         } else {
             let lines = limit.lines.min(Limit::MAX.lines - 2 * room.lines);

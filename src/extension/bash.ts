@@ -101,10 +101,12 @@ export class MovableBash {
     });
     const { command, timeout = null } = args;
     const [beganAt, timers] = [Date.now(), [] as NodeJS.Timeout[]];
+    const script = shellCommandPrefix ? `${shellCommandPrefix}\n${command}` : command;
+    const argv = shell || shellCommandPrefix ? [setup.shell, ...setup.args, script] : [];
     let moving: Promise<Reply | null> | undefined;
     const move = () => {
       moving ??= this.binary
-        .move(ctx, { socket, command, beganAt, timeout }, signal)
+        .move(ctx, { socket, command, argv, beganAt, timeout })
         .catch((error) => {
           if (!signal?.aborted) ctx.ui.notify(`pi-bg cannot move the command: ${error}`, "warning");
           moving = undefined;
@@ -124,6 +126,12 @@ export class MovableBash {
       const soFar = result.content.map((part) => (part.type === "text" ? part.text : "")).join("");
       const text = `${soFar.trimEnd()}\n\n${moved.text}`;
       return { content: [{ type: "text", text }], details: result.details };
+    } catch (error) {
+      // Esc has come in the middle of the move, and means the command wherever that is by now.
+      const name = (await moving)?.details.name;
+      const killed = name && (await this.binary.tool(ctx, "bg_kill", { name }));
+      if (killed) await this.binary.ack(ctx, killed.details.notices);
+      throw error;
     } finally {
       timers.forEach(clearTimeout);
       this.hurries.delete(hurry);

@@ -47,8 +47,8 @@ export class Binary {
     return statSync(this.path, { throwIfNoEntry: false })?.ctimeMs;
   }
 
-  move(ctx: ExtensionContext, call: MoveRequest, signal?: AbortSignal): Promise<Reply | null> {
-    return this.request(ctx, { type: "move", ...call }, signal);
+  move(ctx: ExtensionContext, call: MoveRequest): Promise<Reply | null> {
+    return this.request(ctx, { type: "move", ...call });
   }
 
   tool(

@@ -73,7 +73,11 @@ setsMove: boolean, moveAfterMs: number | null, undo: UndoSetup | null, };
 
 export type Moment = "before" | "done" | "failed" | "blocked" | "disturbed";
 
-export type MoveRequest = { socket: string, command: string, beganAt: number,
+export type MoveRequest = { socket: string, command: string,
+/**
+ * How pi runs it, where its settings make that more than `bash -c`. A restart does the same.
+ */
+argv: Array<string>, beganAt: number,
 /**
  * The call's own, in seconds from its beginning.
  */

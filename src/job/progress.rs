@@ -37,6 +37,7 @@ pub struct Progress {
     /// The matches of a repeating `notify_on` that its end has overtaken.
     #[serde(skip_serializing_if = "is_zero")]
     pub untold_matches: u64,
+    pub last_untold: Option<String>,
     /// The TCP ports that it listens on. They are looked up when asked for, and never stored.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<u16>,

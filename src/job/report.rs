@@ -51,8 +51,9 @@ pub fn remarks(record: &Record) -> Vec<String> {
     remarks.extend(ports(record).map(|ports| format!("It listens on {ports}.")));
     if progress.untold_matches > 0 {
         remarks.push(format!(
-            "Since the last notice it printed {}.",
-            count(progress.untold_matches, "more matching line")
+            "Since the last notice it printed {}. The last: {}",
+            count(progress.untold_matches, "more matching line"),
+            progress.last_untold.as_deref().unwrap_or_default()
         ));
     }
     if has_quit_early(record) {

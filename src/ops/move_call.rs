@@ -22,6 +22,8 @@ const ALERTS: Alerts =
 pub struct Request {
     socket: PathBuf,
     command: String,
+    /// How pi runs it, where its settings make that more than `bash -c`. A restart does the same.
+    argv: Vec<String>,
     began_at: Millis,
     /// The call's own, in seconds from its beginning.
     timeout: Option<f64>,
@@ -29,13 +31,13 @@ pub struct Request {
 
 /// Nothing if the call has ended meanwhile. After an error, it goes on as it was.
 pub async fn run(caller: &Caller, request: Request) -> Result<Option<Record>> {
-    let Request { socket, command, began_at, timeout } = request;
+    let Request { socket, command, argv, began_at, timeout } = request;
     let Ok(mut hold) = call::ask(&socket, call::Request::Hold).await else { return Ok(None) };
     let (Some(keeper), Ok(())) = (hold.peer_pid(), hold.receive().await) else { return Ok(None) };
 
     let options =
         Options { timeout: timeout.map(duration::from_seconds).transpose()?, ..Options::default() };
-    let bash = Bash { command, argv: Vec::new(), io: Io::Pipe, alerts: ALERTS };
+    let bash = Bash { command, argv, io: Io::Pipe, alerts: ALERTS };
     let call = Some(Call { socket, keeper: keeper.unsigned_abs(), began_at });
     let draft = Draft { call, ..options.complete(caller, Kind::Bash(bash)).await?.into() };
     // Tethered, so that the job is never there without the call having moved.

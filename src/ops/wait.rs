@@ -138,8 +138,11 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
                 .unwrap_or_else(|| store.require(name))?,
         };
         // A notice about the same line must be there to be listed, or it would come again.
-        if line.is_some() && record.is_live() && record.plan.kind.notify_on().is_some() {
-            within(Some(Instant::now() + FIRST_LOOK), doorbell::searched(store, name)).await;
+        if let Some(line) = &line
+            && record.is_live()
+            && record.plan.kind.notify_on().is_some()
+        {
+            within(Some(Instant::now() + FIRST_LOOK), doorbell::searched(store, name, line)).await;
         }
         jobs.push(record);
     }

@@ -172,9 +172,8 @@ impl Server {
             session
                 .push_param(word.strip_suffix(';').map_or(word.to_string(), |w| format!(r"{w}\;")));
         }
-        // Our own servers read no configuration, so only the last differs from their defaults.
-        let options =
-            &SESSION_OPTIONS[if self.is_users() { 0 } else { SESSION_OPTIONS.len() - 1 }..];
+        // Our own servers read no configuration, so they lack only the status line.
+        let options = &SESSION_OPTIONS[if self.is_users() { 0 } else { 2 }..];
         let options = options.iter().map(|&(option, value)| {
             SetOption::new().target_pane(format!("={name}:")).option(option).value(value).build()
         });

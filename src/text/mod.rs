@@ -2,6 +2,7 @@
 
 pub mod duration;
 mod excerpt;
+pub mod first_errors;
 mod lines;
 pub mod pattern;
 pub mod screen;

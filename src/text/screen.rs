@@ -6,6 +6,7 @@ use avt::Terminal;
 use fancy_regex::Regex;
 
 use super::lines::is_control;
+use super::signs;
 
 /// A job's pane has this size until someone attaches to it.
 const COLUMNS: usize = 120;
@@ -24,7 +25,7 @@ pub fn moves_cursor(raw: &[u8]) -> bool {
 }
 
 /// The lines of each screen, as it was just before it was cleared. Of several in a row that differ
-/// only in their numbers, such as a clock's, only the last.
+/// only in their numbers, such as a clock's but no error's, only the last.
 pub fn render(raw: &[u8]) -> Vec<String> {
     // A reset, an erased screen, going home to erase what is below, and the alternate screen.
     static CLEAR: LazyLock<Regex> = LazyLock::new(|| {
@@ -33,7 +34,16 @@ pub fn render(raw: &[u8]) -> Vec<String> {
         )
         .expect("the pattern is valid")
     });
-    let wording = |lines: &[String]| lines.concat().replace(|c: char| c.is_ascii_digit(), "");
+    let wording = |lines: &[String]| {
+        let words = |line: &String| {
+            if signs::is_error(line) {
+                line.clone()
+            } else {
+                line.replace(|c: char| c.is_ascii_digit(), "")
+            }
+        };
+        lines.iter().map(words).collect::<String>()
+    };
     let (text, mut screens) = (String::from_utf8_lossy(raw), Vec::<Vec<String>>::new());
     for screen in CLEAR.split(&text).flatten().filter(|text| !text.is_empty()).map(lines_of) {
         if !screen.is_empty() {
@@ -79,6 +89,10 @@ mod tests {
 
     #[test]
     fn what_a_cleared_screen_held_is_kept() {
+        assert_eq!(
+            shown("a.c:1:1: error\n\x1b[2J\x1b[Ha.c:7:1: error"),
+            "a.c:1:1: error|a.c:7:1: error"
+        );
         let vite = format!("error: boom\n{}\x1b[1;1H\x1b[0Jready\n", "\n".repeat(38));
         assert_eq!(shown(&vite), "error: boom|ready");
         assert_eq!(shown("before\n\x1b[?1049h\x1b[Hmenu\x1b[?1049lafter"), "before|menu|after");

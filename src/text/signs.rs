@@ -19,14 +19,22 @@ pub fn is_complaint(line: &str) -> bool {
     [&LIKELY, &FAULT].iter().all(|pattern| pattern.is_match(line).unwrap_or(false))
 }
 
-/// A complaint, or the heading of a failure.
+/// A complaint, or the heading of a failure's details.
 pub fn is_error(line: &str) -> bool {
-    const HEADINGS: [&str; 10] =
-        ["FAIL", "Traceback (", "E   ", "✗", "✘", "×", "npm ERR!", "npm error", "fatal:", "ERROR"];
+    const HEADINGS: [&str; 8] =
+        ["FAIL", "Traceback (", "E   ", "not ok ", "npm ERR!", "npm error", "fatal:", "ERROR"];
     let line = line.trim_start().trim_start_matches('[');
-    HEADINGS.iter().any(|heading| line.starts_with(heading))
-        || line.ends_with("FAILED")
-        || is_complaint(line)
+    HEADINGS.iter().any(|heading| line.starts_with(heading)) || is_complaint(line)
+}
+
+/// A line in a list of results that says no more than that something failed.
+pub fn is_verdict(line: &str) -> bool {
+    line.ends_with("FAILED") || line.trim_start().starts_with(['✗', '✘', '×'])
+}
+
+/// Whether it belongs to the error that follows: a test's title, or the line of source that failed.
+pub fn is_lead_in(line: &str) -> bool {
+    ["___", "---- ", ">   "].iter().any(|start| line.starts_with(start))
 }
 
 /// Whether a last line with no newline asks for an answer.
@@ -48,7 +56,7 @@ mod tests {
         let errors = [
             "a.c:3:1: error: x",
             " FAIL  a.test.js > adds",
-            "test a ... FAILED",
+            "not ok 3 adds",
             "[ERROR] a",
             "TypeError: x",
         ];

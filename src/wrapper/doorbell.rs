@@ -4,7 +4,6 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::future::OptionFuture;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_local};
@@ -79,8 +78,11 @@ impl Handler {
     async fn serve(self, mut client: Connection) -> io::Result<()> {
         match client.receive().await? {
             Request::Listen { changes } => self.keep_informed(client, changes).await,
-            Request::Searched => {
-                OptionFuture::from(self.monitor.as_ref().map(|it| it.caught_up(&self.run))).await;
+            Request::Searched { line } => {
+                if let Some(monitor) = &self.monitor {
+                    monitor.caught_up(&self.run).await;
+                    monitor.post_if_only(&self.run, &line).await;
+                }
                 client.send(&Answer::Changed).await
             }
             Request::Kill { why } => {

@@ -1,6 +1,7 @@
 //! `--notify-on`: telling the parent of matching lines. The search follows the log at its
 //! own pace, so it holds up neither the job nor its end.
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
@@ -13,7 +14,7 @@ use crate::error::{OrLog, Result};
 use crate::job::{Notice, NoticeId, NoticeKind, report};
 use crate::store::WRITE_RETRY;
 use crate::sys;
-use crate::text::Pattern;
+use crate::text::{Pattern, one_line};
 use crate::worker::Run;
 
 /// Lets the lines that are printed together, such as a run's failures, share a notice.
@@ -26,7 +27,34 @@ pub struct Monitor {
     search: Weak<Search>,
     /// How many looks at the log have begun and ended. It closes once the search is over.
     looks: watch::Receiver<Looks>,
+    repeats: Rc<Repeats>,
+}
+
+/// Where a repeating pattern stands.
+#[derive(Default)]
+struct Repeats {
     untold: watch::Sender<Matches>,
+    posted: Cell<u32>,
+}
+
+impl Repeats {
+    fn id(run: &Run, number: u32) -> NoticeId {
+        let first = NoticeId::new(&run.name, NoticeKind::Matched);
+        if number > 1 { first.numbered(number) } else { first }
+    }
+
+    fn is_last_acked(&self, run: &Run) -> bool {
+        self.posted.get() == 0 || run.store.was_acked(&Self::id(run, self.posted.get()))
+    }
+
+    async fn tell(&self, run: &Run) {
+        let found = self.untold.send_replace(Matches::default());
+        // A wait or the job's end may have taken them.
+        if found.count > 0 {
+            self.posted.update(|posted| posted + 1);
+            post(run, found, Some(self.posted.get())).await;
+        }
+    }
 }
 
 #[derive(Default)]
@@ -43,13 +71,11 @@ impl Monitor {
         };
         let search = Rc::new(Search::new(&run.store, &run.name, Pattern::new(pattern)?, false)?);
         let (sender, looks) = watch::channel(Looks::default());
-        let untold = watch::Sender::new(Matches::default());
-        let monitor = Self { search: Rc::downgrade(&search), looks, untold: untold.clone() };
-        let repeats = run.plan.kind.alerts().is_some_and(|alerts| alerts.repeat);
-        if repeats {
-            tokio::task::spawn_local(repeat(Rc::clone(run), untold.clone()));
-        }
-        tokio::task::spawn_local(follow(Rc::clone(run), search, sender, repeats.then_some(untold)));
+        let repeats = Rc::<Repeats>::default();
+        let monitor = Self { search: Rc::downgrade(&search), looks, repeats: Rc::clone(&repeats) };
+        let repeats = run.plan.kind.alerts().is_some_and(|alerts| alerts.repeat).then_some(repeats);
+        repeats.clone().map(|repeats| tokio::task::spawn_local(repeat(Rc::clone(run), repeats)));
+        tokio::task::spawn_local(follow(Rc::clone(run), search, sender, repeats));
         Ok(Some(monitor))
     }
 
@@ -61,35 +87,44 @@ impl Monitor {
         _ = looks.wait_for(|looks| looks.ended > begun).await;
     }
 
+    /// A wait has returned this line. If it is all that is being held back, it is posted now, so that
+    /// the wait's reply can cover its notice.
+    pub async fn post_if_only(&self, run: &Run, line: &str) {
+        if self.repeats.untold.borrow().newest == [line] && self.repeats.is_last_acked(run) {
+            self.repeats.tell(run).await;
+        }
+    }
+
     pub fn note_misses(&self, run: &Run) {
         let costly = self.search.upgrade().map_or(0, |search| search.costly_lines());
-        let untold = self.untold.send_replace(Matches::default()).count;
+        let mut untold = self.repeats.untold.send_replace(Matches::default());
         run.note(|progress| {
-            (progress.unsearched_lines, progress.untold_matches) = (costly, untold)
+            (progress.unsearched_lines, progress.untold_matches) = (costly, untold.count);
+            progress.last_untold = untold.newest.pop().map(|line| one_line(&line, 200));
         });
     }
 }
 
-/// Without a place for `untold` matches, it ends with the first.
+/// Without `repeats`, it ends with the first.
 async fn follow(
     run: Rc<Run>,
     search: Rc<Search>,
     looks: watch::Sender<Looks>,
-    untold: Option<watch::Sender<Matches>>,
+    repeats: Option<Rc<Repeats>>,
 ) {
     let mut changes = run.changes.subscribe();
     changes.mark_changed();
     while changes.changed().await.is_ok() {
         looks.send_modify(|looks| looks.begun += 1);
         let found = tokio::select! {
-            found = search.next(run.output.unlogged.take(), untold.is_none()) => found,
+            found = search.next(run.output.unlogged.take(), repeats.is_none()) => found,
             never = admit_misses(&run, &search) => match never {},
         };
         let Some(found) = found.or_log("search the log") else { return };
-        match &untold {
+        match &repeats {
             _ if found.count == 0 => {}
-            Some(untold) => untold.send_modify(|untold| untold.add(found)),
-            None => return drop(post(&run, found, None).await),
+            Some(repeats) => repeats.untold.send_modify(|untold| untold.add(found)),
+            None => return post(&run, found, None).await,
         }
         looks.send_modify(|looks| looks.ended += 1);
         note_misses(&run, &search);
@@ -114,39 +149,32 @@ fn note_misses(run: &Run, search: &Search) {
 }
 
 /// One notice at a time, and ever more seldom while the matches keep coming.
-async fn repeat(run: Rc<Run>, untold: watch::Sender<Matches>) {
-    let (least, mut arrivals) = (run.settings.repeat_interval, untold.subscribe());
+async fn repeat(run: Rc<Run>, repeats: Rc<Repeats>) {
+    let (least, mut arrivals) = (run.settings.repeat_interval, repeats.untold.subscribe());
     let mut interval = least;
-    for number in 1.. {
+    loop {
         _ = arrivals.wait_for(|untold| untold.count > 0).await;
         tokio::time::sleep(GATHER).await;
-        let found = untold.send_replace(Matches::default());
-        // The job's end has taken them.
-        if found.count == 0 {
+        if !repeats.is_last_acked(&run) {
+            tokio::time::sleep(least.min(Duration::from_secs(2))).await;
             continue;
         }
-        let id = post(&run, found, Some(number)).await;
+        repeats.tell(&run).await;
         tokio::time::sleep(interval).await;
-        let is_flood = untold.borrow().count > 0;
+        let is_flood = repeats.untold.borrow().count > 0;
         interval = if is_flood { (interval * 2).min(MAX_INTERVAL.max(least)) } else { least };
-        while arrivals.wait_for(|untold| untold.count > 0).await.is_ok()
-            && !run.store.was_acked(&id)
-        {
-            tokio::time::sleep(least.min(Duration::from_secs(2))).await;
-        }
     }
 }
 
-async fn post(run: &Run, Matches { count, mut newest }: Matches, number: Option<u32>) -> NoticeId {
+async fn post(run: &Run, Matches { count, mut newest }: Matches, number: Option<u32>) {
     let mut record = run.record().clone();
     ports::look_up(&run.store, [&mut record]).await;
     let text = report::matched(&record, count, &newest);
     let mut notice = Notice::new(&record, NoticeKind::Matched, text, sys::now());
     (notice.line, notice.count) = (newest.pop(), number.and(Some(count)));
-    notice.id = number.filter(|&number| number > 1).into_iter().fold(notice.id, NoticeId::numbered);
+    notice.id = Repeats::id(run, number.unwrap_or(1));
     let parent = record.parent.unwrap_or_default();
     while run.store.post(&parent, &notice).or_log("post a match").is_none() {
         tokio::time::sleep(WRITE_RETRY).await;
     }
-    notice.id
 }

@@ -9,7 +9,8 @@ use super::backlog::Backlog;
 use super::cut::Cut;
 use crate::error::OrLog;
 use crate::sys::{files, lock};
-use crate::text::{Excerpt, Limit, Lines, clean_line, signs};
+use crate::text::first_errors::FirstErrors;
+use crate::text::{Excerpt, Limit, Lines, clean_line};
 
 const CHUNK: usize = 64 * 1024;
 
@@ -18,7 +19,6 @@ const TAIL_WINDOWS: [u64; 4] = [8 << 10, 64 << 10, 512 << 10, 4 << 20];
 
 /// How much of each end of a log is searched for errors, and how many lines one gets.
 const ERROR_WINDOW: u64 = 2 << 20;
-const ERROR_LINES: usize = 5;
 
 /// A missing log reads as an empty one.
 pub struct LogReader {
@@ -158,30 +158,19 @@ impl LogReader {
         lines.unfinished()
     }
 
-    /// The first lines that report an error, each with the few that follow it.
+    /// The first lines that report an error, each with the few around it.
     pub fn first_errors(mut self, limit: Limit) -> Excerpt {
-        let (mut stream, mut found, mut context, mut skips) =
-            (Lines::default(), Vec::new(), 0, false);
-        while found.len() < limit.lines
+        let (mut stream, mut errors) = (Lines::default(), FirstErrors::new(limit));
+        while !errors.is_full()
             && let Ok(chunk @ [_, ..]) = self.read()
         {
-            for line in stream.push(chunk).iter().filter(|line| !line.trim().is_empty()) {
-                let line = &line[..line.floor_char_boundary(300)];
-                context = if signs::is_error(line) { ERROR_LINES } else { context };
-                if context > 0 {
-                    found.extend(
-                        (std::mem::take(&mut skips) && !found.is_empty()).then(|| "…".to_owned()),
-                    );
-                    found.push(line.to_owned());
-                }
-                (skips, context) = (context == 0, context.saturating_sub(1));
-            }
+            stream.push(chunk).iter().for_each(|line| errors.see(line));
             // Most of a huge log is left out, since the result waits for this.
             if self.position >= ERROR_WINDOW && self.keep_within(ERROR_WINDOW) {
                 stream = Lines::default();
             }
         }
-        Excerpt::head(&found.join("\n"), limit)
+        errors.excerpt()
     }
 
     /// The end of the output as clean text.

@@ -1,5 +1,6 @@
 //! The worker of a command that pi began, and that has moved to the background.
 
+use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::rc::Rc;
@@ -7,14 +8,23 @@ use std::rc::Rc;
 use tokio::io::AsyncReadExt;
 
 use crate::control::call::{Call, Request, ask};
-use crate::error::{Context, Result};
-use crate::job::{Outcome, Status};
+use crate::error::{OrLog, Result};
+use crate::job::{Delivery, Outcome, Status};
 use crate::sys::children;
 use crate::worker::Run;
 
 pub async fn work(run: &Rc<Run>, call: &Call) -> Result<Outcome> {
-    let mut status = ask(&call.socket, Request::Status).await.cannot("reach the command")?;
-    let mut keeper = ask(&call.socket, Request::Output).await.cannot("reach the command")?;
+    let lines = async {
+        io::Result::Ok((
+            ask(&call.socket, Request::Status).await?,
+            ask(&call.socket, Request::Output).await?,
+        ))
+    };
+    let Some((mut status, mut keeper)) = lines.await.or_log("reach the command") else {
+        // The call's own reply says what became of it.
+        run.update(|record| record.delivery = Some(Delivery::Later))?;
+        return Ok(Outcome::killed("the call was cancelled while it moved"));
+    };
     let output = Rc::clone(&run.output);
     // A task, which goes on while the job is being stopped.
     let copy = tokio::task::spawn_local(async move {

@@ -70,8 +70,28 @@ fn matches_wait_for_the_last_notice_to_be_acknowledged_and_then_come_as_a_count(
     sandbox.open("end");
     assert_has(
         watch.json()["text"].as_str().unwrap(),
-        "Since the last notice it printed 1 more matching line.",
+        "Since the last notice it printed 1 more matching line. The last: hit last",
     );
+}
+
+#[test]
+fn a_wait_that_returns_a_held_back_match_covers_its_notice() {
+    let sandbox = Sandbox::new();
+    let script = format!("echo hit 1; {}; echo hit 2; sleep 600", sandbox.gate("more"));
+    let job = sandbox.launch(&["--parent", "p", "--notify-on", "^hit", "--repeat", &script]);
+    ack(&sandbox, &sandbox.watch("p").json());
+    sandbox.open("more");
+    let reply = sandbox.run(&["wait", &job, "--pattern", "hit 2", "--json"]).json();
+    assert_eq!(reply["notices"], json!([format!("{job}.matched-2")]));
+}
+
+#[test]
+fn an_error_is_not_hidden_by_a_heading_that_the_tail_repeats() {
+    let notice = notice_of(
+        &Sandbox::new(),
+        "echo ERROR; echo 'a.c:1:1: the' cause; seq 100; echo ERROR; false",
+    );
+    assert_has(&notice, "a.c:1:1: the cause");
 }
 
 #[test]

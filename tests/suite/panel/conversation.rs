@@ -18,7 +18,8 @@ fn a_call_takes_two_lines_and_a_notice_one_until_they_are_expanded() {
         model.next().call("bg_bash", json!({"name": "build", "command": command, "timeout": 900}));
         model.next().say("Under way");
         let call = "bg_bash build sh make # all timeout=900";
-        view.lines(&[call, "Started build. (ctrl+o)", "", "Under way"]);
+        view.shows("Under way");
+        assert_eq!(view.line(&["Started build."]), view.line(&[call]) + 1);
 
         sandbox.open("build");
         model.next_hearing("second").say("It broke");
@@ -29,13 +30,12 @@ fn a_call_takes_two_lines_and_a_notice_one_until_they_are_expanded() {
         view.tmux(&["resize-window", "-y", "60"]);
         view.press("C-o");
         view.shows("command: sh make # all");
-        view.shows("The person can watch it with");
         view.shows("   first");
         view.press("C-o");
         view.hides("   first");
         if mode == MODES[0] {
             view.click(view.line(&["✗ build failed after"]));
-            assert!(!view.shows("   first").contains("The person can watch"));
+            assert!(!view.shows("   first").contains("command: sh make"));
         }
     }
 }

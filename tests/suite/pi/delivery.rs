@@ -79,7 +79,7 @@ fn a_result_that_a_tool_returns_is_not_sent_again() {
         if ended_just_before {
             finish(&sandbox, &name);
         }
-        thinking.call(tool, json!({"name": name, "lines": 0}));
+        thinking.call(tool, json!({"name": name}));
         if !ended_just_before {
             pi.event("tool_execution_update");
             sandbox.open(&name);

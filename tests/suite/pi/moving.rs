@@ -117,6 +117,48 @@ fn after_a_move_a_kill_its_own_timeout_or_a_repair_stops_all_of_it() {
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
+fn esc_in_the_middle_of_a_move_kills_the_command() {
+    let (sandbox, model) = set_up();
+    sandbox.configure(json!({"background_after": 0.1, "kill_grace": 0.2}));
+    let slow =
+        format!("touch ~/tried.open; {}; PATH=${{PATH#*:}} exec tmux \"$@\"", sandbox.gate("go"));
+    sandbox.script("../bin/tmux", &slow);
+    let pi =
+        Pi::start(sandbox.command("bash").args(["-c", "PATH=~/bin:$PATH exec pi \"$@\"", "pi"]));
+    pi.prompt("go");
+    model.next().bash("echo $$ > pids; sleep 600");
+    let pid = sandbox.pids(1)[0];
+    until("the move has begun", || sandbox.home.join("tried.open").exists());
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            until("it is gone", || !is_running(pid));
+            sandbox.open("go");
+        });
+        pi.ask(json!({"type": "abort"}));
+    });
+    until("no job is live", || sandbox.live().is_empty());
+    assert!(sandbox.records().iter().all(|job| job["status"] == "killed"));
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_restart_of_a_moved_call_keeps_pis_shell_settings() {
+    let (sandbox, model) = set_up();
+    sandbox.configure(json!({"background_after": 0.1}));
+    let mut settings: Value =
+        serde_json::from_str(&sandbox.read("../.pi/agent/settings.json")).unwrap();
+    settings["shellCommandPrefix"] = "PREFIXED=yes".into();
+    sandbox.write("../.pi/agent/settings.json", settings.to_string());
+    let pi = Pi::open(&sandbox, "s");
+    pi.prompt("go");
+    model.next().bash("echo prefixed $PREFIXED; sleep 600");
+    let _request = model.next();
+    let again = sandbox.run(&["restart", &sandbox.live()[0]]).ok();
+    assert_eq!(sandbox.printed(&again, "prefixed"), "prefixed yes");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
 fn esc_kills_a_call_that_has_not_moved() {
     let (sandbox, model, pi) = start(json!(600));
     model.next().bash("sleep 600 & echo $! $$ | tr ' ' '\\n' > pids; wait");
