@@ -21,7 +21,7 @@ pub async fn worktree(caller: &Caller, verb: WorktreeVerb, json: bool) -> Result
     // A person gets clean text, and a pipe a patch that applies.
     let is_exact = !std::io::stdout().is_terminal();
     let request = match &verb {
-        &WorktreeVerb::List { all } => return list(caller, all, json).await,
+        &WorktreeVerb::List { all } => return list(caller, all, json),
         WorktreeVerb::Discard { jobs } => return discard(caller, jobs, json).await,
         WorktreeVerb::Diff { job, stat } => {
             let diff = if *stat {
@@ -63,9 +63,9 @@ async fn discard(caller: &Caller, jobs: &[String], json: bool) -> Result<()> {
     Ok(())
 }
 
-async fn list(caller: &Caller, all: bool, json: bool) -> Result<()> {
+fn list(caller: &Caller, all: bool, json: bool) -> Result<()> {
     let caller = Caller { parent: caller.parent.clone().filter(|_| !all), ..caller.clone() };
-    let jobs = ops::worktree::list(&caller, all).await?;
+    let jobs = ops::worktree::list(&caller, all)?;
     if json {
         return print::json(&jobs);
     }

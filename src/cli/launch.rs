@@ -7,14 +7,18 @@ use std::process::{Command, ExitCode};
 
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::args::Each;
 use super::args::{Bash, Launch, Loop, QUOTE_SCRIPT, Reporting, Task};
 use super::print;
 use crate::control::launch::Launched;
+use crate::control::plan::each::List;
 use crate::control::plan::options::{self, MAX_WORK_BYTES};
 use crate::control::plan::{Draft, Options};
+use crate::control::resolve::resolve_all;
 use crate::control::{Caller, wait};
 use crate::error::{Context, Error, Result};
 use crate::job::agent::Fork;
+use crate::job::each;
 use crate::job::worktree::Start;
 use crate::job::{Io, Name, Record, Status, StoredPlan, report};
 use crate::ops;
@@ -22,6 +26,7 @@ use crate::ops::bash::Work;
 use crate::ops::task::Batch;
 use crate::sys::{self, files, tmux};
 use crate::text::duration;
+use std::fs::File;
 
 pub async fn bash(caller: Caller, args: Bash) -> Result<ExitCode> {
     let (caller, launch, reporting) = args.launch.split(caller)?;
@@ -44,6 +49,8 @@ pub async fn bash(caller: Caller, args: Bash) -> Result<ExitCode> {
         io,
         notify_on: args.notify_on,
         repeat: args.repeat,
+        retries: args.retries,
+        list: read_list(args.each)?,
         quiet_after,
     };
     announce(ops::bash::run(&caller, request).await?, reporting)
@@ -70,13 +77,35 @@ pub async fn task(caller: Caller, args: Task) -> Result<ExitCode> {
         no_worktree: false,
     };
     let batch = args.batch.as_deref().map(read_batch).transpose()?;
+    let list = read_list(args.each)?;
     if args.dry_run {
         let Draft { plan, workspace, warnings, .. } =
-            ops::task::plan(&caller, request, batch).await?;
+            ops::task::plan(&caller, request, batch, list).await?;
         warnings.iter().for_each(|warning| print::warning(warning));
         return print::json(&StoredPlan::new(&plan, &workspace)).map(|()| ExitCode::SUCCESS);
     }
-    announce(ops::task::run(&caller, request, batch).await?, reporting)
+    announce(ops::task::run(&caller, request, batch, list).await?, reporting)
+}
+
+fn read_list(Each { each, jobs }: Each) -> Result<Option<List>> {
+    const MAX_BYTES: u64 = 32 << 20;
+    let Some(file) = each else { return Ok(None) };
+    let mut text = String::new();
+    let read = match file != Path::new("-") {
+        true => {
+            File::open(&file).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text))
+        }
+        false => io::stdin().take(MAX_BYTES + 1).read_to_string(&mut text),
+    };
+    let refuse = |cause| {
+        Error::refused(format!("cannot read the list {}", file.display()))
+            .because(cause)
+            .hint("give a file of UTF-8 text, of at most 32 MiB")
+    };
+    if read.map_err(refuse)? as u64 > MAX_BYTES {
+        return Err(refuse(io::Error::other("it is too long")));
+    }
+    Ok(Some(List { items: each::items(files::as_typed(&text).lines())?, parallel: jobs }))
 }
 
 /// A batch, or only its list of tasks.
@@ -129,6 +158,9 @@ impl Launch {
             cwd: self.cwd,
             timeout: self.timeout.as_deref().map(duration::parse).transpose()?,
             after: self.after,
+            after_any: self.after_any,
+            after_match: self.after_match,
+            needs: self.needs,
             keep_background: self.keep_background,
             worktree: Start::chosen(self.worktree, self.include_wip, self.base),
         };
@@ -183,7 +215,13 @@ pub async fn stay(json: bool) -> Result<ExitCode> {
     let mut interrupt = signal(SignalKind::interrupt()).cannot("catch Ctrl-C")?;
     let ended = async {
         if !json {
-            let request = ops::logs::Request { job: name.as_str(), last_lines: None, follow: true };
+            let request = ops::logs::Request {
+                job: name.as_str(),
+                last_lines: None,
+                follow: true,
+                plain: false,
+                item: None,
+            };
             if let Some(record) = ops::logs::run(caller, request, io::stdout()).await? {
                 return Ok(record);
             }
@@ -213,4 +251,23 @@ fn exit_code(record: &Record) -> u8 {
         Status::Timeout => 124,
         _ => record.exit_code.and_then(|code| code.try_into().ok()).unwrap_or(125),
     }
+}
+
+/// In their order, so that a job can come after one that has just been restarted.
+pub async fn restart(
+    caller: &Caller,
+    jobs: &[String],
+    changes: &ops::restart::Changes,
+    how: Reporting,
+) -> Result<ExitCode> {
+    let names = resolve_all(caller, jobs).await?;
+    if names.len() > 1 && (how.wait || changes.command.is_some()) {
+        return Err(
+            Error::refused("--wait and --command are for one job").hint("restart them one by one")
+        );
+    }
+    for name in names {
+        announce(ops::restart::run(caller, name.as_str(), changes).await?, how)?;
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,8 +1,10 @@
 //! The command line: parse, call an operation, print.
 
 mod args;
+mod completion;
 mod git_work;
 mod launch;
+mod morning;
 mod print;
 mod setup;
 mod verbs;
@@ -13,6 +15,8 @@ use std::process::ExitCode;
 
 use crate::control::session::WRAP_VERB;
 use crate::error::{Context, ErrorKind, Result};
+use crate::extension::keeper::{self, KeeperSetup};
+use crate::extension::pooled;
 use crate::{extension, guard, sys, wrapper};
 
 /// Runs the `pi-bg` command with this process's arguments.
@@ -20,7 +24,9 @@ pub fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
         tracing::debug!(kind = ?error.kind, "the command failed");
         print::error(&error);
-        ExitCode::from(if error.kind == ErrorKind::Refused { 2 } else { 1 })
+        let code = if error.kind == ErrorKind::Refused { 2 } else { 1 };
+        print::error_as_json(&error.to_string(), error.hint.as_deref(), code);
+        ExitCode::from(code)
     })
 }
 
@@ -29,8 +35,10 @@ fn run() -> Result<ExitCode> {
     if let Some(program) = guard::PROGRAMS.iter().find(|name| Path::new(&called).ends_with(name)) {
         match guard::stand_in(program)? {}
     }
-    if let Some(setup) = sys::env(extension::keeper::SETUP) {
-        match extension::keeper::stand_in(&setup)? {}
+    if sys::env(keeper::SETUP).is_some()
+        && std::env::args_os().nth(1).is_some_and(|flag| flag == "-c")
+    {
+        match keeper::stand_in()? {}
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.cannot("start")?;
@@ -49,6 +57,14 @@ async fn dispatch() -> Result<ExitCode> {
             Box::pin(wrapper::wrap(Path::new(&socket))).await?;
         }
         (Some(verb), None) if verb == extension::VERB => Box::pin(extension::serve()).await?,
+        (Some(verb), None) if verb == pooled::VERB => {
+            return Box::pin(pooled::run(
+                &KeeperSetup::command(),
+                KeeperSetup::from_env()?.shell(),
+            ))
+            .await;
+        }
+        (Some(verb), None) if verb == completion::VERB => completion::job_names()?,
         (Some(verb), json) if verb == launch::STAY_VERB => {
             return Box::pin(launch::stay(json.is_some())).await;
         }

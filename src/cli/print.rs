@@ -1,6 +1,8 @@
 //! Printing. Styles are dropped where the output is no terminal, or `NO_COLOR` is set.
 
 use std::io::{self, Write};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
@@ -15,6 +17,8 @@ pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
+static HAS_REPLIED: AtomicBool = AtomicBool::new(false);
+
 pub fn line(text: &str) -> Result<()> {
     written(writeln!(anstream::stdout().lock(), "{text}"))
 }
@@ -22,6 +26,7 @@ pub fn line(text: &str) -> Result<()> {
 pub fn json(value: &impl Serialize) -> Result<()> {
     let mut json = serde_json::to_vec(value).cannot("encode the reply")?;
     json.push(b'\n');
+    HAS_REPLIED.store(true, Relaxed);
     raw(&json)
 }
 
@@ -41,6 +46,16 @@ pub fn error(error: &Error) {
     labelled("error", RED, &error.to_string());
     if let Some(text) = &error.hint {
         hint(text);
+    }
+}
+
+/// Under `--json`, unless a reply is there already.
+pub fn error_as_json(message: &str, hint: Option<&str>, exit_code: u8) {
+    let mut flags = std::env::args_os().take_while(|arg| arg != "--");
+    if flags.any(|flag| flag == "--json") && !HAS_REPLIED.load(Relaxed) {
+        _ = json(
+            &serde_json::json!({"error": {"message": message, "hint": hint, "exit_code": exit_code}}),
+        );
     }
 }
 

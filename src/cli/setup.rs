@@ -2,9 +2,6 @@
 
 use std::process::ExitCode;
 
-use clap::CommandFactory;
-
-use super::args::Cli;
 use super::print::{self, GREEN, RED, YELLOW};
 use crate::control::Caller;
 use crate::error::Result;
@@ -43,21 +40,4 @@ pub async fn doctor(caller: &Caller) -> Result<ExitCode> {
         }
     }
     Ok(code)
-}
-
-pub fn completions(shell: clap_complete::Shell) -> Result<()> {
-    let cli = Cli::command();
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut cli.clone(), "pi-bg", &mut script);
-    // A zsh completion file serves one command, and PowerShell's must begin with its imports.
-    if matches!(shell, clap_complete::Shell::Bash | clap_complete::Shell::Fish) {
-        for verb in cli.get_subcommands() {
-            let alias = format!("bg_{}", verb.get_name());
-            if verb.get_about().is_some_and(|about| about.to_string().contains(&alias)) {
-                let mut verb = verb.clone().name(&*alias.clone().leak());
-                clap_complete::generate(shell, &mut verb, alias, &mut script);
-            }
-        }
-    }
-    print::raw(&script)
 }

@@ -6,10 +6,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::args::{Verb, Wait};
-use super::{git_work, launch, print, setup, views};
+use super::{completion, git_work, launch, morning, print, setup, views};
 use crate::control::Caller;
 use crate::error::Result;
-use crate::job::report;
+use crate::job::{Millis, report};
+use crate::ops::list::Filter;
 use crate::ops::wait::Reason;
 use crate::ops::watch::News;
 use crate::sys::{self, diagnostics};
@@ -21,17 +22,27 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
     let caller = Caller::from_env()?;
     diagnostics::start(caller.store.diagnostics_path());
     match verb {
-        Verb::Bash(args) => return launch::bash(caller, args).await,
+        Verb::Bash(args) => return launch::bash(caller, *args).await,
         Verb::Task(args) => return launch::task(caller, *args).await,
         Verb::Loop(args) => return launch::sensor_loop(caller, *args).await,
         Verb::Worktree { verb, parent, json } => {
             git_work::worktree(&caller.with_parent(parent.id), verb, json).await
         }
         Verb::Trust { revoke } => print::line(&clean(&ops::trust::run(&caller, revoke)?)),
-        Verb::Restart { job, reporting } => {
-            let launched = ops::restart::run(&caller, &job).await?;
-            return launch::announce(launched, reporting);
+        Verb::Restart { jobs, command, failed, reporting } => {
+            let changes = ops::restart::Changes { command, only_failed: failed };
+            return launch::restart(&caller, &jobs, &changes, reporting).await;
         }
+        Verb::Grep { pattern, jobs } => return morning::grep(&caller, &pattern, &jobs).await,
+        Verb::Items { job, status, json } => morning::items(&caller, &job, &status, json).await,
+        Verb::Summary { since, json } => {
+            morning::summary(&caller, ago(&since)?, &since, json).await
+        }
+        Verb::Recover { dry_run, commands, json } => {
+            return morning::recover(&caller, ops::recover::Request { dry_run, commands }, json)
+                .await;
+        }
+        Verb::Pools { json } => morning::pools(&caller, json).await,
         Verb::Wait(args) => return wait(caller, args).await,
         Verb::Ui => return tui::run(caller).await,
         Verb::Doctor => return setup::doctor(&caller).await,
@@ -43,20 +54,26 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
                 print::line(&views::status(&caller.store, &record, lines))
             }
         }
-        Verb::List { running, parent, all, json } => {
+        Verb::List { running, most, since, status, parent, all, json } => {
+            let filter = Filter {
+                only_live: running,
+                statuses: status,
+                since: since.as_deref().map(ago).transpose()?,
+                most,
+            };
             list(
                 caller.with_parent(if all { Some(String::new()) } else { parent.id }),
-                running,
+                filter,
                 json,
             )
             .await
         }
-        Verb::Logs { job, follow, lines } => {
-            let request = ops::logs::Request { job: &job, last_lines: lines, follow };
+        Verb::Logs { job, follow, lines, plain, item } => {
+            let request = ops::logs::Request { job: &job, last_lines: lines, follow, plain, item };
             ops::logs::run(&caller, request, io::stdout()).await.map(drop)
         }
         Verb::Kill { jobs, parent, json } => kill(caller.with_parent(parent.id), &jobs, json).await,
-        Verb::Attach { job } => match ops::attach::run(&caller, &job).await? {},
+        Verb::Attach { job, item } => match ops::attach::run(&caller, &job, item).await? {},
         Verb::Steer { job, text } => {
             print::line(&ops::steer::run(&caller, &job, text).await?.words())
         }
@@ -68,10 +85,15 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
             let reply = ops::cost::run(&Caller { parent, ..caller }).await?;
             if json { print::json(&reply) } else { print::line(&views::cost(&reply)) }
         }
-        Verb::Clean { older_than, all, json } => {
+        Verb::Clean { older_than, all, conversations, saved, json } => {
             let age = older_than.as_deref().map(duration::parse).transpose()?;
             let expired = ops::clean::run(&caller, age.or(all.then_some(Duration::ZERO))).await?;
-            if json { print::json(&expired) } else { print::line(&views::cleaned(&expired)) }
+            let reply = ops::clean::Reply {
+                expired,
+                conversations: ops::clean::conversations(&caller, conversations)?,
+                saved: ops::clean::saved(&caller, saved)?,
+            };
+            if json { print::json(&reply) } else { print::line(&views::cleaned(&reply)) }
         }
         Verb::Agents { json } => {
             let agents = ops::agents::list(&caller);
@@ -84,7 +106,7 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
         Verb::Mcp { parent } => mcp::serve(caller.with_parent(parent.id)).await,
         Verb::Install => setup::install(&caller).await,
         Verb::Uninstall => setup::uninstall(&caller),
-        Verb::Completions { shell } => setup::completions(shell),
+        Verb::Completions { shell } => completion::script(shell),
     }?;
     Ok(ExitCode::SUCCESS)
 }
@@ -110,13 +132,18 @@ async fn wait(caller: Caller, args: Wait) -> Result<ExitCode> {
     }?;
     Ok(match reply.result {
         Reason::Timeout => ExitCode::from(124),
+        Reason::Exited if args.must_match => ExitCode::FAILURE,
         _ if reply.succeeded() => ExitCode::SUCCESS,
         _ => ExitCode::FAILURE,
     })
 }
 
-async fn list(caller: Caller, only_live: bool, json: bool) -> Result<()> {
-    let reply = ops::list::run(&caller, only_live).await?;
+fn ago(time: &str) -> Result<Millis> {
+    Ok(sys::now().saturating_sub(duration::parse(time)?.as_millis() as Millis))
+}
+
+async fn list(caller: Caller, filter: Filter, json: bool) -> Result<()> {
+    let (only_live, reply) = (filter.only_live, ops::list::run(&caller, filter).await?);
     reply.unreadable.iter().for_each(|error| print::warning(&error.to_string()));
     if json {
         print::json(&reply.jobs)

@@ -5,9 +5,8 @@ use bytesize::ByteSize;
 use chrono::{DateTime, Local};
 
 use super::print::{BOLD, CYAN, DIM, GREEN, RED, YELLOW};
-use crate::control::retention::Expired;
 use crate::job::usage::{dollars, tokens};
-use crate::job::{Name, Record, Status, Work, report};
+use crate::job::{Name, Record, Status, Work, pool, report};
 use crate::ops::wait::Reason;
 use crate::store::Store;
 use crate::text::{Limit, count, duration, one_line};
@@ -66,7 +65,7 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
         vec![format!("{BOLD}{name}{BOLD:#}  {style}{}{style:#}  {elapsed}", state(record))];
 
     let started = DateTime::from_timestamp_millis(record.started_at);
-    let after: Vec<_> = plan.after.iter().map(Name::as_str).collect();
+    let after: Vec<_> = plan.awaited().map(Name::as_str).collect();
     let size = ByteSize(record.output_bytes).display().si();
     let profile = plan.kind.agent().map(|agent| &agent.task.profile);
     let fields = [
@@ -89,6 +88,7 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
         ),
         ("started", started.map(|at| at.with_timezone(&Local).format("%F %T").to_string())),
         ("after", Some(after.join(", "))),
+        ("pools", report::holds(record).or(Some(pool::in_words(&plan.needs)))),
         ("timeout", plan.timeout.or(plan.run_timeout()).map(duration::show)),
         ("parent", record.parent.clone()),
         ("log", Some(format!("{} ({size})", store.log_path(name).display()))),
@@ -167,7 +167,7 @@ pub fn agents(agents: &[ops::agents::Entry]) -> String {
     agents.iter().map(entry).collect::<Vec<_>>().join("\n")
 }
 
-pub fn cleaned(expired: &Expired) -> String {
+pub fn cleaned(ops::clean::Reply { expired, conversations, saved }: &ops::clean::Reply) -> String {
     let jobs = |number: usize| count(number, "job");
     let mut lines = vec![format!("Removed {}.", jobs(expired.removed.len()))];
     if expired.recent > 0 {
@@ -187,6 +187,19 @@ pub fn cleaned(expired: &Expired) -> String {
             "Kept {} with a worktree; `pi-bg worktree discard` removes one.",
             jobs(expired.with_worktree)
         ));
+    }
+    for (hoard, noun, flag) in [
+        (conversations, "old conversation", "--conversations"),
+        (saved, "saved work item", "--saved"),
+    ] {
+        let what =
+            format!("{} ({})", count(hoard.count, noun), ByteSize(hoard.bytes).display().si());
+        let line = if hoard.removed {
+            format!("Removed {what}.")
+        } else {
+            format!("Kept {what}; {flag} removes those.")
+        };
+        lines.extend((hoard.count > 0).then_some(line));
     }
     lines.join("\n")
 }

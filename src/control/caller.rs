@@ -44,7 +44,8 @@ impl Caller {
     pub fn from_env() -> Result<Self> {
         let agent_dir = pi::agent_dir()?;
         Ok(Self {
-            store: Store::new(&agent_dir),
+            store: Settings::state_dir(&agent_dir)
+                .map_or(Store::new(&agent_dir), |root| Store::at(root, &agent_dir)),
             agent_dir,
             dir: std::env::current_dir().unwrap_or_default(),
             parent: sys::env("PI_SESSION_ID"),

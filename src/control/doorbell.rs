@@ -26,6 +26,10 @@ pub enum Request {
     Searched {
         line: String,
     },
+    /// Asks for `Changed` once the job has given up its pools for a while.
+    SteppedAside,
+    /// Asks a list to run its half-run items again, and for `Changed` if it is going to.
+    RepeatItems,
     Kill {
         why: String,
     },
@@ -83,4 +87,20 @@ pub async fn searched(store: &Store, name: &Name, line: &str) {
     if let Ok(mut doorbell) = ring(store, name, &Request::Searched { line: line.into() }).await {
         _ = doorbell.receive::<Answer>().await;
     }
+}
+
+/// Returns only if the job gives up its pools before its end.
+pub async fn stepped_aside(store: &Store, name: &Name) {
+    let asked =
+        async { ring(store, name, &Request::SteppedAside).await?.receive::<Answer>().await };
+    if asked.await.is_err() {
+        std::future::pending().await
+    }
+}
+
+/// Whether the list is still at work, and is going to run its half-run items again.
+pub async fn repeat_items(store: &Store, name: &Name) -> bool {
+    async { ring(store, name, &Request::RepeatItems).await?.receive::<Answer>().await }
+        .await
+        .is_ok()
 }

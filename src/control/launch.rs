@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::call::Call;
 use super::plan::{Draft, lineage};
+use super::pools::queue;
 use super::prepare::{Prepared, prepare};
 use super::{Caller, repair, session};
 use crate::error::{Context, Error, OrLog, Result};
-use crate::job::{Delivery, Name, Plan, Record, Role, Workspace};
+use crate::job::{Delivery, Item, Kind, Name, Plan, Progress, Record, Role, Status, Workspace};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::store::live::Lineage;
@@ -37,6 +38,8 @@ pub struct Spec {
     /// The launch whose worktree the job takes over.
     pub launch: Option<String>,
     pub call: Option<Call>,
+    #[serde(default)]
+    pub items: Vec<Item>,
 }
 
 /// The launcher's line to the wrapper. A tethered job lives only while this does.
@@ -66,15 +69,20 @@ pub async fn launch_with(
     draft: Draft,
 ) -> Result<Launched> {
     let mut warnings = warnings(caller, &draft, std::mem::take(&mut settings.warnings));
-    let Draft { plan, mut workspace, call, .. } = draft;
+    let Draft { plan, mut workspace, call, items, members, .. } = draft;
     let lineage = lineage(caller, &plan, &settings)?;
+    let needs = if let Kind::Each(each) = &plan.kind { &each.item.needs } else { &plan.needs };
+    queue::check(&caller.store, needs, &settings.pools).await?;
     check_room(&caller.store, settings.max_jobs).await?;
     let (store, mut prepared) = (&caller.store, Prepared::default());
     let started = async {
         prepare(store, &plan, &mut workspace, &settings, &mut prepared).await?;
         let spec = Spec {
             store: store.clone(),
-            record: record(caller, plan, workspace, &settings),
+            record: Record {
+                progress: Progress { members, ..Progress::default() },
+                ..record(caller, plan, workspace, &settings)
+            },
             settings,
             inheritance: caller
                 .inheritance
@@ -82,6 +90,7 @@ pub async fn launch_with(
                 .unwrap_or_else(|| Inheritance::capture(Caller::is_own_variable)),
             lineage,
             call,
+            items,
             tethered: caller.tethers,
             launch: prepared.launch.as_ref().map(|launch| launch.id.clone()),
         };
@@ -96,12 +105,26 @@ pub async fn launch_with(
                 record.workspace.worktree.iter().flat_map(|tree| tree.runtime.caveats.clone()),
             );
             prepared.hand_over();
+            let resumed = record.plan.kind.agent().and_then(|agent| agent.task.resumes.as_ref());
+            resumed.inspect(|old| note_successor(store, old, &record.name));
             Ok(Launched { record, warnings, tether })
         }
         Err(error) => {
             prepared.take_back(store).await;
             Err(error)
         }
+    }
+}
+
+/// After this, `recover` leaves the ended job alone.
+pub fn note_successor(store: &Store, old: &Name, new: &Name) {
+    if let Ok(Some(mut record)) = store.read(old)
+        && !record.is_live()
+        && !record.is_legacy()
+        && record.status != Status::Done
+    {
+        record.progress.successor = Some(new.clone());
+        store.write(&record).or_log("note a job's successor");
     }
 }
 

@@ -2,12 +2,22 @@
 //! rewritten. They run on the user's own tmux server, which alone knows whether they still do.
 
 use crate::error::Result;
-use crate::job::{Outcome, Record, Status};
+use crate::job::{Name, Outcome, Record, Status};
 use crate::store::Store;
 use crate::sys::tmux::{self, Server};
 
 pub fn server() -> Server {
     Server::named(tmux::DEFAULT)
+}
+
+/// The sessions there that may be such jobs.
+pub async fn running() -> Vec<Name> {
+    let sessions = if server().socket().exists() {
+        server().sessions().await.unwrap_or_default()
+    } else {
+        String::new()
+    };
+    sessions.lines().filter_map(Name::parse).collect()
 }
 
 pub async fn interpret(store: &Store, mut record: Record) -> Result<Record> {

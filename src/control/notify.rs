@@ -2,11 +2,12 @@
 
 use crate::error::{OrLog, Result};
 use crate::job::{Notice, NoticeKind, Record, Status, report};
-use crate::store::Store;
+use crate::store::{Step, Store};
 use crate::sys;
 use crate::text::Limit;
 
 pub fn post_result(store: &Store, record: &Record) -> Result<()> {
+    store.note_step(Step::Ended, record);
     let Some(parent) = &record.parent else { return Ok(()) };
     if record.plan.kind.agent().is_some() {
         store.withdraw_questions(parent, &record.name).or_log("withdraw a question");

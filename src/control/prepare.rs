@@ -154,10 +154,10 @@ pub async fn discard(
 /// a race and its winner.
 pub fn note(store: &Store, record: &Record, change: impl Fn(&mut Worktree)) {
     let path = record.workspace.worktree.as_ref().map(|tree| &tree.path);
-    for name in store.names().unwrap_or_default() {
-        if let Ok(Some(mut job)) = store.read(&name)
-            && job.kept_worktree().is_some_and(|tree| Some(&tree.path) == path)
-        {
+    let others =
+        store.unsettled().unwrap_or_default().into_iter().filter(|job| job.name != record.name);
+    for mut job in others.chain(store.read(&record.name).into_iter().flatten()) {
+        if job.kept_worktree().is_some_and(|tree| Some(&tree.path) == path) {
             job.workspace.worktree.iter_mut().for_each(&change);
             // The work is safe by now, whether or not its record can say so.
             store.write(&job).or_log("note what became of a worktree");

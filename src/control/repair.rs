@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::doorbell::{self, Answer, Request};
-use super::{notify, on_finish, slots};
+use super::pools::table;
+use super::{notify, on_finish};
 use crate::error::{OrLog, Result};
 use crate::job::{Name, Outcome, Record, Role, Status, Worktree};
 use crate::store::Store;
@@ -46,8 +47,8 @@ pub async fn job(store: &Store, name: &Name) -> Result<()> {
         let grace = entry.kill_grace.saturating_sub(store.lock_age(&purpose));
         stopped = entry.processes().stop(grace).await;
         // Its processes are gone, so nothing that goes wrong below need hold up the queue.
-        if entry.session.is_some() {
-            slots::release(store, name).await?;
+        if store.queue_paths().iter().any(|table| table.exists()) {
+            table::release(store, name).await?;
         }
     }
     let unreported = |record: &Record| record.is_live() || store.has_entry(name);

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::observe::observe_all;
 use super::wait;
-use crate::error::Result;
+use crate::error::{OrLog, Result};
 use crate::job::{Name, Record, Role};
 use crate::settings::Settings;
 use crate::store::Store;
@@ -81,5 +81,7 @@ pub async fn expire(store: &Store, age: impl Fn(&Record) -> Option<Duration>) ->
             }
         }
     }
+    // This also takes in what an older version has launched.
+    store.reindex().and_then(|()| store.unsettled()).or_log("index the jobs");
     Ok(expired)
 }

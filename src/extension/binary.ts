@@ -76,6 +76,10 @@ export class Binary {
     return this.request(ctx, { type: "hold" }, signal, onWait);
   }
 
+  interrupted(ctx: ExtensionContext, signal: AbortSignal): Promise<number> {
+    return this.request(ctx, { type: "interrupted" }, signal);
+  }
+
   guidance(ctx: ExtensionContext, leads: boolean | undefined): Promise<string> {
     return this.request(ctx, { type: "guidance", leads });
   }

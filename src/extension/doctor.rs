@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::job::Name;
 use crate::settings::Settings;
 use crate::sys::socket::Listener;
-use crate::sys::{self, files, pi, tmux};
+use crate::sys::{self, files, pi, systemd, tmux};
 
 const OLDEST_TMUX: [u32; 2] = [3, 2];
 const OLDEST_GIT: [u32; 2] = [2, 38];
@@ -38,10 +38,21 @@ pub async fn examine(caller: &Caller) -> Vec<(&'static str, Finding)> {
                 .await
                 .map_or_else(Finding::Caution, Finding::Good),
         ),
-        ("state", state(caller).into()),
+        ("state", state(caller).map_or_else(Finding::Bad, local_state)),
         ("settings", check(&settings)),
     ];
 
+    if systemd::has_user_manager() {
+        let problem =
+            Error::failed("systemd stops your jobs when you log out of your last session");
+        findings.push((
+            "logout",
+            match systemd::lingers().await {
+                true => Finding::Good("jobs outlive it".into()),
+                false => Finding::Caution(problem.hint("run `loginctl enable-linger`")),
+            },
+        ));
+    }
     let settings = settings.unwrap_or_default();
     let pi = program(settings.pi(), OLDEST_PI, &format!("run `{GET_PI}`, or set pi_bin")).await;
     let node = program("node", OLDEST_NODE, "pi needs Node 22.19 or later: see nodejs.org").await;
@@ -71,6 +82,18 @@ fn state(caller: &Caller) -> Result<String> {
     files::draft(&store.root().join("probe")).map_err(store.cannot("create a file"))?;
     Listener::bind(&probe).map_err(store.cannot("create a socket"))?;
     Ok(store.root().display().to_string())
+}
+
+fn local_state(dir: String) -> Finding {
+    if !files::is_on_network(dir.as_ref()) {
+        return Finding::Good(dir);
+    }
+    Finding::Caution(
+        Error::failed(format!(
+            "{dir} is on a network file system, where a job of another machine would look lost"
+        ))
+        .hint("set state_dir to a folder on a local disk"),
+    )
 }
 
 fn check(settings: &Result<Settings>) -> Finding {

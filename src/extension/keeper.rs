@@ -21,11 +21,12 @@ use tempfile::SpooledTempFile;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::pooled;
 use crate::control::call::Request;
 use crate::error::{Context, Result};
 use crate::sys::children::{Child, Children};
 use crate::sys::socket::{Connection, Listener};
-use crate::sys::terminal;
+use crate::sys::{self, terminal};
 
 /// The command has a variable of its own, so that it may be as long as an argument. It is not one,
 /// since its own `pgrep -f` would then find us.
@@ -43,20 +44,37 @@ pub struct KeeperSetup {
     socket: PathBuf,
 }
 
-/// It must be called before any thread is started.
-pub fn stand_in(setup: &str) -> Result<Infallible> {
-    let setup: KeeperSetup = serde_json::from_str(setup).cannot("read the call")?;
-    let shell = || {
-        let mut shell = Command::new(&setup.shell);
-        shell.args(&setup.args).args(env::var_os(COMMAND)).env_remove(SETUP).env_remove(COMMAND);
+impl KeeperSetup {
+    pub fn from_env() -> Result<Self> {
+        serde_json::from_str(&env::var(SETUP).unwrap_or_default()).cannot("read the call")
+    }
+
+    pub fn command() -> String {
+        env::var(COMMAND).unwrap_or_default()
+    }
+
+    pub fn shell(&self) -> Command {
+        let mut shell = Command::new(&self.shell);
+        shell.args(&self.args).args(env::var_os(COMMAND)).env_remove(SETUP).env_remove(COMMAND);
         shell
-    };
+    }
+
+    fn shell_in_pools(&self) -> Option<Command> {
+        let mut waiter = Command::new(pooled::needs(&Self::command()).and(sys::own_binary().ok())?);
+        waiter.arg(pooled::VERB);
+        Some(waiter)
+    }
+}
+
+/// It must be called before any thread is started.
+pub fn stand_in() -> Result<Infallible> {
+    let setup = KeeperSetup::from_env()?;
     if let Ok((mut front, back)) = UnixStream::pair() {
         // SAFETY: this is the only thread.
         match unsafe { libc::fork() } {
             0 => {
                 drop(front);
-                keep(back, &setup, shell());
+                keep(back, &setup, setup.shell_in_pools().unwrap_or_else(|| setup.shell()));
             }
             1.. => {
                 drop(back);
@@ -71,7 +89,7 @@ pub fn stand_in(setup: &str) -> Result<Infallible> {
         }
     }
     // The call cannot be moved then, but it runs.
-    Err(shell().exec()).cannot(format!("run {}", setup.shell))
+    Err(setup.shell().exec()).cannot(format!("run {}", setup.shell))
 }
 
 fn keep(front: UnixStream, setup: &KeeperSetup, shell: Command) -> ! {

@@ -43,7 +43,11 @@ function registerPanel(pi: ExtensionAPI, binary: Binary): void {
     const { signal } = session;
     const show = async () => {
       const { showPanel } = await import("./panel.ts");
-      if (!signal.aborted) showPanel(ctx, binary, signal);
+      if (signal.aborted) return;
+      showPanel(ctx, binary, signal);
+      const count = await binary.interrupted(ctx, signal).catch(() => 0);
+      const text = `${count} background ${count === 1 ? "job was" : "jobs were"} interrupted.`;
+      if (count > 0 && !signal.aborted) ctx.ui.notify(`${text} Run \`pi-bg recover\`.`, "warning");
     };
     const warn = (error: unknown) => {
       if (!signal.aborted) ctx.ui.notify(`pi-bg has no panel (${error}). Try /reload.`, "warning");

@@ -4,6 +4,7 @@
 pub mod doctor;
 pub mod install;
 pub mod keeper;
+pub mod pooled;
 mod sources;
 mod wire;
 
@@ -67,6 +68,9 @@ pub async fn serve() -> Result<()> {
         Request::Move(request) => {
             let moved = ops::move_call::run(&caller, request).await?;
             emit("reply", moved.map(|job| tools::moved(&job)));
+        }
+        Request::Interrupted => {
+            emit("reply", ops::recover::interrupted(&caller.store).await?.len())
         }
         Request::Guidance { leads } => emit("reply", ops::agents::guidance(&caller, leads)),
         Request::Cost { own } => emit("reply", cost(own, ops::cost::run(&caller).await?.total)),

@@ -25,6 +25,8 @@ pub enum Request {
     },
     Move(ops::move_call::Request),
     Hold,
+    /// How many jobs `recover` would look at.
+    Interrupted,
     /// With lead mode as the session has set it, if it has.
     Guidance {
         #[cfg_attr(test, ts(optional))]

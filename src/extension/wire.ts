@@ -163,7 +163,7 @@ export type Report = { text: string,
  */
 warning: string | null, };
 
-export type Request = { "type": "load", dir: string, } | { "type": "tool", stamp: string, name: string, args: unknown, } | { "type": "move" } & MoveRequest | { "type": "hold" } | { "type": "guidance", leads?: boolean, } | { "type": "undo" } & UndoRequest | { "type": "btw" } & BtwRequest | { "type": "panel" } | { "type": "cost", own: Usage, };
+export type Request = { "type": "load", dir: string, } | { "type": "tool", stamp: string, name: string, args: unknown, } | { "type": "move" } & MoveRequest | { "type": "hold" } | { "type": "interrupted" } | { "type": "guidance", leads?: boolean, } | { "type": "undo" } & UndoRequest | { "type": "btw" } & BtwRequest | { "type": "panel" } | { "type": "cost", own: Usage, };
 
 /**
  * What the host does to the conversation.

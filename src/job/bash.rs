@@ -10,6 +10,8 @@ pub struct Bash {
     pub argv: Vec<String>,
     pub io: Io,
     pub alerts: Alerts,
+    /// How often it is run again after a failure.
+    pub retries: u32,
 }
 
 /// What its parent is told of while it runs.

@@ -21,6 +21,8 @@ pub enum FailureClass {
     UsageLimit { resets_at: Option<Millis> },
     /// pi found no key, which it also says while another pi holds the lock on its credentials.
     NoKey,
+    /// No wait helps, but another model may.
+    NoCredit,
     #[serde(other)]
     Permanent,
 }

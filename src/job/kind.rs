@@ -42,6 +42,7 @@ impl Kind {
     /// What a person calls it.
     pub fn noun(&self) -> &str {
         match self {
+            Self::Each(_) => "list group",
             Self::Bash(_) => "bash",
             Self::Agent(_) => "agent",
             Self::Loop(_) => "loop",
@@ -56,6 +57,7 @@ impl Kind {
 
     pub fn work(&self) -> Work<'_> {
         match self {
+            Self::Each(each) => each.item.kind.work(),
             Self::Bash(bash) => Work::Command(&bash.command),
             Self::Agent(agent) => Work::Prompt(&agent.prompt),
             Self::Loop(sensor_loop) => Work::Prompt(&sensor_loop.manifest.task),
@@ -74,6 +76,7 @@ impl Kind {
     /// has usage of its own: the other kinds sum up their parts'.
     pub fn agent(&self) -> Option<&Agent> {
         match self {
+            Self::Each(_) => None,
             Self::Agent(agent) => Some(agent),
             Self::Bash(_)
             | Self::Loop(_)
@@ -87,6 +90,7 @@ impl Kind {
     /// The model that was asked for.
     pub fn model(&self) -> Option<&str> {
         match self {
+            Self::Each(each) => each.item.kind.model(),
             Self::Agent(agent) => agent.task.profile.model.as_deref(),
             Self::Other(fields) => fields.get("model")?.as_str(),
             Self::Bash(_) | Self::Loop(_) | Self::Batch(_) | Self::Graph(_) | Self::Race(_) => None,
@@ -96,6 +100,7 @@ impl Kind {
     /// The parts that are planned before it starts.
     pub fn members(&self) -> &[Member] {
         match self {
+            Self::Each(_) => &[],
             Self::Batch(batch) => &batch.members,
             Self::Graph(graph) => &graph.members,
             Self::Race(race) => &race.members,
@@ -106,6 +111,7 @@ impl Kind {
     /// Whether it runs other jobs as its parts. It is then not stopped until they are.
     pub fn has_parts(&self) -> bool {
         match self {
+            Self::Each(each) => each.item.kind.agent().is_some(),
             Self::Loop(_) | Self::Batch(_) | Self::Graph(_) | Self::Race(_) => true,
             Self::Bash(_) | Self::Agent(_) | Self::Other(_) => false,
         }
@@ -114,6 +120,7 @@ impl Kind {
     /// Every agent that it may start: itself, a loop's, or its members'.
     pub fn tasks(&self) -> Vec<&Task> {
         match self {
+            Self::Each(each) => each.item.kind.tasks(),
             Self::Agent(agent) => vec![&agent.task],
             Self::Loop(sensor_loop) => {
                 [&sensor_loop.agent].into_iter().chain(sensor_loop.backends.values()).collect()
@@ -133,6 +140,9 @@ impl Kind {
             }
         };
         match &mut self {
+            Self::Each(each) => {
+                each.item.kind = std::mem::take(&mut each.item.kind).with_tasks(change)
+            }
             Self::Agent(agent) => change(&mut agent.task),
             Self::Loop(sensor_loop) => [&mut sensor_loop.agent]
                 .into_iter()
@@ -148,6 +158,7 @@ impl Kind {
 
     pub fn steering(&self) -> Steering {
         match self {
+            Self::Each(each) => each.item.kind.steering(),
             Self::Bash(bash) if bash.io == Io::Interactive => Steering::Typed,
             Self::Agent(_)
             | Self::Loop(_)
@@ -161,6 +172,7 @@ impl Kind {
 
     pub fn alerts(&self) -> Option<&Alerts> {
         match self {
+            Self::Each(each) => each.item.kind.alerts(),
             Self::Bash(bash) => Some(&bash.alerts),
             Self::Agent(_)
             | Self::Loop(_)
@@ -177,6 +189,7 @@ impl Kind {
 
     pub fn can_restart(&self) -> bool {
         match self {
+            Self::Each(_) => true,
             Self::Bash(bash) => !bash.command.is_empty(),
             Self::Agent(_) | Self::Loop(_) | Self::Batch(_) | Self::Graph(_) | Self::Race(_) => {
                 true
@@ -188,6 +201,7 @@ impl Kind {
     /// The files that it was read from, or writes to. They are no part of its work.
     pub fn own_files(&self) -> Vec<PathBuf> {
         match self {
+            Self::Each(_) => Vec::new(),
             Self::Loop(sensor_loop) => sensor_loop.own_files(),
             Self::Graph(graph) => graph.own_files.clone(),
             Self::Race(race) => {
@@ -200,6 +214,7 @@ impl Kind {
     /// What it asks for and does not get.
     pub fn unmet(&self) -> Vec<&String> {
         match self {
+            Self::Each(_) => Vec::new(),
             Self::Loop(sensor_loop) => sensor_loop.unmet.iter().collect(),
             Self::Batch(_) | Self::Graph(_) | Self::Race(_) => {
                 self.members().iter().flat_map(|member| member.plan.kind.unmet()).collect()
@@ -210,6 +225,7 @@ impl Kind {
 
     pub(super) fn position(&self, progress: &Progress, is_live: bool) -> Option<String> {
         match self {
+            Self::Each(_) => progress.items.map(|totals| totals.to_string()),
             Self::Loop(sensor_loop) => {
                 let LoopState { iteration, phase, red, .. } = progress.loop_state.as_ref()?;
                 let mut text =
@@ -234,6 +250,7 @@ impl Kind {
     /// repair owes this to a job whose wrapper has died.
     pub fn settle(&self, progress: &mut Progress) {
         match self {
+            Self::Each(_) => progress.items.iter_mut().for_each(|totals| totals.running = 0),
             Self::Loop(_) => progress.loop_state.iter_mut().for_each(|state| state.phase = None),
             Self::Batch(_) | Self::Graph(_) | Self::Race(_) => {
                 for member in progress.members.iter_mut().filter(|member| member.status.is_live()) {

@@ -41,6 +41,11 @@ impl Name {
         &rest[..time.unwrap_or(rest.len())]
     }
 
+    /// For what an item of this list has of its own: a share of a pool, or a pane.
+    pub fn of_item(&self, number: usize) -> Self {
+        Self(format!("{self}-item-{number}"))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use super::agent::Agent;
 use super::bash::Bash;
 use super::name::{self, Name};
+use super::pool::Needs;
 use super::sensor_loop::Loop;
 use super::worktree::Isolation;
 
@@ -24,7 +25,11 @@ pub struct Plan {
     pub dir: PathBuf,
     pub isolation: Option<Isolation>,
     pub timeout: Option<Duration>,
+    /// The jobs that must first succeed, end in any way, or print the line that they notify on.
     pub after: Vec<Name>,
+    pub after_any: Vec<Name>,
+    pub after_match: Vec<Name>,
+    pub needs: Needs,
     pub keep_background: bool,
 }
 
@@ -37,6 +42,7 @@ pub enum Kind {
     Batch(Batch),
     Graph(Graph),
     Race(Race),
+    Each(Box<Each>),
     /// A job of another version or tool, which can be shown and stopped. These are its fields.
     Other(Map<String, Value>),
 }
@@ -94,6 +100,14 @@ pub enum Pick {
     Best,
 }
 
+/// One command or one prompt for each item of a list.
+#[derive(Debug, Clone)]
+pub struct Each {
+    pub item: Plan,
+    /// How many run at once.
+    pub parallel: usize,
+}
+
 /// In a list of members, each comes behind those that it names in `after`.
 #[derive(Debug, Clone)]
 pub struct Member {
@@ -105,6 +119,10 @@ pub struct Member {
 }
 
 impl Plan {
+    pub fn awaited(&self) -> impl Iterator<Item = &Name> {
+        self.after.iter().chain(&self.after_any).chain(&self.after_match)
+    }
+
     pub fn new(kind: Kind, dir: PathBuf) -> Self {
         Self { kind, dir, ..Self::default() }
     }

@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
+use super::each::Totals;
+use super::pool::Holds;
 use super::sensor_loop::LoopState;
 use super::worktree::Change;
-use super::{FailureClass, Name, Status, Usage};
+use super::{FailureClass, Millis, Name, Status, Usage};
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -41,6 +43,19 @@ pub struct Progress {
     /// The TCP ports that it listens on. They are looked up when asked for, and never stored.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<u16>,
+    /// When an agent goes on after a usage limit.
+    pub resumes_at: Option<Millis>,
+    #[serde(skip_serializing_if = "Holds::is_empty")]
+    pub holds: Holds,
+    /// Whether it has succeeded only on a retry.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub flaky: bool,
+    /// Whether it was ended by what a reboot or a logout does, and not by a person.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub interrupted: bool,
+    /// The job that has recovered, restarted or resumed it.
+    pub successor: Option<Name>,
+    pub items: Option<Totals>,
     /// Steers that never reached the model.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub undelivered: Vec<String>,
@@ -65,6 +80,8 @@ pub struct MemberState {
     pub job: Option<Name>,
     pub status: Status,
     pub error: Option<String>,
+    /// The job that it goes on from, in a group that has been recovered.
+    pub resumes: Option<Name>,
 }
 
 impl MemberState {
@@ -82,11 +99,14 @@ pub enum Condition {
     Stalled,
     /// It waits for its parent's answer.
     Asking,
+    /// It waits for its provider's usage limit to reset.
+    #[serde(rename = "usage_limit")]
+    UsageLimit,
 }
 
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+        f.pad(serde_json::json!(self).as_str().unwrap_or_default())
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Millis, Name, Outcome, Plan, Progress, Status, Workspace, Worktree};
+use super::{Millis, Name, Outcome, Plan, Progress, Role, Status, Workspace, Worktree};
 
 pub const VERSION: u32 = 1;
 
@@ -128,6 +128,18 @@ impl Record {
         self.workspace.worktree.as_ref().filter(|tree| !self.is_live() && !tree.removed)
     }
 
+    /// Whether `recover` is to take it up.
+    pub fn is_interrupted(&self) -> bool {
+        let is_cut_short = self.status == Status::Lost
+            || self.progress.interrupted
+                && matches!(self.status, Status::Killed | Status::Skipped | Status::Failed);
+        is_cut_short
+            && self.progress.successor.is_none()
+            && !self.is_legacy()
+            && self.plan.role == Role::Standalone
+            && self.plan.kind.can_restart()
+    }
+
     /// How many changed files wait to be landed.
     pub fn to_land(&self) -> Option<usize> {
         self.kept_worktree().filter(|tree| !tree.landed)?;
@@ -151,7 +163,7 @@ impl Record {
         self.status = outcome.status;
         self.exit_code = outcome.exit_code;
         self.error = outcome.error;
-        self.progress.condition = None;
+        (self.progress.condition, self.progress.resumes_at) = (None, None);
         self.plan.kind.settle(&mut self.progress);
         self.completed_at = Some(now.max(self.started_at));
     }

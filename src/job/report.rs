@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
+use chrono::{DateTime, Local};
+
 use super::{Io, Kind, Millis, Process, Record, Status, Steering};
 use crate::text::{Excerpt, Limit, count, defuse, duration, listed, one_line, quote};
 
@@ -49,6 +51,16 @@ pub fn remarks(record: &Record) -> Vec<String> {
         remarks.push(too_costly(progress.unsearched_lines));
     }
     remarks.extend(ports(record).map(|ports| format!("It listens on {ports}.")));
+    if progress.flaky && progress.items.is_none() {
+        remarks.push("It was flaky: it succeeded only on a retry.".into());
+    }
+    remarks.extend(
+        resumes_at(record)
+            .map(|time| format!("It goes on at {time}, when its usage limit resets.")),
+    );
+    if record.is_interrupted() {
+        remarks.push("If nobody meant to stop it, `pi-bg recover` takes it up.".into());
+    }
     if progress.untold_matches > 0 {
         remarks.push(format!(
             "Since the last notice it printed {}. The last: {}",
@@ -168,6 +180,20 @@ pub fn matched(record: &Record, total: u64, newest: &[String]) -> String {
         quote(&lines.join("\n")),
         ports(record).map(|ports| format!("\nIt listens on {ports}.")).unwrap_or_default()
     )
+}
+
+pub fn resumes_at(record: &Record) -> Option<String> {
+    let time = DateTime::from_timestamp_millis(record.progress.resumes_at?)?;
+    Some(time.with_timezone(&Local).format("%a %H:%M").to_string())
+}
+
+/// As in "holds build, gpu 0", for a running job.
+pub fn holds(record: &Record) -> Option<String> {
+    let word = |(pool, values): (&String, &Vec<String>)| {
+        format!("{pool} {}", values.join(",")).trim_end().to_owned()
+    };
+    let words: Vec<_> = record.progress.holds.iter().map(word).collect();
+    (record.is_live() && !words.is_empty()).then(|| format!("holds {}", words.join(", ")))
 }
 
 /// As in "port 3000".

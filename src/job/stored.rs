@@ -11,10 +11,11 @@ use serde_json::json;
 use serde_with::skip_serializing_none;
 
 use super::agent::{Agent, Task};
+use super::pool::Needs;
 use super::sensor_loop::Loop;
 use super::{
-    Alerts, Bash, Batch, Graph, Io, Kind, Member, Name, Pick, Plan, Race, Record, Role, Session,
-    Workspace, Worktree,
+    Alerts, Bash, Batch, Each, Graph, Io, Kind, Member, Name, Pick, Plan, Race, Record, Role,
+    Session, Workspace, Worktree,
 };
 
 #[skip_serializing_none]
@@ -46,6 +47,15 @@ pub struct StoredPlan {
     timeout_ms: Option<u64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     after: Vec<Name>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    after_any: Vec<Name>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    after_match: Vec<Name>,
+    #[serde(skip_serializing_if = "Needs::is_empty")]
+    needs: Needs,
+    retries: Option<u32>,
+    recovers: Option<Name>,
+    each: Option<Box<StoredEach>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     keep_background: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -87,6 +97,12 @@ struct StoredGroup {
 }
 
 #[derive(Serialize, Deserialize)]
+struct StoredEach {
+    item: StoredPlan,
+    parallel: usize,
+}
+
+#[derive(Serialize, Deserialize)]
 struct StoredMember {
     name: String,
     after: Vec<String>,
@@ -104,6 +120,10 @@ impl StoredPlan {
             worktree: workspace.worktree.clone(),
             timeout_ms: plan.timeout.map(|timeout| timeout.as_millis() as u64),
             after: plan.after.clone(),
+            after_any: plan.after_any.clone(),
+            after_match: plan.after_match.clone(),
+            needs: plan.needs.clone(),
+            recovers: workspace.recovers.clone(),
             keep_background: plan.keep_background,
             aside: plan.role == Role::SideQuestion,
             ..Self::of_kind(&plan.kind, workspace)
@@ -133,6 +153,7 @@ impl StoredPlan {
                 kind: Some("bash".into()),
                 command: Some(bash.command.clone()).filter(|command| !command.is_empty()),
                 argv: bash.argv.clone(),
+                retries: Some(bash.retries).filter(|&retries| retries > 0),
                 io: Some(bash.io).filter(|&io| io != Io::default()),
                 notify_on: bash.alerts.notify_on.clone(),
                 repeat: bash.alerts.repeat,
@@ -156,6 +177,16 @@ impl StoredPlan {
             Kind::Batch(_) => group(false, None),
             Kind::Graph(_) => group(true, None),
             Kind::Race(race) => group(false, Some(race.pick)),
+            Kind::Each(each) => {
+                let item = Self::new(&each.item, &Workspace::planned(&each.item));
+                let (command, prompt) = (item.command.clone(), item.prompt.clone());
+                Self {
+                    command,
+                    prompt,
+                    each: Some(StoredEach { item, parallel: each.parallel }.into()),
+                    ..prompted("group")
+                }
+            }
             Kind::Other(fields) => Self::deserialize(fields).unwrap_or_default(),
         }
     }
@@ -167,6 +198,7 @@ impl StoredPlan {
         let workspace = Workspace {
             cwd: std::mem::take(&mut self.cwd),
             worktree: self.worktree.take(),
+            recovers: self.recovers.take(),
             session: self.task.as_deref().and_then(session),
             restarts: self.sensor_loop.as_ref().and_then(|stored| stored.restarts.clone()),
         };
@@ -185,6 +217,9 @@ impl StoredPlan {
             isolation: workspace.worktree.as_ref().filter(|_| !is_race).map(Worktree::isolation),
             timeout: self.timeout_ms.map(Duration::from_millis),
             after: std::mem::take(&mut self.after),
+            after_any: std::mem::take(&mut self.after_any),
+            after_match: std::mem::take(&mut self.after_match),
+            needs: std::mem::take(&mut self.needs),
             keep_background: self.keep_background,
             kind: self.into_kind(),
         };
@@ -197,10 +232,19 @@ impl StoredPlan {
             (
                 "bash",
                 Self {
-                    command, argv, io, notify_on, repeat, quiet_after_ms, prompt_after_ms, ..
+                    command,
+                    argv,
+                    io,
+                    retries,
+                    notify_on,
+                    repeat,
+                    quiet_after_ms,
+                    prompt_after_ms,
+                    ..
                 },
             ) => Kind::Bash(Bash {
                 command: command.unwrap_or_default(),
+                retries: retries.unwrap_or(0),
                 argv,
                 io: io.unwrap_or_default(),
                 alerts: Alerts { notify_on, repeat, quiet_after_ms, prompt_after_ms },
@@ -210,6 +254,9 @@ impl StoredPlan {
             }
             ("loop", Self { sensor_loop: Some(stored), .. }) => {
                 Kind::Loop(Loop { agent: stored.agent.task, ..stored.plan }.into())
+            }
+            ("group", Self { each: Some(each), .. }) => {
+                Kind::Each(Each { item: each.item.split().0, parallel: each.parallel }.into())
             }
             ("group", Self { prompt: Some(title), group: Some(group), .. }) => {
                 let members = group.members.into_iter().map(Member::from).collect();

@@ -12,6 +12,8 @@ pub struct Workspace {
     pub session: Option<Session>,
     /// The loop whose worktree this one goes on in.
     pub restarts: Option<Name>,
+    /// The interrupted job that this one goes on from.
+    pub recovers: Option<Name>,
 }
 
 /// The file that holds an agent's conversation.

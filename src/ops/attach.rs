@@ -9,16 +9,47 @@ use crate::control::{Caller, kill};
 use crate::error::{Error, Result};
 use crate::job::Name;
 use crate::sys::tmux::Server;
+use crate::sys::{self, pi};
 
 /// Replaces this process with a tmux client.
-pub async fn run(caller: &Caller, job: &str) -> Result<Infallible> {
-    let (server, name) = find_pane(caller, job).await?;
+pub async fn run(caller: &Caller, job: &str, item: Option<usize>) -> Result<Infallible> {
+    let (mut server, mut name) = find_pane(caller, job).await?;
+    if let Some(number) = item {
+        (server, name) = match super::items::one(caller, name.as_str(), number).await?.job {
+            Some(agent) => find_pane(caller, agent.as_str()).await?,
+            None => (server.clone(), open_item_pane(caller, &server, &name, number).await?),
+        };
+    }
     Err(server.attach(&name))
 }
 
 /// A tmux client to run, for a caller that goes on afterwards.
 pub async fn client(caller: &Caller, job: &str) -> Result<Command> {
     find_pane(caller, job).await.map(|(server, name)| server.client(&name))
+}
+
+/// A command of a list has no pane until someone asks. This one follows its log to its end.
+async fn open_item_pane(
+    caller: &Caller,
+    server: &Server,
+    job: &Name,
+    number: usize,
+) -> Result<Name> {
+    let places = [(pi::AGENT_DIR, &*caller.agent_dir), ("PI_BG_STATE_DIR", caller.store.root())];
+    let [agent_dir, state] = places.map(|(variable, dir)| format!("{variable}={}", dir.display()));
+    let (name, number) = (job.of_item(number), number.to_string());
+    let follow = [
+        "env",
+        &agent_dir,
+        &state,
+        sys::own_binary()?,
+        "logs",
+        "--follow",
+        "--item",
+        &number,
+        job.as_str(),
+    ];
+    server.new_session(&name, &follow, true).await.map(|_| name)
 }
 
 async fn find_pane(caller: &Caller, job: &str) -> Result<(Server, Name)> {

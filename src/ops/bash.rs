@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::control::Caller;
 use crate::control::launch::{Launched, launch};
 use crate::control::plan::Options;
+use crate::control::plan::each::{self, List};
 use crate::error::{Context, Error, Result};
 use crate::job::{Alerts, Bash, Io, Kind};
 use crate::text::Pattern;
@@ -17,6 +18,8 @@ pub struct Request {
     pub io: Io,
     pub notify_on: Option<String>,
     pub repeat: bool,
+    pub retries: u32,
+    pub list: Option<List>,
     pub quiet_after: Option<Duration>,
 }
 
@@ -26,7 +29,8 @@ pub enum Work {
 }
 
 pub async fn run(caller: &Caller, request: Request) -> Result<Launched> {
-    let Request { launch: options, work, io, notify_on, repeat, quiet_after } = request;
+    let Request { launch: options, work, io, notify_on, repeat, quiet_after, retries, list } =
+        request;
     notify_on.as_deref().map(Pattern::new).transpose()?;
     if repeat && notify_on.is_none() {
         return Err(Error::refused("there is no pattern to repeat").hint("give notify_on as well"));
@@ -45,6 +49,7 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Launched> {
             (shlex::try_join(argv.iter().map(String::as_str)).cannot("quote the command")?, argv)
         }
     };
-    let plan = options.complete(caller, Kind::Bash(Bash { command, argv, io, alerts })).await?;
-    launch(caller, plan.into()).await
+    let plan =
+        options.complete(caller, Kind::Bash(Bash { command, argv, io, alerts, retries })).await?;
+    launch(caller, list.into_iter().try_fold(plan.into(), each::of)?).await
 }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 use crate::control::feed::Feed;
 use crate::control::{Caller, claim};
 use crate::error::Result;
-use crate::job::{Name, Notice, Record};
+use crate::job::{Name, Notice, Record, Status};
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(rename = "Held"))]
@@ -42,7 +42,11 @@ pub async fn run(caller: &Caller, waiting: impl FnOnce(&[Name])) -> Result<Reply
         }
         // A command may be a server that never ends, and so may what an agent is queued after. An
         // agent that is under way has a timeout of its own.
-        let is_held_up = |job: &Record| job.plan.after.iter().any(|name| store.has_entry(name));
+        let is_held_up = |job: &Record| {
+            job.status == Status::Queued
+                && (!job.plan.needs.is_empty()
+                    || job.plan.awaited().any(|name| store.has_entry(name)))
+        };
         let only_commands =
             jobs.iter().all(|job| job.plan.kind.tasks().is_empty() || is_held_up(job));
         tokio::select! {

@@ -2,18 +2,25 @@
 
 use std::io::{self, Write};
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use crate::control::resolve::resolve;
+use crate::control::wait::Subscription;
 use crate::control::{Caller, wait};
 use crate::error::{Context, Result};
-use crate::job::{Name, Record};
-use crate::text::{Excerpt, Limit};
+use crate::job::{Name, Record, Status};
+use crate::store::log::LogReader;
+use crate::text::{Excerpt, Limit, Lines};
 
 pub struct Request<'a> {
     pub job: &'a str,
     pub last_lines: Option<usize>,
     /// Go on until the job ends.
     pub follow: bool,
+    /// Clean lines in place of the exact bytes.
+    pub plain: bool,
+    /// The log of this item of a list.
+    pub item: Option<usize>,
 }
 
 /// Returns the final record if it followed the job to its end.
@@ -24,24 +31,63 @@ pub async fn run(
 ) -> Result<Option<Record>> {
     let store = &caller.store;
     let name = resolve(caller, request.job).await?.name;
-    let mut log = store.follow_log(&name)?;
+    let item = async |number| super::items::one(caller, name.as_str(), number).await;
+    let mut log = match request.item {
+        None => store.follow_log(&name)?,
+        Some(number) => {
+            let mut changes = Subscription::new(store, &name, true).await;
+            while request.follow && item(number).await?.status == Status::Queued {
+                next_change(&mut changes).await?;
+            }
+            LogReader::open(store.log_of_item(&name, &item(number).await?))
+                .map_err(store.cannot("read a log"))?
+        }
+    };
+    let mut plain = request.plain.then(Lines::default);
     if let Some(lines) = request.last_lines {
         log.skip_to_last(lines).map_err(store.cannot("read a log"))?;
     }
     let mut copy = async |chunk: &[u8]| {
-        let written = if chunk.is_empty() { out.flush() } else { out.write_all(chunk) };
+        let written = match &mut plain {
+            _ if chunk.is_empty() => out.flush(),
+            Some(lines) => out.write_all(
+                lines
+                    .push(chunk)
+                    .iter()
+                    .flat_map(|line| [line, "\n"])
+                    .collect::<String>()
+                    .as_bytes(),
+            ),
+            None => out.write_all(chunk),
+        };
         written.map_or_else(ControlFlow::Break, ControlFlow::Continue)
     };
-    let flow = if request.follow {
+    let flow = if let Some(number) = request.item.filter(|_| request.follow) {
+        let mut changes = Subscription::new(store, &name, true).await;
+        loop {
+            let is_over = !item(number).await?.status.is_live();
+            match wait::catch_up(store, &mut log, &mut copy).await? {
+                ControlFlow::Continue(()) if !is_over => next_change(&mut changes).await?,
+                flow => break flow.map_continue(|()| None),
+            }
+        }
+    } else if request.follow {
         wait::follow(store, &name, log, copy).await?.map_continue(Some)
     } else {
         wait::catch_up(store, &mut log, &mut copy).await?.map_continue(|()| None)
     };
+    plain.and_then(|lines| lines.unfinished()).map(|line| writeln!(out, "{line}"));
     match flow {
         ControlFlow::Continue(record) => Ok(record),
         ControlFlow::Break(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(None),
         ControlFlow::Break(error) => Err(error).cannot("print the log"),
     }
+}
+
+/// Not too often, since each look at an item reads the whole list.
+async fn next_change(changes: &mut Subscription<'_>) -> Result<()> {
+    tokio::time::sleep(Duration::from_millis(100)).await;
+    changes.next().await.map(drop)
 }
 
 /// The end of a job's output as clean text, at a cost that the limit bounds.

@@ -7,7 +7,7 @@ use crate::job::{Record, Role};
 pub async fn run(caller: &Caller, job: Option<String>) -> Result<Record> {
     let jobs = match &job {
         Some(job) => vec![super::status::run(caller, job).await?],
-        None => super::list::run(caller, false).await?.jobs,
+        None => super::list::run(caller, Default::default()).await?.jobs,
     };
     let is_loop = |record: &Record| {
         record.plan.kind.has_parts() && (job.is_some() || record.plan.role != Role::Part)

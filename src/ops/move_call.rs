@@ -9,7 +9,7 @@ use crate::control::call::{self, Call};
 use crate::control::launch::launch;
 use crate::control::plan::{Draft, Options};
 use crate::error::{Context, Result};
-use crate::job::{Alerts, Bash, Io, Kind, Millis, Record};
+use crate::job::{Alerts, Bash, Io, Kind, Millis, Plan, Record};
 use crate::text::duration;
 
 /// Nobody chose to leave such a command alone, so someone should hear if it hangs.
@@ -37,9 +37,12 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Option<Record>> {
 
     let options =
         Options { timeout: timeout.map(duration::from_seconds).transpose()?, ..Options::default() };
-    let bash = Bash { command, argv, io: Io::Pipe, alerts: ALERTS };
+    let bash = Bash { command, argv, io: Io::Pipe, alerts: ALERTS, retries: 0 };
     let call = Some(Call { socket, keeper: keeper.unsigned_abs(), began_at });
-    let draft = Draft { call, ..options.complete(caller, Kind::Bash(bash)).await?.into() };
+    // The call holds its pools itself.
+    let plan =
+        Plan { needs: Default::default(), ..options.complete(caller, Kind::Bash(bash)).await? };
+    let draft = Draft { call, ..plan.into() };
     // Tethered, so that the job is never there without the call having moved.
     let launched = launch(&Caller { tethers: true, ..caller.clone() }, draft).await?;
     hold.receive::<()>().await.cannot("hand the call over")?;

@@ -1,17 +1,30 @@
 //! `restart`: run a job's plan again as a new job, stopping the old one if it still runs.
 
-use crate::control::launch::{Launched, launch};
-use crate::control::plan::{Draft, agent, lineage, options};
+use futures_util::future::join_all;
+
+use crate::control::launch::{Launched, launch, note_successor};
+use crate::control::plan::{Draft, agent, each, lineage, options};
 use crate::control::resolve::resolve;
 use crate::control::{Caller, kill, prepare};
 use crate::error::{Error, Result};
-use crate::job::{Name, Plan, Record, Role, Status, Task, Workspace, name};
+use crate::job::{Kind, Name, Plan, Record, Role, Status, Task, Workspace, name};
 use crate::sys::pi::session;
 use crate::sys::tmux;
 use crate::worktree;
 
-pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
+#[derive(Default)]
+pub struct Changes {
+    /// Another script to run.
+    pub command: Option<String>,
+    /// Of a list, only the items that are not done.
+    pub only_failed: bool,
+}
+
+pub async fn run(caller: &Caller, job: &str, changes: &Changes) -> Result<Launched> {
     let old = resolve(caller, job).await?;
+    if changes.only_failed && !matches!(old.plan.kind, Kind::Each(_)) {
+        return Err(Error::refused(format!("{} has no items", old.name)).hint("leave --failed out"));
+    }
     if !old.plan.kind.can_restart() {
         return Err(Error::refused(format!("{} cannot be restarted", old.name))
             .hint(format!("`bg_status {}` shows what it ran; start that as a new job", old.name)));
@@ -30,14 +43,30 @@ pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
     let dir = options::directory(&old.plan.dir)?;
     let settings = caller.settings(&dir)?;
     let restore_guard = |task: &mut Task| agent::restore_guard(&caller, &settings, task);
-    let plan = Plan {
+    let mut plan = Plan {
         slug: name::choose_slug(Some(&old.plan.slug), old.plan.work())?,
         kind: old.plan.kind.clone().with_tasks(&restore_guard),
         role: Role::Standalone,
         dir,
         after: still_needed(&caller, &old.plan.after).await?,
+        after_any: still_live(&caller, &old.plan.after_any).await,
+        after_match: still_live(&caller, &old.plan.after_match).await,
         ..Plan::clone(&old.plan)
     };
+    if let Some(command) = &changes.command {
+        options::check_text(command)?;
+        let kind = if let Kind::Each(each) = &mut plan.kind {
+            &mut each.item.kind
+        } else {
+            &mut plan.kind
+        };
+        let Kind::Bash(bash) = kind else {
+            return Err(
+                Error::refused(format!("{} runs no command", old.name)).hint("leave --command out")
+            );
+        };
+        (bash.command, bash.argv) = (command.clone(), Vec::new());
+    }
     lineage(&caller, &plan, &settings)?;
     let task = plan.kind.agent().map(|agent| &agent.task);
     let resumes = task.is_some_and(|task| task.resumes.is_some());
@@ -51,15 +80,27 @@ pub async fn run(caller: &Caller, job: &str) -> Result<Launched> {
 
     let stopped = kill::kill(&caller.store, &old.name, "restarted").await?;
     super::kill::check_stopped(&stopped)?;
+    let before =
+        if let Kind::Each(_) = plan.kind { caller.store.items(&stopped)? } else { Vec::new() };
+    let items =
+        each::again(before, &old.name, |item| !changes.only_failed || item.status != Status::Done);
     let Workspace { worktree, session, .. } = stopped.workspace;
     let worktree = worktree.filter(|_| plan.isolation.is_some());
     let workspace = Workspace {
         cwd: plan.dir.clone(),
-        restarts: worktree.as_ref().map(|_| old.name),
+        restarts: worktree.as_ref().map(|_| old.name.clone()),
+        recovers: None,
         worktree,
         session: session.filter(|_| resumes),
     };
-    launch(&caller, Draft { plan, workspace, warnings: Vec::new(), call: None }).await
+    let launched = launch(&caller, Draft { workspace, items, ..plan.into() }).await?;
+    note_successor(&caller.store, &old.name, &launched.record.name);
+    Ok(launched)
+}
+
+async fn still_live(caller: &Caller, dependencies: &[Name]) -> Vec<Name> {
+    let jobs = join_all(dependencies.iter().map(|name| resolve(caller, name.as_str()))).await;
+    jobs.into_iter().flatten().filter(Record::is_live).map(|job| job.name).collect()
 }
 
 /// The dependencies that have yet to succeed. A later run stands in for one that did not.

@@ -9,7 +9,7 @@ use crate::control::wait::Subscription;
 use crate::error::{Error, Result};
 use crate::job::sensor_loop::manifest::Manifest;
 use crate::job::worktree::Start;
-use crate::job::{MemberState, Plan};
+use crate::job::{MemberState, Plan, Status};
 use crate::sys::files;
 use crate::sys::git::Git;
 
@@ -68,7 +68,7 @@ async fn launch_race(caller: &Caller, plan: Plan) -> Result<Launched> {
         let race = store.require(&name)?;
         let attempts = &race.progress.members;
         if !race.is_live()
-            || !race.plan.after.is_empty()
+            || race.status == Status::Queued
             || !attempts.is_empty() && !attempts.iter().any(MemberState::is_unlaunched)
         {
             let first =

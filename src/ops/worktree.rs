@@ -58,9 +58,10 @@ impl<'a> Request<'a> {
 }
 
 /// The jobs with a worktree, newest first, and each worktree once. A race stands for its winner.
-pub async fn list(caller: &Caller, with_landed: bool) -> Result<Vec<Record>> {
-    let mut jobs = super::list::run(caller, false).await?.jobs;
-    jobs.sort_by_key(|job| job.plan.role == Role::Part);
+pub fn list(caller: &Caller, with_landed: bool) -> Result<Vec<Record>> {
+    let mut jobs = caller.store.unsettled()?;
+    jobs.retain(|job| caller.parent.is_none() || job.parent == caller.parent);
+    jobs.sort_by_key(|job| (job.plan.role == Role::Part, -job.started_at));
     let mut seen = HashSet::new();
     jobs.retain(|job| {
         let tree = job.workspace.worktree.as_ref().filter(|tree| seen.insert(tree.path.clone()));

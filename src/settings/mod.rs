@@ -15,6 +15,7 @@ pub use self::values::Switched;
 use self::values::*;
 use crate::error::{Error, Result};
 use crate::job::Profile;
+use crate::job::pool::Pool;
 use crate::sys::{self, files};
 use crate::text::value::{duration, names, switch, whole};
 
@@ -69,6 +70,9 @@ settings! {
     background_after: Option<Switched> = None, duration_or_off, change;
     print_wait: Duration = seconds(300), duration, change;
     pi_bin: Option<String> = None, program, keep;
+    state_dir: Option<String> = None, folder, keep;
+    pools: BTreeMap<String, Pool> = BTreeMap::new(), pools, keep;
+    limit_wait: Option<Switched> = None, duration_or_off, change;
     max_jobs: usize = 1000, positive, lower;
     max_parallel: usize = DEFAULT_PARALLEL, parallel, lower;
     max_agents: usize = 16, positive, lower;
@@ -138,8 +142,8 @@ impl Settings {
             };
             settings.apply(&text, &file.display().to_string(), owner)?;
         }
-        // A model can set a variable, so none lifts the git guard.
-        let keys = Self::KEYS.iter().filter(|&&key| key != "allow_git");
+        // A model can set a variable, so none lifts the git guard or changes the pools.
+        let keys = Self::KEYS.iter().filter(|key| !["allow_git", "pools"].contains(key));
         let ours = keys.map(|&key| (format!("PI_BG_{}", key.to_uppercase()), key));
         for (variable, key) in
             [("PI_TASK_MAX_PARALLEL".into(), "max_parallel")].into_iter().chain(ours)
@@ -148,7 +152,32 @@ impl Settings {
                 settings.set(key, &value.into(), Owner::User).map_err(|e| e.at(&variable))?;
             }
         }
-        Ok(settings)
+        let is_taken = |name: &&String| {
+            let word = name.to_lowercase().replace('-', "_");
+            Self::KEYS.contains(&&*word)
+                || ["job", "mark", "host", "log", "guard", "call", "script", "holders"]
+                    .contains(&&*word)
+        };
+        match settings.pools.keys().find(is_taken) {
+            Some(name) => Err(Error::refused(format!(
+                "a pool cannot be named {name:?}, since pi-bg uses its variable"
+            ))
+            .hint("rename it in your settings")),
+            None => Ok(settings),
+        }
+    }
+
+    /// Where the person has moved the state. Another setting's mistake must not hide their jobs.
+    pub fn state_dir(agent_dir: &Path) -> Option<PathBuf> {
+        let saved = || {
+            Some(
+                files::read_json::<Value>(&agent_dir.join("bg.json")).ok()?["state_dir"]
+                    .as_str()?
+                    .to_owned(),
+            )
+        };
+        let dir = sys::env("PI_BG_STATE_DIR").or_else(saved).filter(|dir| !dir.is_empty())?;
+        Some(agent_dir.join(files::expand_tilde(dir.as_ref())))
     }
 
     /// The retention that a variable has set. It is for the caller's own jobs only.

@@ -1,15 +1,17 @@
 //! Reading one value, as a file gives it or as text from the environment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::error::Result;
-use crate::job::Profile;
 use crate::job::agent::{Reader, Surface};
+use crate::job::pool::Pool;
+use crate::job::{Name, Profile};
 use crate::sys::files;
+use crate::text::Pattern;
 use crate::text::value::{duration, invalid, text, whole};
 
 pub const DEFAULT_PARALLEL: usize = 4;
@@ -51,6 +53,34 @@ pub fn parallel(value: &Value) -> Result<usize> {
 pub fn object(value: &Value) -> Result<Map<String, Value>> {
     serde_json::from_str(&text(value))
         .map_err(|_| invalid(value, "an object", r#"give {"name": …}"#))
+}
+
+pub fn pools(value: &Value) -> Result<BTreeMap<String, Pool>> {
+    let pool = |(name, given): (String, Value)| {
+        let bad = || {
+            invalid(
+                &given,
+                "a pool",
+                r#"give {"size": 2}, or {"values": ["0", "1"]}; either may have "match", and the second "env""#,
+            )
+        };
+        let values: Vec<_> = given["values"].as_array().into_iter().flatten().map(text).collect();
+        let size = if values.is_empty() {
+            positive(&given["size"]).map_err(|_| bad())?
+        } else {
+            values.len()
+        };
+        let [env, pattern] = ["env", "match"].map(|key| given[key].as_str().map(String::from));
+        pattern.as_deref().map(Pattern::new).transpose()?;
+        let is_known = given.as_object().is_some_and(|all| {
+            all.keys().all(|key| ["size", "values", "env", "match"].contains(&&**key))
+        });
+        let are_distinct = values.iter().collect::<HashSet<_>>().len() == values.len();
+        let has_one_size = given["size"].is_null() || given["size"] == size || values.is_empty();
+        let is_sound = is_known && are_distinct && has_one_size && Name::parse(&name).is_some();
+        is_sound.then_some((name, Pool { size, values, env, pattern })).ok_or_else(bad)
+    };
+    object(value)?.into_iter().map(pool).collect()
 }
 
 /// Names, each with a model, or with a model and a thinking level.

@@ -15,7 +15,7 @@ use crate::sys::process_tree::{ProcessTree, Root};
 use crate::sys::{crash, files, lock};
 
 /// The first line of an entry: what others need without reading the record.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Entry {
     pub parent: Option<String>,
     pub ancestors: Vec<Name>,

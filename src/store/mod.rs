@@ -1,5 +1,7 @@
 //! The state directory. This file is its map; `docs/state.md` describes the formats.
 
+mod history;
+mod items;
 pub mod launches;
 pub mod live;
 pub mod log;
@@ -13,6 +15,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use history::Step;
 pub use newest::Scope;
 use serde::{Deserialize, Serialize};
 
@@ -26,11 +29,17 @@ pub const WRITE_RETRY: Duration = Duration::from_secs(1);
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Store {
     root: PathBuf,
+    /// Where that is not the folder above.
+    agent_dir: Option<PathBuf>,
 }
 
 impl Store {
     pub fn new(agent_dir: &Path) -> Self {
-        Self { root: agent_dir.join("bg-tasks") }
+        Self { root: agent_dir.join("bg-tasks"), agent_dir: None }
+    }
+
+    pub fn at(root: PathBuf, agent_dir: &Path) -> Self {
+        Self { root, agent_dir: Some(agent_dir.into()) }
     }
 
     pub fn root(&self) -> &Path {
@@ -38,7 +47,7 @@ impl Store {
     }
 
     pub fn agent_dir(&self) -> &Path {
-        self.root.parent().unwrap_or(&self.root)
+        self.agent_dir.as_deref().or(self.root.parent()).unwrap_or(&self.root)
     }
 
     pub fn record_path(&self, name: &Name) -> PathBuf {
@@ -64,8 +73,9 @@ impl Store {
         self.root.join("kit")
     }
 
-    pub fn slots_path(&self) -> PathBuf {
-        self.root.join("slots/tickets.json")
+    /// The tickets that have no claim on a named pool, and those that have.
+    pub fn queue_paths(&self) -> [PathBuf; 2] {
+        ["slots/tickets.json", "slots/pools.json"].map(|file| self.root.join(file))
     }
 
     pub fn live_dir(&self) -> PathBuf {

@@ -70,6 +70,7 @@ impl Store {
     pub fn write(&self, record: &Record) -> Result<()> {
         let mut json = serde_json::to_vec_pretty(record).cannot("encode the record")?;
         json.push(b'\n');
+        self.note_if_unsettled(record);
         files::replace(&self.record_path(&record.name), &json)
             .map_err(self.cannot("write a record"))
     }

@@ -163,3 +163,10 @@ impl agent::Files for Folder {
         }
     }
 }
+
+/// Whether the folder is on NFS or SMB, where sockets and locks do not work as they do on a disk.
+pub fn is_on_network(dir: &Path) -> bool {
+    const KINDS: [u32; 4] = [0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42];
+    #[allow(clippy::unnecessary_cast, reason = "the type depends on the platform")]
+    rustix::fs::statfs(dir).is_ok_and(|system| KINDS.contains(&(system.f_type as u32)))
+}

@@ -103,9 +103,10 @@ impl Inheritance {
     /// With these variables set, or removed.
     pub fn with(
         mut self,
-        changes: impl IntoIterator<Item = (&'static str, Option<OsString>)>,
+        changes: impl IntoIterator<Item = (impl AsRef<str>, Option<OsString>)>,
     ) -> Self {
         for (name, value) in changes {
+            let name = name.as_ref();
             self.env.retain(|(key, _)| key.as_ref() != name);
             self.env.extend(value.map(|value| (Bytes::Text(name.into()), value.into())));
         }

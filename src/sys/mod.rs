@@ -21,6 +21,7 @@ pub mod shell;
 pub mod socket;
 pub mod stream;
 pub mod surroundings;
+pub mod systemd;
 pub mod terminal;
 pub mod tmux;
 

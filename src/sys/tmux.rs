@@ -8,14 +8,14 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use tmux_interface::{
-    AttachSession, HasSession, KillSession, ListClients, NewSession, RenameSession, SetOption,
-    SwitchClient, Tmux, TmuxCommand,
+    AttachSession, HasSession, KillSession, ListClients, ListSessions, NewSession, RenameSession,
+    SetOption, SwitchClient, Tmux, TmuxCommand,
 };
 
 use super::lock::Lock;
 use super::socket::{self, Connection};
 use super::surroundings::Surroundings;
-use super::{blocking, env, files, inheritance, process};
+use super::{blocking, env, files, inheritance, process, systemd};
 use crate::error::{Error, Result};
 use crate::job::Name;
 use crate::text::duration;
@@ -178,6 +178,9 @@ impl Server {
             SetOption::new().target_pane(format!("={name}:")).option(option).value(value).build()
         });
         let mut command = self.command([session].into_iter().chain(options));
+        if !is_running && !self.is_users() {
+            command = systemd::in_own_scope(command).await;
+        }
         scrub(&mut command);
         // Only if need be, since it takes a fork, which is slow.
         if !self.is_users() && (!is_running || inheritance::has_low_limits()) {
@@ -195,6 +198,11 @@ impl Server {
 
     pub async fn has_session(&self, name: &Name) -> Result<bool> {
         Ok(self.ask(HasSession::new().target_session(exact(name))).await?.is_ok())
+    }
+
+    /// Their names, one a line.
+    pub async fn sessions(&self) -> Result<String> {
+        Ok(self.ask(ListSessions::new().format("#S")).await?.unwrap_or_default())
     }
 
     pub async fn has_clients(&self, name: &Name) -> Result<bool> {

@@ -1,6 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::queueing::Queueing;
 use super::tool::{Tool, seconds};
 use super::worktree::Isolation;
 use super::{Invocation, Reply, wait};
@@ -43,6 +44,11 @@ pub struct Bash {
     /// Keep the job running while processes that it put in the background do
     #[serde(default)]
     keep_background: bool,
+    /// How often to run it again if it fails
+    #[serde(default)]
+    retries: u32,
+    #[serde(flatten)]
+    queueing: Queueing,
     #[serde(flatten)]
     isolation: Isolation,
 }
@@ -59,7 +65,10 @@ impl Tool for Bash {
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let timeout = seconds(self.wait)?;
+        let (queueing, list) = self.queueing.split()?;
         let request = ops::bash::Request {
+            list,
+            retries: self.retries,
             launch: Options {
                 name: self.name,
                 cwd: self.cwd.map(Into::into),
@@ -67,6 +76,7 @@ impl Tool for Bash {
                 after: self.after,
                 keep_background: self.keep_background,
                 worktree: self.isolation.start(),
+                ..queueing
             },
             work: ops::bash::Work::Script(self.command),
             io: if self.interactive { Io::Interactive } else { Io::Terminal },

@@ -8,6 +8,7 @@ use super::{Invocation, Reply};
 use crate::control::resolve::resolve;
 use crate::error::Result;
 use crate::job::{Role, report};
+use crate::ops::list::Filter;
 use crate::text::{Limit, defuse, duration, one_line};
 use crate::view::overview::Jobs;
 use crate::view::summary::{self, Summary};
@@ -45,7 +46,12 @@ impl Tool for List {
     const COMMON: &[&str] = &["only_running"];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
-        let mut jobs = ops::list::run(call.caller, self.only_running).await?.jobs;
+        let mut jobs = ops::list::run(
+            call.caller,
+            Filter { only_live: self.only_running, ..Filter::default() },
+        )
+        .await?
+        .jobs;
         jobs.retain(|job| job.plan.role != Role::SideQuestion);
         let mut lines = Vec::new();
         let mut reply = Reply::default();
@@ -80,6 +86,9 @@ pub struct Kill {
     name: String,
     #[serde(default)]
     restart: bool,
+    /// With restart, only the items of a list that are not done
+    #[serde(default)]
+    only_failed: bool,
 }
 
 impl Tool for Kill {
@@ -88,8 +97,10 @@ impl Tool for Kill {
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         if self.restart {
+            let changes = ops::restart::Changes { only_failed: self.only_failed, command: None };
             let old = resolve(call.caller, &self.name).await?;
-            let mut reply = call.started(&ops::restart::run(call.caller, old.name.as_str()).await?);
+            let mut reply =
+                call.started(&ops::restart::run(call.caller, old.name.as_str(), &changes).await?);
             // That the old job was stopped is no news to whoever asked for that.
             if old.is_live() {
                 let (store, stopped) = (&call.caller.store, call.caller.store.require(&old.name)?);

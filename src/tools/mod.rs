@@ -3,6 +3,7 @@
 
 mod bash;
 mod jobs;
+mod queueing;
 mod reply;
 mod schema;
 mod sensor_loop;

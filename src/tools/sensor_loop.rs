@@ -24,6 +24,9 @@ pub struct Loop {
     name: Option<String>,
     /// Where it runs
     cwd: Option<String>,
+    /// Pools to wait for and hold
+    #[serde(default)]
+    needs: Vec<String>,
     /// No worktree
     #[serde(default)]
     in_place: bool,
@@ -57,6 +60,7 @@ impl Tool for Loop {
                 name: self.name,
                 cwd: given(self.cwd).map(Into::into),
                 worktree,
+                needs: self.needs,
                 ..Options::default()
             },
             manifest: given(self.manifest).map(Into::into),

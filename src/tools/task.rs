@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::queueing::Queueing;
 use super::tool::Tool;
 use super::worktree::Isolation;
 use super::{Invocation, Reply, wait};
@@ -56,6 +57,8 @@ struct Arguments {
     #[serde(flatten)]
     isolation: Isolation,
     #[serde(flatten)]
+    queueing: Queueing,
+    #[serde(flatten)]
     batch: Batch,
     #[serde(flatten)]
     #[schemars(with = "AgentArguments")]
@@ -73,13 +76,20 @@ impl Arguments {
     async fn launch(mut self, caller: &Caller, after: Vec<String>) -> Result<Launched> {
         let batch = Some(std::mem::take(&mut self.batch)).filter(|batch| !batch.tasks.is_empty());
         let (profile, warnings) = agent::read_call(caller, &self.options)?;
-        let mut launched = ops::task::run(caller, self.request(profile, after)?, batch).await?;
+        let (queueing, list) = std::mem::take(&mut self.queueing).split()?;
+        let mut launched = ops::task::run(
+            caller,
+            self.request(profile, Options { after, ..queueing })?,
+            batch,
+            list,
+        )
+        .await?;
         launched.warnings.extend(warnings);
         Ok(launched)
     }
 
     /// A zero or an empty value is how many models leave an option out.
-    fn request(self, profile: Profile, after: Vec<String>) -> Result<ops::task::Request> {
+    fn request(self, profile: Profile, queueing: Options) -> Result<ops::task::Request> {
         let turns = self.fork_turns.filter(|&turns| turns > 0);
         let forks = self.context.map_or(turns.is_some(), |context| context == Context::Fork);
         let session = || {
@@ -92,8 +102,7 @@ impl Arguments {
                 name: self.name,
                 cwd: given(self.cwd).map(Into::into),
                 worktree: self.isolation.start(),
-                after,
-                ..Options::default()
+                ..queueing
             },
             prompt: decoded(self.prompt),
             profile,

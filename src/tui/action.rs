@@ -64,7 +64,7 @@ impl Action {
                 stopped.iter().map(|record| report::headline(record, sys::now())).collect()
             }
             Verb::Restart => {
-                let launched = ops::restart::run(caller, job).await?;
+                let launched = ops::restart::run(caller, job, &Default::default()).await?;
                 let mut words = format!("Started {}.", launched.record.name);
                 words.extend(launched.warnings.iter().map(|text| format!("\nWarning: {text}")));
                 return Ok(Done::Started(launched.record.name, clean(&words)));

@@ -17,6 +17,9 @@ use crate::sys::file_watch::FileWatch;
 /// The least time between two words from one job, however fast it prints.
 const PACE: Duration = Duration::from_millis(100);
 
+/// With no parent, how many of the newest jobs it has beside the live and the unsettled ones.
+const MAX_ENDED: usize = 200;
+
 pub struct Board {
     store: Store,
     parent: Option<String>,
@@ -32,7 +35,7 @@ pub struct Board {
 
 impl Board {
     /// With a parent, that parent's jobs that are live or have a notice waiting, and all of its
-    /// later ones; it never reads history. With none, every job that has a record.
+    /// later ones; it never reads history. With none, everyone's recent jobs.
     pub async fn open(caller: &Caller) -> Result<Self> {
         let (store, parent) = (caller.store.clone(), caller.parent.clone());
         // A job's entry comes just before its record, which only the top folder shows arriving.
@@ -73,11 +76,12 @@ impl Board {
         self.jobs.extend(records.into_iter().map(|record| (record.name.clone(), record)));
     }
 
-    /// Ended jobs have no doorbell to tell that their work has been landed or discarded.
+    /// Ended jobs have no doorbell to tell that their work has been landed, discarded or recovered.
     fn discarded(&self) -> impl Iterator<Item = Name> {
         let has_changed = |job: &&Record| {
-            let landed = |job: &Record| job.kept_worktree().map(|tree| tree.landed);
-            landed(job).is_some()
+            let landed =
+                |job: &Record| (job.kept_worktree().map(|tree| tree.landed), job.is_interrupted());
+            landed(job) != (None, false)
                 && self.store.read(&job.name).iter().flatten().any(|now| landed(now) != landed(job))
         };
         self.jobs.values().filter(has_changed).map(|job| job.name.clone())
@@ -91,7 +95,12 @@ impl Board {
                 let told = store.pending_ids(parent)?.into_iter().filter_map(|id| id.job());
                 store.live_names()?.into_iter().chain(told).collect()
             }
-            None => store.names()?.into_iter().collect(),
+            None => {
+                let unsettled = store.unsettled()?.into_iter().map(|job| job.name);
+                let recent = store.recent(|_, launches| launches < MAX_ENDED)?.into_iter();
+                let names = recent.chain(unsettled).chain(store.live_names()?);
+                names.filter(|name| store.record_path(name).exists()).collect()
+            }
         };
         let new = present.difference(&self.seen).cloned().collect();
         let mut changed = Vec::new();

@@ -13,6 +13,8 @@ pub struct Summary {
     /// How many changed files wait to be landed.
     to_land: Option<usize>,
     ports: Option<String>,
+    /// Its pools, or when its usage limit resets.
+    holds: Option<String>,
     wait: Option<Wait>,
     /// Why it is not done, and whether an exit code is all that this says.
     reason: Option<String>,
@@ -39,12 +41,17 @@ impl Summary {
         let own = usage.filter(|_| job.plan.kind.agent().is_some());
         let news = match &job.plan.kind {
             Kind::Agent(_) => answer(job).or(progress.last_tool.clone()),
-            Kind::Loop(_) | Kind::Batch(_) | Kind::Graph(_) | Kind::Race(_) => job.position(),
+            Kind::Each(_) | Kind::Loop(_) | Kind::Batch(_) | Kind::Graph(_) | Kind::Race(_) => {
+                job.position()
+            }
             Kind::Bash(_) | Kind::Other(_) => Some(last_line()).filter(|line| !line.is_empty()),
         };
         Self {
             to_land: to_land(job, jobs),
             ports: report::ports(job),
+            holds: report::resumes_at(job)
+                .map(|time| format!("until {time}"))
+                .or(report::holds(job)),
             wait: overview::wait(jobs, job),
             // The state's word says enough about a job that was killed while it ran.
             reason: job
@@ -63,7 +70,9 @@ impl Summary {
     /// Only the last piece, for the list's column of output.
     pub fn for_list(self) -> String {
         let reason = self.reason.filter(|_| !self.has_only_exit_code).map(|why| format!("({why})"));
-        self.news.or(reason).unwrap_or(self.work)
+        let wait =
+            self.wait.filter(|wait| matches!(wait, Wait::Pools(_))).map(|wait| wait.to_string());
+        joined([wait.or(self.holds), self.news.or(reason).or(Some(self.work))])
     }
 
     /// The panel has no other place for the reason, or for an agent's effort.
@@ -75,6 +84,7 @@ impl Summary {
             None => joined([
                 self.to_land.map(|files| format!("± {}", count(files, "file"))),
                 self.ports,
+                self.holds,
                 self.reason,
                 self.turns,
                 self.tools,
@@ -89,7 +99,7 @@ impl Summary {
         let to_land = self.to_land.map(|files| format!("± {}", count(files, "file")));
         let reason = self.reason.filter(|_| !self.has_only_exit_code);
         let news = self.wait.map(|wait| wait.to_string()).or(reason).or(self.news);
-        joined([to_land, self.cost, self.turns, news.or(Some(self.work))])
+        joined([to_land, self.holds, self.cost, self.turns, news.or(Some(self.work))])
     }
 }
 

@@ -7,7 +7,7 @@ use futures_util::stream::FuturesUnordered;
 use super::Run;
 use super::part::{self, Part};
 use crate::error::Result;
-use crate::job::{Member, MemberState, Plan, Record, Status};
+use crate::job::{Kind, Member, MemberState, Plan, Record, Status};
 use crate::text::{listed, one_line};
 
 pub trait Rules {
@@ -62,8 +62,12 @@ pub fn enrol(run: &Run, members: &[Member]) {
         job: None,
         status: Status::Queued,
         error: None,
+        resumes: None,
     };
-    run.note(|progress| progress.members = members.iter().map(queued).collect());
+    // A group that has been recovered has them already.
+    if states(run).is_empty() {
+        run.note(|progress| progress.members = members.iter().map(queued).collect());
+    }
 }
 
 pub fn states(run: &Run) -> Vec<MemberState> {
@@ -90,7 +94,13 @@ async fn start_if_due<R: Rules>(
     } else if is_due {
         let slug = member.slug(&run.plan);
         match async {
-            part::launch(run, Plan { slug, label: None, ..rules.plan(member).await? }).await
+            match states[at].resumes.as_ref().filter(|_| !matches!(member.plan.kind, Kind::Bash(_)))
+            {
+                Some(old) => part::take_up(run, old).await,
+                None => {
+                    part::launch(run, Plan { slug, label: None, ..rules.plan(member).await? }).await
+                }
+            }
         }
         .await
         {

@@ -3,7 +3,9 @@
 pub mod agent;
 mod bash;
 mod batch;
+pub mod each;
 mod graph;
+pub mod holding;
 mod inbox;
 pub mod isolation;
 mod members;
@@ -34,6 +36,10 @@ pub async fn work(run: &Rc<Run>) -> Outcome {
             Kind::Batch(batch) => steerable(run, Box::pin(batch::work(run, batch))).await,
             Kind::Graph(graph) => steerable(run, Box::pin(graph::work(run, graph))).await,
             Kind::Race(race) => steerable(run, Box::pin(race::work(run, race))).await,
+            Kind::Each(each) if each.item.kind.agent().is_none() => {
+                Box::pin(each::work(run, each)).await
+            }
+            Kind::Each(each) => steerable(run, Box::pin(each::work(run, each))).await,
             Kind::Other(_) => Err(Error::refused("this version cannot run that kind of job")),
         }
     };
@@ -65,6 +71,7 @@ pub fn conclude(run: &Run, outcome: &Outcome) {
         Kind::Batch(batch) => batch::conclude(run, batch, &parts),
         Kind::Graph(graph) => graph::conclude(run, graph, &parts),
         Kind::Race(race) => race::conclude(run, race, &parts),
+        Kind::Each(_) => each::conclude(run, outcome),
         Kind::Bash(_) | Kind::Agent(_) | Kind::Other(_) => {}
     }
     if !run.plan.kind.tasks().is_empty() {
@@ -75,6 +82,14 @@ pub fn conclude(run: &Run, outcome: &Outcome) {
 /// What is left to do in git. The wrapper drops this future if a kill or a timeout cannot wait.
 pub async fn tidy(run: &Run) {
     match &run.plan.kind {
+        // For the shares of the items that were stopped.
+        Kind::Each(_) => {
+            let prefix = format!("{}-item-", run.name);
+            let live = run.store.live_names().unwrap_or_default();
+            live.iter()
+                .filter(|name| name.as_str().starts_with(&prefix))
+                .for_each(|share| run.store.leave(share));
+        }
         Kind::Loop(plan) => Box::pin(sensor_loop::tidy(run, plan)).await,
         // It may have been stopped while it made a member's worktree.
         Kind::Graph(_) | Kind::Race(_) => Box::pin(repair::abandoned_launches(&run.store)).await,

@@ -59,7 +59,7 @@ impl Output {
             let mut buffer = vec![0; CHUNK];
             loop {
                 let count = terminal.ours.read(&mut buffer).await;
-                if output.captured.borrow().is_empty() {
+                if !output.captured.borrow().iter().any(|open| Rc::ptr_eq(open, &terminal)) {
                     break;
                 }
                 output.pour(&buffer[..count]).await;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::Run;
 use super::run::PartState;
 use crate::control::launch::{self, Launched, Tether};
+use crate::control::plan::{Draft, recovery};
 use crate::control::wait::{self, Subscription};
 use crate::control::{Caller, doorbell};
 use crate::error::{Error, Result};
@@ -21,6 +22,16 @@ pub struct Part {
 }
 
 pub async fn launch(run: &Run, plan: Plan) -> Result<Part> {
+    start(run, plan.into()).await
+}
+
+/// Goes on with a part of the job that this one recovers.
+pub async fn take_up(run: &Run, old: &Name) -> Result<Part> {
+    start(run, recovery::draft(&run.store, run.store.require(old)?, true)?).await
+}
+
+async fn start(run: &Run, mut draft: Draft) -> Result<Part> {
+    let inheritance = if draft.plan.isolation.is_some() { &run.callers } else { &run.inheritance };
     let caller = Caller {
         agent_dir: run.store.agent_dir().to_owned(),
         store: run.store.clone(),
@@ -30,13 +41,11 @@ pub async fn launch(run: &Run, plan: Plan) -> Result<Part> {
         job: Some(run.name.clone()),
         tethers: true,
         is_model: false,
-        inheritance: Some(
-            if plan.isolation.is_some() { &run.callers } else { &run.inheritance }.clone(),
-        ),
+        inheritance: Some(inheritance.clone().with(run.pool_variables.borrow().clone())),
     };
     let settings =
         Settings { notify: false, on_finish: None, linger: Duration::ZERO, ..run.settings.clone() };
-    let draft = Plan { role: Role::Part, ..plan }.into();
+    draft.plan.role = Role::Part;
     let Launched { record, tether, .. } = launch::launch_with(&caller, settings, draft).await?;
     account(run, &record);
     Ok(Part { name: record.name, _tether: tether })
@@ -100,14 +109,15 @@ fn account(run: &Run, record: &Record) {
     }
 }
 
-/// Counts what the parts used while they were being stopped. Returns their records.
+/// Counts what the parts used while they were being stopped. Returns their records, and those of
+/// the members that had ended before this job recovered their group.
 pub fn account_all(run: &Run) -> Vec<Record> {
-    let names: Vec<_> = run.parts.borrow().keys().cloned().collect();
-    names
-        .iter()
-        .filter_map(|name| run.store.read(name).ok()?)
-        .inspect(|record| account(run, record))
-        .collect()
+    let own: Vec<_> = run.parts.borrow().keys().cloned().collect();
+    let members = run.record().progress.members.clone().into_iter().filter_map(|member| member.job);
+    let earlier =
+        members.filter(|job| !own.contains(job)).filter_map(|name| run.store.read(&name).ok()?);
+    let parts = own.iter().filter_map(|name| run.store.read(name).ok()?);
+    parts.inspect(|record| account(run, record)).chain(earlier).collect()
 }
 
 /// Passes steers on to the parts that are live now, or to the one that is asking. One that none of

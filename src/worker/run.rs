@@ -1,6 +1,6 @@
 //! A job as its wrapper holds it: the record, the output, and a way to start processes.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io;
@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 
@@ -17,12 +18,14 @@ use super::sensor_loop::sensors;
 use crate::control::call::Call;
 use crate::control::caller;
 use crate::control::launch::Spec;
+use crate::control::pools::queue::Variables;
 use crate::error::{Context, Error, OrLog, Result};
+use crate::job::Item;
 use crate::job::Kind;
 use crate::job::{Condition, Name, Plan, Progress, Record, Steering, Usage, Worktree};
 use crate::settings::Settings;
-use crate::store::Store;
 use crate::store::live::{Entry, Lineage, Liveness};
+use crate::store::{Step, Store};
 use crate::sys::children::{Child, Children};
 use crate::sys::inheritance::Inheritance;
 use crate::sys::pane::Pane;
@@ -51,6 +54,11 @@ pub struct Run {
     pub settings: Settings,
     pub lineage: Lineage,
     pub call: Option<Call>,
+    pub(super) items: RefCell<Vec<Item>>,
+    /// Whether it has given up its pools for a while, and how long it has spent so.
+    pub is_aside: watch::Sender<bool>,
+    pub time_aside: Cell<Duration>,
+    pub(super) pool_variables: RefCell<Variables>,
     pub inbox: Inbox,
     pub pane: Rc<Pane>,
     pub processes: ProcessTree,
@@ -79,7 +87,7 @@ pub(super) struct PartState {
 impl Run {
     /// Makes the job live, and then visible.
     pub fn publish(spec: Spec) -> Result<Rc<Self>> {
-        let Spec { store, record, settings, inheritance, lineage, launch, call, .. } = spec;
+        let Spec { store, record, settings, inheritance, lineage, launch, call, items, .. } = spec;
         let pane = Pane::open().cannot("use the tmux pane")?;
         // SAFETY: the runtime starts a thread only for a blocking task, and there has been none.
         unsafe { inheritance.adopt() };
@@ -105,6 +113,8 @@ impl Run {
             liveness.note_worker(keeper, began_at).or_log("note the keeper");
         }
         store.set_newest(&record);
+        store.note_step(Step::Launched, &record);
+        store.note_items(&record.name, &items).inspect_err(|_| store.leave(&record.name))?;
         if lineage.depth > 1 && record.plan.kind.agent().is_some() {
             store.enter_worker(&record);
         }
@@ -128,6 +138,10 @@ impl Run {
                 ProcessTree { mark, root: Some(Root::ThisProcess) }
             },
             call,
+            items: RefCell::new(items),
+            is_aside: watch::Sender::new(false),
+            time_aside: Cell::default(),
+            pool_variables: RefCell::default(),
             children,
             changes,
             inheritance: environment(&record, inheritance.clone()),
@@ -206,6 +220,12 @@ impl Run {
     pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         self.inheritance.apply(&mut command);
+        command.envs(
+            self.pool_variables
+                .borrow()
+                .iter()
+                .filter_map(|(name, value)| Some((name, value.as_ref()?))),
+        );
         command.current_dir(&self.cwd).env("PWD", &self.cwd).envs(UNATTENDED);
         command.env(caller::JOB, self.name.as_str()).env(process::MARK, &self.processes.mark);
         command

@@ -9,6 +9,7 @@ mod large;
 mod provide;
 mod remove;
 mod rescue;
+mod saved;
 mod snapshot;
 mod switch;
 
@@ -21,6 +22,7 @@ pub use land::{Landed, Landing, land};
 pub use large::LargeFiles;
 pub use provide::environment;
 pub use remove::{Discarded, describe, discard, mark_ready, tidy};
+pub use saved::saved;
 pub use snapshot::Snapshots;
 
 use self::inventory::Inventory;

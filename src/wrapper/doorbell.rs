@@ -12,7 +12,7 @@ use super::monitor::Monitor;
 use crate::control::doorbell::{Answer, Request};
 use crate::error::Error;
 use crate::sys::socket::{Connection, Listener};
-use crate::worker::Run;
+use crate::worker::{Run, each};
 
 /// Stops answering when dropped.
 pub struct Doorbell {
@@ -85,6 +85,18 @@ impl Handler {
                 }
                 client.send(&Answer::Changed).await
             }
+            Request::SteppedAside => {
+                let mut aside = self.run.is_aside.subscribe();
+                tokio::select! {
+                    _ = aside.wait_for(|&is_aside| is_aside) => {}
+                    hung_up = client.receive::<Request>() => drop(hung_up?),
+                }
+                client.send(&Answer::Changed).await
+            }
+            Request::RepeatItems if each::requeue_half_run(&self.run) => {
+                client.send(&Answer::Changed).await
+            }
+            Request::RepeatItems => Ok(()),
             Request::Kill { why } => {
                 tracing::debug!(job = %self.run.name, "told to stop");
                 _ = self.kills.send(why);

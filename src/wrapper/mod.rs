@@ -21,7 +21,7 @@ use self::monitor::Monitor;
 use self::signals::Signals;
 use self::stops::Stops;
 use self::wind_down::wind_down;
-use crate::control::launch::Spec;
+use crate::control::launch::{Spec, note_successor};
 use crate::control::{kill, notify, on_finish, retention};
 use crate::error::{Context, OrLog, Result};
 use crate::job::{Outcome, Status, report};
@@ -60,6 +60,9 @@ pub async fn wrap(handover: &Path) -> Result<()> {
     run.close_inbox();
 
     let stopped = wind_down(&run, &outcome, monitor.as_ref(), &mut stops).await;
+    if outcome.error.as_deref() == Some(signals::HUNG_UP) && was_closed_alone(&run).await {
+        run.note(|progress| progress.interrupted = false);
+    }
     let (was_stopped, mut signals) = (outcome.was_stopped(), stops.signals);
     report(&run, outcome, stopped, &doorbell, &mut signals).await?;
     queue::leave(&run).await;
@@ -96,7 +99,14 @@ async fn publish(launcher: &mut Connection) -> Result<(Rc<Run>, Listener, bool)>
     let listener = Listener::bind(&spec.store.doorbell_path(&spec.record.name))
         .map_err(spec.store.cannot("create a socket"))?;
     let tethered = spec.tethered;
-    Ok((Run::publish(spec)?, listener, tethered))
+    let run = Run::publish(spec)?;
+    // Here, since a launcher that dies could not keep a job from being recovered twice.
+    run.record()
+        .workspace
+        .recovers
+        .iter()
+        .for_each(|old| note_successor(&run.store, old, &run.name));
+    Ok((run, listener, tethered))
 }
 
 /// Answers the launcher, queues and works, until the job ends or something ends it.
@@ -115,6 +125,8 @@ async fn supervise(
     // A job that is being killed can then never leave a child behind: either the child is in
     // the live index by now, or its launcher is dead.
     if launcher.send(&published).await.is_err() {
+        let is_recovery = run.record().workspace.recovers.is_some();
+        run.note(|progress| progress.interrupted = is_recovery);
         return Outcome::killed("its launcher died before it could start");
     }
     stops.tether = tethered.then_some(launcher);
@@ -137,6 +149,13 @@ async fn supervise(
             outcome = work => outcome,
         },
     }
+}
+
+/// A reboot or a logout ends all sessions, so only a person can have closed just this one.
+async fn was_closed_alone(run: &Run) -> bool {
+    let server = kill::server_of(&run.record());
+    let sessions = tokio::time::timeout(Duration::from_millis(200), server.sessions()).await;
+    matches!(sessions, Ok(Ok(all)) if !all.is_empty() && all.lines().all(|name| name != run.name.as_str()))
 }
 
 /// Writes the final record and then the notice. If the wrapper gives up, a repair takes over.

@@ -1,42 +1,38 @@
-//! Waiting until a job may run: for the jobs that it comes after, and an agent for a slot.
+//! Waiting until a job may run: for the jobs that it comes after, and for its pools.
 
 use std::time::Duration;
 
-use futures_util::future::{select_all, try_join_all};
+use futures_util::future::try_join_all;
 
-use crate::control::slots::ticket::Ticket;
-use crate::control::{slots, wait};
+use crate::control::pools::ticket::Ticket;
+use crate::control::pools::{queue, table};
+use crate::control::search::Search;
+use crate::control::wait::{self, Subscription};
 use crate::error::{OrLog, Result};
-use crate::job::{Name, Outcome, Plan, Status};
-use crate::store::Store;
+use crate::job::{Name, Outcome, Plan, Record, Status, pool};
 use crate::sys;
-use crate::worker::Run;
+use crate::text::{Pattern, listed};
+use crate::worker::{Run, holding};
 
 /// Whoever holds the queue's lock may be stopped, and must not keep a job from ending.
 const LEAVE_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub fn is_needed(plan: &Plan) -> bool {
-    !plan.after.is_empty() || plan.takes_slot()
+    plan.awaited().next().is_some() || plan.takes_slot() || !plan.needs.is_empty()
 }
 
-fn ticket(run: &Run) -> Option<Ticket> {
-    run.plan.takes_slot().then(|| Ticket {
-        job: run.name.clone(),
-        parent: run.record().parent.clone(),
-        depth: run.lineage.depth.saturating_sub(1),
-        max_parallel: run.settings.max_parallel,
-        max_agents: run.settings.max_agents,
-        after: run.plan.after.clone(),
-        admitted: false,
-    })
-}
-
-/// Takes an agent's place in the queue. This comes before the launch returns, so launches keep
+/// Takes the job's place in the queue. This comes before the launch returns, so launches keep
 /// their order, and each can say whether its job runs.
 pub async fn join(run: &Run) {
-    if let Some(ticket) = ticket(run)
-        && slots::claim(&run.store, &ticket).await.is_ok_and(|holders| holders.contains(&run.name))
+    let Plan { after, after_any, after_match, .. } = &*run.plan;
+    // The table can tell only whether a job has succeeded.
+    if let Some(ticket) =
+        holding::ticket(run).filter(|_| after_any.is_empty() && after_match.is_empty())
+        && let Ok((own, _)) =
+            queue::claim(&run.store, &Ticket { after: after.clone(), ..ticket }).await
+        && own.admitted
     {
+        holding::hold(run, &own);
         start(run);
     }
 }
@@ -46,17 +42,19 @@ pub async fn wait_turn(run: &Run) -> Result<(), Outcome> {
     if run.record().status != Status::Queued {
         return Ok(());
     }
-    let say = |what: &str| run.pane.show(format!("[pi-bg] waiting for {what}\n").as_bytes());
-    if !run.plan.after.is_empty() {
-        say(&run.plan.after.iter().map(Name::as_str).collect::<Vec<_>>().join(", "));
-        try_join_all(run.plan.after.iter().map(|name| succeeded(run, name))).await?;
+    let (plan, say) =
+        (&run.plan, |what: &str| run.pane.show(format!("[pi-bg] waiting for {what}\n").as_bytes()));
+    if let awaited @ [_, ..] = &plan.awaited().collect::<Vec<_>>()[..] {
+        say(&listed(awaited));
+        try_join_all(awaited.iter().map(|name| allows_start(run, name))).await?;
     }
-    if let Some(ticket) = ticket(run) {
-        say("a free slot");
-        let ticket = Ticket { after: Vec::new(), ..ticket };
-        acquire_slot(&run.store, &ticket)
-            .await
-            .map_err(|error| Outcome::failed(error.to_string()))?;
+    if holding::ticket(run).is_some() {
+        say(&if plan.needs.is_empty() {
+            "a free slot".into()
+        } else {
+            pool::in_words(&plan.needs)
+        });
+        holding::acquire(run).await.map_err(|error| Outcome::failed(error.to_string()))?;
     }
     start(run);
     Ok(())
@@ -64,8 +62,8 @@ pub async fn wait_turn(run: &Run) -> Result<(), Outcome> {
 
 /// If this fails, the next job to open the queue does it.
 pub async fn leave(run: &Run) {
-    if ticket(run).is_some() {
-        let released = tokio::time::timeout(LEAVE_TIMEOUT, slots::release(&run.store, &run.name));
+    if holding::ticket(run).is_some() {
+        let released = tokio::time::timeout(LEAVE_TIMEOUT, table::release(&run.store, &run.name));
         released.await.or_log("lock the queue").map(|released| released.or_log("leave the queue"));
     }
 }
@@ -74,28 +72,32 @@ fn start(run: &Run) {
     run.update(|record| record.start(sys::now())).or_log("note the start");
 }
 
-async fn succeeded(run: &Run, dependency: &Name) -> Result<(), Outcome> {
-    let why = match wait::ended(&run.store, dependency).await {
-        Ok(record) if record.status == Status::Done => return Ok(()),
-        Ok(record) => format!("it was to run after {dependency}, which ended as {}", record.status),
-        Err(error) => error.to_string(),
-    };
-    Err(Outcome::without_code(Status::Skipped, why))
+async fn allows_start(run: &Run, dependency: &Name) -> Result<(), Outcome> {
+    let skip = |why| Outcome::without_code(Status::Skipped, why);
+    let (ended, how) =
+        match run.plan.after_match.contains(dependency) && !run.plan.after.contains(dependency) {
+            true => (unmatched_end(run, dependency).await, " before a line had matched"),
+            false => (wait::ended(&run.store, dependency).await.map(Some), ""),
+        };
+    let Some(ended) = ended.map_err(|error| skip(error.to_string()))? else { return Ok(()) };
+    let is_enough = ended.status == Status::Done || !run.plan.after.contains(dependency);
+    if how.is_empty() && is_enough {
+        return Ok(());
+    }
+    run.note(|progress| progress.interrupted = ended.is_interrupted());
+    Err(skip(format!("it was to run after {dependency}, which ended as {}{how}", ended.status)))
 }
 
-/// Returns when the job holds a slot. Only the end of a holder can free one, so it sleeps on those.
-async fn acquire_slot(store: &Store, ticket: &Ticket) -> Result<()> {
-    loop {
-        let holders = slots::claim(store, ticket).await?;
-        if holders.contains(&ticket.job) {
-            return Ok(());
+/// Nothing once its `notify_on` has matched.
+async fn unmatched_end(run: &Run, job: &Name) -> Result<Option<Record>> {
+    let pattern = Pattern::new(run.store.require(job)?.plan.kind.notify_on().unwrap_or_default())?;
+    let search = Search::new(&run.store, job, pattern, false)?;
+    let (mut changes, mut ended) = (Subscription::new(&run.store, job, true).await, None);
+    while search.next(Vec::new(), true).await?.count == 0 {
+        if ended.is_some() {
+            return Ok(ended);
         }
-        let ends = holders.iter().map(|holder| Box::pin(wait::ended(store, holder)));
-        if let (Ok(ended), ..) = select_all(ends).await {
-            slots::release(store, &ended.name).await?;
-        } else {
-            // Its record is gone or unreadable, but its ticket will go when its wrapper does.
-            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
-        }
+        ended = changes.next().await?;
     }
+    Ok(None)
 }

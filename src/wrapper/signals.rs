@@ -4,6 +4,8 @@ use std::io;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+pub const HUNG_UP: &str = "its tmux session was closed";
+
 pub struct Signals {
     hangup: Signal,
     interrupt: Signal,
@@ -21,12 +23,12 @@ impl Signals {
         })
     }
 
-    /// Waits for one, and says what it means.
-    pub async fn next(&mut self) -> &'static str {
+    /// Waits for one. Says what it means, and whether only a person can have caused it.
+    pub async fn next(&mut self) -> (&'static str, bool) {
         tokio::select! {
-            _ = self.hangup.recv() => "its tmux session was closed",
-            _ = self.interrupt.recv() => "Ctrl-C in its pane",
-            _ = self.terminate.recv() => "its wrapper was told to terminate",
+            _ = self.hangup.recv() => (HUNG_UP, false),
+            _ = self.interrupt.recv() => ("Ctrl-C in its pane", true),
+            _ = self.terminate.recv() => ("its wrapper was told to terminate", false),
         }
     }
 }

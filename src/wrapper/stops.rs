@@ -27,7 +27,10 @@ impl Stops {
         tokio::select! {
             biased;
             Some(why) = self.kills.recv() => Outcome::killed(why),
-            why = self.signals.next() => Outcome::killed(why),
+            (why, is_persons) = self.signals.next() => {
+                run.note(|progress| progress.interrupted = !is_persons);
+                Outcome::killed(why)
+            }
             () = cut(&mut self.tether) => {
                 // Whoever cancelled the call does not want a turn about it.
                 run.update(|record| record.delivery = Some(Delivery::Later)).or_log("store the record");
@@ -51,7 +54,15 @@ async fn cut(tether: &mut Option<Connection>) {
 
 pub async fn time_out(run: &Run, since: Instant, limit: Option<Duration>) -> Outcome {
     let Some(limit) = limit else { return pending().await };
-    sleep_until(since + limit).await;
+    // The limit on an agent's run does not count its wait for a usage limit.
+    let due = || {
+        since
+            + limit
+            + if run.plan.timeout.is_none() { run.time_aside.get() } else { Duration::ZERO }
+    };
+    while Instant::now() < due() {
+        sleep_until(due()).await;
+    }
     let (phase, limit) = (run.record().status, duration::show(limit));
     Outcome::without_code(Status::Timeout, format!("still {phase} after its limit of {limit}"))
 }

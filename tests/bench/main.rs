@@ -3,6 +3,7 @@
 
 mod agents;
 mod calls;
+mod history;
 mod output;
 mod peers;
 #[allow(dead_code, unused_imports)]
@@ -33,7 +34,8 @@ fn main() {
         ("wake", wake),
         ("output", output::measure),
         ("list", list),
-        ("history", history),
+        ("history", history::measure),
+        ("each", each),
         ("agents", agents::measure),
         ("worktree", worktrees::measure),
         ("calls", calls::measure),
@@ -177,9 +179,12 @@ fn list() {
     );
 }
 
-/// Copies the record of a finished job.
+/// Copies the record of a finished job, as if it had run two days ago.
 fn plant(sandbox: &Sandbox, count: usize) {
     let mut record = sandbox.record("true");
+    for time in ["started_at", "running_at", "completed_at"] {
+        record[time] = (record[time].as_i64().unwrap() - 2 * 86_400_000).into();
+    }
     for n in 0..count {
         let name = format!("pi-bg-true-{n}");
         record["name"] = name.as_str().into();
@@ -248,18 +253,21 @@ fn wake() {
     tsp(&["-K"]).run();
 }
 
-fn history() {
-    let (full, empty) = (warm(), warm());
-    plant(&full, 30_000);
-    let cycle = |sandbox: &Sandbox| {
-        time(&mut sandbox.bg(&["bash", "true"])) + time(&mut sandbox.bg(&["wait", "true"]))
+fn each() {
+    let sandbox = warm();
+    sandbox.sh("seq 1000 > list; mkdir ~/.parallel; touch ~/.parallel/will-cite");
+    let theirs = || {
+        let results = tempfile::tempdir_in(&sandbox.home).unwrap();
+        let mut parallel = sandbox.command("parallel");
+        time(
+            parallel
+                .args(["-j2", "--joblog", "joblog", "--results"])
+                .arg(results.path())
+                .args(["true", "::::", "list"]),
+        )
     };
-    compare(
-        "launch and wait, 30,000 records",
-        1.2,
-        || cycle(&full),
-        ("no records", || cycle(&empty)),
-    );
+    let ours = || time(&mut sandbox.bg(&["bash", "--wait", "--each", "list", "-j", "2", "true"]));
+    compare_in(3, "1,000 items, two at a time", 1.0, ours, ("parallel", theirs));
 }
 
 fn idle() {

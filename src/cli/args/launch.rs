@@ -24,6 +24,15 @@ pub struct Launch {
     /// Start it when this job is done, and skip it if this job ends any other way; repeatable
     #[arg(long, value_name = "JOB")]
     pub after: Vec<String>,
+    /// Start it when this job has ended, in any way; repeatable
+    #[arg(long, value_name = "JOB")]
+    pub after_any: Vec<String>,
+    /// Start it when this job's --notify-on has matched, and skip it if that job ends first
+    #[arg(long, value_name = "JOB")]
+    pub after_match: Vec<String>,
+    /// Wait for room in this pool, and hold that while it runs; repeatable
+    #[arg(long, value_name = "POOL[=N]")]
+    pub needs: Vec<String>,
     /// Let it run until its last process exits, instead of stopping what it leaves behind
     #[arg(long)]
     pub keep_background: bool,
@@ -52,9 +61,25 @@ pub struct Reporting {
 }
 
 #[derive(Args)]
+pub struct Each {
+    /// Run it for each line of this file, or - for stdin, as one job; the line is $1 in a script,
+    /// and {item} in a prompt
+    #[arg(long, value_name = "FILE")]
+    pub each: Option<PathBuf>,
+    /// How many items run at once [default: a command for each core, or 4 agents]
+    #[arg(long, short, value_name = "N", requires = "each")]
+    pub jobs: Option<usize>,
+}
+
+#[derive(Args)]
 pub struct Bash {
     #[command(flatten)]
     pub launch: Launch,
+    #[command(flatten)]
+    pub each: Each,
+    /// Run a command or an item that fails again, this many times at most
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub retries: u32,
     /// Connect its input to the pane and to `pi-bg steer`
     #[arg(long)]
     pub interactive: bool,
@@ -83,6 +108,8 @@ pub struct Task {
     pub launch: Launch,
     #[command(flatten)]
     pub options: AgentFlags,
+    #[command(flatten)]
+    pub each: Each,
     /// Run the tasks in this JSON file, or - for stdin, as one job; the other options are their
     /// defaults
     #[arg(long, value_name = "FILE")]

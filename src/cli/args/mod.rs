@@ -10,6 +10,8 @@ use clap::{Args, Parser, Subcommand};
 pub use launch::*;
 pub use worktree::*;
 
+use crate::job::Status;
+
 const ABOUT_JOBS: &str = "\
 JOB is a full name or a whole slug. A slug means the one live job, else the newest, among the \
 parent's jobs; with no parent, among this directory's, else among anyone's. The parent is \
@@ -26,6 +28,21 @@ pub fn parse() -> Verb {
         let has = |kind| error.get(kind).is_some();
         if is_bash && has(ContextKind::Suggested) && !has(ContextKind::SuggestedArg) {
             error.insert(ContextKind::Suggested, StyledStrs(vec![QUOTE_SCRIPT.into()]));
+        }
+        // For `bg_bash make -j4`, clap would ask for --each.
+        if is_bash
+            && error.kind() == clap::error::ErrorKind::MissingRequiredArgument
+            && error.to_string().contains("--each <FILE>")
+        {
+            error.insert(ContextKind::Suggested, StyledStrs(vec![QUOTE_SCRIPT.into()]));
+        }
+        if error.use_stderr() {
+            let text = error.to_string();
+            super::print::error_as_json(
+                text.lines().next().unwrap_or_default().trim_start_matches("error: "),
+                None,
+                2,
+            );
         }
         error.exit()
     });
@@ -44,7 +61,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Verb {
     /// Run a command in the background and print the job's name (also bg_bash)
-    Bash(Bash),
+    Bash(Box<Bash>),
     /// Run an agent in the background and print the job's name (also bg_task)
     ///
     /// Under pi, the agent takes after that pi: its model, thinking level, trust decision,
@@ -94,6 +111,15 @@ pub enum Verb {
         /// Only jobs that are running or queued
         #[arg(long)]
         running: bool,
+        /// Only the newest N
+        #[arg(short = 'n', long = "limit", value_name = "N")]
+        most: Option<usize>,
+        /// Only those that have been live within this time
+        #[arg(long, value_name = "DUR")]
+        since: Option<String>,
+        /// Only those with this status; repeatable, or with commas between
+        #[arg(long, value_delimiter = ',')]
+        status: Vec<Status>,
         #[command(flatten)]
         parent: Parent,
         /// Every parent's jobs, even where PI_SESSION_ID is set
@@ -112,6 +138,60 @@ pub enum Verb {
         /// Start at the last N lines
         #[arg(long, short = 'n', value_name = "N")]
         lines: Option<usize>,
+        /// Print clean lines, with no escapes or redrawn versions
+        #[arg(long)]
+        plain: bool,
+        /// Print the output of this item of a list, counted from 1
+        #[arg(long, value_name = "N")]
+        item: Option<usize>,
+    },
+    /// Print the lines of jobs' clean output that match, and exit 1 if there are none
+    Grep {
+        #[arg(value_name = "REGEX", allow_hyphen_values = true)]
+        pattern: String,
+        /// [default: the jobs that `list` shows]
+        #[arg(value_name = "JOB")]
+        jobs: Vec<String>,
+    },
+    /// Show each item of a job that was started with --each
+    Items {
+        job: String,
+        /// Only those with this status; repeatable, or with commas between
+        #[arg(long, value_delimiter = ',')]
+        status: Vec<Status>,
+        /// Print an array of them
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show on one screen what needs you, and what has been done
+    Summary {
+        /// How far back to look
+        #[arg(long, value_name = "DUR", default_value = "24h")]
+        since: String,
+        /// Print all of it, however long
+        #[arg(long)]
+        json: bool,
+    },
+    /// Take up the jobs that a reboot, a logout or a killed tmux server has ended
+    ///
+    /// Agents resume their conversations, loops their last checkpoint, and groups their unfinished
+    /// members. Each goes on as a new job, with the caller's environment.
+    Recover {
+        /// Only say what would be done
+        #[arg(long)]
+        dry_run: bool,
+        /// Also run the commands again that had begun
+        #[arg(long)]
+        commands: bool,
+        /// Print an array of what became of each job
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show who holds each pool, and who waits for it
+    Pools {
+        /// Print an array of them
+        #[arg(long)]
+        json: bool,
     },
     /// Stop jobs and everything that they started (also bg_kill)
     ///
@@ -127,7 +207,12 @@ pub enum Verb {
         json: bool,
     },
     /// Show a job's tmux pane; detach with Ctrl-B d, kill the job with Ctrl-C
-    Attach { job: String },
+    Attach {
+        job: String,
+        /// Attach to this item of a list, counted from 1
+        #[arg(long, value_name = "N")]
+        item: Option<usize>,
+    },
     /// Send a message to an agent, or type a line into an interactive job's terminal
     Steer {
         job: String,
@@ -138,7 +223,14 @@ pub enum Verb {
     ///
     /// The new job has the same command, directory and options, and the caller's environment.
     Restart {
-        job: String,
+        #[arg(required = true, value_name = "JOB")]
+        jobs: Vec<String>,
+        /// Run this script in place of its command
+        #[arg(long, value_name = "SCRIPT", allow_hyphen_values = true)]
+        command: Option<String>,
+        /// Of a list, run only the items that are not done
+        #[arg(long)]
+        failed: bool,
         #[command(flatten)]
         reporting: Reporting,
     },
@@ -180,6 +272,12 @@ pub enum Verb {
         /// Remove them however recently they ended
         #[arg(long, conflicts_with = "older_than")]
         all: bool,
+        /// Also remove the workers' conversations that no job's record names
+        #[arg(long)]
+        conversations: bool,
+        /// Also remove the work that discards and rollbacks have saved in this repository
+        #[arg(long)]
+        saved: bool,
         /// Print what was removed and how many were kept
         #[arg(long)]
         json: bool,
@@ -219,6 +317,9 @@ pub struct Wait {
     /// Return at the first line, old or new, that matches
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
     pub pattern: Option<String>,
+    /// Fail if the jobs end with no line that matches
+    #[arg(long, requires = "pattern")]
+    pub must_match: bool,
     /// Ignore what was printed before this wait
     #[arg(long, requires = "pattern")]
     pub new: bool,

@@ -4,10 +4,12 @@ pub mod agent;
 pub mod backend;
 pub mod batch;
 mod draft;
+pub mod each;
 pub mod graph;
 mod lineage;
 pub mod options;
 pub mod race;
+pub mod recovery;
 pub mod sensor_loop;
 pub mod task;
 

@@ -7,7 +7,7 @@ use crate::control::Caller;
 use crate::control::resolve::resolve_all;
 use crate::error::{Error, Result};
 use crate::job::worktree::Start;
-use crate::job::{Kind, Plan, name};
+use crate::job::{Kind, Plan, name, pool};
 use crate::sys::files;
 use crate::worktree;
 
@@ -20,6 +20,10 @@ pub struct Options {
     pub cwd: Option<PathBuf>,
     pub timeout: Option<Duration>,
     pub after: Vec<String>,
+    pub after_any: Vec<String>,
+    pub after_match: Vec<String>,
+    /// Each is a pool's name, or `NAME=N`.
+    pub needs: Vec<String>,
     pub keep_background: bool,
     pub worktree: Option<Start>,
 }
@@ -38,6 +42,14 @@ impl Options {
         }
         self.after.retain(|job| !job.is_empty());
         let dir = self.directory(caller)?;
+        let after_match = resolve_all(caller, &self.after_match).await?;
+        for job in &after_match {
+            if caller.store.require(job)?.plan.kind.notify_on().is_none() {
+                return Err(Error::refused(format!("{job} has no pattern to match"))
+                    .hint("start it with --notify-on"));
+            }
+        }
+        let command = kind.work().label(Some(kind.work().text()), None);
         let isolated =
             |from| worktree::plan(&dir, from, &kind.own_files(), &caller.settings(&dir)?);
         Ok(Plan {
@@ -46,6 +58,9 @@ impl Options {
             label: self.name.as_deref().and_then(name::label),
             timeout: self.timeout,
             after: resolve_all(caller, &self.after).await?,
+            after_any: resolve_all(caller, &self.after_any).await?,
+            after_match,
+            needs: pool::needs(&self.needs, command, &caller.settings(&dir)?.pools)?,
             keep_background: self.keep_background,
             ..Plan::new(kind, dir)
         })
@@ -61,7 +76,7 @@ pub(super) fn check_size(text: &str) -> Result<()> {
     if text.len() > MAX_WORK_BYTES { Err(too_long()) } else { Ok(()) }
 }
 
-pub(super) fn check_text(work: &str) -> Result<()> {
+pub fn check_text(work: &str) -> Result<()> {
     check_size(work)?;
     if work.contains('\0') {
         Err(Error::refused("the job's text has a NUL byte").hint("save it as plain UTF-8"))

@@ -6,7 +6,7 @@ use crate::control::{Caller, prepare};
 use crate::error::{Error, Result};
 use crate::job::agent::{Agent, Fork};
 use crate::job::worktree::Start;
-use crate::job::{Kind, Plan, Profile, Record, Session, Task};
+use crate::job::{Kind, Plan, Profile, Record, Session, Task, Workspace};
 use crate::settings::agents::{self, Choices};
 use crate::sys::pi::session;
 
@@ -98,16 +98,22 @@ async fn resumed(caller: &Caller, old: Record, request: Request) -> Result<Draft
         cwd: Some(old.dir.clone()),
         timeout: given.timeout.or(old.timeout),
         keep_background: given.keep_background || old.keep_background,
+        needs: old
+            .needs
+            .iter()
+            .map(|(pool, count)| format!("{pool}={count}"))
+            .chain(given.needs)
+            .collect(),
         worktree: None,
         ..given
     };
     let kind = Kind::Agent(Agent { prompt: next_prompt(agent, session, &prompt), task }.into());
     let plan = Plan { isolation: old.isolation.clone(), ..launch.complete(caller, kind).await? };
-    Ok(Draft { plan, workspace, warnings: Vec::new(), call: None })
+    Ok(Draft { workspace: Workspace { recovers: None, ..workspace }, ..plan.into() })
 }
 
 /// A job that ended before its agent had read the prompt passes that on.
-fn next_prompt(old: &Agent, session: &Session, given: &str) -> String {
+pub(super) fn next_prompt(old: &Agent, session: &Session, given: &str) -> String {
     let was_read = session::has_user_message(session);
     match (was_read, given.trim().is_empty()) {
         (true, true) => "Go on with your task from where you were.".into(),

@@ -22,6 +22,7 @@ use crate::job::usage::{dollars, tokens};
 use crate::sys;
 use crate::text::one_line;
 use crate::view::overview;
+use crate::view::overview::Concern;
 
 /// From this width on, the list and the job are side by side.
 const WIDE: u16 = 120;
@@ -73,7 +74,18 @@ fn totals(frame: &mut Frame, area: Rect, state: &State) {
         .map(|(number, status)| Span::styled(format!("{number} {status}"), look::of(status).1));
     let unreadable = Some(state.unreadable.len()).filter(|&number| number > 0);
     let unreadable = unreadable.map(|number| format!("{number} unreadable").red());
-    let mut left = joined(counts.chain(unreadable), usize::MAX);
+    let concerns = [
+        (Concern::Question, "asking"),
+        (Concern::ToLand, "to land"),
+        (Concern::ToRecover, "to recover"),
+    ]
+    .map(|(concern, words)| {
+        let number =
+            jobs.values().filter(|job| overview::concerns(job).any(|own| own == concern)).count();
+        (number > 0).then(|| format!("{number} {words}").yellow())
+    });
+    let mut left =
+        joined(counts.chain(concerns.into_iter().flatten()).chain(unreadable), usize::MAX);
     left.spans.insert(0, "pi-bg  ".bold());
 
     let mut right = Line::default();

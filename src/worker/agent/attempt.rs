@@ -49,10 +49,10 @@ struct Attempt<'a, 'run> {
 pub async fn run(
     agent: &mut AgentState<'_>,
     protocol: &impl Protocol,
-    resumes: u32,
+    fallbacks: u32,
 ) -> Result<End, Error> {
     let run = agent.run;
-    let process = Process::start(run, protocol, agent.profile.model_after(resumes)).await?;
+    let process = Process::start(run, protocol, agent.profile.model_after(fallbacks)).await?;
     run.note(|progress| {
         *progress.attempts.get_or_insert(0) += 1;
         progress.usage.get_or_insert_default();

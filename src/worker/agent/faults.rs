@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fancy_regex::Regex;
 
-use crate::job::FailureClass::{self, NoKey, Permanent, Transient, UsageLimit};
+use crate::job::FailureClass::{self, NoCredit, NoKey, Permanent, Transient, UsageLimit};
 use crate::job::{Failure, Millis};
 use crate::sys;
 use crate::text::duration;
@@ -15,6 +15,8 @@ const MAX_BACKOFF: Duration = Duration::from_secs(180);
 /// No wait helps with these, whatever status comes with them.
 const OUT_OF_CREDIT: &[&str] =
     &["insufficient_quota", "insufficient credit", "credit balance", "out of budget"];
+
+const USAGE_LIMIT: &[&str] = &["usage limit", "usage_limit"];
 
 /// What pi and providers say, with no status, about a call that is wrong in itself.
 const WRONG_CALL: &[&str] = &[
@@ -51,19 +53,29 @@ fn class(message: &str, known_status: Option<u16>, now: Millis) -> FailureClass 
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     match known_status.or_else(|| status(&text)) {
         Some(402) if says(&["in_flight", "in-flight", "in flight"]) => Transient,
-        _ if says(OUT_OF_CREDIT) => Permanent,
+        _ if says(OUT_OF_CREDIT) => NoCredit,
+        _ if says(USAGE_LIMIT) && reset_time(&text, now).is_some() => {
+            UsageLimit { resets_at: reset_time(&text, now) }
+        }
         Some(408 | 409 | 425 | 429 | 500..) => Transient,
         Some(_) => Permanent,
         None if says(&["no api key"]) => NoKey,
-        None if says(&["usage limit"]) => UsageLimit { resets_at: reset_time(&text, now) },
+        None if says(USAGE_LIMIT) => UsageLimit { resets_at: None },
         None if says(WRONG_CALL) => Permanent,
         // Networks fail in more ways than can be listed, and a needless retry costs little.
         None => Transient,
     }
 }
 
-/// As in pi's "Try again in ~42 min."
+/// As in pi's "Try again in ~42 min.", or in Unix seconds after `"resets_at":` or "limit reached|".
 fn reset_time(text: &str, now: Millis) -> Option<Millis> {
+    let stamp =
+        ["\"resets_at\":", "limit reached|"].iter().find_map(|before| text.split_once(before));
+    if let Some(seconds) =
+        stamp.and_then(|(_, rest)| rest.trim_start().get(..10)?.parse::<Millis>().ok())
+    {
+        return Some(seconds * 1000);
+    }
     let wait = text.split_once("try again in ")?.1.split(['.', ',']).next()?;
     let wait = duration::parse(wait.trim_start_matches('~')).ok()?;
     Some(now + wait.as_millis() as Millis)
@@ -100,8 +112,6 @@ mod tests {
             r#"400: {"message":"timeout must be under 500"}"#,
             "OpenAI API error (401): Incorrect API key",
             "Request failed with status code 403",
-            r#"402: {"message":"Insufficient credits"}"#,
-            r#"429: {"code":"insufficient_quota"}"#,
             "Error: Model \"nope\" not found. Use --list-models",
         ];
         for (messages, fault) in [(&transient[..], Transient), (&permanent, Permanent)] {
@@ -109,6 +119,13 @@ mod tests {
                 .iter()
                 .for_each(|message| assert_eq!(class(message, None, 0), fault, "{message}"));
         }
+        for message in
+            [r#"402: {"message":"Insufficient credits"}"#, r#"429: {"code":"insufficient_quota"}"#]
+        {
+            assert_eq!(class(message, None, 0), NoCredit);
+        }
+        let reached = r#"429: {"type":"usage_limit_reached","resets_at":1800000000}"#;
+        assert_eq!(class(reached, None, 0), UsageLimit { resets_at: Some(1_800_000_000_000) });
         assert_eq!(class("No API key found for openrouter.", None, 0), NoKey);
         let limit = "You have hit your ChatGPT usage limit (plus plan). Try again in ~42 min.";
         assert_eq!(class(limit, None, 1000), UsageLimit { resets_at: Some(2_521_000) });

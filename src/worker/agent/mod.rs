@@ -29,10 +29,12 @@ use self::foreign::Foreign;
 use self::messages::Messages;
 use self::state::AgentState;
 use self::transcript::Transcript;
-use super::Run;
+use super::{Run, holding};
 use crate::error::{Error, Result};
 use crate::job::agent::{CODEX, PI};
-use crate::job::{Condition, FailureClass, Outcome, Task};
+use crate::job::{Condition, FailureClass, Millis, Outcome, Task};
+use crate::settings::Switched;
+use crate::sys;
 use crate::text::duration;
 
 /// The pauses before each new look for a key. They do not count as resumes.
@@ -66,22 +68,39 @@ pub async fn work(run: &Run, task: &Task) -> Result<Outcome> {
 
 async fn run_with_retries(mut agent: AgentState<'_>, protocol: &impl Protocol) -> Result<Outcome> {
     let (run, max_resumes) = (agent.run, agent.profile.max_resumes.unwrap_or(0));
-    let (mut resumes, mut key_pauses) = (0, KEY_PAUSES.into_iter());
+    let (mut resumes, mut fallbacks, mut key_pauses) = (0, 0, KEY_PAUSES.into_iter());
     loop {
-        let failure = match attempt::run(&mut agent, protocol, resumes).await? {
+        let failure = match attempt::run(&mut agent, protocol, fallbacks).await? {
             End::Finished(outcome) => return Ok(outcome),
             End::Failed(failure) => failure,
         };
         tracing::debug!(class = ?failure.class, resumes, "an attempt failed");
+        if let FailureClass::UsageLimit { resets_at: Some(at) } = failure.class
+            && let Some(Switched::After(longest)) = run.settings.limit_wait
+            && at - sys::now() <= longest.as_millis() as Millis
+        {
+            agent.transcript.note(format!("waiting for the usage limit to reset: {failure}"));
+            // Even a limit that is said to be over is not tried again at once.
+            wait_for_reset(
+                run,
+                at.max(sys::now() + run.settings.retry_backoff.as_millis() as Millis),
+            )
+            .await?;
+            continue;
+        }
+        let has_fallback =
+            (fallbacks as usize) < agent.profile.fallback_models.as_ref().map_or(0, Vec::len);
         let pause = match failure.class {
+            FailureClass::NoCredit | FailureClass::UsageLimit { .. } if has_fallback => {
+                fallbacks += 1;
+                Some(Duration::ZERO)
+            }
             FailureClass::NoKey => key_pauses.next(),
             FailureClass::Transient if resumes < max_resumes => {
-                resumes += 1;
+                (resumes, fallbacks) = (resumes + 1, fallbacks + 1);
                 Some(faults::backoff(run.settings.retry_backoff, resumes - 1))
             }
-            FailureClass::Transient | FailureClass::UsageLimit { .. } | FailureClass::Permanent => {
-                None
-            }
+            _ => None,
         };
         let Some(pause) = pause else {
             run.note(|progress| progress.failure = Some(failure.class));
@@ -93,4 +112,24 @@ async fn run_with_retries(mut agent: AgentState<'_>, protocol: &impl Protocol) -
         agent.transcript.note(format!("resuming in {}: {failure}", duration::show(pause)));
         tokio::join!(run.processes.stop(run.settings.kill_grace), tokio::time::sleep(pause));
     }
+}
+
+async fn wait_for_reset(run: &Run, at: Millis) -> Result<()> {
+    let left = || Duration::from_millis((at - sys::now()).max(0).unsigned_abs());
+    run.inbox.hold();
+    run.time_aside.update(|earlier| earlier + left());
+    run.processes.stop(run.settings.kill_grace).await;
+    run.note(|progress| {
+        (progress.condition, progress.resumes_at) = (Some(Condition::UsageLimit), Some(at))
+    });
+    run.save();
+    let pause = async {
+        // In steps, since a timer stands still while the machine is suspended.
+        while !left().is_zero() {
+            tokio::time::sleep(left().min(Duration::from_secs(60))).await;
+        }
+    };
+    holding::step_aside(run, pause).await?;
+    run.note(|progress| progress.resumes_at = None);
+    Ok(())
 }

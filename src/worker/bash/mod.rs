@@ -12,9 +12,10 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::Run;
 use crate::error::{Context, Error, OrLog, Result};
-use crate::job::{Bash, Io, Outcome};
+use crate::job::{Bash, Condition, Io, Outcome, Status};
 use crate::sys::terminal::Terminal;
 use crate::sys::{files, shell};
+use crate::text::duration;
 
 /// How long typed text may wait for room in the terminal.
 const TYPING_TIMEOUT: Duration = Duration::from_secs(5);
@@ -23,6 +24,38 @@ pub async fn work(run: &Rc<Run>, bash: &Bash) -> Result<Outcome> {
     if let Some(call) = &run.call {
         return moved::work(run, call).await;
     }
+    let mut attempts = 1;
+    loop {
+        let outcome = attempt(run, bash).await?;
+        run.note(|progress| progress.flaky = attempts > 1 && outcome.status == Status::Done);
+        if outcome.status == Status::Done || attempts > bash.retries {
+            return Ok(outcome);
+        }
+        let pause = retry_pause(run, attempts);
+        run.processes.stop(run.settings.kill_grace).await;
+        run.output.drain();
+        run.say(&format!(
+            "{}; trying again in {}",
+            outcome.error.unwrap_or_default(),
+            duration::show(pause)
+        ));
+        attempts += 1;
+        run.note(|progress| {
+            (progress.attempts, progress.condition) = (Some(attempts), Some(Condition::Retrying))
+        });
+        run.save();
+        tokio::time::sleep(pause).await;
+        run.note(|progress| progress.condition = None);
+        run.save();
+    }
+}
+
+/// A tenth of an agent's pause, since no provider has to recover. It doubles up to 64 times that.
+pub(super) fn retry_pause(run: &Run, failures: u32) -> Duration {
+    run.settings.retry_backoff / 10 * 2_u32.pow(failures.min(7) - 1)
+}
+
+async fn attempt(run: &Rc<Run>, bash: &Bash) -> Result<Outcome> {
     let resizes = signal(SignalKind::window_change()).cannot("watch the pane's size")?;
     let terminal = Rc::new(Terminal::open(bash.io).cannot("open a terminal for the job")?);
     terminal.resize(run.pane.size());
@@ -50,7 +83,7 @@ pub async fn work(run: &Rc<Run>, bash: &Bash) -> Result<Outcome> {
     }
 }
 
-fn command(run: &Run, bash: &Bash) -> Result<Command> {
+pub(super) fn command(run: &Run, bash: &Bash) -> Result<Command> {
     let script = bash.command.as_str();
     let mut command = run.command(bash.argv.first().map_or("bash", String::as_str));
     if let [_, args @ ..] = bash.argv.as_slice() {

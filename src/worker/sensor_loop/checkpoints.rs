@@ -75,6 +75,9 @@ impl Checkpoints {
             self.proven = self.before.clone();
         }
         let left_out = self.snapshots.left_out.iter().map(|path| path.to_string_lossy());
+        let proven = json!([self.proven, left_out.clone().collect::<Vec<_>>()]).to_string();
+        files::replace(&self.proven_file(&self.job.name), proven.as_bytes())
+            .map_err(self.store.cannot("write a checkpoint"))?;
         let state = json!([self.before, left_out.collect::<Vec<_>>()]).to_string();
         files::replace(&self.unchecked(&self.job.name), state.as_bytes())
             .map_err(self.store.cannot("write a checkpoint"))
@@ -84,6 +87,27 @@ impl Checkpoints {
         let trees = &mut [&mut self.first, &mut self.proven, &mut self.before];
         self.unprotected.extend(self.large.catch_up(&mut self.snapshots, trees)?);
         self.snapshots.take()
+    }
+
+    /// Describes the last proven checkpoint, until a newer one has been reached.
+    fn proven_file(&self, job: &Name) -> PathBuf {
+        self.store.job_dir(job).join("proven.json")
+    }
+
+    /// Goes back to where an interrupted job was last proven, and says so. In place, the edits since
+    /// then may be anyone's, and stay.
+    pub fn recover(&mut self, job: &Name) -> Result<Option<String>> {
+        let saved = files::read_json::<(_, Vec<_>)>(&self.proven_file(job));
+        let Some((proven, left_out)) = saved.ok().filter(|_| self.job.workspace.worktree.is_some())
+        else {
+            return Ok(None);
+        };
+        self.snapshots.left_out.extend(left_out);
+        (self.before, self.saved) = (proven, None);
+        self.take_back(0, |_| true)?;
+        Ok(self.saved().map(|saved| {
+            format!("back to the last checkpoint; the edits since then are saved as {saved}")
+        }))
     }
 
     /// Describes the start of an iteration, for as long as its scope has not been enforced.
@@ -138,7 +162,10 @@ impl Checkpoints {
     /// Does what the verdict on the iteration's edits calls for.
     pub fn settle(&mut self, iteration: u32, verdict: Verdict, edited: Vec<PathBuf>) -> Result<()> {
         match verdict {
-            Verdict::Green | Verdict::Kept => self.unproven.clear(),
+            Verdict::Green | Verdict::Kept => {
+                self.unproven.clear();
+                files::discard(&self.proven_file(&self.job.name));
+            }
             Verdict::Undecided => self.unproven.extend(edited),
             Verdict::RolledBack => self.roll_back(iteration, edited.into_iter().collect())?,
             Verdict::Unchanged => {}

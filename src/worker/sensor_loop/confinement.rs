@@ -22,7 +22,11 @@ pub async fn of_agent(run: &Run, plan: &Loop, git: &Git, task: &Task) -> Result<
         let own = git.clone();
         let sealed = [blocking::run(move || own.common_dir()).await?, git.top.join(".git")];
         let homes = homes_of(task.profile.backend());
-        let writable = homes.iter().map(PathBuf::as_path).chain([run.store.agent_dir(), &git.top]);
+        let writable = homes.iter().map(PathBuf::as_path).chain([
+            run.store.agent_dir(),
+            run.store.root(),
+            &git.top,
+        ]);
         sandbox = confine::sandbox(&writable.collect::<Vec<_>>(), &visible, &sealed);
     }
     Ok([limits(plan), sandbox, task.program.clone()].concat())

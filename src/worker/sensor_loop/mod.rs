@@ -25,7 +25,7 @@ use crate::job::agent::{Agent, PI};
 use crate::job::sensor_loop::manifest::Manifest;
 use crate::job::sensor_loop::{Iteration, Loop, LoopState, Verdict};
 use crate::job::usage::dollars;
-use crate::job::{FailureClass, Kind, Outcome, Plan, Record, name};
+use crate::job::{FailureClass, Kind, Outcome, Plan, Record, Workspace, name};
 use crate::sys::blocking::{self, Offloaded};
 use crate::sys::git::Git;
 use crate::sys::{self, files};
@@ -71,7 +71,10 @@ pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
     let Some(_alone) = isolation::claim_tree(run, &this.git)? else {
         return Ok(isolation::taken());
     };
-    let restarts = run.record().workspace.restarts.clone();
+    let Workspace { restarts, recovers, .. } = run.record().workspace.clone();
+    if let Some(old) = recovers {
+        this.checkpoints.with(move |all| all.recover(&old)).await?.inspect(|words| run.say(words));
+    }
     if let Some(old) = restarts {
         this.checkpoints.with(move |all| all.catch_up(&old)).await?.inspect(|words| run.say(words));
     }

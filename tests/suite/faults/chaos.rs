@@ -1,5 +1,5 @@
-//! Kills launchers, wrappers, watchers and the tmux server while jobs run, and then checks every
-//! promise. The seed fixes the choices, but not their timing. `scripts/chaos` runs it at length.
+//! Kills launchers, wrappers, watchers and the tmux server while jobs run and are recovered, and then
+//! checks every promise. The seed fixes the choices, but not their timing. `scripts/chaos` runs it at length.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -51,8 +51,17 @@ impl Chaos {
             rng.u8(..30),
             number % 3
         );
-        let work = if number % 25 == 7 { ["task", "go"] } else { ["bash", &script] };
-        let mut command = self.sandbox.bg(&work);
+        let claim = "exec 9> gpu-$PI_BG_GPU; flock -n 9 || touch over-the-cap";
+        let (pooled, item) =
+            (format!("{claim}; {script}"), format!("{claim}; echo >> ran/{number}-$1; sleep 0.02"));
+        let work: &[&str] = match number % 50 {
+            7 | 32 => &["task", "go"],
+            3 | 21 | 39 => &["bash", "--each", "items", "--needs", "gpu", &item],
+            _ if number % 8 == 1 => &["bash", "--needs", "gpu", &pooled],
+            _ if number % 8 == 2 => &["bash", "--notify-on", "never", "--repeat", &script],
+            _ => &["bash", &script],
+        };
+        let mut command = self.sandbox.bg(work);
         command
             .args(["--parent", "p", "--name", &format!("n{number}")])
             .env("SECRET", "canary-value");
@@ -84,6 +93,12 @@ impl Chaos {
             (0, Some((server, _))) => kill(server.parse().unwrap()),
             (1..=8, Some((_, wrapper))) => kill(wrapper.parse().unwrap()),
             (9..=12, _) => kill(self.watcher.swap(0, SeqCst)),
+            (13..=15, _) => drop(
+                self.sandbox
+                    .bg(&["recover"])
+                    .env("PI_BG_CRASH", format!("recover:{}", rng.u8(..12)))
+                    .run(),
+            ),
             // Whoever looks may be the one to repair a job, and die of it.
             _ => drop(
                 self.sandbox
@@ -146,6 +161,7 @@ impl Chaos {
             match status {
                 "killed" | "lost" => {}
                 "done" if record["kind"] == "pi" => assert_eq!(record["result"], "ok"),
+                "done" if record["kind"] == "group" => assert_eq!(record["items"]["done"], 3),
                 "done" | "failed" => {
                     assert_eq!(
                         (&record["exit_code"], times("ended", number)),
@@ -161,10 +177,10 @@ impl Chaos {
             self.next_job.load(SeqCst) - LAUNCHERS as usize
         );
         assert!(statuses.contains_key("done") && statuses.contains_key("lost"));
-        assert!(
-            (0..self.next_job.load(SeqCst)).all(|number| times("ran", number) <= 1),
-            "a job ran twice"
-        );
+        for file in Sandbox::files_under(&sandbox.work.join("ran")) {
+            assert_eq!(fs::read(&file).unwrap().len(), 1, "{file:?} ran twice");
+        }
+        assert_eq!(sandbox.run(&["pools", "--json"]).json()[0]["used"], 0);
         assert!(!sandbox.work.join("over-the-cap").exists());
         assert_eq!(sandbox.tickets(), json!([]));
         for file in Sandbox::files_under(&sandbox.state()) {
@@ -184,7 +200,7 @@ fn every_promise_holds_whatever_is_killed() {
     let (seed, jobs) = (setting("CHAOS_SEED", 1), setting("CHAOS_JOBS", 100) as usize);
     let sandbox = Sandbox::new();
     let model = Model::start(&sandbox);
-    sandbox.sh("mkdir ran ended");
+    sandbox.sh("mkdir ran ended; seq 3 > items");
     // Each pi holds one of as many locks as there are slots, for as long as it lives. One that is
     // dead can keep its lock for a moment, until the kernel has ended its last thread.
     let counted = format!(
@@ -193,7 +209,7 @@ fn every_promise_holds_whatever_is_killed() {
          done; done
          touch over-the-cap"
     );
-    sandbox.configure(json!({"pi_bin": sandbox.script("counted-pi", &counted), "max_agents": AGENT_CAP, "kill_grace": 0.2}));
+    sandbox.configure(json!({"pi_bin": sandbox.script("counted-pi", &counted), "max_agents": AGENT_CAP, "kill_grace": 0.2, "pools": {"gpu": {"values": ["0", "1"]}}}));
     let (next_job, launched, ledger, watcher, is_calm, is_over) = Default::default();
     let chaos = &Chaos { sandbox, next_job, launched, ledger, watcher, is_calm, is_over };
 

@@ -1,0 +1,58 @@
+//! A list's items: one file that has each as it was given, and again whenever it has changed.
+
+use std::fs;
+use std::path::PathBuf;
+
+use super::Store;
+use crate::error::{Context, Result};
+use crate::job::{Item, Name, Record, Status};
+use crate::sys::files;
+
+impl Store {
+    fn items_path(&self, job: &Name) -> PathBuf {
+        self.job_dir(job).join("items.jsonl")
+    }
+
+    pub fn item_log_path(&self, job: &Name, number: usize) -> PathBuf {
+        self.job_dir(job).join(format!("items/{number}.log"))
+    }
+
+    /// That of its agent, or of the run that it was carried over from.
+    pub fn log_of_item(&self, job: &Name, item: &Item) -> PathBuf {
+        let own = || self.item_log_path(item.ran_in.as_ref().unwrap_or(job), item.number);
+        item.job.as_ref().map_or_else(own, |agent| self.log_path(agent))
+    }
+
+    pub fn note_items(&self, job: &Name, items: &[Item]) -> Result<()> {
+        let mut lines = Vec::new();
+        for item in items {
+            serde_json::to_writer(&mut lines, item).cannot("encode an item")?;
+            lines.push(b'\n');
+        }
+        if lines.is_empty() {
+            Ok(())
+        } else {
+            files::append(&self.items_path(job), &lines).map_err(self.cannot("write the items"))
+        }
+    }
+
+    /// What was running when the job ended has ended in the same way, and the rest was skipped.
+    pub fn items(&self, job: &Record) -> Result<Vec<Item>> {
+        let lines = fs::read(self.items_path(&job.name)).map_err(self.cannot("read the items"))?;
+        let mut items = Vec::<Item>::new();
+        // A power cut may have torn the last line.
+        for mut item in lines.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice::<Item>)
+        {
+            item.status = match item.status {
+                Status::Running if !job.is_live() => job.status,
+                Status::Queued if !job.is_live() => Status::Skipped,
+                status => status,
+            };
+            match items.get_mut(item.number.wrapping_sub(1)) {
+                Some(earlier) => *earlier = item,
+                None => items.push(item),
+            }
+        }
+        Ok(items)
+    }
+}
