@@ -116,15 +116,21 @@ pub async fn launch_with(
     }
 }
 
-/// After this, `recover` leaves the ended job alone.
+/// After this, `recover` leaves the ended job alone. A command that runs again also starts its own
+/// jobs again, which an agent that resumes does not.
 pub fn note_successor(store: &Store, old: &Name, new: &Name) {
-    if let Ok(Some(mut record)) = store.read(old)
-        && !record.is_live()
-        && !record.is_legacy()
-        && record.status != Status::Done
-    {
-        record.progress.successor = Some(new.clone());
-        store.write(&record).or_log("note a job's successor");
+    let is_replaced =
+        |job: &Record| !job.is_live() && !job.is_legacy() && job.status != Status::Done;
+    let Some(old) = store.read(old).ok().flatten().filter(is_replaced) else { return };
+    let mut below = if old.plan.kind.tasks().is_empty() {
+        store.unsettled().unwrap_or_default()
+    } else {
+        Vec::new()
+    };
+    below.retain(|job| job.is_interrupted() && job.ancestors.contains(&old.name));
+    for mut job in below.into_iter().chain([old]) {
+        job.progress.successor = Some(new.clone());
+        store.write(&job).or_log("note a job's successor");
     }
 }
 

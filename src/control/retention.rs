@@ -44,7 +44,12 @@ pub async fn run_if_due(store: &Store, settings: &Settings) -> Result<()> {
 }
 
 pub fn retention(record: &Record, otherwise: Duration) -> Duration {
-    record.retention_ms.map_or(otherwise, Duration::from_millis)
+    const UNTIL_RECOVERED: Duration = Duration::from_secs(10 * 365 * 86_400);
+    if record.is_interrupted() {
+        UNTIL_RECOVERED
+    } else {
+        record.retention_ms.map_or(otherwise, Duration::from_millis)
+    }
 }
 
 /// `age` says how long after its end a job goes, if at all.

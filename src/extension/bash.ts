@@ -32,13 +32,17 @@ export class MovableBash {
   /** For each running call, what a message of the person's does to it. */
   private readonly hurries = new Set<() => void>();
   private hasMessage = false;
+  /** If not, the keeper is there only for the pools. */
+  private moves = false;
 
   static register(pi: ExtensionAPI, binary: Binary, foreground: Foreground, manifest: Manifest) {
-    if (manifest.moveAfterMs === null) return;
-    const bash = new MovableBash(pi, binary, foreground, manifest.moveAfterMs);
+    const { moveAfterMs, setsMove, matchesPools } = manifest;
+    if (moveAfterMs === null && !matchesPools) return;
+    const bash = new MovableBash(pi, binary, foreground, moveAfterMs ?? 0);
     const claim = (_event: unknown, ctx: ExtensionContext) => {
-      const isOn = ctx.mode === "tui" || (ctx.mode === "rpc" && manifest.setsMove);
-      if (isOn && !isWorker(ctx)) bash.claim();
+      const isOn = ctx.mode === "tui" || (ctx.mode === "rpc" && setsMove);
+      bash.moves = isOn && moveAfterMs !== null && !isWorker(ctx);
+      if (bash.moves || matchesPools) bash.claim();
     };
     // Not at load, where a second `bash` would keep pi from starting.
     pi.on("session_start", claim);
@@ -99,6 +103,7 @@ export class MovableBash {
         return { command: "", cwd, env: { ...env, ...call } };
       },
     });
+    if (!this.moves) return kept.execute(id, args, signal, onUpdate, ctx);
     const { command, timeout = null } = args;
     const [beganAt, timers] = [Date.now(), [] as NodeJS.Timeout[]];
     const script = shellCommandPrefix ? `${shellCommandPrefix}\n${command}` : command;

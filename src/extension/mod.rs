@@ -103,6 +103,7 @@ fn manifest(caller: &Caller, dir: &Path) -> Manifest {
         stamp: stamp(),
         tools,
         skill: dir.join(install::SKILL),
+        matches_pools: settings.pools.values().any(|pool| pool.pattern.is_some()),
         sets_move: settings.background_after.is_some(),
         move_after_ms: move_after.map(|time| time.as_millis() as u64),
         undo: ops::undo::setup(),

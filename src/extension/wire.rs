@@ -52,6 +52,8 @@ pub struct Manifest {
     pub skill: PathBuf,
     /// Whether the setting `background_after` is given, and its time unless it is off.
     pub sets_move: bool,
+    /// Whether a pool has a `match`, which holds also where no call moves.
+    pub matches_pools: bool,
     pub move_after_ms: Option<u64>,
     pub undo: Option<ops::undo::Setup>,
 }

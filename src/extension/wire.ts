@@ -69,7 +69,11 @@ export type Manifest = { stamp: string, tools: Array<ToolSpec>, skill: string,
 /**
  * Whether the setting `background_after` is given, and its time unless it is off.
  */
-setsMove: boolean, moveAfterMs: number | null, undo: UndoSetup | null, };
+setsMove: boolean,
+/**
+ * Whether a pool has a `match`, which holds also where no call moves.
+ */
+matchesPools: boolean, moveAfterMs: number | null, undo: UndoSetup | null, };
 
 export type Moment = "before" | "done" | "failed" | "blocked" | "disturbed";
 

@@ -31,8 +31,21 @@ impl Pool {
     pub fn fits(&self, command: &str) -> bool {
         let Some(Ok(pattern)) = self.pattern.as_deref().map(Pattern::new) else { return false };
         let mut parts = [command].into_iter().chain(command.split(['&', '|', ';', '(', '\n']));
-        parts.any(|part| pattern.matches(part.trim_start()) == Some(true))
+        parts.any(|part| {
+            pattern.matches(part.trim_start()) == Some(true)
+                || pattern.matches(&without_prefixes(part)) == Some(true)
+        })
     }
+}
+
+/// Without the variables and the shell's own words before the program.
+fn without_prefixes(command: &str) -> String {
+    const WORDS: [&str; 12] =
+        ["if", "then", "else", "elif", "while", "do", "{", "!", "time", "env", "exec", "nice"];
+    let words = shlex::split(command)
+        .unwrap_or_else(|| command.split_whitespace().map(String::from).collect());
+    let is_prefix = |word: &String| word.contains('=') || WORDS.contains(&word.as_str());
+    words.into_iter().skip_while(is_prefix).collect::<Vec<_>>().join(" ")
 }
 
 /// From words such as `build` and `gpu=2`, and from the pools that fit the command.

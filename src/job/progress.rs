@@ -53,6 +53,9 @@ pub struct Progress {
     /// Whether it was ended by what a reboot or a logout does, and not by a person.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub interrupted: bool,
+    /// Whether a person has said that it is not to be recovered.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dismissed: bool,
     /// The job that has recovered, restarted or resumed it.
     pub successor: Option<Name>,
     pub items: Option<Totals>,

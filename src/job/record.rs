@@ -135,6 +135,7 @@ impl Record {
                 && matches!(self.status, Status::Killed | Status::Skipped | Status::Failed);
         is_cut_short
             && self.progress.successor.is_none()
+            && !self.progress.dismissed
             && !self.is_legacy()
             && self.plan.role == Role::Standalone
             && self.plan.kind.can_restart()

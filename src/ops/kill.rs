@@ -15,11 +15,15 @@ pub struct Reply {
     pub notices: Vec<NoticeId>,
 }
 
-/// A job that has already ended is left as it is.
+/// A job that has already ended is left as it is, but is no longer recovered.
 pub async fn run(caller: &Caller, jobs: &[String]) -> Result<Reply> {
     let names = resolve_all(caller, jobs).await?;
     let kills = names.iter().map(|name| kill::kill(&caller.store, name, "stopped on request"));
-    let jobs = join_all(kills).await.into_iter().collect::<Result<Vec<_>>>()?;
+    let mut jobs = join_all(kills).await.into_iter().collect::<Result<Vec<_>>>()?;
+    for job in jobs.iter_mut().filter(|job| job.is_interrupted()) {
+        job.progress.dismissed = true;
+        caller.store.write(job)?;
+    }
     Ok(Reply { notices: super::ack::covered_by(&caller.store, &jobs, None), jobs })
 }
 

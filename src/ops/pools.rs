@@ -44,6 +44,7 @@ pub async fn run(caller: &Caller) -> Result<Vec<Entry>> {
     let mut owners = Vec::new();
     for ticket in table::tickets(&caller.store).await? {
         for (name, claim) in ticket.all_claims() {
+            let (count, values) = (claim.in_use().0, claim.in_use().1.to_vec());
             let owner = (name.clone(), claim.lender.unwrap_or(ticket.job.clone()));
             let pool = pools.entry(name.clone()).or_insert(entry(name, claim.pool));
             if ticket.admitted && !owners.contains(&owner) {
@@ -51,7 +52,7 @@ pub async fn run(caller: &Caller) -> Result<Vec<Entry>> {
                 owners.push(owner);
             }
             let users = if ticket.admitted { &mut pool.holders } else { &mut pool.waiting };
-            users.push(User { job: ticket.job.clone(), count: claim.count, values: claim.values });
+            users.push(User { job: ticket.job.clone(), count, values });
         }
     }
     Ok(pools.into_values().collect())

@@ -44,20 +44,17 @@ pub struct Entry {
     pub error: Option<String>,
 }
 
-/// Oldest first, which puts each job behind those that it comes after. One that another of them
-/// has started is left to that one.
+/// Oldest first, which puts each job behind those that it comes after. One that an interrupted
+/// command has started is left to that command.
 pub async fn interrupted(store: &Store) -> Result<Vec<Record>> {
     repair::all(store).await;
     let mut jobs: Vec<_> = store.unsettled()?.into_iter().filter(Record::is_interrupted).collect();
-    let was_cut_short = |name: &Name| {
-        store
-            .read(name)
-            .iter()
-            .flatten()
-            .any(|job| job.is_interrupted() || job.progress.successor.is_some())
-    };
+    let commands = jobs.iter().filter(|job| job.plan.kind.tasks().is_empty());
+    let commands: Vec<_> = commands.map(|job| job.name.clone()).collect();
     let taken_up: Vec<_> = jobs.iter().filter_map(|job| job.workspace.recovers.clone()).collect();
-    jobs.retain(|job| !job.ancestors.iter().any(was_cut_short) && !taken_up.contains(&job.name));
+    jobs.retain(|job| {
+        !job.ancestors.iter().any(|above| commands.contains(above)) && !taken_up.contains(&job.name)
+    });
     jobs.sort_by(|a, b| a.age_key().cmp(&b.age_key()));
     Ok(jobs)
 }
@@ -128,7 +125,7 @@ async fn take_up(caller: &Caller, old: Record, repeats_commands: bool) -> Result
     let caller = Caller {
         parent: old.parent.clone(),
         host: None,
-        job: None,
+        job: old.ancestors.first().and_then(|above| newest_run(store, above)).map(|job| job.name),
         is_model: caller.lineage().by_model,
         ..caller.clone()
     };

@@ -7,7 +7,7 @@ use crate::control::plan::{Draft, agent, each, lineage, options};
 use crate::control::resolve::resolve;
 use crate::control::{Caller, kill, prepare};
 use crate::error::{Error, Result};
-use crate::job::{Kind, Name, Plan, Record, Role, Status, Task, Workspace, name};
+use crate::job::{Kind, Name, Plan, Record, Role, Status, Task, Workspace, name, pool};
 use crate::sys::pi::session;
 use crate::sys::tmux;
 use crate::worktree;
@@ -24,6 +24,10 @@ pub async fn run(caller: &Caller, job: &str, changes: &Changes) -> Result<Launch
     let old = resolve(caller, job).await?;
     if changes.only_failed && !matches!(old.plan.kind, Kind::Each(_)) {
         return Err(Error::refused(format!("{} has no items", old.name)).hint("leave --failed out"));
+    }
+    if changes.only_failed && old.is_live() {
+        return Err(Error::refused(format!("{} is still at work on its items", old.name))
+            .hint("wait for its end, or kill it first"));
     }
     if !old.plan.kind.can_restart() {
         return Err(Error::refused(format!("{} cannot be restarted", old.name))
@@ -55,11 +59,13 @@ pub async fn run(caller: &Caller, job: &str, changes: &Changes) -> Result<Launch
     };
     if let Some(command) = &changes.command {
         options::check_text(command)?;
-        let kind = if let Kind::Each(each) = &mut plan.kind {
-            &mut each.item.kind
-        } else {
-            &mut plan.kind
+        let (kind, needs) = match &mut plan.kind {
+            Kind::Each(each) => (&mut each.item.kind, &mut each.item.needs),
+            kind => (kind, &mut plan.needs),
         };
+        pool::needs(&[], Some(command), &settings.pools)?
+            .into_keys()
+            .for_each(|pool| _ = needs.entry(pool).or_insert(1));
         let Kind::Bash(bash) = kind else {
             return Err(
                 Error::refused(format!("{} runs no command", old.name)).hint("leave --command out")

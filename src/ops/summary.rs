@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::list::{self, Filter};
 use crate::control::Caller;
+use crate::control::plan::recovery;
 use crate::error::Result;
 use crate::job::{Millis, Name, Record, Usage, report};
 use crate::store::Store;
@@ -70,9 +71,16 @@ pub async fn run(caller: &Caller, since: Millis) -> Result<Reply> {
                     report::size_of_work(job),
                     format!("pi-bg worktree diff {name}"),
                 ),
-                Concern::ToRecover => {
-                    (&mut reply.to_recover, job.plan.work().into(), "pi-bg recover".into())
-                }
+                Concern::ToRecover => (
+                    &mut reply.to_recover,
+                    job.plan.work().into(),
+                    if recovery::repeats_command(store, job)? {
+                        "pi-bg recover --commands"
+                    } else {
+                        "pi-bg recover"
+                    }
+                    .into(),
+                ),
             };
             list.push(Matter { job: name.clone(), detail: one_line(&detail, 200), command });
         }
@@ -87,8 +95,17 @@ fn question(store: &Store, job: &Record) -> String {
 
 fn first_error(store: &Store, job: &Record) -> String {
     let (why, one) = (job.error.clone().unwrap_or_default(), Limit { lines: 1, bytes: 300 });
-    if job.progress.result.is_some() {
-        return why;
+    if let Some(result) = &job.progress.result {
+        // A list's names its first failure, and then that one's last lines.
+        let mut failure = result
+            .lines()
+            .skip_while(|line| !line.starts_with("Item "))
+            .filter(|_| job.progress.items.is_some());
+        let title = failure.next().map(|title| format!("; {title}")).unwrap_or_default();
+        return format!(
+            "{why}{title}{}",
+            failure.take_while(|line| line.starts_with("  ")).last().unwrap_or_default()
+        );
     }
     let first = store
         .log(&job.name)

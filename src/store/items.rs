@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::Store;
-use crate::error::{Context, Result};
+use crate::error::{Context, OrLog, Result};
 use crate::job::{Item, Name, Record, Status};
 use crate::sys::files;
 
@@ -17,10 +17,22 @@ impl Store {
         self.job_dir(job).join(format!("items/{number}.log"))
     }
 
-    /// That of its agent, or of the run that it was carried over from.
     pub fn log_of_item(&self, job: &Name, item: &Item) -> PathBuf {
-        let own = || self.item_log_path(item.ran_in.as_ref().unwrap_or(job), item.number);
-        item.job.as_ref().map_or_else(own, |agent| self.log_path(agent))
+        item.job
+            .as_ref()
+            .map_or_else(|| self.item_log_path(job, item.number), |agent| self.log_path(agent))
+    }
+
+    /// The earlier job may expire first.
+    pub fn take_over_item_logs(&self, job: &Name, items: &[Item]) {
+        for (earlier, number) in
+            items.iter().filter_map(|item| Some((item.ran_in.as_ref()?, item.number)))
+        {
+            let (theirs, ours) =
+                (self.item_log_path(earlier, number), self.item_log_path(job, number));
+            files::optional(files::with_dir(&ours, || fs::hard_link(&theirs, &ours)))
+                .or_log("link an item's log");
+        }
     }
 
     pub fn note_items(&self, job: &Name, items: &[Item]) -> Result<()> {

@@ -36,6 +36,11 @@ impl List {
         self.jobs.get(&self.rows.get(self.at)?.job)
     }
 
+    /// Whether the person searches, or has come to the end of the list.
+    pub fn looks_further(&self) -> bool {
+        !self.filter().is_empty() || self.rows.last().map(|row| &row.job) == self.selected().map(|job| &job.name)
+    }
+
     pub fn has_live(&self) -> bool {
         self.jobs.values().any(Record::is_live)
     }

@@ -12,6 +12,7 @@ mod state;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::{ExitCode, Stdio};
+use std::rc::Rc;
 use std::time::Duration;
 
 use action::{Action, Done};
@@ -20,6 +21,7 @@ use ratatui::crossterm::event;
 use rustix::process::Signal;
 use screen::{Screen, Signals};
 use state::State;
+use tokio::sync::Notify;
 use tokio::task::{JoinSet, spawn_blocking};
 
 use crate::control::Caller;
@@ -55,7 +57,8 @@ pub async fn run(caller: Caller) -> Result<ExitCode> {
 }
 
 async fn show(caller: &Caller, signals: &mut Signals, actions: &mut Actions) -> Result<ExitCode> {
-    let mut news = feed::start(caller.clone());
+    let wants_older = Rc::new(Notify::new());
+    let mut news = feed::start(caller.clone(), Rc::clone(&wants_older));
     let mut state = State::new(caller.clone());
     let mut screen = Screen::take()?;
     // One event at a time, so that nothing reads the keyboard while tmux has it.
@@ -88,6 +91,7 @@ async fn show(caller: &Caller, signals: &mut Signals, actions: &mut Actions) -> 
                     }
                     None => {}
                 }
+                state.list.looks_further().then(|| wants_older.notify_one());
                 input = spawn_blocking(event::read);
             }
             news = news.recv() => {

@@ -38,6 +38,7 @@ pub struct State {
     caller: Caller,
     pub list: List,
     pub has_loaded: bool,
+    pub has_older: bool,
     pub unreadable: Vec<Error>,
     pub view: View,
     pub prompt: Option<Prompt>,
@@ -59,6 +60,7 @@ impl State {
             caller,
             list: List::default(),
             has_loaded: false,
+            has_older: false,
             unreadable: Vec::new(),
             view: View::Jobs,
             prompt: None,
@@ -73,6 +75,7 @@ impl State {
     }
 
     pub fn learn(&mut self, news: News) {
+        self.has_older = news.has_older;
         let before = self.selected();
         for (name, record) in news.changed {
             self.last_lines.remove(&name);

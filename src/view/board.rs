@@ -18,7 +18,7 @@ use crate::sys::file_watch::FileWatch;
 const PACE: Duration = Duration::from_millis(100);
 
 /// With no parent, how many of the newest jobs it has beside the live and the unsettled ones.
-const MAX_ENDED: usize = 200;
+const MAX_ENDED: usize = 100;
 
 pub struct Board {
     store: Store,
@@ -26,6 +26,9 @@ pub struct Board {
     pub jobs: HashMap<Name, Record>,
     /// Why some records are not among `jobs`.
     pub unreadable: Vec<Error>,
+    /// Whether there are older jobs, which it takes in only once it is told to.
+    pub has_older: bool,
+    pub takes_older: bool,
     /// Jobs that have been looked at, other parents' too.
     seen: HashSet<Name>,
     files: FileWatch,
@@ -45,7 +48,7 @@ impl Board {
         );
         let (jobs, unreadable, seen, followers) = Default::default();
         let stirred = unbounded_channel();
-        let mut board = Self { store, parent, jobs, unreadable, seen, files, followers, stirred };
+        let mut board = Self { store, parent, jobs, unreadable, has_older: false, takes_older: false, seen, files, followers, stirred };
         board.look_around().await.map(|_| board)
     }
 
@@ -95,9 +98,14 @@ impl Board {
                 let told = store.pending_ids(parent)?.into_iter().filter_map(|id| id.job());
                 store.live_names()?.into_iter().chain(told).collect()
             }
+            None if self.takes_older => {
+                self.has_older = false;
+                store.names()?.into_iter().collect()
+            }
             None => {
                 let unsettled = store.unsettled()?.into_iter().map(|job| job.name);
                 let recent = store.recent(|_, launches| launches < MAX_ENDED)?.into_iter();
+                self.has_older = recent.len() >= MAX_ENDED;
                 let names = recent.chain(unsettled).chain(store.live_names()?);
                 names.filter(|name| store.record_path(name).exists()).collect()
             }

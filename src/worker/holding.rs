@@ -20,7 +20,7 @@ pub fn ticket(run: &Run) -> Option<Ticket> {
 /// Notes what an admitted ticket has been given.
 pub fn hold(run: &Run, ticket: &Ticket) {
     run.pool_variables.replace(queue::variables(ticket));
-    let holds = ticket.claims.iter().map(|(pool, claim)| (pool.clone(), claim.values.clone()));
+    let holds = ticket.claims.iter().map(|(pool, claim)| (pool.clone(), claim.in_use().1.to_vec()));
     run.note(|progress| progress.holds = holds.collect());
 }
 
@@ -34,6 +34,8 @@ pub async fn acquire(run: &Run) -> Result<()> {
 /// Lets others have the pools until `pause` is over, and then queues for them again.
 pub async fn step_aside(run: &Run, pause: impl Future<Output = ()>) -> Result<()> {
     table::release(&run.store, &run.name).await?;
+    run.note(|progress| progress.holds.clear());
+    run.save();
     run.is_aside.send_replace(true);
     pause.await;
     run.is_aside.send_replace(false);

@@ -81,7 +81,7 @@ async fn allows_start(run: &Run, dependency: &Name) -> Result<(), Outcome> {
         };
     let Some(ended) = ended.map_err(|error| skip(error.to_string()))? else { return Ok(()) };
     let is_enough = ended.status == Status::Done || !run.plan.after.contains(dependency);
-    if how.is_empty() && is_enough {
+    if how.is_empty() && is_enough && !ended.is_interrupted() {
         return Ok(());
     }
     run.note(|progress| progress.interrupted = ended.is_interrupted());

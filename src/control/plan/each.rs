@@ -39,7 +39,7 @@ pub fn of(single: Draft, List { items, parallel }: List) -> Result<Draft> {
 pub fn again(items: Vec<Item>, job: &Name, due: impl Fn(&Item) -> bool) -> Vec<Item> {
     let carry = |item: Item| match due(&item) {
         true => Item::queued(item.number, item.text),
-        false => Item { ran_in: item.ran_in.or(Some(job.clone())), ..item },
+        false => Item { ran_in: Some(job.clone()), ..item },
     };
     items.into_iter().map(carry).collect()
 }

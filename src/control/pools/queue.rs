@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::select_all;
 
 use super::table::{self, release, revise};
-use super::ticket::{Claim, Ticket};
+use super::ticket::{Claim, Ticket, is_deadlocked};
 use crate::control::{doorbell, wait};
 use crate::error::{Error, Result};
 use crate::job::Name;
@@ -33,6 +33,7 @@ pub fn ticket(job: &Name, needs: &Needs, pools: &BTreeMap<String, Pool>) -> Tick
         above: holders_above(),
         after: Vec::new(),
         admitted: false,
+        takes_turns: false,
     }
 }
 
@@ -57,8 +58,8 @@ pub async fn check(store: &Store, needs: &Needs, pools: &BTreeMap<String, Pool>)
             .iter()
             .filter(|it| it.admitted && above.contains(&it.job))
             .filter_map(|it| it.claims.get(name));
-        let (whose, most) = held.next().map_or(("the pool has", pool.size), |claim| {
-            ("the job that starts it holds", claim.count)
+        let (whose, most) = held.next_back().map_or(("the pool has", pool.size), |claim| {
+            ("the job that starts it holds", claim.in_use().0)
         });
         if count > most {
             return Err(Error::refused(format!(
@@ -80,7 +81,7 @@ pub fn variables(ticket: &Ticket) -> Variables {
         let names = [format!("PI_BG_{}", name.to_uppercase().replace('-', "_"))]
             .into_iter()
             .chain(claim.pool.env.clone());
-        variables.extend(names.map(|name| (name, Some(claim.values.join(",").into()))));
+        variables.extend(names.map(|name| (name, Some(claim.in_use().1.join(",").into()))));
     }
     variables
 }
@@ -96,6 +97,12 @@ pub async fn claim(store: &Store, ticket: &Ticket) -> Result<(Ticket, Vec<Name>)
         None => tickets.push(ticket.clone()),
     };
     let (tickets, closers) = revise(store, join).await?;
+    if !ticket.above.is_empty() && ticket.after.is_empty() && is_deadlocked(&tickets, &ticket.job) {
+        release(store, &ticket.job).await?;
+        return Err(Error::failed(
+            "it would wait for ever: the pool's holders wait for a pool that the job above it holds",
+        ));
+    }
     let holders = tickets.iter().filter(|other| other.admitted).map(|other| other.job.clone());
     let blockers = holders.chain(closers).filter(|job| *job != ticket.job).collect();
     Ok((tickets.into_iter().find(|own| own.job == ticket.job).unwrap_or(ticket.clone()), blockers))

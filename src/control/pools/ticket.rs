@@ -20,6 +20,10 @@ pub struct Ticket {
     /// The holders that it runs under, whose shares it may use.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub above: Vec<Name>,
+    /// An item of a list waits for the others that use the same share. A job never does, since its
+    /// holder may be waiting for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub takes_turns: bool,
     /// The jobs that have yet to succeed before it may run.
     pub after: Vec<Name>,
     pub admitted: bool,
@@ -41,11 +45,17 @@ pub struct Claim {
     /// Once it is admitted: its values, and whose share it uses, if not its own.
     pub values: Vec<String>,
     pub lender: Option<Name>,
+    /// How much it uses of a share that it was lent, and which values.
+    pub part: Option<(usize, Vec<String>)>,
 }
 
 impl Claim {
     pub fn new(pool: Pool, count: usize) -> Self {
-        Self { pool, count, values: Vec::new(), lender: None }
+        Self { pool, count, values: Vec::new(), lender: None, part: None }
+    }
+
+    pub fn in_use(&self) -> (usize, &[String]) {
+        self.part.as_ref().map_or((self.count, &self.values), |(count, values)| (*count, values))
     }
 }
 
@@ -108,24 +118,19 @@ pub fn admit(tickets: &mut [Ticket]) -> Vec<Name> {
             .iter()
             .filter(|other| other.admitted && ticket.above.contains(&other.job))
             .collect();
-        let lent = |pool: &String| {
-            let (holder, claim) =
-                holders.iter().find_map(|holder| Some((holder, holder.claims.get(pool)?)))?;
-            Some(Claim {
-                lender: claim.lender.clone().or(Some(holder.job.clone())),
-                ..claim.clone()
-            })
-        };
+        let lender =
+            |pool: &String| holders.iter().rev().find(|holder| holder.claims.contains_key(pool));
         // A holder may be waiting for this job, and so may whoever has closed the pool.
         let is_open = |pool: &String| !holders.is_empty() || !closed.contains_key(pool);
-        let mut granted: BTreeMap<_, _> = (ticket.all_claims().into_iter())
-            .filter_map(|(pool, claim)| {
-                Some((
-                    pool.clone(),
-                    lent(&pool).or_else(|| taken.grant(&pool, claim).filter(|_| is_open(&pool)))?,
-                ))
-            })
-            .collect();
+        let grant = |(pool, claim): (String, Claim)| {
+            let granted = match lender(&pool) {
+                Some(holder) => lend(tickets, holder, ticket, &pool),
+                None => taken.grant(&pool, claim).filter(|_| is_open(&pool)),
+            };
+            granted.map(|claim| (pool, claim))
+        };
+        let mut granted: BTreeMap<_, _> =
+            ticket.all_claims().into_iter().filter_map(grant).collect();
         let lacking: Vec<_> =
             ticket.all_claims().into_keys().filter(|pool| !granted.contains_key(pool)).collect();
         if lacking.is_empty() {
@@ -142,6 +147,46 @@ pub fn admit(tickets: &mut [Ticket]) -> Vec<Name> {
     closed.into_values().collect()
 }
 
+/// A part of the holder's share, with the values that its other children use least.
+fn lend(tickets: &[Ticket], holder: &Ticket, child: &Ticket, pool: &str) -> Option<Claim> {
+    let (whole, count) = (&holder.claims[pool], child.claims[pool].count);
+    let siblings = || {
+        tickets.iter().filter(|other| other.admitted && other.above.last() == child.above.last())
+    };
+    let used = |sibling: &Ticket| sibling.claims.get(pool).map(|claim| claim.in_use().0);
+    let (most, mut values) = (whole.in_use().0, whole.in_use().1.to_vec());
+    let users = |value: &String| {
+        siblings()
+            .filter(|it| it.claims.get(pool).is_some_and(|claim| claim.in_use().1.contains(value)))
+            .count()
+    };
+    values.sort_by_key(users);
+    values.truncate(count);
+    let in_turn: usize =
+        siblings().filter(|it| it.takes_turns && child.takes_turns).filter_map(used).sum();
+    let lender = whole.lender.clone().or(Some(holder.job.clone()));
+    (in_turn == 0 || in_turn + count <= most).then(|| Claim {
+        lender,
+        part: Some((count, values)),
+        ..whole.clone()
+    })
+}
+
+/// Whether the job would wait for ever, should each holder be waiting for its children.
+pub fn is_deadlocked(tickets: &[Ticket], job: &Name) -> bool {
+    let mut left = tickets.to_vec();
+    loop {
+        admit(&mut left);
+        let waiting = left.iter().filter(|ticket| !ticket.admitted && ticket.after.is_empty());
+        let held_up: Vec<_> = waiting.flat_map(|ticket| ticket.above.clone()).collect();
+        if left.extract_if(.., |ticket| ticket.admitted && !held_up.contains(&ticket.job)).count()
+            == 0
+        {
+            return left.iter().any(|ticket| ticket.job == *job && !ticket.admitted);
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -156,6 +201,7 @@ mod tests {
             above,
             after,
             admitted: false,
+            takes_turns: false,
         }
     }
 

@@ -11,17 +11,20 @@ use futures_util::{StreamExt, stream};
 use super::{Run, bash, part};
 use crate::control::pools::queue;
 use crate::control::pools::share::Share;
+use crate::control::pools::ticket::Ticket;
 use crate::error::{Context, OrLog, Result};
 use crate::job::each::Totals;
 use crate::job::{Bash, Each, Item, Kind, Outcome, Plan, Status, name};
 use crate::store::log::LogWriter;
-use crate::sys::files;
+use crate::sys::{blocking, files};
 use crate::text::Lines;
 
 /// The least time between two records, however fast the items end.
 const PACE: Duration = Duration::from_millis(250);
 
 pub async fn work(run: &Run, each: &Each) -> Result<Outcome> {
+    let (store, name, items) = (run.store.clone(), run.name.clone(), run.items.borrow().clone());
+    blocking::run(move || store.take_over_item_logs(&name, &items)).await;
     let run_item = async |number: usize| {
         let item = run.items.borrow()[number - 1].clone();
         let ended = match &each.item.kind {
@@ -102,7 +105,8 @@ async fn run_command(run: &Run, plan: &Plan, script: &Bash, item: &Item) -> Resu
     let mut share = None;
     if !plan.needs.is_empty() {
         let name = run.name.of_item(item.number);
-        let ticket = queue::ticket(&name, &plan.needs, &run.settings.pools);
+        let ticket =
+            Ticket { takes_turns: true, ..queue::ticket(&name, &plan.needs, &run.settings.pools) };
         share = Some(
             Share::take(&run.store, ticket, &run.processes.mark, run.settings.kill_grace).await?,
         );

@@ -8,7 +8,7 @@ use crate::support::{Run, assert_count, assert_fields, assert_has};
 fn a_refusal_by_the_provider_fails_at_once_with_its_words_and_keeps_the_text() {
     let (sandbox, model) = with_model();
     for (status, message) in
-        [(401, "Invalid key"), (403, "Not in your region"), (402, "Insufficient credits")]
+        [(401, "Invalid key"), (403, "Not in your region"), (404, "No such model")]
     {
         let job = sandbox.task(&["--fallback-model", "large", "go"]);
         let mut request = model.next();

@@ -49,5 +49,5 @@ fn a_loops_iterations_are_its_parts_and_are_paid_for_once() {
     model.worker("Make it.").bash("touch it");
     model.worker("Make it.").say("Made.");
     screen.row(&["✓ make", "$0.50"]);
-    screen.row(&["pi-bg  1 done  ", " 220 tokens · $0.50"]);
+    screen.row(&["pi-bg  1 done · 1 to land  ", " 220 tokens · $0.50"]);
 }

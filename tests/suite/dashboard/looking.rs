@@ -52,7 +52,9 @@ fn a_thousand_jobs_can_be_walked_and_filtered() {
         past(&sandbox, &format!("job{n}"), n, json!({"parent": format!("Team{}", n % 100)}));
     }
     let screen = open(&sandbox);
-    screen.shows("1000 done");
+    screen.shows("100 done · older ones below");
+    screen.on("End", "1000 done");
+    screen.press("Home");
     let walk = [("Down", 998), ("j", 997), ("k", 998), ("Up", 999), ("NPage", 990), ("End", 0)];
     for (key, job) in walk.into_iter().chain([("PPage", 9), ("Home", 999), ("G", 0), ("g", 999)]) {
         screen.press(key);

@@ -31,45 +31,46 @@ fn a_bad_launch_is_refused_before_anything_is_made() {
     all_are(
         calls.map(|args| sandbox.bg(&["bash"]).args(args).run()),
         expect![[r#"
-        exit 2
-        err| error: cannot run in "~/work/missing": No such file or directory (os error 2)
-        err| hint: create the directory, or name another one
-        exit 2
-        err| error: cannot run in "~/work/file": Not a directory (os error 20)
-        err| hint: create the directory, or name another one
-        exit 2
-        err| error: "soon" is not a duration
-        err| hint: give seconds or units, such as 90, 0.5, 90s, 5m or 1h30m
-        exit 2
-        err| error: a timeout of 0 leaves the job no time
-        err| hint: give a longer one, or leave it out
-        exit 2
-        err| error: `(` is not a valid regular expression: Parsing error at position 1: Opening parenthesis without closing parenthesis
-        err| hint: to match one of ( ) [ ] { } . * + ? | ^ $ \ itself, put a \ before it
-        exit 2
-        err| error: no job named "nobody"
-        err| hint: `bg_list --all` shows all jobs
-        exit 2
-        err| error: "../.." cannot name a job
-        err| hint: a name needs a letter or a digit, as in "build"
-        exit 2
-        err| error: the script must be one argument
-        err| hint: quote the script, as in bg_bash 'ls -l', or use bg_bash -- ls -l
-        exit 2
-        err| error: unexpected argument '-j' found
-        err|
-        err|   tip: quote the script, as in bg_bash 'ls -l', or use bg_bash -- ls -l
-        err|
-        err| Usage: pi-bg bash [OPTIONS] [SCRIPT]... [-- <ARG>...]
-        err|
-        err| For more information, try '--help'.
-        exit 2
-        err| error: there is nothing to run
-        err| hint: say what the job is to do, as in bg_bash 'make test' or bg_task 'fix the build'
-        exit 2
-        err| error: there is nothing to run
-        err| hint: say what the job is to do, as in bg_bash 'make test' or bg_task 'fix the build'
-    "#]],
+            exit 2
+            err| error: cannot run in "~/work/missing": No such file or directory (os error 2)
+            err| hint: create the directory, or name another one
+            exit 2
+            err| error: cannot run in "~/work/file": Not a directory (os error 20)
+            err| hint: create the directory, or name another one
+            exit 2
+            err| error: "soon" is not a duration
+            err| hint: give seconds or units, such as 90, 0.5, 90s, 5m or 1h30m
+            exit 2
+            err| error: a timeout of 0 leaves the job no time
+            err| hint: give a longer one, or leave it out
+            exit 2
+            err| error: `(` is not a valid regular expression: Parsing error at position 1: Opening parenthesis without closing parenthesis
+            err| hint: to match one of ( ) [ ] { } . * + ? | ^ $ \ itself, put a \ before it
+            exit 2
+            err| error: no job named "nobody"
+            err| hint: `bg_list --all` shows all jobs
+            exit 2
+            err| error: "../.." cannot name a job
+            err| hint: a name needs a letter or a digit, as in "build"
+            exit 2
+            err| error: the script must be one argument
+            err| hint: quote the script, as in bg_bash 'ls -l', or use bg_bash -- ls -l
+            exit 2
+            err| error: the following required arguments were not provided:
+            err|   --each <FILE>
+            err|
+            err|   tip: quote the script, as in bg_bash 'ls -l', or use bg_bash -- ls -l
+            err|
+            err| Usage: pi-bg bash --each <FILE> --jobs <N> <SCRIPT>... [-- <ARG>...]
+            err|
+            err| For more information, try '--help'.
+            exit 2
+            err| error: there is nothing to run
+            err| hint: say what the job is to do, as in bg_bash 'make test' or bg_task 'fix the build'
+            exit 2
+            err| error: there is nothing to run
+            err| hint: say what the job is to do, as in bg_bash 'make test' or bg_task 'fix the build'
+        "#]],
     );
     let scripts = [vec![b'#'; 5 << 20], b"a\0".into(), vec![0xff]];
     all_are(

@@ -74,8 +74,8 @@ fn clean_removes_only_ended_and_delivered_jobs() {
         out| Kept 2 jobs that ended recently; --all removes those too.
     "#]]);
     let cleaned = sandbox.run(&["clean", "--all", "--json"]).json();
-    assert_eq!(
-        cleaned,
+    assert_fields(
+        &cleaned,
         json!({"removed": [ended], "recent": 0, "undelivered": 1, "with_worktree": 0, "in_use": 0})
     );
     assert_eq!(sandbox.records().len(), 2);

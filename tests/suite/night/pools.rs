@@ -183,3 +183,42 @@ fn a_job_can_come_after_any_end_or_after_a_match() {
         err| hint: start it with --notify-on
     "#]]);
 }
+
+#[test]
+fn the_items_of_a_holders_list_take_turns_at_its_values() {
+    let sandbox = with_pools();
+    sandbox.write("item", format!("{}; echo $PI_BG_GPU; sleep 0.1", super::CLAIM_GPU));
+    let script = "seq 6 | bg_bash --wait --each - -j 4 --needs gpu 'bash item'";
+    let printed = sandbox.run(&["bash", "--wait", "--needs", "gpu=2", script]).ok();
+    assert!(!printed.contains("0,1") && !sandbox.work.join("shared").exists(), "{printed}");
+}
+
+#[test]
+fn holders_that_would_wait_for_each_other_do_not() {
+    let sandbox = with_pools();
+    let cross = |own, other| {
+        sandbox.launch(&[
+            "--needs",
+            own,
+            &format!("{}; bg_bash --wait --needs {other} true", sandbox.gate("go")),
+        ])
+    };
+    let jobs = [cross("build", "gpu=2"), cross("gpu=2", "build")];
+    sandbox.open("go");
+    let mut ends = jobs.each_ref().map(|job| sandbox.ended(job)["status"].to_string());
+    ends.sort();
+    assert_eq!(ends, [r#""done""#, r#""failed""#]);
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_workers_own_bash_call_waits_for_the_pool_too() {
+    let (sandbox, model) = set_up();
+    sandbox.configure(json!({"pools": {"gpu": {"values": ["7"], "match": "^echo train"}}}));
+    hold(&sandbox, "a", &["gpu"]);
+    sandbox.task(&["go"]);
+    model.next().bash("for n in 1; do X='a b' echo train on $PI_BG_GPU; done");
+    until("the call waits", || sandbox.run(&["pools"]).ok().contains("pi-bg-for-"));
+    sandbox.open("a");
+    assert_eq!(model.next().news(), "train on 7\n");
+}

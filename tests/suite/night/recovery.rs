@@ -204,3 +204,35 @@ fn a_reopened_pi_says_that_there_is_something_to_recover() {
     cut_the_power(&sandbox);
     Screen::open(&sandbox, "pi").shows("1 background job was interrupted. Run `pi-bg recover`.");
 }
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn an_agents_own_jobs_are_recovered_with_it_and_a_commands_are_left_to_it() {
+    let (sandbox, model) = with_model();
+    sandbox.task(&["--name", "agent", "go"]);
+    model.next().bash("bg_bash --name agents 'sleep 600'");
+    let _thinking = model.next();
+    sandbox.printed(
+        &sandbox.launch(&["--name", "script", "bg_bash --name scripts 'sleep 600'; sleep 600"]),
+        "pi-bg-scripts",
+    );
+    cut_the_power(&sandbox);
+    let jobs: Vec<_> = recover(&sandbox, &["--commands"])
+        .iter()
+        .map(|it| sandbox.record(it["job"].as_str().unwrap())["slug"].clone())
+        .collect();
+    assert_eq!(jobs, ["agent", "agents", "script"]);
+    assert_eq!(sandbox.run(&["summary", "--json"]).json()["to_recover"], json!([]));
+}
+
+#[test]
+fn an_interrupted_job_is_kept_until_it_is_recovered_or_killed() {
+    let sandbox = Sandbox::new();
+    sandbox.configure(json!({"retention": 0}));
+    let job = sandbox.launch(&["sleep 600"]);
+    cut_the_power(&sandbox);
+    sandbox.run(&["clean"]).ok();
+    assert_eq!(recover(&sandbox, &[]).len(), 1);
+    sandbox.run(&["kill", &job]).ok();
+    assert_eq!(recover(&sandbox, &["--commands"]).len(), 0);
+}
