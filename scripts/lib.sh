@@ -22,7 +22,7 @@ need() {
   say "Installing the system package $package, because $program is missing"
   if have apt-get; then
     as_root apt-get update -qq
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y "$package" >/dev/null
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$package" >/dev/null
   elif have brew; then
     brew install "$package"
   elif have dnf; then
@@ -64,6 +64,23 @@ need_project_tools() {
   ln -sf ../venv/bin/{poetry,ruff,uv} "$tools/bin"
   ln -sf "$(python3 -c 'import os, sys; print(os.path.realpath(sys.executable))')" "$tools/bin/python3"
   cat tests/python/*.txt >"$tools/installed"
+}
+
+# The tests start their own sshd and Slurm, on loopback.
+need_servers() {
+  need ssh openssh-client
+  need tcsh
+  if ! have /usr/sbin/sshd; then
+    # Debian's package would otherwise start a server for the whole machine.
+    as_root mkdir -p /etc/ssh
+    as_root touch /etc/ssh/sshd_not_to_be_run
+    need /usr/sbin/sshd openssh-server
+  fi
+  [[ $(id -u) != 0 ]] || mkdir -p /run/sshd
+  [[ $OSTYPE == linux* ]] || return 0
+  need /usr/sbin/slurmctld slurmctld
+  need /usr/sbin/slurmd slurmd
+  need sbatch slurm-client
 }
 
 # need_release NUMBER COMMIT: builds an earlier release, whose jobs and state must keep working.

@@ -38,6 +38,10 @@ impl Error {
         Self { kind: ErrorKind::Failed, ..Self::refused(message) }
     }
 
+    pub fn into_refusal(self) -> Self {
+        Self { kind: ErrorKind::Refused, ..self }
+    }
+
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }

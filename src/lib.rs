@@ -6,6 +6,7 @@ mod cli;
 mod control;
 mod error;
 mod extension;
+mod far;
 mod guard;
 mod job;
 mod mcp;

@@ -13,7 +13,7 @@ use super::print;
 use crate::control::launch::Launched;
 use crate::control::plan::each::List;
 use crate::control::plan::options::{self, MAX_WORK_BYTES};
-use crate::control::plan::{Draft, Options};
+use crate::control::plan::{Away, Draft, Options};
 use crate::control::resolve::resolve_all;
 use crate::control::{Caller, wait};
 use crate::error::{Context, Error, Result};
@@ -161,6 +161,7 @@ impl Launch {
             after_any: self.after_any,
             after_match: self.after_match,
             needs: self.needs,
+            away: Away { on: self.on, env: self.env, fetch: self.fetch, sbatch: self.sbatch },
             keep_background: self.keep_background,
             worktree: Start::chosen(self.worktree, self.include_wip, self.base),
         };

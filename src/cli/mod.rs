@@ -17,7 +17,8 @@ use crate::control::session::WRAP_VERB;
 use crate::error::{Context, ErrorKind, Result};
 use crate::extension::keeper::{self, KeeperSetup};
 use crate::extension::pooled;
-use crate::{extension, guard, sys, wrapper};
+use crate::sys::{login, ssh};
+use crate::{extension, far, guard, sys, wrapper};
 
 /// Runs the `pi-bg` command with this process's arguments.
 pub fn main() -> ExitCode {
@@ -39,6 +40,17 @@ fn run() -> Result<ExitCode> {
         && std::env::args_os().nth(1).is_some_and(|flag| flag == "-c")
     {
         match keeper::stand_in()? {}
+    }
+    match Vec::from_iter(std::env::args_os().skip(1).take(2)).as_slice() {
+        [verb] if verb == login::VERB => {
+            return print::line(&login::describe()).map(|()| ExitCode::SUCCESS);
+        }
+        [verb, _] if verb == ssh::VERB => {
+            return print::line(ssh::GREETING).map(|()| ExitCode::SUCCESS);
+        }
+        // SAFETY: the runtime, and so any other thread, is yet to start.
+        [verb] if verb == ssh::VERB => unsafe { login::adopt() },
+        _ => {}
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.cannot("start")?;
@@ -64,6 +76,7 @@ async fn dispatch() -> Result<ExitCode> {
             ))
             .await;
         }
+        (Some(verb), None) if verb == ssh::VERB => Box::pin(far::serve()).await?,
         (Some(verb), None) if verb == completion::VERB => completion::job_names()?,
         (Some(verb), json) if verb == launch::STAY_VERB => {
             return Box::pin(launch::stay(json.is_some())).await;

@@ -7,6 +7,7 @@ use crate::control::Caller;
 use crate::error::Result;
 use crate::extension::doctor::{self, Finding};
 use crate::extension::install;
+use crate::ops;
 use crate::text::clean;
 
 pub async fn install(caller: &Caller) -> Result<()> {
@@ -40,4 +41,25 @@ pub async fn doctor(caller: &Caller) -> Result<ExitCode> {
         }
     }
     Ok(code)
+}
+
+pub async fn machines(caller: &Caller, json: bool) -> Result<ExitCode> {
+    let machines = ops::machines::run(caller).await?;
+    let line = |machine: &ops::machines::Entry| match &machine.error {
+        None => format!("{GREEN}ok{GREEN:#}    {}", clean(&machine.name)),
+        Some(error) => format!(
+            "{RED}FAIL{RED:#}  {}",
+            clean(&format!(
+                "{}: {error}\n      hint: {}",
+                machine.name,
+                machine.hint.as_deref().unwrap_or_default()
+            ))
+        ),
+    };
+    match &machines[..] {
+        _ if json => print::json(&machines),
+        [] => print::line("There are no machines. The setting `machines` names them."),
+        _ => print::line(&machines.iter().map(line).collect::<Vec<_>>().join("\n")),
+    }?;
+    Ok(ExitCode::from(u8::from(machines.iter().any(|machine| machine.error.is_some()))))
 }

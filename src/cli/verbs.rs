@@ -72,7 +72,14 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
             let request = ops::logs::Request { job: &job, last_lines: lines, follow, plain, item };
             ops::logs::run(&caller, request, io::stdout()).await.map(drop)
         }
-        Verb::Kill { jobs, parent, json } => kill(caller.with_parent(parent.id), &jobs, json).await,
+        Verb::Kill { jobs, parent, abandon, json } => {
+            let caller = caller.with_parent(parent.id);
+            if abandon {
+                ops::kill::abandon(&caller, &jobs).await?;
+            }
+            kill(caller, &jobs, json).await
+        }
+        Verb::Machines { json } => return setup::machines(&caller, json).await,
         Verb::Attach { job, item } => match ops::attach::run(&caller, &job, item).await? {},
         Verb::Steer { job, text } => {
             print::line(&ops::steer::run(&caller, &job, text).await?.words())

@@ -73,6 +73,7 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
         ("reason", record.error.clone()),
         (plan.kind.work().label("command", "prompt"), Some(plan.work().into())),
         ("agent", profile.and_then(|profile| profile.agent.clone().or(profile.backend.clone()))),
+        ("machine", report::place(record).filter(|_| !record.is_live())),
         ("at", record.position()),
         ("used", report::usage(record)),
         ("last tool", record.progress.last_tool.clone()),

@@ -36,6 +36,8 @@ pub struct Caller {
     pub tethers: bool,
     /// Whether this is a call of a model's, through a tool.
     pub is_model: bool,
+    /// Whether it plans for a machine behind ssh, whose own programs, models and pools apply.
+    pub plans_for_far: bool,
     /// What its jobs inherit, if not what this process has.
     pub inheritance: Option<Inheritance>,
 }
@@ -54,6 +56,7 @@ impl Caller {
             tethers: false,
             // pi's shell tool sets both.
             is_model: sys::env("PI_SESSION_ID").and(sys::env("PI_MODEL")).is_some(),
+            plans_for_far: false,
             inheritance: None,
         })
     }

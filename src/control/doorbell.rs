@@ -33,6 +33,8 @@ pub enum Request {
     Kill {
         why: String,
     },
+    /// Ends a job on another machine here, whatever becomes of it there.
+    Abandon,
     Steer {
         text: String,
         /// A peer's message, which is no answer to a question for the parent.
@@ -53,6 +55,8 @@ pub enum Answer {
     Held,
     /// To a `Kill`: the job is over, but its result cannot be written yet.
     Unrecorded(Error),
+    /// To a `Kill`: its machine cannot be told yet.
+    Unreachable(Error),
 }
 
 pub async fn ring(store: &Store, name: &Name, ring: &Request) -> io::Result<Connection> {

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 
 use super::doorbell::{self, Answer, Request};
 use super::{legacy, observe, wait};
-use crate::error::{Error, OrLog, Result};
+use crate::error::{Context, Error, OrLog, Result};
 use crate::job::{Name, Process, Record, Status};
 use crate::store::Store;
 use crate::sys::process;
@@ -36,13 +36,23 @@ async fn stop(store: &Store, name: &Name, why: &str) -> Result<Record> {
         && let record = observe::observe(store, name).await?
         && record.is_live()
     {
+        if record.is_away() {
+            return Err(Error::failed(format!("{name} has no wrapper to reach its machine"))
+                .hint("`pi-bg doctor` checks tmux"));
+        }
         server_of(&record).kill_session(name).await?;
     }
     let grace = store.entry(name).map_or(Duration::ZERO, |entry| entry.kill_grace);
     let has_rung = doorbell.is_some();
+    let is_away = || store.read(name).iter().flatten().any(Record::is_away);
     let unrecorded = async {
         match doorbell.as_mut()?.receive().await {
-            Ok(Answer::Unrecorded(error)) => Some(error),
+            Ok(Answer::Unrecorded(error)) => Some(error.after(format!("{name} has ended, but"))),
+            Ok(Answer::Unreachable(error)) => Some(error),
+            // Its wrapper has died, perhaps before it could note the kill for the next one.
+            Err(_) if is_away() => {
+                Some(Error::failed(format!("the wrapper of {name} has died")).hint("try again"))
+            }
             _ => None,
         }
     };
@@ -57,9 +67,7 @@ async fn stop(store: &Store, name: &Name, why: &str) -> Result<Record> {
     tokio::select! {
         ended = wait::ended(store, name) => return ended,
         // Its wrapper has the only copy of the result, so it must live on.
-        Some(error) = unrecorded => {
-            return Err(error.after(format!("{name} has ended, but")));
-        }
+        Some(error) = unrecorded => return Err(error),
         () = silent => {}
     }
     // The wrapper is stuck. Its death makes the job ours to clean up.
@@ -71,6 +79,15 @@ async fn stop(store: &Store, name: &Name, why: &str) -> Result<Record> {
         _ => Err(Error::failed(format!("the wrapper of {name} does not answer"))
             .hint(format!("`pi-bg attach {name}` shows its pane"))),
     }
+}
+
+/// For a machine that is never going to answer again. Any other job is killed as usual.
+pub async fn abandon(store: &Store, name: &Name) -> Result<Record> {
+    if observe::observe(store, name).await?.is_away() {
+        doorbell::ring(store, name, &Request::Abandon).await.cannot("reach the job's wrapper")?;
+        return wait::ended(store, name).await;
+    }
+    kill(store, name, "stopped on request").await
 }
 
 /// Kills every live job that `ancestor` started, directly or not, and returns what survives.

@@ -5,42 +5,21 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::call::Call;
-use super::plan::{Draft, lineage};
+use super::plan::{Draft, lineage, machine};
 use super::pools::queue;
 use super::prepare::{Prepared, prepare};
+use super::spec::Spec;
 use super::{Caller, repair, session};
 use crate::error::{Context, Error, OrLog, Result};
-use crate::job::{Delivery, Item, Kind, Name, Plan, Progress, Record, Role, Status, Workspace};
+use crate::job::{Delivery, Kind, Name, Plan, Progress, Record, Role, Status, Workspace};
 use crate::settings::Settings;
 use crate::store::Store;
-use crate::store::live::Lineage;
 use crate::sys;
 use crate::sys::inheritance::Inheritance;
 use crate::sys::socket::Connection;
+use crate::worktree::transfer;
 
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// Everything that a wrapper needs. It answers with a `Result<Record>`.
-#[derive(Serialize, Deserialize)]
-pub struct Spec {
-    pub store: Store,
-    pub record: Record,
-    pub settings: Settings,
-    pub inheritance: Inheritance,
-    #[serde(default)]
-    pub lineage: Lineage,
-    /// Whether the job is killed when its launcher hangs up.
-    #[serde(default)]
-    pub tethered: bool,
-    /// The launch whose worktree the job takes over.
-    pub launch: Option<String>,
-    pub call: Option<Call>,
-    #[serde(default)]
-    pub items: Vec<Item>,
-}
 
 /// The launcher's line to the wrapper. A tethered job lives only while this does.
 pub struct Tether(Connection);
@@ -72,7 +51,12 @@ pub async fn launch_with(
     let Draft { plan, mut workspace, call, items, members, .. } = draft;
     let lineage = lineage(caller, &plan, &settings)?;
     let needs = if let Kind::Each(each) = &plan.kind { &each.item.needs } else { &plan.needs };
-    queue::check(&caller.store, needs, &settings.pools).await?;
+    if plan.destination().is_none() {
+        queue::check(&caller.store, needs, &settings.pools).await?;
+    }
+    plan.on.iter().try_for_each(|on| machine::check_allowed(caller, &settings, &on.name))?;
+    // The wrapper first gets in touch with the machine, and may have to copy this program there.
+    let limit = if plan.on.is_some() { 30 * HANDOVER_TIMEOUT } else { HANDOVER_TIMEOUT };
     check_room(&caller.store, settings.max_jobs).await?;
     let (store, mut prepared) = (&caller.store, Prepared::default());
     let started = async {
@@ -94,15 +78,21 @@ pub async fn launch_with(
             tethered: caller.tethers,
             launch: prepared.launch.as_ref().map(|launch| launch.id.clone()),
         };
-        tokio::time::timeout(HANDOVER_TIMEOUT, start(caller, spec))
-            .await
-            .cannot("reach the job's wrapper")?
+        tokio::time::timeout(limit, start(caller, spec)).await.cannot("reach the job's wrapper")?
     };
     match started.await {
         Ok((record, tether)) => {
             tracing::debug!(job = %record.name, kind = record.plan.kind.noun(), socket = record.socket, "launched");
             warnings.extend(
                 record.workspace.worktree.iter().flat_map(|tree| tree.runtime.caveats.clone()),
+            );
+            warnings.extend(
+                record
+                    .progress
+                    .far
+                    .iter()
+                    .filter_map(|far| far.code.as_ref())
+                    .flat_map(transfer::caveats),
             );
             prepared.hand_over();
             let resumed = record.plan.kind.agent().and_then(|agent| agent.task.resumes.as_ref());

@@ -1,5 +1,6 @@
 //! Launching, observing, waiting and killing: what both the verbs and the wrapper need.
 
+mod adopt;
 pub mod call;
 pub mod caller;
 pub mod claim;
@@ -8,6 +9,7 @@ pub mod feed;
 pub mod kill;
 pub mod launch;
 pub mod legacy;
+pub mod link;
 pub mod notify;
 pub mod observe;
 pub mod on_finish;
@@ -20,6 +22,7 @@ pub mod resolve;
 pub mod retention;
 pub mod search;
 pub mod session;
+pub mod spec;
 pub mod wait;
 
 pub use caller::Caller;

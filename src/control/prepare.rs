@@ -76,7 +76,7 @@ pub async fn prepare(
         };
         (workspace.cwd, *tree) = blocking::run(make).await?;
     }
-    if let Some(agent) = plan.kind.agent() {
+    if let Some(agent) = plan.kind.agent().filter(|_| plan.on.is_none()) {
         let file = match workspace.session.take() {
             Some(resumed) => resumed.file,
             None => {

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
+use super::adopt::adopt;
 use super::doorbell::{self, Answer, Request};
 use super::pools::table;
 use super::{notify, on_finish};
 use crate::error::{OrLog, Result};
-use crate::job::{Name, Outcome, Record, Role, Status, Worktree};
+use crate::job::{Condition, Name, Outcome, Record, Role, Status, Worktree};
 use crate::store::Store;
 use crate::sys::lock::Lock;
 use crate::sys::process_tree::{KILL_TIMEOUT, ProcessTree};
@@ -46,6 +47,15 @@ pub async fn job(store: &Store, name: &Name) -> Result<()> {
         // The grace began with the first repair, which may have been a wait whose time ran out.
         let grace = entry.kill_grace.saturating_sub(store.lock_age(&purpose));
         stopped = entry.processes().stop(grace).await;
+    }
+    if let Some(mut record) = store.read(name).ok().flatten().filter(Record::is_away) {
+        // Until the new wrapper has heard from its machine.
+        record.progress.condition = Some(Condition::Unreachable);
+        store.write(&record)?;
+        Box::pin(adopt(store, record)).await.or_log("follow a job on another machine");
+        return Ok(());
+    }
+    if entry.is_some() {
         // Its processes are gone, so nothing that goes wrong below need hold up the queue.
         if store.queue_paths().iter().any(|table| table.exists()) {
             table::release(store, name).await?;

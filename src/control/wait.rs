@@ -21,6 +21,7 @@ const MAX_PAUSE: Duration = Duration::from_millis(500);
 pub struct Subscription<'a> {
     store: &'a Store,
     name: &'a Name,
+    changes: bool,
     doorbell: Option<Connection>,
     pause: Duration,
 }
@@ -29,7 +30,7 @@ impl<'a> Subscription<'a> {
     /// With `changes`, `next` also returns for new output and for a new record.
     pub async fn new(store: &'a Store, name: &'a Name, changes: bool) -> Self {
         let doorbell = doorbell::ring(store, name, &Request::Listen { changes }).await.ok();
-        Self { store, name, doorbell, pause: FIRST_PAUSE }
+        Self { store, name, changes, doorbell, pause: FIRST_PAUSE }
     }
 
     /// Waits for a change. Returns the final record once the job's notice is posted as well.
@@ -50,6 +51,8 @@ impl<'a> Subscription<'a> {
         }
         tokio::time::sleep(self.pause).await;
         self.pause = (self.pause * 2).min(MAX_PAUSE);
+        // A job on another machine gets a new wrapper.
+        self.doorbell = Self::new(self.store, self.name, self.changes).await.doorbell;
         Ok(None)
     }
 }

@@ -282,12 +282,22 @@ impl Plan {
         self.kind.work().text()
     }
 
+    /// Whether no other record here has its usage. Other kinds only sum up their agents'.
+    pub fn has_own_usage(&self) -> bool {
+        self.kind.agent().is_some() || self.on.is_some() && !self.kind.tasks().is_empty()
+    }
+
     pub fn takes_slot(&self) -> bool {
-        self.kind.agent().is_some() && self.role != Role::SideQuestion
+        self.kind.agent().is_some() && self.role != Role::SideQuestion && self.on.is_none()
     }
 
     /// The limit on the run alone. It gives way to a timeout for the whole job.
     pub fn run_timeout(&self) -> Option<Duration> {
-        self.kind.agent()?.task.profile.run_timeout().filter(|_| self.timeout.is_none())
+        self.kind
+            .agent()?
+            .task
+            .profile
+            .run_timeout()
+            .filter(|_| self.timeout.is_none() && self.on.is_none())
     }
 }

@@ -6,6 +6,7 @@ pub mod chain;
 pub mod each;
 mod failure;
 mod kind;
+pub mod machine;
 pub mod name;
 pub mod notice;
 pub mod order;

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use super::agent::Agent;
 use super::bash::Bash;
+use super::machine::Placement;
 use super::name::{self, Name};
 use super::pool::Needs;
 use super::sensor_loop::Loop;
@@ -31,6 +32,7 @@ pub struct Plan {
     pub after_match: Vec<Name>,
     pub needs: Needs,
     pub keep_background: bool,
+    pub on: Option<Placement>,
 }
 
 /// `kind.rs` has what each kind must answer.
@@ -104,7 +106,7 @@ pub enum Pick {
 #[derive(Debug, Clone)]
 pub struct Each {
     pub item: Plan,
-    /// How many run at once.
+    /// How many run at once. 0 is one for each core, or as many as Slurm starts.
     pub parallel: usize,
 }
 
@@ -119,6 +121,11 @@ pub struct Member {
 }
 
 impl Plan {
+    /// The ssh destination whose own pi-bg does the work. The job here then only follows that.
+    pub fn destination(&self) -> Option<&str> {
+        self.on.as_ref()?.ssh.as_deref()
+    }
+
     pub fn awaited(&self) -> impl Iterator<Item = &Name> {
         self.after.iter().chain(&self.after_any).chain(&self.after_match)
     }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use super::each::Totals;
+use super::machine::Far;
 use super::pool::Holds;
 use super::sensor_loop::LoopState;
 use super::worktree::Change;
@@ -59,6 +60,7 @@ pub struct Progress {
     /// The job that has recovered, restarted or resumed it.
     pub successor: Option<Name>,
     pub items: Option<Totals>,
+    pub far: Option<Box<Far>>,
     /// Steers that never reached the model.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub undelivered: Vec<String>,
@@ -105,6 +107,8 @@ pub enum Condition {
     /// It waits for its provider's usage limit to reset.
     #[serde(rename = "usage_limit")]
     UsageLimit,
+    /// Its machine does not answer. It may well be running there.
+    Unreachable,
 }
 
 impl fmt::Display for Condition {

@@ -128,6 +128,11 @@ impl Record {
         self.workspace.worktree.as_ref().filter(|tree| !self.is_live() && !tree.removed)
     }
 
+    /// Whether it may be running on another machine, whatever becomes of its wrapper here.
+    pub fn is_away(&self) -> bool {
+        self.is_live() && self.progress.far.as_ref().is_some_and(|far| far.is_sent)
+    }
+
     /// Whether `recover` is to take it up.
     pub fn is_interrupted(&self) -> bool {
         let is_cut_short = self.status == Status::Lost

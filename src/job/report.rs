@@ -58,6 +58,18 @@ pub fn remarks(record: &Record) -> Vec<String> {
         resumes_at(record)
             .map(|time| format!("It goes on at {time}, when its usage limit resets.")),
     );
+    remarks
+        .extend(place(record).filter(|_| record.is_live()).map(|place| format!("It is {place}.")));
+    remarks.extend(
+        progress.far.iter().filter_map(|far| far.stranded.as_ref()).map(|why| one_line(why, 500)),
+    );
+    remarks.extend(
+        progress
+            .far
+            .iter()
+            .filter_map(|far| far.fetched.as_ref())
+            .map(|dir| format!("Its fetched files are in {}.", dir.display())),
+    );
     if record.is_interrupted() {
         remarks.push("If nobody meant to stop it, `pi-bg recover` takes it up.".into());
     }
@@ -152,7 +164,7 @@ pub fn full(record: &Record, errors: &str, output: &Excerpt, log: &Path, now: Mi
             format!("Earlier output is cut; the log is {log}\n{}", quote(text))
         }
     });
-    if record.plan.kind.agent().is_some() && !record.is_live() && record.status != Status::Done {
+    if record.workspace.session.is_some() && !record.is_live() && record.status != Status::Done {
         lines
             .push("To let it go on from there, start a task with `resume` set to its name.".into());
     }
@@ -194,6 +206,18 @@ pub fn holds(record: &Record) -> Option<String> {
     };
     let words: Vec<_> = record.progress.holds.iter().map(word).collect();
     (record.is_live() && !words.is_empty()).then(|| format!("holds {}", words.join(", ")))
+}
+
+/// As in "on hpc, Slurm job 12 on node4".
+pub fn place(record: &Record) -> Option<String> {
+    let (mut words, far) = (
+        format!("on {}", record.plan.on.as_ref()?.name),
+        record.progress.far.clone().unwrap_or_default(),
+    );
+    words.extend(far.slurm_id.map(|id| format!(", Slurm job {id}")));
+    words.extend(far.node.map(|node| format!(" on {node}")));
+    words.extend(far.reason.map(|reason| format!(" ({reason})")));
+    Some(one_line(&words, 300))
 }
 
 /// As in "port 3000".

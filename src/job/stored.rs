@@ -11,6 +11,7 @@ use serde_json::json;
 use serde_with::skip_serializing_none;
 
 use super::agent::{Agent, Task};
+use super::machine::Placement;
 use super::pool::Needs;
 use super::sensor_loop::Loop;
 use super::{
@@ -55,6 +56,9 @@ pub struct StoredPlan {
     needs: Needs,
     retries: Option<u32>,
     recovers: Option<Name>,
+    /// It repeats the name in `on`, where scripts look for it.
+    machine: Option<String>,
+    on: Option<Box<Placement>>,
     each: Option<Box<StoredEach>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     keep_background: bool,
@@ -123,6 +127,8 @@ impl StoredPlan {
             after_any: plan.after_any.clone(),
             after_match: plan.after_match.clone(),
             needs: plan.needs.clone(),
+            machine: plan.on.as_ref().map(|on| on.name.clone()),
+            on: plan.on.clone().map(Box::new),
             recovers: workspace.recovers.clone(),
             keep_background: plan.keep_background,
             aside: plan.role == Role::SideQuestion,
@@ -191,6 +197,10 @@ impl StoredPlan {
         }
     }
 
+    pub fn into_plan(self) -> Plan {
+        self.split().0
+    }
+
     fn split(mut self) -> (Plan, Workspace) {
         let session = |task: &StoredTask| {
             Some(Session { file: task.session.clone()?, start: task.session_start })
@@ -203,8 +213,9 @@ impl StoredPlan {
             restarts: self.sensor_loop.as_ref().and_then(|stored| stored.restarts.clone()),
         };
         let in_checkout = |tree: &Worktree| tree.checkout.join(&tree.subdir).components().collect();
-        // Its worktree is its winner's.
-        let is_race = self.group.as_ref().is_some_and(|group| group.pick.is_some());
+        // Its worktree is its winner's, or holds what has come back.
+        let is_result = self.group.as_ref().is_some_and(|group| group.pick.is_some())
+            || self.on.as_ref().is_some_and(|on| on.ssh.is_some());
         let plan = Plan {
             slug: std::mem::take(&mut self.slug),
             label: self.label.take(),
@@ -214,13 +225,14 @@ impl StoredPlan {
                 _ => Role::Standalone,
             },
             dir: workspace.worktree.as_ref().map_or_else(|| workspace.cwd.clone(), in_checkout),
-            isolation: workspace.worktree.as_ref().filter(|_| !is_race).map(Worktree::isolation),
+            isolation: workspace.worktree.as_ref().filter(|_| !is_result).map(Worktree::isolation),
             timeout: self.timeout_ms.map(Duration::from_millis),
             after: std::mem::take(&mut self.after),
             after_any: std::mem::take(&mut self.after_any),
             after_match: std::mem::take(&mut self.after_match),
             needs: std::mem::take(&mut self.needs),
             keep_background: self.keep_background,
+            on: self.on.take().map(|on| *on),
             kind: self.into_kind(),
         };
         (plan, workspace)

@@ -45,8 +45,20 @@ pub fn list(caller: &Caller) -> Vec<Entry> {
     caller.agents(&caller.dir).into_iter().map(entry).collect()
 }
 
-/// What a model is told about delegating. `leads` overrides the `fusion` setting.
+/// What a model is told about delegating, and about machines. `leads` overrides the `fusion` setting.
 pub fn guidance(caller: &Caller, leads: Option<bool>) -> String {
+    let machines =
+        Vec::from_iter(caller.settings(&caller.dir).unwrap_or_default().machines.into_keys());
+    let on = (!machines.is_empty()).then(|| {
+        format!(
+            "\nFor `on` in the options of bg_bash, bg_task and bg_loop, the machines are: {}.",
+            machines.join(", ")
+        )
+    });
+    about_agents(caller, leads) + &on.unwrap_or_default()
+}
+
+fn about_agents(caller: &Caller, leads: Option<bool>) -> String {
     let (settings, lineage) = (caller.settings(&caller.dir).unwrap_or_default(), caller.lineage());
     if !lineage.may_start_agents(settings.max_depth) {
         return "You cannot start agents: bg_task, task and bg_loop would be refused.".into();

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::control::Caller;
 use crate::control::launch::{Launched, launch};
-use crate::control::plan::Options;
 use crate::control::plan::each::{self, List};
+use crate::control::plan::{Options, machine};
 use crate::error::{Context, Error, Result};
 use crate::job::{Alerts, Bash, Io, Kind};
 use crate::text::Pattern;
@@ -29,7 +29,7 @@ pub enum Work {
 }
 
 pub async fn run(caller: &Caller, request: Request) -> Result<Launched> {
-    let Request { launch: options, work, io, notify_on, repeat, quiet_after, retries, list } =
+    let Request { launch: mut options, work, io, notify_on, repeat, quiet_after, retries, list } =
         request;
     notify_on.as_deref().map(Pattern::new).transpose()?;
     if repeat && notify_on.is_none() {
@@ -49,7 +49,9 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Launched> {
             (shlex::try_join(argv.iter().map(String::as_str)).cannot("quote the command")?, argv)
         }
     };
+    let (planner, placement) = machine::choose(caller, &mut options)?;
     let plan =
-        options.complete(caller, Kind::Bash(Bash { command, argv, io, alerts, retries })).await?;
-    launch(caller, list.into_iter().try_fold(plan.into(), each::of)?).await
+        options.complete(&planner, Kind::Bash(Bash { command, argv, io, alerts, retries })).await?;
+    launch(caller, machine::place(list.into_iter().try_fold(plan.into(), each::of)?, placement)?)
+        .await
 }

@@ -35,8 +35,7 @@ pub async fn run(caller: &Caller) -> Result<Reply> {
     let (records, _unreadable) = observe_all(&caller.store, caller.store.names()?).await;
     let parents: HashMap<_, _> = records.iter().map(|job| (&job.name, &job.parent)).collect();
     let (mut shares, mut total) = (BTreeMap::<_, Sum>::new(), Sum::default());
-    // Other kinds only sum up what their agents used.
-    for job in records.iter().filter(|job| job.plan.kind.agent().is_some()) {
+    for job in records.iter().filter(|job| job.plan.has_own_usage()) {
         let above = job.ancestors.iter().filter_map(|ancestor| parents.get(ancestor).copied());
         let mut line = [&job.parent].into_iter().chain(above).flatten();
         let parent = match &caller.parent {

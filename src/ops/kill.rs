@@ -38,3 +38,10 @@ pub fn check_stopped(record: &Record) -> Result<()> {
     ))
     .hint("they belong to another user, or are stuck in the kernel; try `sudo kill PID`"))
 }
+
+pub async fn abandon(caller: &Caller, jobs: &[String]) -> Result<()> {
+    for name in resolve_all(caller, jobs).await? {
+        kill::abandon(&caller.store, &name).await?;
+    }
+    Ok(())
+}

@@ -26,11 +26,14 @@ pub struct Request<'a> {
 /// Returns the final record if it followed the job to its end.
 pub async fn run(
     caller: &Caller,
-    request: Request<'_>,
+    mut request: Request<'_>,
     mut out: impl Write,
 ) -> Result<Option<Record>> {
     let store = &caller.store;
-    let name = resolve(caller, request.job).await?.name;
+    let Record { name, plan, .. } = resolve(caller, request.job).await?;
+    // An item's own log is on its machine, but the job's has all of its lines.
+    let label =
+        request.item.take_if(|_| plan.destination().is_some()).map(|number| format!("[{number}] "));
     let item = async |number| super::items::one(caller, name.as_str(), number).await;
     let mut log = match request.item {
         None => store.follow_log(&name)?,
@@ -43,7 +46,7 @@ pub async fn run(
                 .map_err(store.cannot("read a log"))?
         }
     };
-    let mut plain = request.plain.then(Lines::default);
+    let mut plain = (request.plain || label.is_some()).then(Lines::default);
     if let Some(lines) = request.last_lines {
         log.skip_to_last(lines).map_err(store.cannot("read a log"))?;
     }
@@ -54,6 +57,7 @@ pub async fn run(
                 lines
                     .push(chunk)
                     .iter()
+                    .filter_map(|line| line.strip_prefix(label.as_deref().unwrap_or_default()))
                     .flat_map(|line| [line, "\n"])
                     .collect::<String>()
                     .as_bytes(),

@@ -16,6 +16,7 @@ pub mod logs;
 pub mod loop_init;
 pub mod loop_report;
 pub mod loop_verify;
+pub mod machines;
 pub mod move_call;
 pub mod pools;
 pub mod recover;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use rustix::process::Signal;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
@@ -9,9 +10,10 @@ use crate::control::launch::launch;
 use crate::control::plan::{agent, options, recovery};
 use crate::control::{Caller, doorbell, repair, wait};
 use crate::error::Result;
-use crate::job::{Name, Record, Task};
+use crate::job::{Condition, Name, Record, Role, Task};
 use crate::store::Store;
 use crate::sys::lock::Lock;
+use crate::sys::process;
 
 #[derive(Clone, Copy)]
 pub struct Request {
@@ -63,6 +65,9 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Vec<Entry>> {
     let store = &caller.store;
     let _alone =
         Lock::acquire(store.lock_path(&["recover"])).await.map_err(store.cannot("take a lock"))?;
+    if !request.dry_run {
+        reconnect(store).await?;
+    }
     let (mut entries, mut actions) = (live_lists(store, request).await?, HashMap::new());
     for old in interrupted(store).await? {
         let job = old.name.clone();
@@ -93,6 +98,27 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Vec<Entry>> {
         entries.push(Entry { job, action, successor, half_run, error });
     }
     Ok(entries)
+}
+
+/// A wrapper that cannot reach its machine may only lack an ssh agent. The repair starts another, with
+/// this caller's environment.
+async fn reconnect(store: &Store) -> Result<()> {
+    let is_cut_off = |job: &Record| {
+        job.is_away()
+            && job.progress.condition == Some(Condition::Unreachable)
+            && job.plan.role == Role::Standalone
+    };
+    for job in
+        store.live_names()?.iter().filter_map(|name| store.read(name).ok()?).filter(is_cut_off)
+    {
+        if let Ok(mut wrapper) =
+            doorbell::ring(store, &job.name, &doorbell::Request::Listen { changes: false }).await
+        {
+            wrapper.peer_pid().map(|pid| process::send(pid.unsigned_abs(), Signal::TERM));
+            _ = wrapper.receive::<doorbell::Answer>().await;
+        }
+    }
+    Ok(())
 }
 
 /// The lists that an earlier recovery has taken up without their half-run items.

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 
 use crate::control::launch::{Launched, launch, note_successor};
-use crate::control::plan::{Draft, agent, each, lineage, options};
+use crate::control::plan::{Draft, agent, each, lineage, machine, options};
 use crate::control::resolve::resolve;
 use crate::control::{Caller, kill, prepare};
 use crate::error::{Error, Result};
@@ -63,7 +63,7 @@ pub async fn run(caller: &Caller, job: &str, changes: &Changes) -> Result<Launch
             Kind::Each(each) => (&mut each.item.kind, &mut each.item.needs),
             kind => (kind, &mut plan.needs),
         };
-        pool::needs(&[], Some(command), &settings.pools)?
+        pool::needs(&[], old.plan.destination().is_none().then_some(command), &settings.pools)?
             .into_keys()
             .for_each(|pool| _ = needs.entry(pool).or_insert(1));
         let Kind::Bash(bash) = kind else {
@@ -74,6 +74,7 @@ pub async fn run(caller: &Caller, job: &str, changes: &Changes) -> Result<Launch
         (bash.command, bash.argv) = (command.clone(), Vec::new());
     }
     lineage(&caller, &plan, &settings)?;
+    plan.on.iter().try_for_each(|on| machine::check_allowed(&caller, &settings, &on.name))?;
     let task = plan.kind.agent().map(|agent| &agent.task);
     let resumes = task.is_some_and(|task| task.resumes.is_some());
     if let Some(fork) = task.and_then(|task| task.fork.as_ref()).filter(|_| !resumes) {

@@ -4,7 +4,7 @@ use crate::control::Caller;
 use crate::control::launch::{Launched, launch};
 pub use crate::control::plan::sensor_loop::Request;
 use crate::control::plan::sensor_loop::{events_file, find_manifest, locate, plan};
-use crate::control::plan::{graph, race};
+use crate::control::plan::{graph, machine, race};
 use crate::control::wait::Subscription;
 use crate::error::{Error, Result};
 use crate::job::sensor_loop::manifest::Manifest;
@@ -14,6 +14,9 @@ use crate::sys::files;
 use crate::sys::git::Git;
 
 pub async fn run(caller: &Caller, mut request: Request) -> Result<Launched> {
+    let (caller, placement) = &machine::choose(caller, &mut request.launch)?;
+    // Its copy on the far machine is as good as a worktree.
+    request.in_place |= caller.plans_for_far;
     let dir = request.launch.directory(caller)?;
     let git = Git::around(&dir)?;
     request.events = request.events.map(|file| events_file(&caller.dir.join(file))).transpose()?;
@@ -27,9 +30,9 @@ pub async fn run(caller: &Caller, mut request: Request) -> Result<Launched> {
         return Err(Error::refused("a race has 2 to 8 attempts")
             .hint("leave the number out for a single loop"));
     }
-    if attempts.is_some() && (request.in_place || request.graph.is_some()) {
+    if attempts.is_some() && (request.in_place || request.graph.is_some() || placement.is_some()) {
         return Err(Error::refused("a race is of one loop, with a worktree for each attempt")
-            .hint("leave out the attempts, or else the graph and --in-place"));
+            .hint("leave out the attempts, or else the graph, --in-place and --on"));
     }
     if attempts.is_some() || !request.in_place && !git.is_linked_worktree()? {
         request.launch.worktree.get_or_insert(Start::Head);
@@ -54,7 +57,9 @@ pub async fn run(caller: &Caller, mut request: Request) -> Result<Launched> {
         }
     };
     let single = request.launch.complete(caller, kind).await?;
-    let Some(attempts) = attempts else { return launch(caller, single.into()).await };
+    let Some(attempts) = attempts else {
+        return launch(caller, machine::place(single.into(), placement.clone())?).await;
+    };
     launch_race(caller, race::of(single, attempts, request.pick)).await
 }
 

@@ -15,6 +15,7 @@ pub use self::values::Switched;
 use self::values::*;
 use crate::error::{Error, Result};
 use crate::job::Profile;
+use crate::job::machine::Machine;
 use crate::job::pool::Pool;
 use crate::sys::{self, files};
 use crate::text::value::{duration, names, switch, whole};
@@ -72,6 +73,7 @@ settings! {
     pi_bin: Option<String> = None, program, keep;
     state_dir: Option<String> = None, folder, keep;
     pools: BTreeMap<String, Pool> = BTreeMap::new(), pools, keep;
+    machines: BTreeMap<String, Machine> = BTreeMap::new(), machines, keep;
     limit_wait: Option<Switched> = None, duration_or_off, change;
     max_jobs: usize = 1000, positive, lower;
     max_parallel: usize = DEFAULT_PARALLEL, parallel, lower;
@@ -142,8 +144,9 @@ impl Settings {
             };
             settings.apply(&text, &file.display().to_string(), owner)?;
         }
-        // A model can set a variable, so none lifts the git guard or changes the pools.
-        let keys = Self::KEYS.iter().filter(|key| !["allow_git", "pools"].contains(key));
+        // A model can set a variable, so none lifts the git guard or changes the pools or the machines.
+        let keys =
+            Self::KEYS.iter().filter(|key| !["allow_git", "pools", "machines"].contains(key));
         let ours = keys.map(|&key| (format!("PI_BG_{}", key.to_uppercase()), key));
         for (variable, key) in
             [("PI_TASK_MAX_PARALLEL".into(), "max_parallel")].into_iter().chain(ours)

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::error::Result;
 use crate::job::agent::{Reader, Surface};
+use crate::job::machine::Machine;
 use crate::job::pool::Pool;
 use crate::job::{Name, Profile};
 use crate::sys::files;
@@ -81,6 +82,17 @@ pub fn pools(value: &Value) -> Result<BTreeMap<String, Pool>> {
         is_sound.then_some((name, Pool { size, values, env, pattern })).ok_or_else(bad)
     };
     object(value)?.into_iter().map(pool).collect()
+}
+
+pub fn machines(value: &Value) -> Result<BTreeMap<String, Machine>> {
+    let machine = |(name, given): (String, Value)| {
+        let machine = serde_json::from_value(given.clone())
+            .ok()
+            .filter(|machine| *machine != Machine::default());
+        let hint = r#"give {"ssh": "me@box"}, {"slurm": ["--partition=gpu"]}, or both"#;
+        machine.map(|machine| (name, machine)).ok_or_else(|| invalid(&given, "a machine", hint))
+    };
+    object(value)?.into_iter().map(machine).collect()
 }
 
 /// Names, each with a model, or with a model and a thinking level.

@@ -1,6 +1,7 @@
 //! A list's items: one file that has each as it was given, and again whenever it has changed.
 
 use std::fs;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use super::Store;
@@ -46,6 +47,17 @@ impl Store {
         } else {
             files::append(&self.items_path(job), &lines).map_err(self.cannot("write the items"))
         }
+    }
+
+    /// The changes from this place in the file on, which moves past them.
+    pub fn item_changes(&self, job: &Name, place: &mut u64) -> Vec<Item> {
+        let mut lines = Vec::new();
+        _ = fs::File::open(self.items_path(job)).and_then(|mut file| {
+            file.seek(SeekFrom::Start(*place)).and_then(|_| file.read_to_end(&mut lines))
+        });
+        lines.truncate(memchr::memrchr(b'\n', &lines).map_or(0, |last| last + 1));
+        *place += lines.len() as u64;
+        lines.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice).collect()
     }
 
     /// What was running when the job ended has ended in the same way, and the rest was skipped.

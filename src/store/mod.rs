@@ -78,6 +78,23 @@ impl Store {
         ["slots/tickets.json", "slots/pools.json"].map(|file| self.root.join(file))
     }
 
+    /// What is known of the jobs that another state directory has sent here.
+    pub fn guests_dir(&self, origin: &str) -> PathBuf {
+        self.root.join("guests").join(files::key(origin))
+    }
+
+    pub fn squeue_path(&self, cluster: &str) -> PathBuf {
+        self.root.join("slurm").join(files::key(cluster))
+    }
+
+    /// Tells this state directory from every other.
+    pub fn id(&self) -> io::Result<String> {
+        let link = self.root.join("id");
+        // Of several that make it at once, one wins.
+        _ = files::with_dir(&link, || std::os::unix::fs::symlink(pi::session::new_id(), &link));
+        Ok(files::key(&link.read_link()?.to_string_lossy()))
+    }
+
     pub fn live_dir(&self) -> PathBuf {
         self.root.join("live")
     }

@@ -83,9 +83,13 @@ pub fn mark_children(mark: String) {
 
 /// Like `Command::output`. In a wrapper it panics unless it is called inside `run`.
 pub fn output(command: &mut Command) -> io::Result<Output> {
+    output_to(command, Stdio::piped())
+}
+
+pub fn output_to(command: &mut Command, stdout: Stdio) -> io::Result<Output> {
     check_cancelled()?;
     command.envs(current(|work| work.mark.clone()).map(|mark| (MARK, mark)));
-    let (mut child, exit) = children::start(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+    let (mut child, exit) = children::start(command.stdout(stdout).stderr(Stdio::piped()))?;
     current(|work| work.child = Some(child.id()));
     if check_cancelled().is_err() {
         process::send(child.id(), Signal::TERM);

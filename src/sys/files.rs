@@ -138,6 +138,13 @@ pub fn key(text: &str) -> String {
     Sha256::digest(text)[..12].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
+/// pi-bg's folder for what can be made again.
+pub fn cache_dir() -> PathBuf {
+    let chosen =
+        std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    chosen.unwrap_or_else(|| expand_tilde("~/.cache".as_ref())).join("pi-bg")
+}
+
 pub fn expand_tilde(path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),

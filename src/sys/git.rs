@@ -2,6 +2,7 @@
 //! inside `blocking::run`.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -37,6 +38,9 @@ pub struct Git {
 pub struct GitCommand {
     command: Command,
     input: Option<Vec<u8>>,
+    /// For input or output that may be too large for memory.
+    stdin: Option<File>,
+    stdout: Option<File>,
     allowed_exit: i32,
 }
 
@@ -72,7 +76,7 @@ impl Git {
         command
             .env("GIT_OPTIONAL_LOCKS", "0")
             .envs(self.index.iter().map(|i| ("GIT_INDEX_FILE", i)));
-        GitCommand { command, input: None, allowed_exit: 0 }
+        GitCommand { command, input: None, stdin: None, stdout: None, allowed_exit: 0 }
     }
 
     fn path_of(&self, args: &[&str]) -> Result<PathBuf> {
@@ -168,6 +172,14 @@ impl GitCommand {
         Self { input: Some(bytes.into()), ..self }
     }
 
+    pub fn reading(self, file: File) -> Self {
+        Self { stdin: Some(file), ..self }
+    }
+
+    pub fn writing(self, file: File) -> Self {
+        Self { stdout: Some(file), ..self }
+    }
+
     /// Takes this exit code for a success too.
     pub fn allow_exit(self, allowed_exit: i32) -> Self {
         Self { allowed_exit, ..self }
@@ -181,14 +193,15 @@ impl GitCommand {
     }
 
     fn output(self) -> Result<Output> {
-        let Self { mut command, input, .. } = self;
+        let Self { mut command, input, stdin, stdout, .. } = self;
         // Through a file, since a pipe could fill up while git waits for us to read.
         let as_file = |bytes: Vec<u8>| {
             let mut file = tempfile::tempfile()?;
             file.write_all(&bytes).and_then(|()| file.rewind()).map(|()| Stdio::from(file))
         };
-        let stdin = input.map_or(Ok(Stdio::null()), as_file);
-        stdin.and_then(|stdin| blocking::output(command.stdin(stdin))).cannot("run git")
+        let stdin = input.map_or(Ok(stdin.map_or(Stdio::null(), Stdio::from)), as_file);
+        let stdout = stdout.map_or(Stdio::piped(), Stdio::from);
+        stdin.and_then(|stdin| blocking::output_to(command.stdin(stdin), stdout)).cannot("run git")
     }
 
     pub fn bytes(self) -> Result<Vec<u8>> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tmux_interface::{
     AttachSession, HasSession, KillSession, ListClients, ListSessions, NewSession, RenameSession,
-    SetOption, SwitchClient, Tmux, TmuxCommand,
+    SendKeys, SetOption, SwitchClient, Tmux, TmuxCommand,
 };
 
 use super::lock::Lock;
@@ -203,6 +203,12 @@ impl Server {
     /// Their names, one a line.
     pub async fn sessions(&self) -> Result<String> {
         Ok(self.ask(ListSessions::new().format("#S")).await?.unwrap_or_default())
+    }
+
+    pub async fn send_keys(&self, name: &Name, keys: &[u8]) -> Result<()> {
+        let mut command = SendKeys::new().hex().target_pane(format!("={name}:")).build();
+        keys.iter().for_each(|byte| _ = command.push_param(format!("{byte:02x}")));
+        self.ask(command).await.map(drop)
     }
 
     pub async fn has_clients(&self, name: &Name) -> Result<bool> {

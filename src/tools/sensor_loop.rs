@@ -1,6 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::queueing::Machine;
 use super::tool::Tool;
 use super::{Invocation, Reply};
 use crate::control::plan::Options;
@@ -27,6 +28,8 @@ pub struct Loop {
     /// Pools to wait for and hold
     #[serde(default)]
     needs: Vec<String>,
+    #[serde(flatten)]
+    machine: Machine,
     /// No worktree
     #[serde(default)]
     in_place: bool,
@@ -61,6 +64,7 @@ impl Tool for Loop {
                 cwd: given(self.cwd).map(Into::into),
                 worktree,
                 needs: self.needs,
+                away: self.machine.into(),
                 ..Options::default()
             },
             manifest: given(self.manifest).map(Into::into),

@@ -34,12 +34,20 @@ pub fn start(caller: Caller, wants_older: Rc<Notify>) -> Receiver<Result<News>> 
     receiver
 }
 
-async fn report(caller: &Caller, sender: &Sender<Result<News>>, wants_older: &Notify) -> Result<()> {
+async fn report(
+    caller: &Caller,
+    sender: &Sender<Result<News>>,
+    wants_older: &Notify,
+) -> Result<()> {
     let mut board = Board::open(caller).await?;
     let mut names: Vec<_> = board.jobs.keys().cloned().collect();
     loop {
         let changed = names.into_iter().map(|name| (name.clone(), board.jobs.get(&name).cloned()));
-        let news = News { changed: changed.collect(), unreadable: board.unreadable.clone(), has_older: board.has_older };
+        let news = News {
+            changed: changed.collect(),
+            unreadable: board.unreadable.clone(),
+            has_older: board.has_older,
+        };
         if sender.send(Ok(news)).await.is_err() {
             return Ok(());
         }

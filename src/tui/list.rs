@@ -38,7 +38,8 @@ impl List {
 
     /// Whether the person searches, or has come to the end of the list.
     pub fn looks_further(&self) -> bool {
-        !self.filter().is_empty() || self.rows.last().map(|row| &row.job) == self.selected().map(|job| &job.name)
+        !self.filter().is_empty()
+            || self.rows.last().map(|row| &row.job) == self.selected().map(|job| &job.name)
     }
 
     pub fn has_live(&self) -> bool {

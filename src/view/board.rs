@@ -48,7 +48,18 @@ impl Board {
         );
         let (jobs, unreadable, seen, followers) = Default::default();
         let stirred = unbounded_channel();
-        let mut board = Self { store, parent, jobs, unreadable, has_older: false, takes_older: false, seen, files, followers, stirred };
+        let mut board = Self {
+            store,
+            parent,
+            jobs,
+            unreadable,
+            has_older: false,
+            takes_older: false,
+            seen,
+            files,
+            followers,
+            stirred,
+        };
         board.look_around().await.map(|_| board)
     }
 

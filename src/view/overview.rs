@@ -41,6 +41,9 @@ impl fmt::Display for Wait {
 
 /// What a queued job waits for.
 pub fn wait(jobs: &Jobs, job: &Record) -> Option<Wait> {
+    if job.is_away() {
+        return None;
+    }
     let awaited = |job: &Record| -> Vec<_> {
         job.plan
             .awaited()
@@ -68,9 +71,9 @@ pub fn count(jobs: &Jobs, status: Status) -> usize {
     jobs.values().filter(|job| job.status == status && whole(jobs, job).is_none()).count()
 }
 
-/// What all agents have used. Other kinds only sum up their agents'.
+/// What all agents have used.
 pub fn usage(jobs: &Jobs) -> Option<Usage> {
-    let agents = jobs.values().filter(|job| job.plan.kind.agent().is_some());
+    let agents = jobs.values().filter(|job| job.plan.has_own_usage());
     agents.filter_map(|job| job.progress.usage).reduce(|sum, usage| sum + usage)
 }
 

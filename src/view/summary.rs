@@ -13,7 +13,7 @@ pub struct Summary {
     /// How many changed files wait to be landed.
     to_land: Option<usize>,
     ports: Option<String>,
-    /// Its pools, or when its usage limit resets.
+    /// Its machine, its pools, or when its usage limit resets.
     holds: Option<String>,
     wait: Option<Wait>,
     /// Why it is not done, and whether an exit code is all that this says.
@@ -51,6 +51,7 @@ impl Summary {
             ports: report::ports(job),
             holds: report::resumes_at(job)
                 .map(|time| format!("until {time}"))
+                .or(report::place(job))
                 .or(report::holds(job)),
             wait: overview::wait(jobs, job),
             // The state's word says enough about a job that was killed while it ran.

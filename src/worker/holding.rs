@@ -14,7 +14,8 @@ pub fn ticket(run: &Run) -> Option<Ticket> {
         max_agents: run.settings.max_agents,
     });
     let ticket = Ticket { agent, ..queue::ticket(&run.name, &run.plan.needs, &run.settings.pools) };
-    (ticket.agent.is_some() || !ticket.claims.is_empty()).then_some(ticket)
+    (ticket.agent.is_some() || !ticket.claims.is_empty() && run.plan.destination().is_none())
+        .then_some(ticket)
 }
 
 /// Notes what an admitted ticket has been given.

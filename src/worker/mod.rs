@@ -1,6 +1,7 @@
 //! What each kind of job does while it runs.
 
 pub mod agent;
+pub mod away;
 mod bash;
 mod batch;
 pub mod each;
@@ -12,15 +13,18 @@ mod members;
 mod output;
 mod part;
 pub mod race;
+mod remote;
 mod run;
 pub mod sensor_loop;
+mod slurm;
 
 use std::convert::Infallible;
 use std::rc::Rc;
 
 use crate::control::repair;
 use crate::error::{Error, Result};
-use crate::job::{Kind, Outcome, Record, Status};
+use crate::job::machine::Placement;
+use crate::job::{Kind, Outcome, Record, Status, Steering};
 use crate::sys::line_editor::LineEditor;
 pub use run::Run;
 
@@ -29,6 +33,14 @@ pub async fn work(run: &Rc<Run>) -> Outcome {
     let work = async {
         // Boxed, so that a job holds only the memory of what it does.
         Box::pin(isolation::set_up(run)).await?;
+        match (run.plan.destination(), run.plan.kind.steering()) {
+            (Some(_), Steering::Message) => {
+                return steerable(run, Box::pin(remote::work(run))).await;
+            }
+            (Some(_), _) => return Box::pin(remote::work(run)).await,
+            (None, _) if run.plan.on.is_some() => return Box::pin(slurm::work(run)).await,
+            (None, _) => {}
+        }
         match &run.plan.kind {
             Kind::Bash(bash) => bash::work(run, bash).await,
             Kind::Agent(agent) => steerable(run, Box::pin(agent::work(run, &agent.task))).await,
@@ -44,6 +56,15 @@ pub async fn work(run: &Rc<Run>) -> Outcome {
         }
     };
     work.await.unwrap_or_else(|error| Outcome::without_code(Status::Failed, error.to_string()))
+}
+
+/// Makes sure that its machine can run the job, while its launcher is still there to be told.
+pub async fn check_machine(run: &Run) -> Result<()> {
+    match run.plan.on.as_ref().filter(|_| !run.record().is_away()) {
+        Some(Placement { ssh: Some(_), .. }) => Box::pin(remote::prepare(run)).await,
+        Some(Placement { slurm: Some(args), .. }) => crate::sys::slurm::check(args.clone()).await,
+        _ => Ok(()),
+    }
 }
 
 async fn steerable(run: &Run, work: impl Future<Output = Result<Outcome>>) -> Result<Outcome> {
@@ -65,6 +86,9 @@ async fn read_keyboard(run: &Run) -> Infallible {
 
 /// Completes the record, however the work ended, once the job's processes are gone.
 pub fn conclude(run: &Run, outcome: &Outcome) {
+    if run.plan.destination().is_some() {
+        return;
+    }
     let parts = part::account_all(run);
     match &run.plan.kind {
         Kind::Loop(plan) => sensor_loop::conclude(run, plan, outcome),
@@ -81,6 +105,9 @@ pub fn conclude(run: &Run, outcome: &Outcome) {
 
 /// What is left to do in git. The wrapper drops this future if a kill or a timeout cannot wait.
 pub async fn tidy(run: &Run) {
+    if run.plan.destination().is_some() {
+        return remote::tidy(run).await;
+    }
     match &run.plan.kind {
         // For the shares of the items that were stopped.
         Kind::Each(_) => {

@@ -41,6 +41,7 @@ async fn start(run: &Run, mut draft: Draft) -> Result<Part> {
         job: Some(run.name.clone()),
         tethers: true,
         is_model: false,
+        plans_for_far: false,
         inheritance: Some(inheritance.clone().with(run.pool_variables.borrow().clone())),
     };
     let settings =

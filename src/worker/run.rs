@@ -17,11 +17,13 @@ use super::output::Output;
 use super::sensor_loop::sensors;
 use crate::control::call::Call;
 use crate::control::caller;
-use crate::control::launch::Spec;
+use crate::control::link::Checked;
 use crate::control::pools::queue::Variables;
+use crate::control::spec::Spec;
 use crate::error::{Context, Error, OrLog, Result};
 use crate::job::Item;
 use crate::job::Kind;
+use crate::job::machine::Far;
 use crate::job::{Condition, Name, Plan, Progress, Record, Steering, Usage, Worktree};
 use crate::settings::Settings;
 use crate::store::live::{Entry, Lineage, Liveness};
@@ -30,6 +32,7 @@ use crate::sys::children::{Child, Children};
 use crate::sys::inheritance::Inheritance;
 use crate::sys::pane::Pane;
 use crate::sys::process_tree::{ProcessTree, Root};
+use crate::sys::ssh::Link;
 use crate::sys::{self, diagnostics, process};
 use crate::text::clean;
 use crate::worktree;
@@ -57,6 +60,11 @@ pub struct Run {
     pub(super) items: RefCell<Vec<Item>>,
     /// Whether it has given up its pools for a while, and how long it has spent so.
     pub is_aside: watch::Sender<bool>,
+    /// For a job on another machine: ticks when it is to be stopped, and when its machine is not reached.
+    pub stop_requests: watch::Sender<()>,
+    pub silences: watch::Sender<()>,
+    /// The link that its launch has opened.
+    pub(super) link: RefCell<Option<(Link, Checked)>>,
     pub time_aside: Cell<Duration>,
     pub(super) pool_variables: RefCell<Variables>,
     pub inbox: Inbox,
@@ -112,13 +120,17 @@ impl Run {
         if let Some((keeper, began_at)) = entry.worker {
             liveness.note_worker(keeper, began_at).or_log("note the keeper");
         }
-        store.set_newest(&record);
-        store.note_step(Step::Launched, &record);
-        store.note_items(&record.name, &items).inspect_err(|_| store.leave(&record.name))?;
+        if !record.is_away() {
+            store.set_newest(&record);
+            store.note_step(Step::Launched, &record);
+            store.note_items(&record.name, &items).inspect_err(|_| store.leave(&record.name))?;
+        }
         if lineage.depth > 1 && record.plan.kind.agent().is_some() {
             store.enter_worker(&record);
         }
-        store.write(&record).inspect_err(|_| store.leave(&record.name))?;
+        store
+            .write(&record)
+            .inspect_err(|_| _ = (!record.is_away()).then(|| store.leave(&record.name)))?;
         // From here on the record answers for the worktree.
         launch.iter().try_for_each(|id| store.end_launch(id))?;
         let inbox = store.job_dir(&record.name).join("inbox.jsonl");
@@ -140,6 +152,9 @@ impl Run {
             call,
             items: RefCell::new(items),
             is_aside: watch::Sender::new(false),
+            stop_requests: Default::default(),
+            silences: Default::default(),
+            link: RefCell::default(),
             time_aside: Cell::default(),
             pool_variables: RefCell::default(),
             children,
@@ -186,6 +201,10 @@ impl Run {
     /// Changes the progress in memory. It is stored with the next update, at the latest the last.
     pub fn note<T>(&self, change: impl FnOnce(&mut Progress) -> T) -> T {
         change(&mut self.record.borrow_mut().progress)
+    }
+
+    pub fn far<T>(&self, change: impl FnOnce(&mut Far) -> T) -> T {
+        self.note(|progress| change(progress.far.get_or_insert_default()))
     }
 
     /// Stores what has been noted. Work goes on even if that fails.

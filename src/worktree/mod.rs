@@ -3,6 +3,7 @@
 
 mod checkout;
 mod create;
+pub mod far_trees;
 mod inventory;
 mod land;
 mod large;
@@ -12,6 +13,7 @@ mod rescue;
 mod saved;
 mod snapshot;
 mod switch;
+pub mod transfer;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -11,8 +11,9 @@ use tokio::task::{JoinHandle, spawn_local};
 use super::monitor::Monitor;
 use crate::control::doorbell::{Answer, Request};
 use crate::error::Error;
+use crate::job::{Outcome, Status};
 use crate::sys::socket::{Connection, Listener};
-use crate::worker::{Run, each};
+use crate::worker::{Run, away, each};
 
 /// Stops answering when dropped.
 pub struct Doorbell {
@@ -23,7 +24,7 @@ pub struct Doorbell {
 
 #[derive(Clone)]
 struct Handler {
-    kills: UnboundedSender<String>,
+    kills: UnboundedSender<Outcome>,
     run: Rc<Run>,
     monitor: Option<Monitor>,
     ended: watch::Sender<bool>,
@@ -31,12 +32,12 @@ struct Handler {
 }
 
 impl Doorbell {
-    /// Also returns the reasons that clients give for killing the job.
+    /// Also returns the ends that clients ask for.
     pub fn answer(
         listener: Listener,
         run: &Rc<Run>,
         monitor: Option<Monitor>,
-    ) -> (Self, UnboundedReceiver<String>) {
+    ) -> (Self, UnboundedReceiver<Outcome>) {
         let (kills, kill_receiver) = mpsc::unbounded_channel();
         let (ended, trouble) = (watch::Sender::new(false), watch::Sender::new(None));
         let handler = Handler {
@@ -99,13 +100,21 @@ impl Handler {
             Request::RepeatItems => Ok(()),
             Request::Kill { why } => {
                 tracing::debug!(job = %self.run.name, "told to stop");
-                _ = self.kills.send(why);
-                let trouble =
-                    self.trouble.subscribe().wait_for(Option::is_some).await.map(|t| t.clone());
+                _ = self.kills.send(Outcome::killed(why));
+                let (mut troubles, is_far) = (self.trouble.subscribe(), self.run.plan.on.is_some());
+                let trouble = tokio::select! {
+                    trouble = troubles.wait_for(Option::is_some) => trouble.map(|t| t.clone()),
+                    error = away::kill_fails(&self.run), if is_far => return client.send(&Answer::Unreachable(error)).await,
+                };
                 match trouble {
                     Ok(Some(error)) => client.send(&Answer::Unrecorded(error)).await,
                     _ => Ok(()),
                 }
+            }
+            Request::Abandon => {
+                self.run.note(|progress| progress.dismissed = true);
+                let why = "it was given up on, and may still be running on its machine";
+                self.kills.send(Outcome::without_code(Status::Lost, why)).map_err(io::Error::other)
             }
             Request::Steer { text, from_peer } => {
                 client

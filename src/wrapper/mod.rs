@@ -21,9 +21,10 @@ use self::monitor::Monitor;
 use self::signals::Signals;
 use self::stops::Stops;
 use self::wind_down::wind_down;
-use crate::control::launch::{Spec, note_successor};
+use crate::control::launch::note_successor;
+use crate::control::spec::Spec;
 use crate::control::{kill, notify, on_finish, retention};
-use crate::error::{Context, OrLog, Result};
+use crate::error::{Context, Error, OrLog, Result};
 use crate::job::{Outcome, Status, report};
 use crate::store::WRITE_RETRY;
 use crate::sys::process_tree::Stopped;
@@ -53,8 +54,26 @@ pub async fn wrap(handover: &Path) -> Result<()> {
         kills,
         signals,
         tether: None,
-        began: Instant::now() - run.call.as_ref().map_or(Duration::ZERO, |call| call.age()),
+        began: Instant::now().checked_sub(age(&run)).unwrap_or_else(Instant::now),
+        timeout: run.plan.timeout,
     };
+    let checked = tokio::select! {
+        biased;
+        checked = worker::check_machine(&run) => checked,
+        outcome = stops.next(&run) => Err(Error::failed(outcome.error.unwrap_or_default())),
+    };
+    if let Err(error) = checked {
+        worker::tidy(&run).await;
+        run.store.remove(&run.name)?;
+        run.retire();
+        return launcher.send(&Err::<(), _>(error)).await.cannot("answer the launcher");
+    }
+    // Here, since a launcher that dies could not keep a job from being recovered twice.
+    run.record()
+        .workspace
+        .recovers
+        .iter()
+        .for_each(|old| note_successor(&run.store, old, &run.name));
     let outcome = supervise(&run, launcher, tethered, &mut stops).await;
     tracing::debug!(job = %run.name, status = %outcome.status, code = outcome.exit_code, "the work has ended");
     run.close_inbox();
@@ -88,6 +107,18 @@ pub async fn wrap(handover: &Path) -> Result<()> {
     Ok(())
 }
 
+/// How long the job had been there before this wrapper.
+fn age(run: &Run) -> Duration {
+    let adopted = Some(run.record())
+        .filter(|job| job.is_away())
+        .map(|job| (sys::now() - job.started_at).max(0).unsigned_abs());
+    run.call
+        .as_ref()
+        .map(|call| call.age())
+        .or(adopted.map(Duration::from_millis))
+        .unwrap_or_default()
+}
+
 async fn publish(launcher: &mut Connection) -> Result<(Rc<Run>, Listener, bool)> {
     let mut spec: Spec = launcher.receive().await.cannot("read the job's spec")?;
     spec.record.pid = Some(std::process::id());
@@ -100,12 +131,7 @@ async fn publish(launcher: &mut Connection) -> Result<(Rc<Run>, Listener, bool)>
         .map_err(spec.store.cannot("create a socket"))?;
     let tethered = spec.tethered;
     let run = Run::publish(spec)?;
-    // Here, since a launcher that dies could not keep a job from being recovered twice.
-    run.record()
-        .workspace
-        .recovers
-        .iter()
-        .for_each(|old| note_successor(&run.store, old, &run.name));
+
     Ok((run, listener, tethered))
 }
 
@@ -124,7 +150,7 @@ async fn supervise(
     let published: Result<_> = Ok(run.record().clone());
     // A job that is being killed can then never leave a child behind: either the child is in
     // the live index by now, or its launcher is dead.
-    if launcher.send(&published).await.is_err() {
+    if launcher.send(&published).await.is_err() && !run.record().is_away() {
         let is_recovery = run.record().workspace.recovers.is_some();
         run.note(|progress| progress.interrupted = is_recovery);
         return Outcome::killed("its launcher died before it could start");
@@ -145,7 +171,7 @@ async fn supervise(
         Some(outcome) => outcome,
         None => tokio::select! {
             biased;
-            outcome = stops.next(run) => outcome,
+            outcome = stops.next_final(run) => outcome,
             outcome = work => outcome,
         },
     }
@@ -168,7 +194,8 @@ async fn report(
 ) -> Result<()> {
     let mut written = run.update(|record| {
         record.end(outcome, sys::now());
-        (record.leftovers, record.survivors) = (stopped.stopped, stopped.survivors);
+        record.leftovers.extend(stopped.stopped);
+        record.survivors.extend(stopped.survivors);
     });
     loop {
         let Err(error) = written.and_then(|()| notify::post_result(&run.store, &run.record()))

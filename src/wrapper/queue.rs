@@ -18,7 +18,10 @@ use crate::worker::{Run, holding};
 const LEAVE_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub fn is_needed(plan: &Plan) -> bool {
-    plan.awaited().next().is_some() || plan.takes_slot() || !plan.needs.is_empty()
+    plan.awaited().next().is_some()
+        || plan.takes_slot()
+        || !plan.needs.is_empty()
+        || plan.on.is_some()
 }
 
 /// Takes the job's place in the queue. This comes before the launch returns, so launches keep
@@ -26,8 +29,8 @@ pub fn is_needed(plan: &Plan) -> bool {
 pub async fn join(run: &Run) {
     let Plan { after, after_any, after_match, .. } = &*run.plan;
     // The table can tell only whether a job has succeeded.
-    if let Some(ticket) =
-        holding::ticket(run).filter(|_| after_any.is_empty() && after_match.is_empty())
+    if let Some(ticket) = holding::ticket(run)
+        .filter(|_| after_any.is_empty() && after_match.is_empty() && run.plan.on.is_none())
         && let Ok((own, _)) =
             queue::claim(&run.store, &Ticket { after: after.clone(), ..ticket }).await
         && own.admitted
@@ -39,7 +42,7 @@ pub async fn join(run: &Run) {
 
 /// Marks the job as running when its turn has come, or says why that will never be.
 pub async fn wait_turn(run: &Run) -> Result<(), Outcome> {
-    if run.record().status != Status::Queued {
+    if run.record().status != Status::Queued || run.record().is_away() {
         return Ok(());
     }
     let (plan, say) =
@@ -68,7 +71,11 @@ pub async fn leave(run: &Run) {
     }
 }
 
+/// A job on another machine runs when that says so.
 fn start(run: &Run) {
+    if run.plan.on.is_some() {
+        return;
+    }
     run.update(|record| record.start(sys::now())).or_log("note the start");
 }
 

@@ -11,22 +11,39 @@ use crate::error::OrLog;
 use crate::job::{Delivery, Outcome, Status};
 use crate::sys::socket::Connection;
 use crate::text::duration;
-use crate::worker::Run;
+use crate::worker::{Run, away};
 
 pub struct Stops {
-    pub kills: UnboundedReceiver<String>,
+    pub kills: UnboundedReceiver<Outcome>,
     pub signals: Signals,
     /// The line to the launcher, if the job dies with that.
     pub tether: Option<Connection>,
     pub began: Instant,
+    pub timeout: Option<Duration>,
 }
 
 impl Stops {
+    /// Like `next`, but a job that is on another machine is only asked to stop, and ends when it has.
+    pub async fn next_final(&mut self, run: &Run) -> Outcome {
+        loop {
+            let outcome = self.next(run).await;
+            if !run.record().is_away() || outcome.status == Status::Lost {
+                return outcome;
+            }
+            if run.record().progress.interrupted {
+                // This machine is going down. Whoever looks next gives the job a new wrapper.
+                std::process::exit(0);
+            }
+            (self.tether, self.timeout) = (None, None);
+            away::ask_to_stop(run, outcome);
+        }
+    }
+
     /// Waits for one, and says how it would end the job.
     pub async fn next(&mut self, run: &Run) -> Outcome {
         tokio::select! {
             biased;
-            Some(why) = self.kills.recv() => Outcome::killed(why),
+            Some(outcome) = self.kills.recv() => outcome,
             (why, is_persons) = self.signals.next() => {
                 run.note(|progress| progress.interrupted = !is_persons);
                 Outcome::killed(why)
@@ -36,7 +53,7 @@ impl Stops {
                 run.update(|record| record.delivery = Some(Delivery::Later)).or_log("store the record");
                 Outcome::killed("the call that started it was cancelled")
             }
-            outcome = time_out(run, self.began, run.plan.timeout) => outcome,
+            outcome = time_out(run, self.began, self.timeout) => outcome,
         }
     }
 }

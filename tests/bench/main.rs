@@ -4,6 +4,7 @@
 mod agents;
 mod calls;
 mod history;
+mod machines;
 mod output;
 mod peers;
 #[allow(dead_code, unused_imports)]
@@ -36,6 +37,7 @@ fn main() {
         ("list", list),
         ("history", history::measure),
         ("each", each),
+        ("machines", machines::measure),
         ("agents", agents::measure),
         ("worktree", worktrees::measure),
         ("calls", calls::measure),

@@ -9,6 +9,7 @@ mod isolation;
 mod jobs;
 mod layout;
 mod lifecycle;
+mod machines;
 mod night;
 mod panel;
 mod pi;

@@ -33,6 +33,18 @@ pub struct Launch {
     /// Wait for room in this pool, and hold that while it runs; repeatable
     #[arg(long, value_name = "POOL[=N]")]
     pub needs: Vec<String>,
+    /// Run it on a machine from the settings, or on any ssh destination
+    #[arg(long, value_name = "MACHINE")]
+    pub on: Option<String>,
+    /// Send this variable along; repeatable
+    #[arg(long, value_name = "NAME")]
+    pub env: Vec<String>,
+    /// Also bring back the ignored files that match; repeatable
+    #[arg(long, value_name = "GLOB")]
+    pub fetch: Vec<String>,
+    /// Add an argument for Slurm, as in --sbatch=--gres=gpu:1; repeatable
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    pub sbatch: Vec<String>,
     /// Let it run until its last process exits, instead of stopping what it leaves behind
     #[arg(long)]
     pub keep_background: bool,

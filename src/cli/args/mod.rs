@@ -187,6 +187,12 @@ pub enum Verb {
         #[arg(long)]
         json: bool,
     },
+    /// Check that each machine in the settings can run jobs, and exit 1 if one cannot
+    Machines {
+        /// Print an array of them
+        #[arg(long)]
+        json: bool,
+    },
     /// Show who holds each pool, and who waits for it
     Pools {
         /// Print an array of them
@@ -202,6 +208,9 @@ pub enum Verb {
         jobs: Vec<String>,
         #[command(flatten)]
         parent: Parent,
+        /// Give up on a job whose machine cannot be reached, although it may still run there
+        #[arg(long)]
+        abandon: bool,
         /// Print the final records, and the ids of the notices about them
         #[arg(long)]
         json: bool,

@@ -29,8 +29,7 @@ pub fn of(single: Draft, List { items, parallel }: List) -> Result<Draft> {
     if let Kind::Bash(bash) = &mut item.kind {
         bash.io = Io::Pipe;
     }
-    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-    let parallel = parallel.unwrap_or_else(|| if is_agent { 4 } else { cores() });
+    let parallel = parallel.unwrap_or(if is_agent { 4 } else { 0 });
     plan.kind = Kind::Each(Each { item, parallel }.into());
     Ok(Draft { warnings, items, ..plan.into() })
 }

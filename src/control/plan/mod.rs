@@ -7,6 +7,7 @@ mod draft;
 pub mod each;
 pub mod graph;
 mod lineage;
+pub mod machine;
 pub mod options;
 pub mod race;
 pub mod recovery;
@@ -15,4 +16,4 @@ pub mod task;
 
 pub use draft::Draft;
 pub use lineage::lineage;
-pub use options::Options;
+pub use options::{Away, Options};

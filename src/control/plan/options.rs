@@ -26,6 +26,16 @@ pub struct Options {
     pub needs: Vec<String>,
     pub keep_background: bool,
     pub worktree: Option<Start>,
+    pub away: Away,
+}
+
+/// The options for running on another machine.
+#[derive(Clone, Default, PartialEq)]
+pub struct Away {
+    pub on: Option<String>,
+    pub env: Vec<String>,
+    pub fetch: Vec<String>,
+    pub sbatch: Vec<String>,
 }
 
 impl Options {
@@ -49,7 +59,8 @@ impl Options {
                     .hint("start it with --notify-on"));
             }
         }
-        let command = kind.work().label(Some(kind.work().text()), None);
+        let command =
+            kind.work().label(Some(kind.work().text()), None).filter(|_| !caller.plans_for_far);
         let isolated =
             |from| worktree::plan(&dir, from, &kind.own_files(), &caller.settings(&dir)?);
         Ok(Plan {

@@ -70,7 +70,8 @@ pub fn draft(store: &Store, old: Record, repeats_commands: bool) -> Result<Draft
         },
         false => state,
     };
-    let members = old.progress.members.into_iter().map(member).collect();
+    let members =
+        old.progress.members.into_iter().filter(|_| plan.on.is_none()).map(member).collect();
     let worktree = old.workspace.worktree.filter(|_| plan.isolation.is_some());
     let workspace = Workspace {
         cwd: plan.dir.clone(),

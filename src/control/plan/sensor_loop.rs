@@ -132,11 +132,14 @@ pub fn plan(
         backends,
         ..Loop::default()
     };
-    try_out(&mut plan).map(|()| Kind::Loop(plan.into()))
+    if !caller.plans_for_far {
+        try_out(&mut plan)?;
+    }
+    Ok(Kind::Loop(plan.into()))
 }
 
 /// Finds out what this machine can give of what the manifest asks for.
-fn try_out(plan: &mut Loop) -> Result<()> {
+pub(super) fn try_out(plan: &mut Loop) -> Result<()> {
     let manifest = &plan.manifest;
     if let keys @ [_, ..] = &manifest.unknown_keys()[..] {
         plan.unmet

@@ -111,6 +111,17 @@ impl LogReader {
         self.cut().output_before(self.len())
     }
 
+    /// Moves to this place in the output, or else to the oldest that has not been cut.
+    pub fn seek(&mut self, output_bytes: u64) {
+        let cut = self.cut();
+        self.position = output_bytes.checked_sub(cut.dropped).map_or(0, |kept| cut.mark_len + kept);
+    }
+
+    /// How much output comes before what is read next.
+    pub fn place(&self) -> u64 {
+        self.cut().output_before(self.position)
+    }
+
     /// Moves on to at most `bytes` before the end. Returns whether that left anything unread.
     pub fn keep_within(&mut self, bytes: u64) -> bool {
         let before = self.position;

@@ -38,8 +38,11 @@ pub struct LogWriter {
 
 impl LogWriter {
     pub fn open(path: PathBuf, cap: u64, backlog: Option<Backlog>) -> io::Result<Rc<Self>> {
-        let file = files::private().read(true).append(true).create(true).open(&path)?.into();
-        let (cut, len, is_cutting, error) = Default::default();
+        let file = files::private().read(true).append(true).create(true).open(&path)?;
+        // A job on another machine can have several wrappers, one after the other.
+        let (mut head, len) = ([0; 100], file.metadata()?.len().into());
+        let cut = file.read_at(&mut head, 0).map(|_| Cut::parse(&head).unwrap_or_default())?.into();
+        let (file, (is_cutting, error)) = (file.into(), Default::default());
         Ok(Rc::new(Self {
             path,
             backlog,

@@ -84,8 +84,13 @@ fn totals(frame: &mut Frame, area: Rect, state: &State) {
             jobs.values().filter(|job| overview::concerns(job).any(|own| own == concern)).count();
         (number > 0).then(|| format!("{number} {words}").yellow())
     });
-    let mut left =
-        joined(counts.chain(concerns.into_iter().flatten()).chain(unreadable).chain(state.has_older.then(|| "older ones below".dim())), usize::MAX);
+    let mut left = joined(
+        counts
+            .chain(concerns.into_iter().flatten())
+            .chain(unreadable)
+            .chain(state.has_older.then(|| "older ones below".dim())),
+        usize::MAX,
+    );
     left.spans.insert(0, "pi-bg  ".bold());
 
     let mut right = Line::default();

@@ -25,6 +25,8 @@ const PACE: Duration = Duration::from_millis(250);
 pub async fn work(run: &Run, each: &Each) -> Result<Outcome> {
     let (store, name, items) = (run.store.clone(), run.name.clone(), run.items.borrow().clone());
     blocking::run(move || store.take_over_item_logs(&name, &items)).await;
+    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+    let parallel = if each.parallel == 0 { cores() } else { each.parallel };
     let run_item = async |number: usize| {
         let item = run.items.borrow()[number - 1].clone();
         let ended = match &each.item.kind {
@@ -49,7 +51,7 @@ pub async fn work(run: &Run, each: &Each) -> Result<Outcome> {
     let all = async {
         // A recovery may queue more meanwhile.
         while let due @ [_, ..] = &due()[..] {
-            stream::iter(due.iter().copied()).for_each_concurrent(each.parallel, &run_item).await;
+            stream::iter(due.iter().copied()).for_each_concurrent(parallel, &run_item).await;
         }
     };
     let steers = async {
@@ -63,12 +65,16 @@ pub async fn work(run: &Run, each: &Each) -> Result<Outcome> {
         never = publish(run) => match never {},
         () = steers, if each.item.kind.agent().is_some() => {}
     }
+    Ok(outcome(run))
+}
+
+pub(super) fn outcome(run: &Run) -> Outcome {
     let Totals { failed, total, .. } = Totals::of(&run.items.borrow());
-    Ok(if failed == 0 {
+    if failed == 0 {
         Outcome::exited(0)
     } else {
         Outcome::failed(format!("{failed} of {total} items failed"))
-    })
+    }
 }
 
 /// Returns whether the work is still going on, and so will get to them.
@@ -82,7 +88,7 @@ pub fn requeue_half_run(run: &Run) -> bool {
     is_at_work
 }
 
-fn set(run: &Run, number: usize, change: impl FnOnce(&mut Item)) -> Result<()> {
+pub(super) fn set(run: &Run, number: usize, change: impl FnOnce(&mut Item)) -> Result<()> {
     let items = &mut run.items.borrow_mut()[number - 1..number];
     change(&mut items[0]);
     run.changes.send_replace(());

@@ -76,7 +76,7 @@ fn clean_removes_only_ended_and_delivered_jobs() {
     let cleaned = sandbox.run(&["clean", "--all", "--json"]).json();
     assert_fields(
         &cleaned,
-        json!({"removed": [ended], "recent": 0, "undelivered": 1, "with_worktree": 0, "in_use": 0})
+        json!({"removed": [ended], "recent": 0, "undelivered": 1, "with_worktree": 0, "in_use": 0}),
     );
     assert_eq!(sandbox.records().len(), 2);
 }

@@ -5,6 +5,8 @@ mod process;
 mod repo;
 mod sandbox;
 mod screen;
+pub mod slurm;
+pub mod sshd;
 
 use std::time::{Duration, Instant};
 

@@ -54,8 +54,9 @@ impl Sandbox {
         let node_tools = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/node/node_modules/.bin");
         let ours = Path::new(PI_BG).parent().unwrap();
         let path = format!(
-            "{}:{}:{TOOLS}/bin:{}",
+            "{}:{}/shims:{}:{TOOLS}/bin:{}",
             ours.display(),
+            self.home.display(),
             node_tools.display(),
             std::env::var("PATH").unwrap()
         );

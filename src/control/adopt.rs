@@ -1,0 +1,35 @@
+//! Giving a new wrapper to a job that runs on another machine, once its old one has died.
+
+use super::spec::Spec;
+use super::{Caller, session};
+use crate::error::{Context, Result};
+use crate::job::{Kind, Record};
+use crate::settings::Settings;
+use crate::store::Store;
+use crate::sys::inheritance::Inheritance;
+
+/// The wrapper gets the environment of whoever has noticed, and so their ssh agent.
+pub async fn adopt(store: &Store, record: Record) -> Result<()> {
+    let (name, settings) =
+        (record.name.clone(), Settings::load(store.agent_dir(), None).unwrap_or_default());
+    let wrapper = session::start_wrapper(store, &name, &settings.tmux_socket).await?;
+    let mut wrapper =
+        wrapper.ok_or("its old session is still closing").cannot("start a wrapper")?;
+    let spec = Spec {
+        items: if let Kind::Each(_) = record.plan.kind {
+            store.items(&record)?
+        } else {
+            Vec::new()
+        },
+        lineage: store.entry(&name).map(|entry| entry.lineage).unwrap_or_default(),
+        store: store.clone(),
+        record,
+        settings,
+        inheritance: Inheritance::capture(Caller::is_own_variable),
+        tethered: false,
+        launch: None,
+        call: None,
+    };
+    wrapper.send(&spec).await.cannot("reach the wrapper")?;
+    wrapper.receive::<Result<Record>>().await.cannot("reach the wrapper")?.map(drop)
+}

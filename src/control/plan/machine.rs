@@ -1,0 +1,189 @@
+//! Planning a job for another machine, and fitting that plan to the machine once it is there.
+
+use std::path::{Path, PathBuf};
+
+use globset::Glob;
+
+use super::{Away, Draft, Options, agent, sensor_loop};
+use crate::control::Caller;
+use crate::error::{Error, Result};
+use crate::job::machine::{Machine, Placement};
+use crate::job::worktree::Start;
+use crate::job::{Alerts, Io, Kind, Plan, Role, pool};
+use crate::settings::Settings;
+use crate::sys::git::Git;
+use crate::text::listed;
+
+/// Takes out of the options what is about the machine. The rest is planned with the returned caller,
+/// and then given to `place`.
+pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<Placement>)> {
+    let Away { on, env, fetch, sbatch } = std::mem::take(&mut options.away);
+    let refuse = |what: String, hint: &str| Err(Error::refused(what).hint(hint));
+    let Some(name) = on else {
+        return match [env, fetch, sbatch].concat()[..] {
+            [] => Ok((caller.clone(), None)),
+            _ => refuse(
+                "--env, --fetch and --sbatch are for another machine".into(),
+                "name one with --on",
+            ),
+        };
+    };
+    let settings = caller.settings(&caller.dir)?;
+    check_allowed(caller, &settings, &name)?;
+    let Machine { ssh, mut slurm } = settings
+        .machines
+        .get(&name)
+        .cloned()
+        .unwrap_or(Machine { ssh: Some(name.clone()), slurm: None });
+    if slurm.is_none() && !sbatch.is_empty() || ssh.is_none() && !fetch.is_empty() {
+        return refuse(
+            format!("that option means nothing for {name}"),
+            "--sbatch is for a machine with `slurm`, and --fetch for one with `ssh`",
+        );
+    }
+    if let Some(unset) = env.iter().find(|variable| std::env::var(variable).is_err()) {
+        // What follows a `=` may be a secret.
+        let variable = unset.split('=').next().unwrap_or_default();
+        return refuse(
+            format!(
+                "--env takes the name of a variable that is set, and {variable} is not given so"
+            ),
+            "as in TOKEN=… bg_bash --env TOKEN",
+        );
+    }
+    if let Some(cause) = fetch.iter().find_map(|glob| Glob::new(glob).err()) {
+        return refuse(cause.to_string(), "give a pattern such as 'out/*.pt'");
+    }
+    slurm.iter_mut().for_each(|args| args.extend(sbatch.clone()));
+    let mut placement = Placement { name, ssh, slurm, env, fetch, ..Placement::default() };
+    if placement.ssh.is_some() {
+        let git = options.directory(caller).and_then(|dir| Git::around(&dir)).ok();
+        placement.dir = git.is_none().then(|| options.cwd.take().unwrap_or_default());
+        // What comes back is a worktree in any case.
+        if let Some(Start::Base(revision)) = options.worktree.take() {
+            let none = || {
+                Error::refused(format!("{revision:?} names no commit"))
+                    .hint("give a branch, a tag or a hash")
+            };
+            placement.base = Some(git.and_then(|git| git.commit_of(&revision)).ok_or_else(none)?);
+        }
+    }
+    Ok((Caller { plans_for_far: placement.ssh.is_some(), ..caller.clone() }, Some(placement)))
+}
+
+/// A model may use only the machines that its person has named.
+pub fn check_allowed(caller: &Caller, settings: &Settings, name: &str) -> Result<()> {
+    if settings.machines.contains_key(name) || !caller.lineage().by_model {
+        return Ok(());
+    }
+    Err(Error::refused(format!("{name:?} is not one of the person's machines")).hint(
+        match Vec::from_iter(settings.machines.keys()) {
+            names if names.is_empty() => {
+                "there are none; only the person can add one, in the setting `machines`".into()
+            }
+            names => format!("they are: {}", listed(&names)),
+        },
+    ))
+}
+
+pub fn place(mut draft: Draft, placement: Option<Placement>) -> Result<Draft> {
+    let Some(on) = placement else { return Ok(draft) };
+    let plan = &draft.plan;
+    let single = if let Kind::Each(each) = &plan.kind { &each.item } else { plan };
+    let has_worktrees = single.isolation.is_some()
+        || plan.kind.members().iter().any(|member| member.plan.isolation.is_some());
+    let unfit = match &single.kind {
+        Kind::Bash(bash)
+            if on.slurm.is_some() && (bash.io == Io::Interactive || plan.keep_background) =>
+        {
+            Some("an interactive job, or one that keeps its background")
+        }
+        Kind::Bash(_) => None,
+        _ if on.slurm.is_some() => Some("agents, since Slurm runs only commands"),
+        Kind::Race(_) | Kind::Graph(_) => Some("a race or a graph"),
+        _ if has_worktrees => Some("members with worktrees of their own"),
+        kind if kind.tasks().iter().any(|task| task.fork.is_some() || task.resumes.is_some()) => {
+            Some("a conversation that is here")
+        }
+        _ => None,
+    };
+    if let Some(what) = unfit {
+        return Err(Error::refused(format!("{} cannot take {what}", on.name))
+            .hint("run it here, or leave that out"));
+    }
+    draft.plan = for_slurm(Plan { on: Some(on), ..draft.plan });
+    Ok(draft)
+}
+
+/// An array is one job to the pools.
+fn for_slurm(mut plan: Plan) -> Plan {
+    if let Kind::Each(each) = &mut plan.kind
+        && plan.on.as_ref().is_some_and(|on| on.slurm.is_some())
+    {
+        plan.needs.append(&mut each.item.needs);
+    }
+    plan
+}
+
+/// The plan as the far machine runs it. The checkout `from` is at `to` there.
+pub fn fit(
+    caller: &Caller,
+    settings: &Settings,
+    mut plan: Plan,
+    from: &Path,
+    to: &Path,
+) -> Result<Plan> {
+    let on = plan.on.take().filter(|on| on.slurm.is_some());
+    let mut plan = move_to(caller, settings, plan, from, to)?;
+    // The job that has sent it does the waiting, and watches the output.
+    [&mut plan.after, &mut plan.after_any, &mut plan.after_match].into_iter().for_each(Vec::clear);
+    let on = on.map(|on| Placement { name: on.name, slurm: on.slurm, ..Placement::default() });
+    Ok(for_slurm(Plan { role: Role::Standalone, on, ..plan }))
+}
+
+fn move_to(
+    caller: &Caller,
+    settings: &Settings,
+    mut plan: Plan,
+    from: &Path,
+    to: &Path,
+) -> Result<Plan> {
+    let moved = |path: &Path| -> PathBuf {
+        to.join(path.strip_prefix(from).unwrap_or("".as_ref())).components().collect()
+    };
+    plan.dir = moved(&plan.dir);
+    let with_program = |task: &mut _| {
+        agent::with_program(caller, settings, &plan.dir, std::mem::take(task))
+            .map(|found| *task = found)
+    };
+    match &mut plan.kind {
+        Kind::Bash(bash) => {
+            bash.alerts = Alerts::default();
+            let fitting = pool::needs(&[], Some(&bash.command), &settings.pools)?;
+            fitting.into_keys().for_each(|pool| _ = plan.needs.entry(pool).or_insert(1));
+        }
+        Kind::Agent(agent) => with_program(&mut agent.task)?,
+        Kind::Loop(own) => {
+            [&mut own.agent]
+                .into_iter()
+                .chain(own.backends.values_mut())
+                .try_for_each(with_program)?;
+            own.source = own.source.as_deref().map(moved).filter(|file| file.is_file());
+            (own.origin, own.events) = (moved(&own.origin), None);
+            sensor_loop::try_out(own)?;
+        }
+        Kind::Each(each) => {
+            each.item = move_to(caller, settings, std::mem::take(&mut each.item), from, to)?
+        }
+        Kind::Batch(batch) => {
+            for member in &mut batch.members {
+                member.plan =
+                    move_to(caller, settings, std::mem::take(&mut member.plan), from, to)?;
+            }
+        }
+        Kind::Graph(_) | Kind::Race(_) | Kind::Other(_) => {
+            return Err(Error::refused("that kind of job cannot be sent"));
+        }
+    }
+    Ok(plan)
+}

@@ -1,0 +1,129 @@
+//! Telling the machine that has sent a job all that the job does, and what it leaves.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use globset::GlobBuilder;
+
+use super::guest::{self, Guest};
+use crate::control::link::{Order, Reply};
+use crate::control::wait::Subscription;
+use crate::error::{Context, Result};
+use crate::job::{Name, NoticeKind};
+use crate::store::Store;
+use crate::sys::blocking;
+use crate::sys::frames::Sender;
+use crate::worktree::far_trees;
+
+pub async fn all(
+    store: &Store,
+    sender: &Sender,
+    guest: Guest,
+    job: Name,
+    order: Order,
+    from: u64,
+) -> Result<()> {
+    let send = async |reply: Reply, bytes| {
+        sender.send_with(&reply, bytes).await.cannot("write to the link")
+    };
+    let (parent, mut log) = (guest::parent(&order.origin, &order.job), store.follow_log(&job)?);
+    log.seek(from);
+    let (mut changes, mut ended) = (Subscription::new(store, &job, true).await, None);
+    let (mut told_record, mut told_notices, mut items_place) = (String::new(), HashSet::new(), 0);
+    let record = loop {
+        while let chunk @ [_, ..] = log.read().map_err(store.cannot("read a log"))? {
+            let chunk = chunk.to_vec();
+            send(Reply::Output { end: log.place() }, chunk).await?;
+        }
+        if let items @ [_, ..] = &store.item_changes(&job, &mut items_place)[..] {
+            send(Reply::Items(items.to_vec()), Vec::new()).await?;
+        }
+        // A final record waits until all output has gone.
+        let record = ended.clone().or(Some(store.require(&job)?).filter(|record| record.is_live()));
+        let json = serde_json::json!(record).to_string();
+        if let Some(record) =
+            record.filter(|_| std::mem::replace(&mut told_record, json.clone()) != json)
+        {
+            send(Reply::Record(record.into()), Vec::new()).await?;
+        }
+        let untold =
+            store.pending_ids(&parent)?.into_iter().filter(|id| told_notices.insert(id.clone()));
+        for notice in store
+            .notices(&parent, untold)
+            .into_iter()
+            .filter(|notice| notice.kind != NoticeKind::Finished)
+        {
+            send(Reply::Notice(notice.into()), Vec::new()).await?;
+        }
+        match ended {
+            Some(record) => break record,
+            None => ended = changes.next().await?,
+        }
+    };
+    let files = send_files(sender, guest, order, &record.workspace.cwd).await;
+    send(Reply::Done(files.err()), Vec::new()).await
+}
+
+async fn send_files(sender: &Sender, guest: Guest, order: Order, cwd: &Path) -> Result<()> {
+    if let Some((top, code)) = guest.top.clone().zip(order.code)
+        && let Some((tree, pack)) =
+            blocking::run(move || far_trees::result(&top, &code.tree)).await?
+    {
+        sender
+            .send_file(&Reply::Pack, &pack)
+            .await
+            .and(sender.send(&Reply::Tree(tree)).await)
+            .cannot("send the changes")?;
+    }
+    let globs = order.plan.into_plan().on.unwrap_or_default().fetch;
+    for path in matching(cwd, &globs)? {
+        let send = async {
+            let file = File::open(cwd.join(&path))?;
+            let is_executable = file.metadata()?.permissions().mode() & 0o100 != 0;
+            sender.send(&Reply::File { path: path.clone(), is_executable }).await?;
+            sender.send_file(&Reply::Piece, &file).await
+        };
+        send.await.cannot(format!("send {}", path.display()))?;
+    }
+    Ok(())
+}
+
+/// The files that match, or that are in a folder which does.
+fn matching(cwd: &Path, globs: &[String]) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for glob in globs.iter().map(|glob| glob.trim_start_matches("./").trim_end_matches('/')) {
+        let matcher = GlobBuilder::new(glob)
+            .literal_separator(true)
+            .build()
+            .cannot("read a pattern")?
+            .compile_matcher();
+        let fixed: PathBuf =
+            glob.split('/').take_while(|part| !part.contains(['*', '?', '[', '{'])).collect();
+        let depth = if glob.contains("**") { usize::MAX } else { glob.split('/').count() };
+        let mut paths = vec![fixed];
+        while let Some(path) = paths.pop() {
+            let (place, matches) =
+                (cwd.join(&path), path.ancestors().any(|above| matcher.is_match(above)));
+            if place.is_file() {
+                found.extend(matches.then_some(path));
+            } else if !place.is_symlink()
+                && !path.ends_with(".git")
+                && (matches || path.iter().count() < depth)
+            {
+                paths.extend(
+                    place
+                        .read_dir()
+                        .into_iter()
+                        .flatten()
+                        .flatten()
+                        .map(|entry| path.join(entry.file_name())),
+                );
+            }
+        }
+    }
+    found.sort();
+    found.dedup();
+    Ok(found)
+}

@@ -1,0 +1,76 @@
+//! A machine: somewhere else that a job can run, reached through ssh, Slurm or both.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::Outcome;
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Machine {
+    /// A destination, as `ssh` takes it.
+    pub ssh: Option<String>,
+    /// Arguments for `sbatch`.
+    pub slurm: Option<Vec<String>>,
+}
+
+/// Where a job was asked to run, and what goes there and comes back.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Placement {
+    /// The machine's name in the settings, or else its destination.
+    pub name: String,
+    pub ssh: Option<String>,
+    pub slurm: Option<Vec<String>>,
+    /// The names of the variables that travel.
+    pub env: Vec<String>,
+    /// Globs for the ignored files that come back.
+    pub fetch: Vec<String>,
+    /// The far directory, from the far home, for a job that takes no code along.
+    pub dir: Option<PathBuf>,
+    /// The commit to send in place of the working tree.
+    pub base: Option<String>,
+}
+
+/// How the job stands on its machine.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Far {
+    /// True from just before the launch is sent. From then on, only the machine can end the job.
+    pub is_sent: bool,
+    pub code: Option<Code>,
+    /// The name of its job there, and that job's directory.
+    pub job: Option<String>,
+    pub cwd: Option<PathBuf>,
+    pub slurm_id: Option<String>,
+    pub node: Option<String>,
+    /// Why Slurm keeps it queued, or why the machine is unreachable.
+    pub reason: Option<String>,
+    /// How it is to end, once the machine can be told.
+    pub stop: Option<Outcome>,
+    /// How it has ended, once all of its results are here.
+    pub outcome: Option<Outcome>,
+    /// The folder of its fetched files, if it has no worktree for them.
+    pub fetched: Option<PathBuf>,
+    /// Why its files have not come back.
+    pub stranded: Option<String>,
+    /// How far its output there is ahead of the log here, after a gap.
+    pub skew: i64,
+}
+
+/// The snapshot of a working tree that a job runs on.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Code {
+    pub checkout: PathBuf,
+    /// The same for all worktrees of a repository, which so share a far cache.
+    pub repository: String,
+    pub head: String,
+    /// A commit of `tree`.
+    pub base: String,
+    pub tree: String,
+}

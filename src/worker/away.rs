@@ -1,0 +1,55 @@
+//! What jobs over ssh and on Slurm have in common: only their machine can end them.
+
+use std::time::Duration;
+
+use super::Run;
+use crate::error::{Error, Result};
+use crate::job::{Condition, Outcome};
+use crate::sys::{blocking, files};
+
+/// How long a kill waits to hear from a machine that has not been given up yet.
+const KILL_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// On the disk before anything is sent, so that not even a power cut gets the job called ended.
+pub(super) async fn note_sent(run: &Run) -> Result<()> {
+    run.far(|far| far.is_sent = true);
+    run.update(|_| {}).inspect_err(|_| run.far(|far| far.is_sent = false))?;
+    let record = run.store.record_path(&run.name);
+    blocking::run(move || files::sync(&record)).await.map_err(run.store.cannot("sync a record"))
+}
+
+/// It is stored, so that it is also carried out by a later wrapper.
+pub fn ask_to_stop(run: &Run, outcome: Outcome) {
+    run.far(|far| far.stop = Some(outcome));
+    run.save();
+    run.stop_requests.send_replace(());
+}
+
+pub(super) fn note_silence(run: &Run, why: &Error) {
+    let why = why.to_string();
+    let was = run.note(|progress| progress.condition.replace(Condition::Unreachable));
+    if run.far(|far| far.reason.replace(why.clone())).as_ref() != Some(&why)
+        || was != Some(Condition::Unreachable)
+    {
+        run.pane.show(format!("\r\n[pi-bg] {why}; trying again\n").as_bytes());
+        run.save();
+    }
+    run.silences.send_replace(());
+}
+
+/// Returns if a kill that has just been asked for does not get through.
+pub async fn kill_fails(run: &Run) -> Error {
+    let (mut silences, grace) = (run.silences.subscribe(), run.settings.kill_grace);
+    let is_cut_off = || run.record().progress.condition == Some(Condition::Unreachable);
+    loop {
+        _ = tokio::time::timeout(grace + KILL_TIMEOUT, silences.changed()).await;
+        if is_cut_off() {
+            let (name, why) = (
+                &run.name,
+                run.far(|far| far.reason.clone()).unwrap_or("its machine does not answer".into()),
+            );
+            return Error::failed(format!("{name} may still be running: {why}"))
+                .hint(format!("it is stopped as soon as its machine answers; `bg_kill --abandon {name}` gives up on it"));
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Making this job's log, record and notices say what the far job's do.
+
+use super::results::Results;
+use crate::control::link::Reply;
+use crate::error::{Error, OrLog};
+use crate::job::machine::Far;
+use crate::job::{Condition, Item, Notice, NoticeId, Outcome, Progress, Record, Status};
+use crate::sys;
+use crate::worker::Run;
+
+pub struct Mirror<'a> {
+    run: &'a Run,
+    /// Why the far launch has failed.
+    refusal: Option<Error>,
+    ended: Option<Outcome>,
+    results: Results<'a>,
+}
+
+impl<'a> Mirror<'a> {
+    pub fn new(run: &'a Run) -> Self {
+        Self { run, refusal: None, ended: None, results: Results::new(run) }
+    }
+
+    /// How much of the far job's output is here. The log has nothing else in it.
+    pub fn place(&self) -> u64 {
+        self.run.output.log.output_bytes().saturating_add_signed(self.run.far(|far| far.skew))
+    }
+
+    /// Returns the outcome once there is no more to come.
+    pub async fn take(&mut self, reply: Reply, bytes: Vec<u8>) -> Option<Outcome> {
+        let run = self.run;
+        match reply {
+            Reply::Output { end } => {
+                run.output.pour(&bytes).await;
+                if self.place() != end {
+                    run.far(|far| far.skew = end as i64 - run.output.log.output_bytes() as i64);
+                    run.save();
+                }
+            }
+            Reply::Record(record) => self.copy_record(*record),
+            Reply::Items(items) => self.copy_items(items),
+            Reply::Notice(notice) => self.pass_on(*notice),
+            Reply::Refused(error) => self.refusal = Some(error),
+            Reply::Unknown => return Some(self.never_ran()),
+            Reply::Done(failure) => {
+                self.results.finish(failure).await;
+                return self.ended.take();
+            }
+            other => self.results.take(other, &bytes),
+        }
+        None
+    }
+
+    fn never_ran(&mut self) -> Outcome {
+        let (stop, was_there) = self.run.far(|far| (far.stop.clone(), far.job.is_some()));
+        match (self.refusal.take(), stop) {
+            (Some(error), _) => Outcome::without_code(Status::Failed, error.to_string()),
+            _ if was_there => {
+                Outcome::without_code(Status::Lost, "its machine no longer knows of it")
+            }
+            (None, Some(stop)) => stop,
+            (None, None) => {
+                self.run.note(|progress| progress.interrupted = true);
+                Outcome::killed("its wrapper died before it had reached its machine")
+            }
+        }
+    }
+
+    fn copy_record(&mut self, theirs: Record) {
+        let Record {
+            name,
+            workspace,
+            status,
+            exit_code,
+            error,
+            running_at,
+            mut progress,
+            leftovers,
+            survivors,
+            ..
+        } = theirs;
+        let run = self.run;
+        let (own, slurm) = (run.far(|far| far.clone()), progress.far.take().unwrap_or_default());
+        // Its parts are jobs there, and their names would mean nothing here.
+        progress.members.iter_mut().for_each(|member| member.job = None);
+        progress.result =
+            progress.result.map(|text| text.replace(name.as_str(), run.name.as_str()));
+        let far = Far {
+            job: Some(name.to_string()),
+            cwd: Some(workspace.cwd),
+            slurm_id: slurm.slurm_id,
+            node: slurm.node,
+            reason: slurm.reason,
+            ..own
+        };
+        let [was_asking, is_asking] = [run.record().progress.condition, progress.condition]
+            .map(|it| it == Some(Condition::Asking));
+        if let Some(parent) = run.record().parent.as_ref().filter(|_| was_asking && !is_asking) {
+            run.store.withdraw_questions(parent, &run.name).or_log("withdraw a question");
+        }
+        // A reboot there ends a job with a signal if there is time, and else with no word.
+        let status =
+            if progress.interrupted && status == Status::Killed { Status::Lost } else { status };
+        self.ended = (!status.is_live()).then(|| Outcome {
+            status,
+            exit_code: exit_code.filter(|_| status != Status::Lost),
+            error,
+        });
+        let copy = |record: &mut Record| {
+            if running_at.is_some() && record.running_at.is_none() {
+                record.start(sys::now());
+            }
+            record.status = if status.is_live() { status } else { record.status };
+            (record.leftovers, record.survivors) = (leftovers, survivors);
+            record.progress = Progress {
+                far: Some(far.into()),
+                successor: None,
+                changes: record.progress.changes.take(),
+                ..progress
+            };
+        };
+        run.update(copy).or_log("store the record");
+    }
+
+    /// Each link brings all changes from the start.
+    fn copy_items(&self, changes: Vec<Item>) {
+        let mut items = self.run.items.borrow_mut();
+        let newest: std::collections::BTreeMap<_, _> =
+            changes.into_iter().map(|item| (item.number, Item { job: None, ..item })).collect();
+        let mut news = Vec::new();
+        for item in newest.into_values() {
+            if let Some(own) = items
+                .get_mut(item.number.wrapping_sub(1))
+                .filter(|own| (own.status, own.attempts) != (item.status, item.attempts))
+            {
+                *own = item.clone();
+                news.push(item);
+            }
+        }
+        self.run.store.note_items(&self.run.name, &news).or_log("note the items");
+    }
+
+    /// A worker's message or question. Its id here follows from its id there, so it is posted once.
+    fn pass_on(&self, theirs: Notice) {
+        let (record, renamed) = (self.run.record(), |text: &str| {
+            text.replace(theirs.job.as_str(), self.run.name.as_str())
+        });
+        if let Some((parent, id)) =
+            record.parent.as_ref().zip(NoticeId::parse(&renamed(theirs.id.as_str())))
+        {
+            let notice = Notice {
+                id,
+                ..Notice::new(&record, theirs.kind, renamed(&theirs.text), sys::now())
+            };
+            self.run.store.post(parent, &notice).or_log("pass a notice on");
+        }
+    }
+}

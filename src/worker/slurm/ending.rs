@@ -1,0 +1,86 @@
+//! How a task has ended, from Slurm's state, the node's last words and the task's exit file.
+
+use crate::job::{Outcome, Status};
+
+/// Any other state, such as COMPLETING or REQUEUED, is no end.
+pub fn is_final(state: &str) -> bool {
+    const FINAL: [&str; 9] = [
+        "COMPLETED",
+        "FAILED",
+        "CANCELLED",
+        "TIMEOUT",
+        "DEADLINE",
+        "OUT_OF_MEMORY",
+        "NODE_FAIL",
+        "BOOT_FAIL",
+        "PREEMPTED",
+    ];
+    FINAL.contains(&state)
+}
+
+/// For a job that Slurm has forgotten: its state, as slurmstepd has written it into the job's output.
+pub fn state_from(said: &str) -> Option<&'static str> {
+    let line = said.lines().rfind(|line| line.contains("CANCELLED AT"))?;
+    let causes = [
+        ("TIME LIMIT", "TIMEOUT"),
+        ("NODE FAILURE", "NODE_FAIL"),
+        ("PREEMPTION", "PREEMPTED"),
+        ("REQUEUE", "REQUEUED"),
+    ];
+    Some(
+        causes
+            .iter()
+            .find(|(cause, _)| line.contains(cause))
+            .map_or("CANCELLED", |(_, state)| state),
+    )
+    .filter(|state| is_final(state))
+}
+
+/// `exit` is the first word of the exit file. Slurm's state goes first, since a command that it stops
+/// may exit with any code.
+pub fn outcome(state: Option<&str>, said: &str, exit: Option<&str>) -> Outcome {
+    let ended = |status, why: &str| Outcome::without_code(status, why);
+    let is_out_of_memory = ["oom-kill", "oom_kill", "exceeded memory limit", "Exceeded job memory"]
+        .iter()
+        .any(|sign| said.contains(sign));
+    match (state, exit.map(str::parse)) {
+        (Some("OUT_OF_MEMORY"), _) => ended(Status::Failed, "it ran out of memory"),
+        (_, code) if is_out_of_memory && code != Some(Ok(0)) => {
+            ended(Status::Failed, "it ran out of memory")
+        }
+        (Some("TIMEOUT" | "DEADLINE"), _) => {
+            ended(Status::Timeout, "it reached Slurm's time limit")
+        }
+        (Some("CANCELLED"), _) => Outcome::killed("it was cancelled in Slurm"),
+        (Some("PREEMPTED"), _) => Outcome::killed("Slurm pre-empted it"),
+        (Some("NODE_FAIL" | "BOOT_FAIL"), _) => ended(Status::Failed, "its node failed"),
+        (_, Some(Ok(code))) => Outcome::exited(code),
+        (_, Some(Err(_))) => ended(Status::Timeout, "it was still running at its limit"),
+        (Some("COMPLETED"), None) => Outcome::exited(0),
+        (Some(_), None) => ended(
+            Status::Failed,
+            format!("Slurm says that it failed. Does the node share your home? {}", said.trim())
+                .trim(),
+        ),
+        (None, None) => ended(Status::Lost, "Slurm has forgotten it, so how it ended is unknown"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_forgotten_job_is_judged_by_what_it_has_left() {
+        let judge = |cause: &str, exit| {
+            let said = format!(
+                "slurmstepd: error: *** JOB 7 ON a CANCELLED AT 2026-01-01T10:00:00{cause} ***"
+            );
+            outcome(state_from(&said), &said, exit).status
+        };
+        assert_eq!(judge(" DUE TO TIME LIMIT", Some("0")), Status::Timeout);
+        assert_eq!(judge("", Some("143")), Status::Killed);
+        assert_eq!(judge(" DUE TO JOB REQUEUE", Some("0")), Status::Done);
+        assert_eq!(judge(" DUE TO JOB REQUEUE", None), Status::Lost);
+    }
+}

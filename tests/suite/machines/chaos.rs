@@ -1,0 +1,100 @@
+//! Cuts the link and kills wrappers on both sides at random, in the middle of launches too.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::sleep;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use super::{pair, run_on_box};
+use crate::support::*;
+
+fn kill_a_wrapper(sandbox: &Sandbox, rng: &mut fastrand::Rng) {
+    let panes = sandbox.tmux(&["list-panes", "-a", "-F", "#{pane_pid}"]).stdout;
+    let pid = rng
+        .choice(panes.lines().collect::<Vec<_>>())
+        .and_then(|pid| Pid::from_raw(pid.parse().ok()?));
+    pid.map(|pid| kill_process(pid, Signal::KILL));
+}
+
+#[test]
+#[ignore = "needs sshd: run scripts/test"]
+fn no_job_runs_twice_or_is_misreported_or_left_behind() {
+    let (near, remote) = pair();
+    let (far, is_calm) = (&remote.far, AtomicBool::new(false));
+    near.repo(&[("a", "none\n")]);
+    far.configure(json!({"kill_grace": 0.1}));
+    far.sh("mkdir ran ended");
+    let wanted =
+        std::env::var("CHAOS_JOBS").map_or(20, |jobs| jobs.parse::<usize>().unwrap() / 100);
+    let marks = far.work.display();
+    let launched: Vec<_> = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut rng = fastrand::Rng::with_seed(1);
+            while !is_calm.load(SeqCst) {
+                sleep(Duration::from_millis(rng.u64(..1500)));
+                match rng.u8(..5) {
+                    0 | 1 => remote.cut(),
+                    2 | 3 => kill_a_wrapper(&near, &mut rng),
+                    _ => kill_a_wrapper(far, &mut rng),
+                }
+                sleep(Duration::from_millis(rng.u64(..100)));
+                remote.restore();
+                near.run(&["list", "--running"]);
+            }
+        });
+        let launch = |n: usize| {
+            let script = format!(
+                "echo >> {marks}/ran/{n}; for n in 1 2 3 4 5; do echo $n; sleep 0.2; done; echo {n} > a; touch {marks}/ended/{n}; exit {}",
+                n % 2
+            );
+            let launch = near.run(&[
+                "bash",
+                "--on",
+                "box",
+                "--parent",
+                "p",
+                "--name",
+                &format!("n{n}"),
+                &script,
+            ]);
+            (launch.code == Some(0)).then(|| (n, launch.stdout.trim().to_owned()))
+        };
+        let launched = (0..wanted * 20).filter_map(launch).take(wanted).collect();
+        is_calm.store(true, SeqCst);
+        launched
+    });
+
+    let mut whole = 0;
+    for (n, job) in launched {
+        let (record, log) = (near.ended(&job), near.log(&job));
+        assert!("1\n2\n3\n4\n5\n".starts_with(&log), "{log}");
+        assert!(near.pending().contains(&format!("{job}.finished")));
+        match record["status"].as_str().unwrap() {
+            "done" | "failed" => {
+                assert_eq!((&record["exit_code"], log.len()), (&json!(n % 2), 10), "{record:#}");
+                assert_eq!(
+                    near.read(format!(
+                        "{}/a",
+                        record["worktree"]["path"].as_str().unwrap_or_else(|| panic!("{record:#}"))
+                    )),
+                    format!("{n}\n")
+                );
+                whole += 1;
+            }
+            // Either it never began, or the far machine says the same.
+            status => match record["far"]["job"].as_str() {
+                None => assert!(!far.work.join(format!("ran/{n}")).exists(), "{record:#}"),
+                Some(theirs) => assert_eq!(far.record(theirs)["status"], status, "{record:#}"),
+            },
+        }
+    }
+    assert!(whole > 0);
+    assert_eq!(far.sh("find ran -type f -size +1c"), "");
+    until("no job is live", || near.run(&["list", "--running", "--json"]).json() == json!([]));
+    run_on_box(&near, "true");
+    assert_eq!((far.live(), far.pending()), Default::default());
+    until("no process is left", || near.processes().is_empty());
+}
