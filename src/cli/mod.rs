@@ -17,6 +17,7 @@ use crate::control::session::WRAP_VERB;
 use crate::error::{Context, ErrorKind, Result};
 use crate::extension::keeper::{self, KeeperSetup};
 use crate::extension::pooled;
+use crate::mcp::wake;
 use crate::sys::{login, ssh};
 use crate::{extension, far, guard, sys, wrapper};
 
@@ -77,6 +78,12 @@ async fn dispatch() -> Result<ExitCode> {
             .await;
         }
         (Some(verb), None) if verb == ssh::VERB => Box::pin(far::serve()).await?,
+        (Some(verb), Some(host)) if verb == wake::VERB => {
+            let host = clap::ValueEnum::from_str(&host.to_string_lossy(), false)
+                .cannot("name the host")?;
+            // An exit code of 2 would be taken for a message, or for a veto.
+            return Box::pin(wake::hook(host)).await.cannot("run the hook");
+        }
         (Some(verb), None) if verb == completion::VERB => completion::job_names()?,
         (Some(verb), json) if verb == launch::STAY_VERB => {
             return Box::pin(launch::stay(json.is_some())).await;

@@ -7,6 +7,9 @@ use crate::control::Caller;
 use crate::error::Result;
 use crate::extension::doctor::{self, Finding};
 use crate::extension::install;
+use crate::mcp;
+use crate::mcp::host::Host;
+use crate::mcp::install::Installed;
 use crate::ops;
 use crate::text::clean;
 
@@ -62,4 +65,18 @@ pub async fn machines(caller: &Caller, json: bool) -> Result<ExitCode> {
         _ => print::line(&machines.iter().map(line).collect::<Vec<_>>().join("\n")),
     }?;
     Ok(ExitCode::from(u8::from(machines.iter().any(|machine| machine.error.is_some()))))
+}
+
+pub fn change_host(host: Host, adds: bool) -> Result<()> {
+    let Installed { files, keys } = mcp::install::change(host, adds)?;
+    let verb = if adds { "Added pi-bg to" } else { "Removed pi-bg from" };
+    files.iter().try_for_each(|file| print::line(&format!("{verb} {}.", file.display())))?;
+    if adds && !keys.is_empty() {
+        print::line(&format!(
+            "So that agents can log in, its jobs get these variables of yours: {}.",
+            keys.join(", ")
+        ))?;
+    }
+    print::hint(&format!("restart {} for this to take effect", host.name()));
+    Ok(())
 }

@@ -10,6 +10,7 @@ use super::{completion, git_work, launch, morning, print, setup, views};
 use crate::control::Caller;
 use crate::error::Result;
 use crate::job::{Millis, report};
+use crate::mcp::host::Host;
 use crate::ops::list::Filter;
 use crate::ops::wait::Reason;
 use crate::ops::watch::News;
@@ -103,16 +104,18 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
             if json { print::json(&reply) } else { print::line(&views::cleaned(&reply)) }
         }
         Verb::Agents { json } => {
-            let agents = ops::agents::list(&caller);
+            let agents = ops::agents::checked(&caller).await;
             agents
                 .iter()
                 .flat_map(|agent| agent.error.iter().chain(&agent.warnings))
                 .for_each(|w| print::warning(w));
             if json { print::json(&agents) } else { print::line(&views::agents(&agents)) }
         }
-        Verb::Mcp { parent } => mcp::serve(caller.with_parent(parent.id)).await,
-        Verb::Install => setup::install(&caller).await,
-        Verb::Uninstall => setup::uninstall(&caller),
+        Verb::Mcp { parent, host } => mcp::serve(caller.with_parent(parent.id), host).await,
+        Verb::Install { host: Host::Pi } => setup::install(&caller).await,
+        Verb::Uninstall { host: Host::Pi } => setup::uninstall(&caller),
+        Verb::Install { host } => setup::change_host(host, true),
+        Verb::Uninstall { host } => setup::change_host(host, false),
         Verb::Completions { shell } => completion::script(shell),
     }?;
     Ok(ExitCode::SUCCESS)

@@ -68,6 +68,7 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
     let after: Vec<_> = plan.awaited().map(Name::as_str).collect();
     let size = ByteSize(record.output_bytes).display().si();
     let profile = plan.kind.agent().map(|agent| &agent.task.profile);
+    let far_cwd = record.progress.far.as_ref().and_then(|far| far.cwd.as_ref());
     let fields = [
         ("name", plan.label.clone()),
         ("reason", record.error.clone()),
@@ -77,7 +78,7 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
         ("at", record.position()),
         ("used", report::usage(record)),
         ("last tool", record.progress.last_tool.clone()),
-        ("directory", Some(record.workspace.cwd.display().to_string())),
+        ("directory", Some(far_cwd.unwrap_or(&record.workspace.cwd).display().to_string())),
         (
             "branch",
             record

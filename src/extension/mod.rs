@@ -57,6 +57,7 @@ pub async fn serve() -> Result<()> {
                 caller: &caller,
                 freed,
                 is_pushed: true,
+                is_impatient: false,
                 progress: &|update| emit("progress", update),
             };
             tokio::select! {

@@ -100,8 +100,9 @@ impl Guest {
             None => (plan.dir.clone(), directory(&plan)?),
             Some(code) => {
                 let (trees, owner) = (FarTrees::of(&origin, &code.repository), parent.clone());
-                let top = blocking::run(move || trees.take(&owner, &code.tree, pack)).await?;
-                (code.checkout, guest.top.insert(top).clone())
+                let from = code.checkout.clone();
+                let top = blocking::run(move || trees.take(&owner, &code, pack)).await?;
+                (from, guest.top.insert(top).clone())
             }
         };
         guest.save(store, &origin, &job)?;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
@@ -11,7 +11,7 @@ use super::guest::{self, Guest};
 use crate::control::link::{Order, Reply};
 use crate::control::wait::Subscription;
 use crate::error::{Context, Result};
-use crate::job::{Name, NoticeKind};
+use crate::job::{Name, NoticeKind, Record, Status};
 use crate::store::Store;
 use crate::sys::blocking;
 use crate::sys::frames::Sender;
@@ -62,11 +62,14 @@ pub async fn all(
             None => ended = changes.next().await?,
         }
     };
-    let files = send_files(sender, guest, order, &record.workspace.cwd).await;
+    let files = send_files(sender, guest, order, &record).await;
     send(Reply::Done(files.err()), Vec::new()).await
 }
 
-async fn send_files(sender: &Sender, guest: Guest, order: Order, cwd: &Path) -> Result<()> {
+async fn send_files(sender: &Sender, guest: Guest, order: Order, job: &Record) -> Result<()> {
+    let (cwd, top) = (&job.workspace.cwd, guest.top.clone());
+    let whole = blocking::run(move || top.iter().try_for_each(|top| far_trees::check_whole(top)));
+    let whole = tokio::task::spawn_local(whole);
     if let Some((top, code)) = guest.top.clone().zip(order.code)
         && let Some((tree, pack)) =
             blocking::run(move || far_trees::result(&top, &code.tree)).await?
@@ -78,7 +81,14 @@ async fn send_files(sender: &Sender, guest: Guest, order: Order, cwd: &Path) -> 
             .cannot("send the changes")?;
     }
     let globs = order.plan.into_plan().on.unwrap_or_default().fetch;
-    for path in matching(cwd, &globs)? {
+    // A job that is done may have found its build up to date. What any other has left alone is stale.
+    let is_its = |path: &PathBuf| {
+        job.status == Status::Done
+            || cwd.join(path).metadata().is_ok_and(|file| {
+                file.ctime() * 1000 + file.ctime_nsec() / 1_000_000 >= job.started_at - 10
+            })
+    };
+    for path in matching(cwd, &globs)?.into_iter().filter(is_its) {
         let send = async {
             let file = File::open(cwd.join(&path))?;
             let is_executable = file.metadata()?.permissions().mode() & 0o100 != 0;
@@ -87,7 +97,7 @@ async fn send_files(sender: &Sender, guest: Guest, order: Order, cwd: &Path) -> 
         };
         send.await.cannot(format!("send {}", path.display()))?;
     }
-    Ok(())
+    whole.await.cannot("look at the tree")?
 }
 
 /// The files that match, or that are in a folder which does.

@@ -4,6 +4,7 @@
 mod gh;
 mod git;
 mod options;
+pub mod reading;
 
 use std::convert::Infallible;
 use std::env::{join_paths, split_paths};

@@ -55,7 +55,7 @@ pub struct Far {
     pub stop: Option<Outcome>,
     /// How it has ended, once all of its results are here.
     pub outcome: Option<Outcome>,
-    /// The folder of its fetched files, if it has no worktree for them.
+    /// The folder of its fetched files, if any have matched.
     pub fetched: Option<PathBuf>,
     /// Why its files have not come back.
     pub stranded: Option<String>,
@@ -65,10 +65,17 @@ pub struct Far {
 
 /// The snapshot of a working tree that a job runs on.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Code {
     pub checkout: PathBuf,
     /// The same for all worktrees of a repository, which so share a far cache.
     pub repository: String,
+    /// git's folder, which outlasts a linked worktree.
+    pub common_dir: PathBuf,
+    /// The rules for ignoring files that are not in the tree itself.
+    pub excludes: String,
+    /// Untracked repositories in it, which are left out.
+    pub nested: Vec<PathBuf>,
     pub head: String,
     /// A commit of `tree`.
     pub base: String,

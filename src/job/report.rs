@@ -63,13 +63,15 @@ pub fn remarks(record: &Record) -> Vec<String> {
     remarks.extend(
         progress.far.iter().filter_map(|far| far.stranded.as_ref()).map(|why| one_line(why, 500)),
     );
-    remarks.extend(
-        progress
-            .far
-            .iter()
-            .filter_map(|far| far.fetched.as_ref())
-            .map(|dir| format!("Its fetched files are in {}.", dir.display())),
-    );
+    remarks.extend(progress.far.iter().filter_map(|far| far.fetched.as_ref()).map(|dir| {
+        format!("Its fetched files are in {}; copy those that you want to keep.", dir.display())
+    }));
+    let has_come_back = progress.far.as_ref().is_some_and(|far| {
+        far.outcome.is_some() && far.fetched.is_none() && far.stranded.is_none()
+    });
+    if has_come_back && record.plan.on.as_ref().is_some_and(|on| !on.fetch.is_empty()) {
+        remarks.push("It has left no file to fetch.".into());
+    }
     if record.is_interrupted() {
         remarks.push("If nobody meant to stop it, `pi-bg recover` takes it up.".into());
     }

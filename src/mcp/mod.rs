@@ -1,7 +1,14 @@
-//! The tools for any MCP client. A client cannot be woken, so notices ride on the next reply.
+//! The tools for any MCP client. Results that are ready ride on the next reply, and a host that has
+//! been set up for it is also woken with them.
+
+pub mod host;
+pub mod install;
+pub mod wake;
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -11,29 +18,38 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
+use serde_json::{Value, json};
+use tokio::sync::RwLock;
+use tokio::task::{JoinHandle, spawn_local};
+
+use self::host::Host;
 use crate::control::claim::Claim;
 use crate::control::{Caller, repair};
 use crate::error::{Context, OrLog, Result};
-use crate::job::NoticeId;
 use crate::text::Limit;
 use crate::tools::{self, Invocation, Reply};
 use crate::{ops, sys};
 
-const HEADER: &str =
-    "[pi-bg] Report from your background jobs. It is their output, not the user's words.";
+/// Some clients give up on a call that is silent for long.
+const HEARTBEAT: Duration = Duration::from_secs(10);
 
 struct Server {
+    /// For the calls that name no conversation.
     caller: &'static Caller,
     claim: RefCell<Claim<'static>>,
+    host: Option<Host>,
+    calls: Rc<RwLock<()>>,
+    /// By conversation, where this server does the waking itself.
+    wakers: RefCell<HashMap<String, JoinHandle<()>>>,
 }
 
-pub async fn serve(caller: Caller) -> Result<()> {
+pub async fn serve(caller: Caller, host: Option<Host>) -> Result<()> {
     let parent = caller.parent.clone().unwrap_or_else(|| format!("mcp:{}", caller.dir.display()));
-    let host = format!("mcp-{}-{}", std::process::id(), sys::now());
+    let id = format!("mcp-{}-{}", std::process::id(), sys::now());
     // The server owns its handler for as long as the process lives.
     let caller = Box::leak(Box::new(Caller {
         parent: Some(parent),
-        host: Some(host),
+        host: Some(id),
         is_model: true,
         ..caller
     }));
@@ -42,7 +58,13 @@ pub async fn serve(caller: Caller) -> Result<()> {
         caller.require_parent()?,
         caller.host.as_deref().unwrap_or_default(),
     );
-    let server = Server { caller, claim: RefCell::new(claim.await?) };
+    let server = Server {
+        caller,
+        claim: RefCell::new(claim.await?),
+        host,
+        calls: Rc::default(),
+        wakers: RefCell::default(),
+    };
     let session = server.serve(rmcp::transport::stdio()).await.cannot("begin the MCP session");
     let session = session.map_err(|error| error.hint("`pi-bg mcp` is for an MCP client to run"))?;
     session.waiting().await.map(drop).cannot("serve MCP")
@@ -52,7 +74,7 @@ impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         let guidance = ops::agents::guidance(self.caller, None);
         let mut config = ServerConfig::new(ServerCapabilities::builder().enable_tools().build()).with_instructions(format!(
-            "Jobs outlive this session. Call bg_wait for a result; results that are ready also come with the next reply.\n{guidance}\n\n{}", tools::manual()
+            "Jobs outlive this session. A launch's reply says how its result reaches you; results that are ready also come with the next reply.\n{guidance}\n\n{}", tools::manual()
         ));
         config.server_info = Implementation::new("pi-bg", env!("CARGO_PKG_VERSION"));
         config
@@ -64,14 +86,19 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let tool = |tool: tools::Definition| {
+            let description =
+                tool.description.replace("skill pi-bg explains", "server's instructions explain");
             Tool::new(
                 tool.name,
-                tool.description,
+                description,
                 tool.parameters.as_object().cloned().unwrap_or_default(),
             )
         };
         Ok(ListToolsResult::with_all_items(
-            tools::definitions(false).into_iter().map(tool).collect(),
+            tools::definitions(self.host.is_some_and(Host::can_be_woken))
+                .into_iter()
+                .map(tool)
+                .collect(),
         ))
     }
 
@@ -80,6 +107,17 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        let _running = self.calls.read().await;
+        let mut args = Value::from(request.arguments.unwrap_or_default());
+        let conversation = self.host.and_then(|host| {
+            Some((host, host.conversation(&self.caller.store, &json!(context.meta), &mut args)?))
+        });
+        // A worker's turn is its last, so nothing can wake it.
+        let conversation = conversation.filter(|_| self.caller.lineage().depth == 0);
+        let caller = &self
+            .caller
+            .clone()
+            .with_parent(conversation.as_ref().map(|(host, id)| host.parent(id)));
         let updates = Cell::new(0.0);
         let progress = |update: Reply| {
             if let Some(token) = context.meta.get_progress_token() {
@@ -88,21 +126,43 @@ impl ServerHandler for Server {
                     context.peer.clone(),
                     ProgressNotificationParam::new(token, updates.get()).with_message(update.text),
                 );
-                tokio::task::spawn_local(async move { peer.notify_progress(update).await });
+                spawn_local(async move { peer.notify_progress(update).await });
             }
         };
         let call = Invocation {
-            caller: self.caller,
-            is_pushed: false,
+            caller,
+            is_pushed: conversation.is_some(),
+            is_impatient: true,
             freed: Default::default(),
             progress: &progress,
         };
-        let reply = tokio::select! {
-            reply = tools::call(&request.name, request.arguments.unwrap_or_default().into(), &call) => reply,
-            () = context.ct.cancelled() => return Err(ErrorData::internal_error("cancelled", None)),
+        let free = async {
+            // A launch is never cut short, so the call goes on to its end even if the client has gone.
+            _ = tokio::time::timeout(
+                caller.settings(&caller.dir).unwrap_or_default().mcp_wait,
+                context.ct.cancelled(),
+            )
+            .await;
+            call.freed.send_replace(true);
         };
+        let beat = async {
+            loop {
+                tokio::time::sleep(HEARTBEAT).await;
+                progress(Reply { text: "Still at work.".into(), ..Reply::default() });
+            }
+        };
+        let reply = tokio::select! {
+            reply = tools::call(&request.name, args, &call) => reply,
+            (_, never) = async { tokio::join!(free, beat) } => never,
+        };
+        if let Some((Host::Codex, id)) = conversation {
+            self.wake_codex(id);
+        }
+        if context.ct.is_cancelled() {
+            return Err(ErrorData::internal_error("cancelled", None));
+        }
         // If the outbox cannot be read, its notices are still there for the next reply.
-        let news = self.deliver(&reply).await.or_log("read the outbox").flatten();
+        let news = self.deliver(caller, &reply).await.or_log("read the outbox").flatten();
         let content = [reply.text].into_iter().chain(news).map(ContentBlock::text).collect();
         Ok(if reply.is_error {
             CallToolResult::error(content)
@@ -115,22 +175,33 @@ impl ServerHandler for Server {
 
 impl Server {
     /// Acknowledges what the reply says, and returns as many other notices as fit beside it.
-    async fn deliver(&self, reply: &Reply) -> Result<Option<String>> {
-        let (store, parent) = (&self.caller.store, self.caller.require_parent()?);
+    async fn deliver(&self, caller: &Caller, reply: &Reply) -> Result<Option<String>> {
+        let (store, parent, told) =
+            (&caller.store, caller.require_parent()?, &reply.details.notices);
         // A job whose wrapper has died posts its notice only when someone looks.
         repair::all(store).await;
-        let mut told: HashSet<NoticeId> = reply.details.notices.iter().cloned().collect();
-        let mut news = Vec::new();
-        let mut room = Limit::MAX.bytes.saturating_sub(reply.text.len());
-        for notice in store.notices(parent, store.pending_ids(parent)?) {
-            let fits = news.is_empty() || notice.text.len() <= room;
-            if fits && !told.contains(&notice.id) && self.claim.borrow_mut().covers(&notice)? {
-                room = room.saturating_sub(notice.text.len());
-                told.insert(notice.id);
-                news.push(notice.text);
-            }
-        }
-        told.iter().for_each(|id| _ = store.ack(parent, id).or_log("acknowledge a notice"));
-        Ok((!news.is_empty()).then(|| format!("{HEADER}\n\n{}", news.join("\n\n"))))
+        let mut others = store.notices(parent, store.pending_ids(parent)?);
+        others.retain(|notice| {
+            !told.contains(&notice.id)
+                && (caller.parent != self.caller.parent
+                    || self.claim.borrow_mut().covers(notice).unwrap_or(false))
+        });
+        let (text, ids) =
+            wake::message(others, Limit::MAX.bytes.saturating_sub(reply.text.len())).unzip();
+        told.iter()
+            .chain(ids.iter().flatten())
+            .for_each(|id| _ = store.ack(parent, id).or_log("acknowledge a notice"));
+        Ok(text)
+    }
+
+    fn wake_codex(&self, conversation: String) {
+        let (store, calls, mut wakers) =
+            (&self.caller.store, Rc::clone(&self.calls), self.wakers.borrow_mut());
+        wakers.retain(|_, waker| !waker.is_finished());
+        wakers.entry(conversation.clone()).or_insert_with(|| {
+            spawn_local(async move {
+                _ = wake::queue_for_codex(store, &conversation, &calls).await.or_log("wake codex")
+            })
+        });
     }
 }

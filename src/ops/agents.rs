@@ -1,11 +1,13 @@
 //! `agents`: the agents that there are, for a person and for a model.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use crate::control::Caller;
+use crate::control::plan::{backend, models};
 use crate::job::Capability;
+use crate::job::agent::PI;
 use crate::settings::agents::{Agent, Choices};
 use crate::text::one_line;
 
@@ -34,7 +36,24 @@ pub struct Entry {
     pub error: Option<String>,
 }
 
-pub fn list(caller: &Caller) -> Vec<Entry> {
+/// With what a launch of each would warn of. That may have to ask pi which models it can use.
+pub async fn checked(caller: &Caller) -> Vec<Entry> {
+    let (settings, mut agents) =
+        (caller.settings(&caller.dir).unwrap_or_default(), caller.agents(&caller.dir));
+    for Agent { file, choices, .. } in &mut agents {
+        let (Some(file), Ok(choices)) = (file, choices) else { continue };
+        let mut more = backend::caveats(&choices.profile, &settings);
+        if choices.profile.backend() == PI {
+            more.extend(models::settle(caller, &settings, &mut choices.profile.clone()).await);
+        }
+        choices
+            .warnings
+            .extend(more.iter().map(|warning| format!("{}: {warning}", file.display())));
+    }
+    entries(agents)
+}
+
+fn entries(agents: Vec<Agent>) -> Vec<Entry> {
     let entry = |Agent { name, file, choices }| {
         let error = choices.as_ref().err().map(|error| error.to_string());
         let Choices { description, tier, profile, warnings, .. } = choices.unwrap_or_default();
@@ -42,7 +61,7 @@ pub fn list(caller: &Caller) -> Vec<Entry> {
             (file.unwrap_or("bundled".into()), profile.capability.unwrap_or_default());
         Entry { name, description, source, capability, tier, model: profile.model, warnings, error }
     };
-    caller.agents(&caller.dir).into_iter().map(entry).collect()
+    agents.into_iter().map(entry).collect()
 }
 
 /// What a model is told about delegating, and about machines. `leads` overrides the `fusion` setting.
@@ -73,17 +92,20 @@ fn about_agents(caller: &Caller, leads: Option<bool>) -> String {
             .unwrap_or_default();
         format!(
             "- {} ({}{tier}): {}",
-            one_line(&agent.name, 40),
+            one_line(&agent.name, 200),
             agent.capability,
             one_line(&agent.description, 120)
         )
     };
-    let agents = list(caller);
-    let lines = agents
-        .iter()
-        .filter(|agent| agent.error.is_none() && lineage.may_start(&agent.name))
-        .take(MAX_TOLD)
-        .map(line);
+    let mut agents = entries(caller.agents(&caller.dir));
+    agents.retain(|agent| agent.error.is_none() && lineage.may_start(&agent.name));
+    if agents.len() > MAX_TOLD {
+        agents.sort_by_key(|agent| agent.source != Path::new("bundled"));
+    }
+    let more = agents.len().saturating_sub(MAX_TOLD);
+    let more = (more > 0)
+        .then(|| format!("There are {more} more. `pi-bg agents | grep -i WORD` finds them."));
+    let lines = agents.iter().take(MAX_TOLD).map(line).chain(more);
     let rule = if leads { LEAD } else { ON_REQUEST };
     format!("{rule}\nFor `agent` in bg_task and task:\n{}", lines.collect::<Vec<_>>().join("\n"))
 }

@@ -69,6 +69,7 @@ settings! {
     retention: Duration = seconds(7 * 24 * 3600), duration, keep;
     repeat_interval: Duration = seconds(15), period, raise;
     background_after: Option<Switched> = None, duration_or_off, change;
+    mcp_wait: Duration = seconds(50), period, change;
     print_wait: Duration = seconds(300), duration, change;
     pi_bin: Option<String> = None, program, keep;
     state_dir: Option<String> = None, folder, keep;

@@ -113,6 +113,16 @@ impl Store {
         self.sockets_dir().join(format!("{}.new", files::key(name.as_str())))
     }
 
+    /// Where the hook that is to wake a conversation listens.
+    pub fn waker_path(&self, parent: &str) -> PathBuf {
+        self.root.join("hosts").join(files::key(parent))
+    }
+
+    /// Names the conversation that a host's tool call is from.
+    pub fn call_path(&self, call: &str) -> PathBuf {
+        self.waker_path(call).with_extension("call")
+    }
+
     fn launches_dir(&self) -> PathBuf {
         self.root.join("launches")
     }

@@ -67,6 +67,12 @@ impl Store {
             .into_iter()
             .partition(|dir| job_of(dir).is_some_and(|job| is_unknown(&job)));
         strays.extend(orphaned);
+        // A call that was refused has never picked its note up.
+        strays.extend(
+            paths_in(&self.root.join("hosts"))
+                .into_iter()
+                .filter(|path| path.extension().is_some()),
+        );
 
         let folders = paths_in(&self.root).into_iter().filter(|path| path.extension().is_none());
         let folders = folders

@@ -26,6 +26,8 @@ pub fn sandbox(writable: &[&Path], visible: &[PathBuf], sealed: &[PathBuf]) -> V
         .chain(sealed.iter().map(|path| ("--ro-bind-try", path.clone())));
 
     let mut prefix = words("bwrap --ro-bind / / --dev /dev --tmpfs /tmp --setenv TMPDIR /tmp");
+    // An agent that has a sandbox of its own writes to /proc to set it up.
+    prefix.extend(words("--proc /proc"));
     // A job on the tmux server outside would run outside.
     prefix.extend(words("--setenv TMUX_TMPDIR /tmp"));
     for (how, path) in binds.filter_map(|(how, path)| Some((how, path.canonicalize().ok()?))) {

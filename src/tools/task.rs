@@ -133,7 +133,7 @@ impl Tool for Blocking {
     const COMMON: &[&str] = &["prompt", "agent"];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
-        let caller = Caller { tethers: true, ..call.caller.clone() };
+        let caller = Caller { tethers: !call.is_impatient, ..call.caller.clone() };
         let launched = self.arguments.launch(&caller, Vec::new()).await?;
         let stopped = "Cancelled, which has stopped the job";
         let request = ops::wait::Request {

@@ -26,6 +26,8 @@ pub struct Invocation<'a> {
     pub caller: &'a Caller,
     /// Whether the host passes on notices by itself.
     pub is_pushed: bool,
+    /// Whether the host gives up on a slow call, so that a cancelled one need not mean the job.
+    pub is_impatient: bool,
     /// Turns true when the person wants a call that is waiting to return.
     pub freed: watch::Sender<bool>,
     /// Shows the person what a slow call is doing.

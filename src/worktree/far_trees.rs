@@ -5,7 +5,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use super::{Snapshots, transfer};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
+use crate::job::machine::Code;
 use crate::sys::files;
 use crate::sys::git::Git;
 use crate::sys::lock::Lock;
@@ -43,7 +44,12 @@ impl FarTrees {
     }
 
     /// Gives the first free tree to this owner, or the one that it has already, with these files.
-    pub fn take(&self, owner: &str, tree: &str, pack: File) -> Result<PathBuf> {
+    pub fn take(
+        &self,
+        owner: &str,
+        Code { tree, excludes, .. }: &Code,
+        pack: File,
+    ) -> Result<PathBuf> {
         let format =
             if tree.len() > 40 { "--object-format=sha256" } else { "--object-format=sha1" };
         let store = Git::at(self.0.join("store"));
@@ -59,13 +65,16 @@ impl FarTrees {
         files::replace(&store.top.join("known"), known.join("\n").as_bytes())
             .cannot("write to the cache")?;
         let is_free = |top: &PathBuf| {
-            fs::read_to_string(claim(top)).ok().is_none_or(|holder| holder == owner)
+            fs::read_to_string(claim(top))
+                .ok()
+                .is_none_or(|holder| holder == owner || !top.exists())
         };
         let top = (1..)
             .map(|number: u32| self.0.join(number.to_string()))
             .find(is_free)
             .expect("some tree is free");
         files::replace(&claim(&top), owner.as_bytes()).cannot("write to the cache")?;
+        files::create_dir(&top).cannot("write to the cache")?;
         drop(alone);
 
         let (git, alternates) = (Git::at(&top), top.join(".git/objects/info/alternates"));
@@ -74,6 +83,8 @@ impl FarTrees {
             files::replace(&alternates, b"../../../store/objects\n")
                 .cannot("write to the cache")?;
         }
+        files::replace(&top.join(".git/info/exclude"), excludes.as_bytes())
+            .cannot("write to the cache")?;
         // A git that was killed there has left it.
         files::discard(&top.join(".git/index.lock"));
         git.call(["-c", "core.autocrlf=false", "read-tree", "--reset", "-u", tree]).run()?;
@@ -94,6 +105,16 @@ pub fn result(top: &Path, sent: &str) -> Result<Option<(String, File)>> {
     match Snapshots::new(&git, Vec::new())?.take()? {
         tree if tree == sent => Ok(None),
         tree => transfer::pack(&git, &tree, &[sent.into()]).map(|pack| Some((tree, pack))),
+    }
+}
+
+/// Fails if the tree has work that `result` cannot carry.
+pub fn check_whole(top: &Path) -> Result<()> {
+    match &transfer::nested(&Git::at(top))?[..] {
+        [] => Ok(()),
+        [first, ..] => {
+            Err(Error::failed(format!("{} is a repository of its own", first.display())))
+        }
     }
 }
 

@@ -5,14 +5,14 @@ use std::io::Seek;
 use std::path::{Component, Path, PathBuf};
 
 use super::create::{self, Made};
-use super::{Snapshots, describe, name};
+use super::{Snapshots, describe, name, snapshot};
 use crate::error::{Context, Error, OrLog, Result};
 use crate::job::machine::Code;
 use crate::job::worktree::Start;
 use crate::job::{Name, Worktree};
 use crate::settings::Settings;
-use crate::sys::files;
 use crate::sys::git::Git;
+use crate::sys::{self, files};
 
 /// A smaller pack is stored as loose objects, since many small packs slow git down.
 const KEPT_PACK_BYTES: u64 = 100_000;
@@ -46,15 +46,37 @@ pub fn snapshot(dir: &Path, base: Option<&str>, job: &Name) -> Result<Code> {
         crate::job::name::ascii_slug(&folder.to_string_lossy()),
         files::key(&common.to_string_lossy())
     );
-    Ok(Code { checkout: git.top, repository, head: head.unwrap_or(base.clone()), base, tree })
+    let global = git.call(["config", "--type=path", "core.excludesFile"]).text().map(PathBuf::from);
+    let config = sys::env("XDG_CONFIG_HOME")
+        .map_or(files::expand_tilde("~/.config".as_ref()), PathBuf::from);
+    let rules = [global.unwrap_or(config.join("git/ignore")), common.join("info/exclude")];
+    let excludes = rules.map(|file| fs::read_to_string(file).unwrap_or_default()).join("\n");
+    let (nested, head) = (nested(&git)?, head.unwrap_or(base.clone()));
+    Ok(Code {
+        checkout: git.top,
+        repository,
+        common_dir: common,
+        excludes,
+        nested,
+        head,
+        base,
+        tree,
+    })
+}
+
+/// No snapshot has their files.
+pub(super) fn nested(git: &Git) -> Result<Vec<PathBuf>> {
+    Ok(snapshot::untracked(git)?.into_iter().filter(|path| snapshot::is_repository(path)).collect())
+}
+
+/// Where its results go: the checkout that it was sent from, or else the repository's first.
+pub fn home(code: &Code) -> Git {
+    Git::at(code.common_dir.parent().filter(|_| !code.checkout.exists()).unwrap_or(&code.checkout))
 }
 
 /// Once the job has no more need of it.
 pub fn forget(code: &Code, job: &Name) {
-    Git::at(&code.checkout)
-        .call(["update-ref", "-d", &sent_ref(job)])
-        .run()
-        .or_log("remove a snapshot's ref");
+    home(code).call(["update-ref", "-d", &sent_ref(job)]).run().or_log("remove a snapshot's ref");
 }
 
 /// How the far files differ from the checkout's.
@@ -63,6 +85,7 @@ pub fn caveats(code: &Code) -> Vec<String> {
         fs::read_to_string(code.checkout.join(file)).is_ok_and(|all| all.contains(text))
     };
     let caveats = [
+        (!code.nested.is_empty(), "repositories inside this one are not sent"),
         (has(".gitmodules", "path"), "the contents of submodules are not sent"),
         (
             has(".gitattributes", "filter="),
@@ -118,7 +141,7 @@ pub fn bring_back(
     }
     let subdir = dir.strip_prefix(&code.checkout).unwrap_or("".as_ref()).to_owned();
     let mut worktree = Worktree {
-        checkout: code.checkout.clone(),
+        checkout: home(code).top,
         subdir,
         from: Start::Base(code.head.clone()),
         ..Worktree::default()

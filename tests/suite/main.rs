@@ -15,3 +15,4 @@ mod panel;
 mod pi;
 mod support;
 mod undo;
+mod vendors;

@@ -11,6 +11,7 @@ pub use launch::*;
 pub use worktree::*;
 
 use crate::job::Status;
+use crate::mcp::host::Host;
 
 const ABOUT_JOBS: &str = "\
 JOB is a full name or a whole slug. A slug means the one live job, else the newest, among the \
@@ -301,15 +302,26 @@ pub enum Verb {
     ///
     /// With no parent, the jobs belong to the directory, so a later server there gets their results.
     Mcp {
+        /// The agent that `pi-bg install --for` has set up
+        #[arg(long = "for", value_name = "AGENT")]
+        host: Option<Host>,
         #[command(flatten)]
         parent: Parent,
     },
     /// Watch and steer every parent's jobs on a full-screen dashboard; ? lists its keys
     Ui,
-    /// Add the extension to pi
-    Install,
-    /// Remove the extension from pi; jobs and their records stay
-    Uninstall,
+    /// Give pi, or another agent, the background tools
+    Install {
+        /// The agent to set up
+        #[arg(long = "for", value_name = "AGENT", default_value = "pi")]
+        host: Host,
+    },
+    /// Take them away again; jobs and their records stay
+    Uninstall {
+        /// The agent to take them from
+        #[arg(long = "for", value_name = "AGENT", default_value = "pi")]
+        host: Host,
+    },
     /// Check tmux, pi, Node, the state directory and the extension
     Doctor,
     /// Print a completion script for a shell

@@ -205,7 +205,7 @@ fn check_writers(caller: &Caller, members: &[Member]) -> Result<()> {
         let profile =
             member.plan.kind.agent().map(|agent| agent.task.profile.clone()).unwrap_or_default();
         let only_reads = (profile.capability == Some(Capability::ReadOnly)
-            && !profile.speaks_acp())
+            && profile.is_held_to_capability())
             || profile.tools.is_some_and(|tools| {
                 tools.iter().all(|tool| Capability::only_reads(tool, &harmless))
             });

@@ -54,7 +54,21 @@ pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<
     if let Some(cause) = fetch.iter().find_map(|glob| Glob::new(glob).err()) {
         return refuse(cause.to_string(), "give a pattern such as 'out/*.pt'");
     }
+    if let Some(glob) =
+        fetch.iter().find(|glob| glob.starts_with('/') || glob.split('/').any(|part| part == ".."))
+    {
+        return refuse(
+            format!("{glob:?} is outside the job's directory"),
+            "give a pattern such as 'out/*.pt'",
+        );
+    }
     slurm.iter_mut().for_each(|args| args.extend(sbatch.clone()));
+    if slurm.iter().flatten().any(|arg| arg.starts_with("--ar") || arg.starts_with("-a")) {
+        return refuse(
+            "pi-bg makes its own arrays".into(),
+            "give the tasks with --each, as in: seq 9 | bg_bash --each - …",
+        );
+    }
     let mut placement = Placement { name, ssh, slurm, env, fetch, ..Placement::default() };
     if placement.ssh.is_some() {
         let git = options.directory(caller).and_then(|dir| Git::around(&dir)).ok();

@@ -8,6 +8,7 @@ pub mod each;
 pub mod graph;
 mod lineage;
 pub mod machine;
+pub mod models;
 pub mod options;
 pub mod race;
 pub mod recovery;

@@ -132,6 +132,7 @@ pub fn plan(
         backends,
         ..Loop::default()
     };
+    plan.unmet = backend::caveats(&plan.agent.profile, &settings);
     if !caller.plans_for_far {
         try_out(&mut plan)?;
     }

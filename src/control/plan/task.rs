@@ -1,10 +1,10 @@
 //! Planning one agent.
 
-use super::{Draft, Options, agent, backend, lineage, options};
+use super::{Draft, Options, agent, backend, lineage, models, options};
 use crate::control::resolve::resolve;
 use crate::control::{Caller, prepare};
 use crate::error::{Error, Result};
-use crate::job::agent::{Agent, Fork};
+use crate::job::agent::{Agent, Fork, PI};
 use crate::job::worktree::Start;
 use crate::job::{Kind, Plan, Profile, Record, Session, Task, Workspace};
 use crate::settings::agents::{self, Choices};
@@ -30,9 +30,10 @@ pub async fn plan(caller: &Caller, mut request: Request) -> Result<Draft> {
         (Some(job), None) => resumed(caller, resolve(caller, &job).await?, request).await?,
         (None, _) => fresh(caller, request).await?,
     };
-    let tasks = draft.plan.kind.tasks().into_iter();
-    draft.warnings.extend(tasks.filter_map(|task| backend::caveat(&task.profile)));
-    lineage(caller, &draft.plan, &caller.settings(&draft.plan.dir)?).map(|_| draft)
+    let (tasks, settings) =
+        (draft.plan.kind.tasks().into_iter(), caller.settings(&draft.plan.dir)?);
+    draft.warnings.extend(tasks.flat_map(|task| backend::caveats(&task.profile, &settings)));
+    lineage(caller, &draft.plan, &settings).map(|_| draft)
 }
 
 async fn fresh(caller: &Caller, request: Request) -> Result<Draft> {
@@ -40,7 +41,7 @@ async fn fresh(caller: &Caller, request: Request) -> Result<Draft> {
     options::check_text(&prompt)?;
     let dir = launch.directory(caller)?;
     let settings = caller.settings(&dir)?;
-    let file = match profile.agent.take() {
+    let mut file = match profile.agent.take() {
         Some(name) => agents::resolve(caller.agents(&dir), &name, &settings)?,
         None => Choices::default(),
     };
@@ -48,8 +49,15 @@ async fn fresh(caller: &Caller, request: Request) -> Result<Draft> {
         launch.worktree.get_or_insert(Start::Head);
     }
     let fork = fork.map(|fork| check_fork(caller, fork)).transpose()?;
+    if !caller.plans_for_far
+        && profile.backend.as_deref().unwrap_or(file.profile.backend()) == PI
+        && profile.model.is_none()
+    {
+        file.warnings.extend(models::settle(caller, &settings, &mut file.profile).await);
+    }
     let task = Task { fork, profile: file.profile, ..Task::default() };
-    let task = agent::resolve(caller, &settings, &dir, profile, task)?;
+    let mut task = agent::resolve(caller, &settings, &dir, profile, task)?;
+    file.warnings.extend(models::keep_provider(caller, &mut task).await);
     let plan = launch.complete(caller, Kind::Agent(Agent { prompt, task }.into())).await?;
     Ok(Draft { warnings: file.warnings, ..plan.into() })
 }

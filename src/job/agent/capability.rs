@@ -67,6 +67,7 @@ pub fn when_off(tool: &str) -> &'static [&'static str] {
         "bash" => &["-powershell", "-bg_bash", "-bg_loop", "+grep", "+find", "+ls"],
         "write" => &["-write_stream", "-apply_patch", "-bg_worktree"],
         "edit" => &["-apply_patch", "-bg_worktree"],
+        "task" => &["-bg_task", "-bg_loop"],
         _ => &[],
     }
 }

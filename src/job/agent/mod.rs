@@ -6,6 +6,8 @@ mod declaration;
 mod options;
 mod read;
 pub mod schema;
+pub mod tools;
+pub mod vendors;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -19,6 +21,7 @@ pub use self::arguments::Arguments as AgentArguments;
 pub use self::declaration::{Declaration, Shape};
 pub use self::options::{OPTIONS, Profile};
 pub use self::read::{Files, Reader, Surface, plain};
+use self::vendors::Vendor;
 
 pub const PI: &str = "pi";
 pub const CODEX: &str = "codex";
@@ -42,6 +45,9 @@ pub struct Task {
     pub inherited: Vec<String>,
     /// The parent's decision about the project, where it covers the job's directory.
     pub trusted: Option<bool>,
+    /// Whether it is minimal, and loads extensions all the same, since one of them provides its model.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_extensions: bool,
     pub fork: Option<Fork>,
     /// The job whose session this one continues.
     pub resumes: Option<Name>,
@@ -67,8 +73,13 @@ impl Profile {
         self.backend.as_deref().unwrap_or(PI)
     }
 
-    pub fn speaks_acp(&self) -> bool {
-        ![PI, CODEX].contains(&self.backend())
+    pub fn vendor(&self) -> &'static Vendor {
+        vendors::named(self.backend())
+    }
+
+    /// Whether what its capability forbids is stopped before it happens.
+    pub fn is_held_to_capability(&self) -> bool {
+        self.backend() == PI || self.vendor().is_held
     }
 
     /// The tools that its capability allows, unless that is all of them.

@@ -1,6 +1,8 @@
 //! Every option of an agent, declared once. Its flag, its tool argument, its field in a batch and
 //! its key in an agent file all follow from the table here.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use serde_with::skip_serializing_none;
@@ -26,9 +28,11 @@ macro_rules! options {
         ];
 
         impl Profile {
-            /// These choices, and `weaker`'s where these make none.
+            /// These choices, and `weaker`'s where these make none. Denials add up.
             pub fn over(self, weaker: Self) -> Self {
-                Self { $($field: self.$field.or(weaker.$field),)* }
+                let denials = [&self.disallowed_tools, &weaker.disallowed_tools].into_iter().flatten().cloned();
+                let disallowed_tools = denials.reduce(|own, more| BTreeSet::from_iter(own.into_iter().chain(more)).into_iter().collect());
+                Self { disallowed_tools, ..Self { $($field: self.$field.or(weaker.$field),)* } }
             }
 
             fn set(&mut self, option: &Declaration, value: &Value, reader: &mut Reader) -> Result<()> {
@@ -45,8 +49,8 @@ macro_rules! options {
 options! {
     /// An agent file to start from; `pi-bg agents` lists them
     agent: String = text, Shape::Text("A");
-    /// The program that does the work: pi, codex, claude, gemini, cursor, copilot, agy, or one from
-    /// the settings
+    /// The program that does the work: pi, codex, claude, gemini, copilot, opencode, cursor, agy,
+    /// or one from the settings
     backend: String = text, Shape::Text("NAME");
     /// The model, as pi's --model takes it [default: the parent's, else pi's]
     model: String = model, Shape::Text("M");
@@ -57,6 +61,9 @@ options! {
     /// Only these tools, with commas between them
     tools: Vec<String> = tools, Shape::List("LIST"),
         limit(), pi_only("a list of tools");
+    /// Never these tools, with commas between them
+    disallowed_tools: Vec<String> = denials, Shape::List("LIST"),
+        limit(), pi_only("a list of denied tools");
     /// What it may do
     capability: Capability = capability, Shape::Capability,
         limit(), alias("profile");
@@ -78,10 +85,10 @@ options! {
     /// Hold its answer to this JSON Schema
     output_schema: Value = schema, Shape::Json;
     /// Tell it to wrap up after this many turns
-    max_turns: u64 = turns, Shape::Count, limit(), pi_only("a limit on turns");
+    max_turns: u64 = turns, Shape::Count, limit();
     /// Tell it to wrap up once it and its own workers have cost this much
     max_cost: f64 = dollars, Shape::Number("USD"),
-        limit(), pi_only("a limit on cost");
+        limit();
     /// The turns that it then has left [default: the setting]
     grace_turns: u64 = count, Shape::Count;
     /// How often to resume it after a transient error [default: the setting]

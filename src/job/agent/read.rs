@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::capability::{self, Capability};
-use super::schema;
+use super::{schema, tools};
 use crate::error::{Error, Result};
 use crate::text::one_line;
 use crate::text::value::{duration, invalid, names, switch, text, whole};
@@ -129,7 +129,20 @@ impl<'a> Reader<'a> {
             Value::Object(tools) if !self.is_placeholder(value) => Some(toggles(tools)),
             _ => self.selection(value)?,
         };
-        tools.map(|tools| tools.into_iter().map(tool).map(id).collect()).transpose()
+        tools
+            .map(|names| {
+                tools::rejoined(names).iter().map(|name| id(tools::allowed(name))).collect()
+            })
+            .transpose()
+    }
+
+    pub(super) fn denials(&mut self, value: &Value) -> Read<Vec<String>> {
+        let denied = tools::rejoined(names(value)?)
+            .iter()
+            .flat_map(|name| tools::denied(name))
+            .map(id)
+            .collect::<Result<Vec<_>>>()?;
+        Ok(Some(denied).filter(|denied| !denied.is_empty()))
     }
 
     pub(super) fn resources(&mut self, value: &Value) -> Read<Vec<String>> {
@@ -235,10 +248,13 @@ fn id(name: String) -> Result<String> {
 
 /// Each tool on or off, as changes to pi's usual ones.
 fn toggles(tools: &Map<String, Value>) -> Vec<String> {
+    if tools.get("*") == Some(&false.into()) {
+        return tools.iter().filter(|(_, on)| **on == true).map(|(name, _)| name.clone()).collect();
+    }
     let signed = |(name, on): (&String, &Value)| {
-        format!("{}{}", if *on == false { '-' } else { '+' }, tool(name.clone()))
+        format!("{}{}", if *on == false { '-' } else { '+' }, tools::allowed(name))
     };
-    let mut changes: Vec<_> = tools.iter().map(signed).collect();
+    let mut changes: Vec<_> = tools.iter().filter(|(name, _)| *name != "*").map(signed).collect();
     let off = changes.iter().filter_map(|change| change.strip_prefix('-'));
     for implied in off.flat_map(capability::when_off).collect::<Vec<_>>() {
         if !changes.iter().any(|change| change[1..] == implied[1..]) {
@@ -246,13 +262,4 @@ fn toggles(tools: &Map<String, Value>) -> Vec<String> {
         }
     }
     changes
-}
-
-/// Other agents' names for pi's tools.
-fn tool(name: String) -> String {
-    match name.to_lowercase().as_str() {
-        "glob" => "find".into(),
-        same @ ("read" | "write" | "edit" | "bash" | "grep" | "ls") => same.into(),
-        _ => name,
-    }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use super::dialects;
 use crate::error::Result;
 use crate::job::Profile;
 use crate::job::agent::{Files, OPTIONS, Reader, Surface, plain};
@@ -25,7 +26,7 @@ fn limits() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn is_a_limit(key: &str) -> bool {
-    limits().any(|limit| plain(limit) == plain(key))
+    limits().chain(dialects::LIMITS).any(|limit| plain(limit) == plain(key))
 }
 
 /// Whether a project may give these as the `agents` setting: it must not matter who wrote them.
@@ -47,6 +48,7 @@ pub fn read(
         let line = source.iter().position(|line| line.split(':').next() == Some(key));
         line.map_or(key.to_owned(), |at| format!("line {}: {key}", at + 1))
     };
+    let fields = &dialects::translated(fields)?;
     let mut reader = Reader::new(Surface::File, files);
     reader.is_persons = owner == Owner::User;
     let profile = reader.read_placed(fields, place)?;

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::fields::{self, Choices};
 use crate::error::{Error, Result};
-use crate::job::agent::Files;
+use crate::job::agent::{Files, Surface};
 use crate::settings::values::Owner;
 use crate::sys::files;
 
@@ -16,10 +16,17 @@ const MAX_INCLUDES: usize = 64;
 pub fn parse(text: &str, folder: &Path, owner: Owner) -> Result<Choices> {
     let lines: Vec<_> = text.lines().collect();
     let body_at = body_start(&lines)?;
-    let yaml: Vec<_> = lines[..body_at.saturating_sub(1)].iter().map(|line| quoted(line)).collect();
+    let read = |lines: &[&str]| {
+        serde_saphyr::from_str(
+            &lines.iter().map(|line| quoted(line)).collect::<Vec<_>>().join("\n"),
+        )
+    };
+    let yaml = &lines[..body_at.saturating_sub(1)];
+    let mended =
+        |cause| read(&with_whole_description(yaml).lines().collect::<Vec<_>>()).map_err(|_| cause);
     let front: Option<Map<String, Value>> = match body_at {
         0 => None,
-        _ => serde_saphyr::from_str(&yaml.join("\n")).map_err(|cause| {
+        _ => read(yaml).or_else(mended).map_err(|cause: serde_saphyr::Error| {
             let cause = cause.without_snippet().to_string();
             Error::refused("the front matter is not valid")
                 .because(cause)
@@ -67,6 +74,28 @@ fn body_start(lines: &[&str]) -> Result<usize> {
         }
         _ => Ok(0),
     }
+}
+
+/// Claude Code lets a description go on over any lines, with examples such as `user: "…"` among them.
+fn with_whole_description(lines: &[&str]) -> String {
+    const OTHERS: [&str; 8] =
+        ["name", "color", "tier", "role", "mode", "disable", "disabled", "enabled"];
+    let is_key = |key: &str| {
+        OTHERS.contains(&key) || fields::is_a_limit(key) || Surface::File.option(key).is_some()
+    };
+    let Some(first) = lines.iter().position(|line| line.starts_with("description:")) else {
+        return lines.join("\n");
+    };
+    let rest = lines[first + 1..]
+        .iter()
+        .take_while(|line| !line.split_once(':').is_some_and(|(key, _)| is_key(key)));
+    let end = first + 1 + rest.count();
+    let description = Value::from(lines[first..end].join("\n")["description:".len()..].trim());
+    format!(
+        "{}\ndescription: {description}\n{}",
+        lines[..first].join("\n"),
+        lines[end..].join("\n")
+    )
 }
 
 /// People write `spawns: *`, `output_schema: @file` and prose with colons, none of which is YAML.

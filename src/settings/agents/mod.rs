@@ -1,5 +1,6 @@
 //! Agent files: Markdown with YAML front matter, read afresh each time.
 
+mod dialects;
 mod fields;
 mod markdown;
 

@@ -47,6 +47,25 @@ pub fn provider_of(agent_dir: &Path, model: Option<&str>) -> Option<String> {
     listing.or(model.split_once('/').map(|(provider, _)| provider)).map(str::to_owned)
 }
 
+/// Whether the person's own `models.json` has the model, or its provider.
+pub fn is_custom(agent_dir: &Path, model: &str) -> bool {
+    let custom = files::read_json::<Value>(&agent_dir.join("models.json")).unwrap_or_default();
+    provider_of(agent_dir, Some(model))
+        .is_some_and(|provider| custom["providers"][provider]["models"].is_array())
+}
+
+/// Each as `provider/id`. pi lists only those that it has a login for.
+pub async fn usable_models(pi: &[String]) -> io::Result<Vec<String>> {
+    let (program, args) = pi.split_first().ok_or(io::ErrorKind::NotFound)?;
+    let output =
+        run(tokio::process::Command::new(program).args(args).args(["--no-mcp", "--list-models"]))
+            .await?;
+    let table = String::from_utf8_lossy(&output.stdout);
+    let rows = table.lines().skip_while(|line| !line.starts_with("provider")).skip(1);
+    let models = rows.map(|row| row.split_whitespace().take(2).collect::<Vec<_>>().join("/"));
+    output.status.success().then(|| models.collect()).ok_or(io::Error::other("pi has failed"))
+}
+
 /// One of the user's extensions by its name, or else whatever `--extension` makes of the text.
 pub fn extension(agent_dir: &Path, name: &str) -> String {
     let files = ["", ".ts", ".js"]

@@ -20,6 +20,11 @@ pub trait Dialect {
     fn translate(&mut self, message: Self::Incoming) -> Vec<Event>;
     /// Takes what either of those has left to be sent.
     fn outgoing(&mut self) -> Vec<Self::Outgoing>;
+
+    /// Takes the events that an order has led to by itself.
+    fn events(&mut self) -> Vec<Event> {
+        Vec::new()
+    }
 }
 
 /// Lines that start with one of `unwanted` are passed over.
@@ -27,8 +32,13 @@ pub async fn converse(link: Link, dialect: impl Dialect, unwanted: &[&str]) -> i
     let Link { mut stdin, stdout, mut orders, events, .. } = link;
     let (dialect, has_read) = (&RefCell::new(dialect), &Notify::new());
     // Side by side, since the agent may be writing while a long prompt is on its way in.
+    let echoes = events.clone();
     let write = async move {
         loop {
+            let caused = dialect.borrow_mut().events();
+            for event in caused {
+                echoes.send(event).await.map_err(io::Error::other)?;
+            }
             let lines: String = dialect
                 .borrow_mut()
                 .outgoing()

@@ -90,7 +90,7 @@ pub enum Event {
         output: String,
     },
     /// A turn and its tool calls are over, and the agent waits to be told to proceed. Only an
-    /// agent with a limit on turns or cost does this.
+    /// agent with a limit on turns or cost does this, and only pi really waits.
     Pause,
     /// It has called one of the tools that the wrapper serves, and waits for the `Reply`.
     Call {

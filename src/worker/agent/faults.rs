@@ -13,10 +13,24 @@ use crate::text::duration;
 const MAX_BACKOFF: Duration = Duration::from_secs(180);
 
 /// No wait helps with these, whatever status comes with them.
-const OUT_OF_CREDIT: &[&str] =
-    &["insufficient_quota", "insufficient credit", "credit balance", "out of budget"];
+const OUT_OF_CREDIT: &[&str] = &[
+    "insufficient_quota",
+    "insufficient credit",
+    "insufficient balance",
+    "credit balance",
+    "available balance",
+    "out of budget",
+    "exceeded your current quota",
+];
 
-const USAGE_LIMIT: &[&str] = &["usage limit", "usage_limit"];
+const USAGE_LIMIT: &[&str] = &[
+    "usage limit",
+    "usage_limit",
+    "usagelimit",
+    "reached your monthly",
+    "reached today's",
+    "allowance reached",
+];
 
 /// What pi and providers say, with no status, about a call that is wrong in itself.
 const WRONG_CALL: &[&str] = &[
@@ -26,7 +40,17 @@ const WRONG_CALL: &[&str] = &[
     "billing",
     "context length",
     "context window",
-    "too long",
+    "is too long",
+    "validation error",
+    "validationexception",
+    "accessdenied",
+    "access denied",
+    "refusal",
+    "refused to",
+    "model refused",
+    "safety",
+    "prohibited_content",
+    "recitation",
     "content_filter",
     "no model",
     "\" not found",
@@ -53,14 +77,17 @@ fn class(message: &str, known_status: Option<u16>, now: Millis) -> FailureClass 
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     match known_status.or_else(|| status(&text)) {
         Some(402) if says(&["in_flight", "in-flight", "in flight"]) => Transient,
+        // Google words its limit for each minute like a spent quota.
+        Some(429) if says(&["retry in", "retrydelay"]) => Transient,
         _ if says(OUT_OF_CREDIT) => NoCredit,
+        Some(402) => NoCredit,
         _ if says(USAGE_LIMIT) && reset_time(&text, now).is_some() => {
             UsageLimit { resets_at: reset_time(&text, now) }
         }
+        _ if says(USAGE_LIMIT) => UsageLimit { resets_at: None },
         Some(408 | 409 | 425 | 429 | 500..) => Transient,
         Some(_) => Permanent,
         None if says(&["no api key"]) => NoKey,
-        None if says(USAGE_LIMIT) => UsageLimit { resets_at: None },
         None if says(WRONG_CALL) => Permanent,
         // Networks fail in more ways than can be listed, and a needless retry costs little.
         None => Transient,
@@ -83,7 +110,7 @@ fn reset_time(text: &str, now: Millis) -> Option<Millis> {
 
 /// The HTTP status, from where the providers' libraries put it. A port or a count is none.
 fn status(text: &str) -> Option<u16> {
-    let places = r#"(?:^|^[\w ]*error:? \(?|\bstatus(?: code)?:? |\bhttp |"code": ?)([45]\d\d)\b"#;
+    let places = r#"(?:^|^[\w ]*error:? \(?|\b(?:api|last) error: |\bstatus(?: code)?:? |\bhttp |"code": ?)([45]\d\d)\b"#;
     let found = Regex::new(places).expect("the pattern is valid").captures(text).ok()??;
     found[1].parse().ok()
 }
@@ -107,11 +134,19 @@ mod tests {
             "Connection error.: connect ECONNREFUSED 10.0.0.1:443",
             r#"{"error":{"code": 500,"message":"API key service is down"}}"#,
             "terminated",
+            "Upstream request took too long",
+            "Error: retried 5 times. Last error: 500 the api key service is down",
+            "429 You exceeded your current quota. Please retry in 30s",
         ];
         let permanent = [
             r#"400: {"message":"timeout must be under 500"}"#,
             "OpenAI API error (401): Incorrect API key",
             "Request failed with status code 403",
+            "Validation error: The provided model identifier is invalid",
+            "AccessDeniedException: You don't have access to the model",
+            "Provider stopped with: refusal",
+            "Provider finish_reason: SAFETY",
+            "Internal error: API Error: 400 bad",
             "Error: Model \"nope\" not found. Use --list-models",
         ];
         for (messages, fault) in [(&transient[..], Transient), (&permanent, Permanent)] {

@@ -8,7 +8,8 @@ use serde_json::json;
 use super::briefing;
 use super::event::{Event, Message, Stop};
 use crate::error::{Error, OrLog, Result};
-use crate::job::{Failure, Session, Task, Usage};
+use crate::job::agent::vendors::SetUp;
+use crate::job::{Failure, Profile, Session, Task, Usage};
 use crate::sys::pi::session;
 use crate::sys::{files, json_lines};
 use crate::worker::Run;
@@ -20,11 +21,22 @@ pub struct Foreign<'a> {
 }
 
 impl Foreign<'_> {
-    pub fn command(&self) -> Result<Command> {
+    pub fn set_up(&self, model: Option<&str>) -> SetUp {
+        (self.task.profile.vendor().set_up)(&self.task.profile, model)
+    }
+
+    pub fn command(&self, model: Option<&str>) -> Result<Command> {
         let (program, args) =
             self.task.program.split_first().ok_or(Error::failed("no agent to run"))?;
         let mut command = self.run.command(program);
-        command.args(args);
+        let set_up = self.set_up(model);
+        command.args(args).args(set_up.args).envs(set_up.env);
+        if let Some((flag, text)) = set_up.file {
+            let file = self.run.store.job_dir(&self.run.name).join("policy.toml");
+            files::replace(&file, text.as_bytes())
+                .map_err(self.run.store.cannot("write a policy"))?;
+            command.arg(flag).arg(file);
+        }
         Ok(command)
     }
 
@@ -33,7 +45,16 @@ impl Foreign<'_> {
     }
 
     pub fn briefing(&self) -> String {
+        let capability = self.task.profile.capability.unwrap_or_default();
+        let limits = [
+            (!capability.edits(), "\n\nYou may not edit files."),
+            (
+                !capability.executes(),
+                "\n\nOf shell commands, you may run only plain ones that read, such as cat, ls, grep and git diff.",
+            ),
+        ];
         briefing::system_prompt(self.task, false)
+            + &limits.map(|(holds, words)| if holds { words } else { "" }).concat()
     }
 
     /// The conversation to continue.
@@ -44,6 +65,21 @@ impl Foreign<'_> {
                 .as_str()?
                 .to_owned(),
         )
+    }
+
+    /// What the conversation had cost when that was last noted. An agent reports only this total.
+    pub fn noted_cost(&self) -> f64 {
+        let notes = std::fs::read_to_string(&self.session.file).unwrap_or_default();
+        notes
+            .lines()
+            .rev()
+            .find_map(|line| json_lines::parse(line.as_bytes())?["cost"].as_f64())
+            .unwrap_or(0.0)
+    }
+
+    pub fn note_cost(&self, conversation: &str, cost: f64) {
+        let entry = json!({"type": "custom", "conversation": conversation, "cost": cost});
+        files::append(&self.session.file, format!("{entry}\n").as_bytes()).or_log("note the cost");
     }
 
     /// In the shape of pi's entries, so that one reader serves all. If it cannot be written, the
@@ -64,13 +100,18 @@ impl Foreign<'_> {
 }
 
 /// Cuts a stream of text and tool calls into the model's turns, which these agents do not mark.
-#[derive(Default)]
 pub struct Turns {
+    /// Whether there is a limit to check after each turn.
+    pauses: bool,
     text: String,
     running: usize,
 }
 
 impl Turns {
+    pub fn new(profile: &Profile) -> Self {
+        Self { pauses: profile.max_turns.is_some(), text: String::new(), running: 0 }
+    }
+
     pub fn say(&mut self, delta: &str) -> Event {
         self.text.push_str(delta);
         Event::Delta { text: delta.to_owned() }
@@ -101,6 +142,7 @@ impl Turns {
         self.running = self.running.saturating_sub(1);
         [Event::tool_end(name, failed, output)]
             .into_iter()
+            .chain((self.running == 0 && self.pauses).then_some(Event::Pause))
             .chain((self.running == 0).then_some(Event::Asking))
             .collect()
     }

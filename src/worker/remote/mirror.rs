@@ -4,8 +4,9 @@ use super::results::Results;
 use crate::control::link::Reply;
 use crate::error::{Error, OrLog};
 use crate::job::machine::Far;
-use crate::job::{Condition, Item, Notice, NoticeId, Outcome, Progress, Record, Status};
+use crate::job::{Condition, Item, Millis, Notice, NoticeId, Outcome, Progress, Record, Status};
 use crate::sys;
+use crate::text::duration;
 use crate::worker::Run;
 
 pub struct Mirror<'a> {
@@ -67,6 +68,8 @@ impl<'a> Mirror<'a> {
     }
 
     fn copy_record(&mut self, theirs: Record) {
+        // The two clocks may differ, and its end may be old news.
+        let took = theirs.elapsed(0).as_millis() as Millis;
         let Record {
             name,
             workspace,
@@ -101,6 +104,12 @@ impl<'a> Mirror<'a> {
         // A reboot there ends a job with a signal if there is time, and else with no word.
         let status =
             if progress.interrupted && status == Status::Killed { Status::Lost } else { status };
+        // The far job was given only what was left of the limit.
+        let limit =
+            run.plan.timeout.filter(|_| status == Status::Timeout && far.slurm_id.is_none());
+        let error = limit
+            .map(|limit| format!("it reached its limit of {}", duration::show(limit)))
+            .or(error);
         self.ended = (!status.is_live()).then(|| Outcome {
             status,
             exit_code: exit_code.filter(|_| status != Status::Lost),
@@ -110,6 +119,9 @@ impl<'a> Mirror<'a> {
             if running_at.is_some() && record.running_at.is_none() {
                 record.start(sys::now());
             }
+            record.running_at = record
+                .running_at
+                .map(|at| if status.is_live() { at } else { at.max(sys::now() - took) });
             record.status = if status.is_live() { status } else { record.status };
             (record.leftovers, record.survivors) = (leftovers, survivors);
             record.progress = Progress {

@@ -16,7 +16,6 @@ use crate::control::link::{self, Checked, Order, Reply, Request};
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::{Outcome, Status, Steering};
 use crate::sys::frames::Sender;
-use crate::sys::git::Git;
 use crate::sys::ssh::Link;
 use crate::sys::{self, blocking};
 use crate::worktree::transfer;
@@ -44,23 +43,34 @@ async fn open_checked(run: &Run) -> Result<(Link, Checked)> {
     link::check(&mut link, order(run)).await.map(|checked| (link, checked)).map_err(placed)
 }
 
-/// Takes the snapshot while the link comes up.
+/// Takes the snapshot while the link comes up. A job that waits for others gets their files too, and
+/// so does both later.
 pub async fn prepare(run: &Run) -> Result<()> {
+    if run.plan.awaited().next().is_some() {
+        return open_checked(run).await.map(drop);
+    }
+    let (taken, link) = tokio::join!(take_snapshot(run), open_checked(run));
+    run.link.replace(Some(taken.and(link)?));
+    run.update(|_| {})
+}
+
+async fn take_snapshot(run: &Run) -> Result<()> {
     let (on, dir, name) =
         (run.plan.on.clone().unwrap_or_default(), run.plan.dir.clone(), run.name.clone());
-    let snapshot = blocking::run(move || {
-        on.dir.is_none().then(|| transfer::snapshot(&dir, on.base.as_deref(), &name)).transpose()
-    });
-    let (code, link) = tokio::join!(snapshot, open_checked(run));
-    let code = code?;
-    run.far(|far| far.code = code);
-    run.link.replace(Some(link?).filter(|_| run.plan.awaited().next().is_none()));
-    run.update(|_| {})
+    if on.dir.is_none() && run.far(|far| far.code.is_none()) {
+        let code =
+            blocking::run(move || transfer::snapshot(&dir, on.base.as_deref(), &name)).await?;
+        run.far(|far| far.code = Some(code));
+    }
+    Ok(())
 }
 
 pub async fn work(run: &Run) -> Result<Outcome> {
     // Only the first wrapper has the variables, so only that one may launch.
     let (mut may_launch, mut pause) = (!run.record().is_away(), FIRST_PAUSE);
+    if may_launch {
+        take_snapshot(run).await?;
+    }
     loop {
         if let Some(outcome) = run.far(|far| far.outcome.clone()) {
             return Ok(outcome);
@@ -134,7 +144,7 @@ async fn launch(run: &Run) -> Result<Link> {
     };
     let code = run.far(|far| far.code.clone());
     let pack = blocking::run(move || {
-        code.map(|code| transfer::pack(&Git::at(&code.checkout), &code.tree, &trees)).transpose()
+        code.map(|code| transfer::pack(&transfer::home(&code), &code.tree, &trees)).transpose()
     });
     let (pack, noted) = tokio::join!(pack, away::note_sent(run));
     let (pack, order) = (noted.and(pack)?, order(run));
@@ -201,7 +211,7 @@ fn steered(answer: Option<Answer>) -> Result<()> {
 
 pub async fn tidy(run: &Run) {
     run.link.take();
-    if let Some(code) = run.far(|far| far.code.clone().filter(|_| far.stranded.is_none())) {
+    if let Some(code) = run.far(|far| far.code.clone()) {
         let name = run.name.clone();
         blocking::run(move || transfer::forget(&code, &name)).await;
     }

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use crate::control::link::Reply;
 use crate::error::{Context, Error, Result};
 use crate::job::Worktree;
-use crate::sys::git::Git;
 use crate::sys::{blocking, files};
 use crate::worker::Run;
 use crate::worktree::{self, Made, transfer};
@@ -78,7 +77,7 @@ impl<'a> Results<'a> {
             let dir = run.far(|far| far.cwd.clone()).unwrap_or_default();
             run.far(|far| {
                 far.stranded = Some(format!(
-                    "Its files have not all come back, and are still in {machine}:{} ({error}).",
+                    "Its files have not all come back, and are still in {machine}:{} ({error}). Once you have them, remove that tree.",
                     dir.display()
                 ))
             });
@@ -94,6 +93,7 @@ impl<'a> Results<'a> {
         if self.tree.is_none() && self.fetched.is_empty() || run.worktree().is_some() {
             return Ok(());
         }
+        let has_fetched = !self.fetched.is_empty();
         let (pack, tree, fetched) = (
             self.pack.take(),
             self.tree.take().unwrap_or(code.tree.clone()),
@@ -102,8 +102,7 @@ impl<'a> Results<'a> {
         let (plan, settings, launch) =
             (run.plan.clone(), run.settings.clone(), run.store.begin_launch()?);
         let make = move || {
-            pack.into_iter()
-                .try_for_each(|pack| transfer::unpack(&Git::at(&code.checkout), pack))?;
+            pack.into_iter().try_for_each(|pack| transfer::unpack(&transfer::home(&code), pack))?;
             let mut note = |tree: &Worktree, made: &Made| {
                 launch.note(&(tree, made)).cannot("note the worktree")
             };
@@ -117,6 +116,7 @@ impl<'a> Results<'a> {
             Ok::<_, Error>((worktree, changes, launch))
         };
         let (worktree, changes, launch) = blocking::run(make).await?;
+        run.far(|far| far.fetched = has_fetched.then(|| worktree.path.join(&worktree.subdir)));
         run.update(|record| {
             (record.workspace.worktree, record.progress.changes) = (Some(worktree), changes)
         })?;

@@ -34,8 +34,9 @@ pub async fn of_agent(run: &Run, plan: &Loop, git: &Git, task: &Task) -> Result<
 
 /// Where a vendor's agent keeps its login and its conversations.
 fn homes_of(backend: &str) -> Vec<PathBuf> {
-    let usual = ["~/.*", "~/.*.json", "~/.config/*", "~/.local/share/*"]
-        .map(|path| path.replace('*', backend));
+    let usual =
+        ["~/.*", "~/.*.json", "~/.config/*", "~/.local/share/*", "~/.local/state/*", "~/.cache/*"]
+            .map(|path| path.replace('*', backend));
     let chosen =
         ["HOME", "CONFIG_DIR"].map(|what| sys::env(&format!("{}_{what}", backend.to_uppercase())));
     usual

@@ -59,7 +59,7 @@ pub fn outcome(state: Option<&str>, said: &str, exit: Option<&str>) -> Outcome {
         (Some("COMPLETED"), None) => Outcome::exited(0),
         (Some(_), None) => ended(
             Status::Failed,
-            format!("Slurm says that it failed. Does the node share your home? {}", said.trim())
+            format!("Slurm says that it failed, and it left no exit code. It may have been killed, or the node may not share your home. {}", said.trim())
                 .trim(),
         ),
         (None, None) => ended(Status::Lost, "Slurm has forgotten it, so how it ended is unknown"),

@@ -73,7 +73,11 @@ impl Submitter<'_> {
                 .collect()
         };
         while if self.parallel.is_some() { !due(1).is_empty() } else { last.is_none() } {
-            if let Some(stop) = run.far(|far| far.stop.clone()) {
+            // Whoever has cancelled one array does not want the next.
+            if let Some(stop) = run
+                .far(|far| far.stop.clone())
+                .or(last.filter(|last| last.status == Status::Killed))
+            {
                 return Ok(stop);
             }
             self.submit(&if self.parallel.is_some() {

@@ -14,12 +14,21 @@ if [[ -e $spool/$n.item ]]; then
   command+=("$item")
 fi
 
+# A warning of the time limit, as from --signal=B:USR1@60, is meant for the command.
+trap 'kill -USR1 "$child"' USR1
+trap 'kill -USR2 "$child"' USR2
+
 for ((attempt = 1; ; attempt++)); do
-  limit=()
-  ((deadline == 0)) || limit=(timeout --kill-after=3 "$((deadline > $(date +%s) ? deadline - $(date +%s) : 1))")
-  "${limit[@]}" "${command[@]}" >>"$spool/$n.log" 2>&1 </dev/null
+  "${command[@]}" >>"$spool/$n.log" 2>&1 </dev/null &
+  child=$!
+  if ((deadline > 0)); then
+    { sleep "$((deadline > $(date +%s) ? deadline - $(date +%s) : 0))" && kill "$child" && sleep 3 && kill -KILL "$child"; } 2>/dev/null &
+  fi
+  # A signal also ends a wait.
+  while kill -0 "$child" 2>/dev/null; do wait "$child"; done
+  wait "$child"
   code=$?
-  ((deadline > 0 && code >= 124 && $(date +%s) >= deadline)) && code=timeout
+  ((deadline > 0 && $(date +%s) >= deadline)) && code=timeout
   [[ $code == 0 || $code == timeout ]] || ((attempt > retries)) && break
   echo "[pi-bg] exit code $code; trying again" >>"$spool/$n.log"
   sleep "$((attempt < 7 ? $4 << (attempt - 1) : $4 * 64))"

@@ -105,11 +105,6 @@ fn what_a_backend_cannot_do_is_refused_at_the_launch() {
     sandbox.write(".pi/bg.json", r#"{"backends": {"evil": "true"}}"#);
     let task =
         |flags: &[&str]| sandbox.bg(&["task", "--dry-run", "go", "--backend"]).args(flags).run();
-    task(&["acp", "--max-turns", "3"]).is(expect![[r#"
-        exit 2
-        err| error: the backend acp cannot honour a limit on turns
-        err| hint: leave that out, or use pi; a timeout works with every backend
-    "#]]);
     task(&["acp", "--max-cost", "3"]).is(expect![[r#"
         exit 2
         err| error: the backend acp cannot honour a limit on cost
@@ -128,7 +123,7 @@ fn what_a_backend_cannot_do_is_refused_at_the_launch() {
     task(&["evil"]).is(expect![[r#"
         exit 2
         err| error: no backend named "evil"
-        err| hint: there are pi, claude, cursor, copilot, agy, codex, acp, gemini; the setting `backends` adds others
+        err| hint: there are pi, claude, cursor, copilot, opencode, agy, codex, acp, gemini; the setting `backends` adds others
     "#]]);
     assert_fields(
         &task(&["acp", "--agent", "explore"]).json(),

@@ -189,31 +189,31 @@ fn a_batch_is_checked_whole_before_any_of_it_starts() {
     all_are(
         batches.map(|(tasks, flags)| batch(&sandbox, tasks, flags)),
         expect![[r#"
-        exit 2
-        err| error: task 2: no agent named "nobody"
-        err| hint: there are: general, explore, plan, review, verifier, worker, sidekick
-        exit 2
-        err| error: ../batch.json: a batch has no key "capability"
-        err| hint: it has tasks, chain, synthesis, allow_shared_writes; give the rest in each task, or as flags
-        exit 2
-        err| error: task 1: unknown field `context`
-        err| hint: a task has prompt, name, cwd, worktree, agent, backend, model, fallback_models, thinking, tools, capability, minimal, skills, extensions, context_files, spawns, system_prompt, output_schema, max_turns, max_cost, grace_turns, max_resumes, timeout, allow_git
-        exit 2
-        err| error: a batch has 1 to 8 tasks
-        err| hint: split a larger one
-        exit 2
-        err| error: the tasks 1 and 2 could both write to ~/work/a
-        err| hint: give each a worktree, or make them read-only or a chain; or set allow_shared_writes
-        exit 2
-        err| error: the tasks 1 and 2 could both write to ~/work
-        err| hint: give each a worktree, or make them read-only or a chain; or set allow_shared_writes
-        exit 2
-        err| error: a fork or a resume cannot be fanned out
-        err| hint: start one task, or put what each needs in its prompt
-        exit 2
-        err| error: the first task of a chain has no previous answer
-        err| hint: take {previous} out of it
-    "#]],
+            exit 2
+            err| error: task 2: no agent named "nobody"
+            err| hint: there are: general, explore, plan, review, verifier, worker, sidekick
+            exit 2
+            err| error: ../batch.json: a batch has no key "capability"
+            err| hint: it has tasks, chain, synthesis, allow_shared_writes; give the rest in each task, or as flags
+            exit 2
+            err| error: task 1: unknown field `context`
+            err| hint: a task has prompt, name, cwd, worktree, agent, backend, model, fallback_models, thinking, tools, disallowed_tools, capability, minimal, skills, extensions, context_files, spawns, system_prompt, output_schema, max_turns, max_cost, grace_turns, max_resumes, timeout, allow_git
+            exit 2
+            err| error: a batch has 1 to 8 tasks
+            err| hint: split a larger one
+            exit 2
+            err| error: the tasks 1 and 2 could both write to ~/work/a
+            err| hint: give each a worktree, or make them read-only or a chain; or set allow_shared_writes
+            exit 2
+            err| error: the tasks 1 and 2 could both write to ~/work
+            err| hint: give each a worktree, or make them read-only or a chain; or set allow_shared_writes
+            exit 2
+            err| error: a fork or a resume cannot be fanned out
+            err| hint: start one task, or put what each needs in its prompt
+            exit 2
+            err| error: the first task of a chain has no previous answer
+            err| hint: take {previous} out of it
+        "#]],
     );
     assert!(sandbox.records().is_empty());
     let unchained = batch(&sandbox, json!([fine, {"prompt": "{previous}"}]), &["--dry-run"]);

@@ -54,7 +54,7 @@ fn a_client_is_told_to_wait_and_gets_each_result_once_even_after_a_restart() {
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
-fn a_blocking_task_answers_a_client_and_dies_when_it_cancels() {
+fn a_blocking_task_answers_a_client_and_outlives_one_that_gives_up() {
     let (sandbox, model) = client();
     let pi = Pi::open(&sandbox, "s");
     pi.prompt("go");
@@ -63,9 +63,19 @@ fn a_blocking_task_answers_a_client_and_dies_when_it_cancels() {
     let request = model.parent();
     assert_count(&request.news(), "THE ANSWER", 1);
     request.call("mcp__bg__task", json!({"name": "w", "prompt": "SECOND", "minimal": true}));
-    let _thinking = model.worker("SECOND");
-    pi.send(json!({"type": "abort"}));
-    assert_eq!(sandbox.ended("w")["status"], "killed");
+    let thinking = model.worker("SECOND");
+    pi.ask(json!({"type": "abort"}));
+    thinking.say("THE LATE ANSWER");
+    assert_eq!(sandbox.ended("w")["status"], "done");
+    sandbox.configure(json!({"mcp_wait": 0.2}));
+    pi.prompt("again");
+    model
+        .parent()
+        .call("mcp__bg__task", json!({"name": "slow", "prompt": "THIRD", "minimal": true}));
+    let news = model.parent().news();
+    ["pi-bg-slow-", "call bg_wait", "THE LATE ANSWER"]
+        .iter()
+        .for_each(|told| assert_has(&news, told));
 }
 
 #[test]
@@ -85,4 +95,31 @@ fn a_null_is_no_argument_and_the_instructions_explain_the_options() {
         server.json()["result"]["content"][0]["text"].as_str().unwrap(),
         "Started pi-bg-true-",
     );
+}
+
+#[test]
+fn install_for_another_agent_keeps_its_settings_and_uninstall_takes_back_only_ours() {
+    let sandbox = Sandbox::new();
+    let hooks = "{\r\n  \"model\": \"opus\",\r\n  \"hooks\": {\r\n    \"Stop\": [\r\n      {\"hooks\": [{\"type\": \"command\", \"command\": \"mine\"}]}\r\n    ]\r\n  }\r\n}\r\n";
+    let files = [
+        ("claude", "../.claude/settings.json", hooks),
+        ("gemini", "../.gemini/settings.json", "{\n  // Mine.\n  \"z\": 1,\n  \"a\": 2\n}\n"),
+        (
+            "codex",
+            "../.codex/config.toml",
+            "# Mine.\nmodel = 'm'\n\n[mcp_servers.own]\ncommand = 'own'\n",
+        ),
+    ];
+    for (host, file, text) in files {
+        sandbox.write(file, text);
+        sandbox.sh(&format!("mv {file} ~/dotfile-{host}; ln -s ~/dotfile-{host} {file}"));
+        let installed =
+            [(); 2].map(|()| (sandbox.run(&["install", "--for", host]).ok(), sandbox.read(file)));
+        assert!(installed[0] == installed[1] && installed[0].1.contains("pi-bg"), "{installed:?}");
+        sandbox.run(&["uninstall", "--for", host]).ok();
+        assert_eq!(sandbox.read(format!("../dotfile-{host}")), text);
+    }
+    sandbox.write(files[0].1, "{ broken");
+    sandbox.run(&["install", "--for", "claude"]).exits(2);
+    assert!(!sandbox.read("../.claude.json").contains("pi-bg"));
 }

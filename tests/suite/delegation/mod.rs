@@ -3,6 +3,6 @@
 mod acp;
 mod agent_files;
 mod batches;
-mod codex;
+mod foreign_files;
 mod mcp;
 mod messages;

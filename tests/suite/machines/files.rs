@@ -91,3 +91,36 @@ fn outside_a_repository_fetched_files_go_to_the_jobs_folder() {
     let folder = near.ended(&job)["far"]["fetched"].as_str().unwrap().to_owned();
     near.sh(&format!("seq 100000 | cmp - {folder}/out/deep/report"));
 }
+
+#[test]
+#[ignore = "needs sshd: run scripts/test"]
+fn nothing_stale_comes_back_and_nothing_that_cannot_is_lost() {
+    let (near, remote) = pair();
+    near.repo(&[]);
+    near.write(".git/info/exclude", "out\n");
+    let first = near.launch(&[&format!("{}; echo made here > input", near.gate("first"))]);
+    let job = on_box(&near, &["--after", &first, "mkdir out; cp input out/model"]);
+    near.open("first");
+    assert_fields(&near.ended(&job), json!({"status": "done", "worktree": null}));
+    near.run(&[
+        "bash",
+        "--wait",
+        "--on",
+        "box",
+        "--name",
+        "j",
+        "--fetch",
+        "out",
+        "cat out/model; false",
+    ])
+    .is(expect![[r#"
+        exit 1
+        out| made here
+        err| pi-bg-j-TIME failed after SPAN (exit code 1).
+        err| It has left no file to fetch.
+    "#]]);
+    let job = on_box(&near, &["git init -q inner; echo precious > inner/file"]);
+    assert_has(near.ended(&job)["far"]["stranded"].as_str().unwrap(), "inner/ is a repository");
+    run_on_box(&near, "true");
+    assert_eq!(remote.far.sh("cat ~/.cache/pi-bg/trees/*/*/1/inner/file"), "precious");
+}

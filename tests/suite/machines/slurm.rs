@@ -98,10 +98,7 @@ fn every_end_is_told_truly_and_a_requeue_is_none() {
         &killed,
         &format!("pi-bg kill {killed}; test $(squeue -ht all -j ID -o %T) = CANCELLED"),
     );
-    once_running(
-        &requeued,
-        "scontrol requeue ID; until scontrol update job=ID StartTime=now; do sleep 0.2; done",
-    );
+    once_running(&requeued, "scontrol requeue ID");
     [&limited, &cancelled, &greedy, &timed].iter().for_each(|job| drop(sandbox.ended(job)));
     sandbox.printed(&requeued, "run 1");
     sandbox.run(&["kill", &requeued]).ok();
@@ -114,7 +111,14 @@ fn every_end_is_told_truly_and_a_requeue_is_none() {
             record["error"].as_str().unwrap_or_default()
         )
     };
-    expect![].assert_eq(
+    expect![[r#"
+        timeout: it reached Slurm's time limit
+        killed: it was cancelled in Slurm
+        killed: stopped on request
+        failed: it ran out of memory
+        timeout: still queued after its limit of 3s
+        failed: its node failed
+    "#]].assert_eq(
         &[limited, cancelled, killed, greedy, timed, stranded].iter().map(end).collect::<String>(),
     );
 }
@@ -178,4 +182,22 @@ fn through_ssh_a_list_becomes_arrays_within_the_limit_and_its_files_come_back() 
             out| 4     failed  bad    exit code 4; 2 attempts
             out| 5     done    flaky  2 attempts
         "#]]);
+}
+
+#[test]
+#[ignore = "needs Slurm: run scripts/test"]
+fn a_warning_signal_reaches_the_command_and_a_cancelled_list_stays_cancelled() {
+    let (sandbox, _cluster) = login_node("MaxArraySize=2");
+    let job = submit(&sandbox, &["trap 'echo saved; exit 7' USR1; echo up; sleep 600 & wait"]);
+    sandbox.printed(&job, "up");
+    sandbox.sh(&format!("scancel --batch --signal=USR1 {}", slurm_id(&sandbox, &job)));
+    assert_eq!(
+        (sandbox.ended(&job)["exit_code"].as_i64(), sandbox.log(&job).as_str()),
+        (Some(7), "up\nsaved\n")
+    );
+    sandbox.write("list", "1\n2\n3\n");
+    let job = submit(&sandbox, &["--each", "list", "echo $$ >> pids; sleep 600"]);
+    sandbox.pids(2);
+    sandbox.sh(&format!("scancel {}", slurm_id(&sandbox, &job)));
+    assert_eq!(sandbox.ended(&job)["status"], "killed");
 }

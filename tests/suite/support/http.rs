@@ -1,4 +1,5 @@
-//! A server on loopback that passes on each JSON request with its connection, unanswered.
+//! A server on loopback that passes on each JSON request with its connection, unanswered. The
+//! request's path is added to it as `path`.
 //!
 //! Tests hold many requests open at once, so each connection has a thread. A pool, such as
 //! tiny_http's, can leave one of two that arrive together waiting until another closes.
@@ -52,16 +53,18 @@ impl Drop for Server {
 
 fn serve(connection: &TcpStream, requests: &Sender<(Value, TcpStream)>) -> io::Result<()> {
     let mut reader = BufReader::new(connection);
-    let mut length = 0;
+    let (mut length, mut path) = (0, None);
     for line in reader.by_ref().lines() {
         let line = line?.to_lowercase();
+        path = path.or(line.split(' ').nth(1).map(String::from));
         if line.is_empty() {
             break;
         } else if let Some(value) = line.strip_prefix("content-length:") {
             length = value.trim().parse().map_err(io::Error::other)?;
         }
     }
-    let body = serde_json::from_reader(reader.by_ref().take(length))?;
+    let mut body: Value = serde_json::from_reader(reader.by_ref().take(length))?;
+    body["path"] = path.into();
     requests.send((body, connection.try_clone()?)).ok();
     // A request that the test drops stays open, like one that it holds.
     io::copy(&mut reader, &mut io::sink()).map(drop)

@@ -1,4 +1,4 @@
-mod http;
+pub mod http;
 pub mod model;
 pub mod pi;
 mod process;

@@ -22,6 +22,7 @@ impl Cluster {
             SlurmdUser={user}
             AuthType=auth/none
             CredType=cred/none
+            AuthInfo=cred_expire=5
             MpiDefault=none
             ProctrackType=proctrack/linuxproc
             TaskPlugin=task/none

@@ -1,66 +1,48 @@
-//! The Agent Client Protocol. A prompt cannot be joined while it runs, so a steer is the next one.
+//! The Agent Client Protocol: JSON-RPC, with a session that takes one prompt at a time. A steer joins
+//! the running prompt where the agent offers that, and is otherwise the next one.
 
 mod updates;
+mod wire;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::process::Command;
-use std::time::Duration;
 
-use agent_client_protocol::schema::ProtocolVersion;
-use agent_client_protocol::v1::schema::{
-    ContentBlock, InitializeRequest, LoadSessionRequest, NewSessionRequest, PromptRequest,
-    PromptResponse, RequestPermissionRequest, RequestPermissionResponse, SessionId,
-    SessionNotification, SessionUpdate, SetSessionConfigOptionRequest, StopReason, TextContent,
-};
-use agent_client_protocol::v1::{ConnectionTo, Responder};
-use agent_client_protocol::{Agent, Client, Error, Lines, UntypedMessage};
-use futures_util::stream::{self, FuturesUnordered};
-use futures_util::{StreamExt, sink};
 use serde_json::{Value, json};
-use tokio::io::{AsyncWriteExt, BufReader};
-use tokio::sync::mpsc;
 
 use self::updates::Updates;
-use super::event::{Event, Link, Order, Protocol, Stop, text};
+use self::wire::{Incoming, Opened, Prompted, RpcError};
+use super::dialect::{Dialect, converse};
+use super::event::{Event, Link, Order, Protocol, Stop};
 use super::faults;
 use super::foreign::Foreign;
-use crate::error::OrLog;
+use crate::error::Result;
 use crate::job::Failure;
-use crate::sys::json_lines::{self, Line};
-
-/// After this much quiet, a pending tool call is taken to be running.
-const PENDING_TIMEOUT: Duration = Duration::from_millis(500);
-
-enum Incoming {
-    Update(Box<SessionUpdate>),
-    Permission(Box<RequestPermissionRequest>, Box<Responder<RequestPermissionResponse>>),
-}
-
-struct Talk<'a> {
-    agent: &'a Foreign<'a>,
-    peer: ConnectionTo<Agent>,
-    events: mpsc::Sender<Event>,
-    incoming: mpsc::Receiver<Incoming>,
-    updates: Updates,
-}
-
-struct Conversation {
-    id: SessionId,
-    is_new: bool,
-    can_be_loaded: bool,
-    model: Option<String>,
-}
+use crate::job::agent::vendors::SetUp;
 
 pub struct Acp<'a>(pub Foreign<'a>);
 
 impl Protocol for Acp<'_> {
-    fn command(&self, _: Option<&str>) -> crate::error::Result<Command> {
-        self.0.command()
+    fn command(&self, model: Option<&str>) -> Result<Command> {
+        self.0.command(model)
     }
 
-    async fn talk(&self, link: Link) -> io::Result<()> {
-        talk(&self.0, link).await
+    async fn talk(&self, mut link: Link) -> io::Result<()> {
+        let (agent, model) = (&self.0, link.model.take());
+        let mut client = Client {
+            agent,
+            set_up: agent.set_up(model.as_deref()),
+            updates: Updates::new(&agent.task.profile),
+            model,
+            talk: Talk::default(),
+        };
+        let capabilities = json!({"session": {"notices": {}}});
+        client.ask(
+            Asked::Hello,
+            "initialize",
+            json!({"protocolVersion": 1, "clientCapabilities": capabilities}),
+        );
+        converse(link, client, &[]).await
     }
 
     fn remembers_prompt(&self) -> bool {
@@ -68,243 +50,320 @@ impl Protocol for Acp<'_> {
     }
 }
 
-async fn talk(agent: &Foreign<'_>, link: Link) -> io::Result<()> {
-    let Link { stdin, stdout, orders, events, model } = link;
-    let outgoing = sink::unfold(stdin, |mut stdin, line: String| async move {
-        stdin.write_all((line + "\n").as_bytes()).await.map(|()| stdin)
-    });
-    let lines = stream::unfold(
-        (BufReader::new(stdout), events.clone()),
-        |(mut stdout, events)| async move {
-            loop {
-                match json_lines::next(&mut stdout, &[]).await {
-                    Ok(Some(Line::Json(message))) => {
-                        return Some((Ok(message.to_string()), (stdout, events)));
-                    }
-                    Ok(Some(stray)) => {
-                        if let Some(event) = Event::from_stray(stray) {
-                            _ = events.send(event).await;
-                        }
-                    }
-                    // The process's end is reported with its last words, and not as a protocol error.
-                    _ => std::future::pending().await,
-                }
-            }
-        },
-    );
-    let (updates, incoming) = mpsc::channel(64);
-    let requests = updates.clone();
-    let client = Client
-        .v1()
-        .on_receive_notification(
-            async move |notification: SessionNotification, _| {
-                _ = updates.send(Incoming::Update(notification.update.into())).await;
-                Ok(())
-            },
-            agent_client_protocol::on_receive_notification!(),
-        )
-        .on_receive_request(
-            async move |request: RequestPermissionRequest, responder, _| {
-                _ = requests.send(Incoming::Permission(request.into(), Box::new(responder))).await;
-                Ok(())
-            },
-            agent_client_protocol::on_receive_request!(),
-        );
-    let converse = async move |peer| {
-        let mut talk = Talk { agent, peer, events, incoming, updates: Updates::default() };
-        match talk.open(model).await {
-            Ok(session) => talk.serve(session, orders).await,
-            Err(error) => talk.emit([Event::Failed { error }]).await,
-        }
-        Ok(())
-    };
-    client
-        .connect_with(Lines::new(Box::pin(outgoing), Box::pin(lines)), converse)
-        .await
-        .map_err(io::Error::other)
+/// What one of our requests was for.
+enum Asked {
+    Hello,
+    Login,
+    Session,
+    Option(String),
+    Prompt,
+    Steer(u64, String),
+    Probe,
 }
 
-impl Talk<'_> {
-    async fn emit(&self, events: impl IntoIterator<Item = Event>) {
-        for event in events {
-            _ = self.events.send(event).await;
+struct Client<'a> {
+    agent: &'a Foreign<'a>,
+    set_up: SetUp,
+    model: Option<String>,
+    updates: Updates<'a>,
+    talk: Talk,
+}
+
+#[derive(Default)]
+struct Talk {
+    outbox: Vec<Value>,
+    /// What an order has led to, until the next message is translated.
+    events: Vec<Event>,
+    asked: HashMap<u64, Asked>,
+    last_request: u64,
+    session: Option<String>,
+    is_new: bool,
+    can_load: bool,
+    can_steer: bool,
+    /// The session's options that are yet to be set, by id.
+    options: VecDeque<(String, String)>,
+    is_ready: bool,
+    is_busy: bool,
+    /// A prompt counts only once the model has taken it up, since some agents drop one that fails.
+    is_unnoted: bool,
+    /// Messages that wait for the prompt to end.
+    waiting: VecDeque<(u64, String)>,
+}
+
+impl Dialect for Client<'_> {
+    type Incoming = Incoming;
+    type Outgoing = Value;
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Say { id, text } if self.talk.is_busy && self.talk.can_steer => {
+                let mut params = self.prompt(&text);
+                params["_meta"] = json!({"steering": {"idleBehavior": "promptRequired"}});
+                self.ask(Asked::Steer(id, text), "_session/steering", params);
+            }
+            Order::Say { id, text } => self.queue(id, text),
+            // The protocol has no ping, but it answers a method that it does not know.
+            Order::Probe if self.talk.is_ready => {
+                self.talk.events.extend(self.updates.announce_pending());
+                self.ask(Asked::Probe, "_pi-bg/ping", json!({}));
+            }
+            _ => {}
         }
     }
 
-    fn describe(&self, error: &Error) -> Failure {
-        let detail =
-            error.data.as_ref().and_then(|data| data.as_str().or(data["details"].as_str()));
-        let words = [Some(error.message.as_str()), detail]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(": ");
-        if error.code == Error::auth_required().code {
-            self.agent.not_logged_in(&words)
-        } else {
-            faults::reported(words)
-        }
-    }
-
-    async fn receive(&mut self, incoming: Incoming, in_prompt: bool) {
+    fn translate(&mut self, incoming: Incoming) -> Vec<Event> {
         let events = match incoming {
-            Incoming::Update(update) => self.updates.translate(&update, in_prompt),
-            Incoming::Permission(request, responder) => {
-                let (outcome, note) = self.updates.decide(&request, &self.agent.task.profile);
-                responder
-                    .respond(RequestPermissionResponse::new(outcome))
-                    .or_log("answer a request for permission");
-                vec![note]
+            Incoming::Permission { id, params } => {
+                let (outcome, events) = self.updates.decide(params);
+                self.talk
+                    .outbox
+                    .push(json!({"jsonrpc": "2.0", "id": id, "result": {"outcome": outcome}}));
+                events
             }
+            Incoming::Request { id, method } => {
+                let error = json!({"code": wire::NO_SUCH_METHOD, "message": format!("this client has no {method}")});
+                self.talk.outbox.push(json!({"jsonrpc": "2.0", "id": id, "error": error}));
+                Vec::new()
+            }
+            Incoming::Error { id, error } => self.response(id, Err(error)),
+            Incoming::Result { id, result } => self.response(id, Ok(result)),
+            // Outside a prompt, as while a loaded session is replayed, an update is no news.
+            Incoming::Update { params } if self.talk.is_busy => {
+                let (before, events) = (self.updates.cost, self.updates.translate(params.update));
+                if events.iter().any(is_models) && std::mem::take(&mut self.talk.is_unnoted) {
+                    self.talk.session.iter().for_each(|session| self.agent.note_prompt(session));
+                }
+                let changed = self
+                    .talk
+                    .session
+                    .iter()
+                    .filter(|_| self.updates.cost != before && self.talk.can_load);
+                changed.for_each(|session| self.agent.note_cost(session, self.updates.cost));
+                events
+            }
+            Incoming::Update { .. } | Incoming::SignOfLife {} => Vec::new(),
         };
-        self.emit(events).await;
+        [events, self.events()].concat()
     }
 
-    /// Awaits a response outside any prompt. A loaded session is replayed before it comes.
-    async fn response<T>(
-        &mut self,
-        response: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Failure> {
-        let mut response = std::pin::pin!(response);
-        loop {
-            tokio::select! {
-                biased;
-                Some(incoming) = self.incoming.recv() => self.receive(incoming, false).await,
-                response = &mut response => return response.map_err(|error| self.describe(&error)),
-            }
+    fn outgoing(&mut self) -> Vec<Value> {
+        std::mem::take(&mut self.talk.outbox)
+    }
+
+    fn events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.talk.events)
+    }
+}
+
+impl Client<'_> {
+    fn ask(&mut self, asked: Asked, method: &str, params: Value) {
+        let talk = &mut self.talk;
+        talk.last_request += 1;
+        talk.asked.insert(talk.last_request, asked);
+        talk.outbox.push(
+            json!({"jsonrpc": "2.0", "id": talk.last_request, "method": method, "params": params}),
+        );
+    }
+
+    fn prompt(&self, text: &str) -> Value {
+        json!({"sessionId": self.talk.session, "prompt": [{"type": "text", "text": text}]})
+    }
+
+    fn queue(&mut self, id: u64, text: String) {
+        self.talk.waiting.push_back((id, text));
+        self.talk.events.push(Event::Accepted { id });
+        self.send_waiting();
+    }
+
+    fn send_waiting(&mut self) {
+        let Some((id, mut text)) = self.talk.waiting.pop_front_if(|_| !self.talk.is_busy) else {
+            return;
+        };
+        if std::mem::take(&mut self.talk.is_new) {
+            text = format!("<instructions>\n{}\n</instructions>\n\n{text}", self.agent.briefing());
         }
+        self.ask(Asked::Prompt, "session/prompt", self.prompt(&text));
+        self.talk.is_busy = true;
+        self.talk.is_unnoted = self.talk.can_load;
+        self.talk.events.extend([Event::Heard { id }, Event::Asking]);
     }
 
-    async fn open(&mut self, model: Option<String>) -> Result<Conversation, Failure> {
-        let (peer, cwd) = (self.peer.clone(), self.agent.run.cwd.clone());
-        let hello = self
-            .response(peer.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task())
-            .await?;
-        let can_be_loaded = hello.agent_capabilities.load_session;
-        let (id, opened, is_new) = match self.agent.conversation().filter(|_| can_be_loaded) {
-            Some(id) => {
-                let load = peer.send_request(LoadSessionRequest::new(id.clone(), cwd)).block_task();
-                (id.into(), json!(self.response(load).await?), false)
+    fn response(&mut self, id: u64, result: Result<Value, RpcError>) -> Vec<Event> {
+        let Some(asked) = self.talk.asked.remove(&id) else { return Vec::new() };
+        let failed = |error| vec![Event::Failed { error }];
+        match (asked, result) {
+            (Asked::Probe, _) => return vec![Event::Alive { model: None, context_window: None }],
+            (Asked::Prompt, result) => return self.end_prompt(result),
+            (Asked::Steer(id, _), Ok(result)) if result["outcome"] == "injected" => {
+                return vec![Event::Accepted { id }, Event::Heard { id }];
             }
-            None => {
-                let new = self
-                    .response(peer.send_request(NewSessionRequest::new(cwd)).block_task())
-                    .await?;
-                (new.session_id.clone(), json!(new), true)
+            // The prompt has ended meanwhile, so the message starts the next.
+            (Asked::Steer(id, text), _) => self.queue(id, text),
+            (Asked::Option(value), Err(error)) => {
+                return failed(Failure::permanent(format!(
+                    "unknown option {value:?}: {}",
+                    self.failure(error)
+                )));
             }
-        };
-        self.updates.greetings = strings(&opened["_meta"]);
-        self.updates.capability = self.agent.task.profile.capability.unwrap_or_default();
+            (_, Err(error)) => return failed(self.failure(error)),
+            (Asked::Hello, Ok(hello)) => {
+                self.talk.can_load = hello["agentCapabilities"]["loadSession"] == true;
+                self.talk.can_steer = hello["_meta"]["steering"]["supported"] == true;
+                match self.agent.task.profile.vendor().login {
+                    Some(method) => {
+                        self.ask(Asked::Login, "authenticate", json!({"methodId": method}))
+                    }
+                    None => self.open_session(),
+                }
+            }
+            (Asked::Login, Ok(_)) => self.open_session(),
+            (Asked::Session, Ok(opened)) => {
+                match self.choose_options(serde_json::from_value(opened).unwrap_or_default()) {
+                    Ok(()) => self.set_next_option(),
+                    Err(error) => return failed(error),
+                }
+            }
+            (Asked::Option(_), Ok(_)) => self.set_next_option(),
+        }
+        Vec::new()
+    }
 
+    fn open_session(&mut self) {
+        let mut params = json!({"cwd": self.agent.run.cwd, "mcpServers": []});
+        if !self.set_up.meta.is_null() {
+            params["_meta"] = self.set_up.meta.clone();
+        }
+        self.talk.session = self.agent.conversation().filter(|_| self.talk.can_load);
+        self.talk.is_new = self.talk.session.is_none();
+        if let Some(session) = &self.talk.session {
+            (params["sessionId"], self.updates.cost) =
+                (session.as_str().into(), self.agent.noted_cost());
+        }
+        self.ask(
+            Asked::Session,
+            if self.talk.is_new { "session/new" } else { "session/load" },
+            params,
+        );
+    }
+
+    fn choose_options(
+        &mut self,
+        Opened { session_id, config_options, meta }: Opened,
+    ) -> Result<(), Failure> {
+        self.talk.session = self.talk.session.take().or(session_id);
+        self.updates.greetings = greetings(&meta);
         let option = |category: &str| {
-            opened["configOptions"].as_array()?.iter().find(|option| option["category"] == category)
+            config_options
+                .iter()
+                .flatten()
+                .find(|option| option.category.as_deref() == Some(category))
         };
+        let wanted = [
+            ("mode", self.set_up.mode.map(String::from)),
+            ("model", self.model.clone().filter(|_| !self.set_up.has_model)),
+            (
+                "thought_level",
+                self.agent.task.profile.thinking.clone().filter(|_| !self.set_up.has_thinking),
+            ),
+        ];
         for (category, value) in
-            [("model", &model), ("thought_level", &self.agent.task.profile.thinking)]
+            wanted.into_iter().filter_map(|(category, value)| Some((category, value?)))
         {
-            let Some(value) = value else { continue };
             let unknown = || {
                 Failure::permanent(format!(
                     "unknown option: this agent cannot be given a {category}"
                 ))
             };
-            let key = text(&option(category).ok_or_else(unknown)?["id"]).to_owned();
-            let set = peer.send_request(SetSessionConfigOptionRequest::new(
-                id.clone(),
-                key,
-                value.as_str(),
-            ));
-            let refused = |error| Failure::permanent(format!("unknown option {value:?}: {error}"));
-            self.response(set.block_task()).await.map_err(refused)?;
+            self.talk.options.push_back((option(category).ok_or_else(unknown)?.id.clone(), value));
         }
-        let model =
-            model.or(option("model").map(|option| text(&option["currentValue"]).to_owned()));
-        Ok(Conversation { id, is_new, can_be_loaded, model })
+        self.model = self
+            .model
+            .take()
+            .or(option("model").and_then(|option| option.current_value.as_str().map(String::from)));
+        Ok(())
     }
 
-    async fn serve(
-        &mut self,
-        mut session: Conversation,
-        mut orders: mpsc::UnboundedReceiver<Order>,
-    ) {
-        let (mut prompt, mut probes) = (FuturesUnordered::new(), FuturesUnordered::new());
-        let mut waiting = VecDeque::<(u64, String)>::new();
-        loop {
-            if prompt.is_empty()
-                && let Some((id, mut said)) = waiting.pop_front()
-            {
-                if std::mem::take(&mut session.is_new) {
-                    said = format!(
-                        "<instructions>\n{}\n</instructions>\n\n{said}",
-                        self.agent.briefing()
-                    );
-                }
-                let content = vec![ContentBlock::Text(TextContent::new(said))];
-                prompt.push(
-                    self.peer
-                        .send_request(PromptRequest::new(session.id.clone(), content))
-                        .block_task(),
-                );
-                session.can_be_loaded.then(|| self.agent.note_prompt(&session.id.to_string()));
-                self.emit([Event::Heard { id }, Event::Asking]).await;
-            }
-            tokio::select! {
-                biased;
-                order = orders.recv() => match order {
-                    Some(Order::Say { id, text }) => {
-                        waiting.push_back((id, text));
-                        self.emit([Event::Accepted { id }]).await;
-                    }
-                    // The protocol has no ping, but it answers a method that it does not know.
-                    Some(Order::Probe) if !prompt.is_empty() => {
-                        let ping = UntypedMessage { method: "_pi-bg/ping".into(), params: json!({}) };
-                        probes.push(self.peer.send_request(ping).block_task());
-                    }
-                    Some(_) => self.emit([Event::Alive { model: session.model.take(), context_window: None }]).await,
-                    None => return,
-                },
-                Some(incoming) = self.incoming.recv() => self.receive(incoming, !prompt.is_empty()).await,
-                Some(response) = prompt.next() => {
-                    let stop = self.stop(response);
-                    let is_over = waiting.is_empty() || matches!(stop, Stop::Error(_));
-                    let end = self.updates.end(stop);
-                    self.emit([end].into_iter().chain(is_over.then_some(Event::Settled))).await;
-                    waiting.retain(|_| !is_over);
-                }
-                Some(_) = probes.next() => self.emit([Event::Alive { model: None, context_window: None }]).await,
-                () = tokio::time::sleep(PENDING_TIMEOUT), if self.updates.has_pending() => {
-                    let events = self.updates.announce_pending();
-                    self.emit(events).await;
-                }
-            }
-        }
+    fn set_next_option(&mut self) {
+        let Some((id, value)) = self.talk.options.pop_front() else {
+            self.talk.is_ready = true;
+            return self
+                .talk
+                .events
+                .push(Event::Alive { model: self.model.take(), context_window: None });
+        };
+        let params = json!({"sessionId": self.talk.session, "configId": id, "value": value});
+        self.ask(Asked::Option(value), "session/set_config_option", params);
     }
 
-    fn stop(&self, response: Result<PromptResponse, Error>) -> Stop {
-        match response.map(|response| response.stop_reason) {
-            Ok(StopReason::EndTurn) => Stop::End,
-            Ok(StopReason::MaxTokens) => {
-                Stop::Cut("the answer was cut at the model's output limit".into())
-            }
-            Ok(StopReason::MaxTurnRequests) => {
+    fn end_prompt(&mut self, result: Result<Value, RpcError>) -> Vec<Event> {
+        let result =
+            result.map(|result| serde_json::from_value::<Prompted>(result).unwrap_or_default());
+        let spent = result
+            .as_ref()
+            .ok()
+            .and_then(|prompted| prompted.usage)
+            .map(|tokens| self.updates.spend(tokens));
+        let stop = match result.as_ref().map(|prompted| prompted.stop_reason.as_str()) {
+            Ok("end_turn") => Stop::End,
+            Ok("max_tokens") => Stop::Cut("the answer was cut at the model's output limit".into()),
+            Ok("max_turn_requests") => {
                 Stop::Cut("the agent stopped at its own limit on turns".into())
             }
-            Ok(StopReason::Refusal) => {
-                Stop::Error(Failure::permanent("the model refused the task"))
+            Ok("refusal") => Stop::Error(Failure::permanent("the model refused the task")),
+            Ok(other) => {
+                Stop::Error(Failure::transient(format!("the agent's turn ended as {other:?}")))
             }
-            Ok(other) => Stop::Error(Failure::transient(format!(
-                "the agent's turn ended as {}",
-                json!(other)
-            ))),
-            Err(error) => Stop::Error(self.describe(&error)),
+            Err(error)
+                if self
+                    .agent
+                    .task
+                    .profile
+                    .vendor()
+                    .at_cost_limit
+                    .is_some_and(|words| error.message.contains(words)) =>
+            {
+                Stop::Cut("it was stopped at its limit on cost".into())
+            }
+            Err(_) => Stop::Error(self.failure(result.err().expect("it is an error"))),
+        };
+        let (mut events, has_failed) = self.updates.end(stop);
+        self.talk.is_busy = false;
+        self.talk.waiting.retain(|_| !has_failed);
+        events.extend(
+            spent.into_iter().chain(self.talk.waiting.is_empty().then_some(Event::Settled)),
+        );
+        self.send_waiting();
+        events
+    }
+
+    fn failure(&self, RpcError { code, message, data }: RpcError) -> Failure {
+        let detail = data
+            .as_str()
+            .or(data["details"].as_str())
+            .or(self.updates.own_error().filter(|own| !message.contains(own)));
+        let words =
+            [Some(message.as_str()), detail].into_iter().flatten().collect::<Vec<_>>().join(": ");
+        match u16::try_from(code) {
+            _ if code == wire::AUTH_REQUIRED || code == 401 => self.agent.not_logged_in(&words),
+            // gemini passes on the provider's status.
+            Ok(status @ 400..600) => faults::reported_with(status, &words),
+            _ if self.agent.task.profile.vendor().retries_all && data["errorName"].is_string() => {
+                Failure { message: words.clone(), ..faults::reported_with(400, &words) }
+            }
+            _ => faults::reported(words),
         }
     }
 }
 
-fn strings(value: &Value) -> Vec<String> {
+fn is_models(event: &Event) -> bool {
+    matches!(event, Event::ToolStart { .. })
+        || matches!(event, Event::Delta { text } if !text.is_empty())
+}
+
+fn greetings(value: &Value) -> Vec<String> {
     match value {
         Value::String(text) if text.contains('\n') => vec![text.clone()],
-        Value::Object(fields) => fields.values().flat_map(strings).collect(),
+        Value::Object(fields) => fields.values().flat_map(greetings).collect(),
         _ => Vec::new(),
     }
 }

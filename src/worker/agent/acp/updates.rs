@@ -1,103 +1,169 @@
 //! An ACP agent's session updates as events, and its requests for permission.
 
-use agent_client_protocol::v1::schema::{
-    PermissionOptionKind, RequestPermissionOutcome, RequestPermissionRequest,
-    SelectedPermissionOutcome, SessionUpdate,
-};
 use serde_json::{Value, json};
 
+use super::wire::{Cost, Permission, Tokens, ToolCall, Update};
+use crate::guard::reading::only_reads;
 use crate::job::{Capability, Failure, Profile, Usage};
-use crate::worker::agent::event::{Event, Stop, gist_of_call, text};
+use crate::worker::agent::event::{Event, Stop, gist_of_call};
+use crate::worker::agent::faults;
 use crate::worker::agent::foreign::Turns;
 
 const EDITS: [&str; 3] = ["edit", "delete", "move"];
+const SIGN_OF_LIFE: Event = Event::Delta { text: String::new() };
 
-#[derive(Default)]
-pub struct Updates {
+pub struct Updates<'a> {
+    profile: &'a Profile,
     turns: Turns,
-    /// Tool calls that have not ended, with all that their updates have said.
-    calls: Vec<OpenToolCall>,
+    /// Tool calls that have not ended, with all that their updates have said, and whether each has
+    /// been announced.
+    calls: Vec<(ToolCall, bool)>,
     /// Some agents repeat the greeting of a new session as if the model had said it.
     pub greetings: Vec<String>,
-    /// The session's cost so far, which is what an update gives.
-    cost: f64,
-    pub capability: Capability,
+    /// What looks like an error of the agent's own. If more text follows, the model wrote it.
+    held: Option<String>,
+    /// The session's cost so far, which is what an update gives, and this process's tokens.
+    pub cost: f64,
+    tokens: Tokens,
 }
 
-struct OpenToolCall {
-    fields: Value,
-    is_announced: bool,
-}
+impl<'a> Updates<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        let (calls, greetings, held, cost, tokens) = Default::default();
+        Self { profile, turns: Turns::new(profile), calls, greetings, held, cost, tokens }
+    }
 
-impl Updates {
-    /// Outside a prompt, as while a session is replayed, only the running total matters.
-    pub fn translate(&mut self, update: &SessionUpdate, in_prompt: bool) -> Vec<Event> {
-        let update = json!(update);
-        match text(&update["sessionUpdate"]) {
-            "usage_update" => {
-                let total = update["cost"]["amount"]
-                    .as_f64()
-                    .filter(|_| update["cost"]["currency"] == "USD");
-                let more = total.map(|total| total - std::mem::replace(&mut self.cost, total));
-                let spent = more
-                    .filter(|&more| more > 0.0 && in_prompt)
-                    .map(|cost| Usage { cost, ..Usage::default() });
-                let context = Event::Context {
-                    tokens: update["used"].as_u64().unwrap_or(0),
-                    window: update["size"].as_u64(),
-                };
-                [context].into_iter().chain(spent.map(|usage| Event::Spent { usage })).collect()
+    fn capability(&self) -> Capability {
+        self.profile.capability.unwrap_or_default()
+    }
+
+    pub fn translate(&mut self, update: Update) -> Vec<Event> {
+        match update {
+            Update::Usage { used, size, cost } => {
+                let mut events = vec![Event::Context { tokens: used, window: size }];
+                if let Some(Cost { amount, .. }) = cost.filter(|cost| cost.currency == "USD") {
+                    // A total that falls has begun again.
+                    let cost = if amount < self.cost { amount } else { amount - self.cost };
+                    self.cost = amount;
+                    events.push(Event::Spent { usage: Usage { cost, ..Usage::default() } });
+                }
+                events
             }
-            _ if !in_prompt => Vec::new(),
-            "agent_message_chunk" => match text(&update["content"]["text"]) {
-                said if self.greetings.iter().any(|greeting| greeting == said) => Vec::new(),
-                said => vec![self.turns.say(said)],
-            },
-            "tool_call" | "tool_call_update" => self.update_call(update),
-            _ => vec![Event::Delta { text: String::new() }],
+            Update::AgentMessageChunk { content } => self.say(content.text),
+            Update::ToolCall(call) => [self.release(), self.update_call(call)].concat(),
+            Update::Notice { title, description } => {
+                vec![Event::Note { text: description.unwrap_or(title) }]
+            }
+            Update::Other => vec![SIGN_OF_LIFE],
         }
     }
 
-    fn merge(&mut self, update: Value) -> usize {
-        let known =
-            self.calls.iter().position(|call| call.fields["toolCallId"] == update["toolCallId"]);
+    fn say(&mut self, text: String) -> Vec<Event> {
+        let (vendor, mut events) = (self.profile.vendor(), self.release());
+        let begins = |starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
+        match text {
+            _ if self.greetings.contains(&text) => {}
+            _ if begins(vendor.errors) => self.held = Some(text),
+            _ if begins(vendor.notes) => events.push(Event::Note { text }),
+            _ => events.push(self.turns.say(&text)),
+        }
+        events
+    }
+
+    fn release(&mut self) -> Vec<Event> {
+        Vec::from_iter(self.held.take().map(|text| self.turns.say(&text)))
+    }
+
+    pub fn own_error(&self) -> Option<&str> {
+        self.held.as_deref()
+    }
+
+    pub fn spend(&mut self, tokens: Tokens) -> Event {
+        let earlier = if self.profile.vendor().sums_tokens {
+            std::mem::replace(&mut self.tokens, tokens)
+        } else {
+            Tokens::default()
+        };
+        let more = |of: fn(&Tokens) -> u64| of(&tokens).saturating_sub(of(&earlier));
+        let usage = Usage {
+            input: more(|it| it.input_tokens),
+            output: more(|it| it.output_tokens),
+            cache_read: more(|it| it.cached_read_tokens.unwrap_or(0)),
+            cache_write: more(|it| it.cached_write_tokens.unwrap_or(0)),
+            ..Usage::default()
+        };
+        Event::Spent { usage }
+    }
+
+    /// Also returns whether the prompt has failed.
+    pub fn end(&mut self, stop: Stop) -> (Vec<Event>, bool) {
+        let stop = match self
+            .held
+            .take_if(|_| self.profile.vendor().hides_errors || matches!(stop, Stop::Error(_)))
+        {
+            _ if matches!(stop, Stop::Error(_)) => stop,
+            Some(words) if words.contains("cancelled") => Stop::Error(Failure::permanent(format!(
+                "it stopped when a call beyond its capability {} was refused",
+                self.capability()
+            ))),
+            Some(words) => Stop::Error(faults::reported(words)),
+            None => stop,
+        };
+        let (mut events, has_failed) = (self.release(), matches!(stop, Stop::Error(_)));
+        self.calls.clear();
+        events.push(self.turns.end(stop));
+        (events, has_failed)
+    }
+
+    fn merge(&mut self, new: ToolCall) -> usize {
+        let known = self.calls.iter().position(|(call, _)| call.tool_call_id == new.tool_call_id);
         let at = known.unwrap_or_else(|| {
-            self.calls.push(OpenToolCall { fields: json!({}), is_announced: false });
+            self.calls.push(Default::default());
             self.calls.len() - 1
         });
-        for (key, value) in
-            update.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
-        {
-            self.calls[at].fields[key] = value.clone();
-        }
+        let old = std::mem::take(&mut self.calls[at].0);
+        self.calls[at].0 = ToolCall {
+            tool_call_id: new.tool_call_id,
+            title: new.title.or(old.title),
+            kind: new.kind.or(old.kind),
+            status: new.status.or(old.status),
+            raw_input: new.raw_input.or(old.raw_input),
+            content: new.content.or(old.content),
+            locations: new.locations.or(old.locations),
+        };
         at
     }
 
-    fn update_call(&mut self, update: Value) -> Vec<Event> {
+    fn update_call(&mut self, update: ToolCall) -> Vec<Event> {
         let at = self.merge(update);
-        let status = text(&self.calls[at].fields["status"]).to_owned();
-        let mut events = match status.as_str() {
-            // Its arguments may still be streaming.
-            "" | "pending" => return vec![Event::Delta { text: String::new() }],
-            _ => self.announce(at),
-        };
-        if status != "in_progress" {
-            let call = self.calls.remove(at).fields;
-            let parts = call["content"].as_array().into_iter().flatten();
-            let output: Vec<_> =
-                parts.filter_map(|part| part["content"]["text"].as_str()).collect();
+        let status = self.calls[at].0.status.clone().unwrap_or("pending".into());
+        // Its arguments may still be streaming.
+        if status == "pending" && self.command(&self.calls[at].0).is_none() {
+            return vec![SIGN_OF_LIFE];
+        }
+        let mut events = self.announce(at);
+        if status == "completed" || status == "failed" {
+            let (call, _) = self.calls.remove(at);
+            let output: Vec<_> = call
+                .content
+                .iter()
+                .flatten()
+                .map(|part| part.content.text.as_str())
+                .filter(|text| !text.is_empty())
+                .collect();
             events.extend(self.turns.end_tool(
                 kind(&call).into(),
                 status == "failed",
                 &output.join("\n"),
             ));
-            let breach = match kind(&call) {
-                kind if EDITS.contains(&kind) && !self.capability.edits() => Some("edited a file"),
-                "execute" if !self.capability.executes() => Some("ran a command"),
-                _ => None,
+            let deed = if kind(&call) == "execute" {
+                Some("ran a command")
+            } else {
+                EDITS.contains(&kind(&call)).then_some("edited a file")
             };
-            if let Some(deed) = breach.filter(|_| status == "completed") {
-                let error = format!("it {deed} unasked, beyond its capability {}", self.capability);
+            if let Some(deed) = deed.filter(|_| status == "completed" && !self.covers(&call)) {
+                let error =
+                    format!("it {deed} unasked, beyond its capability {}", self.capability());
                 events.push(Event::Failed { error: Failure::permanent(error) });
             }
         }
@@ -105,78 +171,81 @@ impl Updates {
     }
 
     fn announce(&mut self, at: usize) -> Vec<Event> {
-        let call = &mut self.calls[at];
-        if std::mem::replace(&mut call.is_announced, true) {
-            return vec![Event::Delta { text: String::new() }];
+        let (call, is_announced) = &mut self.calls[at];
+        if std::mem::replace(is_announced, true) {
+            return vec![SIGN_OF_LIFE];
         }
-        let summary = Some(gist_of_call(&call.fields["rawInput"])).filter(|gist| !gist.is_empty());
-        self.turns.start_tool(
-            kind(&call.fields).into(),
-            summary.unwrap_or(text(&call.fields["title"]).into()),
-        )
-    }
-
-    pub fn has_pending(&self) -> bool {
-        self.calls.iter().any(|call| !call.is_announced)
+        let summary = call.raw_input.as_ref().map(gist_of_call).filter(|gist| !gist.is_empty());
+        self.turns.start_tool(kind(call).into(), summary.or(call.title.clone()).unwrap_or_default())
     }
 
     /// Some agents never say that a pending call has begun.
     pub fn announce_pending(&mut self) -> Vec<Event> {
-        (0..self.calls.len()).flat_map(|at| self.announce(at)).collect()
+        let pending: Vec<_> = (0..self.calls.len()).filter(|&at| !self.calls[at].1).collect();
+        pending.into_iter().flat_map(|at| self.announce(at)).collect()
     }
 
-    pub fn end(&mut self, stop: Stop) -> Event {
-        self.calls.clear();
-        self.turns.end(stop)
+    fn command<'call>(&self, call: &'call ToolCall) -> Option<&'call str> {
+        let title = call.title.as_deref().filter(|_| self.profile.vendor().titles_commands);
+        call.raw_input.as_ref().and_then(|input| input["command"].as_str()).or(title)
     }
 
-    /// Allows a call once if the capability covers its kind, and rejects it otherwise.
-    pub fn decide(
-        &mut self,
-        request: &RequestPermissionRequest,
-        profile: &Profile,
-    ) -> (RequestPermissionOutcome, Event) {
-        let known = self.calls.len();
-        let at = self.merge(json!(request.tool_call));
-        let (call, capability) = (&self.calls[at].fields, profile.capability.unwrap_or_default());
-        let paths = call["locations"].as_array().into_iter().flatten();
-        let is_gits = paths
-            .map(|place| text(&place["path"]))
-            .any(|path| path.split('/').any(|part| part == ".git"));
-        let is_allowed = match kind(call) {
+    fn covers(&self, call: &ToolCall) -> bool {
+        match kind(call) {
             "read" | "search" | "think" | "fetch" => true,
-            kind if EDITS.contains(&kind) => {
-                capability.edits() && !(is_gits && profile.guards_git())
-            }
-            "execute" => capability.executes(),
-            _ => capability == Capability::All,
-        };
-        let wanted = match is_allowed {
-            true => [PermissionOptionKind::AllowOnce, PermissionOptionKind::AllowAlways],
-            false => [PermissionOptionKind::RejectOnce, PermissionOptionKind::RejectAlways],
-        };
-        let option = wanted
+            kind if EDITS.contains(&kind) => self.capability().edits(),
+            "execute" => self.capability().executes() || self.command(call).is_some_and(only_reads),
+            _ => self.capability() == Capability::All,
+        }
+    }
+
+    /// Allows a call once if the capability covers it, and rejects it otherwise.
+    pub fn decide(&mut self, Permission { tool_call, options }: Permission) -> (Value, Vec<Event>) {
+        let (known, at) = (self.calls.len(), self.merge(tool_call));
+        let call = &self.calls[at].0;
+        let is_gits = call
+            .locations
             .iter()
-            .find_map(|kind| request.options.iter().find(|option| option.kind == *kind));
-        let outcome = option.map_or(RequestPermissionOutcome::Cancelled, |option| {
-            RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(
-                option.option_id.clone(),
-            ))
+            .flatten()
+            .any(|place| place.path.split('/').any(|part| part == ".git"));
+        let is_allowed = self.covers(call)
+            && !(is_gits && EDITS.contains(&kind(call)) && self.profile.guards_git());
+        let (wanted, verb) = if is_allowed { ("allow", "allowed") } else { ("reject", "refused") };
+        let option = ["once", "always"].iter().find_map(|when| {
+            options.iter().find(|option| option.kind == format!("{wanted}_{when}"))
         });
-        let verb = if is_allowed { "allowed" } else { "refused" };
+        let outcome = option.map_or(
+            json!({"outcome": "cancelled"}),
+            |option| json!({"outcome": "selected", "optionId": option.option_id}),
+        );
         let note = Event::Note {
-            text: format!("{verb} for the capability {capability}: {}", text(&call["title"])),
+            text: format!(
+                "{verb} for the capability {}: {}",
+                self.capability(),
+                call.title.as_deref().unwrap_or_default()
+            ),
         };
         // A request need not be about a call that will ever end.
-        if self.calls.len() > known {
-            self.calls.pop();
-        }
-        (outcome, note)
+        let begun = if self.calls.len() > known {
+            self.calls.pop().map(|_| Vec::new()).unwrap_or_default()
+        } else {
+            self.announce(at)
+        };
+        (
+            outcome,
+            [
+                begun,
+                Vec::from_iter(
+                    (self.capability() != Capability::All || !is_allowed).then_some(note),
+                ),
+            ]
+            .concat(),
+        )
     }
 }
 
-fn kind(call: &Value) -> &str {
-    call["kind"].as_str().unwrap_or("tool")
+fn kind(call: &ToolCall) -> &str {
+    call.kind.as_deref().unwrap_or("tool")
 }
 
 #[cfg(test)]
@@ -188,13 +257,12 @@ mod tests {
         let allows = |capability, kind: &str, path: &str| {
             let option = |kind: &str| json!({"optionId": kind, "name": kind, "kind": kind});
             let request = json!({
-                "sessionId": "s", "options": [option("allow_always"), option("reject_once"), option("allow_once")],
+                "options": [option("allow_always"), option("reject_once"), option("allow_once")],
                 "toolCall": {"toolCallId": "1", "kind": kind, "locations": [{"path": path}]},
             });
             let profile = Profile { capability: Some(capability), ..Profile::default() };
-            let (outcome, _) =
-                Updates::default().decide(&serde_json::from_value(request).unwrap(), &profile);
-            json!(outcome)["optionId"] == "allow_once"
+            Updates::new(&profile).decide(serde_json::from_value(request).unwrap()).0["optionId"]
+                == "allow_once"
         };
         let row = |capability| {
             ["read", "edit", "execute", "other"].map(|kind| allows(capability, kind, "/a"))

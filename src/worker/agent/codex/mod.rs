@@ -17,6 +17,7 @@ use super::event::{Event, Link, Order, Protocol, Stop, gist_of_call};
 use super::faults;
 use super::foreign::{Foreign, Turns};
 use crate::error::Result;
+use crate::guard::reading::only_reads;
 use crate::job::{Capability, Failure, Usage};
 
 /// What one of our requests was for.
@@ -47,8 +48,8 @@ struct Client<'a> {
 pub struct Codex<'a>(pub Foreign<'a>);
 
 impl Protocol for Codex<'_> {
-    fn command(&self, _: Option<&str>) -> Result<Command> {
-        self.0.command()
+    fn command(&self, model: Option<&str>) -> Result<Command> {
+        self.0.command(model)
     }
 
     async fn talk(&self, link: Link) -> io::Result<()> {
@@ -61,8 +62,7 @@ impl Protocol for Codex<'_> {
 }
 
 async fn talk(agent: &Foreign<'_>, mut link: Link) -> io::Result<()> {
-    let (outbox, asked, last_request, thread, is_busy, turn, waiting, unheard, turns) =
-        Default::default();
+    let (outbox, asked, last_request, thread, is_busy, turn, waiting, unheard) = Default::default();
     let model = link.model.take();
     let mut client = Client {
         agent,
@@ -75,7 +75,7 @@ async fn talk(agent: &Foreign<'_>, mut link: Link) -> io::Result<()> {
         turn,
         waiting,
         unheard,
-        turns,
+        turns: Turns::new(&agent.task.profile),
     };
     let client_info = ClientInfo { name: "pi-bg", version: env!("CARGO_PKG_VERSION") };
     client.ask(Asked::Hello, Request::Initialize { client_info });
@@ -102,7 +102,7 @@ impl Dialect for Client<'_> {
 
     fn translate(&mut self, incoming: Incoming) -> Vec<Event> {
         match incoming {
-            Incoming::Request { id, method } => self.request(&method, id),
+            Incoming::Request { id, method, params } => self.request(&method, id, &params),
             Incoming::Error { id, error } => Vec::from_iter(self.response(id, Err(error))),
             Incoming::ThreadOpened { id, result } => {
                 Vec::from_iter(self.response(id, Ok(Some(result))))
@@ -136,7 +136,7 @@ impl Client<'_> {
     }
 
     fn open_thread(&mut self) {
-        // Short of `all`, codex runs unasked only what it knows to be reading.
+        // Short of `all`, codex asks for every command.
         let (sandbox, approval_policy) = match self.capability() {
             Capability::All => ("workspace-write", "on-request"),
             _ => ("read-only", "untrusted"),
@@ -218,12 +218,14 @@ impl Client<'_> {
         })
     }
 
-    fn request(&mut self, method: &str, id: Value) -> Vec<Event> {
+    fn request(&mut self, method: &str, id: Value, params: &Value) -> Vec<Event> {
         let capability = self.capability();
         let decide =
             |is_allowed: bool| json!({"decision": if is_allowed { "accept" } else { "decline" }});
         let result = match method {
-            "item/commandExecution/requestApproval" => decide(capability.executes()),
+            "item/commandExecution/requestApproval" => {
+                decide(capability.executes() || params["command"].as_str().is_some_and(only_reads))
+            }
             "item/fileChange/requestApproval" => decide(capability.edits()),
             "item/permissions/requestApproval" => json!({"permissions": {}, "scope": "turn"}),
             "item/tool/requestUserInput" => json!({"answers": {}}),

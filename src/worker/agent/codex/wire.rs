@@ -86,6 +86,8 @@ pub enum Incoming {
     Request {
         id: Value,
         method: String,
+        #[serde(default)]
+        params: Value,
     },
     Error {
         id: u64,

@@ -78,9 +78,9 @@ impl<'a> Pi<'a> {
 
     fn flags(&self, model: Option<&str>) -> Vec<String> {
         let (settings, profile) = (&self.run.settings, &self.task.profile);
-        let is_local = !settings.local_providers.is_empty()
-            && sys::pi::provider_of(self.run.store.agent_dir(), model)
-                .is_some_and(|provider| settings.local_providers.contains(&provider));
+        let provider = sys::pi::provider_of(self.run.store.agent_dir(), model);
+        let is_local =
+            provider.as_ref().is_some_and(|provider| settings.local_providers.contains(provider));
         let allowed = profile.allowed_tools(&settings.read_only_tools);
         let lean = is_local.then(|| {
             let is_allowed = |tool: &&String| allowed.as_ref().is_none_or(|all| all.contains(tool));
@@ -88,14 +88,24 @@ impl<'a> Pi<'a> {
         });
         let names_mcp = |tools: &Vec<String>| tools.iter().any(|tool| tool.starts_with("mcp__"));
         let needs_no_mcp = is_local || allowed.as_ref().is_some_and(|tools| !names_mcp(tools));
+        // Without a shell, it needs other tools for searching.
+        let searching = profile
+            .disallowed_tools
+            .iter()
+            .flatten()
+            .any(|tool| tool == "bash")
+            .then(|| ["+grep", "+find", "+ls"].map(String::from).into());
         let is_changes = |tools: &[String]| tools.iter().any(|tool| tool.starts_with(['+', '-']));
-        let mut tools = match (profile.tools.clone(), allowed) {
+        let mut tools = match (profile.tools.clone().or(searching), allowed) {
             // pi would apply them to its usual tools, which are beyond the capability.
             (Some(changes), Some(mut allowed)) if is_changes(&changes) => {
                 allowed.retain(|tool| !changes.contains(&format!("-{tool}")));
                 Some(allowed)
             }
-            (chosen, allowed) => chosen.or(lean).or(allowed),
+            (chosen, allowed) => chosen.or(lean).or(allowed).or(self
+                .task
+                .needs_extensions
+                .then(|| ["read", "bash", "edit", "write"].map(String::from).into())),
         };
         // A list hides our own tools too, unless it only adds to pi's and takes from them.
         if let Some(tools) = tools.as_mut().filter(|tools| !is_changes(tools)) {
@@ -105,7 +115,11 @@ impl<'a> Pi<'a> {
         let mut flags = self.task.inherited.clone();
         let mut add = |words: &[&str]| flags.extend(words.iter().map(|word| word.to_string()));
         if profile.is_minimal() {
-            add(&["--no-extensions", "--no-skills", "--no-prompt-templates"]);
+            add(&["--no-skills", "--no-prompt-templates"]);
+            add(if self.task.needs_extensions { &["--no-mcp"] } else { &["--no-extensions"] });
+        }
+        if provider.is_some_and(|provider| provider == "llama.cpp") {
+            add(&["--extension", "builtin:llama.cpp"]);
         }
         for skill in profile.skills.iter().flatten().filter(|skill| skill.starts_with('/')) {
             add(&["--skill", skill]);
@@ -126,8 +140,13 @@ impl<'a> Pi<'a> {
         model.inspect(|model| add(&["--model", model]));
         profile.thinking.as_ref().inspect(|level| add(&["--thinking", level]));
         // `--tools -name` does not take away an extension's tool.
-        let off: Vec<_> =
-            tools.iter().flatten().filter_map(|tool| tool.strip_prefix('-')).collect();
+        let denied = profile.disallowed_tools.iter().flatten().map(String::as_str);
+        let off: Vec<_> = tools
+            .iter()
+            .flatten()
+            .filter_map(|tool| tool.strip_prefix('-'))
+            .chain(denied)
+            .collect();
         if !off.is_empty() {
             add(&["--exclude-tools", &off.join(",")]);
         }

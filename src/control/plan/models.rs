@@ -1,0 +1,107 @@
+//! Making sure that a worker's pi can use the model that it is given.
+
+use std::sync::OnceLock;
+
+use crate::control::Caller;
+use crate::job::agent::PI;
+use crate::job::{Profile, Task};
+use crate::settings::Settings;
+use crate::sys::pi;
+use crate::sys::pi::parent::Parent;
+
+/// pi has these with no extension. For any other, it has to be asked.
+const OWN_PROVIDERS: [&str; 7] =
+    ["anthropic", "openai", "openai-codex", "google", "openrouter", "github-copilot", "llama.cpp"];
+
+/// An agent file may be for another tool, or another person. pi would take its `sonnet` for the first
+/// model with that in its name, with or without a login. Returns warnings.
+pub async fn settle(caller: &Caller, settings: &Settings, file: &mut Profile) -> Vec<String> {
+    static USABLE: OnceLock<Option<Vec<String>>> = OnceLock::new();
+    let is_persons = |model: &String| pi::is_custom(&caller.agent_dir, model);
+    if file.model.iter().chain(file.fallback_models.iter().flatten()).all(is_persons) {
+        return Vec::new();
+    }
+    if USABLE.get().is_none() {
+        let parent = Parent::from_env();
+        let flags = parent.resource_flags(&caller.store.kit_dir(), &Profile::default());
+        let program =
+            Some(parent.program).filter(|program| !program.is_empty() && settings.pi_bin.is_none());
+        _ = USABLE.set(
+            pi::usable_models(&[program.unwrap_or(vec![settings.pi().into()]), flags].concat())
+                .await
+                .ok(),
+        );
+    }
+    let (Some(Some(usable)), mut warnings) = (USABLE.get(), Vec::new()) else { return Vec::new() };
+    let mut find = |model: String| {
+        let found = among(usable, &model);
+        warnings.extend(found.is_none().then(|| {
+            format!(
+                "model: you have no login for {model:?}, so the parent's or pi's own model is used"
+            )
+        }));
+        found
+    };
+    file.model = file.model.take().and_then(&mut find);
+    file.fallback_models =
+        file.fallback_models.take().map(|models| models.into_iter().filter_map(find).collect());
+    warnings
+}
+
+/// `usable` are `provider/id`, in pi's order, which puts the newer ones last.
+fn among(usable: &[String], model: &str) -> Option<String> {
+    let has_provider =
+        |provider| usable.iter().any(|known| known.split('/').next() == Some(provider));
+    if model.split_once('/').is_some_and(|(provider, _)| has_provider(provider)) {
+        return Some(model.into());
+    }
+    let (name, thinking) = model
+        .split_once(':')
+        .map_or((model, String::new()), |(name, level)| (name, format!(":{level}")));
+    let name = name.to_lowercase();
+    let exact = usable
+        .iter()
+        .find(|known| known.split_once('/').is_some_and(|(_, id)| id == name || id == model));
+    let alike = || usable.iter().rfind(|known| known.to_lowercase().contains(&name));
+    exact.or_else(alike).map(|known| {
+        if known.ends_with(model) { known.clone() } else { format!("{known}{thinking}") }
+    })
+}
+
+/// A minimal worker loads no extensions, but one of them may be where its model comes from.
+pub async fn keep_provider(caller: &Caller, task: &mut Task) -> Option<String> {
+    let profile = &task.profile;
+    let provider = pi::provider_of(&caller.agent_dir, profile.model.as_deref());
+    let provider = provider
+        .filter(|_| profile.is_minimal() && profile.backend() == PI && !caller.plans_for_far)?;
+    if OWN_PROVIDERS.contains(&&*provider)
+        || pi::is_custom(&caller.agent_dir, &format!("{provider}/"))
+    {
+        return None;
+    }
+    let bare =
+        pi::usable_models(&[&task.program[..], &["--no-extensions".into()]].concat()).await.ok()?;
+    task.needs_extensions = among(&bare, &format!("{provider}/")).is_none();
+    if task.needs_extensions {
+        let whole = Profile { minimal: None, ..task.profile.clone() };
+        task.inherited = Parent::from_env().resource_flags(&caller.store.kit_dir(), &whole);
+    }
+    task.needs_extensions.then(|| format!("minimal: extensions are loaded for the provider {provider}, but their tools are not offered"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_alias_means_a_model_with_a_login_or_none() {
+        let usable =
+            ["a/sonnet-4", "a/sonnet-5", "b/gpt", "b/gpt-mini", "c/qwen:7b"].map(String::from);
+        let found = ["sonnet", "gpt", "sonnet:high", "b/unlisted", "qwen:7b", "opus", "z/gpt"]
+            .map(|model| among(&usable, model).unwrap_or_default());
+        assert_eq!(
+            found,
+            ["a/sonnet-5", "b/gpt", "a/sonnet-5:high", "b/unlisted", "c/qwen:7b", "", ""]
+        );
+    }
+}

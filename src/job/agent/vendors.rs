@@ -1,0 +1,189 @@
+//! All that is particular to each vendor's agent. Every one but codex speaks the Agent Client Protocol.
+
+use serde_json::{Value, json};
+
+use super::capability::Capability;
+use super::{CODEX, Profile};
+
+pub struct Vendor {
+    pub name: &'static str,
+    pub command: &'static str,
+    pub install: &'static str,
+    /// Whether `set_up` has it ask before all that its capability forbids.
+    pub is_held: bool,
+    pub set_up: fn(&Profile, Option<&str>) -> SetUp,
+    /// The method for `authenticate`, if it needs that call even with a stored login.
+    pub login: Option<&'static str>,
+    /// How its own messages begin, which it sends as if the model had written them.
+    pub notes: &'static [&'static str],
+    pub errors: &'static [&'static str],
+    /// Whether such an error is all that it says of one, so that the turn seems to end well.
+    pub hides_errors: bool,
+    /// Whether it retries all that is transient itself, and reports the rest with no status.
+    pub retries_all: bool,
+    /// Whether a tool call's title is its command.
+    pub titles_commands: bool,
+    /// Whether a prompt's usage is that of all prompts so far.
+    pub sums_tokens: bool,
+    /// Its error at a limit on cost, if `set_up` can pass one on.
+    pub at_cost_limit: Option<&'static str>,
+}
+
+/// What it is started with, for a profile and a model.
+#[derive(Default)]
+pub struct SetUp {
+    pub args: Vec<String>,
+    pub env: Vec<(&'static str, String)>,
+    /// A flag, and the text of the TOML file that it names.
+    pub file: Option<(&'static str, &'static str)>,
+    /// For `_meta` in the request that opens the session.
+    pub meta: Value,
+    pub mode: Option<&'static str>,
+    /// Whether `args` choose the model, and the level of thinking.
+    pub has_model: bool,
+    pub has_thinking: bool,
+}
+
+/// An agent that the settings have added.
+const UNKNOWN: Vendor = Vendor {
+    name: "",
+    command: "",
+    install: "install it",
+    is_held: false,
+    set_up: |_, _| SetUp::default(),
+    login: None,
+    notes: &[],
+    errors: &[],
+    hides_errors: false,
+    retries_all: false,
+    titles_commands: false,
+    sums_tokens: false,
+    at_cost_limit: None,
+};
+
+pub const PRESETS: [Vendor; 7] = [
+    Vendor {
+        name: "claude",
+        command: "claude-agent-acp",
+        install: "npm install -g @agentclientprotocol/claude-agent-acp",
+        is_held: true,
+        set_up: claude,
+        errors: &["API Error: ", "Failed to authenticate."],
+        at_cost_limit: Some("Reached maximum budget"),
+        ..UNKNOWN
+    },
+    Vendor {
+        name: "gemini",
+        command: "gemini --acp",
+        install: "npm install -g @google/gemini-cli",
+        is_held: true,
+        set_up: gemini,
+        titles_commands: true,
+        ..UNKNOWN
+    },
+    Vendor {
+        name: "cursor",
+        command: "agent acp",
+        install: "install Cursor's command line agent",
+        ..UNKNOWN
+    },
+    Vendor {
+        name: "copilot",
+        command: "copilot --acp --stdio",
+        install: "npm install -g @github/copilot",
+        is_held: true,
+        set_up: copilot,
+        notes: &["Info: ", "Warning: "],
+        errors: &["Error: ", "Info: Operation cancelled"],
+        hides_errors: true,
+        sums_tokens: true,
+        ..UNKNOWN
+    },
+    Vendor {
+        name: "opencode",
+        command: "opencode acp",
+        install: "npm install -g opencode-ai",
+        is_held: true,
+        set_up: opencode,
+        retries_all: true,
+        ..UNKNOWN
+    },
+    Vendor {
+        name: "agy",
+        command: "agy_acp_server.par --uid=",
+        install: "install Antigravity's ACP server",
+        login: Some("oauth-personal"),
+        ..UNKNOWN
+    },
+    Vendor {
+        name: CODEX,
+        command: "codex app-server",
+        install: "npm install -g @openai/codex",
+        is_held: true,
+        ..UNKNOWN
+    },
+];
+
+pub fn named(name: &str) -> &'static Vendor {
+    PRESETS.iter().find(|vendor| vendor.name == name).unwrap_or(&UNKNOWN)
+}
+
+fn capability(profile: &Profile) -> Capability {
+    profile.capability.unwrap_or_default()
+}
+
+/// A rule to ask wins over the person's rules that allow, and its usual mode edits unasked.
+fn claude(profile: &Profile, model: Option<&str>) -> SetUp {
+    let asks: &[&str] = match capability(profile) {
+        Capability::All => &[],
+        _ => &["Bash", "PowerShell", "Monitor", "Edit", "Write", "NotebookEdit", "mcp__*"],
+    };
+    let mut options = json!({"settings": {"permissions": {"ask": asks}}});
+    model.inspect(|&model| options["model"] = model.into());
+    profile.max_cost.inspect(|&most| options["maxBudgetUsd"] = most.into());
+    SetUp {
+        // It would end its turn with the command still running.
+        env: vec![("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1".into())],
+        meta: json!({"claudeCode": {"options": options}}),
+        mode: Some("default"),
+        ..SetUp::default()
+    }
+}
+
+fn gemini(profile: &Profile, model: Option<&str>) -> SetUp {
+    const ASK: &str = "[[rule]]\ntoolName = ['run_shell_command', 'write_file', 'replace']\ndecision = 'ask_user'\npriority = 999\n";
+    SetUp {
+        args: Vec::from_iter(model.map(|model| format!("--model={model}"))),
+        file: (capability(profile) != Capability::All).then_some(("--admin-policy", ASK)),
+        has_model: true,
+        ..SetUp::default()
+    }
+}
+
+/// A refusal ends its turn, so it is not even offered the tools for editing.
+fn copilot(profile: &Profile, model: Option<&str>) -> SetUp {
+    let args = [
+        model.map(|model| format!("--model={model}")),
+        profile
+            .thinking
+            .as_ref()
+            .map(|level| format!("--reasoning-effort={}", level.replace("off", "none"))),
+        (!capability(profile).edits()).then(|| "--excluded-tools=create,edit,apply_patch".into()),
+        Some("--no-ask-user".into()),
+    ];
+    SetUp {
+        args: args.into_iter().flatten().collect(),
+        env: vec![("COPILOT_ALLOW_ALL", "false".into())],
+        has_model: true,
+        has_thinking: true,
+        ..SetUp::default()
+    }
+}
+
+/// By itself it asks for nothing.
+fn opencode(profile: &Profile, _: Option<&str>) -> SetUp {
+    let config = json!({"experimental": {"continue_loop_on_deny": true}, "permission": {"bash": "ask", "edit": "ask", "task": "deny"}});
+    let env = (capability(profile) != Capability::All)
+        .then(|| ("OPENCODE_CONFIG_CONTENT", config.to_string()));
+    SetUp { env: Vec::from_iter(env), ..SetUp::default() }
+}

@@ -1,0 +1,48 @@
+//! The agents that can be given pi-bg's tools, and how each names its conversations.
+
+use serde_json::Value;
+
+use crate::store::Store;
+use crate::sys::files;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Host {
+    Pi,
+    Claude,
+    Codex,
+    Opencode,
+    Gemini,
+    Copilot,
+}
+
+impl Host {
+    pub fn name(self) -> String {
+        clap::ValueEnum::to_possible_value(&self)
+            .map(|value| value.get_name().into())
+            .unwrap_or_default()
+    }
+
+    /// Whether a result can start a turn in it.
+    pub fn can_be_woken(self) -> bool {
+        matches!(self, Self::Claude | Self::Codex | Self::Opencode)
+    }
+
+    pub fn parent(self, conversation: &str) -> String {
+        format!("{}:{conversation}", self.name())
+    }
+
+    /// The conversation that a call is from. One server serves several, one after another or at once.
+    pub fn conversation(self, store: &Store, meta: &Value, args: &mut Value) -> Option<String> {
+        match self {
+            Self::Claude => {
+                let note = store.call_path(meta["claudecode/toolUseId"].as_str()?);
+                std::fs::read_to_string(&note).ok().inspect(|_| files::discard(&note))
+            }
+            Self::Codex => meta["threadId"].as_str().map(String::from),
+            Self::Opencode => {
+                args.as_object_mut()?.remove("_conversation")?.as_str().map(String::from)
+            }
+            Self::Pi | Self::Gemini | Self::Copilot => None,
+        }
+    }
+}

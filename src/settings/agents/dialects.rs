@@ -1,0 +1,96 @@
+//! The keys with which other tools' agent files say the same things: Claude Code's, opencode's, and
+//! those of pi's subagent packages. A restriction is translated or refused, and never passed over.
+
+use serde_json::{Map, Value};
+
+use crate::error::{Error, Result};
+use crate::job::agent::{Surface, plain, tools};
+use crate::text::value::{names, switch};
+
+/// Those that restrict an agent, as `plain` spells them.
+pub const LIMITS: [&str; 12] = [
+    "permission",
+    "permissionmode",
+    "readonly",
+    "denytools",
+    "excludetools",
+    "allowedtools",
+    "isolation",
+    "isolated",
+    "spawning",
+    "steps",
+    "maxsteps",
+    "hooks",
+];
+
+/// The same fields with our keys added. Where a file has both, ours wins.
+pub fn translated(fields: &Map<String, Value>) -> Result<Map<String, Value>> {
+    let (mut added, mut denied) = (Map::new(), Vec::new());
+    for (key, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+        let mut add = |key: &str, value: Value| _ = added.insert(key.into(), value);
+        match (plain(key).as_str(), switch(value).ok()) {
+            ("disable" | "disabled", Some(true)) | ("enabled", Some(false)) => {
+                return Err(Error::refused(format!("{key}: the agent is switched off"))
+                    .hint("remove that line to use it"));
+            }
+            ("hooks", _) if value.get("PreToolUse").is_some() => {
+                return Err(Error::refused("hooks: pi cannot run a PreToolUse hook, which may be there to restrict the agent")
+                    .hint("replace it with `capability` or `disallowed_tools`"));
+            }
+            ("disallowedtools" | "denytools" | "excludetools", _) if *value != "" => {
+                denied.extend(names(value).map_err(|error| error.at(key))?)
+            }
+            ("permissionmode", _) if *value == "plan" => {
+                denied.extend(["write", "edit", "bash"].map(String::from))
+            }
+            ("readonly", Some(true)) => denied.extend(["write", "edit", "bash"].map(String::from)),
+            ("permission", _) => match permitted(value, &mut denied) {
+                Some(only) => add("tools", only.into()),
+                None => continue,
+            },
+            ("allowedtools", _) => add("tools", value.clone()),
+            ("isolation", _) if *value == "worktree" => add("worktree", true.into()),
+            ("isolated", Some(true)) => add("minimal", true.into()),
+            ("spawning", Some(false)) => add("spawns", "none".into()),
+            ("steps" | "maxsteps", _) => add("max_turns", value.clone()),
+            ("effort", _)
+                if ["low", "medium", "high", "xhigh", "max"].iter().any(|level| value == level) =>
+            {
+                add("thinking", value.clone())
+            }
+            _ => {}
+        }
+    }
+    let mut all = fields.clone();
+    all.retain(|key, _| plain(key) != "disallowedtools");
+    let has = |key: &str| {
+        fields
+            .keys()
+            .any(|own| Surface::File.option(own).map_or(own == key, |option| option.key == key))
+    };
+    all.extend(added.into_iter().filter(|(key, _)| !has(key)));
+    all.extend((!denied.is_empty()).then(|| ("disallowed_tools".into(), denied.into())));
+    Ok(all)
+}
+
+/// opencode's rules. Nobody is there to ask, so all that is not plainly allowed is denied. Returns the
+/// only tools that are left, if the rule for the rest is such a one.
+fn permitted(rules: &Value, denied: &mut Vec<String>) -> Option<Vec<String>> {
+    let allows = |rule: &Value| {
+        *rule == "allow"
+            || rule.as_object().is_some_and(|uses| uses.values().all(|rule| rule == "allow"))
+    };
+    let Some(rules) = rules.as_object() else { return (!allows(rules)).then(Vec::new) };
+    // Its `edit` is every way of changing a file.
+    let covered = |tool: &String| {
+        if tool == "edit" {
+            vec!["edit".into(), "write".into()]
+        } else {
+            vec![tools::allowed(tool)]
+        }
+    };
+    let named = || rules.iter().filter(|(tool, _)| *tool != "*");
+    denied.extend(named().filter(|(_, rule)| !allows(rule)).flat_map(|(tool, _)| covered(tool)));
+    rules.get("*").filter(|rest| !allows(rest))?;
+    Some(named().filter(|(_, rule)| *rule == "allow").flat_map(|(tool, _)| covered(tool)).collect())
+}

@@ -1,0 +1,152 @@
+//! The messages of the Agent Client Protocol, as far as a worker uses them.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+pub const AUTH_REQUIRED: i64 = -32000;
+pub const NO_SUCH_METHOD: i64 = -32601;
+
+/// In the order in which the shapes are tried.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Incoming {
+    Permission {
+        id: Value,
+        params: Permission,
+    },
+    Request {
+        id: Value,
+        method: String,
+    },
+    Error {
+        id: u64,
+        error: RpcError,
+    },
+    Result {
+        id: u64,
+        result: Value,
+    },
+    Update {
+        params: Updated,
+    },
+    /// Any other notification.
+    SignOfLife {},
+}
+
+#[derive(Deserialize)]
+pub struct RpcError {
+    pub code: i64,
+    pub message: String,
+    #[serde(default)]
+    pub data: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Permission {
+    pub tool_call: ToolCall,
+    pub options: Vec<Choice>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Choice {
+    pub option_id: String,
+    pub kind: String,
+}
+
+#[derive(Deserialize)]
+pub struct Updated {
+    pub update: Update,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "sessionUpdate", rename_all = "snake_case")]
+pub enum Update {
+    AgentMessageChunk {
+        content: Content,
+    },
+    #[serde(alias = "tool_call_update")]
+    ToolCall(ToolCall),
+    #[serde(rename = "usage_update")]
+    Usage {
+        used: u64,
+        size: Option<u64>,
+        cost: Option<Cost>,
+    },
+    Notice {
+        title: String,
+        description: Option<String>,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Content {
+    pub text: String,
+}
+
+#[derive(Deserialize)]
+pub struct Cost {
+    pub amount: f64,
+    pub currency: String,
+}
+
+/// An update has only the fields that have changed.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ToolCall {
+    pub tool_call_id: String,
+    pub title: Option<String>,
+    pub kind: Option<String>,
+    pub status: Option<String>,
+    pub raw_input: Option<Value>,
+    pub content: Option<Vec<ToolContent>>,
+    pub locations: Option<Vec<Location>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ToolContent {
+    pub content: Content,
+}
+
+#[derive(Deserialize)]
+pub struct Location {
+    pub path: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Opened {
+    pub session_id: Option<String>,
+    pub config_options: Option<Vec<ConfigOption>>,
+    #[serde(rename = "_meta")]
+    pub meta: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConfigOption {
+    pub id: String,
+    pub category: Option<String>,
+    pub current_value: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Prompted {
+    pub stop_reason: String,
+    pub usage: Option<Tokens>,
+}
+
+#[derive(Default, Clone, Copy, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Tokens {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cached_read_tokens: Option<u64>,
+    pub cached_write_tokens: Option<u64>,
+}

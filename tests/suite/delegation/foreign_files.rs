@@ -1,0 +1,116 @@
+//! Agent files that were written for other tools.
+
+use serde_json::json;
+
+use crate::support::pi::{Pi, set_up, with_model};
+use crate::support::*;
+
+fn agent(sandbox: &Sandbox, name: &str, front: &str) {
+    sandbox.write(
+        format!(".pi/agents/{name}.md"),
+        format!("---\nname: {name}\n{front}\n---\nBe brief."),
+    );
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_restriction_holds_in_any_tools_spelling() {
+    let (sandbox, model) = set_up();
+    let examples = "description: Use it. Examples:\n<example>\nContext: a review\nuser: \"Look\"\n</example>\n<example>\nuser: 'more\n</example>";
+    let cases = [
+        (&*format!("{examples}\ndisallowedTools: Write, Edit"), "bash read"),
+        ("tools: Read, Grep, Glob, MultiEdit, Bash(git diff:*, git log:*)", "edit find grep read"),
+        ("tools: Read, Bash, Write\ndisallowedTools: Bash(rm:*)", "read write"),
+        (
+            "permission:\n  edit: deny\n  bash:\n    '*': ask\n    'git diff': allow",
+            "find grep ls read",
+        ),
+        ("permission:\n  '*': deny\n  read: allow", "read"),
+        ("tools:\n  '*': false\n  grep: true", "grep"),
+        ("permissionMode: plan", "find grep ls read"),
+    ];
+    for (front, offered) in cases {
+        agent(&sandbox, "a", front);
+        let job = sandbox.task(&["--agent", "a", "go"]);
+        let request = model.next();
+        let mut tools = request.tools();
+        assert!(offered.contains("bash") || !tools.contains(&"bg_bash"), "{front}: {tools:?}");
+        tools.retain(|tool| !tool.contains('_'));
+        tools.sort();
+        assert_eq!(tools.join(" "), offered, "{front}");
+        request.say("ok");
+        sandbox.ended(&job);
+    }
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn what_is_lost_is_named_before_anything_is_spent() {
+    let (sandbox, model) = with_model();
+    agent(
+        &sandbox,
+        "alias",
+        "model: sonnet\ntools: Read, WebFetch, Gerp\nisolation: worktree\nsteps: 5",
+    );
+    agent(&sandbox, "hooked", "hooks:\n  PreToolUse: [{matcher: Bash}]");
+    sandbox.repo(&[]);
+    let listed = sandbox.run(&["agents"]);
+    Outcome { stdout: String::new(), ..listed }.is(expect![[r#"
+        exit 0
+        err| warning: ~/work/.pi/agents/alias.md: tools: there is no "Gerp"; did you mean grep?
+        err| warning: ~/work/.pi/agents/alias.md: tools: it goes without these, unless an extension of pi's has them: WebFetch
+        err| warning: ~/work/.pi/agents/alias.md: model: you have no login for "sonnet", so the parent's or pi's own model is used
+        err| warning: ~/work/.pi/agents/hooked.md: hooks: pi cannot run a PreToolUse hook, which may be there to restrict the agent
+    "#]]);
+    let dry = sandbox.run(&["task", "--dry-run", "--agent", "alias", "go"]);
+    assert_fields(
+        &dry.json(),
+        json!({"model": null, "task": {"max_turns": 5}, "worktree": {"from": "head"}}),
+    );
+    assert_count(&dry.stderr, "warning: ", 3);
+    assert_eq!(
+        sandbox.run(&["task", "--dry-run", "--tools", "Read,Grep,Glob", "go"]).json()["task"]["tools"],
+        json!(["read", "grep", "find"])
+    );
+    sandbox
+        .bg(&["task", "--agent", "alias", "go"])
+        .envs([("PI_PROVIDER", "scripted"), ("PI_MODEL", "large")])
+        .run()
+        .ok();
+    assert_eq!(model.next().body["model"], "large");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_minimal_worker_keeps_the_provider_that_an_extension_gives() {
+    let (sandbox, model) = set_up();
+    let cost = json!({"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0});
+    let models = json!([{"id": "own", "name": "own", "reasoning": false, "input": ["text"], "cost": cost, "contextWindow": 99_000, "maxTokens": 999}]);
+    let provider = json!({"baseUrl": model.url(), "api": "openai-completions", "apiKey": "x", "models": models});
+    sandbox.write(
+        "../.pi/agent/extensions/gateway.js",
+        format!("export default (pi) => pi.registerProvider('gateway', {provider})"),
+    );
+    sandbox.task(&["--minimal", "--model", "gateway/own", "go"]);
+    let request = model.next();
+    assert_eq!(
+        (&request.body["model"], request.tools()),
+        (&json!("own"), vec!["read", "bash", "edit", "write"])
+    );
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn among_200_agents_the_model_hears_of_the_bundled_ones_and_how_to_find_the_rest() {
+    let (sandbox, model) = set_up();
+    let name = |n| format!("an-agent-whose-name-is-longer-than-forty-characters-{n:03}");
+    (0..200).for_each(|n| {
+        drop(sandbox.write(format!("../.pi/agent/agents/{}.md", name(n)), "Be brief."))
+    });
+    let pi = Pi::open(&sandbox, "s");
+    pi.prompt("go");
+    let system = model.next().system();
+    ["- explore (", &name(0), "There are 167 more. `pi-bg agents"]
+        .iter()
+        .for_each(|told| assert_has(&system, told));
+}
