@@ -17,7 +17,11 @@ const OWN_PROVIDERS: [&str; 7] =
 /// model with that in its name, with or without a login. Returns warnings.
 pub async fn settle(caller: &Caller, settings: &Settings, file: &mut Profile) -> Vec<String> {
     static USABLE: OnceLock<Option<Vec<String>>> = OnceLock::new();
-    let is_persons = |model: &String| pi::is_custom(&caller.agent_dir, model);
+    let is_set = |model: &String| {
+        settings.tiers.values().any(|tier| tier.model.as_ref() == Some(model))
+            || settings.agents.values().any(|defaults| defaults["model"] == **model)
+    };
+    let is_persons = |model: &String| is_set(model) || pi::is_custom(&caller.agent_dir, model);
     if file.model.iter().chain(file.fallback_models.iter().flatten()).all(is_persons) {
         return Vec::new();
     }
@@ -29,7 +33,8 @@ pub async fn settle(caller: &Caller, settings: &Settings, file: &mut Profile) ->
         _ = USABLE.set(
             pi::usable_models(&[program.unwrap_or(vec![settings.pi().into()]), flags].concat())
                 .await
-                .ok(),
+                .ok()
+                .filter(|models| !models.is_empty()),
         );
     }
     let (Some(Some(usable)), mut warnings) = (USABLE.get(), Vec::new()) else { return Vec::new() };

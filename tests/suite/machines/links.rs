@@ -37,6 +37,7 @@ fn a_kill_that_cannot_get_through_fails_and_is_carried_out_later_and_a_timeout_h
     remote.far.pids(2);
     let timed = start("timed", "6");
     let pids = remote.far.pids(3);
+    [&jobs[0], &jobs[1], &timed].iter().for_each(|job| near.shows(job, "/status", "running"));
     remote.cut();
     let failed = near.run(&["kill", &jobs[0]]).exits(1).stderr;
     assert_has(&failed, "may still be running: cannot reach box");

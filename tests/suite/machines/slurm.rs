@@ -118,7 +118,8 @@ fn every_end_is_told_truly_and_a_requeue_is_none() {
         failed: it ran out of memory
         timeout: still queued after its limit of 3s
         failed: its node failed
-    "#]].assert_eq(
+    "#]]
+    .assert_eq(
         &[limited, cancelled, killed, greedy, timed, stranded].iter().map(end).collect::<String>(),
     );
 }
