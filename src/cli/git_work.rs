@@ -12,8 +12,8 @@ use crate::job::{Kind, Record, report};
 use crate::ops::loop_verify::Finding;
 use crate::ops::worktree::{Action, Request};
 use crate::text::{clean, one_line, table};
+use crate::worker::check_loop::verdict;
 use crate::worker::race::standings;
-use crate::worker::sensor_loop::verdict;
 use crate::worktree::Diff;
 use crate::{ops, sys};
 
@@ -112,13 +112,13 @@ pub async fn help_loop(caller: &Caller, helper: LoopHelper) -> Result<ExitCode> 
             }?;
         }
         LoopHelper::Verify { manifest, json } => {
-            let show = |Finding { sensor, flips, text }: &Finding| {
+            let show = |Finding { check, flips, text }: &Finding| {
                 let (style, label) = flips
                     .map_or((DIM, "-"), |flips| if flips { (GREEN, "ok") } else { (RED, "FAIL") });
                 (!json).then(|| {
                     print::line(&format!(
                         "{style}{label:4}{style:#}  {}",
-                        clean(&format!("{sensor} {text}"))
+                        clean(&format!("{check} {text}"))
                     ))
                 });
             };

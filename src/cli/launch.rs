@@ -127,12 +127,12 @@ fn read_batch(file: &Path) -> Result<Batch> {
     }
 }
 
-pub async fn sensor_loop(caller: Caller, args: Loop) -> Result<ExitCode> {
+pub async fn check_loop(caller: Caller, args: Loop) -> Result<ExitCode> {
     if let Some(helper) = args.helper {
         return super::git_work::help_loop(&caller, helper).await;
     }
     let (caller, launch, reporting) = args.launch.split(caller)?;
-    let request = ops::sensor_loop::Request {
+    let request = ops::check_loop::Request {
         launch,
         manifest: args.manifest,
         graph: args.graph,
@@ -148,7 +148,7 @@ pub async fn sensor_loop(caller: Caller, args: Loop) -> Result<ExitCode> {
         attempts: args.attempts,
         pick: args.pick,
     };
-    announce(ops::sensor_loop::run(&caller, request).await?, reporting)
+    announce(ops::check_loop::run(&caller, request).await?, reporting)
 }
 
 impl Launch {

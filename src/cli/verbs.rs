@@ -25,7 +25,7 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
     match verb {
         Verb::Bash(args) => return launch::bash(caller, *args).await,
         Verb::Task(args) => return launch::task(caller, *args).await,
-        Verb::Loop(args) => return launch::sensor_loop(caller, *args).await,
+        Verb::Loop(args) => return launch::check_loop(caller, *args).await,
         Verb::Worktree { verb, parent, json } => {
             git_work::worktree(&caller.with_parent(parent.id), verb, json).await
         }

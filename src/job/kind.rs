@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::agent::{Agent, Task};
-use super::sensor_loop::LoopState;
+use super::check_loop::LoopState;
 use super::{Alerts, Io, Kind, Member, MemberState, Plan, Progress, Role, Status};
 use crate::text::{listed, one_line};
 
@@ -60,7 +60,7 @@ impl Kind {
             Self::Each(each) => each.item.kind.work(),
             Self::Bash(bash) => Work::Command(&bash.command),
             Self::Agent(agent) => Work::Prompt(&agent.prompt),
-            Self::Loop(sensor_loop) => Work::Prompt(&sensor_loop.manifest.task),
+            Self::Loop(check_loop) => Work::Prompt(&check_loop.manifest.task),
             Self::Batch(batch) => Work::Prompt(&batch.title),
             Self::Race(race) => Work::Prompt(&race.title),
             Self::Graph(graph) => Work::Prompt(&graph.title),
@@ -122,8 +122,8 @@ impl Kind {
         match self {
             Self::Each(each) => each.item.kind.tasks(),
             Self::Agent(agent) => vec![&agent.task],
-            Self::Loop(sensor_loop) => {
-                [&sensor_loop.agent].into_iter().chain(sensor_loop.backends.values()).collect()
+            Self::Loop(check_loop) => {
+                [&check_loop.agent].into_iter().chain(check_loop.backends.values()).collect()
             }
             Self::Batch(_) | Self::Graph(_) | Self::Race(_) => {
                 self.members().iter().flat_map(|member| member.plan.kind.tasks()).collect()
@@ -144,9 +144,9 @@ impl Kind {
                 each.item.kind = std::mem::take(&mut each.item.kind).with_tasks(change)
             }
             Self::Agent(agent) => change(&mut agent.task),
-            Self::Loop(sensor_loop) => [&mut sensor_loop.agent]
+            Self::Loop(check_loop) => [&mut check_loop.agent]
                 .into_iter()
-                .chain(sensor_loop.backends.values_mut())
+                .chain(check_loop.backends.values_mut())
                 .for_each(change),
             Self::Batch(batch) => of_members(&mut batch.members),
             Self::Race(race) => of_members(&mut race.members),
@@ -202,7 +202,7 @@ impl Kind {
     pub fn own_files(&self) -> Vec<PathBuf> {
         match self {
             Self::Each(_) => Vec::new(),
-            Self::Loop(sensor_loop) => sensor_loop.own_files(),
+            Self::Loop(check_loop) => check_loop.own_files(),
             Self::Graph(graph) => graph.own_files.clone(),
             Self::Race(race) => {
                 race.members.iter().take(1).flat_map(|it| it.plan.kind.own_files()).collect()
@@ -215,7 +215,7 @@ impl Kind {
     pub fn unmet(&self) -> Vec<&String> {
         match self {
             Self::Each(_) => Vec::new(),
-            Self::Loop(sensor_loop) => sensor_loop.unmet.iter().collect(),
+            Self::Loop(check_loop) => check_loop.unmet.iter().collect(),
             Self::Batch(_) | Self::Graph(_) | Self::Race(_) => {
                 self.members().iter().flat_map(|member| member.plan.kind.unmet()).collect()
             }
@@ -226,10 +226,10 @@ impl Kind {
     pub(super) fn position(&self, progress: &Progress, is_live: bool) -> Option<String> {
         match self {
             Self::Each(_) => progress.items.map(|totals| totals.to_string()),
-            Self::Loop(sensor_loop) => {
+            Self::Loop(check_loop) => {
                 let LoopState { iteration, phase, red, .. } = progress.loop_state.as_ref()?;
                 let mut text =
-                    format!("iteration {iteration}/{}", sensor_loop.manifest.max_iterations());
+                    format!("iteration {iteration}/{}", check_loop.manifest.max_iterations());
                 text.extend(
                     phase
                         .iter()

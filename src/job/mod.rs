@@ -3,6 +3,7 @@
 pub mod agent;
 mod bash;
 pub mod chain;
+pub mod check_loop;
 pub mod each;
 mod failure;
 mod kind;
@@ -15,7 +16,6 @@ pub mod pool;
 mod progress;
 mod record;
 pub mod report;
-pub mod sensor_loop;
 mod status;
 mod stored;
 pub mod usage;

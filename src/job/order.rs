@@ -1,4 +1,4 @@
-//! Named things with `after` edges: a loop's sensors, and a group's members.
+//! Named things with `after` edges: a loop's checks, and a group's members.
 
 use crate::error::{Error, Result};
 

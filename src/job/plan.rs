@@ -9,10 +9,10 @@ use serde_json::{Map, Value};
 
 use super::agent::Agent;
 use super::bash::Bash;
+use super::check_loop::Loop;
 use super::machine::Placement;
 use super::name::{self, Name};
 use super::pool::Needs;
-use super::sensor_loop::Loop;
 use super::worktree::Isolation;
 
 #[derive(Debug, Clone, Default)]

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
+use super::check_loop::LoopState;
 use super::each::Totals;
 use super::machine::Far;
 use super::pool::Holds;
-use super::sensor_loop::LoopState;
 use super::worktree::Change;
 use super::{FailureClass, Millis, Name, Status, Usage};
 

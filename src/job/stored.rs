@@ -11,9 +11,9 @@ use serde_json::json;
 use serde_with::skip_serializing_none;
 
 use super::agent::{Agent, Task};
+use super::check_loop::Loop;
 use super::machine::Placement;
 use super::pool::Needs;
-use super::sensor_loop::Loop;
 use super::{
     Alerts, Bash, Batch, Each, Graph, Io, Kind, Member, Name, Pick, Plan, Race, Record, Role,
     Session, Workspace, Worktree,
@@ -36,7 +36,7 @@ pub struct StoredPlan {
     minimal: Option<bool>,
     task: Option<Box<StoredTask>>,
     #[serde(rename = "loop")]
-    sensor_loop: Option<Box<StoredLoop>>,
+    check_loop: Option<Box<StoredLoop>>,
     group: Option<StoredGroup>,
     worktree: Option<Worktree>,
     io: Option<Io>,
@@ -176,7 +176,7 @@ impl StoredPlan {
             Kind::Loop(plan) => {
                 let (agent, restarts) = (task(&plan.agent), workspace.restarts.clone());
                 Self {
-                    sensor_loop: Some(StoredLoop { plan: *plan.clone(), agent, restarts }.into()),
+                    check_loop: Some(StoredLoop { plan: *plan.clone(), agent, restarts }.into()),
                     ..prompted("loop")
                 }
             }
@@ -210,7 +210,7 @@ impl StoredPlan {
             worktree: self.worktree.take(),
             recovers: self.recovers.take(),
             session: self.task.as_deref().and_then(session),
-            restarts: self.sensor_loop.as_ref().and_then(|stored| stored.restarts.clone()),
+            restarts: self.check_loop.as_ref().and_then(|stored| stored.restarts.clone()),
         };
         let in_checkout = |tree: &Worktree| tree.checkout.join(&tree.subdir).components().collect();
         // Its worktree is its winner's, or holds what has come back.
@@ -264,7 +264,7 @@ impl StoredPlan {
             ("pi", Self { prompt: Some(prompt), task: Some(stored), .. }) => {
                 Kind::Agent(Agent { prompt, task: stored.task }.into())
             }
-            ("loop", Self { sensor_loop: Some(stored), .. }) => {
+            ("loop", Self { check_loop: Some(stored), .. }) => {
                 Kind::Loop(Loop { agent: stored.agent.task, ..stored.plan }.into())
             }
             ("group", Self { each: Some(each), .. }) => {

@@ -43,7 +43,8 @@ export const PiBg = async ({ client }: { client: Client }) => ({
     const id = event.properties.sessionID;
     if (event.type !== "session.idle" || !id) return;
     const wake = (text?: string) =>
-      text && client.session.promptAsync({ path: { id }, body: { parts: [{ type: "text", text }] } });
+      text &&
+      client.session.promptAsync({ path: { id }, body: { parts: [{ type: "text", text }] } });
     void hook("Stop", id).then(wake);
   },
 });

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::control::Caller;
 use crate::error::{Context, Error, Result};
-use crate::job::sensor_loop::manifest::DEFAULT_PATH;
+use crate::job::check_loop::manifest::DEFAULT_PATH;
 use crate::sys::files;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -40,12 +40,11 @@ pub fn run(caller: &Caller, language: Option<Language>, task: Option<String>) ->
         Error::refused("cannot tell what kind of project this is")
             .hint("name it: pi-bg loop init rust|go|node|python")
     })?;
-    let sensors: Vec<_> =
-        sensors(language, dir).iter().map(|sensor| format!("    {sensor}")).collect();
+    let checks: Vec<_> = checks(language, dir).iter().map(|check| format!("    {check}")).collect();
     let task = json!(task.as_deref().unwrap_or("Make the checks pass."));
     let text = format!(
         "{{\n  \"task\": {task},\n  \"sensors\": [\n{}\n  ],\n  \"writeScope\": [],\n  \"models\": [],\n  \"rules\": [],\n  \"maxIterations\": 10\n}}\n",
-        sensors.join(",\n")
+        checks.join(",\n")
     );
     let path = dir.join(DEFAULT_PATH);
     match fs::create_dir_all(dir.join(".pi")).and_then(|()| fs::File::create_new(&path)) {
@@ -61,7 +60,7 @@ pub fn run(caller: &Caller, language: Option<Language>, task: Option<String>) ->
 }
 
 /// Each as a line of JSON. Where there is a build, the others come after it.
-fn sensors(language: Language, dir: &Path) -> Vec<String> {
+fn checks(language: Language, dir: &Path) -> Vec<String> {
     let commands: Vec<(&str, String)> = match language {
         Language::Rust => {
             let texts = ["Cargo.toml", "Makefile", "justfile"]

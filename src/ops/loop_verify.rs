@@ -1,4 +1,4 @@
-//! `loop verify`: prove that each sensor notices its canary, in a scratch copy of the checkout.
+//! `loop verify`: prove that each check notices its canary, in a scratch copy of the checkout.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,23 +7,24 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::control::Caller;
-use crate::control::plan::sensor_loop::find_manifest;
+use crate::control::plan::check_loop::find_manifest;
 use crate::error::{Context, Error, Result};
-use crate::job::sensor_loop::manifest::{Manifest, Sensor};
+use crate::job::check_loop::manifest::{Check, Manifest};
 use crate::sys::children::Children;
 use crate::sys::git::Git;
 use crate::sys::inheritance::Inheritance;
 use crate::sys::{blocking, files, shell};
 use crate::text::one_line;
+use crate::worker::check_loop::checks;
+use crate::worker::check_loop::judge::{CheckStatus, Reading};
 use crate::worker::isolation::SETUP_TIMEOUT;
-use crate::worker::sensor_loop::judge::{Reading, SensorStatus};
-use crate::worker::sensor_loop::sensors;
 use crate::worktree::{self, Snapshots};
 
 #[derive(Serialize)]
 pub struct Finding {
-    pub sensor: String,
-    /// Nothing for a sensor with no canary.
+    #[serde(rename = "sensor")]
+    pub check: String,
+    /// Nothing for a check with no canary.
     pub flips: Option<bool>,
     pub text: String,
 }
@@ -36,16 +37,16 @@ pub async fn run(
     let (file, dir) = find_manifest(caller, manifest, &caller.dir)?;
     let manifest =
         files::read_json::<Manifest>(&file)?.checked().map_err(|error| error.at(file.display()))?;
-    if manifest.sensors.iter().all(|sensor| sensor.canary.is_none()) {
-        return Err(Error::refused(format!("no sensor in {} has a canary", file.display()))
-            .hint("a canary is a command that plants the fault which its sensor must catch"));
+    if manifest.checks.iter().all(|check| check.canary.is_none()) {
+        return Err(Error::refused(format!("no check in {} has a canary", file.display()))
+            .hint("a canary is a command that plants the fault which its check must catch"));
     }
     let (git, settings) = (Git::around(&dir)?, caller.settings(&dir)?);
     let tree = Snapshots::new(&git, Vec::new())?.take()?;
     let children = Children::adopt().cannot("watch child processes")?;
     let mut findings = Vec::new();
-    for sensor in &manifest.sensors {
-        let (flips, text) = match &sensor.canary {
+    for check in &manifest.checks {
+        let (flips, text) = match &check.canary {
             None => (None, "has no canary".to_owned()),
             Some(canary) => {
                 let own = (git.clone(), tree.clone(), settings.clone());
@@ -55,11 +56,11 @@ pub async fn run(
                 let dir = top.join(dir.strip_prefix(checkout).unwrap_or("".as_ref()));
                 let environment = Inheritance::capture(|_| false)
                     .with(worktree::environment(checkout, top, &runtime))
-                    .with(sensors::environment());
+                    .with(checks::environment());
                 let trial = Trial {
                     children: &children,
                     manifest: &manifest,
-                    sensor,
+                    check,
                     checkout,
                     dir,
                     environment,
@@ -70,17 +71,17 @@ pub async fn run(
                 trial.plant(canary).await.map(|(flips, text)| (Some(flips), text))?
             }
         };
-        findings.push(Finding { sensor: sensor.name.clone(), flips, text });
+        findings.push(Finding { check: check.name.clone(), flips, text });
         findings.last().inspect(|finding| found(finding));
     }
     Ok(findings)
 }
 
-/// One sensor in its scratch copy.
+/// One check in its scratch copy.
 struct Trial<'a> {
     children: &'a Children,
     manifest: &'a Manifest,
-    sensor: &'a Sensor,
+    check: &'a Check,
     checkout: &'a Path,
     /// The manifest's directory in the copy.
     dir: PathBuf,
@@ -90,36 +91,36 @@ struct Trial<'a> {
 impl Trial<'_> {
     async fn set_up(&self, script: &str, top: &Path) -> Result<()> {
         let Reading { status, output, .. } = self.run(script, top, SETUP_TIMEOUT).await?;
-        if status == SensorStatus::Green {
+        if status == CheckStatus::Green {
             return Ok(());
         }
         Err(Error::failed(format!("worktree_setup failed: {}", one_line(&output, 1000)))
             .hint("fix that setting; it runs at the top of a scratch copy"))
     }
 
-    /// Whether the canary flips the sensor, and that in words.
+    /// Whether the canary flips the check, and that in words.
     async fn plant(&self, canary: &str) -> Result<(bool, String)> {
         let before = self.read().await?;
-        let planted = self.run(canary, &self.dir, self.manifest.timeout_of(self.sensor)).await?;
-        let colour = if before == SensorStatus::Green { "green" } else { "red" };
+        let planted = self.run(canary, &self.dir, self.manifest.timeout_of(self.check)).await?;
+        let colour = if before == CheckStatus::Green { "green" } else { "red" };
         Ok(match planted.status {
-            SensorStatus::Green if self.read().await? != before => {
+            CheckStatus::Green if self.read().await? != before => {
                 (true, format!("flips from {colour}"))
             }
-            SensorStatus::Green => (false, format!("stays {colour} with its canary planted")),
+            CheckStatus::Green => (false, format!("stays {colour} with its canary planted")),
             _ => (false, format!("has a canary that failed: {}", planted.output)),
         })
     }
 
-    /// The sensors before it run first, since they may build what it reads.
-    async fn read(&self) -> Result<SensorStatus> {
-        let read = async |sensor: &Sensor| {
-            self.run(&sensor.cmd, &self.dir, self.manifest.timeout_of(sensor)).await
+    /// The checks before it run first, since they may build what it reads.
+    async fn read(&self) -> Result<CheckStatus> {
+        let read = async |check: &Check| {
+            self.run(&check.cmd, &self.dir, self.manifest.timeout_of(check)).await
         };
-        for earlier in self.manifest.before(self.sensor) {
+        for earlier in self.manifest.before(self.check) {
             read(earlier).await?;
         }
-        Ok(read(self.sensor).await?.status)
+        Ok(read(self.check).await?.status)
     }
 
     async fn run(&self, script: &str, dir: &Path, limit: Duration) -> Result<Reading> {
@@ -127,6 +128,6 @@ impl Trial<'_> {
         self.environment.apply(&mut command);
         shell::run_script(&mut command, script).current_dir(dir).env("PWD", dir);
         command.env("PI_BG_CHECKOUT", self.checkout);
-        sensors::read(self.children, command, self.sensor, limit).await
+        checks::read(self.children, command, self.check, limit).await
     }
 }

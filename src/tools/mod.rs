@@ -2,11 +2,11 @@
 //! arguments are paid for on every request; the other arguments are in a manual.
 
 mod bash;
+mod check_loop;
 mod jobs;
 mod queueing;
 mod reply;
 mod schema;
-mod sensor_loop;
 mod task;
 mod tool;
 mod wait;
@@ -23,7 +23,7 @@ use self::tool::Tool;
 use crate::error::{Error, Result};
 
 pub const START_AGENTS: [&str; 3] =
-    [task::Background::NAME, task::Blocking::NAME, sensor_loop::Loop::NAME];
+    [task::Background::NAME, task::Blocking::NAME, check_loop::Loop::NAME];
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(rename = "ToolSpec"))]
@@ -59,7 +59,7 @@ tools!(
     bash::Bash,
     task::Background,
     task::Blocking,
-    sensor_loop::Loop,
+    check_loop::Loop,
     wait::Wait,
     jobs::Status,
     jobs::List,

@@ -4,6 +4,7 @@ pub mod agent;
 pub mod away;
 mod bash;
 mod batch;
+pub mod check_loop;
 pub mod each;
 mod graph;
 pub mod holding;
@@ -15,7 +16,6 @@ mod part;
 pub mod race;
 mod remote;
 mod run;
-pub mod sensor_loop;
 mod slurm;
 
 use std::convert::Infallible;
@@ -44,7 +44,7 @@ pub async fn work(run: &Rc<Run>) -> Outcome {
         match &run.plan.kind {
             Kind::Bash(bash) => bash::work(run, bash).await,
             Kind::Agent(agent) => steerable(run, Box::pin(agent::work(run, &agent.task))).await,
-            Kind::Loop(plan) => steerable(run, Box::pin(sensor_loop::work(run, plan))).await,
+            Kind::Loop(plan) => steerable(run, Box::pin(check_loop::work(run, plan))).await,
             Kind::Batch(batch) => steerable(run, Box::pin(batch::work(run, batch))).await,
             Kind::Graph(graph) => steerable(run, Box::pin(graph::work(run, graph))).await,
             Kind::Race(race) => steerable(run, Box::pin(race::work(run, race))).await,
@@ -91,7 +91,7 @@ pub fn conclude(run: &Run, outcome: &Outcome) {
     }
     let parts = part::account_all(run);
     match &run.plan.kind {
-        Kind::Loop(plan) => sensor_loop::conclude(run, plan, outcome),
+        Kind::Loop(plan) => check_loop::conclude(run, plan, outcome),
         Kind::Batch(batch) => batch::conclude(run, batch, &parts),
         Kind::Graph(graph) => graph::conclude(run, graph, &parts),
         Kind::Race(race) => race::conclude(run, race, &parts),
@@ -117,7 +117,7 @@ pub async fn tidy(run: &Run) {
                 .filter(|name| name.as_str().starts_with(&prefix))
                 .for_each(|share| run.store.leave(share));
         }
-        Kind::Loop(plan) => Box::pin(sensor_loop::tidy(run, plan)).await,
+        Kind::Loop(plan) => Box::pin(check_loop::tidy(run, plan)).await,
         // It may have been stopped while it made a member's worktree.
         Kind::Graph(_) | Kind::Race(_) => Box::pin(repair::abandoned_launches(&run.store)).await,
         Kind::Bash(_) | Kind::Agent(_) | Kind::Batch(_) | Kind::Other(_) => {}

@@ -12,9 +12,9 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+use super::check_loop::checks;
 use super::inbox::Inbox;
 use super::output::Output;
-use super::sensor_loop::sensors;
 use crate::control::call::Call;
 use crate::control::caller;
 use crate::control::link::Checked;
@@ -279,7 +279,7 @@ fn environment(record: &Record, callers: Inheritance) -> Inheritance {
         |tree: &Worktree| worktree::environment(&tree.checkout, &tree.path, &tree.runtime);
     let own = callers.with(record.workspace.worktree.iter().flat_map(in_worktree));
     match record.plan.kind {
-        Kind::Loop(_) => own.with(sensors::environment()),
+        Kind::Loop(_) => own.with(checks::environment()),
         _ => own,
     }
 }

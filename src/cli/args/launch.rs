@@ -208,7 +208,7 @@ pub enum LoopHelper {
         #[arg(long)]
         json: bool,
     },
-    /// Plant each canary in a scratch copy, and check that its sensor flips
+    /// Plant each canary in a scratch copy, and see that its check catches it
     Verify {
         /// The manifest [default: .pi/harness.json]
         #[arg(long, value_name = "FILE")]

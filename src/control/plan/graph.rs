@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::sensor_loop::{self, Request, locate};
+use super::check_loop::{self, Request, locate};
 use crate::control::Caller;
 use crate::error::{Error, Result};
 use crate::job::{Bash, Graph, Kind, Member, Plan, name, order};
@@ -84,12 +84,12 @@ fn members(
             _ if name::slug(&node.name).is_empty() => return Err(refuse("it needs a name".into())),
             (Some(Value::String(path)), None) => {
                 let source = locate(path.as_ref(), &[file.parent().unwrap_or(dir), dir])?;
-                sensor_loop::plan(caller, request, dir, files::read_json(&source)?, Some(source))?
+                check_loop::plan(caller, request, dir, files::read_json(&source)?, Some(source))?
             }
             (Some(manifest), None) => {
                 let manifest = Deserialize::deserialize(manifest)
                     .map_err(|cause| refuse(cause.to_string()))?;
-                sensor_loop::plan(caller, request, dir, manifest, None)?
+                check_loop::plan(caller, request, dir, manifest, None)?
             }
             (None, Some(cmd)) if !cmd.trim().is_empty() => {
                 Kind::Bash(Bash { command: cmd.clone(), ..Bash::default() })

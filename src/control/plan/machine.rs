@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use globset::Glob;
 
-use super::{Away, Draft, Options, agent, sensor_loop};
+use super::{Away, Draft, Options, agent, check_loop};
 use crate::control::Caller;
 use crate::error::{Error, Result};
 use crate::job::machine::{Machine, Placement};
@@ -184,7 +184,7 @@ fn move_to(
                 .try_for_each(with_program)?;
             own.source = own.source.as_deref().map(moved).filter(|file| file.is_file());
             (own.origin, own.events) = (moved(&own.origin), None);
-            sensor_loop::try_out(own)?;
+            check_loop::try_out(own)?;
         }
         Kind::Each(each) => {
             each.item = move_to(caller, settings, std::mem::take(&mut each.item), from, to)?

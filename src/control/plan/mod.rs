@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod backend;
 pub mod batch;
+pub mod check_loop;
 mod draft;
 pub mod each;
 pub mod graph;
@@ -12,7 +13,6 @@ pub mod models;
 pub mod options;
 pub mod race;
 pub mod recovery;
-pub mod sensor_loop;
 pub mod task;
 
 pub use draft::Draft;

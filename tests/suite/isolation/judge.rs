@@ -15,7 +15,7 @@ fn undecided_edits_stay_until_the_ladder_climbs_or_the_loop_ends_red() {
         json!([{"name": "first", "cmd": "test -e proven"}, {"name": "rest", "cmd": "false"}]);
     let job = start(
         &sandbox,
-        json!({"task": "go", "sensors": sensors, "models": ["small", "large"], "maxIterations": 4}),
+        json!({"task": "go", "checks": sensors, "models": ["small", "large"], "maxIterations": 4}),
         &[],
     );
     for script in ["touch proven", "touch a", "test -e a && touch b"] {
@@ -48,7 +48,7 @@ fn a_metric_is_driven_down() {
     let (sandbox, model) = with_model();
     sandbox.repo(&[("size", "1,500")]);
     let sensor = json!({"name": "s", "cmd": "echo size: $(cat size) kB in 3 s; grep -qx 9 size", "metric": r"size: ([\d,.]+)"});
-    let job = start(&sandbox, json!({"task": "go", "sensors": [sensor]}), &[]);
+    let job = start(&sandbox, json!({"task": "go", "checks": [sensor]}), &[]);
     for size in ["900.5", "1,000", "9"] {
         edit(&model, model.next(), &format!("echo {size} > size"));
     }
@@ -71,7 +71,7 @@ fn a_check_that_cannot_start_is_reported_before_any_agent_runs() {
     }
     let job = start(
         &sandbox,
-        json!({"task": "go", "sensors": [{"name": "s", "cmd": "bash new", "expect": "fail"}]}),
+        json!({"task": "go", "checks": [{"name": "s", "cmd": "bash new", "expect": "fail"}]}),
         &[],
     );
     edit(&model, model.next(), "touch new");
@@ -85,7 +85,7 @@ fn max_cost_bounds_all_iterations_together() {
     sandbox.repo(&[]);
     let job = start(
         &sandbox,
-        json!({"task": "go", "sensors": [{"name": "s", "cmd": "false"}]}),
+        json!({"task": "go", "checks": [{"name": "s", "cmd": "false"}]}),
         &["--max-cost", "0.7"],
     );
     edit(&model, model.next(), "true");
@@ -105,7 +105,7 @@ fn the_ladder_can_climb_to_another_backend() {
     sandbox.script("../bin/npm", "exit 1");
     sandbox.configure(json!({"backends": {"acp": ["bash", "-c", "PATH=~/bin:$PATH exec pi-acp"]}}));
     let manifest = json!({"task": "go", "models": ["large", "acp"], "stallPatience": 1, "sandbox": "off",
-                          "sensors": [{"name": "s", "cmd": "test -e fixed"}]});
+                          "checks": [{"name": "s", "cmd": "test -e fixed"}]});
     let job = start(&sandbox, manifest, &[]);
     model.next().say("I give up.");
     edit(&model, model.next(), "touch fixed");

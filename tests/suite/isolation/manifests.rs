@@ -24,7 +24,7 @@ fn the_first_readings_can_end_a_loop() {
     let sandbox = repo();
     run(&sandbox, json!([{"name": "a", "cmd": "true"}])).is(expect![[r#"
         exit 0
-        out| [pi-bg] sensor a: green
+        out| [pi-bg] check a: green
         out| Green from the start: no agent was run.
         err| pi-bg-go-TIME is done after SPAN (exit code 0).
         err| Its worktree had no changes, and was removed.
@@ -52,8 +52,8 @@ fn a_broken_manifest_is_refused_with_its_fault() {
     let after = |name: &str, after: &str| json!({"name": name, "cmd": "true", "after": [after]});
     run(&sandbox, json!([])).is(expect![[r#"
         exit 2
-        err| error: ~/work/.pi/harness.json: a loop needs 1 to 200 sensors
-        err| hint: a sensor is a command that must pass: {"name": "test", "cmd": "make test"}
+        err| error: ~/work/.pi/harness.json: a loop needs 1 to 200 checks
+        err| hint: a check is a command that must pass: {"name": "test", "cmd": "make test"}
     "#]]);
     run(&sandbox, json!([{"name": "a"}])).is(expect![[r#"
         exit 2
@@ -62,12 +62,12 @@ fn a_broken_manifest_is_refused_with_its_fault() {
     "#]]);
     run(&sandbox, json!([after("a", "b"), after("b", "a")])).is(expect![[r#"
         exit 2
-        err| error: ~/work/.pi/harness.json: the sensors form a cycle: a → b → a
+        err| error: ~/work/.pi/harness.json: the checks form a cycle: a → b → a
         err| hint: remove one of those from an `after`
     "#]]);
     run(&sandbox, json!([after("a", "typo")])).is(expect![[r#"
         exit 2
-        err| error: ~/work/.pi/harness.json: the sensor "a" comes after "typo", which is none
+        err| error: ~/work/.pi/harness.json: the check "a" comes after "typo", which is none
         err| hint: correct its `after`
     "#]]);
     sandbox.write(".pi/harness.json", "{\n\"task\": \"go\",\n\"sandbox\": \"maybe\"}");
@@ -96,7 +96,7 @@ fn what_this_machine_cannot_give_is_said() {
         out| [pi-bg] these keys of the manifest mean nothing here: colour
         out| [pi-bg] the agent runs with no sandbox (not here)
         out| [pi-bg] the limits are not applied: systemd-run does not work (not here)
-        out| [pi-bg] sensor a: green
+        out| [pi-bg] check a: green
         out| Green from the start: no agent was run.
         out| Note: these keys of the manifest mean nothing here: colour.
         out| Note: the agent runs with no sandbox (not here).
@@ -116,7 +116,7 @@ fn what_this_machine_cannot_give_is_said() {
 
 /// A test cannot count on a systemd, so a script notes how it is called.
 #[test]
-fn sensors_run_under_the_limits() {
+fn checks_run_under_the_limits() {
     let sandbox = repo();
     sandbox.script(
         "../bin/systemd-run",
@@ -170,8 +170,8 @@ fn init_writes_a_manifest_for_each_language_and_replaces_none() {
         // It gets this far only with a valid manifest.
         sandbox.run(&["loop", "verify"]).is(expect![[r#"
             exit 2
-            err| error: no sensor in ~/work/.pi/harness.json has a canary
-            err| hint: a canary is a command that plants the fault which its sensor must catch
+            err| error: no check in ~/work/.pi/harness.json has a canary
+            err| hint: a canary is a command that plants the fault which its check must catch
         "#]]);
     }
 }

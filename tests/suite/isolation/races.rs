@@ -67,7 +67,7 @@ fn the_best_is_green_then_smallest_then_cheapest_and_attempts_share_the_slots() 
     sandbox.repo(&[]);
     sandbox.configure(json!({"max_parallel": 1}));
     let manifest = json!({"task": "go", "models": ["small", "large", "third"], "maxIterations": 1,
-                          "sensors": [{"name": "s", "cmd": "test -e fixed"}]});
+                          "checks": [{"name": "s", "cmd": "test -e fixed"}]});
     let job = start(&sandbox, manifest, &["--attempts", "4", "--pick", "best"]);
     let mut smalls = ["true", "seq 9 > fixed"].into_iter();
     for _ in 0..4 {
@@ -103,7 +103,7 @@ fn a_race_that_nobody_wins_fails_and_one_that_makes_no_sense_is_refused() {
     sandbox.repo(&[]);
     let job = start(
         &sandbox,
-        json!({"task": "go", "maxIterations": 1, "sensors": [{"name": "s", "cmd": "false"}]}),
+        json!({"task": "go", "maxIterations": 1, "checks": [{"name": "s", "cmd": "false"}]}),
         &["--attempts", "2"],
     );
     (0..2).for_each(|_| model.next().say("I give up."));

@@ -12,11 +12,11 @@ use crate::job::{Name, Usage};
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LoopState {
-    /// 0 while the sensors are read for the first time.
+    /// 0 while the checks are read for the first time.
     pub iteration: u32,
-    /// `agent`, or the sensor that is running.
+    /// `agent`, or the check that is running.
     pub phase: Option<String>,
-    /// The sensors that stand between the kept work and the end.
+    /// The checks that stand between the kept work and the end.
     pub red: Vec<String>,
     pub tolerated: Vec<String>,
     pub history: Vec<Iteration>,
@@ -33,7 +33,7 @@ pub struct Iteration {
     pub job: Name,
     pub model: Option<String>,
     pub verdict: Verdict,
-    /// The sensors that were red with its edits in place.
+    /// The checks that were red with its edits in place.
     pub red: Vec<String>,
     pub changed: Vec<String>,
     /// The edits outside `writeScope`.

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::error::Result;
-use crate::job::sensor_loop::Verdict;
-use crate::job::sensor_loop::scope::Scope;
+use crate::job::check_loop::Verdict;
+use crate::job::check_loop::scope::Scope;
 use crate::job::worktree::Change;
 use crate::job::{Name, Record};
 use crate::store::Store;

@@ -1,8 +1,8 @@
 //! What an iteration's agent is told. It starts fresh, so this is all that it knows.
 
-use super::judge::{Reading, SensorStatus};
-use crate::job::sensor_loop::manifest::Manifest;
-use crate::job::sensor_loop::{Iteration, Loop, Verdict};
+use super::judge::{CheckStatus, Reading};
+use crate::job::check_loop::manifest::Manifest;
+use crate::job::check_loop::{Iteration, Loop, Verdict};
 use crate::sys::files;
 use crate::text::{Excerpt, Limit, listed, one_line, quote};
 
@@ -45,7 +45,7 @@ pub fn write(plan: &Loop, current: &Manifest, situation: &Situation) -> String {
                 .red
                 .iter()
                 .enumerate()
-                .map(|(at, red)| check(red, at < MAX_OUTPUTS))
+                .map(|(at, red)| section(red, at < MAX_OUTPUTS))
                 .collect(),
         ),
         (
@@ -74,14 +74,14 @@ fn guide(plan: &Loop, entry: &str) -> String {
     }
 }
 
-fn check(Reading { sensor, status, output, .. }: &Reading, with_output: bool) -> String {
-    let hint = sensor.hint.as_ref().map(|hint| format!("Hint: {hint}\n")).unwrap_or_default();
+fn section(Reading { check, status, output, .. }: &Reading, with_output: bool) -> String {
+    let hint = check.hint.as_ref().map(|hint| format!("Hint: {hint}\n")).unwrap_or_default();
     let state = match status {
-        SensorStatus::Skipped => format!("Not run until these pass: {}", sensor.after.join(", ")),
+        CheckStatus::Skipped => format!("Not run until these pass: {}", check.after.join(", ")),
         _ if with_output => quote(output),
         _ => "Run it to see its output.".into(),
     };
-    format!("### {}\nCommand: {}\n{hint}{state}\n", sensor.name, sensor.cmd)
+    format!("### {}\nCommand: {}\n{hint}{state}\n", check.name, check.cmd)
 }
 
 fn attempt((it, account): &(Iteration, String)) -> String {

@@ -1,4 +1,4 @@
-//! Reading one sensor.
+//! Reading one check.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -10,10 +10,10 @@ use std::time::{Duration, SystemTime};
 use fancy_regex::Regex;
 
 use super::evidence::Evidence;
-use super::judge::{Reading, SensorStatus};
+use super::judge::{CheckStatus, Reading};
 use super::tally::Report;
 use crate::error::{Context, Result};
-use crate::job::sensor_loop::manifest::Sensor;
+use crate::job::check_loop::manifest::Check;
 use crate::sys::children::Children;
 use crate::sys::{blocking, files};
 use crate::text::{Lines, duration, one_line};
@@ -31,11 +31,11 @@ pub fn environment() -> [(&'static str, Option<OsString>); 1] {
 pub async fn read(
     children: &Children,
     command: Command,
-    sensor: &Sensor,
+    check: &Check,
     limit: Duration,
 ) -> Result<Reading> {
     let junit =
-        sensor.junit.as_ref().zip(command.get_current_dir()).map(|(path, dir)| dir.join(path));
+        check.junit.as_ref().zip(command.get_current_dir()).map(|(path, dir)| dir.join(path));
     let stale = junit.as_deref().map(reports).unwrap_or_default();
     let (mut lines, mut ends, mut evidence) =
         (Lines::default(), Ends::default(), Evidence::default());
@@ -48,10 +48,10 @@ pub async fn read(
     let ended = children
         .run(command, limit, keep)
         .await
-        .cannot(format!("run the sensor {:?}", sensor.name))?;
+        .cannot(format!("run the check {:?}", check.name))?;
     lines.unfinished().inspect(|line| take(line));
     let mut output = ends.join();
-    let (metric, text) = (sensor.metric.clone(), output.clone());
+    let (metric, text) = (check.metric.clone(), output.clone());
     let exact = move || {
         (
             metric.and_then(|metric| number(&metric, &text)),
@@ -61,7 +61,7 @@ pub async fn read(
     let (number, report) = blocking::run(exact).await;
     (evidence.number, evidence.timed_out) = (number, ended.is_none());
     let missing =
-        ended.as_ref().and_then(|outcome| missing_program(sensor, outcome.exit_code?, &output));
+        ended.as_ref().and_then(|outcome| missing_program(check, outcome.exit_code?, &output));
     match report {
         Some(Ok(report)) => evidence.report = report,
         Some(Err(error)) => output += &format!("[pi-bg] {error}\n"),
@@ -71,13 +71,13 @@ pub async fn read(
         .map_or(Some(format!("timed out after {}", duration::show(limit))), |outcome| {
             outcome.error
         });
-    let status = if failure.is_some() { SensorStatus::Red } else { SensorStatus::Green };
+    let status = if failure.is_some() { CheckStatus::Red } else { CheckStatus::Green };
     output.extend(failure.map(|how| format!("({how})")));
-    Ok(Reading { sensor: sensor.clone(), status, output, evidence, missing })
+    Ok(Reading { check: check.clone(), status, output, evidence, missing })
 }
 
 /// The shell has exit codes for this, and a launcher such as `npm run` or `python -m` has words.
-fn missing_program(sensor: &Sensor, code: i32, output: &str) -> Option<String> {
+fn missing_program(check: &Check, code: i32, output: &str) -> Option<String> {
     const WORDS: [&str; 6] = [
         "Missing script",
         "no such command",
@@ -88,7 +88,7 @@ fn missing_program(sensor: &Sensor, code: i32, output: &str) -> Option<String> {
     ];
     let is_module = |line: &str| {
         line.split_once(": No module named ")
-            .is_some_and(|(_, name)| sensor.cmd.contains(&format!("-m {name}")))
+            .is_some_and(|(_, name)| check.cmd.contains(&format!("-m {name}")))
     };
     let mut lines = output.lines().filter(|line| !line.trim().is_empty());
     let line = match code {

@@ -1,12 +1,12 @@
-//! The sandbox and the limits that a manifest asks for, around its agents and its sensors.
+//! The sandbox and the limits that a manifest asks for, around its agents and its checks.
 
 use std::path::PathBuf;
 use std::process::Command;
 
 use crate::error::Result;
 use crate::job::Task;
-use crate::job::sensor_loop::Loop;
-use crate::job::sensor_loop::manifest::Sensor;
+use crate::job::check_loop::Loop;
+use crate::job::check_loop::manifest::Check;
 use crate::sys::git::Git;
 use crate::sys::{self, blocking, confine, files, shell};
 use crate::worker::Run;
@@ -46,15 +46,15 @@ fn homes_of(backend: &str) -> Vec<PathBuf> {
         .collect()
 }
 
-pub fn of_sensor(run: &Run, plan: &Loop, sensor: &Sensor) -> Result<Command> {
+pub fn of_check(run: &Run, plan: &Loop, check: &Check) -> Result<Command> {
     let limits = limits(plan);
     let mut command = run.command(limits.first().map_or("bash", String::as_str));
     if limits.is_empty() {
-        shell::run_script(&mut command, &sensor.cmd);
+        shell::run_script(&mut command, &check.cmd);
     } else {
         // Through a file, since systemd-run may expand the variables in its arguments.
-        let file = run.store.job_dir(&run.name).join("sensor");
-        files::replace(&file, sensor.cmd.as_bytes()).map_err(run.store.cannot("write a script"))?;
+        let file = run.store.job_dir(&run.name).join("check");
+        files::replace(&file, check.cmd.as_bytes()).map_err(run.store.cannot("write a script"))?;
         command.args(&limits[1..]).arg("bash").arg(file);
     }
     Ok(command)

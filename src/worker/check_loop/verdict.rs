@@ -1,6 +1,6 @@
 //! A loop put into words.
 
-use crate::job::sensor_loop::{Iteration, Loop, LoopState, Verdict};
+use crate::job::check_loop::{Iteration, Loop, LoopState, Verdict};
 use crate::job::{Outcome, Status};
 use crate::text::{count, listed, one_line};
 
@@ -51,7 +51,7 @@ pub fn of_loop(plan: &Loop, loop_state: &LoopState, outcome: &Outcome) -> String
         ),
         (Status::Partial, _) => format!("Green {after}. The manifest asks for a person's review."),
         (_, Some(2)) => "Refused: no agent was run.".into(),
-        _ if red.is_empty() => "Stopped before the sensors had been read.".into(),
+        _ if red.is_empty() => "Stopped before the checks had been read.".into(),
         _ => format!("Red {after}: {}.", listed(red)),
     }];
     if phase.is_some() && loop_state.iteration > 0 {

@@ -1,13 +1,13 @@
-//! `loop`: run agents until sensors are green, as one loop, a race or a graph.
+//! `loop`: run agents until checks are green, as one loop, a race or a graph.
 
 use crate::control::Caller;
 use crate::control::launch::{Launched, launch};
-pub use crate::control::plan::sensor_loop::Request;
-use crate::control::plan::sensor_loop::{events_file, find_manifest, locate, plan};
+pub use crate::control::plan::check_loop::Request;
+use crate::control::plan::check_loop::{events_file, find_manifest, locate, plan};
 use crate::control::plan::{graph, machine, race};
 use crate::control::wait::Subscription;
 use crate::error::{Error, Result};
-use crate::job::sensor_loop::manifest::Manifest;
+use crate::job::check_loop::manifest::Manifest;
 use crate::job::worktree::Start;
 use crate::job::{MemberState, Plan, Status};
 use crate::sys::files;

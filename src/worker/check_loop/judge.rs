@@ -1,24 +1,24 @@
-//! What a loop makes of its sensors: done or not, keep or roll back, and which model is next.
+//! What a loop makes of its checks: done or not, keep or roll back, and which model is next.
 
 use serde::{Deserialize, Serialize};
 
 use super::evidence::{Evidence, Trend};
-use crate::job::sensor_loop::Verdict;
-use crate::job::sensor_loop::manifest::Sensor;
+use crate::job::check_loop::Verdict;
+use crate::job::check_loop::manifest::Check;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum SensorStatus {
+pub enum CheckStatus {
     Green,
     Red,
-    /// Not run, because a sensor that it comes after is not green. It counts as red.
+    /// Not run, because a check that it comes after is not green. It counts as red.
     Skipped,
 }
 
 #[derive(Debug, Clone)]
 pub struct Reading {
-    pub sensor: Sensor,
-    pub status: SensorStatus,
+    pub check: Check,
+    pub status: CheckStatus,
     /// How the command ended, and the ends of its output.
     pub output: String,
     pub evidence: Evidence,
@@ -27,10 +27,10 @@ pub struct Reading {
 }
 
 impl Reading {
-    pub fn skipped(sensor: Sensor) -> Self {
+    pub fn skipped(check: Check) -> Self {
         Self {
-            sensor,
-            status: SensorStatus::Skipped,
+            check,
+            status: CheckStatus::Skipped,
             output: String::new(),
             evidence: Evidence::default(),
             missing: None,
@@ -40,45 +40,44 @@ impl Reading {
 
 /// Why the loop must not begin with these first readings.
 pub fn objection(first: &[Reading], tolerated: &[String]) -> Option<String> {
-    first.iter().find_map(|Reading { sensor, status, missing, .. }| {
-        match (*status == SensorStatus::Green, &sensor.name) {
-            (_, name) if missing.is_some() && !sensor.must_start_red() && !tolerated.contains(name) => Some(format!(
+    first.iter().find_map(|Reading { check, status, missing, .. }| {
+        match (*status == CheckStatus::Green, &check.name) {
+            (_, name) if missing.is_some() && !check.must_start_red() && !tolerated.contains(name) => Some(format!(
                 r#"the check {name:?} cannot start: {}; correct it, or give it "expect": "fail" if the task is to create it"#,
                 missing.as_deref()?
             )),
-            (false, name) if sensor.is_premise() => {
+            (false, name) if check.is_premise() => {
                 Some(format!("the premise {name:?} does not hold"))
             }
-            (true, name) if sensor.must_start_red() => Some(format!(
-                "the sensor {name:?} is expected to fail but passes, so it would prove nothing"
+            (true, name) if check.must_start_red() => Some(format!(
+                "the check {name:?} is expected to fail but passes, so it would prove nothing"
             )),
             _ => None,
         }
     })
 }
 
-/// What `baseline` forgives: sensors that failed at the start, and those that only they hold up.
+/// What `baseline` forgives: checks that failed at the start, and those that only they hold up.
 pub fn tolerated(first: &[Reading]) -> Vec<String> {
     let mut tolerated = Vec::new();
-    for Reading { sensor, status, .. } in first.iter().filter(|r| !r.sensor.must_start_red()) {
-        if *status == SensorStatus::Red || sensor.after.iter().any(|name| tolerated.contains(name))
-        {
-            tolerated.push(sensor.name.clone());
+    for Reading { check, status, .. } in first.iter().filter(|r| !r.check.must_start_red()) {
+        if *status == CheckStatus::Red || check.after.iter().any(|name| tolerated.contains(name)) {
+            tolerated.push(check.name.clone());
         }
     }
     tolerated
 }
 
-/// How the sensors have changed, taken together.
+/// How the checks have changed, taken together.
 pub fn trend(before: &[Reading], after: &[Reading]) -> Trend {
-    use SensorStatus::*;
-    let of_sensor = |(before, after): (&Reading, &Reading)| match (before.status, after.status) {
+    use CheckStatus::*;
+    let of_check = |(before, after): (&Reading, &Reading)| match (before.status, after.status) {
         (Red, Red) => after.evidence.since(&before.evidence),
         (Green, Green) | (Skipped, Red | Skipped) => Trend::Unclear,
         (_, Green) => Trend::Better,
         (Green, _) | (Red, Skipped) => Trend::Worse,
     };
-    let trends: Vec<_> = before.iter().zip(after).map(of_sensor).collect();
+    let trends: Vec<_> = before.iter().zip(after).map(of_check).collect();
     match (trends.contains(&Trend::Better), trends.contains(&Trend::Worse)) {
         (true, false) => Trend::Better,
         (false, true) => Trend::Worse,
@@ -103,7 +102,7 @@ pub fn verdict(
 }
 
 pub fn red(readings: &[Reading]) -> impl Iterator<Item = &Reading> {
-    readings.iter().filter(|reading| reading.status != SensorStatus::Green)
+    readings.iter().filter(|reading| reading.status != CheckStatus::Green)
 }
 
 /// Why green may only mean that tests were skipped or deleted.
@@ -111,7 +110,7 @@ pub fn fewer_tests(start: &[Reading], end: &[Reading]) -> Option<String> {
     start.iter().zip(end).find_map(|(start, end)| {
         let (missing, ran) =
             (end.evidence.missing_tests(&start.evidence), start.evidence.tally().ran());
-        let name = &end.sensor.name;
+        let name = &end.check.name;
         (missing > 0).then(|| {
             format!(
                 "green, but fewer tests ran than at the start: {} of {ran} in {name:?}",
@@ -152,17 +151,17 @@ mod tests {
     use super::super::evidence::tests::of;
     use super::Verdict::*;
     use super::*;
-    use crate::job::sensor_loop::manifest::Expect;
+    use crate::job::check_loop::manifest::Expect;
 
     fn red(name: &str, output: &str) -> Reading {
-        let sensor = Sensor { name: name.into(), ..Sensor::default() };
-        Reading { status: SensorStatus::Red, evidence: of(output), ..Reading::skipped(sensor) }
+        let check = Check { name: name.into(), ..Check::default() };
+        Reading { status: CheckStatus::Red, evidence: of(output), ..Reading::skipped(check) }
     }
 
-    /// The readings of two sensors, each green or red with this output.
+    /// The readings of two checks, each green or red with this output.
     fn pair(outputs: [&str; 2]) -> [Reading; 2] {
         outputs.map(|output| match output {
-            "green" => Reading { status: SensorStatus::Green, ..red("s", "") },
+            "green" => Reading { status: CheckStatus::Green, ..red("s", "") },
             _ => red("s", output),
         })
     }
@@ -191,10 +190,10 @@ mod tests {
     fn a_baseline_does_not_forgive_what_the_task_is_about() {
         let mut first =
             ["old", "behind-old", "feature", "behind-feature"].map(|name| red(name, ""));
-        first[2].sensor.expect = Some(Expect::Fail);
+        first[2].check.expect = Some(Expect::Fail);
         for at in [1, 3] {
-            (first[at].status, first[at].sensor.after) =
-                (SensorStatus::Skipped, vec![first[at - 1].sensor.name.clone()]);
+            (first[at].status, first[at].check.after) =
+                (CheckStatus::Skipped, vec![first[at - 1].check.name.clone()]);
         }
         assert_eq!(tolerated(&first), ["old", "behind-old"]);
     }

@@ -1,4 +1,4 @@
-//! What a sensor's run says beyond red or green, and whether one run is better than another. Where
+//! What a check's run says beyond red or green, and whether one run is better than another. Where
 //! that is not clear, it says so: output is full of times and addresses, and one syntax error can
 //! hide all other faults.
 
@@ -18,7 +18,7 @@ pub enum Trend {
 
 #[derive(Debug, Clone, Default)]
 pub struct Evidence {
-    /// The sensor's `metric`.
+    /// The check's `metric`.
     pub number: Option<f64>,
     pub report: Option<Report>,
     pub timed_out: bool,

@@ -15,7 +15,7 @@ use crate::text::value::list;
 
 pub const DEFAULT_PATH: &str = ".pi/harness.json";
 
-const MAX_SENSORS: usize = 200;
+const MAX_CHECKS: usize = 200;
 const MAX_ITERATIONS: u32 = 1000;
 
 #[skip_serializing_none]
@@ -23,7 +23,9 @@ const MAX_ITERATIONS: u32 = 1000;
 #[serde(default, rename_all = "camelCase")]
 pub struct Manifest {
     pub task: String,
-    pub sensors: Vec<Sensor>,
+    /// Stored under its released name, which scripts read.
+    #[serde(rename = "sensors", alias = "checks")]
+    pub checks: Vec<Check>,
     pub max_iterations: Option<u32>,
     #[serde(deserialize_with = "list")]
     pub models: Vec<String>,
@@ -53,7 +55,7 @@ pub struct Manifest {
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Sensor {
+pub struct Check {
     pub name: String,
     pub cmd: String,
     pub hint: Option<String>,
@@ -61,8 +63,8 @@ pub struct Sensor {
     #[serde(default, deserialize_with = "list")]
     pub after: Vec<String>,
     pub expect: Option<Expect>,
-    pub kind: Option<SensorKind>,
-    /// A command that plants the fault which the sensor is there to catch.
+    pub kind: Option<CheckKind>,
+    /// A command that plants the fault which the check is there to catch.
     pub canary: Option<String>,
     /// The JUnit file that the command writes, or a folder of them.
     pub junit: Option<String>,
@@ -81,8 +83,9 @@ pub enum Expect {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum SensorKind {
-    Sensor,
+pub enum CheckKind {
+    #[serde(rename = "sensor", alias = "check")]
+    Check,
     Premise,
 }
 
@@ -104,9 +107,9 @@ pub struct Limits {
     pub tasks_max: Value,
 }
 
-impl Sensor {
+impl Check {
     pub fn is_premise(&self) -> bool {
-        self.kind == Some(SensorKind::Premise)
+        self.kind == Some(CheckKind::Premise)
     }
 
     pub fn must_start_red(&self) -> bool {
@@ -126,14 +129,14 @@ impl Manifest {
         if models.is_empty() { vec![None] } else { rungs.collect() }
     }
 
-    pub fn timeout_of(&self, sensor: &Sensor) -> Duration {
-        Duration::from_millis(sensor.timeout_ms.or(self.timeout_ms).unwrap_or(600_000))
+    pub fn timeout_of(&self, check: &Check) -> Duration {
+        Duration::from_millis(check.timeout_ms.or(self.timeout_ms).unwrap_or(600_000))
     }
 
-    /// The sensors that this one comes after, directly or not, in their order.
-    pub fn before<'a>(&'a self, sensor: &'a Sensor) -> Vec<&'a Sensor> {
-        let mut found = vec![sensor];
-        for earlier in self.sensors.iter().rev() {
+    /// The checks that this one comes after, directly or not, in their order.
+    pub fn before<'a>(&'a self, check: &'a Check) -> Vec<&'a Check> {
+        let mut found = vec![check];
+        for earlier in self.checks.iter().rev() {
             if found.iter().any(|later| later.after.contains(&earlier.name)) {
                 found.push(earlier);
             }
@@ -146,7 +149,7 @@ impl Manifest {
         (!self.write_scope.is_empty()).then(|| Scope::new(&self.write_scope)).transpose()
     }
 
-    /// Also puts each sensor behind those that it comes after.
+    /// Also puts each check behind those that it comes after.
     pub fn checked(mut self) -> Result<Self> {
         let refuse = |message: String, hint: &str| Err(Error::refused(message).hint(hint));
         if self.task.trim().is_empty() {
@@ -155,10 +158,10 @@ impl Manifest {
                 "say in `task` what the agent is to achieve",
             );
         }
-        if self.sensors.iter().all(Sensor::is_premise) || self.sensors.len() > MAX_SENSORS {
+        if self.checks.iter().all(Check::is_premise) || self.checks.len() > MAX_CHECKS {
             let hint =
-                r#"a sensor is a command that must pass: {"name": "test", "cmd": "make test"}"#;
-            return refuse(format!("a loop needs 1 to {MAX_SENSORS} sensors"), hint);
+                r#"a check is a command that must pass: {"name": "test", "cmd": "make test"}"#;
+            return refuse(format!("a loop needs 1 to {MAX_CHECKS} checks"), hint);
         }
         if !(1..=MAX_ITERATIONS).contains(&self.max_iterations()) || self.stall_patience == Some(0)
         {
@@ -166,7 +169,7 @@ impl Manifest {
                 format!("maxIterations must be 1 to {MAX_ITERATIONS}, and stallPatience 1 or more");
             return refuse(message, "leave them out for 10 and 2");
         }
-        let timeouts = self.sensors.iter().map(|sensor| sensor.timeout_ms);
+        let timeouts = self.checks.iter().map(|check| check.timeout_ms);
         if timeouts.chain([self.timeout_ms, self.agent_timeout_ms]).any(|ms| ms == Some(0)) {
             return refuse("a timeout is 0".into(), "give milliseconds, or leave it out");
         }
@@ -176,31 +179,31 @@ impl Manifest {
                 "give US dollars, such as 2.50",
             );
         }
-        for sensor in &self.sensors {
-            sensor.metric.as_deref().map(Pattern::new).transpose()?;
-            let name = &sensor.name;
-            if name.trim().is_empty() || sensor.cmd.trim().is_empty() || sensor.cmd.contains('\0') {
+        for check in &self.checks {
+            check.metric.as_deref().map(Pattern::new).transpose()?;
+            let name = &check.name;
+            if name.trim().is_empty() || check.cmd.trim().is_empty() || check.cmd.contains('\0') {
                 return refuse(
-                    format!("the sensor {name:?} needs a name and a cmd"),
+                    format!("the check {name:?} needs a name and a cmd"),
                     "give it both",
                 );
             }
-            if sensor.is_premise() && sensor.must_start_red() {
+            if check.is_premise() && check.must_start_red() {
                 let message =
                     format!("the premise {name:?} must start green, and is expected to fail");
                 return refuse(message, "remove its `kind` or its `expect`");
             }
         }
         self.scope()?;
-        let edges: Vec<_> = self.sensors.iter().map(|s| (s.name.as_str(), &s.after[..])).collect();
-        self.sensors =
-            order::sort("sensor", &edges)?.iter().map(|&at| self.sensors[at].clone()).collect();
+        let edges: Vec<_> = self.checks.iter().map(|s| (s.name.as_str(), &s.after[..])).collect();
+        self.checks =
+            order::sort("check", &edges)?.iter().map(|&at| self.checks[at].clone()).collect();
         Ok(self)
     }
 
     /// The keys that mean nothing here, but for those that people use as comments.
     pub fn unknown_keys(&self) -> Vec<&str> {
-        let keys = self.unknown.keys().chain(self.sensors.iter().flat_map(|s| s.unknown.keys()));
+        let keys = self.unknown.keys().chain(self.checks.iter().flat_map(|s| s.unknown.keys()));
         keys.map(String::as_str).filter(|key| !key.starts_with(['$', '_', '/'])).collect()
     }
 }

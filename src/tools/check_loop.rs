@@ -58,7 +58,7 @@ impl Tool for Loop {
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let worktree = Start::chosen(false, self.include_wip && !self.in_place, given(self.base));
-        let request = ops::sensor_loop::Request {
+        let request = ops::check_loop::Request {
             launch: Options {
                 name: self.name,
                 cwd: given(self.cwd).map(Into::into),
@@ -79,7 +79,7 @@ impl Tool for Loop {
             max_cost: self.max_cost,
             ..Default::default()
         };
-        let launched = ops::sensor_loop::run(call.caller, request).await?;
+        let launched = ops::check_loop::run(call.caller, request).await?;
         Ok(call.started(&launched))
     }
 }

@@ -1,12 +1,12 @@
-//! The loop worker: fresh agents take turns at a task until the sensors are green. The sensors
+//! The loop worker: fresh agents take turns at a task until the checks are green. The checks
 //! decide, and never the model.
 
 mod checkpoints;
+pub mod checks;
 mod confinement;
 mod evidence;
 pub mod judge;
 mod prompt;
-pub mod sensors;
 mod tally;
 pub mod verdict;
 
@@ -17,13 +17,13 @@ use serde_json::{Value, json};
 
 use self::checkpoints::Checkpoints;
 use self::evidence::Trend;
-use self::judge::{Ladder, Reading, SensorStatus};
+use self::judge::{CheckStatus, Ladder, Reading};
 use self::prompt::Situation;
 use super::{Run, isolation, part};
 use crate::error::Result;
 use crate::job::agent::{Agent, PI};
-use crate::job::sensor_loop::manifest::Manifest;
-use crate::job::sensor_loop::{Iteration, Loop, LoopState, Verdict};
+use crate::job::check_loop::manifest::Manifest;
+use crate::job::check_loop::{Iteration, Loop, LoopState, Verdict};
 use crate::job::usage::dollars;
 use crate::job::{FailureClass, Kind, Outcome, Plan, Record, Workspace, name};
 use crate::sys::blocking::{self, Offloaded};
@@ -31,7 +31,7 @@ use crate::sys::git::Git;
 use crate::sys::{self, files};
 use crate::text::{count, listed};
 
-struct SensorLoop<'a> {
+struct CheckLoop<'a> {
     run: &'a Run,
     plan: &'a Loop,
     checkpoints: Offloaded<Checkpoints>,
@@ -39,7 +39,7 @@ struct SensorLoop<'a> {
     /// The manifest as it last was readable, for its `rules` and `guide`.
     current: Manifest,
     tolerated: Vec<String>,
-    /// Those of the sensors that count: when each first ran tests, at the last proven checkpoint,
+    /// Those of the checks that count: when each first ran tests, at the last proven checkpoint,
     /// and with the files as they are.
     start: Vec<Reading>,
     proven: Vec<Reading>,
@@ -51,11 +51,11 @@ struct SensorLoop<'a> {
 pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
     let manifest = &plan.manifest;
     plan.unmet.iter().for_each(|unmet| run.say(unmet));
-    let names: Vec<_> = manifest.sensors.iter().map(|sensor| &sensor.name).collect();
+    let names: Vec<_> = manifest.checks.iter().map(|check| &check.name).collect();
     let facts = json!({"sensors": names, "models": manifest.ladder(), "max_iterations": manifest.max_iterations()});
     emit(run, plan, "run_start", facts);
     let checkpoints = checkpoints(run, plan).await?;
-    let mut this = SensorLoop {
+    let mut this = CheckLoop {
         run,
         plan,
         git: checkpoints.git.clone(),
@@ -78,7 +78,7 @@ pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
     if let Some(old) = restarts {
         this.checkpoints.with(move |all| all.catch_up(&old)).await?.inspect(|words| run.say(words));
     }
-    let first = this.read_sensors(0).await?;
+    let first = this.read_checks(0).await?;
     if manifest.baseline == Some(true) {
         this.tolerated = judge::tolerated(&first);
     }
@@ -99,7 +99,7 @@ async fn checkpoints(run: &Run, plan: &Loop) -> Result<Checkpoints> {
     blocking::run(move || Checkpoints::new(store, job, scope)).await
 }
 
-impl SensorLoop<'_> {
+impl CheckLoop<'_> {
     /// Returns why it has given up, unless it is green.
     async fn iterate(&mut self) -> Result<Option<String>> {
         let manifest = &self.plan.manifest;
@@ -217,7 +217,7 @@ impl SensorLoop<'_> {
 
         let reverted = self.checkpoints.with(move |all| all.enforce_scope(number)).await?;
         let edited = self.checkpoints.with(|all| all.edited()).await?;
-        let readings = self.read_sensors(number).await?;
+        let readings = self.read_checks(number).await?;
         let after = self.counting(readings);
         let verdict = judge::verdict(&self.proven, &self.now, &after, !edited.is_empty());
         let own = edited.clone();
@@ -284,7 +284,7 @@ impl SensorLoop<'_> {
         let prompt = prompt::write(self.plan, &self.current, &situation);
         let mut task = self.plan.agent_for(model);
         if let Some(left) = self.budget().filter(|_| task.profile.backend() == PI) {
-            // The sensors judge its work, so it needs no turns to wrap up.
+            // The checks judge its work, so it needs no turns to wrap up.
             (task.profile.max_cost, task.profile.grace_turns) = (Some(left), Some(0));
         }
         task.program = confinement::of_agent(run, self.plan, &self.git, &task).await?;
@@ -302,36 +302,33 @@ impl SensorLoop<'_> {
     }
 
     /// Premises are read only the first time.
-    async fn read_sensors(&self, iteration: u32) -> Result<Vec<Reading>> {
+    async fn read_checks(&self, iteration: u32) -> Result<Vec<Reading>> {
         let (run, manifest) = (self.run, &self.plan.manifest);
         let mut readings: Vec<Reading> = Vec::new();
-        for sensor in
-            manifest.sensors.iter().filter(|sensor| iteration == 0 || !sensor.is_premise())
-        {
+        for check in manifest.checks.iter().filter(|check| iteration == 0 || !check.is_premise()) {
             let began = Instant::now();
-            let holds_it_up = |r: &Reading| {
-                r.status != SensorStatus::Green && sensor.after.contains(&r.sensor.name)
-            };
+            let holds_it_up =
+                |r: &Reading| r.status != CheckStatus::Green && check.after.contains(&r.check.name);
             let reading = if readings.iter().any(holds_it_up) {
-                Reading::skipped(sensor.clone())
+                Reading::skipped(check.clone())
             } else {
-                self.enter(iteration, &sensor.name);
-                sensors::read(
+                self.enter(iteration, &check.name);
+                checks::read(
                     &run.children,
-                    confinement::of_sensor(run, self.plan, sensor)?,
-                    sensor,
-                    manifest.timeout_of(sensor),
+                    confinement::of_check(run, self.plan, check)?,
+                    check,
+                    manifest.timeout_of(check),
                 )
                 .await?
             };
             let status = json!(reading.status);
-            run.say(&format!("sensor {}: {}", sensor.name, status.as_str().unwrap_or_default()));
-            if reading.status == SensorStatus::Red {
+            run.say(&format!("check {}: {}", check.name, status.as_str().unwrap_or_default()));
+            if reading.status == CheckStatus::Red {
                 run.print(format!("{}\n", reading.output).as_bytes());
             }
             let (ok, ms) =
-                (reading.status == SensorStatus::Green, began.elapsed().as_millis() as u64);
-            let facts = json!({"iteration": iteration, "name": sensor.name, "state": status, "ok": ok, "duration_ms": ms});
+                (reading.status == CheckStatus::Green, began.elapsed().as_millis() as u64);
+            let facts = json!({"iteration": iteration, "name": check.name, "state": status, "ok": ok, "duration_ms": ms});
             emit(run, self.plan, "sensor", facts);
             readings.push(reading);
         }
@@ -339,8 +336,8 @@ impl SensorLoop<'_> {
     }
 
     fn counting(&self, mut readings: Vec<Reading>) -> Vec<Reading> {
-        readings.retain(|Reading { sensor, .. }| {
-            !sensor.is_premise() && !self.tolerated.contains(&sensor.name)
+        readings.retain(|Reading { check, .. }| {
+            !check.is_premise() && !self.tolerated.contains(&check.name)
         });
         readings
     }
@@ -372,15 +369,14 @@ impl SensorLoop<'_> {
 pub fn conclude(run: &Run, plan: &Loop, outcome: &Outcome) {
     let loop_state = run.note(|progress| progress.loop_state.clone()).unwrap_or_default();
     let mut words = verdict::of_loop(plan, &loop_state, outcome);
-    let sensors_now =
+    let checks_now =
         plan.source.as_deref().map(|file| files::read_json(file).and_then(Manifest::checked));
     let is_edited = |now: Manifest| {
-        now.sensors.iter().any(|s| !plan.manifest.sensors.iter().any(|own| own.cmd == s.cmd))
+        now.checks.iter().any(|s| !plan.manifest.checks.iter().any(|own| own.cmd == s.cmd))
     };
-    let edited = sensors_now.is_some_and(|now| now.is_ok_and(is_edited));
+    let edited = checks_now.is_some_and(|now| now.is_ok_and(is_edited));
     let edited = edited.then(|| {
-        "Note: the manifest's sensors were edited meanwhile. That had no effect on this loop."
-            .into()
+        "Note: the manifest's checks were edited meanwhile. That had no effect on this loop.".into()
     });
     let caveats = run.worktree().into_iter().flat_map(|tree| tree.runtime.caveats);
     words.extend(caveats.map(|caveat| format!("\nNote: {caveat}.")));
@@ -410,7 +406,7 @@ pub async fn tidy(run: &Run, plan: &Loop) {
 }
 
 fn red_names(readings: &[Reading]) -> Vec<String> {
-    judge::red(readings).map(|reading| reading.sensor.name.clone()).collect()
+    judge::red(readings).map(|reading| reading.check.name.clone()).collect()
 }
 
 fn emit(run: &Run, plan: &Loop, kind: &str, mut event: Value) {

@@ -9,8 +9,8 @@ use super::{Options, agent, backend, options};
 use crate::control::Caller;
 use crate::error::{Error, Result};
 use crate::job::agent::PI;
-use crate::job::sensor_loop::manifest::{DEFAULT_PATH, Manifest, Sandbox, Sensor};
-use crate::job::sensor_loop::{Loop, split_rung};
+use crate::job::check_loop::manifest::{Check, DEFAULT_PATH, Manifest, Sandbox};
+use crate::job::check_loop::{Loop, split_rung};
 use crate::job::{Kind, Pick, Profile, Task};
 use crate::sys::git::Git;
 use crate::sys::{confine, files};
@@ -36,7 +36,7 @@ pub struct Request {
     pub pick: Pick,
 }
 
-/// The manifest, and the directory that its sensors run in.
+/// The manifest, and the directory that its checks run in.
 pub fn find_manifest(
     caller: &Caller,
     given: Option<&Path>,
@@ -91,8 +91,8 @@ pub fn plan(
         (backends, models) => manifest.models = [backends, models].concat(),
     }
     let check =
-        |cmd: &String| Sensor { name: one_line(cmd, 200), cmd: cmd.clone(), ..Sensor::default() };
-    manifest.sensors.extend(request.checks.iter().map(check));
+        |cmd: &String| Check { name: one_line(cmd, 200), cmd: cmd.clone(), ..Check::default() };
+    manifest.checks.extend(request.checks.iter().map(check));
     let place = source.as_ref().map(|file| file.display().to_string());
     let manifest = manifest.checked().map_err(|error| place.iter().fold(error, Error::at))?;
 
