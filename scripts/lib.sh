@@ -4,6 +4,9 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# Most tests spend their time waiting for other processes.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(getconf _NPROCESSORS_ONLN) + 2))}
+
 say() { printf '==> %s\n' "$*" >&2; }
 
 die() {
@@ -44,7 +47,7 @@ npm_install() {
 }
 
 need_node_tools() {
-  npm_install tests/node "Node 22, pi, pi-acp and the TypeScript checkers"
+  npm_install tests/node "Node 22, pi, pi-acp and the TypeScript tools"
   PATH=$PWD/tests/node/node_modules/.bin:$PATH
 }
 
@@ -83,6 +86,17 @@ need_servers() {
   need sbatch slurm-client
 }
 
+need_actionlint() {
+  PATH=$PATH:$PWD/target/actionlint/bin
+  if have actionlint; then
+    return
+  elif have micromamba; then
+    micromamba create --quiet --yes --prefix "$PWD/target/actionlint" --channel conda-forge actionlint
+  else
+    need actionlint
+  fi
+}
+
 # need_release NUMBER COMMIT: builds an earlier release, whose jobs and state must keep working.
 need_release() {
   local root=target/release-$1
@@ -94,6 +108,29 @@ need_release() {
   git archive "$2" | tar -x -C "$root/source"
   cargo install --quiet --locked --debug --path "$root/source" --root "$root" --target-dir target
   rm -r "$root/source"
+}
+
+# The names of the bg_* commands.
+aliases() { basename -s .rs src/bin/bg_*.rs; }
+
+# Builds the binary as it is released, and prints its path. On Linux it is static and at a fixed
+# address, so that it runs on any distribution and starts sooner.
+build_release() {
+  local target flags=
+  target=$(rustc --print host-tuple)
+  [[ $target != *linux* ]] || flags="-C target-feature=+crt-static -C relocation-model=static"
+  # With --target, the flags leave build scripts and macros alone.
+  RUSTFLAGS=$flags cargo build --locked --release --target "$target" --bin pi-bg || return
+  realpath "${CARGO_TARGET_DIR:-target}/$target/release/pi-bg"
+}
+
+# Makes a release, unpacks its tarball, and has the tests use that binary.
+unpack_release() {
+  scripts/release >/dev/null
+  rm -rf target/unpacked
+  mkdir target/unpacked
+  tar -xzf target/dist/*.tar.gz --strip-components=1 -C target/unpacked
+  export PI_BG_UNDER_TEST=$PWD/target/unpacked/bin/pi-bg
 }
 
 have cargo || die "cargo is missing" "install Rust from https://rustup.rs"

@@ -10,6 +10,7 @@ mod setup;
 mod verbs;
 mod views;
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -33,20 +34,19 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Result<ExitCode> {
-    let called = std::env::args_os().next().unwrap_or_default();
+    let words = args::expand_alias(std::env::args_os().collect());
+    let called = words.first().cloned().unwrap_or_default();
     if let Some(program) = guard::PROGRAMS.iter().find(|name| Path::new(&called).ends_with(name)) {
         match guard::stand_in(program)? {}
     }
-    if sys::env(keeper::SETUP).is_some()
-        && std::env::args_os().nth(1).is_some_and(|flag| flag == "-c")
-    {
+    if sys::env(keeper::SETUP).is_some() && words.get(1).is_some_and(|flag| flag == "-c") {
         match keeper::stand_in()? {}
     }
-    match Vec::from_iter(std::env::args_os().skip(1).take(2)).as_slice() {
+    match words.get(1..).unwrap_or_default() {
         [verb] if verb == login::VERB => {
             return print::line(&login::describe()).map(|()| ExitCode::SUCCESS);
         }
-        [verb, _] if verb == ssh::VERB => {
+        [verb, _, ..] if verb == ssh::VERB => {
             return print::line(ssh::GREETING).map(|()| ExitCode::SUCCESS);
         }
         // SAFETY: the runtime, and so any other thread, is yet to start.
@@ -55,7 +55,7 @@ fn run() -> Result<ExitCode> {
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.cannot("start")?;
-    let result = tokio::task::LocalSet::new().block_on(&runtime, dispatch());
+    let result = tokio::task::LocalSet::new().block_on(&runtime, dispatch(words));
     // Threads that still wait for a lock must not hold up the exit.
     runtime.shutdown_background();
     result
@@ -63,9 +63,8 @@ fn run() -> Result<ExitCode> {
 
 /// The internal verbs come before clap, which keeps them out of the help and the completions,
 /// and the parser's memory out of every wrapper.
-async fn dispatch() -> Result<ExitCode> {
-    let mut words = std::env::args_os().skip(1);
-    match (words.next(), words.next()) {
+async fn dispatch(words: Vec<OsString>) -> Result<ExitCode> {
+    match (words.get(1), words.get(2)) {
         (Some(verb), Some(socket)) if verb == WRAP_VERB => {
             Box::pin(wrapper::wrap(Path::new(&socket))).await?;
         }
@@ -88,7 +87,7 @@ async fn dispatch() -> Result<ExitCode> {
         (Some(verb), json) if verb == launch::STAY_VERB => {
             return Box::pin(launch::stay(json.is_some())).await;
         }
-        _ => return Box::pin(verbs::run(args::parse())).await,
+        _ => return Box::pin(verbs::run(args::parse(words))).await,
     }
     Ok(ExitCode::SUCCESS)
 }

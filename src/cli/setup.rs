@@ -23,7 +23,12 @@ pub async fn install(caller: &Caller) -> Result<()> {
 pub fn uninstall(caller: &Caller) -> Result<()> {
     print::line(&match install::uninstall(caller)? {
         Some(dir) => format!("Removed the extension from {}.", dir.display()),
-        None => "The extension is not installed.".to_owned(),
+        None => match install::package(caller) {
+            Some(source) => {
+                clean(&format!("pi has installed it. Run `pi remove {source}`.")).to_string()
+            }
+            None => "The extension is not installed.".to_owned(),
+        },
     })
 }
 

@@ -25,6 +25,7 @@ pub fn command(store: &Store, job: &Name, script: &str) -> io::Result<Command> {
     command.env("PI_BG_ON_FINISH", " ");
     // Nor may it end with a job that has noticed this one's death.
     command.env(process::UNOWNED, "1");
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
     terminal::detach(&mut command, false);
     Ok(command)
 }

@@ -112,7 +112,7 @@ fn update_members(store: &Store, record: &mut Record) {
 /// Takes back the worktrees of launches that never became jobs.
 pub async fn abandoned_launches(store: &Store) {
     for (launch, note) in store.abandoned_launches::<(Worktree, Made)>() {
-        ProcessTree { mark: launch.id.clone(), root: None }.stop(GIT_GRACE).await;
+        ProcessTree { mark: launch.id.clone(), token: None, root: None }.stop(GIT_GRACE).await;
         let store = store.clone();
         let take_back = move || {
             // A repository that is gone has nothing left in it.

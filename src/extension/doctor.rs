@@ -112,7 +112,10 @@ fn extension(caller: &Caller, installed_binary: Option<String>) -> Finding {
             return Finding::Good(install::dir(caller).display().to_string());
         }
         Some(binary) => format!("installed for another binary, {binary}"),
-        None => "not installed, so pi has no background tools".to_owned(),
+        None => match install::package(caller) {
+            Some(source) => return Finding::Good(format!("the package {source}")),
+            None => "not installed, so pi has no background tools".to_owned(),
+        },
     };
     Finding::Caution(Error::failed(problem).hint("run `pi-bg install`"))
 }

@@ -25,6 +25,14 @@ pub fn installed_binary(caller: &Caller) -> Option<String> {
     fs::read_to_string(dir(caller).join(BINARY_FILE)).ok()
 }
 
+/// The source under which `pi install` has recorded the npm package, if it has.
+pub fn package(caller: &Caller) -> Option<String> {
+    let is_ours = |source: &String| {
+        source.split('@').next() == Some("npm:pi-bg") || source.ends_with("node_modules/pi-bg")
+    };
+    pi::packages(&caller.agent_dir).into_iter().find(is_ours)
+}
+
 pub async fn install(caller: &Caller) -> Result<PathBuf> {
     let dir = dir(caller);
     if installed_binary(caller).is_none() {
@@ -89,9 +97,7 @@ pub async fn find_clash(caller: &Caller, flags: &[&str]) -> Result<Option<Error>
     };
     Ok(errors.iter().find(about_our_tool).map(|error| {
         let error = error.replace(&copy, "pi-bg");
-        Error::refused(format!(
-            "another extension has a tool of the same name, so pi cannot start with both: {error}"
-        ))
-        .hint("remove that extension, or disable it with `pi config`")
+        Error::refused(format!("another extension has a tool of the same name: {error}"))
+            .hint("remove that extension, or disable it with `pi config`")
     }))
 }

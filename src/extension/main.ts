@@ -10,27 +10,46 @@ import { Foreground } from "./foreground.ts";
 import { registerGuidance } from "./guidance.ts";
 import { introduce } from "./parent.ts";
 import { renderNotices } from "./render.ts";
-import { registerTools } from "./tools.ts";
+import { offerFreeNames, registerTools } from "./tools.ts";
 import { registerUndo } from "./undo.ts";
-import type { Manifest } from "./wire.ts";
+import type { Manifest, ToolSpec } from "./wire.ts";
 
 /** Lets pi draw its first screen before the panel loads. */
 const PANEL_DELAY_MS = 100;
 
-export function start(pi: ExtensionAPI, path: string, loaded: string): void {
+const ROLL_CALL = "pi-bg:roll-call";
+
+/** `mayClash` says that nobody has checked whether another extension has our tools' names. */
+export function start(pi: ExtensionAPI, path: string, loaded: string, mayClash = false): void {
+  if (!isFirstCopy(pi)) return;
   const { reply: manifest }: { reply: Manifest } = JSON.parse(loaded);
   const binary = new Binary(path, manifest.stamp);
-  pi.on("session_start", (_event, ctx) => introduce(ctx));
+  pi.on("session_start", (_event, ctx) => {
+    introduce(ctx);
+    if (manifest.problem) ctx.ui.notify(`pi-bg cannot start jobs: ${manifest.problem}.`, "warning");
+  });
   const delivery = new Delivery(pi, binary, new SideQuestions(pi, binary));
   const foreground = new Foreground(pi);
-  registerTools(pi, binary, delivery, foreground, manifest.tools);
+  const offer = (tools: ToolSpec[]) => registerTools(pi, binary, delivery, foreground, tools);
+  if (mayClash) offerFreeNames(pi, manifest.tools, offer);
+  else offer(manifest.tools);
   MovableBash.register(pi, binary, foreground, manifest);
-  pi.on("resources_discover", () => ({ skillPaths: [manifest.skill] }));
+  // The npm package declares the skill itself.
+  const hasSkill = () => pi.getCommands().some(({ name }) => name === "skill:pi-bg");
+  pi.on("resources_discover", () => ({ skillPaths: hasSkill() ? [] : [manifest.skill] }));
   registerCommands(pi, binary);
   registerGuidance(pi, binary);
   pi.registerMessageRenderer("pi-bg", renderNotices);
   registerPanel(pi, binary);
   if (manifest.undo) registerUndo(pi, binary, manifest.undo);
+}
+
+/** There may be the npm package and what `pi-bg install` has placed. Both would keep pi from starting. */
+function isFirstCopy(pi: ExtensionAPI): boolean {
+  const earlier: string[] = [];
+  pi.events.emit(ROLL_CALL, earlier);
+  pi.events.on(ROLL_CALL, (answers) => Array.isArray(answers) && answers.push("here"));
+  return earlier.length === 0;
 }
 
 /** Its code is loaded only by the interactive pi, and only once that has started. */

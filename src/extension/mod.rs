@@ -42,6 +42,7 @@ pub async fn serve() -> Result<()> {
             install::refresh(&dir)?;
             emit("reply", manifest(&caller, &dir));
         }
+        Request::Describe { dir } => emit("reply", manifest(&caller, &dir)),
         Request::Tool { stamp: theirs, .. } if theirs != stamp() => {
             let stale = Error::refused("pi-bg was upgraded after pi loaded its extension")
                 .hint("ask the person to type /reload; jobs go on, and their results still arrive");
@@ -95,7 +96,9 @@ fn manifest(caller: &Caller, dir: &Path) -> Manifest {
     if !caller.lineage().may_start_agents(settings.max_depth) {
         tools.retain(|tool| !tools::START_AGENTS.contains(&tool.name));
     }
+    let problem = sys::tmux::missing();
     let move_after = match settings.background_after {
+        _ if problem.is_some() => None,
         Some(Switched::Off) => None,
         Some(Switched::After(time)) => Some(time),
         None => Some(Duration::from_secs(60)),
@@ -108,6 +111,8 @@ fn manifest(caller: &Caller, dir: &Path) -> Manifest {
         sets_move: settings.background_after.is_some(),
         move_after_ms: move_after.map(|time| time.as_millis() as u64),
         undo: ops::undo::setup(),
+        problem: problem
+            .map(|error| format!("{error}; {}", error.hint.as_deref().unwrap_or_default())),
     }
 }
 

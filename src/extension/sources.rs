@@ -1,4 +1,5 @@
-//! The extension's TypeScript, embedded. `wire.ts` has only types, which pi never loads.
+//! The extension's TypeScript, embedded. `wire.ts` has only types, which pi never loads, and
+//! `package.ts` and `checkout.ts` are the entries for `pi install`.
 
 pub const SOURCES: &[(&str, &str)] = &[
     ("binary.ts", include_str!("binary.ts")),

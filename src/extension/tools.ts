@@ -61,6 +61,23 @@ export function registerTools(
   }
 }
 
+/** Waits until the other extensions have loaded, since a clash before that keeps pi from starting. */
+export function offerFreeNames(
+  pi: ExtensionAPI,
+  tools: ToolSpec[],
+  offer: (tools: ToolSpec[]) => void,
+): void {
+  let waiting = tools;
+  pi.on("session_start", (_event, ctx) => {
+    const names = pi.getAllTools().map(({ name }) => name);
+    const taken = waiting.map(({ name }) => name).filter((name) => names.includes(name));
+    offer(waiting.filter(({ name }) => !taken.includes(name)));
+    waiting = [];
+    const text = `Another extension has ${taken.join(", ")}, so the model does not get pi-bg's.`;
+    if (taken.length > 0) ctx.ui.notify(`${text} \`pi config\` disables an extension.`, "warning");
+  });
+}
+
 /** pi would refuse a null, and a list or an object that a model has given as text. */
 function prepared(tool: ToolSpec, args: unknown): Record<string, unknown> {
   const given = Object.entries(args ?? {}).filter(([, value]) => value !== null);

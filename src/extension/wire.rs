@@ -16,6 +16,10 @@ pub enum Request {
     Load {
         dir: PathBuf,
     },
+    /// The same reply, for the npm package, whose files are not to be touched.
+    Describe {
+        dir: PathBuf,
+    },
     /// Any further value on stdin frees a call that is waiting.
     Tool {
         stamp: String,
@@ -56,6 +60,8 @@ pub struct Manifest {
     pub matches_pools: bool,
     pub move_after_ms: Option<u64>,
     pub undo: Option<ops::undo::Setup>,
+    /// Why no job can be started.
+    pub problem: Option<String>,
 }
 
 #[cfg(test)]

@@ -73,7 +73,11 @@ setsMove: boolean,
 /**
  * Whether a pool has a `match`, which holds also where no call moves.
  */
-matchesPools: boolean, moveAfterMs: number | null, undo: UndoSetup | null, };
+matchesPools: boolean, moveAfterMs: number | null, undo: UndoSetup | null,
+/**
+ * Why no job can be started.
+ */
+problem: string | null, };
 
 export type Moment = "before" | "done" | "failed" | "blocked" | "disturbed";
 
@@ -167,7 +171,7 @@ export type Report = { text: string,
  */
 warning: string | null, };
 
-export type Request = { "type": "load", dir: string, } | { "type": "tool", stamp: string, name: string, args: unknown, } | { "type": "move" } & MoveRequest | { "type": "hold" } | { "type": "interrupted" } | { "type": "guidance", leads?: boolean, } | { "type": "undo" } & UndoRequest | { "type": "btw" } & BtwRequest | { "type": "panel" } | { "type": "cost", own: Usage, };
+export type Request = { "type": "load", dir: string, } | { "type": "describe", dir: string, } | { "type": "tool", stamp: string, name: string, args: unknown, } | { "type": "move" } & MoveRequest | { "type": "hold" } | { "type": "interrupted" } | { "type": "guidance", leads?: boolean, } | { "type": "undo" } & UndoRequest | { "type": "btw" } & BtwRequest | { "type": "panel" } | { "type": "cost", own: Usage, };
 
 /**
  * What the host does to the conversation.

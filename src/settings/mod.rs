@@ -20,6 +20,9 @@ use crate::job::pool::Pool;
 use crate::sys::{self, files};
 use crate::text::value::{duration, names, switch, whole};
 
+/// What follows `PI_BG_` in the variables that are no setting's.
+const OWN_VARIABLES: &str = "job mark host log guard call call_command script holders server awaited briefing checkout crash self untrusted parent_pi";
+
 /// Declares each setting as `name: type = default, how it is read, what a project may do to it`.
 macro_rules! settings {
     ($($key:ident: $type:ty = $default:expr, $read:expr, $project_may:expr;)*) => {
@@ -60,7 +63,7 @@ macro_rules! settings {
 }
 
 settings! {
-    tmux_socket: String = "pi-bg".into(), socket_name, change;
+    tmux_socket: String = crate::sys::tmux::OWN.into(), socket_name, change;
     linger: Duration = seconds(30), duration, change;
     kill_grace: Duration = seconds(3), duration, change;
     notify: bool = true, switch, change;
@@ -158,9 +161,7 @@ impl Settings {
         }
         let is_taken = |name: &&String| {
             let word = name.to_lowercase().replace('-', "_");
-            Self::KEYS.contains(&&*word)
-                || ["job", "mark", "host", "log", "guard", "call", "script", "holders"]
-                    .contains(&&*word)
+            Self::KEYS.contains(&&*word) || OWN_VARIABLES.split(' ').any(|own| own == word)
         };
         match settings.pools.keys().find(is_taken) {
             Some(name) => Err(Error::refused(format!(

@@ -21,6 +21,8 @@ pub struct Entry {
     pub ancestors: Vec<Name>,
     /// The value of the variable that marks the job's processes.
     pub mark: String,
+    /// The file that they have open, where the variable is not enough.
+    pub token: Option<PathBuf>,
     pub kill_grace: Duration,
     #[serde(default)]
     pub lineage: Lineage,
@@ -126,6 +128,6 @@ impl Entry {
     /// The job's processes, as they can be found from outside its wrapper.
     pub fn processes(&self) -> ProcessTree {
         let root = self.worker.map(|(pid, started_at)| Root::Worker { pid, started_at });
-        ProcessTree { mark: self.mark.clone(), root }
+        ProcessTree { mark: self.mark.clone(), token: self.token.clone(), root }
     }
 }

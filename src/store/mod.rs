@@ -168,7 +168,7 @@ impl Store {
             Error::failed(format!("cannot {action} in {}", self.root.display()))
                 .because(cause)
                 .hint(format!(
-                    "make it a writable directory with free space, or set {}",
+                    "make it a writable directory with free space, or move it with PI_BG_STATE_DIR or {}",
                     pi::AGENT_DIR
                 ))
         }

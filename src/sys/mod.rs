@@ -28,6 +28,7 @@ pub mod surroundings;
 pub mod systemd;
 pub mod terminal;
 pub mod tmux;
+pub mod token;
 
 use std::sync::OnceLock;
 
@@ -49,22 +50,32 @@ pub fn env(name: &str) -> Option<String> {
 /// binary that has since been upgraded as deleted.
 pub fn own_binary() -> Result<&'static str> {
     static PATH: OnceLock<Option<String>> = OnceLock::new();
-    let find = || std::env::current_exe().ok()?.into_os_string().into_string().ok();
+    // macOS would give the name of a link, such as `bg_bash`.
+    let find = || {
+        std::env::current_exe()
+            .and_then(std::fs::canonicalize)
+            .ok()?
+            .into_os_string()
+            .into_string()
+            .ok()
+    };
     PATH.get_or_init(find).as_deref().ok_or_else(|| {
         Error::failed("cannot find the pi-bg binary").hint("install it under a UTF-8 path")
     })
 }
 
-/// Returns when nobody reads our stdout any more, even if we have nothing to write.
 pub async fn reader_gone() {
     let wait = || {
-        // With no events asked for, only an error or a hang-up ends the poll.
-        let mut stdout = [PollFd::from_borrowed_fd(rustix::stdio::stdout(), PollFlags::empty())];
-        rustix::io::retry_on_intr(|| rustix::event::poll(&mut stdout, None))
+        // macOS watches only a descriptor for which some event is asked, if only this one.
+        let mut stdout = [PollFd::from_borrowed_fd(rustix::stdio::stdout(), PollFlags::HUP)];
+        _ = rustix::io::retry_on_intr(|| rustix::event::poll(&mut stdout, None));
+        stdout[0].revents().intersects(PollFlags::HUP | PollFlags::ERR)
     };
-    _ = tokio::task::spawn_blocking(wait).await;
+    // It also returns for a key, and for a file that it cannot watch.
+    while !tokio::task::spawn_blocking(wait).await.unwrap_or(true) {
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    }
 }
-
 /// Each process that listens on a TCP port, with that port.
 pub fn listening() -> Vec<(u32, u16)> {
     let all = listeners::get_all().unwrap_or_default().into_iter();

@@ -1,8 +1,15 @@
-//! The calls that only Linux has, each with a portable stand-in.
+//! The calls that only Linux has, each with a portable stand-in. The feature `portable` takes the
+//! stand-ins on Linux too, so that they can be tested there.
 
 pub use imp::*;
+use sysinfo::UpdateKind;
 
-#[cfg(target_os = "linux")]
+/// macOS hides the environments of its own programs, such as `/bin/sleep`. The test build takes
+/// that to the extreme, and reads none.
+pub const ENVIRONMENTS: UpdateKind =
+    if cfg!(feature = "portable") { UpdateKind::Never } else { UpdateKind::Always };
+
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 mod imp {
     use std::io;
     use std::os::fd::AsFd;
@@ -29,7 +36,7 @@ mod imp {
     }
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(any(not(target_os = "linux"), feature = "portable"))]
 mod imp {
     use std::io;
     use std::os::fd::AsFd;

@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
-use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
 use super::process::{MARK, UNOWNED, send};
-use super::{blocking, children, platform};
+use super::{blocking, children, platform, token};
 use crate::job::{Millis, Process};
 
 /// How long a process may take to die of SIGKILL before it counts as unstoppable.
@@ -18,10 +19,11 @@ pub const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 /// that keeps respawning does not stay unseen for this many.
 const MAX_BLIND_LOOKS: usize = 200;
 
-/// Every process that carries the mark or descends from one that does, or from the root.
+/// Every process that carries the mark or the token, or descends from one that does, or from the root.
 #[derive(Clone)]
 pub struct ProcessTree {
     pub mark: String,
+    pub token: Option<PathBuf>,
     pub root: Option<Root>,
 }
 
@@ -102,6 +104,7 @@ fn stop(mut census: Census, grace: Duration) -> Stopped {
 struct Census {
     root: Option<Root>,
     mark: OsString,
+    token: Option<PathBuf>,
     unowned: OsString,
     system: System,
     /// Parents before their children.
@@ -117,6 +120,7 @@ impl Census {
         Self {
             root: tree.root,
             mark: format!("{MARK}={}", tree.mark).into(),
+            token: tree.token,
             unowned: format!("{UNOWNED}=1").into(),
             system: System::new().expect("the process table is readable"),
             members,
@@ -153,7 +157,7 @@ impl Census {
 
     fn descends_from_member(&mut self, pid: Pid) -> bool {
         let detail =
-            ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::OnlyIfNotSet);
+            ProcessRefreshKind::nothing().without_tasks().with_environ(platform::ENVIRONMENTS);
         self.system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, detail);
         let Some(process) =
             self.system.process(pid).filter(|it| !it.environ().contains(&self.unowned))
@@ -175,6 +179,9 @@ impl Census {
 
     /// Returns whether every process could be told to be a member or a stranger.
     fn look(&mut self) -> bool {
+        let holders = self.token.iter().flat_map(|path| token::holders(path));
+        let holders: HashSet<_> = holders.map(Pid::from_u32).collect();
+        self.strangers.retain(|pid| !holders.contains(pid));
         let mut pids = self.refresh();
         let system = &self.system;
         let alive =
@@ -182,7 +189,8 @@ impl Census {
         let gone: Vec<_> = pids.extract_if(.., |pid| alive(pid).is_none()).collect();
         let mut rest: Vec<_> = pids.iter().filter_map(alive).collect();
 
-        let known: HashSet<_> = std::mem::take(&mut self.members).into_iter().collect();
+        let known: HashSet<_> =
+            std::mem::take(&mut self.members).into_iter().chain(holders).collect();
         let mut members = HashSet::<Pid>::new();
         loop {
             let is_member = |process: &mut &sysinfo::Process| {
@@ -214,7 +222,8 @@ impl Census {
 
     /// Reads all but the strangers anew, and returns those.
     fn refresh(&mut self) -> Vec<Pid> {
-        let detail = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+        let detail =
+            ProcessRefreshKind::nothing().without_tasks().with_environ(platform::ENVIRONMENTS);
         let Some(listed) = platform::pids() else {
             self.system.refresh_processes_specifics(ProcessesToUpdate::All, true, detail);
             let mut pids: Vec<_> = self.system.processes().keys().copied().collect();

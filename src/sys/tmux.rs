@@ -26,13 +26,15 @@ pub const DEFAULT: &str = "default";
 /// A server that is stopped or swamped would otherwise keep a call waiting for ever.
 const CALL_TIMEOUT: Duration = Duration::from_secs(8);
 
+/// The name of our own server, and how those of its stand-ins begin.
+pub const OWN: &str = "pi-bg";
 const STAND_IN: &str = "pi-bg-";
 
 const INSTALL_HINT: &str =
     "install tmux 3.2 or later, as with `apt install tmux` or `brew install tmux`";
 
-/// Set on each session, so that no global option changes. The first two undo user options that
-/// would kill a detached job or keep a dead one.
+/// A person's server gets them for each session, so that no global option changes. The first two
+/// undo options that would kill a detached job or keep a dead one.
 const SESSION_OPTIONS: [(&str, &str); 4] = [
     ("destroy-unattached", "off"),
     ("remain-on-exit", "off"),
@@ -95,6 +97,10 @@ impl Server {
     /// The limits of a person's own server are theirs to choose.
     pub fn suits(&self, own: &Surroundings, caller: &Surroundings) -> bool {
         own.is_same_sandbox(caller) && (self.is_users() || !own.is_tighter_than(caller))
+    }
+
+    fn is_own(&self) -> bool {
+        matches!(self, Self::Named { name, .. } if name == OWN || name.starts_with(STAND_IN))
     }
 
     fn is_users(&self) -> bool {
@@ -172,11 +178,15 @@ impl Server {
             session
                 .push_param(word.strip_suffix(';').map_or(word.to_string(), |w| format!(r"{w}\;")));
         }
-        // Our own servers read no configuration, so they lack only the status line.
-        let options = &SESSION_OPTIONS[if self.is_users() { 0 } else { 2 }..];
-        let options = options.iter().map(|&(option, value)| {
-            SetOption::new().target_pane(format!("={name}:")).option(option).value(value).build()
-        });
+        // A server of our own reads no configuration, so it lacks only the status line, once.
+        let (options, target) = match self.is_own() {
+            true if is_running => (&[][..], SetOption::new()),
+            true => (&SESSION_OPTIONS[3..], SetOption::new().global()),
+            false => (&SESSION_OPTIONS[..], SetOption::new().target_pane(format!("={name}:"))),
+        };
+        let options = options
+            .iter()
+            .map(|&(option, value)| target.clone().option(option).value(value).build());
         let mut command = self.command([session].into_iter().chain(options));
         if !is_running && !self.is_users() {
             command = systemd::in_own_scope(command).await;
@@ -263,6 +273,11 @@ impl Server {
 /// What a person types to attach without pi-bg.
 pub fn attach_line(socket: &str, name: &Name) -> String {
     format!("tmux -S {} attach -t {name}", shlex::try_quote(socket).unwrap_or_default())
+}
+
+/// The error that every launch would give for want of tmux.
+pub fn missing() -> Option<Error> {
+    which::which("tmux").err().map(|_| not_run(ErrorKind::NotFound.into()))
 }
 
 /// As in "tmux 3.3a".

@@ -71,6 +71,11 @@ pub fn decoded(text: String) -> String {
     serde_json::from_str(&text).ok().filter(|_| text.contains('\\')).unwrap_or(text)
 }
 
+/// `max_turns`, `maxTurns` and `max-turns` are one key.
+pub fn plain(key: &str) -> String {
+    key.to_lowercase().replace(['_', '-'], "")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -71,8 +71,10 @@ impl Summary {
     /// Only the last piece, for the list's column of output.
     pub fn for_list(self) -> String {
         let reason = self.reason.filter(|_| !self.has_only_exit_code).map(|why| format!("({why})"));
-        let wait =
-            self.wait.filter(|wait| matches!(wait, Wait::Pools(_))).map(|wait| wait.to_string());
+        let wait = self
+            .wait
+            .filter(|wait| !matches!(wait, Wait::Slot { .. }))
+            .map(|wait| wait.to_string());
         joined([wait.or(self.holds), self.news.or(reason).or(Some(self.work))])
     }
 

@@ -34,6 +34,7 @@ use crate::sys::pane::Pane;
 use crate::sys::process_tree::{ProcessTree, Root};
 use crate::sys::ssh::Link;
 use crate::sys::{self, diagnostics, process};
+use crate::sys::{platform, token};
 use crate::text::clean;
 use crate::worktree;
 
@@ -108,7 +109,8 @@ impl Run {
         let entry = Entry {
             parent: record.parent.clone(),
             ancestors: record.ancestors.clone(),
-            mark: mark.clone(),
+            mark,
+            token: (!platform::ADOPTS_ORPHANS).then(|| store.job_dir(&record.name).join("token")),
             kill_grace: settings.kill_grace,
             lineage: lineage.clone(),
             cwd: record.workspace.cwd.clone(),
@@ -147,7 +149,7 @@ impl Run {
             processes: if call.is_some() {
                 entry.processes()
             } else {
-                ProcessTree { mark, root: Some(Root::ThisProcess) }
+                ProcessTree { root: Some(Root::ThisProcess), ..entry.processes() }
             },
             call,
             items: RefCell::new(items),
@@ -247,6 +249,9 @@ impl Run {
         );
         command.current_dir(&self.cwd).env("PWD", &self.cwd).envs(UNATTENDED);
         command.env(caller::JOB, self.name.as_str()).env(process::MARK, &self.processes.mark);
+        if let Some(path) = &self.processes.token {
+            token::give(&mut command, path).or_log("mark a process");
+        }
         command
     }
 

@@ -40,17 +40,20 @@ pub fn measure() {
         pi.quit();
         took
     };
-    compare_in(
-        21,
-        "pi's start-up with the extension",
-        1.1,
-        || start_up(&installed),
-        ("bare pi", || start_up(&sandbox)),
-    );
     let (other, _model) = with_model();
     other.write(other.agent_dir.join("extensions/empty.ts"), "export default () => {};");
-    let floor = ("an empty one", || start_up(&other));
-    compare_in(21, "pi's start-up with the extension", NO_TARGET, || start_up(&installed), floor);
+    let (packaged, _model) = with_model();
+    packaged.use_registry();
+    packaged.sh("pi install npm:pi-bg");
+    let floor = || ("an empty one", || start_up(&other));
+    compare_in(61, "pi's start-up with the package", 1.02, || start_up(&packaged), floor());
+    compare_in(
+        21,
+        "pi's start-up after pi-bg install",
+        NO_TARGET,
+        || start_up(&installed),
+        floor(),
+    );
 
     let job = sandbox.task(&["go"]);
     let _thinking = model.next();

@@ -81,7 +81,7 @@ fn compare_in(
     let [a, b] = [a, b].map(median_ms);
     let verdict = match target {
         f64::INFINITY => String::new(),
-        _ => format!("{target:6.1}×{}", if a / b <= target { "" } else { "  MISSED" }),
+        _ => format!("{target:6.2}×{}", if a / b <= target { "" } else { "  MISSED" }),
     };
     println!("{title:36} {a:6.2} ms {yardstick:>12} {b:6.2} ms {:6.3}× {verdict}", a / b);
 }
@@ -106,10 +106,10 @@ fn launch() {
     let sandbox = warm();
     let bare = ["-L", "pi-bg", "new-session", "-d", "bash", "-c", "true"];
     let tmux = || ("tmux", || time(sandbox.command("tmux").args(bare)));
-    compare("launch returns", 2.0, || time(&mut sandbox.bg(&["bash", "true"])), tmux());
+    compare("launch returns", 1.4, || time(&mut sandbox.bg(&["bash", "true"])), tmux());
     compare(
         "launch returns, as bg_bash",
-        2.0,
+        1.4,
         || time(sandbox.command("bg_bash").arg("true")),
         tmux(),
     );
@@ -221,7 +221,7 @@ fn wake() {
     let start = |parent| sandbox.launch(&["--parent", parent, "--", "cat", "gate"]);
 
     let waiter = || release_to_exit(&sandbox, &mut sandbox.bg(&["wait", &start("waiter")]));
-    compare("job's exit to the waiter's exit", 3.0, waiter, ("tsp -w", spooler));
+    compare("job's exit to the waiter's exit", 1.5, waiter, ("tsp -w", spooler));
 
     let queued = || {
         let id = nq(&sandbox, &["cat", "gate"]).run().ok();
@@ -288,7 +288,7 @@ fn idle() {
     println!(
         "\n{JOBS} idle wrappers of {threads} thread each: at most {memory} KB of private memory"
     );
-    println!("(target: under 1,500), and {woken} wake-ups in {WINDOW:?} (target: none)");
+    println!("(target: 250), and {woken} wake-ups in {WINDOW:?} (target: none)");
     let descriptors = pids.iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).unwrap());
     let targets = descriptors.filter_map(|fd| fs::read_link(fd.ok()?.path()).ok());
     println!(

@@ -5,6 +5,7 @@ mod agents;
 mod dashboard;
 mod delegation;
 mod faults;
+mod guide;
 mod isolation;
 mod jobs;
 mod layout;

@@ -26,7 +26,10 @@ fn id(option: &Declaration) -> String {
 }
 
 fn flag(option: &Declaration) -> Arg {
-    let flag = Arg::new(id(option)).long(option.long_flag()).help(option.help.trim());
+    let flag = Arg::new(id(option))
+        .long(option.long_flag())
+        .help(option.help.trim())
+        .help_heading("The agent");
     match option.shape {
         Shape::Switch => flag.action(ArgAction::SetTrue),
         Shape::Text(name) | Shape::Number(name) => flag.value_name(name),

@@ -1,12 +1,16 @@
 //! The command line. The comments here are the help text and the manual pages.
 
 mod agent;
+mod examples;
 mod launch;
 mod worktree;
 
+use std::ffi::OsString;
+use std::path::Path;
+
 use clap::error::ContextKind;
 use clap::error::ContextValue::StyledStrs;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 pub use launch::*;
 pub use worktree::*;
 
@@ -14,18 +18,33 @@ use crate::job::Status;
 use crate::mcp::host::Host;
 
 const ABOUT_JOBS: &str = "\
-JOB is a full name or a whole slug. A slug means the one live job, else the newest, among the \
-parent's jobs; with no parent, among this directory's, else among anyone's. The parent is \
---parent, else PI_SESSION_ID. DUR is seconds or units: 90, 0.5, 90s, 5m, 1h30m.
+JOB is a job's full name, or the short name that --name gave it. If several jobs have that short \
+name, it means the live one, or else the newest. It is looked up among the jobs of the parent \
+(--parent, or else PI_SESSION_ID). With no parent, this directory's jobs come first.
+
+DUR is a time in seconds or with units, such as 90, 0.5, 90s, 5m or 1h30m.
 
 Exit codes: 0 for success, 2 for a refused or malformed call, 1 for any other failure.";
 
 pub const QUOTE_SCRIPT: &str = "quote the script, as in bg_bash 'ls -l', or use bg_bash -- ls -l";
 
-pub fn parse() -> Verb {
-    let cli = Cli::try_parse().unwrap_or_else(|mut error| {
+/// Through a link named `bg_VERB`, the command is `pi-bg VERB`.
+pub fn expand_alias(mut words: Vec<OsString>) -> Vec<OsString> {
+    let called = words.first().and_then(|word| Path::new(word).file_name()?.to_str());
+    if let Some(verb) = called.and_then(|name| name.strip_prefix("bg_")).map(OsString::from) {
+        words.splice(..1, ["pi-bg".into(), verb]);
+    }
+    words
+}
+
+pub fn parse(words: Vec<OsString>) -> Verb {
+    let read =
+        |cli: clap::Command| Cli::from_arg_matches_mut(&mut cli.try_get_matches_from(&words)?);
+    // Only the help needs the examples.
+    let cli = read(Cli::command()).or_else(|_| read(examples::add_to(Cli::command())));
+    let cli = cli.unwrap_or_else(|mut error| {
         // For `bg_bash ls -l`, clap would suggest `ls -- -l`, which is refused too.
-        let is_bash = std::env::args_os().nth(1).is_some_and(|verb| verb == "bash");
+        let is_bash = words.get(1).is_some_and(|verb| verb == "bash");
         let has = |kind| error.get(kind).is_some();
         if is_bash && has(ContextKind::Suggested) && !has(ContextKind::SuggestedArg) {
             error.insert(ContextKind::Suggested, StyledStrs(vec![QUOTE_SCRIPT.into()]));
@@ -359,9 +378,7 @@ pub struct Wait {
 mod tests {
     use std::collections::BTreeMap;
     use std::fs;
-    use std::path::{Path, PathBuf};
-
-    use clap::CommandFactory;
+    use std::path::PathBuf;
 
     use super::*;
 
@@ -375,7 +392,7 @@ mod tests {
     #[test]
     fn the_man_pages_match_the_command_line() {
         let fresh = tempfile::tempdir().unwrap();
-        clap_mangen::generate_to(Cli::command(), &fresh).unwrap();
+        clap_mangen::generate_to(examples::add_to(Cli::command()), &fresh).unwrap();
         let root = Path::new(env!("CARGO_MANIFEST_DIR"));
         for alias in fs::read_dir(root.join("src/bin")).unwrap() {
             let alias = alias.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned();
@@ -384,7 +401,13 @@ mod tests {
                 fs::write(fresh.path().join(format!("{alias}.1")), redirect).unwrap();
             }
         }
-        let (man, fresh) = (root.join("man"), pages_in(fresh.path()));
+        let (man, mut fresh) = (root.join("man"), pages_in(fresh.path()));
+        let extra = format!(".SH EXTRA\n{}\n", examples::HEADING);
+        for page in fresh.values_mut().filter(|page| page.contains(&extra)) {
+            *page = page
+                .replace(&extra, ".SH EXAMPLES\n.nf\n")
+                .replace(".SH VERSION", ".fi\n.SH VERSION");
+        }
         if std::env::var_os("UPDATE_MAN").is_some() {
             fs::remove_dir_all(&man).unwrap();
             fs::create_dir(&man).unwrap();

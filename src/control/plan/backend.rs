@@ -50,7 +50,9 @@ pub fn caveats(profile: &Profile, settings: &Settings) -> Vec<String> {
     let unheld = unheld.map(|capability| {
         format!("{} is held to {capability} only where it asks for permission", profile.backend())
     });
-    unheld.into_iter().chain(tools::doubts(profile, &settings.read_only_tools)).collect()
+    let [wanted, denied] =
+        [&profile.tools, &profile.disallowed_tools].map(|it| it.as_deref().unwrap_or_default());
+    unheld.into_iter().chain(tools::doubts(wanted, denied, &settings.read_only_tools)).collect()
 }
 
 pub fn locate(mut command: Vec<String>) -> Option<Vec<String>> {

@@ -20,11 +20,11 @@ use super::name::Name;
 pub use self::arguments::Arguments as AgentArguments;
 pub use self::declaration::{Declaration, Shape};
 pub use self::options::{OPTIONS, Profile};
-pub use self::read::{Files, Reader, Surface, plain};
+pub use self::read::{Files, Reader, Surface};
+pub use self::vendors::CODEX;
 use self::vendors::Vendor;
 
 pub const PI: &str = "pi";
-pub const CODEX: &str = "codex";
 
 #[derive(Debug, Clone)]
 pub struct Agent {

@@ -9,8 +9,9 @@ use serde_with::skip_serializing_none;
 
 use super::capability::Capability;
 use super::declaration::{Declaration, Shape};
-use super::read::{Reader, Surface, plain};
+use super::read::{Reader, Surface};
 use crate::error::Result;
+use crate::text::value::plain;
 
 /// Each line is `field: type = method of Reader, shape, methods of Declaration…;`. Its comment is
 /// the flag's help.

@@ -6,7 +6,7 @@ use super::capability::{self, Capability};
 use super::{schema, tools};
 use crate::error::{Error, Result};
 use crate::text::one_line;
-use crate::text::value::{duration, invalid, names, switch, text, whole};
+use crate::text::value::{duration, invalid, names, plain, switch, text, whole};
 
 const THINKING_LEVELS: [&str; 7] = ["off", "minimal", "low", "medium", "high", "xhigh", "max"];
 
@@ -231,11 +231,6 @@ impl<'a> Reader<'a> {
         };
         schema::check(&schema).map(|()| Some(schema))
     }
-}
-
-/// `max_turns`, `maxTurns` and `max-turns` are one key.
-pub fn plain(key: &str) -> String {
-    key.to_lowercase().replace(['_', '-'], "")
 }
 
 fn id(name: String) -> Result<String> {

@@ -1,7 +1,7 @@
 //! The names of tools, as pi and other agents spell them.
 
-use super::Profile;
 use super::capability::{self, Capability};
+use crate::text::value::plain;
 
 /// pi's name, and other agents' names for the same thing.
 const SPELLINGS: [(&str, &[&str]); 8] = [
@@ -19,7 +19,7 @@ const SPELLINGS: [(&str, &[&str]); 8] = [
 /// which no tool has: pi could only give all of it.
 pub fn allowed(name: &str) -> String {
     let (sign, bare) = name.split_at(usize::from(name.starts_with(['+', '-'])));
-    let word = super::plain(bare.strip_suffix("(*)").unwrap_or(bare));
+    let word = plain(bare.strip_suffix("(*)").unwrap_or(bare));
     let found = SPELLINGS.iter().find(|(own, others)| *own == word || others.contains(&&*word));
     format!("{sign}{}", found.map_or(bare, |(own, _)| own))
 }
@@ -45,7 +45,7 @@ pub fn rejoined(pieces: Vec<String>) -> Vec<String> {
 }
 
 /// Warnings about the listed tools that pi does not have. `harmless` are known extension tools.
-pub fn doubts(profile: &Profile, harmless: &[String]) -> Vec<String> {
+pub fn doubts(wanted: &[String], denied: &[String], harmless: &[String]) -> Vec<String> {
     let own = [Capability::ReadWrite, Capability::Execute]
         .map(|it| it.tools(harmless, true).unwrap_or_default())
         .concat();
@@ -60,17 +60,12 @@ pub fn doubts(profile: &Profile, harmless: &[String]) -> Vec<String> {
     };
     let misspelt =
         |name: &str| Some(format!("tools: there is no {name:?}; did you mean {}?", alike(name)?));
-    let wanted = profile.tools.iter().flatten().filter(|name| !name.starts_with('-'));
+    let wanted = wanted.iter().filter(|name| !name.starts_with('-'));
     let (near, lost): (Vec<_>, Vec<_>) = wanted
         .map(|name| name.trim_start_matches('+'))
         .filter(|name| !is_known(name))
         .partition(|name| alike(name).is_some());
-    let denied = profile
-        .disallowed_tools
-        .iter()
-        .flatten()
-        .map(String::as_str)
-        .filter(|name| !is_known(name));
+    let denied = denied.iter().map(String::as_str).filter(|name| !is_known(name));
     let lost = (!lost.is_empty()).then(|| {
         format!(
             "tools: it goes without these, unless an extension of pi's has them: {}",

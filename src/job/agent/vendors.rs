@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::Profile;
 use super::capability::Capability;
-use super::{CODEX, Profile};
+
+pub const CODEX: &str = "codex";
 
 pub struct Vendor {
     pub name: &'static str,

@@ -4,8 +4,8 @@
 use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
-use crate::job::agent::{Surface, plain, tools};
-use crate::text::value::{names, switch};
+use crate::job::agent::{Surface, tools};
+use crate::text::value::{names, plain, switch};
 
 /// Those that restrict an agent, as `plain` spells them.
 pub const LIMITS: [&str; 12] = [
@@ -45,6 +45,12 @@ pub fn translated(fields: &Map<String, Value>) -> Result<Map<String, Value>> {
             }
             ("readonly", Some(true)) => denied.extend(["write", "edit", "bash"].map(String::from)),
             ("permission", _) => match permitted(value, &mut denied) {
+                // Its own list of tools would win over this one.
+                Some(only) if fields.contains_key("tools") => {
+                    let all =
+                        ["read", "grep", "find", "ls", "edit", "write", "bash"].map(String::from);
+                    denied.extend(all.into_iter().filter(|tool| !only.contains(tool)))
+                }
                 Some(only) => add("tools", only.into()),
                 None => continue,
             },

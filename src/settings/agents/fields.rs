@@ -5,9 +5,10 @@ use serde_json::{Map, Value};
 use super::dialects;
 use crate::error::Result;
 use crate::job::Profile;
-use crate::job::agent::{Files, OPTIONS, Reader, Surface, plain};
+use crate::job::agent::{Files, OPTIONS, Reader, Surface};
 use crate::settings::values::Owner;
 use crate::sys::files::Folder;
+use crate::text::value::plain;
 use crate::text::value::{switch, text};
 
 #[derive(Default)]

@@ -31,6 +31,13 @@ pub fn agent_dir() -> Result<PathBuf> {
     }
 }
 
+/// The sources of the user's packages.
+pub fn packages(agent_dir: &Path) -> Vec<String> {
+    let settings: Value = files::read_json(&agent_dir.join("settings.json")).unwrap_or_default();
+    let listed = settings["packages"].as_array().into_iter().flatten();
+    listed.filter_map(|it| it.as_str().or(it["source"].as_str())).map(String::from).collect()
+}
+
 /// The provider of a model as `--model` takes it, or of pi's default model, as far as pi's own
 /// files tell.
 pub fn provider_of(agent_dir: &Path, model: Option<&str>) -> Option<String> {

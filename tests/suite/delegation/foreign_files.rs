@@ -27,6 +27,7 @@ fn a_restriction_holds_in_any_tools_spelling() {
         ),
         ("permission:\n  '*': deny\n  read: allow", "read"),
         ("tools:\n  '*': false\n  grep: true", "grep"),
+        ("tools: Read, Grep, Write\npermission:\n  '*': deny\n  grep: allow", "grep"),
         ("permissionMode: plan", "find grep ls read"),
     ];
     for (front, offered) in cases {

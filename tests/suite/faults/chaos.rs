@@ -54,9 +54,17 @@ impl Chaos {
         let claim = "exec 9> gpu-$PI_BG_GPU; flock -n 9 || touch over-the-cap";
         let (pooled, item) =
             (format!("{claim}; {script}"), format!("{claim}; echo >> ran/{number}-$1; sleep 0.02"));
-        let work: &[&str] = match number % 50 {
-            7 | 32 => &["task", "go"],
-            3 | 21 | 39 => &["bash", "--each", "items", "--needs", "gpu", &item],
+        let graph = self.sandbox.work.join("graph.json").display().to_string();
+        let writer = format!("echo {number} > made; cd ~/work; {script}");
+        let work: &[&str] = match number % 400 {
+            // Seldom, since pi takes as long to start as fifty commands.
+            7 | 32 | 57 | 82 | 207 | 232 => &["task", "go"],
+            13 => &["task", "--batch", "batch.json", "--capability", "read-only"],
+            27 => &["loop", "--cwd", "repo"],
+            45 => &["loop", "--cwd", "repo", "--attempts", "2"],
+            _ if number % 100 == 15 => &["loop", "--cwd", "repo", "--graph", &graph],
+            _ if number % 100 == 19 => &["bash", "--cwd", "repo", "--worktree", &writer],
+            _ if number % 16 == 3 => &["bash", "--each", "items", "--needs", "gpu", &item],
             _ if number % 8 == 1 => &["bash", "--needs", "gpu", &pooled],
             _ if number % 8 == 2 => &["bash", "--notify-on", "never", "--repeat", &script],
             _ => &["bash", &script],
@@ -152,14 +160,28 @@ impl Chaos {
         let times = |folder: &str, number| {
             fs::read(sandbox.work.join(format!("{folder}/{number}"))).map_or(0, |file| file.len())
         };
-        let mut statuses = std::collections::BTreeMap::<_, usize>::new();
+        let [mut kinds, mut statuses] =
+            [(); 2].map(|()| std::collections::BTreeMap::<_, usize>::new());
         for (&number, name) in self.launched.lock().unwrap().iter() {
             let record = &records[name];
             let status = record["status"].as_str().unwrap();
+            *kinds.entry(record["kind"].as_str().unwrap()).or_default() += 1;
             *statuses.entry(status).or_default() += 1;
             assert_eq!(ledger[&format!("{name}.finished")]["status"], status, "{name}");
+            if number % 100 == 19 && times("ran", number) > 0 {
+                let tree = record["worktree"]["path"].as_str().unwrap();
+                let made = fs::read_to_string(format!("{tree}/made"));
+                assert!(times("ran", number) == 1 && made.is_ok(), "{record:#}");
+            }
+            let members = || record["members"].as_array().unwrap().iter();
             match status {
                 "killed" | "lost" => {}
+                // The checks of a loop or a race never pass.
+                _ if [27, 45].contains(&(number % 400)) => assert_eq!(status, "failed"),
+                _ if number % 400 == 13 || number % 100 == 15 => {
+                    let are_done = members().all(|member| member["status"] == "done");
+                    assert_eq!(status == "done", are_done, "{record:#}");
+                }
                 "done" if record["kind"] == "pi" => assert_eq!(record["result"], "ok"),
                 "done" if record["kind"] == "group" => assert_eq!(record["items"]["done"], 3),
                 "done" | "failed" => {
@@ -173,7 +195,7 @@ impl Chaos {
             }
         }
         println!(
-            "of {} launches, these reported success and ended as: {statuses:?}",
+            "of {} launches, these reported success: {kinds:?}, and ended as: {statuses:?}",
             self.next_job.load(SeqCst) - LAUNCHERS as usize
         );
         assert!(statuses.contains_key("done") && statuses.contains_key("lost"));
@@ -200,14 +222,20 @@ fn every_promise_holds_whatever_is_killed() {
     let (seed, jobs) = (setting("CHAOS_SEED", 1), setting("CHAOS_JOBS", 100) as usize);
     let sandbox = Sandbox::new();
     let model = Model::start(&sandbox);
-    sandbox.sh("mkdir ran ended; seq 3 > items");
+    let never = json!({"task": "t", "checks": [{"name": "c", "cmd": "false"}], "maxIterations": 1, "sandbox": "off"});
+    sandbox.repo(&[(".pi/harness.json", &never.to_string())]);
+    sandbox.sh("mkdir ran ended repo; mv .git .pi repo; seq 3 > items");
+    sandbox.write("batch.json", r#"{"tasks": [{"prompt": "a"}, {"prompt": "b"}]}"#);
+    let nodes =
+        json!([{"name": "a", "cmd": "touch a"}, {"name": "b", "cmd": "test -e a", "after": ["a"]}]);
+    sandbox.write("graph.json", json!({"nodes": nodes}).to_string());
     // Each pi holds one of as many locks as there are slots, for as long as it lives. One that is
     // dead can keep its lock for a moment, until the kernel has ended its last thread.
     let counted = format!(
         "for wait in 0 0.1; do for n in $(seq {AGENT_CAP}); do
-           exec 9> slot-$n; flock -w $wait 9 && {{ {EXEC_PI} }}
+           exec 9> ~/slot-$n; flock -w $wait 9 && {{ {EXEC_PI} }}
          done; done
-         touch over-the-cap"
+        touch ~/work/over-the-cap"
     );
     sandbox.configure(json!({"pi_bin": sandbox.script("counted-pi", &counted), "max_agents": AGENT_CAP, "kill_grace": 0.2, "pools": {"gpu": {"values": ["0", "1"]}}}));
     let (next_job, launched, ledger, watcher, is_calm, is_over) = Default::default();

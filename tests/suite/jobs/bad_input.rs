@@ -126,7 +126,7 @@ fn an_unwritable_state_directory_is_named() {
     sandbox.run(&["bash", "true"]).is(expect![[r#"
         exit 1
         err| error: cannot create a log in ~/.pi/agent/bg-tasks: Not a directory (os error 20)
-        err| hint: make it a writable directory with free space, or set PI_CODING_AGENT_DIR
+        err| hint: make it a writable directory with free space, or move it with PI_BG_STATE_DIR or PI_CODING_AGENT_DIR
     "#]]);
     assert_untouched(&sandbox);
 }
@@ -156,7 +156,7 @@ fn a_wrappers_start_up_error_reaches_the_launcher() {
     sandbox.run(&["bash", "touch ran"]).is(expect![[r#"
         exit 1
         err| error: cannot register the job in ~/.pi/agent/bg-tasks: Not a directory (os error 20) at path "~/.pi/agent/bg-tasks/live/.tmp"
-        err| hint: make it a writable directory with free space, or set PI_CODING_AGENT_DIR
+        err| hint: make it a writable directory with free space, or move it with PI_BG_STATE_DIR or PI_CODING_AGENT_DIR
     "#]]);
     until("the session is gone", || sandbox.tmux(&["list-sessions"]).code == Some(1));
     assert_eq!(Sandbox::files_under(&sandbox.state()), [obstacle]);

@@ -189,7 +189,7 @@ fn kill_spares_a_wrapper_that_cannot_write_its_result_yet() {
     refused.is(expect![[r#"
         exit 1
         err| error: pi-bg-sleep-600-TIME has ended, but cannot post a notice in ~/.pi/agent/bg-tasks: Not a directory (os error 20) at path "~/.pi/agent/bg-tasks/outbox/148de9c5a7a44d19e56cd9ae/.tmp"
-        err| hint: make it a writable directory with free space, or set PI_CODING_AGENT_DIR
+        err| hint: make it a writable directory with free space, or move it with PI_BG_STATE_DIR or PI_CODING_AGENT_DIR
     "#]]);
     assert_eq!(sandbox.watch("p").json()["status"], "killed");
 }

@@ -37,7 +37,9 @@ fn it_is_answered_during_a_wait_with_no_free_slot_and_the_model_never_hears_of_i
     view.command("/btw which word?");
     let side = model.worker("which word?");
     assert_eq!(side.body["model"], "large");
-    assert_eq!(side.tools(), ["read", "bg_list", "grep", "find", "ls"]);
+    let mut tools = side.tools();
+    tools.sort();
+    assert_eq!(tools, ["bg_list", "find", "grep", "ls", "read"]);
     assert_has(&side.heard(), "the word is plum\nThis call had not returned yet");
     view.line(&["● running", "btw", "which word?"]);
     side.say("SIDE says plum.");

@@ -4,6 +4,7 @@ mod arguments;
 mod delivery;
 mod moving;
 mod notices;
+mod packages;
 mod sessions;
 mod setup;
 mod tools;

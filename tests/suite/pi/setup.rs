@@ -8,11 +8,11 @@ use crate::support::model::Model;
 use crate::support::pi::{Pi, set_up};
 use crate::support::*;
 
-const RIVAL: &str = r#"export default (pi) => pi.registerTool({
+pub const RIVAL: &str = r#"export default (pi) => pi.registerTool({
     name: "bg_wait", label: "x", description: "x", parameters: {type: "object"}, execute() {},
 });"#;
 
-fn offered_tools(pi: &Pi, model: &Model) -> String {
+pub fn offered_tools(pi: &Pi, model: &Model) -> String {
     pi.prompt("hello");
     let request = model.next();
     let tools = request.body["tools"].as_array().unwrap().iter();
@@ -52,8 +52,7 @@ fn an_upgraded_binary_refuses_the_calls_of_an_extension_that_is_still_loaded() {
 fn pi_still_starts_when_the_binary_is_gone() {
     let (sandbox, _model) = set_up();
     fs::write(sandbox.agent_dir.join("extensions/pi-bg/binary-path"), "/gone/pi-bg").unwrap();
-    let path = sandbox.command("bash").args(["-c", "echo ${PATH#*:}"]).run().ok();
-    let only_node = path.split(':').next().unwrap();
+    let only_node = sandbox.sh("dirname $(type -P pi)");
     let pi = Pi::start(sandbox.command("pi").env("PATH", only_node));
     assert_has(pi.event("extension_ui_request")["message"].as_str().unwrap(), "pi-bg is off");
     pi.quit();
@@ -73,7 +72,7 @@ fn a_clash_of_tool_names_is_found_by_doctor_and_refused_by_install() {
     sandbox.run(&["uninstall"]).ok();
     sandbox.run(&["install"]).is(expect![[r#"
         exit 2
-        err| error: another extension has a tool of the same name, so pi cannot start with both: Failed to load extension "~/.pi/agent/extensions/bg-tasks.ts": Tool "bg_wait" conflicts with pi-bg
+        err| error: another extension has a tool of the same name: Failed to load extension "~/.pi/agent/extensions/bg-tasks.ts": Tool "bg_wait" conflicts with pi-bg
         err| hint: remove that extension, or disable it with `pi config`
     "#]]);
     assert!(!sandbox.agent_dir.join("extensions/pi-bg").exists());

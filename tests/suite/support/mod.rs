@@ -2,6 +2,7 @@ pub mod http;
 pub mod model;
 pub mod pi;
 mod process;
+pub mod registry;
 mod repo;
 mod sandbox;
 mod screen;

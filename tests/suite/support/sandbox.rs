@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use super::{Outcome, Run, Running, eventually, is_running, until};
 
-/// The benchmark names a release build.
+/// `scripts/bench` and `scripts/test-release` name a release build.
 pub const PI_BG: &str = match option_env!("PI_BG_UNDER_TEST") {
     Some(path) => path,
     None => env!("CARGO_BIN_EXE_pi-bg"),

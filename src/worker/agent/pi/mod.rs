@@ -96,16 +96,24 @@ impl<'a> Pi<'a> {
             .any(|tool| tool == "bash")
             .then(|| ["+grep", "+find", "+ls"].map(String::from).into());
         let is_changes = |tools: &[String]| tools.iter().any(|tool| tool.starts_with(['+', '-']));
+        // The extensions are there only for their provider.
+        let own = self
+            .task
+            .needs_extensions
+            .then(|| ["read", "bash", "edit", "write"].map(String::from).into());
         let mut tools = match (profile.tools.clone().or(searching), allowed) {
+            (Some(changes), None) if is_changes(&changes) && own.is_some() => {
+                let added =
+                    changes.iter().filter_map(|tool| tool.strip_prefix('+')).map(String::from);
+                let all = own.into_iter().flat_map(|own: Vec<String>| own).chain(added);
+                Some(all.filter(|tool| !changes.contains(&format!("-{tool}"))).collect())
+            }
             // pi would apply them to its usual tools, which are beyond the capability.
             (Some(changes), Some(mut allowed)) if is_changes(&changes) => {
                 allowed.retain(|tool| !changes.contains(&format!("-{tool}")));
                 Some(allowed)
             }
-            (chosen, allowed) => chosen.or(lean).or(allowed).or(self
-                .task
-                .needs_extensions
-                .then(|| ["read", "bash", "edit", "write"].map(String::from).into())),
+            (chosen, allowed) => chosen.or(lean).or(allowed).or(own),
         };
         // A list hides our own tools too, unless it only adds to pi's and takes from them.
         if let Some(tools) = tools.as_mut().filter(|tools| !is_changes(tools)) {

@@ -1,0 +1,109 @@
+//! Runs the commands in `docs/guide.md`, each section in the project that it imagines.
+
+use serde_json::json;
+
+use crate::support::pi::with_model;
+use crate::support::sshd::Remote;
+use crate::support::*;
+
+const SECTIONS: [&str; 6] = ["dev server", "slow test", "Python", "night's", "GPU box", "in CI"];
+
+fn sections() -> impl Iterator<Item = &'static str> {
+    include_str!("../../docs/guide.md").split("\n## ").skip(1)
+}
+
+/// The section's blocks of commands.
+fn blocks<const N: usize>(title: &str) -> [&'static str; N] {
+    let section = sections().find(|text| text.lines().next().unwrap().contains(title)).unwrap();
+    let blocks = section.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    Vec::from_iter(blocks).try_into().unwrap()
+}
+
+fn node_project() -> Sandbox {
+    let sandbox = Sandbox::new();
+    let scripts = json!({"dev": "node server.js", "test": "node --test", "build": "touch built"});
+    sandbox.write("package.json", json!({"scripts": scripts}).to_string());
+    sandbox.write("../.npmrc", "update-notifier=false");
+    sandbox.write("a.test.js", "require('node:test')('it adds', () => {});");
+    let server = "const server = require('net').createServer().listen(0, '127.0.0.1', () =>
+        console.log(`http://localhost:${server.address().port}`));";
+    sandbox.write("server.js", server);
+    sandbox
+}
+
+#[test]
+fn every_section_has_a_test() {
+    assert_eq!(sections().count(), SECTIONS.len());
+}
+
+#[test]
+#[ignore = "needs Node: run scripts/test"]
+fn a_dev_server() {
+    let (sandbox, [start, stop]) = (node_project(), blocks(SECTIONS[0]));
+    assert_has(&sandbox.sh(start), "http://localhost:");
+    sandbox.sh(stop);
+    assert_eq!(Vec::from_iter(sandbox.records().iter().map(|job| &job["status"])), ["killed"; 2]);
+}
+
+#[test]
+#[ignore = "needs Node: run scripts/test"]
+fn a_slow_suite() {
+    let (sandbox, [start, read]) = (node_project(), blocks(SECTIONS[1]));
+    sandbox.sh(start);
+    assert_has(&sandbox.sh(read), "it adds");
+    assert!(sandbox.work.join("built").exists());
+}
+
+#[test]
+#[ignore = "needs the real pi and Python's tools: run scripts/test"]
+fn a_loop_in_a_python_project() {
+    let ((sandbox, model), [run, land]) = (with_model(), blocks(SECTIONS[2]));
+    sandbox.repo(&[
+        ("pyproject.toml", "[project]\nname = 'calc'\nversion = '1'\n"),
+        ("calc.py", "def add(a, b): return a - b\n"),
+        ("test_calc.py", "from calc import add\ndef test_add(): assert add(2, 3) == 5\n"),
+        (".gitignore", ".venv/\n__pycache__/\n"),
+    ]);
+    sandbox.sh(&format!("uv venv -q; uv pip install -q --no-index -f {TOOLS}/wheels pytest"));
+    let mut person = sandbox.command("bash").args(["-ec", run]).start();
+    model.next().bash("sed -i 's/a - b/a + b + 0/' calc.py");
+    model.next().say("Fixed.");
+    assert_eq!(person.exit_code(), Some(0));
+    sandbox.sh(land);
+    assert_has(&sandbox.sh("git show HEAD:calc.py"), "a + b");
+}
+
+#[test]
+fn a_nights_queue() {
+    let (sandbox, [evening, morning]) = (Sandbox::new(), blocks(SECTIONS[3]));
+    sandbox.sh("mkdir data; echo 1 | tee data/a.csv data/b.csv; touch 'data/no rows.csv'");
+    sandbox.script("import.sh", r#"grep . "$1" >> imported"#);
+    sandbox.script("report.sh", "wc -l imported");
+    sandbox.sh(evening);
+    sandbox.write("data/no rows.csv", "2\n");
+    assert_has(&sandbox.sh(morning), "no rows.csv");
+    assert_eq!(sandbox.ended("import")["status"], "done");
+    assert_eq!(sandbox.read("imported"), "1\n1\n2\n");
+}
+
+#[test]
+#[ignore = "needs sshd and Python: run scripts/test"]
+fn a_gpu_box() {
+    let (sandbox, [train, apply]) = (Sandbox::new(), blocks(SECTIONS[4]));
+    let _box = Remote::start(&sandbox);
+    sandbox.repo(&[(".gitignore", "out/\n")]);
+    sandbox.write("train.py", "import os\nos.mkdir('out')\nopen('out/m.pt', 'w').write('weights')");
+    sandbox.sh(train);
+    sandbox.sh(apply);
+    assert_eq!(sandbox.read("out/m.pt"), "weights");
+}
+
+#[test]
+#[ignore = "needs Node: run scripts/test"]
+fn in_ci() {
+    let (sandbox, [step]) = (node_project(), blocks(SECTIONS[5]));
+    assert_has(&sandbox.sh(step), "it adds");
+    assert_eq!(sandbox.record("server")["status"], "killed");
+    sandbox.write("server.js", "throw 'no database';");
+    sandbox.command("bash").args(["-c", step]).run().exits(1);
+}
