@@ -13,7 +13,7 @@ use crate::job::{Name, Record, Role};
 use crate::sys::git::Git;
 use crate::text::value::given;
 use crate::text::{Excerpt, Limit, count, listed, one_line};
-use crate::worktree::{self, Diff, Discarded, Landed, Landing, Work};
+use crate::worktree::{self, Diff, Discarded, Landed, Landing, Work, transfer};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -103,7 +103,15 @@ pub async fn run(caller: &Caller, request: Request<'_>) -> Result<Reply> {
         let (checkout, files) = (tree.checkout.display(), files(&work));
         let landed = worktree::land(&tree, &work, how, &message)?;
         prepare::note(&caller.store, &record, |tree| tree.landed = true);
+        let fetched = record.progress.far.as_ref().and_then(|far| far.fetched.as_ref());
+        let (copied, left) =
+            fetched.map(|_| transfer::copy_fetched(&tree)).transpose()?.unwrap_or_default();
+        let named =
+            |paths: &[PathBuf]| listed(&Vec::from_iter(paths.iter().map(|path| path.display())));
         lines.push(match &landed {
+            None if copied.len() + left.len() > 0 => {
+                "It has changed no file that git tracks.".into()
+            }
             None => format!("Nothing to do: {checkout} already has this work."),
             Some(_) if how == Landing::Apply => {
                 format!("Applied to {checkout}, uncommitted: {files}.")
@@ -115,6 +123,15 @@ pub async fn run(caller: &Caller, request: Request<'_>) -> Result<Reply> {
                 )
             }
         });
+        if !copied.is_empty() {
+            lines.push(format!("Copied its fetched files to {checkout}: {}.", named(&copied)));
+        }
+        if !left.is_empty() {
+            lines.push(format!(
+                "These fetched files would overwrite yours, and are not copied: {}.",
+                named(&left)
+            ));
+        }
         reply.moved = landed.and_then(|landed| landed.rescued);
         lines.extend(reply.moved.iter().map(|dir| {
             format!(

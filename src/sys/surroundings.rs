@@ -2,6 +2,7 @@
 //! hard limits and its niceness. A job gets these from its tmux server, and not from its caller.
 
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 
 use rustix::process::{Pid, getpriority_process};
@@ -32,8 +33,12 @@ impl Surroundings {
 
     fn read(entry: &str, pid: Option<Pid>) -> Self {
         let path = |file: &str| format!("/proc/{entry}/{file}");
-        let [status, limits] =
-            ["status", "limits"].map(|file| fs::read_to_string(path(file)).unwrap_or_default());
+        let [status, limits] = ["status", "limits"].map(|file| {
+            // These files claim to be empty, so they would be read in small pieces.
+            let mut text = String::with_capacity(4096);
+            _ = fs::File::open(path(file)).and_then(|mut file| file.read_to_string(&mut text));
+            text
+        });
         let namespaces =
             NAMESPACES.iter().filter_map(|name| fs::read_link(path(&format!("ns/{name}"))).ok());
         let mut sandbox: Vec<_> = namespaces.map(|link| link.display().to_string()).collect();

@@ -162,6 +162,30 @@ pub fn bring_back(
     Ok(worktree)
 }
 
+/// git lands no ignored file, so this copies the fetched ones into the checkout. Returns those that
+/// it has copied, and those that it has not, because another file is in their place.
+pub fn copy_fetched(tree: &Worktree) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    let ignored = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard"];
+    let (mut copied, mut left) = (Vec::new(), Vec::new());
+    for path in Git::at(&tree.path).call(ignored).paths()? {
+        let from = tree.path.join(&path);
+        match place_for(&tree.checkout, &path) {
+            Ok(to) if to.symlink_metadata().is_err() && from.is_file() => {
+                let copy = || {
+                    to.parent().map(fs::create_dir_all).transpose()?;
+                    let draft = files::draft(&to)?;
+                    fs::copy(&from, draft.path())?;
+                    Ok::<_, std::io::Error>(draft.persist_noclobber(&to)?)
+                };
+                copy().cannot(format!("write {}", to.display()))?;
+                copied.push(path);
+            }
+            _ => left.push(path),
+        }
+    }
+    Ok((copied, left))
+}
+
 /// The place for a fetched file, unless its path would lead out of `top`, or into git's own files.
 pub fn place_for(top: &Path, path: &Path) -> Result<PathBuf> {
     let is_plain = |part: Component| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));

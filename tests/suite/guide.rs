@@ -96,6 +96,12 @@ fn a_gpu_box() {
     sandbox.sh(train);
     sandbox.sh(apply);
     assert_eq!(sandbox.read("out/m.pt"), "weights");
+
+    sandbox.write("out/m.pt", "better weights");
+    sandbox.sh("sed -i /mkdir/d train.py");
+    sandbox.sh(train);
+    assert_has(&sandbox.sh(apply), "not copied: out/m.pt");
+    assert_eq!(sandbox.read("out/m.pt"), "better weights");
 }
 
 #[test]

@@ -9,7 +9,8 @@ fn all() -> impl Iterator<Item = &'static str> {
     include_str!("examples.txt").trim_end().split("\n\n")
 }
 
-pub fn add_to(cli: Command) -> Command {
+pub fn add_to(mut cli: Command) -> Command {
+    cli.build();
     cli.mut_subcommands(|verb| add_below("pi-bg", verb))
 }
 

@@ -78,7 +78,9 @@ pub struct Cli {
     pub verb: Verb,
 }
 
+// Deferred, so that a call pays only for its own verb's flags.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Verb {
     /// Run a command in the background and print the job's name (also bg_bash)
     Bash(Box<Bash>),
