@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use crate::control::Caller;
 use crate::control::plan::{backend, models};
-use crate::job::Capability;
 use crate::job::agent::PI;
+use crate::job::{Capability, Task};
 use crate::settings::agents::{Agent, Choices};
 use crate::text::one_line;
 
@@ -42,9 +42,12 @@ pub async fn checked(caller: &Caller) -> Vec<Entry> {
         (caller.settings(&caller.dir).unwrap_or_default(), caller.agents(&caller.dir));
     for Agent { file, choices, .. } in &mut agents {
         let (Some(file), Ok(choices)) = (file, choices) else { continue };
-        let mut more = backend::caveats(&choices.profile, &settings);
-        if choices.profile.backend() == PI {
-            more.extend(models::settle(caller, &settings, &mut choices.profile.clone()).await);
+        let mut task = Task { profile: choices.profile.clone(), ..Task::default() };
+        let mut more = backend::caveats(&task.profile, &settings);
+        if task.profile.backend() == PI {
+            more.extend(models::settle(caller, &settings, &mut task.profile).await);
+        } else if let Err(refusal) = backend::program(&task, &settings) {
+            more.push(format!("it would not start: {refusal}"));
         }
         choices
             .warnings

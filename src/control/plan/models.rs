@@ -38,18 +38,19 @@ pub async fn settle(caller: &Caller, settings: &Settings, file: &mut Profile) ->
         );
     }
     let (Some(Some(usable)), mut warnings) = (USABLE.get(), Vec::new()) else { return Vec::new() };
-    let mut find = |model: String| {
+    let mut find = |key: &str, model: String, instead: &str| {
         let found = among(usable, &model);
-        warnings.extend(found.is_none().then(|| {
-            format!(
-                "model: you have no login for {model:?}, so the parent's or pi's own model is used"
-            )
-        }));
+        if found.is_none() {
+            warnings.push(format!("{key}: you have no login for {model:?}, so {instead}"));
+        }
         found
     };
-    file.model = file.model.take().and_then(&mut find);
-    file.fallback_models =
-        file.fallback_models.take().map(|models| models.into_iter().filter_map(find).collect());
+    let instead = "the parent's or pi's own model is used";
+    file.model = file.model.take().and_then(|model| find("model", model, instead));
+    if let Some(models) = &mut file.fallback_models {
+        let usable = |model| find("fallback_models", model, "it is left out");
+        *models = models.drain(..).filter_map(usable).collect();
+    }
     warnings
 }
 
@@ -73,25 +74,31 @@ fn among(usable: &[String], model: &str) -> Option<String> {
     })
 }
 
-/// A minimal worker loads no extensions, but one of them may be where its model comes from.
+/// A minimal worker loads no extensions, but one of them may be where its models come from.
 pub async fn keep_provider(caller: &Caller, task: &mut Task) -> Option<String> {
     let profile = &task.profile;
-    let provider = pi::provider_of(&caller.agent_dir, profile.model.as_deref());
-    let provider = provider
-        .filter(|_| profile.is_minimal() && profile.backend() == PI && !caller.plans_for_far)?;
-    if OWN_PROVIDERS.contains(&&*provider)
-        || pi::is_custom(&caller.agent_dir, &format!("{provider}/"))
-    {
+    if !profile.is_minimal() || profile.backend() != PI || caller.plans_for_far {
+        return None;
+    }
+    let fallbacks = profile.fallback_models.iter().flatten().map(|model| Some(model.as_str()));
+    let doubtful: Vec<_> = std::iter::once(profile.model.as_deref())
+        .chain(fallbacks)
+        .filter_map(|model| pi::provider_of(&caller.agent_dir, model))
+        .filter(|provider| !OWN_PROVIDERS.contains(&provider.as_str()))
+        .filter(|provider| !pi::is_custom(&caller.agent_dir, &format!("{provider}/")))
+        .collect();
+    if doubtful.is_empty() {
         return None;
     }
     let bare =
         pi::usable_models(&[&task.program[..], &["--no-extensions".into()]].concat()).await.ok()?;
-    task.needs_extensions = among(&bare, &format!("{provider}/")).is_none();
-    if task.needs_extensions {
-        let whole = Profile { minimal: None, ..task.profile.clone() };
-        task.inherited = Parent::from_env().resource_flags(&caller.store.kit_dir(), &whole);
-    }
-    task.needs_extensions.then(|| format!("minimal: extensions are loaded for the provider {provider}, but their tools are not offered"))
+    let provider = doubtful.iter().find(|it| among(&bare, &format!("{it}/")).is_none())?;
+    let whole = Profile { minimal: None, ..task.profile.clone() };
+    task.inherited = Parent::from_env().resource_flags(&caller.store.kit_dir(), &whole);
+    task.needs_extensions = true;
+    Some(format!(
+        "minimal: extensions are loaded for the provider {provider}, but their tools are not offered"
+    ))
 }
 
 #[cfg(test)]

@@ -54,6 +54,8 @@ fn what_is_lost_is_named_before_anything_is_spent() {
         "model: sonnet\ntools: Read, WebFetch, Gerp\nisolation: worktree\nsteps: 5",
     );
     agent(&sandbox, "hooked", "hooks:\n  PreToolUse: [{matcher: Bash}]");
+    agent(&sandbox, "spare", "fallback_models: [opus]");
+    agent(&sandbox, "thrifty", "backend: codex\nmax_cost: 1");
     sandbox.repo(&[]);
     let listed = sandbox.run(&["agents"]);
     Outcome { stdout: String::new(), ..listed }.is(expect![[r#"
@@ -62,6 +64,8 @@ fn what_is_lost_is_named_before_anything_is_spent() {
         err| warning: ~/work/.pi/agents/alias.md: tools: it goes without these, unless an extension of pi's has them: WebFetch
         err| warning: ~/work/.pi/agents/alias.md: model: you have no login for "sonnet", so the parent's or pi's own model is used
         err| warning: ~/work/.pi/agents/hooked.md: hooks: pi cannot run a PreToolUse hook, which may be there to restrict the agent
+        err| warning: ~/work/.pi/agents/spare.md: fallback_models: you have no login for "opus", so it is left out
+        err| warning: ~/work/.pi/agents/thrifty.md: it would not start: the backend codex cannot honour a limit on cost
     "#]]);
     let dry = sandbox.run(&["task", "--dry-run", "--agent", "alias", "go"]);
     assert_fields(
@@ -98,6 +102,8 @@ fn a_minimal_worker_keeps_the_provider_that_an_extension_gives() {
         (&request.body["model"], request.tools()),
         (&json!("own"), vec!["read", "bash", "edit", "write"])
     );
+    let as_fallback = ["task", "--dry-run", "--minimal", "--fallback-model", "gateway/own", "go"];
+    assert_has(&sandbox.run(&as_fallback).stderr, "loaded for the provider gateway");
 }
 
 #[test]
