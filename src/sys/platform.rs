@@ -30,6 +30,11 @@ mod imp {
         Some(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
     }
 
+    /// Whether an environment that seems empty really is, and is not just another user's.
+    pub fn shows_environment(pid: u32) -> bool {
+        std::fs::File::open(format!("/proc/{pid}/environ")).is_ok()
+    }
+
     /// Fewer, larger reads. The kernel refuses once the user's pipes are over their quota.
     pub fn enlarge_pipe(pipe: impl AsFd) {
         rustix::pipe::fcntl_setpipe_size(pipe, 256 * 1024).or_log("enlarge a pipe");
@@ -49,6 +54,10 @@ mod imp {
 
     pub fn pids() -> Option<Vec<u32>> {
         None
+    }
+
+    pub fn shows_environment(_: u32) -> bool {
+        false
     }
 
     pub fn enlarge_pipe(_: impl AsFd) {}

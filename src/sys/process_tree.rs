@@ -19,6 +19,8 @@ pub const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 /// that keeps respawning does not stay unseen for this many.
 const MAX_BLIND_LOOKS: usize = 200;
 
+const NEWEST: usize = 16;
+
 /// Every process that carries the mark or the token, or descends from one that does, or from the root.
 #[derive(Clone)]
 pub struct ProcessTree {
@@ -68,6 +70,7 @@ impl ProcessTree {
 
 fn stop(mut census: Census, grace: Duration) -> Stopped {
     let began = Instant::now();
+    census.kill_from = began.checked_add(grace);
     let mut stopped = census.members();
     // Only once, so that what a process starts in order to clean up can finish.
     for process in &stopped {
@@ -112,6 +115,8 @@ struct Census {
     strangers: HashSet<Pid>,
     /// Seen once with no environment or no parent, as happens in the midst of an `exec` or an exit.
     doubtful: HashSet<Pid>,
+    /// When the grace of a stop ends.
+    kill_from: Option<Instant>,
 }
 
 impl Census {
@@ -126,6 +131,7 @@ impl Census {
             members,
             strangers,
             doubtful,
+            kill_from: None,
         }
     }
 
@@ -134,6 +140,9 @@ impl Census {
         let is_subreaper = platform::ADOPTS_ORPHANS && matches!(self.root, Some(Root::ThisProcess));
         let mut looks = 0;
         loop {
+            if !self.strangers.is_empty() && self.kill_from.is_some_and(|at| at <= Instant::now()) {
+                self.kill_newest();
+            }
             looks += 1;
             let is_complete = self.look() || looks >= MAX_BLIND_LOOKS;
             let others = self.members.iter().filter(|pid| pid.as_u32() != std::process::id());
@@ -151,6 +160,19 @@ impl Census {
             };
             if !found.is_empty() || is_certain() || blocking::check_cancelled().is_err() {
                 return found;
+            }
+        }
+    }
+
+    /// On a busy machine, a whole look takes longer than a process that keeps respawning lives.
+    fn kill_newest(&mut self) {
+        let mut pids = platform::pids().unwrap_or_default();
+        pids.retain(|&pid| {
+            pid != std::process::id() && !self.strangers.contains(&Pid::from_u32(pid))
+        });
+        for &pid in pids.iter().rev().take(NEWEST) {
+            if self.descends_from_member(Pid::from_u32(pid)) {
+                send(pid, Signal::KILL);
             }
         }
     }
@@ -210,7 +232,8 @@ impl Census {
         let mut is_complete = gone.is_empty();
         for process in rest {
             let is_orphan = process.parent().is_some_and(|parent| alive(&parent).is_none());
-            if (is_orphan || process.environ().is_empty()) && self.doubtful.insert(process.pid()) {
+            let is_doubtful = is_orphan || process.environ().is_empty();
+            if is_doubtful && self.doubtful.insert(process.pid()) || may_be_in_exec(process) {
                 is_complete = false;
             } else {
                 self.strangers.insert(process.pid());
@@ -249,4 +272,11 @@ impl Census {
             }
         }
     }
+}
+
+/// On a busy machine, an `exec` can wait for a core through many looks.
+fn may_be_in_exec(process: &sysinfo::Process) -> bool {
+    matches!(process.status(), ProcessStatus::Run | ProcessStatus::UninterruptibleDiskSleep)
+        && process.environ().is_empty()
+        && platform::shows_environment(process.pid().as_u32())
 }

@@ -37,8 +37,8 @@ fn it_runs_on_the_working_tree_and_its_changes_come_back_as_a_worktree() {
     assert_eq!(near.checkout(), before);
     near.run(&["worktree", "apply", &job]).ok();
     assert_eq!(
-        near.sh("cd app; ls; cat a; git for-each-ref refs/pi-bg-sent"),
-        "a\nmade\nsecret\nuntracked\nedited\nfar"
+        near.sh("cd app; ls; cat a out/m.pt; git for-each-ref refs/pi-bg-sent"),
+        "a\nmade\nout\nsecret\nuntracked\nedited\nfar\nweights"
     );
 }
 
