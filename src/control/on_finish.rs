@@ -6,12 +6,14 @@ use std::process::Command;
 
 use crate::job::Name;
 use crate::store::Store;
-use crate::sys::{files, process, shell, terminal};
+use crate::sys::{files, platform, process, shell, terminal};
 
 /// Starts it for a job whose wrapper is dead, and does not wait for it.
 pub fn start(store: &Store, job: &Name, script: &str) -> io::Result<()> {
+    let mut command = command(store, job, script)?;
+    platform::disown(&mut command);
     // tokio reaps a dropped child, so a watcher that lives long collects no zombies.
-    tokio::process::Command::from(command(store, job, script)?).spawn().map(drop)
+    tokio::process::Command::from(command).spawn().map(drop)
 }
 
 /// It gets the final record on stdin, and what it prints is kept with the job.

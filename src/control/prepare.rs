@@ -68,7 +68,7 @@ pub async fn prepare(
         let launch = Arc::clone(prepared.launch.insert(store.begin_launch()?.into()));
         let (mut own, slug, settings) = (tree.clone(), plan.slug.clone(), settings.clone());
         let make = move || {
-            blocking::mark_children(launch.id.clone());
+            blocking::mark_children(launch.processes.clone());
             let mut note = |tree: &Worktree, made: &Made| {
                 launch.note(&(tree, made)).cannot("note the worktree")
             };

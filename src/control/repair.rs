@@ -13,7 +13,7 @@ use crate::error::{OrLog, Result};
 use crate::job::{Condition, Name, Outcome, Record, Role, Status, Worktree};
 use crate::store::Store;
 use crate::sys::lock::Lock;
-use crate::sys::process_tree::{KILL_TIMEOUT, ProcessTree};
+use crate::sys::process_tree::KILL_TIMEOUT;
 use crate::sys::{self, blocking};
 use crate::worktree::{self, Made};
 
@@ -112,7 +112,7 @@ fn update_members(store: &Store, record: &mut Record) {
 /// Takes back the worktrees of launches that never became jobs.
 pub async fn abandoned_launches(store: &Store) {
     for (launch, note) in store.abandoned_launches::<(Worktree, Made)>() {
-        ProcessTree { mark: launch.id.clone(), token: None, root: None }.stop(GIT_GRACE).await;
+        launch.processes.stop(GIT_GRACE).await;
         let store = store.clone();
         let take_back = move || {
             // A repository that is gone has nothing left in it.

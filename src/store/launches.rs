@@ -10,10 +10,13 @@ use serde::de::DeserializeOwned;
 
 use super::Store;
 use crate::error::Result;
-use crate::sys::files;
+use crate::sys::process_tree::ProcessTree;
+use crate::sys::{files, platform};
 
 pub struct Launch {
     pub id: String,
+    /// The programs that it runs, such as git.
+    pub processes: ProcessTree,
     file: File,
 }
 
@@ -28,19 +31,29 @@ impl Store {
         self.launches_dir().join(id)
     }
 
+    fn launch_token(&self, id: &str) -> PathBuf {
+        self.launch_path(id).with_extension("token")
+    }
+
+    fn launch(&self, id: String, file: File) -> Launch {
+        let token = (!platform::ADOPTS_ORPHANS).then(|| self.launch_token(&id));
+        Launch { processes: ProcessTree { mark: id.clone(), token, root: None }, id, file }
+    }
+
     pub fn begin_launch(&self) -> Result<Launch> {
         let id = uuid::Uuid::now_v7().to_string();
         let path = self.launch_path(&id);
         let create = || {
             let draft = files::draft(&path)?;
             draft.as_file().lock()?;
-            Ok(Launch { id, file: draft.persist(&path)? })
+            Ok(self.launch(id, draft.persist(&path)?))
         };
         create().map_err(self.cannot("register the launch"))
     }
 
     /// Nothing of it is to be taken back any more.
     pub fn end_launch(&self, id: &str) -> Result<()> {
+        files::discard(&self.launch_token(id));
         files::optional(fs::remove_file(self.launch_path(id)))
             .map(drop)
             .map_err(self.cannot("complete the launch"))
@@ -54,11 +67,12 @@ impl Store {
             // By its path, which is gone if a wrapper has taken the launch over meanwhile.
             let notes = fs::read_to_string(self.launch_path(&id)).ok()?;
             Some((
-                Launch { id, file },
+                self.launch(id, file),
                 notes.lines().rev().find_map(|line| serde_json::from_str(line).ok()),
             ))
         };
         let ids = files::names_in(&self.launches_dir()).unwrap_or_default().into_iter();
-        ids.filter(|id| !id.starts_with(files::TEMP_PREFIX)).filter_map(take_over).collect()
+        // Drafts and tokens have a dot.
+        ids.filter(|id| !id.contains('.')).filter_map(take_over).collect()
     }
 }

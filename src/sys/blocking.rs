@@ -10,14 +10,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::process::Signal;
 
-use super::children;
-use super::process::{self, MARK};
+use super::process_tree::ProcessTree;
+use super::{children, process};
 
 #[derive(Default)]
 struct Work {
     is_cancelled: bool,
     child: Option<u32>,
-    mark: Option<String>,
+    tree: Option<ProcessTree>,
 }
 
 thread_local! {
@@ -77,8 +77,8 @@ pub fn check_cancelled() -> io::Result<()> {
 }
 
 /// Marks the programs that this work runs from now on, so that they can be found if we die.
-pub fn mark_children(mark: String) {
-    current(|work| work.mark = Some(mark));
+pub fn mark_children(tree: ProcessTree) {
+    current(|work| work.tree = Some(tree));
 }
 
 /// Like `Command::output`. In a wrapper it panics unless it is called inside `run`.
@@ -88,7 +88,7 @@ pub fn output(command: &mut Command) -> io::Result<Output> {
 
 pub fn output_to(command: &mut Command, stdout: Stdio) -> io::Result<Output> {
     check_cancelled()?;
-    command.envs(current(|work| work.mark.clone()).map(|mark| (MARK, mark)));
+    current(|work| work.tree.iter().for_each(|tree| tree.enrol(command)));
     let (mut child, exit) = children::start(command.stdout(stdout).stderr(Stdio::piped()))?;
     current(|work| work.child = Some(child.id()));
     if check_cancelled().is_err() {

@@ -13,6 +13,7 @@ pub const ENVIRONMENTS: UpdateKind =
 mod imp {
     use std::io;
     use std::os::fd::AsFd;
+    use std::process::Command;
 
     use crate::error::OrLog;
 
@@ -35,6 +36,9 @@ mod imp {
         std::fs::File::open(format!("/proc/{pid}/environ")).is_ok()
     }
 
+    /// Keeps a child from being stopped with our job. Here its environment says so.
+    pub fn disown(_: &mut Command) {}
+
     /// Fewer, larger reads. The kernel refuses once the user's pipes are over their quota.
     pub fn enlarge_pipe(pipe: impl AsFd) {
         rustix::pipe::fcntl_setpipe_size(pipe, 256 * 1024).or_log("enlarge a pipe");
@@ -45,6 +49,8 @@ mod imp {
 mod imp {
     use std::io;
     use std::os::fd::AsFd;
+    use std::os::unix::process::CommandExt;
+    use std::process::Command;
 
     pub const ADOPTS_ORPHANS: bool = false;
 
@@ -58,6 +64,18 @@ mod imp {
 
     pub fn shows_environment(_: u32) -> bool {
         false
+    }
+
+    /// Its environment may be hidden, so it becomes an orphan.
+    pub fn disown(command: &mut Command) {
+        // SAFETY: the closure only makes system calls, in a child that has one thread.
+        unsafe {
+            command.pre_exec(|| match libc::fork() {
+                -1 => Err(io::Error::last_os_error()),
+                0 => Ok(()),
+                _ => libc::_exit(0),
+            })
+        };
     }
 
     pub fn enlarge_pipe(_: impl AsFd) {}

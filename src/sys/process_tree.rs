@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
 use super::process::{MARK, UNOWNED, send};
-use super::{blocking, children, platform, token};
+use super::{blocking, children, lock, platform, token};
+use crate::error::OrLog;
 use crate::job::{Millis, Process};
 
 /// How long a process may take to die of SIGKILL before it counts as unstoppable.
@@ -20,6 +22,9 @@ pub const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_BLIND_LOOKS: usize = 200;
 
 const NEWEST: usize = 16;
+
+/// The pid of a process that is known only to have the token.
+const UNIDENTIFIED: u32 = 0;
 
 /// Every process that carries the mark or the token, or descends from one that does, or from the root.
 #[derive(Clone)]
@@ -46,6 +51,14 @@ pub struct Stopped {
 }
 
 impl ProcessTree {
+    /// Makes the command's process a member, wherever it ends up.
+    pub fn enrol(&self, command: &mut Command) {
+        command.env(MARK, &self.mark);
+        if let Some(path) = &self.token {
+            token::give(command, path).or_log("mark a process");
+        }
+    }
+
     pub async fn is_empty(&self) -> bool {
         let tree = self.clone();
         blocking::run(move || Census::new(tree).members().is_empty()).await
@@ -83,7 +96,8 @@ fn stop(mut census: Census, grace: Duration) -> Stopped {
         std::thread::sleep(pause);
         let before = std::mem::replace(&mut left, census.members());
         let waited = began.elapsed();
-        let dying = left.iter().filter(|p| waited < grace || send(p.pid, Signal::KILL)).count();
+        let may_die = |pid| waited < grace || pid == UNIDENTIFIED || send(pid, Signal::KILL);
+        let dying = left.iter().filter(|process| may_die(process.pid)).count();
         if dying == 0 || waited > grace + KILL_TIMEOUT {
             break;
         }
@@ -95,6 +109,7 @@ fn stop(mut census: Census, grace: Duration) -> Stopped {
             (pause * 2).clamp(Duration::from_millis(1), Duration::from_millis(50))
         };
     }
+    stopped.retain(|process| process.pid != UNIDENTIFIED);
     stopped.retain(|process| left.iter().all(|survivor| survivor.pid != process.pid));
     if !stopped.is_empty() || !left.is_empty() {
         tracing::debug!(stopped = stopped.len(), survivors = left.len(), took = ?began.elapsed(), "stopped processes");
@@ -115,13 +130,15 @@ struct Census {
     strangers: HashSet<Pid>,
     /// Seen once with no environment or no parent, as happens in the midst of an `exec` or an exit.
     doubtful: HashSet<Pid>,
+    /// Those that had the token at the last look.
+    holders: HashSet<Pid>,
     /// When the grace of a stop ends.
     kill_from: Option<Instant>,
 }
 
 impl Census {
     fn new(tree: ProcessTree) -> Self {
-        let (members, strangers, doubtful) = Default::default();
+        let (members, strangers, doubtful, holders) = Default::default();
         Self {
             root: tree.root,
             mark: format!("{MARK}={}", tree.mark).into(),
@@ -131,6 +148,7 @@ impl Census {
             members,
             strangers,
             doubtful,
+            holders,
             kill_from: None,
         }
     }
@@ -150,6 +168,9 @@ impl Census {
                 .filter_map(|&pid| self.system.process(pid))
                 .map(|p| Process { pid: p.pid().as_u32(), name: p.name().to_string_lossy().into() })
                 .collect();
+            if found.is_empty() && self.has_unidentified_holder() {
+                return vec![Process { pid: UNIDENTIFIED, name: "unidentified".into() }];
+            }
             // A subreaper knows for certain: as long as it has a descendant, it has a child.
             let is_certain = || {
                 if is_subreaper && !self.has_unowned_child() {
@@ -191,6 +212,13 @@ impl Census {
             || process.parent().is_some_and(|parent| self.descends_from_member(parent))
     }
 
+    /// The search for the token's holders is too slow for a process that keeps respawning.
+    fn has_unidentified_holder(&self) -> bool {
+        let is_alive = |process: &sysinfo::Process| process.status() != ProcessStatus::Zombie;
+        self.token.as_deref().is_some_and(lock::is_in_use)
+            && !self.holders.iter().filter_map(|&pid| self.system.process(pid)).any(is_alive)
+    }
+
     fn has_unowned_child(&self) -> bool {
         let own = Some(Pid::from_u32(std::process::id()));
         self.system
@@ -202,8 +230,8 @@ impl Census {
     /// Returns whether every process could be told to be a member or a stranger.
     fn look(&mut self) -> bool {
         let holders = self.token.iter().flat_map(|path| token::holders(path));
-        let holders: HashSet<_> = holders.map(Pid::from_u32).collect();
-        self.strangers.retain(|pid| !holders.contains(pid));
+        self.holders = holders.map(Pid::from_u32).collect();
+        self.strangers.retain(|pid| !self.holders.contains(pid));
         let mut pids = self.refresh();
         let system = &self.system;
         let alive =
@@ -212,7 +240,7 @@ impl Census {
         let mut rest: Vec<_> = pids.iter().filter_map(alive).collect();
 
         let known: HashSet<_> =
-            std::mem::take(&mut self.members).into_iter().chain(holders).collect();
+            std::mem::take(&mut self.members).into_iter().chain(self.holders.clone()).collect();
         let mut members = HashSet::<Pid>::new();
         loop {
             let is_member = |process: &mut &sysinfo::Process| {

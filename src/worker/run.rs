@@ -33,8 +33,7 @@ use crate::sys::inheritance::Inheritance;
 use crate::sys::pane::Pane;
 use crate::sys::process_tree::{ProcessTree, Root};
 use crate::sys::ssh::Link;
-use crate::sys::{self, diagnostics, process};
-use crate::sys::{platform, token};
+use crate::sys::{self, diagnostics, platform};
 use crate::text::clean;
 use crate::worktree;
 
@@ -248,10 +247,8 @@ impl Run {
                 .filter_map(|(name, value)| Some((name, value.as_ref()?))),
         );
         command.current_dir(&self.cwd).env("PWD", &self.cwd).envs(UNATTENDED);
-        command.env(caller::JOB, self.name.as_str()).env(process::MARK, &self.processes.mark);
-        if let Some(path) = &self.processes.token {
-            token::give(&mut command, path).or_log("mark a process");
-        }
+        command.env(caller::JOB, self.name.as_str());
+        self.processes.enrol(&mut command);
         command
     }
 

@@ -182,7 +182,10 @@ fn a_watcher_keeps_no_zombie_of_a_lost_jobs_on_finish() {
     let lost = launch.env("PI_BG_ON_FINISH", script).run().ok();
     signal(sandbox.wrapper_pid(&lost), Signal::KILL);
     let pids = sandbox.pids(2);
-    assert_eq!(pids[0], watcher.child.id());
+    // Elsewhere it is an orphan from the start.
+    if cfg!(all(target_os = "linux", not(feature = "portable"))) {
+        assert_eq!(pids[0], watcher.child.id());
+    }
     sandbox.open("alert");
     let alert = Pid::from_raw(pids[1] as i32).unwrap();
     until("the command has been reaped", || test_kill_process(alert).is_err());

@@ -21,6 +21,10 @@ fn kill_a_respawner(sandbox: &Sandbox, kill_wrapper: bool) {
     std::fs::remove_file(sandbox.work.join("n")).unwrap();
     // A survivor would hop at least once while this runs twenty processes of its own.
     sandbox.sh("for _ in {1..20}; do bash -c :; done; touch stop");
+    if cfg!(feature = "portable") && killed.code != Some(0) {
+        // The code for macOS catches it only by luck, and has to say so.
+        return assert!(killed.exits(1).stderr.contains("could not be stopped"));
+    }
     assert!(!sandbox.work.join("n").exists(), "it still hops: {killed:?}");
     assert_eq!(killed.exits(0).json()["jobs"][0]["survivors"], json!(null));
 }
