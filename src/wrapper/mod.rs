@@ -86,6 +86,8 @@ pub async fn wrap(handover: &Path) -> Result<()> {
     report(&run, outcome, stopped, &doorbell, &mut signals).await?;
     queue::leave(&run).await;
     doorbell.announce_end();
+    // The waiters hear of it before a thread is started for the sync.
+    tokio::task::yield_now().await;
     let (store, record) = (run.store.clone(), run.record().clone());
     blocking::run(move || store.sync(&record)).await;
     run.retire();
