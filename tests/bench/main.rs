@@ -181,13 +181,14 @@ fn list() {
     );
 }
 
-/// Copies the record of a finished job, as if it had run two days ago.
+/// Copies the record of a finished job, as if it had run ten times a second, two days ago.
 fn plant(sandbox: &Sandbox, count: usize) {
     let mut record = sandbox.record("true");
-    for time in ["started_at", "running_at", "completed_at"] {
-        record[time] = (record[time].as_i64().unwrap() - 2 * 86_400_000).into();
-    }
     for n in 0..count {
+        let step = if n == 0 { -2 * 86_400_000 } else { 100 };
+        for time in ["started_at", "running_at", "completed_at"] {
+            record[time] = (record[time].as_i64().unwrap() + step).into();
+        }
         let name = format!("pi-bg-true-{n}");
         record["name"] = name.as_str().into();
         fs::write(sandbox.state().join(format!("{name}.json")), format!("{record:#}")).unwrap();
