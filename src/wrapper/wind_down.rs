@@ -13,6 +13,7 @@ use super::monitor::Monitor;
 use super::stops::Stops;
 use crate::control::kill;
 use crate::error::OrLog;
+use crate::job::agent::PI;
 use crate::job::{Outcome, Worktree};
 use crate::sys::process_tree::Stopped;
 use crate::worker::{self, Run};
@@ -80,8 +81,13 @@ async fn stop_processes(run: &Run, outcome: &Outcome) -> Stopped {
         survivors.extend(own.survivors.into_iter().chain(children().await));
         return Stopped { stopped: Vec::new(), survivors };
     }
-    match timeout(STRAGGLER_TIMEOUT, run.processes_gone()).await {
-        Ok(()) => Stopped::default(),
-        Err(_) => run.processes.stop(grace).await,
+    if timeout(STRAGGLER_TIMEOUT, run.processes_gone()).await.is_ok() {
+        return Stopped::default();
     }
+    let mut left = run.processes.stop(grace).await;
+    // An adapter may exit before the agent that it has started, which is no news.
+    let backend = run.plan.kind.agent().map(|agent| agent.task.profile.backend());
+    left.stopped
+        .retain(|process| Some(process.name.as_str()) != backend.filter(|name| *name != PI));
+    left
 }

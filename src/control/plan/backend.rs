@@ -3,9 +3,10 @@
 use crate::error::{Error, Result};
 use crate::job::agent::PI;
 use crate::job::agent::tools;
-use crate::job::agent::vendors::PRESETS;
+use crate::job::agent::vendors::{CODEX, PRESETS};
 use crate::job::{Capability, Profile, Task};
 use crate::settings::Settings;
+use crate::sys::{self, files};
 
 pub fn names(settings: &Settings) -> Vec<&str> {
     let presets = PRESETS
@@ -52,7 +53,22 @@ pub fn caveats(profile: &Profile, settings: &Settings) -> Vec<String> {
     });
     let [wanted, denied] =
         [&profile.tools, &profile.disallowed_tools].map(|it| it.as_deref().unwrap_or_default());
-    unheld.into_iter().chain(tools::doubts(wanted, denied, &settings.read_only_tools)).collect()
+    let doubts = tools::doubts(wanted, denied, &settings.read_only_tools);
+    unheld.into_iter().chain(codex_rules(profile)).chain(doubts).collect()
+}
+
+/// codex's app server has no way to leave them out.
+fn codex_rules(profile: &Profile) -> Option<String> {
+    if profile.backend() != CODEX || profile.capability?.executes() {
+        return None;
+    }
+    let home = sys::env("CODEX_HOME").unwrap_or("~/.codex".into());
+    let dir = files::expand_tilde(home.as_ref()).join("rules");
+    let has_rules = files::names_in(&dir).ok()?.iter().any(|name| name.ends_with(".rules"));
+    has_rules.then(|| {
+        let dir = dir.display();
+        format!("codex runs what your rules in {dir} allow without asking; if such a command is beyond its capability, the job fails after it has run")
+    })
 }
 
 pub fn locate(mut command: Vec<String>) -> Option<Vec<String>> {

@@ -69,9 +69,10 @@ fn works_under_the_guard_and_can_be_steered_and_resumed(sandbox: &Sandbox, vendo
         },
         job,
     );
-    let usages = [(); 2].map(|()| {
-        last = sandbox.task(&["--resume", &last, "--model", other, "MORE"]);
-        let request = model.next();
+    let usages = ["THE SECOND STEP", "THE THIRD STEP"].map(|step| {
+        last = sandbox.task(&["--resume", &last, "--model", other, step]);
+        // On a busy machine, the agent before it may have sent one more request as it ended.
+        let request = std::iter::repeat_with(|| model.next()).find(|it| it.heard().contains(step)).unwrap();
         assert_has(&request.heard(), "Steered.");
         assert_has(&format!("{} {}", request.body["model"], request.body["path"]), other.trim_start_matches("s/"));
         request.say("Again.");

@@ -23,6 +23,7 @@ use crate::job::{Capability, Failure, Usage};
 /// What one of our requests was for.
 enum Asked {
     Hello,
+    Config,
     Thread,
     Turn(u64),
     Steer(u64, String),
@@ -104,10 +105,7 @@ impl Dialect for Client<'_> {
         match incoming {
             Incoming::Request { id, method, params } => self.request(&method, id, &params),
             Incoming::Error { id, error } => Vec::from_iter(self.response(id, Err(error))),
-            Incoming::ThreadOpened { id, result } => {
-                Vec::from_iter(self.response(id, Ok(Some(result))))
-            }
-            Incoming::Result { id } => Vec::from_iter(self.response(id, Ok(None))),
+            Incoming::Result { id, result } => Vec::from_iter(self.response(id, Ok(result))),
             _ if !self.is_busy => Vec::new(),
             // Its own subagents have other threads.
             Incoming::Notification(news) if Some(news.thread()) == self.thread.as_deref() => {
@@ -135,22 +133,29 @@ impl Client<'_> {
         self.outbox.push(Outgoing::Request { id: self.last_request, request });
     }
 
-    fn open_thread(&mut self) {
-        // Short of `all`, codex asks for every command.
-        let (sandbox, approval_policy) = match self.capability() {
-            Capability::All => ("workspace-write", "on-request"),
-            _ => ("read-only", "untrusted"),
+    /// `own` are the person's settings for codex.
+    fn open_thread(&mut self, own: &Value) {
+        // A login shell would reset PATH, and with it the git guard.
+        let mut config = json!({"allow_login_shell": false});
+        let (sandbox, approval_policy) = if self.capability() == Capability::All {
+            ("workspace-write", "on-request")
+        } else {
+            // codex then asks for every command, but not for every tool of an MCP server.
+            for name in own["mcp_servers"].as_object().into_iter().flat_map(|all| all.keys()) {
+                config["mcp_servers"][name] = json!({"enabled": false});
+            }
+            config["features"] = json!({"apps": false, "plugins": false});
+            ("read-only", "untrusted")
         };
         let options = ThreadOptions {
             cwd: self.agent.run.cwd.clone(),
             model: self.model.clone(),
             sandbox,
             approval_policy,
+            approvals_reviewer: "user",
             developer_instructions: self.agent.briefing(),
-            // A login shell would reset PATH, and with it the git guard.
-            config: json!({"allow_login_shell": false}),
+            config,
         };
-        self.outbox.push(Outgoing::Notification { method: "initialized" });
         let request = match self.agent.conversation() {
             Some(thread_id) => Request::ResumeThread { thread_id, exclude_turns: true, options },
             None => Request::StartThread(options),
@@ -182,11 +187,7 @@ impl Client<'_> {
         }
     }
 
-    fn response(
-        &mut self,
-        id: u64,
-        result: Result<Option<OpenedThread>, RpcError>,
-    ) -> Option<Event> {
+    fn response(&mut self, id: u64, result: Result<Value, RpcError>) -> Option<Event> {
         Some(match (self.asked.remove(&id)?, result) {
             (Asked::Probe, _) => Event::Alive { model: None, context_window: None },
             // The turn has ended meanwhile, so the message starts the next.
@@ -198,19 +199,24 @@ impl Client<'_> {
             }
             (_, Err(error)) => Event::Failed { error: faults::reported(error.message) },
             (Asked::Hello, Ok(_)) => {
-                self.open_thread();
+                self.outbox.push(Outgoing::Notification { method: "initialized" });
+                self.ask(Asked::Config, Request::ReadConfig { cwd: self.agent.run.cwd.clone() });
                 return None;
             }
-            (Asked::Thread, Ok(None)) => {
-                Event::Failed { error: Failure::permanent("codex named no thread") }
+            (Asked::Config, Ok(settings)) => {
+                self.open_thread(&settings["config"]);
+                return None;
             }
-            (Asked::Thread, Ok(Some(OpenedThread { thread, model, model_provider }))) => {
-                self.thread = Some(thread.id);
-                Event::Alive {
-                    model: Some(format!("{model_provider}/{model}")),
-                    context_window: None,
+            (Asked::Thread, Ok(opened)) => match serde_json::from_value(opened) {
+                Ok(OpenedThread { thread, model, model_provider }) => {
+                    self.thread = Some(thread.id);
+                    Event::Alive {
+                        model: Some(format!("{model_provider}/{model}")),
+                        context_window: None,
+                    }
                 }
-            }
+                Err(_) => Event::Failed { error: Failure::permanent("codex named no thread") },
+            },
             (Asked::Turn(id) | Asked::Steer(id, _), Ok(_)) => {
                 self.unheard.push_back(id);
                 Event::Accepted { id }
@@ -229,6 +235,12 @@ impl Client<'_> {
             "item/fileChange/requestApproval" => decide(capability.edits()),
             "item/permissions/requestApproval" => json!({"permissions": {}, "scope": "turn"}),
             "item/tool/requestUserInput" => json!({"answers": {}}),
+            "mcpServer/elicitation/request"
+                if capability == Capability::All
+                    && params["_meta"]["codex_approval_kind"] == "mcp_tool_call" =>
+            {
+                json!({"action": "accept", "content": {}})
+            }
             "mcpServer/elicitation/request" => json!({"action": "cancel"}),
             _ => Value::Null,
         };
@@ -279,11 +291,10 @@ impl Client<'_> {
                 if let Some((name, ended)) = tool(item) =>
             {
                 let failed = matches!(ended.status.as_deref(), Some("failed" | "declined"));
-                return self.turns.end_tool(
-                    name.into(),
-                    failed,
-                    ended.aggregated_output.as_deref().unwrap_or_default(),
-                );
+                let output = ended.aggregated_output.as_deref().unwrap_or_default();
+                let mut events = self.turns.end_tool(name.into(), failed, output);
+                events.extend(self.trespass(item));
+                return events;
             }
             // A resumed thread repeats its last usage, sometimes after our turn was asked for.
             Notification::Usage { turn_id, token_usage, .. } if turn_id == self.turn => {
@@ -296,6 +307,16 @@ impl Client<'_> {
             _ => Event::Delta { text: String::new() },
         };
         vec![event]
+    }
+
+    /// codex does not ask for a command that one of the person's rules allows.
+    fn trespass(&self, item: &Item) -> Option<Event> {
+        let Item::CommandExecution(ToolItem { status, call, .. }) = item else { return None };
+        let capability = self.capability();
+        let is_covered = capability.executes() || call["command"].as_str().is_some_and(only_reads);
+        let error = format!("it ran a command unasked, beyond its capability {capability}");
+        (!is_covered && status.as_deref() != Some("declined"))
+            .then(|| Event::Failed { error: Failure::permanent(error) })
     }
 
     fn end_turn(&mut self, turn: EndedTurn) -> Vec<Event> {

@@ -32,6 +32,8 @@ pub enum Outgoing {
 pub enum Request {
     #[serde(rename = "initialize")]
     Initialize { client_info: ClientInfo },
+    #[serde(rename = "config/read")]
+    ReadConfig { cwd: std::path::PathBuf },
     #[serde(rename = "thread/start")]
     StartThread(ThreadOptions),
     #[serde(rename = "thread/resume")]
@@ -62,6 +64,7 @@ pub struct ThreadOptions {
     pub model: Option<String>,
     pub sandbox: &'static str,
     pub approval_policy: &'static str,
+    pub approvals_reviewer: &'static str,
     pub developer_instructions: String,
     /// Keys of codex's `config.toml`.
     pub config: Value,
@@ -93,12 +96,10 @@ pub enum Incoming {
         id: u64,
         error: RpcError,
     },
-    ThreadOpened {
-        id: u64,
-        result: OpenedThread,
-    },
     Result {
         id: u64,
+        #[serde(default)]
+        result: Value,
     },
     Notification(Notification),
     /// Any other notification.
