@@ -74,6 +74,9 @@ pub async fn machines(caller: &Caller, json: bool) -> Result<ExitCode> {
 
 pub fn change_host(host: Host, adds: bool) -> Result<()> {
     let Installed { files, keys } = mcp::install::change(host, adds)?;
+    if files.is_empty() {
+        return print::line(&format!("pi-bg is not installed for {}.", host.name()));
+    }
     let verb = if adds { "Added pi-bg to" } else { "Removed pi-bg from" };
     files.iter().try_for_each(|file| print::line(&format!("{verb} {}.", file.display())))?;
     if adds && !keys.is_empty() {

@@ -30,7 +30,15 @@ pub fn package(caller: &Caller) -> Option<String> {
     let is_ours = |source: &String| {
         source.split('@').next() == Some("npm:pi-bg") || source.ends_with("node_modules/pi-bg")
     };
-    pi::packages(&caller.agent_dir).into_iter().find(is_ours)
+    let source = pi::packages(&caller.agent_dir).into_iter().find(is_ours)?;
+    // pi stores a path relative to its own folder, but takes one relative to the caller's.
+    Some(
+        caller
+            .agent_dir
+            .join(&source)
+            .canonicalize()
+            .map_or(source, |path| path.display().to_string()),
+    )
 }
 
 pub async fn install(caller: &Caller) -> Result<PathBuf> {

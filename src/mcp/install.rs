@@ -4,9 +4,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::{Value, json};
-use toml_edit::{Array, DocumentMut, Item, Table, value};
+use toml_edit::{Array, DocumentMut, Item, Table, TableLike, value};
 
 use super::host::Host;
 use super::wake;
@@ -104,7 +105,8 @@ pub fn change(host: Host, adds: bool) -> Result<Installed> {
             )]
         }
     };
-    let edits: Vec<_> = edits.into_iter().filter(|(file, _)| adds || file.exists()).collect();
+    let has_ours = |file: &Path| read(file).is_ok_and(|text| text.contains(NAME));
+    let edits: Vec<_> = edits.into_iter().filter(|(file, _)| adds || has_ours(file)).collect();
     edits.iter().try_for_each(|(file, text)| {
         write(file, text.as_deref()).cannot(format!("write {}", file.display()))
     })?;
@@ -117,7 +119,9 @@ type Edit = (PathBuf, Option<String>);
 fn write(file: &Path, text: Option<&str>) -> std::io::Result<()> {
     let Some(text) = text else { return fs::remove_file(file) };
     // It may be a link into the person's dotfiles.
-    let (real, before) = (file.canonicalize().unwrap_or(file.into()), file.metadata());
+    let target =
+        file.read_link().map_or(file.into(), |target| file.with_file_name("").join(target));
+    let (real, before) = (file.canonicalize().unwrap_or(target), file.metadata());
     files::replace(&real, text.as_bytes())?;
     before.map_or(Ok(()), |before| fs::set_permissions(real, before.permissions()))
 }
@@ -135,8 +139,14 @@ fn invalid(file: &Path, cause: impl ToString) -> Error {
 }
 
 fn edit_json(file: PathBuf, change: impl FnOnce(&CstObject) -> Option<()>) -> Result<Edit> {
-    let root = CstRootNode::parse(&read(&file)?, &Default::default())
-        .map_err(|cause| invalid(&file, cause))?;
+    let options = ParseOptions {
+        allow_loose_object_property_names: false,
+        allow_missing_commas: false,
+        allow_single_quoted_strings: false,
+        ..ParseOptions::default()
+    };
+    let root =
+        CstRootNode::parse(&read(&file)?, &options).map_err(|cause| invalid(&file, cause))?;
     root.object_value_or_create()
         .and_then(|top| change(&top))
         .ok_or_else(|| invalid(&file, "a value in it has the wrong type"))?;
@@ -145,10 +155,24 @@ fn edit_json(file: PathBuf, change: impl FnOnce(&CstObject) -> Option<()>) -> Re
 
 fn set(root: &CstObject, section: &str, entry: Option<Value>) -> Option<()> {
     let servers = root.object_value_or_create(section)?;
-    servers.get(NAME).into_iter().for_each(|old| old.remove());
-    entry.map(|entry| servers.append(NAME, input(entry)));
+    match entry {
+        Some(entry) => merge(&servers, NAME, entry),
+        None => servers.get(NAME).into_iter().for_each(|old| old.remove()),
+    }
     remove_if_empty(root, section);
     Some(())
+}
+
+/// What the person has added to an earlier entry stays, and so does their choice of `tools`.
+fn merge(object: &CstObject, key: &str, value: Value) {
+    match (object.get(key), object.object_value(key), value) {
+        (_, Some(old), Value::Object(fields)) => {
+            fields.into_iter().for_each(|(key, value)| merge(&old, &key, value))
+        }
+        (Some(_), ..) if key == "tools" => {}
+        (Some(old), _, value) => old.set_value(input(value)),
+        (None, _, value) => drop(object.append(key, input(value))),
+    }
 }
 
 fn set_hooks(root: &CstObject, binary: Option<&str>) -> Option<()> {
@@ -193,10 +217,12 @@ fn set_hooks(root: &CstObject, binary: Option<&str>) -> Option<()> {
 }
 
 fn remove_if_empty(object: &CstObject, key: &str) {
-    let is_empty = |value: Value| value == json!({}) || value == json!([]);
+    // By its text, since a comment is something too.
+    let is_empty =
+        |text: String| matches!(&*text.split_whitespace().collect::<String>(), "{}" | "[]");
     object
         .get(key)
-        .filter(|field| field.to_serde_value().is_some_and(is_empty))
+        .filter(|field| field.value().is_some_and(|value| is_empty(value.to_string())))
         .into_iter()
         .for_each(|field| field.remove());
 }
@@ -215,7 +241,8 @@ fn input(value: Value) -> CstInputValue {
 }
 
 fn edit_toml(file: PathBuf, entry: Option<Table>) -> Result<Edit> {
-    let mut document: DocumentMut = read(&file)?.parse().map_err(|cause| invalid(&file, cause))?;
+    let before = read(&file)?;
+    let mut document: DocumentMut = before.parse().map_err(|cause| invalid(&file, cause))?;
     let mut implicit = Table::new();
     implicit.set_implicit(true);
     let servers = document
@@ -223,7 +250,35 @@ fn edit_toml(file: PathBuf, entry: Option<Table>) -> Result<Edit> {
         .or_insert(implicit.into())
         .as_table_like_mut()
         .ok_or_else(|| invalid(&file, "mcp_servers is no table"))?;
-    servers.remove(NAME);
-    entry.map(|entry| servers.insert(NAME, Item::Table(entry)));
-    Ok((file, Some(document.to_string())))
+    match (servers.get_mut(NAME).and_then(Item::as_table_like_mut), entry) {
+        (Some(old), Some(entry)) => merge_toml(old, entry),
+        (None, Some(entry)) => drop(servers.insert(NAME, Item::Table(entry))),
+        (_, None) => {
+            // The comments above a table go with it, but they may be about what comes before.
+            let removed = servers.remove(NAME).and_then(|old| old.into_table().ok());
+            let above = removed.as_ref().and_then(|old| old.decor().prefix()?.as_str());
+            if let Some(comments) = above.filter(|text| text.contains('#')) {
+                let last = document.trailing().as_str().unwrap_or_default();
+                document.set_trailing(format!("{}\n{last}", comments.trim_end()));
+            }
+        }
+    }
+    let text = document.to_string();
+    let as_before = || text.replace("\r\n", "\n").replace('\n', "\r\n");
+    Ok((file, Some(if before.contains("\r\n") { as_before() } else { text })))
+}
+
+/// What the person has added to an earlier entry stays, their own `env_vars` included.
+fn merge_toml(old: &mut dyn TableLike, entry: Table) {
+    for (key, item) in entry {
+        match (old.get_mut(&key).and_then(Item::as_array_mut), item.as_array()) {
+            (Some(names), Some(ours)) if &*key == "env_vars" => {
+                let is_new = |name: &&str| names.iter().all(|known| known.as_str() != Some(name));
+                let new: Vec<_> =
+                    ours.iter().filter_map(|name| name.as_str()).filter(is_new).collect();
+                names.extend(new);
+            }
+            _ => drop(old.insert(&key, item)),
+        }
+    }
 }

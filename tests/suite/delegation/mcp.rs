@@ -119,7 +119,37 @@ fn install_for_another_agent_keeps_its_settings_and_uninstall_takes_back_only_ou
         sandbox.run(&["uninstall", "--for", host]).ok();
         assert_eq!(sandbox.read(format!("../dotfile-{host}")), text);
     }
-    sandbox.write(files[0].1, "{ broken");
-    sandbox.run(&["install", "--for", "claude"]).exits(2);
-    assert!(!sandbox.read("../.claude.json").contains("pi-bg"));
+    for broken in ["{ broken", r#"{"a": 1 "b": 2}"#] {
+        sandbox.write(files[0].1, broken);
+        sandbox.run(&["install", "--for", "claude"]).exits(2);
+        assert!(!sandbox.read("../.claude.json").contains("pi-bg"));
+    }
+}
+
+#[test]
+fn comments_and_what_the_person_has_added_to_our_entry_are_kept() {
+    let sandbox = Sandbox::new();
+    let run = |verb, host| sandbox.run(&[verb, "--for", host]).ok();
+    let (gemini, codex) = ("../.gemini/settings.json", "../.codex/config.toml");
+    let commented = "{\n  \"mcpServers\": {\n    // \"github\": {}\n  }\n}\n";
+    sandbox.write(gemini, commented);
+    assert_eq!(run("uninstall", "gemini"), "pi-bg is not installed for gemini.");
+    run("install", "gemini");
+    sandbox
+        .write(gemini, sandbox.read(gemini).replace(r#""command""#, r#""trust": true, "command""#));
+    run("install", "gemini");
+    assert_has(&sandbox.read(gemini), r#""trust": true"#);
+    run("uninstall", "gemini");
+    assert_eq!(sandbox.read(gemini), commented);
+
+    sandbox.write(codex, "model = 'm'\r\n");
+    run("install", "codex");
+    let edited = sandbox.read(codex).replace("'m'\r\n", "'m'\r\n# model = 'y'\r\n");
+    let edited =
+        edited.replace("env_vars = [", "env_vars = ['MINE', ") + "disabled_tools = ['bg_task']\r\n";
+    sandbox.write(codex, &edited);
+    run("install", "codex");
+    assert_eq!(sandbox.read(codex), edited);
+    run("uninstall", "codex");
+    assert_eq!(sandbox.read(codex), "model = 'm'\r\n# model = 'y'\r\n");
 }
