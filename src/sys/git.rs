@@ -59,6 +59,10 @@ impl Git {
     pub fn around(dir: &Path) -> Result<Self> {
         let top = Self::at(dir).call(["rev-parse", "--show-toplevel"]).text();
         top.map(Self::at).map_err(|error| {
+            // It is one, but git distrusts its owner, and says what to do.
+            if error.to_string().contains("safe.directory") {
+                return error;
+            }
             Error::refused(format!("{} is in no git checkout ({error})", dir.display()))
                 .hint("worktrees and loops need one: run `git init` and commit")
         })

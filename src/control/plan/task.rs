@@ -55,6 +55,12 @@ async fn fresh(caller: &Caller, request: Request) -> Result<Draft> {
     {
         file.warnings.extend(models::settle(caller, &settings, &mut file.profile).await);
     }
+    let other = profile.backend.as_ref().filter(|backend| *backend != file.profile.backend());
+    if let (Some(backend), Some(model), None) = (other, &file.profile.model, &profile.model) {
+        file.warnings.push(format!(
+            "model: the agent's {model:?} is not passed to {backend}; choose one with --model"
+        ));
+    }
     let task = Task { fork, profile: file.profile, ..Task::default() };
     let mut task = agent::resolve(caller, &settings, &dir, profile, task)?;
     file.warnings.extend(models::keep_provider(caller, &mut task).await);

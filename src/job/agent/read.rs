@@ -131,13 +131,13 @@ impl<'a> Reader<'a> {
         };
         tools
             .map(|names| {
-                tools::rejoined(names).iter().map(|name| id(tools::allowed(name))).collect()
+                tools::separated(&names).iter().map(|name| id(tools::allowed(name))).collect()
             })
             .transpose()
     }
 
     pub(super) fn denials(&mut self, value: &Value) -> Read<Vec<String>> {
-        let denied = tools::rejoined(names(value)?)
+        let denied = tools::separated(&names(value)?)
             .iter()
             .flat_map(|name| tools::denied(name))
             .map(id)

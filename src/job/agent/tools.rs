@@ -33,15 +33,14 @@ pub fn denied(name: &str) -> Vec<String> {
     alike.map(String::from).chain(below).chain([own.clone()]).collect()
 }
 
-/// Puts together again what was split at a comma inside brackets.
-pub fn rejoined(pieces: Vec<String>) -> Vec<String> {
-    pieces.into_iter().fold(Vec::new(), |mut names: Vec<String>, piece| {
-        match names.last_mut().filter(|last| last.contains('(') && !last.contains(')')) {
-            Some(open) => *open = format!("{open}, {piece}"),
-            None => names.push(piece),
-        }
-        names
-    })
+/// The names in a list. Commas and spaces separate them, but not inside brackets.
+pub fn separated(pieces: &[String]) -> Vec<String> {
+    let mut depth = 0;
+    let is_gap = |c: char| {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        depth <= 0 && (c == ',' || c.is_whitespace())
+    };
+    pieces.join(", ").split(is_gap).filter(|name| !name.is_empty()).map(String::from).collect()
 }
 
 /// Warnings about the listed tools that pi does not have. `harmless` are known extension tools.

@@ -8,7 +8,7 @@ use crate::job::agent::{Surface, tools};
 use crate::text::value::{names, plain, switch};
 
 /// Those that restrict an agent, as `plain` spells them.
-pub const LIMITS: [&str; 12] = [
+pub const LIMITS: [&str; 16] = [
     "permission",
     "permissionmode",
     "readonly",
@@ -21,6 +21,10 @@ pub const LIMITS: [&str; 12] = [
     "steps",
     "maxsteps",
     "hooks",
+    "maxsubagentdepth",
+    "inheritskills",
+    "inheritprojectcontext",
+    "excludeextensions",
 ];
 
 /// The same fields with our keys added. Where a file has both, ours wins.
@@ -36,6 +40,18 @@ pub fn translated(fields: &Map<String, Value>) -> Result<Map<String, Value>> {
             ("hooks", _) if value.get("PreToolUse").is_some() => {
                 return Err(Error::refused("hooks: pi cannot run a PreToolUse hook, which may be there to restrict the agent")
                     .hint("replace it with `capability` or `disallowed_tools`"));
+            }
+            ("permission", _) if value["external_directory"].to_string().contains("\"deny\"") => {
+                return Err(Error::refused(
+                    "permission: pi cannot be kept out of an external_directory",
+                )
+                .hint("remove that rule to use the agent without it"));
+            }
+            ("excludeextensions", _) if names(value).is_ok_and(|names| !names.is_empty()) => {
+                return Err(Error::refused(format!(
+                    "{key}: pi cannot leave out single extensions"
+                ))
+                .hint("list the ones that it should have as `extensions`"));
             }
             ("disallowedtools" | "denytools" | "excludetools", _) if *value != "" => {
                 denied.extend(names(value).map_err(|error| error.at(key))?)
@@ -57,7 +73,9 @@ pub fn translated(fields: &Map<String, Value>) -> Result<Map<String, Value>> {
             ("allowedtools", _) => add("tools", value.clone()),
             ("isolation", _) if *value == "worktree" => add("worktree", true.into()),
             ("isolated", Some(true)) => add("minimal", true.into()),
-            ("spawning", Some(false)) => add("spawns", "none".into()),
+            ("spawning" | "maxsubagentdepth", Some(false)) => add("spawns", "none".into()),
+            ("inheritskills", Some(false)) => add("skills", "none".into()),
+            ("inheritprojectcontext", Some(false)) => add("context_files", false.into()),
             ("steps" | "maxsteps", _) => add("max_turns", value.clone()),
             ("effort", _)
                 if ["low", "medium", "high", "xhigh", "max"].iter().any(|level| value == level) =>

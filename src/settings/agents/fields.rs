@@ -75,7 +75,7 @@ impl Choices {
             _ => {
                 let is_near = |limit: &&str| strsim::damerau_levenshtein(&plain(limit), key) == 1;
                 let doubt = |limit| format!("{key}: ignored; did you mean {limit}?");
-                self.warnings.extend(limits().find(is_near).map(doubt));
+                self.warnings.extend(limits().chain(dialects::LIMITS).find(is_near).map(doubt));
             }
         }
         Ok(())

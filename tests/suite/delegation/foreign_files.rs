@@ -29,6 +29,7 @@ fn a_restriction_holds_in_any_tools_spelling() {
         ("tools:\n  '*': false\n  grep: true", "grep"),
         ("tools: Read, Grep, Write\npermission:\n  '*': deny\n  grep: allow", "grep"),
         ("permissionMode: plan", "find grep ls read"),
+        ("disallowedTools: Write Edit Bash(git push:*)", "find grep ls read"),
     ];
     for (front, offered) in cases {
         agent(&sandbox, "a", front);
@@ -54,6 +55,8 @@ fn what_is_lost_is_named_before_anything_is_spent() {
         "model: sonnet\ntools: Read, WebFetch, Gerp\nisolation: worktree\nsteps: 5",
     );
     agent(&sandbox, "hooked", "hooks:\n  PreToolUse: [{matcher: Bash}]");
+    agent(&sandbox, "inside", "permission:\n  external_directory: deny");
+    agent(&sandbox, "plural", "permissions:\n  edit: deny");
     agent(&sandbox, "spare", "fallback_models: [opus]");
     agent(&sandbox, "thrifty", "backend: codex\nmax_cost: 1");
     sandbox.repo(&[]);
@@ -64,6 +67,8 @@ fn what_is_lost_is_named_before_anything_is_spent() {
         err| warning: ~/work/.pi/agents/alias.md: tools: it goes without these, unless an extension of pi's has them: WebFetch
         err| warning: ~/work/.pi/agents/alias.md: model: you have no login for "sonnet", so the parent's or pi's own model is used
         err| warning: ~/work/.pi/agents/hooked.md: hooks: pi cannot run a PreToolUse hook, which may be there to restrict the agent
+        err| warning: ~/work/.pi/agents/inside.md: permission: pi cannot be kept out of an external_directory
+        err| warning: ~/work/.pi/agents/plural.md: permissions: ignored; did you mean permission?
         err| warning: ~/work/.pi/agents/spare.md: fallback_models: you have no login for "opus", so it is left out
         err| warning: ~/work/.pi/agents/thrifty.md: it would not start: the backend codex cannot honour a limit on cost
     "#]]);
@@ -83,6 +88,21 @@ fn what_is_lost_is_named_before_anything_is_spent() {
         .run()
         .ok();
     assert_eq!(model.next().body["model"], "large");
+
+    agent(
+        &sandbox,
+        "lone",
+        "model: large\nmaxSubagentDepth: 0\ninheritSkills: false\ninheritProjectContext: false",
+    );
+    assert_fields(
+        &sandbox.run(&["task", "--dry-run", "--agent", "lone", "go"]).json()["task"],
+        json!({"spawns": [], "skills": [], "context_files": false}),
+    );
+    agent(&sandbox, "claudes", "model: sonnet");
+    sandbox.script("../shims/claude-agent-acp", "exit 1");
+    let moved =
+        sandbox.run(&["task", "--dry-run", "--agent", "claudes", "--backend", "claude", "go"]);
+    assert_has(&moved.stderr, "is not passed to claude");
 }
 
 #[test]
