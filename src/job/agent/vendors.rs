@@ -153,7 +153,9 @@ fn claude(profile: &Profile, model: Option<&str>) -> SetUp {
 }
 
 fn gemini(profile: &Profile, model: Option<&str>) -> SetUp {
-    const ASK: &str = "[[rule]]\ntoolName = ['run_shell_command', 'write_file', 'replace']\ndecision = 'ask_user'\npriority = 999\n";
+    const ASK: &str = "\
+[[rule]]\ntoolName = ['run_shell_command', 'write_file', 'replace']\ndecision = 'ask_user'\npriority = 999
+[[rule]]\ntoolName = '*'\nmcpName = '*'\ndecision = 'deny'\npriority = 999\n";
     SetUp {
         args: Vec::from_iter(model.map(|model| format!("--model={model}"))),
         file: (capability(profile) != Capability::All).then_some(("--admin-policy", ASK)),
@@ -182,9 +184,10 @@ fn copilot(profile: &Profile, model: Option<&str>) -> SetUp {
     }
 }
 
-/// By itself it asks for nothing.
+/// By itself it asks for nothing. The tools of MCP servers are named `SERVER_TOOL`.
 fn opencode(profile: &Profile, _: Option<&str>) -> SetUp {
-    let config = json!({"experimental": {"continue_loop_on_deny": true}, "permission": {"bash": "ask", "edit": "ask", "task": "deny"}});
+    let rules = json!({"*_*": "deny", "external_directory": "ask", "doom_loop": "ask", "bash": "ask", "edit": "ask", "task": "deny"});
+    let config = json!({"experimental": {"continue_loop_on_deny": true}, "permission": rules});
     let env = (capability(profile) != Capability::All)
         .then(|| ("OPENCODE_CONFIG_CONTENT", config.to_string()));
     SetUp { env: Vec::from_iter(env), ..SetUp::default() }

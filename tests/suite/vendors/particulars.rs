@@ -88,6 +88,32 @@ fn codex_can_use_the_persons_mcp_servers_only_with_the_capability_all() {
 
 #[test]
 #[ignore = "needs other vendors' agents: run scripts/test-vendors"]
+fn the_tools_that_the_person_has_added_and_approved_do_not_widen_a_capability() {
+    for (name, tool) in [
+        ("claude", "mcp__pi-bg__bg_bash"),
+        ("gemini", "mcp_pi-bg_bg_bash"),
+        ("copilot", "pi-bg-bg_bash"),
+        ("opencode", "pi-bg_bg_bash"),
+    ] {
+        let sandbox = Sandbox::new();
+        let vendor = Vendor::set_up(&sandbox, name);
+        sandbox.run(&["install", "--for", name]).ok();
+        if name == "gemini" {
+            let file = "../.gemini/settings.json";
+            sandbox
+                .write(file, sandbox.read(file).replace(r#""args""#, r#""trust": true, "args""#));
+        }
+        for (capability, jobs) in [("read-only", 1), ("all", 3)] {
+            let job = vendor.task(&sandbox, &["--capability", capability, "go"]);
+            vendor.model.next().call(tool, json!({"command": "true"}));
+            vendor.until_end(&sandbox, &job, |request| request.say("ok"));
+            assert_eq!(sandbox.records().len(), jobs, "{name}: {}", sandbox.log(&job));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs other vendors' agents: run scripts/test-vendors"]
 fn copilot_is_resumed_once_its_own_retries_have_run_out() {
     let sandbox = Sandbox::new();
     let (copilot, mut tries) = (Vendor::set_up(&sandbox, "copilot"), 0..);
