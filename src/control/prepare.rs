@@ -68,7 +68,8 @@ pub async fn prepare(
         let launch = Arc::clone(prepared.launch.insert(store.begin_launch()?.into()));
         let (mut own, slug, settings) = (tree.clone(), plan.slug.clone(), settings.clone());
         let make = move || {
-            blocking::mark_children(launch.processes.clone());
+            let processes = launch.processes.clone();
+            blocking::mark_children(move |command| processes.enrol(command));
             let mut note = |tree: &Worktree, made: &Made| {
                 launch.note(&(tree, made)).cannot("note the worktree")
             };

@@ -10,15 +10,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::process::Signal;
 
-use super::process_tree::ProcessTree;
 use super::{children, process};
 
 #[derive(Default)]
 struct Work {
     is_cancelled: bool,
     child: Option<u32>,
-    tree: Option<ProcessTree>,
+    mark: Option<Box<Mark>>,
 }
+
+type Mark = dyn Fn(&mut Command) + Send;
 
 thread_local! {
     static CURRENT: RefCell<Arc<Mutex<Work>>> = RefCell::default();
@@ -77,8 +78,8 @@ pub fn check_cancelled() -> io::Result<()> {
 }
 
 /// Marks the programs that this work runs from now on, so that they can be found if we die.
-pub fn mark_children(tree: ProcessTree) {
-    current(|work| work.tree = Some(tree));
+pub fn mark_children(mark: impl Fn(&mut Command) + Send + 'static) {
+    current(|work| work.mark = Some(Box::new(mark)));
 }
 
 /// Like `Command::output`. In a wrapper it panics unless it is called inside `run`.
@@ -88,7 +89,7 @@ pub fn output(command: &mut Command) -> io::Result<Output> {
 
 pub fn output_to(command: &mut Command, stdout: Stdio) -> io::Result<Output> {
     check_cancelled()?;
-    current(|work| work.tree.iter().for_each(|tree| tree.enrol(command)));
+    current(|work| work.mark.iter().for_each(|mark| mark(command)));
     let (mut child, exit) = children::start(command.stdout(stdout).stderr(Stdio::piped()))?;
     current(|work| work.child = Some(child.id()));
     if check_cancelled().is_err() {

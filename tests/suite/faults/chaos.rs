@@ -276,7 +276,15 @@ fn every_promise_holds_whatever_is_killed() {
                 chaos.sandbox.live().is_empty() && chaos.sandbox.pending().is_empty()
             });
         });
-        let calmed = calmed.join();
+        let calmed = calmed.join().inspect_err(|_| {
+            let live = chaos.sandbox.live();
+            let records = chaos.sandbox.sh(&format!(
+                "cd {}; for job in {}; do cat $job.json $job.log; done || true",
+                chaos.sandbox.state().display(),
+                live.join(" ")
+            ));
+            println!("live: {live:?}, pending: {:?}\n{records}", chaos.sandbox.pending());
+        });
         chaos.is_over.store(true, SeqCst);
         until("the watcher ends", || {
             kill(chaos.watcher.swap(0, SeqCst));
