@@ -47,6 +47,7 @@ pub async fn job(store: &Store, name: &Name) -> Result<()> {
         // The grace began with the first repair, which may have been a wait whose time ran out.
         let grace = entry.kill_grace.saturating_sub(store.lock_age(&purpose));
         stopped = entry.processes().stop(grace).await;
+        store.leave_items(name, &entry.mark);
     }
     if let Some(mut record) = store.read(name).ok().flatten().filter(Record::is_away) {
         // Until the new wrapper has heard from its machine.

@@ -93,6 +93,15 @@ impl Store {
         files::discard(&self.entry_path(name));
     }
 
+    /// Removes the entries of a list's items, once the processes with its mark have been stopped.
+    pub fn leave_items(&self, list: &Name, mark: &str) {
+        let names = self.live_names().unwrap_or_default().into_iter();
+        names
+            .filter(|name| name != list && name.as_str().starts_with(list.as_str()))
+            .filter(|name| self.entry(name).is_some_and(|entry| entry.mark == mark))
+            .for_each(|item| self.leave(&item));
+    }
+
     pub fn entry(&self, name: &Name) -> Option<Entry> {
         let text = fs::read_to_string(self.entry_path(name)).ok()?;
         let mut lines = text.lines();

@@ -9,8 +9,8 @@ use crate::store::Store;
 use crate::store::live::{Entry, Liveness};
 use crate::sys::socket::Listener;
 
-/// It has an entry in the live index, and no record. If it is dropped, it stays taken until a
-/// repair has stopped the processes with its mark.
+/// It has an entry in the live index, and no record. If it is dropped, it stays taken until
+/// the processes with its mark have been stopped.
 pub struct Share {
     ticket: Ticket,
     pub liveness: Liveness,

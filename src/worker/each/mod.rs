@@ -182,6 +182,7 @@ async fn run_agent(run: &Run, plan: &Plan, item: &Item) -> Result<Outcome> {
 }
 
 pub fn conclude(run: &Run, outcome: &Outcome) {
+    run.store.leave_items(&run.name, &run.processes.mark);
     let items = run.items.borrow();
     let has_half_run = items.iter().any(|item| item.status == Status::Lost);
     run.note(|progress| progress.interrupted |= has_half_run && outcome.status == Status::Failed);

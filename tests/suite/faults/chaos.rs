@@ -277,13 +277,7 @@ fn every_promise_holds_whatever_is_killed() {
             });
         });
         let calmed = calmed.join().inspect_err(|_| {
-            let live = chaos.sandbox.live();
-            let records = chaos.sandbox.sh(&format!(
-                "cd {}; for job in {}; do cat $job.json $job.log; done || true",
-                chaos.sandbox.state().display(),
-                live.join(" ")
-            ));
-            println!("live: {live:?}, pending: {:?}\n{records}", chaos.sandbox.pending());
+            println!("live: {:?}, pending: {:?}", chaos.sandbox.live(), chaos.sandbox.pending());
         });
         chaos.is_over.store(true, SeqCst);
         until("the watcher ends", || {

@@ -184,3 +184,22 @@ fn a_model_runs_a_list_in_one_call() {
         .call("bg_bash", json!({"command": "test $1 = a", "each": ["a", "b"], "parallel": 2}));
     assert_has(&model.next_hearing("1 of 2 done").heard(), "Item 2 (b): exit code 1");
 }
+
+#[test]
+fn a_list_that_is_killed_or_lost_leaves_no_share_of_a_pool_behind() {
+    for is_lost in [false, true] {
+        let sandbox = Sandbox::new();
+        sandbox.configure(json!({"pools": {"gpu": {"values": ["0", "1"]}}}));
+        sandbox.write("items", "a\nb\nc\n");
+        let script = "echo $$ >> pids; exec sleep 600";
+        let job = sandbox.launch(&["--each", "items", "-j", "3", "--needs", "gpu", script]);
+        sandbox.pids(2);
+        if is_lost {
+            signal(sandbox.wrapper_pid(&job), rustix::process::Signal::KILL);
+        } else {
+            sandbox.run(&["kill", &job]).ok();
+        }
+        sandbox.ended(&job);
+        until("nothing is live", || sandbox.live().is_empty());
+    }
+}
