@@ -21,6 +21,7 @@ pub const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 /// that keeps respawning does not stay unseen for this many.
 const MAX_BLIND_LOOKS: usize = 200;
 
+/// Few enough to be read and killed within the life of a process that keeps respawning.
 const NEWEST: usize = 16;
 
 /// The pid of a process that is known only to have the token.

@@ -153,12 +153,20 @@ fn claude(profile: &Profile, model: Option<&str>) -> SetUp {
 }
 
 fn gemini(profile: &Profile, model: Option<&str>) -> SetUp {
-    const ASK: &str = "\
-[[rule]]\ntoolName = ['run_shell_command', 'write_file', 'replace']\ndecision = 'ask_user'\npriority = 999
-[[rule]]\ntoolName = '*'\nmcpName = '*'\ndecision = 'deny'\npriority = 999\n";
+    const POLICY: &str = "\
+[[rule]]
+toolName = ['run_shell_command', 'write_file', 'replace']
+decision = 'ask_user'
+priority = 999
+[[rule]]
+toolName = '*'
+mcpName = '*'
+decision = 'deny'
+priority = 999
+";
     SetUp {
         args: Vec::from_iter(model.map(|model| format!("--model={model}"))),
-        file: (capability(profile) != Capability::All).then_some(("--admin-policy", ASK)),
+        file: (capability(profile) != Capability::All).then_some(("--admin-policy", POLICY)),
         has_model: true,
         ..SetUp::default()
     }

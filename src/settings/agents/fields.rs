@@ -23,11 +23,12 @@ pub struct Choices {
 
 /// The keys whose loss would let an agent do more than its file means it to.
 fn limits() -> impl Iterator<Item = &'static str> {
-    OPTIONS.iter().filter(|option| option.is_limit).map(|option| option.key).chain(["worktree"])
+    let own = OPTIONS.iter().filter(|option| option.is_limit).map(|option| option.key);
+    own.chain(["worktree"]).chain(dialects::LIMITS)
 }
 
 pub fn is_a_limit(key: &str) -> bool {
-    limits().chain(dialects::LIMITS).any(|limit| plain(limit) == plain(key))
+    limits().any(|limit| plain(limit) == plain(key))
 }
 
 /// Whether a project may give these as the `agents` setting: it must not matter who wrote them.
@@ -75,7 +76,7 @@ impl Choices {
             _ => {
                 let is_near = |limit: &&str| strsim::damerau_levenshtein(&plain(limit), key) == 1;
                 let doubt = |limit| format!("{key}: ignored; did you mean {limit}?");
-                self.warnings.extend(limits().chain(dialects::LIMITS).find(is_near).map(doubt));
+                self.warnings.extend(limits().find(is_near).map(doubt));
             }
         }
         Ok(())

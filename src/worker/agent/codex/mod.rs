@@ -127,6 +127,10 @@ impl Client<'_> {
         self.agent.task.profile.capability.unwrap_or_default()
     }
 
+    fn may_run(&self, command: &Value) -> bool {
+        self.capability().executes() || command.as_str().is_some_and(only_reads)
+    }
+
     fn ask(&mut self, asked: Asked, request: Request) {
         self.last_request += 1;
         self.asked.insert(self.last_request, asked);
@@ -229,9 +233,7 @@ impl Client<'_> {
         let decide =
             |is_allowed: bool| json!({"decision": if is_allowed { "accept" } else { "decline" }});
         let result = match method {
-            "item/commandExecution/requestApproval" => {
-                decide(capability.executes() || params["command"].as_str().is_some_and(only_reads))
-            }
+            "item/commandExecution/requestApproval" => decide(self.may_run(&params["command"])),
             "item/fileChange/requestApproval" => decide(capability.edits()),
             "item/permissions/requestApproval" => json!({"permissions": {}, "scope": "turn"}),
             "item/tool/requestUserInput" => json!({"answers": {}}),
@@ -312,10 +314,9 @@ impl Client<'_> {
     /// codex does not ask for a command that one of the person's rules allows.
     fn trespass(&self, item: &Item) -> Option<Event> {
         let Item::CommandExecution(ToolItem { status, call, .. }) = item else { return None };
-        let capability = self.capability();
-        let is_covered = capability.executes() || call["command"].as_str().is_some_and(only_reads);
-        let error = format!("it ran a command unasked, beyond its capability {capability}");
-        (!is_covered && status.as_deref() != Some("declined"))
+        let error =
+            format!("it ran a command unasked, beyond its capability {}", self.capability());
+        (!self.may_run(&call["command"]) && status.as_deref() != Some("declined"))
             .then(|| Event::Failed { error: Failure::permanent(error) })
     }
 
