@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::iter::successors;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -86,6 +87,8 @@ fn stop(mut census: Census, grace: Duration) -> Stopped {
     let began = Instant::now();
     census.kill_from = began.checked_add(grace);
     let mut stopped = census.members();
+    let parent = |pid| Some(census.system.process(Pid::from_u32(pid))?.parent()?.as_u32());
+    parents_first(&mut stopped, parent);
     // Only once, so that what a process starts in order to clean up can finish.
     for process in &stopped {
         send(process.pid, Signal::TERM);
@@ -118,6 +121,15 @@ fn stop(mut census: Census, grace: Duration) -> Stopped {
     Stopped { stopped, survivors: left }
 }
 
+/// A shell would go on to its next command if the present one were stopped before it. The pids do
+/// not give this order, since they wrap around.
+fn parents_first(processes: &mut [Process], parent: impl Fn(u32) -> Option<u32>) {
+    let pids: HashSet<_> = processes.iter().map(|process| process.pid).collect();
+    let above = |pid: &u32| parent(*pid).filter(|parent| pids.contains(parent));
+    // Bounded, since a pid that was reused during the look could close a circle.
+    processes.sort_by_cached_key(|it| successors(Some(it.pid), above).take(pids.len()).count());
+}
+
 /// Reading the process table takes time, in which a process can fork and exit unseen. So a census
 /// remembers whom it has looked at, and looks at the newcomers until none has slipped away.
 struct Census {
@@ -126,7 +138,6 @@ struct Census {
     token: Option<PathBuf>,
     unowned: OsString,
     system: System,
-    /// Parents before their children.
     members: Vec<Pid>,
     strangers: HashSet<Pid>,
     /// Seen once with no environment or no parent, as happens in the midst of an `exec` or an exit.
@@ -308,4 +319,18 @@ fn may_be_in_exec(process: &sysinfo::Process) -> bool {
     matches!(process.status(), ProcessStatus::Run | ProcessStatus::UninterruptibleDiskSleep)
         && process.environ().is_empty()
         && platform::shows_environment(process.pid().as_u32())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parents_come_first_also_where_the_pids_have_wrapped_around() {
+        let parents = [(300, 301), (301, 32767), (32767, 9), (9, 1)];
+        let parent = |pid| parents.iter().find(|(own, _)| *own == pid).map(|it| it.1);
+        let mut processes = [300, 301, 32767].map(|pid| Process { pid, name: "sh".into() });
+        parents_first(&mut processes, parent);
+        assert_eq!(processes.map(|process| process.pid), [32767, 301, 300]);
+    }
 }
