@@ -84,6 +84,8 @@ need_servers() {
   need /usr/sbin/slurmctld slurmctld
   need /usr/sbin/slurmd slurmd
   need sbatch slurm-client
+  need /usr/sbin/slurmdbd slurmdbd
+  need /usr/sbin/mariadbd mariadb-server-core
 }
 
 need_actionlint() {

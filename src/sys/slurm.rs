@@ -18,6 +18,7 @@ pub struct Row {
     pub name: String,
     /// An array's own, for all of its tasks.
     pub id: String,
+    /// Nothing for a whole job, and in accounting for all of an array's tasks that never began.
     pub task: Option<usize>,
     pub state: String,
     pub node: String,

@@ -1,6 +1,7 @@
 //! How a task has ended, from Slurm's state, the node's last words and the task's exit file.
 
 use crate::job::{Outcome, Status};
+use crate::sys::slurm::Row;
 
 /// Any other state, such as COMPLETING or REQUEUED, is no end.
 pub fn is_final(state: &str) -> bool {
@@ -16,6 +17,14 @@ pub fn is_final(state: &str) -> bool {
         "PREEMPTED",
     ];
     FINAL.contains(&state)
+}
+
+/// A task's state, from the rows of its submission. Nothing if Slurm has forgotten it.
+pub fn state_of(index: usize, rows: &[Row], has_begun: bool) -> Option<&str> {
+    let state = |task| rows.iter().find(|row| row.task == task).map(|row| row.state.as_str());
+    // Slurm keeps no trace of one task of an array that is cancelled while it waits.
+    let vanished = (!has_begun && !rows.is_empty()).then_some("CANCELLED");
+    state(Some(index)).or(state(None)).or(vanished)
 }
 
 /// For a job that Slurm has forgotten: its state, as slurmstepd has written it into the job's output.

@@ -88,8 +88,9 @@ impl Submitter<'_> {
             .await?;
             last = self.follow().await;
         }
-        let outcome =
-            last.filter(|_| self.parallel.is_none()).unwrap_or_else(|| each::outcome(run));
+        let outcome = last
+            .filter(|last| self.parallel.is_none() || last.status == Status::Killed)
+            .unwrap_or_else(|| each::outcome(run));
         // A stop that came too late changes nothing.
         Ok(run
             .far(|far| far.stop.clone())
@@ -187,11 +188,9 @@ impl Submitter<'_> {
                     Ok(Some(rows)) => {
                         let mut is_ending = false;
                         for (index, task) in std::mem::take(&mut open) {
-                            let row = rows.iter().find(|row| row.task.unwrap_or(0) == index);
-                            let (state, has_exit) = (
-                                row.map(|row| row.state.as_str()),
-                                self.spool.file(task, "exit").exists(),
-                            );
+                            let [has_begun, has_exit] =
+                                ["log", "exit"].map(|kind| self.spool.file(task, kind).exists());
+                            let state = ending::state_of(index, &rows, has_begun);
                             let is_unseen = matches!(state, Some("COMPLETED" | "FAILED"))
                                 && !has_exit
                                 && at < *unseen_since.get_or_insert(at) + NFS_DELAY;

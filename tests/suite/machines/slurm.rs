@@ -202,3 +202,60 @@ fn a_warning_signal_reaches_the_command_and_a_cancelled_list_stays_cancelled() {
     sandbox.sh(&format!("scancel {}", slurm_id(&sandbox, &job)));
     assert_eq!(sandbox.ended(&job)["status"], "killed");
 }
+
+#[test]
+#[ignore = "needs Slurm: run scripts/test"]
+fn an_item_that_is_cancelled_while_it_waits_is_skipped() {
+    let (sandbox, _cluster) = login_node("");
+    sandbox.write("list", "a\nb\nc\n");
+    let script = format!("echo $$ >> pids; {}", sandbox.gate("end"));
+    let job = submit(&sandbox, &["--each", "list", "-j", "1", &script]);
+    sandbox.pids(1);
+    sandbox.sh(&format!("scancel {}_1", slurm_id(&sandbox, &job)));
+    sandbox.open("end");
+    assert_eq!(sandbox.ended(&job)["status"], "failed");
+    sandbox.run(&["items", &job]).is(expect![[r#"
+        exit 0
+        out| ITEM  STATUS   TEXT  NOTE
+        out| 1     done     a
+        out| 2     skipped  b     it was cancelled in Slurm
+        out| 3     done     c
+    "#]]);
+}
+
+#[test]
+#[ignore = "needs Slurm: run scripts/test"]
+fn accounting_tells_how_jobs_ended_that_the_controller_has_forgotten() {
+    let sandbox = Sandbox::new();
+    sandbox.configure(json!({"machines": {"hpc": {"slurm": []}}}));
+    let _cluster = Cluster::with_accounting(&sandbox, "MinJobAge=2");
+    sandbox.write("list", "a\nb\nc\n");
+    let list = submit(&sandbox, &["--each", "list", "-j", "1", "echo $$ >> pids; sleep 600"]);
+    let held = submit(&sandbox, &["--sbatch=--hold", "true"]);
+    sandbox.pids(1);
+    let ids = [&list, &held].map(|job| slurm_id(&sandbox, job)).join(" ");
+    // As when the login node restarts, so that nobody sees the end.
+    for pid in [&list, &held].map(|job| sandbox.wrapper_pid(job)) {
+        signal(pid, Signal::KILL);
+        until("its wrapper has died", || !is_running(pid));
+    }
+    sandbox.sh(&format!("scancel {ids}"));
+    until("the controller has forgotten them", || sandbox.sh("squeue -ht all").is_empty());
+    until("accounting has them", || {
+        sandbox
+            .sh(&format!("sacct -XnP -o State -j {}", ids.replace(' ', ",")))
+            .matches("CANCELLED")
+            .count()
+            == 3
+    });
+    for job in [&held, &list] {
+        assert_eq!(sandbox.ended(job)["status"], "killed");
+    }
+    sandbox.run(&["items", &list]).is(expect![[r#"
+        exit 0
+        out| ITEM  STATUS   TEXT  NOTE
+        out| 1     killed   a     it was cancelled in Slurm
+        out| 2     skipped  b     it was cancelled in Slurm
+        out| 3     skipped  c     it was cancelled in Slurm
+    "#]]);
+}

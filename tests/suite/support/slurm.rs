@@ -1,11 +1,13 @@
-//! A real Slurm cluster of one node, on loopback, with no accounting.
+//! A real Slurm cluster of one node, on loopback.
+
+use std::net::TcpStream;
 
 use super::sshd::free_port;
 use super::{Run, Running, Sandbox, until};
 
 pub struct Cluster {
     pub controller: Option<Running>,
-    _node: Running,
+    _others: Vec<Running>,
 }
 
 impl Cluster {
@@ -54,10 +56,49 @@ impl Cluster {
         }
         sandbox.sh("mkdir ~/slurm/{state,spool}");
         let node = daemon(sandbox, "slurmd -N node1");
-        let cluster = Self { controller: Some(Self::start_controller(sandbox)), _node: node };
+        let cluster =
+            Self { controller: Some(Self::start_controller(sandbox)), _others: vec![node] };
         until("the node is idle", || {
             sandbox.command("sinfo").args(["-h", "-o", "%T"]).run().stdout == "idle\n"
         });
+        cluster
+    }
+
+    /// With slurmdbd, and a database for it.
+    pub fn with_accounting(sandbox: &Sandbox, more: &str) -> Self {
+        let (home, user) = (sandbox.home.display(), sandbox.sh("id -un"));
+        let [database_port, port] = [free_port(), free_port()];
+        let config = format!(
+            "AuthType=auth/none
+            DbdHost=localhost
+            DbdPort={port}
+            SlurmUser={user}
+            PidFile={home}/slurm/accounts.pid
+            CommunicationParameters=NoInAddrAny
+            StorageType=accounting_storage/mysql
+            StorageHost=127.0.0.1
+            StoragePort={database_port}\n"
+        );
+        sandbox.write("../slurm/slurmdbd.conf", config.replace("    ", ""));
+        sandbox.sh("chmod 600 ~/slurm/slurmdbd.conf; mkdir ~/slurm/db");
+        let database = format!(
+            "exec /usr/sbin/mariadbd --no-defaults --user={user} --datadir={home}/slurm/db \
+             --socket={home}/slurm/db.sock --bind-address=127.0.0.1 --port={database_port} \
+             --skip-grant-tables --innodb-log-file-size=8M 2>>~/slurm/log"
+        );
+        let listens = |what, port| until(what, || TcpStream::connect(("127.0.0.1", port)).is_ok());
+        let database = sandbox.command("bash").args(["-c", &database]).start();
+        listens("the database listens", database_port);
+        let accounts = daemon(sandbox, "slurmdbd");
+        listens("slurmdbd listens", port);
+        let more = format!(
+            "AccountingStorageType=accounting_storage/slurmdbd
+            AccountingStorageHost=127.0.0.1
+            AccountingStoragePort={port}
+            {more}"
+        );
+        let mut cluster = Self::start(sandbox, &more);
+        cluster._others.extend([accounts, database]);
         cluster
     }
 
