@@ -2,16 +2,18 @@
 
 use std::process::ExitCode;
 
+use clap::ValueEnum;
+
 use super::print::{self, GREEN, RED, YELLOW};
 use crate::control::Caller;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::extension::doctor::{self, Finding};
 use crate::extension::install;
 use crate::mcp;
 use crate::mcp::host::Host;
 use crate::mcp::install::Installed;
-use crate::ops;
 use crate::text::clean;
+use crate::{ops, sys};
 
 pub async fn install(caller: &Caller) -> Result<()> {
     let dir = install::install(caller).await?;
@@ -34,7 +36,9 @@ pub fn uninstall(caller: &Caller) -> Result<()> {
 
 pub async fn doctor(caller: &Caller) -> Result<ExitCode> {
     let mut code = ExitCode::SUCCESS;
-    for (subject, finding) in doctor::examine(caller).await {
+    let own = doctor::examine(caller).await.into_iter().map(|(name, it)| (name.to_owned(), it));
+    let hosts = Host::value_variants().iter().filter_map(|&it| Some((it.name(), examine(it)?)));
+    for (subject, finding) in own.chain(hosts) {
         let (style, label, text, hint) = match finding {
             Finding::Good(text) => (GREEN, "ok", text, None),
             Finding::Caution(error) => (YELLOW, "warn", error.to_string(), error.hint),
@@ -49,6 +53,19 @@ pub async fn doctor(caller: &Caller) -> Result<ExitCode> {
         }
     }
     Ok(code)
+}
+
+/// Nothing for a host that pi-bg has not been added to.
+fn examine(host: Host) -> Option<Finding> {
+    let (binaries, own) = (mcp::install::binaries(host), sys::own_binary().ok()?);
+    let problem = match binaries.iter().flatten().find(|binary| *binary != own) {
+        Some(other) => format!("installed for another binary, {other}"),
+        None if binaries.iter().all(Option::is_none) => return None,
+        None if binaries.contains(&None) => "installed only in part".into(),
+        None => return Some(Finding::Good("has the tools".into())),
+    };
+    let hint = format!("run `pi-bg install --for {}`", host.name());
+    Some(Finding::Caution(Error::failed(problem).hint(hint)))
 }
 
 pub async fn machines(caller: &Caller, json: bool) -> Result<ExitCode> {

@@ -145,6 +145,15 @@ pub fn cache_dir() -> PathBuf {
     chosen.unwrap_or_else(|| expand_tilde("~/.cache".as_ref())).join("pi-bg")
 }
 
+/// Another program's folder, which a variable may move.
+pub fn dir_from(variable: &str, default: &str) -> PathBuf {
+    expand_tilde(super::env(variable).as_deref().unwrap_or(default).as_ref())
+}
+
+pub fn codex_dir() -> PathBuf {
+    dir_from("CODEX_HOME", "~/.codex")
+}
+
 pub fn expand_tilde(path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),

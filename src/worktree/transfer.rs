@@ -11,8 +11,8 @@ use crate::job::machine::Code;
 use crate::job::worktree::Start;
 use crate::job::{Name, Worktree};
 use crate::settings::Settings;
+use crate::sys::files;
 use crate::sys::git::Git;
-use crate::sys::{self, files};
 
 /// A smaller pack is stored as loose objects, since many small packs slow git down.
 const KEPT_PACK_BYTES: u64 = 100_000;
@@ -47,8 +47,7 @@ pub fn snapshot(dir: &Path, base: Option<&str>, job: &Name) -> Result<Code> {
         files::key(&common.to_string_lossy())
     );
     let global = git.call(["config", "--type=path", "core.excludesFile"]).text().map(PathBuf::from);
-    let config = sys::env("XDG_CONFIG_HOME")
-        .map_or(files::expand_tilde("~/.config".as_ref()), PathBuf::from);
+    let config = files::dir_from("XDG_CONFIG_HOME", "~/.config");
     let rules = [global.unwrap_or(config.join("git/ignore")), common.join("info/exclude")];
     let excludes = rules.map(|file| fs::read_to_string(file).unwrap_or_default()).join("\n");
     let (nested, head) = (nested(&git)?, head.unwrap_or(base.clone()));

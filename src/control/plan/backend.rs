@@ -6,7 +6,7 @@ use crate::job::agent::tools;
 use crate::job::agent::vendors::{CODEX, PRESETS};
 use crate::job::{Capability, Profile, Task};
 use crate::settings::Settings;
-use crate::sys::{self, files};
+use crate::sys::files;
 
 pub fn names(settings: &Settings) -> Vec<&str> {
     let presets = PRESETS
@@ -62,8 +62,7 @@ fn codex_rules(profile: &Profile) -> Option<String> {
     if profile.backend() != CODEX || profile.capability?.executes() {
         return None;
     }
-    let home = sys::env("CODEX_HOME").unwrap_or("~/.codex".into());
-    let dir = files::expand_tilde(home.as_ref()).join("rules");
+    let dir = files::codex_dir().join("rules");
     let has_rules = files::names_in(&dir).ok()?.iter().any(|name| name.ends_with(".rules"));
     has_rules.then(|| {
         let dir = dir.display();

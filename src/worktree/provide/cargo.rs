@@ -23,8 +23,7 @@ pub fn own_target(top: &Path) -> io::Result<Option<PathBuf>> {
 }
 
 fn is_shared(top: &Path, project: &Path) -> bool {
-    let home =
-        sys::env("CARGO_HOME").map_or(files::expand_tilde("~/.cargo".as_ref()), PathBuf::from);
+    let home = files::dir_from("CARGO_HOME", "~/.cargo");
     let shares = |dir: PathBuf| {
         let texts = ["config.toml", "config"]
             .map(|name| fs::read_to_string(dir.join(name)).unwrap_or_default());

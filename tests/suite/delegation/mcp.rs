@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::model::Model;
 use crate::support::pi::{Pi, with_model};
-use crate::support::{Run, Sandbox, assert_count, assert_has};
+use crate::support::*;
 
 fn client() -> (Sandbox, Model) {
     let (sandbox, model) = with_model();
@@ -104,6 +104,7 @@ fn install_for_another_agent_keeps_its_settings_and_uninstall_takes_back_only_ou
     let files = [
         ("claude", "../.claude/settings.json", hooks),
         ("gemini", "../.gemini/settings.json", "{\n  // Mine.\n  \"z\": 1,\n  \"a\": 2\n}\n"),
+        ("copilot", "../.copilot/mcp-config.json", "\u{feff}{\n  \"z\": 1\n}\n"),
         (
             "codex",
             "../.codex/config.toml",
@@ -152,4 +153,68 @@ fn comments_and_what_the_person_has_added_to_our_entry_are_kept() {
     assert_eq!(sandbox.read(codex), edited);
     run("uninstall", "codex");
     assert_eq!(sandbox.read(codex), "model = 'm'\r\n# model = 'y'\r\n");
+}
+
+#[test]
+fn settings_that_only_mention_pi_bg_are_left_alone() {
+    let sandbox = Sandbox::new();
+    for (host, file, text) in [
+        ("claude", "../.claude.json", r#"{"projects": {"/src/pi-bg": {}}, "mcpServers": {}}"#),
+        ("claude", "../.claude/settings.json", r#"{"hooks": {"Stop": []}, "name": "pi-bg"}"#),
+        ("codex", "../.codex/config.toml", "[projects.'/src/pi-bg']\n"),
+    ] {
+        sandbox.write(file, text);
+        let said = sandbox.run(&["uninstall", "--for", host]).ok();
+        assert_eq!(said, format!("pi-bg is not installed for {host}."));
+        assert_eq!(sandbox.read(file), text);
+    }
+}
+
+#[test]
+fn doctor_finds_a_host_that_runs_another_binary_or_has_lost_its_hooks() {
+    let sandbox = Sandbox::new();
+    let hosts = "claude codex opencode gemini copilot";
+    let doctor = |first: &str| {
+        let only_hosts = format!("grep -E ' ({}) |--for'", hosts.replace(' ', "|"));
+        let script = format!("{first}; pi-bg doctor | {only_hosts}");
+        sandbox.command("bash").args(["-c", &script]).run()
+    };
+    sandbox.sh(&format!("mkdir 'old place'; cp {PI_BG} 'old place'"));
+    let install = |binary| format!("for it in {hosts}; do {binary} install --for $it; done &>log");
+    let runs = [
+        doctor(":"),
+        doctor(&install("'old place/pi-bg'")),
+        doctor(&install("pi-bg")),
+        doctor("echo {} > ~/.claude/settings.json"),
+    ];
+    all_are(
+        runs,
+        expect![[r#"
+        exit 1
+        exit 0
+        out| warn  claude      installed for another binary, ~/work/old place/pi-bg
+        out|                   hint: run `pi-bg install --for claude`
+        out| warn  codex       installed for another binary, ~/work/old place/pi-bg
+        out|                   hint: run `pi-bg install --for codex`
+        out| warn  opencode    installed for another binary, ~/work/old place/pi-bg
+        out|                   hint: run `pi-bg install --for opencode`
+        out| warn  gemini      installed for another binary, ~/work/old place/pi-bg
+        out|                   hint: run `pi-bg install --for gemini`
+        out| warn  copilot     installed for another binary, ~/work/old place/pi-bg
+        out|                   hint: run `pi-bg install --for copilot`
+        exit 0
+        out| ok    claude      has the tools
+        out| ok    codex       has the tools
+        out| ok    opencode    has the tools
+        out| ok    gemini      has the tools
+        out| ok    copilot     has the tools
+        exit 0
+        out| warn  claude      installed only in part
+        out|                   hint: run `pi-bg install --for claude`
+        out| ok    codex       has the tools
+        out| ok    opencode    has the tools
+        out| ok    gemini      has the tools
+        out| ok    copilot     has the tools
+    "#]],
+    );
 }
