@@ -17,9 +17,6 @@ import type { KeeperSetup, Manifest, Reply } from "./wire.ts";
 
 type BashTool = ReturnType<typeof createBashToolDefinition>;
 
-/** A message does not move a call that is about to end anyway. */
-const MIN_AGE_MS = 1000;
-
 /** The longest time that a timer takes. */
 const MAX_DELAY_MS = 2 ** 31 - 1;
 
@@ -29,9 +26,6 @@ export class MovableBash {
   private readonly foreground: Foreground;
   private readonly afterMs: number;
   private readonly tool: BashTool;
-  /** For each running call, what a message of the person's does to it. */
-  private readonly hurries = new Set<() => void>();
-  private hasMessage = false;
   /** If not, the keeper is there only for the pools. */
   private moves = false;
 
@@ -56,14 +50,6 @@ export class MovableBash {
     this.afterMs = Math.min(afterMs, MAX_DELAY_MS);
     // It is active if pi's own was, and never otherwise.
     this.tool = { ...createBashToolDefinition(""), defaultActive: false, execute: this.execute };
-    pi.on("input", ({ source, streamingBehavior }) => {
-      if (source === "extension" || streamingBehavior !== "steer") return;
-      this.hasMessage = true;
-      for (const hurry of this.hurries) hurry();
-    });
-    pi.on("turn_start", () => {
-      this.hasMessage = false;
-    });
   }
 
   /**
@@ -105,7 +91,7 @@ export class MovableBash {
     });
     if (!this.moves) return kept.execute(id, args, signal, onUpdate, ctx);
     const { command, timeout = null } = args;
-    const [beganAt, timers] = [Date.now(), [] as NodeJS.Timeout[]];
+    const beganAt = Date.now();
     const script = shellCommandPrefix ? `${shellCommandPrefix}\n${command}` : command;
     const argv = shell || shellCommandPrefix ? [setup.shell, ...setup.args, script] : [];
     let moving: Promise<Reply | null> | undefined;
@@ -118,12 +104,8 @@ export class MovableBash {
           return null;
         });
     };
-    const hurry = () =>
-      void timers.push(setTimeout(move, Math.max(0, beganAt + MIN_AGE_MS - Date.now())));
-    timers.push(setTimeout(move, this.afterMs));
-    if (this.hasMessage) hurry();
-    this.hurries.add(hurry);
-    const leave = this.foreground.enter(ctx, move);
+    const timer = setTimeout(move, this.afterMs);
+    const leave = this.foreground.enter(ctx, move, true);
     try {
       const result = await kept.execute(id, args, signal, onUpdate, ctx);
       const moved = await moving;
@@ -138,8 +120,7 @@ export class MovableBash {
       if (killed) await this.binary.ack(ctx, killed.details.notices);
       throw error;
     } finally {
-      timers.forEach(clearTimeout);
-      this.hurries.delete(hurry);
+      clearTimeout(timer);
       leave();
     }
   };

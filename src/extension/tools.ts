@@ -42,7 +42,9 @@ export function registerTools(
           const onProgress = (update: Reply) => {
             underWay.resolve();
             last = update;
-            leave ??= foreground.enter(ctx, () => orders.write("{}\n"));
+            // The model has chosen `task` because it cannot go on without the answer.
+            const yields = ctx.mode === "tui" && tool.name !== "task";
+            leave ??= foreground.enter(ctx, () => orders.write("{}\n"), yields);
             onUpdate?.(result(update));
           };
           const reply = await binary.tool(ctx, tool.name, args, signal, onProgress, orders);

@@ -41,6 +41,27 @@ fn a_message_moves_a_slow_suite_whose_failure_then_arrives_once_with_its_first_e
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
+fn a_message_ends_a_wait_and_the_result_still_arrives() {
+    let (sandbox, model) = set_up();
+    let view = View::open(&sandbox, "");
+    view.enter("build it");
+    let command = format!("{}; echo BUILD'-'OUTPUT", sandbox.gate("build"));
+    model.next().call("bg_bash", json!({"name": "build", "command": command}));
+    model.next().call("bg_wait", json!({"name": "build"}));
+    view.shows(HINT);
+    view.enter("one more thing");
+    let request = model.next();
+    ["will be sent to you", "one more thing"]
+        .iter()
+        .for_each(|told| assert_has(&request.news(), told));
+    request.say("Noted.");
+    view.idle_after("Noted.");
+    sandbox.open("build");
+    assert_count(&model.next().heard(), "BUILD-OUTPUT", 1);
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
 fn the_key_frees_a_command_and_a_blocking_task() {
     let (sandbox, model) = set_up();
     let view = View::open(&sandbox, "");
