@@ -37,8 +37,8 @@ pub struct Board {
 }
 
 impl Board {
-    /// With a parent, that parent's jobs that are live or have a notice waiting, and all of its
-    /// later ones; it never reads history. With none, everyone's recent jobs.
+    /// With a parent, that parent's jobs that are live, or have a notice waiting or work to land,
+    /// and all of its later ones. With none, everyone's recent jobs.
     pub async fn open(caller: &Caller) -> Result<Self> {
         let (store, parent) = (caller.store.clone(), caller.parent.clone());
         // A job's entry comes just before its record, which only the top folder shows arriving.
@@ -60,6 +60,11 @@ impl Board {
             followers,
             stirred,
         };
+        if board.parent.is_some() {
+            let is_wanted = |job: &Record| job.parent == board.parent && job.to_land().is_some();
+            let waiting = board.store.unsettled()?.into_iter().filter(is_wanted);
+            board.jobs = waiting.map(|job| (job.name.clone(), job)).collect();
+        }
         board.look_around().await.map(|_| board)
     }
 

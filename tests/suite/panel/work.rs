@@ -1,4 +1,5 @@
 use super::{IDLE, View};
+use crate::support::assert_count;
 use crate::support::pi::set_up;
 
 #[test]
@@ -37,4 +38,23 @@ fn a_jobs_work_can_be_shown_applied_and_discarded() {
     }
     view.until("nothing is left to land", |screen| !screen.contains('±'));
     assert_eq!((sandbox.sh("ls"), sandbox.branches()), ("good".into(), "agent/good main".into()));
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn work_that_waits_to_be_landed_is_there_when_the_session_is_reopened() {
+    let (sandbox, _model) = set_up();
+    sandbox.repo(&[]);
+    for (parent, name) in [("other", "theirs"), ("s", "landed"), ("s", "waiting")] {
+        let job = sandbox.launch(&["--parent", parent, "--worktree", "--name", name, "date > new"]);
+        sandbox.ended(&job);
+        sandbox.run(&["ack", "--parent", parent, &format!("{job}.finished")]).ok();
+    }
+    sandbox.run(&["worktree", "apply", "landed"]).ok();
+    assert_eq!(sandbox.pending(), [""; 0]);
+    let view = View::open(&sandbox, "");
+    view.line(&["waiting", "±"]);
+    assert_count(&view.hides("theirs"), "landed", 0);
+    sandbox.run(&["worktree", "discard", "waiting"]).ok();
+    view.until("nothing is left to land", |screen| !screen.contains('±'));
 }
