@@ -21,6 +21,8 @@ mod watchdog;
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
+
 use self::answer::Answer;
 use self::budget::Budget;
 use self::ending::{End, Ending};
@@ -30,9 +32,10 @@ use self::messages::Messages;
 use self::state::AgentState;
 use self::transcript::Transcript;
 use super::{Run, holding};
-use crate::error::{Error, Result};
+use crate::control::kill;
+use crate::error::{Error, OrLog, Result};
 use crate::job::agent::{CODEX, PI};
-use crate::job::{Condition, FailureClass, Millis, Outcome, Task};
+use crate::job::{Condition, FailureClass, Millis, Outcome, Record, Task};
 use crate::settings::Switched;
 use crate::sys;
 use crate::text::duration;
@@ -71,7 +74,10 @@ async fn run_with_retries(mut agent: AgentState<'_>, protocol: &impl Protocol) -
     let (mut resumes, mut fallbacks, mut key_pauses) = (0, 0, KEY_PAUSES.into_iter());
     loop {
         let failure = match attempt::run(&mut agent, protocol, fallbacks).await? {
-            End::Finished(outcome) => return Ok(outcome),
+            End::Finished(outcome) => {
+                stop_workers_at_limit(&agent).await;
+                return Ok(outcome);
+            }
             End::Failed(failure) => failure,
         };
         tracing::debug!(class = ?failure.class, resumes, "an attempt failed");
@@ -112,6 +118,16 @@ async fn run_with_retries(mut agent: AgentState<'_>, protocol: &impl Protocol) -
         agent.transcript.note(format!("resuming in {}: {failure}", duration::show(pause)));
         tokio::join!(run.processes.stop(run.settings.kill_grace), tokio::time::sleep(pause));
     }
+}
+
+/// They would go on spending, on answers that nobody is left to read.
+async fn stop_workers_at_limit(AgentState { run, budget, .. }: &AgentState<'_>) {
+    let Some(limit) = &budget.reached else { return };
+    let why = format!("{}, which started it, reached {limit}", run.name);
+    let stop = async |worker: Record| {
+        kill::kill(&run.store, &worker.name, &why).await.or_log("stop a worker")
+    };
+    join_all(run.store.workers(&run.name).filter(Record::is_live).map(stop)).await;
 }
 
 async fn wait_for_reset(run: &Run, at: Millis) -> Result<()> {

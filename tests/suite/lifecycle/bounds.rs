@@ -94,6 +94,20 @@ fn what_a_workers_own_workers_spend_counts_towards_its_cost() {
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
+fn a_worker_that_is_stopped_at_its_limit_takes_its_own_workers_along() {
+    let (sandbox, model) = set_up();
+    sandbox.configure(json!({"max_depth": 2}));
+    let job = sandbox.task(&["--max-turns", "2", "--grace-turns", "0", "OUTER"]);
+    model.worker("OUTER").call("bg_task", json!({"prompt": "INNER", "name": "child"}));
+    let _unanswered = model.worker("INNER");
+    model.worker("OUTER").bash("true");
+    assert_fields(&sandbox.ended(&job), json!({"status": "partial", "outliving": null}));
+    let why = format!("{job}, which started it, reached its limit of 2 turns");
+    assert_fields(&sandbox.record("child"), json!({"status": "killed", "error": why}));
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
 fn an_agent_file_with_endless_includes_is_refused_and_spoils_no_other() {
     let (sandbox, _model) = with_model();
     sandbox.write(".pi/agents/part.txt", "x".repeat(60_000));
