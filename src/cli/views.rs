@@ -157,7 +157,7 @@ pub fn agents(agents: &[ops::agents::Entry]) -> String {
             .unwrap_or_default();
         let (traits, about) = match agent.error {
             Some(_) => ("broken".into(), "It cannot be used."),
-            None => (format!("{}{model}", agent.capability), agent.description.as_str()),
+            None => (format!("{}{model}", agent.access()), agent.description.as_str()),
         };
         let facts = one_line(&format!("{traits}; {}", agent.source.display()), 300);
         format!(

@@ -29,11 +29,37 @@ pub struct Entry {
     /// Its file, or `bundled`.
     pub source: PathBuf,
     pub capability: Capability,
+    pub tools: Option<Vec<String>>,
+    pub disallowed_tools: Option<Vec<String>>,
     pub tier: Option<String>,
     pub model: Option<String>,
     pub warnings: Vec<String>,
     /// Why it cannot be used.
     pub error: Option<String>,
+}
+
+impl Entry {
+    /// What it may do, in a few words.
+    pub fn access(&self) -> String {
+        let listed = |tools: &[String]| match one_line(&tools.join(" "), 60) {
+            names if names.is_empty() => "none".into(),
+            names => names,
+        };
+        let capability = Some(self.capability).filter(|&it| it != Capability::All);
+        let parts = [
+            capability.map(|capability| capability.to_string()),
+            self.tools.as_deref().map(|tools| format!("tools: {}", listed(tools))),
+            self.disallowed_tools.as_deref().map(|tools| {
+                // pi's own tools first, since the list may be cut.
+                let mut tools = tools.to_vec();
+                tools.sort_by_key(|tool| (tool.contains('_'), tool.clone()));
+                tools.dedup();
+                format!("without: {}", listed(&tools))
+            }),
+        ];
+        let parts: Vec<_> = parts.into_iter().flatten().collect();
+        if parts.is_empty() { self.capability.to_string() } else { parts.join(", ") }
+    }
 }
 
 /// With what a launch of each would warn of. That may have to ask pi which models it can use.
@@ -60,9 +86,18 @@ fn entries(agents: Vec<Agent>) -> Vec<Entry> {
     let entry = |Agent { name, file, choices }| {
         let error = choices.as_ref().err().map(|error| error.to_string());
         let Choices { description, tier, profile, warnings, .. } = choices.unwrap_or_default();
-        let (source, capability) =
-            (file.unwrap_or("bundled".into()), profile.capability.unwrap_or_default());
-        Entry { name, description, source, capability, tier, model: profile.model, warnings, error }
+        Entry {
+            name,
+            description,
+            source: file.unwrap_or("bundled".into()),
+            capability: profile.capability.unwrap_or_default(),
+            tools: profile.tools,
+            disallowed_tools: profile.disallowed_tools.filter(|tools| !tools.is_empty()),
+            tier,
+            model: profile.model,
+            warnings,
+            error,
+        }
     };
     agents.into_iter().map(entry).collect()
 }
@@ -96,7 +131,7 @@ fn about_agents(caller: &Caller, leads: Option<bool>) -> String {
         format!(
             "- {} ({}{tier}): {}",
             one_line(&agent.name, 200),
-            agent.capability,
+            agent.access(),
             one_line(&agent.description, 120)
         )
     };

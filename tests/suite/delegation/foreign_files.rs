@@ -46,6 +46,22 @@ fn a_restriction_holds_in_any_tools_spelling() {
 }
 
 #[test]
+fn the_list_of_agents_shows_a_restriction_however_it_is_written() {
+    let sandbox = Sandbox::new();
+    agent(&sandbox, "a", "tools: Read, Glob");
+    agent(&sandbox, "b", "disallowedTools: Write, Edit");
+    agent(&sandbox, "c", "capability: execute\ntools: []");
+    agent(&sandbox, "d", "description: Anything.");
+    sandbox.command("sh").args(["-c", "pi-bg agents | grep work/"]).run().is(expect![[r#"
+        exit 0
+        out| a  tools: read find; ~/work/.pi/agents/a.md
+        out| b  without: edit write apply_patch bg_worktree write_stream; ~/work/.pi/agents/b.md
+        out| c  execute, tools: none; ~/work/.pi/agents/c.md
+        out| d  all; ~/work/.pi/agents/d.md
+    "#]]);
+}
+
+#[test]
 #[ignore = "needs the real pi: run scripts/test"]
 fn what_is_lost_is_named_before_anything_is_spent() {
     let (sandbox, model) = with_model();
