@@ -8,7 +8,8 @@ use std::process::{Command, ExitCode};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::args::Each;
-use super::args::{Bash, Launch, Loop, QUOTE_SCRIPT, Reporting, Task};
+use super::args::{Bash, Launch, Loop, Reporting, Task};
+use super::parse::QUOTE_SCRIPT;
 use super::print;
 use crate::control::launch::Launched;
 use crate::control::plan::each::List;

@@ -5,6 +5,7 @@ mod completion;
 mod git_work;
 mod launch;
 mod morning;
+mod parse;
 mod print;
 mod setup;
 mod verbs;
@@ -34,7 +35,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Result<ExitCode> {
-    let words = args::expand_alias(std::env::args_os().collect());
+    let words = parse::expand_alias(std::env::args_os().collect());
     let called = words.first().cloned().unwrap_or_default();
     if let Some(program) = guard::PROGRAMS.iter().find(|name| Path::new(&called).ends_with(name)) {
         match guard::stand_in(program)? {}
@@ -87,7 +88,7 @@ async fn dispatch(words: Vec<OsString>) -> Result<ExitCode> {
         (Some(verb), json) if verb == launch::STAY_VERB => {
             return Box::pin(launch::stay(json.is_some())).await;
         }
-        _ => return Box::pin(verbs::run(args::parse(words))).await,
+        _ => return Box::pin(verbs::run(parse::verb(words))).await,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -26,8 +26,9 @@ fn add_below(above: &str, verb: Command) -> Command {
 mod tests {
     use clap::{CommandFactory, Parser};
 
-    use super::super::{Cli, expand_alias};
     use super::*;
+    use crate::cli::args::Cli;
+    use crate::cli::parse::expand_alias;
 
     #[test]
     fn every_verb_has_an_example_and_every_example_is_accepted() {

@@ -1,16 +1,11 @@
 //! The command line. The comments here are the help text and the manual pages.
 
 mod agent;
-mod examples;
+pub mod examples;
 mod launch;
 mod worktree;
 
-use std::ffi::OsString;
-use std::path::Path;
-
-use clap::error::ContextKind;
-use clap::error::ContextValue::StyledStrs;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 pub use launch::*;
 pub use worktree::*;
 
@@ -25,49 +20,6 @@ name, it means the live one, or else the newest. It is looked up among the jobs 
 DUR is a time in seconds or with units, such as 90, 0.5, 90s, 5m or 1h30m.
 
 Exit codes: 0 for success, 2 for a refused or malformed call, 1 for any other failure.";
-
-pub const QUOTE_SCRIPT: &str = "quote the script, as in bg_bash 'ls -l', or use bg_bash -- ls -l";
-
-/// Through a link named `bg_VERB`, the command is `pi-bg VERB`.
-pub fn expand_alias(mut words: Vec<OsString>) -> Vec<OsString> {
-    let called = words.first().and_then(|word| Path::new(word).file_name()?.to_str());
-    if let Some(verb) = called.and_then(|name| name.strip_prefix("bg_")).map(OsString::from) {
-        words.splice(..1, ["pi-bg".into(), verb]);
-    }
-    words
-}
-
-pub fn parse(words: Vec<OsString>) -> Verb {
-    let read =
-        |cli: clap::Command| Cli::from_arg_matches_mut(&mut cli.try_get_matches_from(&words)?);
-    // Only the help needs the examples.
-    let cli = read(Cli::command()).or_else(|_| read(examples::add_to(Cli::command())));
-    let cli = cli.unwrap_or_else(|mut error| {
-        // For `bg_bash ls -l`, clap would suggest `ls -- -l`, which is refused too.
-        let is_bash = words.get(1).is_some_and(|verb| verb == "bash");
-        let has = |kind| error.get(kind).is_some();
-        if is_bash && has(ContextKind::Suggested) && !has(ContextKind::SuggestedArg) {
-            error.insert(ContextKind::Suggested, StyledStrs(vec![QUOTE_SCRIPT.into()]));
-        }
-        // For `bg_bash make -j4`, clap would ask for --each.
-        if is_bash
-            && error.kind() == clap::error::ErrorKind::MissingRequiredArgument
-            && error.to_string().contains("--each <FILE>")
-        {
-            error.insert(ContextKind::Suggested, StyledStrs(vec![QUOTE_SCRIPT.into()]));
-        }
-        if error.use_stderr() {
-            let text = error.to_string();
-            super::print::error_as_json(
-                text.lines().next().unwrap_or_default().trim_start_matches("error: "),
-                None,
-                2,
-            );
-        }
-        error.exit()
-    });
-    cli.verb
-}
 
 /// Background jobs in tmux for the pi coding agent and for the shell
 #[derive(Parser)]
@@ -380,7 +332,9 @@ pub struct Wait {
 mod tests {
     use std::collections::BTreeMap;
     use std::fs;
-    use std::path::PathBuf;
+    use std::path::{Path, PathBuf};
+
+    use clap::CommandFactory;
 
     use super::*;
 

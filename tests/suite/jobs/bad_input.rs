@@ -15,7 +15,7 @@ fn assert_untouched(sandbox: &Sandbox) {
 fn a_bad_launch_is_refused_before_anything_is_made() {
     let sandbox = Sandbox::new();
     sandbox.write("file", "");
-    let calls: [&[&str]; 11] = [
+    let calls: [&[&str]; 12] = [
         &["--cwd", "missing", "true"],
         &["--cwd", "file", "true"],
         &["--timeout", "soon", "true"],
@@ -25,6 +25,7 @@ fn a_bad_launch_is_refused_before_anything_is_made() {
         &["--name", "../..", "true"],
         &["make", "test"],
         &["make", "-j4"],
+        &["ls", "-l"],
         &[" "],
         &[],
     ];
@@ -62,6 +63,14 @@ fn a_bad_launch_is_refused_before_anything_is_made() {
             err|   tip: quote the script, as in bg_bash 'ls -l', or use bg_bash -- ls -l
             err|
             err| Usage: pi-bg bash --each <FILE> --jobs <N> <SCRIPT>... [-- <ARG>...]
+            err|
+            err| For more information, try '--help'.
+            exit 2
+            err| error: unexpected argument '-l' found
+            err|
+            err|   tip: quote the script, as in bg_bash 'ls -l', or use bg_bash -- ls -l
+            err|
+            err| Usage: pi-bg bash [OPTIONS] [SCRIPT]... [-- <ARG>...]
             err|
             err| For more information, try '--help'.
             exit 2
