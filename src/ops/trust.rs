@@ -1,34 +1,42 @@
-//! `trust`: let this project's settings name a set-up script, or take that back.
-
-use serde_json::Value;
+//! `trust`: let this project's files do what a stranger's may not, or take that back.
 
 use crate::control::Caller;
 use crate::error::{Context, Error, Result};
 use crate::settings::{self, trust};
 use crate::sys::files;
+use crate::text::{keys, value};
 
 /// Returns what it did, in words.
 pub fn run(caller: &Caller, revoke: bool) -> Result<String> {
-    let file = settings::project_file(&caller.dir).ok_or_else(|| {
-        Error::refused(format!("there is no .pi/bg.json in {} or above", caller.dir.display()))
-            .hint("run this in the project whose settings you mean")
-    })?;
-    let shown = file.display();
+    let Caller { agent_dir, dir, .. } = caller;
     if revoke {
-        let had = trust::revoke(&caller.agent_dir, &file).cannot("revoke the trust")?;
-        return Ok(format!("{shown} {} trusted.", if had { "is no longer" } else { "was not" }));
+        let had = trust::revoke(agent_dir, dir).cannot("revoke the trust")?;
+        let verb = if had { "is no longer" } else { "was not" };
+        return Ok(format!("{} {verb} trusted.", trust::project(dir).display()));
     }
     if caller.lineage().by_model {
-        return Err(Error::refused("only a person can trust a project's settings")
-            .hint("ask them to read .pi/bg.json and run `pi-bg trust`"));
+        return Err(Error::refused("only a person can trust a project")
+            .hint("ask them to read its files and run `pi-bg trust` in their own terminal"));
     }
+    if !dir.is_dir() {
+        return Err(Error::refused("the working directory is gone").hint("run this in the project"));
+    }
+    let set_up = pin_set_up(caller)?.unwrap_or_default();
+    let project = trust::give(agent_dir, dir).cannot("note the trust")?;
+    Ok(format!("{} is trusted.{set_up}", project.display()))
+}
+
+/// Pins the project's settings, and says what they will run.
+fn pin_set_up(caller: &Caller) -> Result<Option<String>> {
+    let Some(file) = settings::project_file(&caller.dir) else { return Ok(None) };
     let text = files::read_text(&file)?;
-    let script = files::parse_json::<Value>(&file, &text)?[trust::KEY].take();
-    trust::give(&caller.agent_dir, &file, &text).cannot("note the trust")?;
-    Ok(match script.as_str() {
-        Some(script) => {
-            format!("{shown} is trusted until it changes. Each new worktree will run:\n{script}")
-        }
-        None => format!("{shown} is trusted until it changes. It has no {}.", trust::KEY),
-    })
+    let fields = match text.trim() {
+        "" => Default::default(),
+        _ => keys::respell(files::parse_json(&file, &text)?, &[trust::PINNED_KEY])?,
+    };
+    trust::give_pin(&caller.agent_dir, &file, &text).cannot("note the trust")?;
+    Ok(fields.get(trust::PINNED_KEY).filter(|script| script.is_string()).map(|script| {
+        let (file, script) = (file.display(), value::text(script));
+        format!("\nUntil {file} changes, each new worktree will run:\n{script}")
+    }))
 }

@@ -20,6 +20,8 @@ use crate::job::pool::Pool;
 use crate::sys::{self, files};
 use crate::text::value::{duration, names, switch, whole};
 
+const PROJECT_FILE: &str = ".pi/bg.json";
+
 /// What follows `PI_BG_` in the variables that are no setting's.
 const OWN_VARIABLES: &str = "job mark host log guard call call_command script holders server awaited briefing checkout crash self untrusted parent_pi";
 
@@ -132,7 +134,7 @@ fn keep<T: PartialEq>(old: &T, new: &T) -> bool {
 
 /// The nearest one at or above `dir`.
 pub fn project_file(dir: &Path) -> Option<PathBuf> {
-    dir.ancestors().map(|dir| dir.join(".pi/bg.json")).find(|file| file.is_file())
+    dir.ancestors().map(|dir| dir.join(PROJECT_FILE)).find(|file| file.is_file())
 }
 
 impl Settings {
@@ -141,7 +143,7 @@ impl Settings {
         settings.read(&agent_dir.join("bg.json"), Owner::User)?;
         if let Some(file) = project.and_then(project_file) {
             let text = files::read_text(&file)?;
-            let owner = if trust::holds(agent_dir, &file, &text) {
+            let owner = if trust::is_pinned(agent_dir, &file, &text) {
                 Owner::TrustedProject
             } else {
                 Owner::Project
@@ -221,7 +223,7 @@ impl Settings {
         for (key, value) in values.iter().filter(|(_, value)| !value.is_null()) {
             let line = text.lines().position(|line| line.contains(&format!("\"{key}\"")));
             let place = format!("{file}:{}: {key}", line.unwrap_or(0) + 1);
-            let is_trustable = key == trust::KEY;
+            let is_trustable = key == trust::PINNED_KEY;
             let owner =
                 if is_trustable && owner == Owner::TrustedProject { Owner::User } else { owner };
             if let Some(why) = self.set(key, value, owner).map_err(|error| error.at(&place))? {

@@ -1,31 +1,120 @@
-//! A person's leave for a project's settings to name a set-up script. It is for one file with one
-//! content, so an edit or a pull ends it.
+//! Which projects the person has trusted with `pi-bg trust`.
+//!
+//! A project stays trusted until that is revoked. Its set-up script needs more: a pin of the exact
+//! text of its settings, which an edit or a pull ends.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use sha2::{Digest, Sha256};
 
+use super::PROJECT_FILE;
 use crate::sys::files;
+use crate::sys::git::Git;
 
-/// The setting that trust unlocks.
-pub const KEY: &str = "worktree_setup";
+/// The setting that needs a pin.
+pub const PINNED_KEY: &str = "worktree_setup";
 
-pub fn holds(agent_dir: &Path, file: &Path, text: &str) -> bool {
-    fs::read(entry(agent_dir, file)).is_ok_and(|pinned| pinned == pin(file, text))
+/// Whether the person trusts the project that `dir` is in. A worktree has the trust of its checkout.
+#[allow(dead_code)]
+pub fn is_trusted(agent_dir: &Path, dir: &Path) -> bool {
+    folders(dir).iter().any(|folder| {
+        // The first release stored only pins.
+        let file = folder.join(PROJECT_FILE);
+        entry(agent_dir, &in_checkout(folder)).exists()
+            || files::read_text(&file).is_ok_and(|text| is_pinned(agent_dir, &file, &text))
+    })
 }
 
-pub fn give(agent_dir: &Path, file: &Path, text: &str) -> io::Result<()> {
-    files::replace(&entry(agent_dir, file), &pin(file, text))
+/// Whether the person has trusted this very text of a project's settings.
+pub fn is_pinned(agent_dir: &Path, file: &Path, text: &str) -> bool {
+    [file.to_owned(), in_checkout(file)]
+        .iter()
+        .any(|file| fs::read(entry(agent_dir, file)).is_ok_and(|stored| stored == pin(file, text)))
 }
 
-/// Returns whether there was any.
-pub fn revoke(agent_dir: &Path, file: &Path) -> io::Result<bool> {
-    files::optional(fs::remove_file(entry(agent_dir, file))).map(|removed| removed.is_some())
+/// The top of the project that `dir` is in: its working tree, or else the nearest folder with a `.pi`.
+pub fn project(dir: &Path) -> PathBuf {
+    let folders = folders(dir);
+    let with = |name: &str| folders.iter().find(|folder| folder.join(name).exists());
+    with(".git").or_else(|| with(".pi")).unwrap_or(&folders[0]).clone()
 }
 
-fn entry(agent_dir: &Path, file: &Path) -> PathBuf {
-    agent_dir.join("bg-trust").join(files::key(&file.to_string_lossy()))
+/// Trusts the project that `dir` is in, and returns its folder.
+pub fn give(agent_dir: &Path, dir: &Path) -> io::Result<PathBuf> {
+    let project = in_checkout(&project(dir));
+    files::replace(&entry(agent_dir, &project), format!("{}\n", project.display()).as_bytes())?;
+    Ok(project)
+}
+
+pub fn give_pin(agent_dir: &Path, file: &Path, text: &str) -> io::Result<()> {
+    let file = in_checkout(file);
+    files::replace(&entry(agent_dir, &file), &pin(&file, text))
+}
+
+/// Removes all that makes `dir` trusted. Returns whether there was any.
+pub fn revoke(agent_dir: &Path, dir: &Path) -> io::Result<bool> {
+    let mut paths = folders(dir);
+    let pinned: Vec<_> = paths.iter().map(|folder| folder.join(PROJECT_FILE)).collect();
+    paths.extend(pinned.into_iter().chain(super::project_file(dir)));
+    let mut had_any = false;
+    for path in paths.iter().flat_map(|path| [path.clone(), in_checkout(path)]) {
+        had_any |= files::optional(fs::remove_file(entry(agent_dir, &path)))?.is_some();
+    }
+    Ok(had_any)
+}
+
+/// `dir`, and the folders above it whose trust it shares. They end at the top of a working tree,
+/// and below the home, so that a new clone or download is not trusted for where it was put.
+fn folders(dir: &Path) -> Vec<PathBuf> {
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+    let dir = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
+    let mut folders = Vec::new();
+    for folder in dir.ancestors() {
+        if folder != dir && home.starts_with(folder) {
+            break;
+        }
+        folders.push(folder.to_owned());
+        if folder.join(".git").exists() {
+            break;
+        }
+    }
+    folders
+}
+
+/// The same place in the checkout, if `path` is in a linked worktree. Otherwise `path` itself.
+fn in_checkout(path: &Path) -> PathBuf {
+    let moved = || {
+        let top = path.ancestors().find(|folder| folder.join(".git").exists())?;
+        let below = path.strip_prefix(top).ok()?;
+        Some(checkout_of(top)?.components().chain(below.components()).collect())
+    };
+    moved().unwrap_or_else(|| path.to_owned())
+}
+
+/// Reads git's files itself, since every launch asks and git is slow to start.
+fn checkout_of(worktree: &Path) -> Option<PathBuf> {
+    let follow = |dir: &Path, name: &str| {
+        let text = fs::read_to_string(dir.join(name)).ok()?;
+        dir.join(text.trim_start_matches("gitdir: ").trim_end_matches('\n')).canonicalize().ok()
+    };
+    let git_dir = follow(worktree, ".git")?;
+    let common = follow(&git_dir, "commondir")?;
+    // Any folder can claim to be a worktree, so the repository must say so too.
+    let is_listed = git_dir.parent()? == common.join("worktrees")
+        && follow(&git_dir, "gitdir")? == worktree.canonicalize().ok()?.join(".git");
+    if !is_listed {
+        return None;
+    }
+    if common.ends_with(".git") {
+        return common.parent().map(Path::to_owned);
+    }
+    // A submodule's repository knows its checkout, and a bare one has none.
+    Some(Git::around(&common).map_or(common, |git| git.top))
+}
+
+fn entry(agent_dir: &Path, path: &Path) -> PathBuf {
+    agent_dir.join("bg-trust").join(files::key(&path.to_string_lossy()))
 }
 
 fn pin(file: &Path, text: &str) -> Vec<u8> {

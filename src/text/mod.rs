@@ -3,6 +3,8 @@
 pub mod duration;
 mod excerpt;
 pub mod first_errors;
+#[allow(dead_code)]
+pub mod keys;
 mod lines;
 pub mod pattern;
 pub mod screen;

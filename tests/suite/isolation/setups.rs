@@ -88,14 +88,15 @@ fn a_projects_set_up_runs_only_while_a_person_trusts_that_very_file() {
     sandbox.bg(&["trust"]).envs([("PI_SESSION_ID", "s"), ("PI_MODEL", "m")]).run().is(expect![[
         r#"
         exit 2
-        err| error: only a person can trust a project's settings
-        err| hint: ask them to read .pi/bg.json and run `pi-bg trust`
+        err| error: only a person can trust a project
+        err| hint: ask them to read its files and run `pi-bg trust` in their own terminal
     "#
     ]]);
     assert_eq!(runs(), 0);
     sandbox.run(&["trust"]).is(expect![[r#"
         exit 0
-        out| ~/work/.pi/bg.json is trusted until it changes. Each new worktree will run:
+        out| ~/work is trusted.
+        out| Until ~/work/.pi/bg.json changes, each new worktree will run:
         out| echo ran >> ~/ran
     "#]]);
     assert_eq!(runs(), 1);
