@@ -99,19 +99,6 @@ need_actionlint() {
   fi
 }
 
-# need_release NUMBER COMMIT: builds an earlier release, whose jobs and state must keep working.
-need_release() {
-  local root=target/release-$1
-  [[ -x $root/bin/pi-bg ]] && return
-  git cat-file -e "$2" 2>/dev/null || git fetch --quiet --unshallow ||
-    die "the commit of release $1 is not here" "run this in a clone that has the whole history"
-  say "Building release $1 in $root"
-  mkdir -p "$root/source"
-  git archive "$2" | tar -x -C "$root/source"
-  cargo install --quiet --locked --debug --path "$root/source" --root "$root" --target-dir target
-  rm -r "$root/source"
-}
-
 # The names of the bg_* commands.
 aliases() { basename -s .rs src/bin/bg_*.rs; }
 

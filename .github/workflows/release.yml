@@ -19,9 +19,6 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
-        with:
-          # The tests build the first release.
-          fetch-depth: 0
       - uses: actions/setup-node@v5
         with:
           node-version: 22

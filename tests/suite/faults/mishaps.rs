@@ -1,8 +1,7 @@
 use std::fs;
-use std::path::Path;
 
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::model::Model;
 use crate::support::{Outcome, Run, Sandbox, assert_fields, assert_has, is_running, signal, until};
@@ -144,32 +143,4 @@ fn a_dead_agent_whose_record_is_damaged_gives_up_its_slot() {
     signal(wrapper, Signal::KILL);
     model.worker("SECOND").say("ok");
     assert_eq!(sandbox.ended(&second)["status"], "done");
-}
-
-/// Never change those files: they are what users have on their disks.
-#[test]
-fn frozen_records_of_format_version_1_load_whole() {
-    fn assert_within(frozen: &Value, loaded: &Value, place: &str) {
-        match frozen {
-            Value::Object(fields) => {
-                fields.iter().for_each(|(key, v)| assert_within(v, &loaded[key], key))
-            }
-            Value::Array(items) => {
-                items.iter().enumerate().for_each(|(at, v)| assert_within(v, &loaded[at], place))
-            }
-            _ => assert_eq!(frozen, loaded, "{place}"),
-        }
-    }
-    let sandbox = Sandbox::new();
-    let files =
-        Sandbox::files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/frozen/v1"));
-    assert!(files.len() >= 4);
-    for file in files {
-        let text = fs::read_to_string(&file).unwrap();
-        let frozen: Value = serde_json::from_str(&text).unwrap();
-        let name = frozen["name"].as_str().unwrap();
-        sandbox.write(sandbox.state().join(format!("{name}.json")), text);
-        assert_within(&frozen, &sandbox.record(name), name);
-        sandbox.run(&["status", name]).ok();
-    }
 }

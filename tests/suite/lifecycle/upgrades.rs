@@ -1,124 +1,162 @@
-//! This build, on the jobs and the state of the first release, which `scripts/test` builds.
+//! What users have stored with a release opens, whole. Never change the files in `tests/frozen/`.
+//!
+//! `home.tar.gz` is a home, once `/tmp/frozen`, in which the release ran every kind of job. Those
+//! named `cut-…` were interrupted, by a killed tmux server or by a power cut. `said.json` is what
+//! the release itself then said of them.
 
-use std::process::Command;
+use std::fs;
+use std::path::Path;
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::pi::with_model;
 use crate::support::*;
 
-const RELEASE_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/release-1/bin/pi-bg");
+const FROZEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/frozen");
 
-fn old(sandbox: &Sandbox, args: &[&str]) -> Command {
-    let mut command = sandbox.command(RELEASE_1);
-    command.args(args);
-    command
+/// Unpacks the frozen home into the sandbox, and points its paths there.
+fn thaw(sandbox: &Sandbox) {
+    let archive = format!("{FROZEN}/0.1.0/home.tar.gz");
+    sandbox.command("tar").args(["-xzf", &archive, "-C"]).arg(&sandbox.home).run().ok();
+    for file in Sandbox::files_under(&sandbox.home) {
+        if !file.is_symlink()
+            && let Ok(text) = fs::read_to_string(&file)
+            && text.contains("/tmp/frozen")
+        {
+            fs::write(&file, text.replace("/tmp/frozen", sandbox.home.to_str().unwrap())).unwrap();
+        }
+    }
 }
 
-/// Every field that the old build shows, this one shows the same.
+fn thawed() -> Sandbox {
+    let sandbox = Sandbox::new();
+    thaw(&sandbox);
+    sandbox
+}
+
+fn read_json(file: impl AsRef<Path>) -> Value {
+    serde_json::from_slice(&fs::read(file).unwrap()).unwrap()
+}
+
+fn said(what: &str) -> serde_json::Map<String, Value> {
+    read_json(format!("{FROZEN}/0.1.0/said.json"))[what].as_object().unwrap().clone()
+}
+
+/// Later versions may add fields, at any depth.
 #[track_caller]
-fn assert_whole(sandbox: &Sandbox) {
-    let released = old(sandbox, &["list", "--all", "--json"]).run().json();
-    for record in released.as_array().unwrap() {
-        assert_fields(&sandbox.record(record["name"].as_str().unwrap()), record.clone());
+fn assert_within(frozen: &Value, now: &Value, place: &str) {
+    match frozen {
+        Value::Object(fields) => {
+            for (key, value) in fields {
+                assert_within(value, &now[key], &format!("{place}/{key}"));
+            }
+        }
+        Value::Array(items) => {
+            assert_eq!(now.as_array().map(Vec::len), Some(items.len()), "{place}");
+            for (at, item) in items.iter().enumerate() {
+                assert_within(item, &now[at], &format!("{place}/{at}"));
+            }
+        }
+        _ => assert_eq!(frozen, now, "{place}"),
     }
 }
 
 #[test]
-#[ignore = "needs the first release: run scripts/test"]
-fn its_live_commands_can_be_awaited_steered_and_killed() {
-    let sandbox = Sandbox::new();
-    let launch = |args: &[&str]| old(&sandbox, &["bash", "--parent", "p"]).args(args).run().ok();
-    let asking = launch(&["--interactive", "--name", "ビルド1", "echo name?; read a; echo got $a"]);
-    let [server, doomed] = [0, 1].map(|_| launch(&["echo $$ >> pids; exec sleep 600"]));
-    let pids = sandbox.pids(2);
-    let after = sandbox.launch(&["--after", &asking, "true"]);
+fn every_kind_of_job_keeps_its_record_and_its_log() {
+    let sandbox = thawed();
+    let statuses = said("statuses");
+    let stored = |name: &String| read_json(sandbox.state().join(format!("{name}.json")));
+    let records: Vec<_> = statuses.keys().map(stored).collect();
+    let list = sandbox.run(&["list", "--json"]).exits(0);
+    assert_eq!(list.stderr, "");
+    assert_eq!(list.json().as_array().unwrap().len(), statuses.len());
 
-    sandbox.printed(&asking, r"name\?");
-    sandbox.run(&["steer", "ビルド1", "yes"]).ok();
-    assert_eq!(sandbox.printed(&asking, "got"), "got yes");
-    assert_eq!(sandbox.ended(&after)["status"], "done");
-
-    sandbox.run(&["kill", &server]).ok();
-    signal(sandbox.wrapper_pid(&doomed), Signal::KILL);
-    let states = [&server, &doomed].map(|job| sandbox.ended(job)["status"].clone());
-    assert_eq!(states, ["killed", "lost"]);
-    assert!(!pids.into_iter().any(is_running));
-    assert_eq!(sandbox.pending().len(), 3);
+    for ((name, status), mut frozen) in statuses.iter().zip(records) {
+        let now = sandbox.record(name);
+        assert_eq!(&now["status"], status, "{name}");
+        if status == "lost" {
+            let changed = "status completed_at error output_bytes members items worktree";
+            let fields = frozen.as_object_mut().unwrap();
+            fields.retain(|key, _| !changed.split(' ').any(|field| field == key));
+        }
+        assert_within(&frozen, &now, name);
+        assert_has(&sandbox.run(&["status", name]).ok(), name);
+        assert_eq!(sandbox.log(name), sandbox.read(sandbox.state().join(format!("{name}.log"))));
+    }
+    assert_eq!(sandbox.live(), [""; 0]);
+    assert_eq!(sandbox.log("ビルド"), "built\n");
 }
 
 #[test]
-#[ignore = "needs the first release: run scripts/test"]
-fn its_records_notices_and_worktrees_open_whole() {
-    let sandbox = Sandbox::new();
-    sandbox.repo(&[]);
-    let script = "echo work > file; echo ready; exit 3";
-    let launch =
-        ["bash", "--parent", "p", "--worktree", "--notify-on", "ready", "--timeout", "1h", script];
-    let job = old(&sandbox, &launch).run().ok();
-    old(&sandbox, &["wait", &job]).run().exits(1);
-    assert_whole(&sandbox);
-    let notices = |watch: Running| -> [Value; 2] { [watch.json(), watch.json()] };
-    assert_eq!(
-        notices(sandbox.watch("p")),
-        notices(old(&sandbox, &["watch", "--parent", "p"]).start())
-    );
-
-    assert_eq!(sandbox.log(&job), "ready\n");
-    sandbox.run(&["worktree", "merge", &job]).ok();
-    assert_eq!(sandbox.read("file"), "work\n");
-    assert_eq!(sandbox.ended(&sandbox.run(&["restart", &job]).ok())["exit_code"], 3);
+fn lists_keep_their_items() {
+    let sandbox = thawed();
+    for (list, items) in said("items") {
+        assert_within(&items, &sandbox.run(&["items", &list, "--json"]).json(), &list);
+    }
+    assert_eq!(sandbox.run(&["logs", "commands", "--item", "1"]).ok(), "item good");
+    assert_has(&sandbox.run(&["logs", "agents", "--item", "1"]).ok(), "An answer.");
 }
 
 #[test]
-#[ignore = "needs the first release and the real pi: run scripts/test"]
-fn its_agents_can_be_steered_and_killed_and_their_conversations_resumed() {
+fn the_summary_and_the_pending_notices_are_as_they_were() {
+    let sandbox = thawed();
+    let mut summary = sandbox.run(&["summary", "--since", "36500d", "--json"]).json();
+    for matters in summary.as_object_mut().unwrap().values_mut().filter_map(Value::as_array_mut) {
+        *matters = matters.iter().map(|matter| matter["job"].clone()).collect();
+        matters.sort_by_key(Value::to_string);
+    }
+    let mut frozen = said("summary");
+    // A sum of fractions depends on their order.
+    frozen["usage"].as_object_mut().unwrap().remove("cost");
+    assert_within(&frozen.into(), &summary, "summary");
+
+    let watch = sandbox.watch("p");
+    assert_fields(&watch.json(), json!({"kind": "matched", "line": "ready"}));
+    assert_fields(&watch.json(), json!({"kind": "finished", "status": "failed"}));
+}
+
+#[test]
+fn every_interrupted_job_can_be_recovered() {
+    let sandbox = thawed();
+    let planned = sandbox.run(&["recover", "--dry-run", "--json"]).json();
+    let by_name = |step: &Value| (step["job"].as_str().unwrap().to_owned(), step.clone());
+    let planned: serde_json::Map<_, _> = planned.as_array().unwrap().iter().map(by_name).collect();
+    assert_eq!(planned.len(), said("recover").len());
+    assert_within(&said("recover").into(), &planned.into(), "recover");
+}
+
+#[test]
+fn unlanded_work_lands() {
+    let sandbox = thawed();
+    for job in ["ビルド", "agent", "loop", "batch-a", "graph", "race"] {
+        sandbox.run(&["worktree", "merge", job]).ok();
+    }
+    assert_eq!(sandbox.sh("echo $(cat *.txt)"), "agent command node loop member node race");
+    assert_eq!(sandbox.sh("git status --porcelain"), "");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn an_agents_conversation_can_be_resumed() {
     let (sandbox, model) = with_model();
-    let job = old(&sandbox, &["task", "--max-turns", "9", "FIRST"]).run().ok();
-    let request = model.next();
-    sandbox.run(&["steer", &job, "STEERED"]).ok();
-    request.bash("true");
-    model.worker("STEERED").say("answer");
-    assert_fields(&sandbox.ended(&job), json!({"status": "done", "result": "answer"}));
-
-    let doomed = old(&sandbox, &["task", "DOOMED"]).run().ok();
-    let _thinking = model.worker("DOOMED");
-    assert_eq!(sandbox.run(&["kill", &doomed, "--json"]).json()["jobs"][0]["status"], "killed");
-    assert_whole(&sandbox);
-
-    let resumed = sandbox.task(&["--resume", &job, "SECOND"]);
+    thaw(&sandbox);
+    sandbox.script("../bin/pi", r#"exec pi "$@""#);
+    let resumed = sandbox.task(&["--resume", "agent", "SECOND"]);
     let request = model.worker("SECOND");
-    ["FIRST", "STEERED"].iter().for_each(|told| assert_has(&request.heard(), told));
+    assert_has(&request.heard(), "WRITE agent");
     request.say("more");
     assert_fields(&sandbox.ended(&resumed), json!({"result": "more", "task": {"max_turns": 9}}));
 }
 
-/// An old wrapper starts its later parts with whatever binary is at its path by then.
 #[test]
-#[ignore = "needs the first release and the real pi: run scripts/test"]
-fn its_groups_and_loops_go_on_when_their_binary_is_replaced() {
-    let (sandbox, model) = with_model();
-    sandbox.repo(&[]);
-    sandbox.write(
-        "../chain.json",
-        json!({"chain": true, "tasks": [{"prompt": "ONE"}, {"prompt": "TWO"}]}).to_string(),
-    );
-    sandbox.sh(&format!("cp {RELEASE_1} ~/pi-bg"));
-    let chain = sandbox.sh("~/pi-bg task --batch ../chain.json");
-    let looping = sandbox.sh("~/pi-bg loop --task LOOP --check 'test -e fixed'");
-    let (one, idle) = (model.worker("ONE"), model.worker("LOOP"));
-    sandbox.sh(&format!("cp {PI_BG} ~/new; mv ~/new ~/pi-bg"));
-
-    one.say("one");
-    model.worker("TWO").say("two");
-    idle.say("nothing");
-    model.worker("LOOP").bash("touch fixed");
-    model.worker("LOOP").say("fixed");
-    for job in [&chain, &looping] {
-        assert_eq!(sandbox.ended(job)["status"], "done", "{}", sandbox.log(job));
+fn the_earliest_records_load_whole() {
+    let sandbox = Sandbox::new();
+    let files = Sandbox::files_under(&Path::new(FROZEN).join("v1"));
+    assert!(files.len() >= 4);
+    for frozen in files.iter().map(read_json) {
+        let name = frozen["name"].as_str().unwrap();
+        sandbox.write(sandbox.state().join(format!("{name}.json")), frozen.to_string());
+        assert_within(&frozen, &sandbox.record(name), name);
+        sandbox.run(&["status", name]).ok();
     }
-    assert_whole(&sandbox);
-    sandbox.run(&["worktree", "apply", &looping]).ok();
-    assert!(sandbox.work.join("fixed").exists());
 }
