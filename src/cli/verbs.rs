@@ -142,7 +142,7 @@ async fn wait(caller: Caller, args: Wait) -> Result<ExitCode> {
     }?;
     Ok(match reply.result {
         Reason::Timeout => ExitCode::from(124),
-        Reason::Exited if args.must_match => ExitCode::FAILURE,
+        Reason::Exited if args.pattern.is_some() && !args.no_must_match => ExitCode::FAILURE,
         _ if reply.succeeded() => ExitCode::SUCCESS,
         _ => ExitCode::FAILURE,
     })

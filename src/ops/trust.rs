@@ -2,7 +2,7 @@
 
 use crate::control::Caller;
 use crate::error::{Context, Error, Result};
-use crate::settings::{self, trust};
+use crate::settings::trust;
 use crate::sys::files;
 use crate::text::{keys, value};
 
@@ -28,7 +28,7 @@ pub fn run(caller: &Caller, revoke: bool) -> Result<String> {
 
 /// Pins the project's settings, and says what they will run.
 fn pin_set_up(caller: &Caller) -> Result<Option<String>> {
-    let Some(file) = settings::project_file(&caller.dir) else { return Ok(None) };
+    let Some(file) = trust::project_file(&caller.dir) else { return Ok(None) };
     let text = files::read_text(&file)?;
     let fields = match text.trim() {
         "" => Default::default(),

@@ -20,8 +20,6 @@ use crate::job::pool::Pool;
 use crate::sys::{self, files};
 use crate::text::value::{duration, names, switch, whole};
 
-const PROJECT_FILE: &str = ".pi/bg.json";
-
 /// What follows `PI_BG_` in the variables that are no setting's.
 const OWN_VARIABLES: &str = "job mark host log guard call call_command script holders server awaited briefing checkout crash self untrusted parent_pi";
 
@@ -132,16 +130,11 @@ fn keep<T: PartialEq>(old: &T, new: &T) -> bool {
     new == old
 }
 
-/// The nearest one at or above `dir`.
-pub fn project_file(dir: &Path) -> Option<PathBuf> {
-    dir.ancestors().map(|dir| dir.join(PROJECT_FILE)).find(|file| file.is_file())
-}
-
 impl Settings {
     pub fn load(agent_dir: &Path, project: Option<&Path>) -> Result<Self> {
         let mut settings = Self::default();
         settings.read(&agent_dir.join("bg.json"), Owner::User)?;
-        if let Some(file) = project.and_then(project_file) {
+        if let Some(file) = project.and_then(trust::project_file) {
             let text = files::read_text(&file)?;
             let owner = if trust::is_pinned(agent_dir, &file, &text) {
                 Owner::TrustedProject

@@ -8,12 +8,18 @@ use std::{fs, io};
 
 use sha2::{Digest, Sha256};
 
-use super::PROJECT_FILE;
 use crate::sys::files;
 use crate::sys::git::Git;
 
+const PROJECT_FILE: &str = ".pi/bg.json";
+
 /// The setting that needs a pin.
 pub const PINNED_KEY: &str = "worktree_setup";
+
+/// The project's settings: the nearest such file at or above `dir`.
+pub fn project_file(dir: &Path) -> Option<PathBuf> {
+    dir.ancestors().map(|dir| dir.join(PROJECT_FILE)).find(|file| file.is_file())
+}
 
 /// Whether the person trusts the project that `dir` is in. A worktree has the trust of its checkout.
 #[allow(dead_code)]
@@ -56,7 +62,7 @@ pub fn give_pin(agent_dir: &Path, file: &Path, text: &str) -> io::Result<()> {
 pub fn revoke(agent_dir: &Path, dir: &Path) -> io::Result<bool> {
     let mut paths = folders(dir);
     let pinned: Vec<_> = paths.iter().map(|folder| folder.join(PROJECT_FILE)).collect();
-    paths.extend(pinned.into_iter().chain(super::project_file(dir)));
+    paths.extend(pinned.into_iter().chain(project_file(dir)));
     let mut had_any = false;
     for path in paths.iter().flat_map(|path| [path.clone(), in_checkout(path)]) {
         had_any |= files::optional(fs::remove_file(entry(agent_dir, &path)))?.is_some();

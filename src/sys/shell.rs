@@ -1,13 +1,16 @@
 //! Running a script in bash.
 
+use std::borrow::Cow;
 use std::process::Command;
+
+use crate::text::script::last_background_work;
 
 const SCRIPT: &str = "PI_BG_SCRIPT";
 
 /// Linux allows one argument or variable 128 KB.
 pub const MAX_SCRIPT_BYTES: usize = 100_000;
 
-/// Has a `bash` command run the script, as `bash -c` does.
+/// Has a `bash` command run the script, as `bash -c` does, and finish its last work.
 ///
 /// The script stays off the shell's command line, where its own `pgrep -f` or `pkill -f` would find
 /// it. A lone command needs no such care, since bash replaces itself with that.
@@ -15,5 +18,21 @@ pub fn run_script<'a>(bash: &'a mut Command, script: &str) -> &'a mut Command {
     if script.chars().all(|c| c.is_alphanumeric() || " -_./:=,@%+'\"".contains(c)) {
         return bash.args(["-c", "--", script]);
     }
-    bash.env(SCRIPT, script).args(["-c", &format!(r#"export -n {SCRIPT}; eval -- "${SCRIPT}""#)])
+    let script = finishing(script);
+    bash.env(SCRIPT, &*script).args(["-c", &format!(r#"export -n {SCRIPT}; eval -- "${SCRIPT}""#)])
+}
+
+/// The script, made to end only when the work that it puts in the background as its last act has.
+///
+/// That work runs in a subshell, whose `wait` knows nothing of a server that was started earlier. What
+/// escapes `wait`, as `(work &)` does, still holds a pipe open. Line numbers stay as they were.
+pub fn finishing(script: &str) -> Cow<'_, str> {
+    let Some(start) = last_background_work(script) else { return script.into() };
+    let (before, work) = script.split_at(start);
+    format!(
+        r#"{before}{{ {{ shopt -s lastpipe 2>/dev/null || :; {work}
+{{ set -- $?; set +x; }} 2>/dev/null; wait; exit $1; }} 197>&1 >&198 198>&- |
+{{ read -r _ || :; }} 2>/dev/null; exit "${{PIPESTATUS[0]}}"; }} 198>&1"#
+    )
+    .into()
 }

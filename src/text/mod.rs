@@ -8,6 +8,7 @@ pub mod keys;
 mod lines;
 pub mod pattern;
 pub mod screen;
+pub mod script;
 pub mod signs;
 mod table;
 pub mod value;

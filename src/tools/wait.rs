@@ -35,6 +35,8 @@ pub struct Wait {
     #[serde(default)]
     any: bool,
     pattern: Option<String>,
+    /// false: it is no error if the job ends with no match
+    must_match: Option<bool>,
     #[serde(default)]
     new: bool,
     /// Wait for the end even after the pattern has matched
@@ -96,7 +98,11 @@ impl Tool for Wait {
             waited = ops::wait::Reply { line: waited.line, notices: waited.notices, ..rest };
         }
         let unmatched = had_pattern && waited.line.is_none() && waited.warning.is_none();
-        let reply = describe(call, waited, lines(self.lines).map(Limit::lines));
+        let has_ended_unmatched =
+            had_pattern && waited.line.is_none() && waited.result == Reason::Exited;
+        let is_error = has_ended_unmatched && self.must_match != Some(false);
+        let reply =
+            Reply { is_error, ..describe(call, waited, lines(self.lines).map(Limit::lines)) };
         Ok(if unmatched { reply.and("No line matched the pattern.") } else { reply })
     }
 }

@@ -40,7 +40,7 @@ pub fn measure() {
     for (title, script) in logs {
         let job = sandbox.launch(&["--no-tty", script]);
         sandbox.ended(&job);
-        let peaks = ["status", "wait --pattern nowhere", "logs"].map(|verb| {
+        let peaks = ["status", "wait --pattern nowhere --no-must-match", "logs"].map(|verb| {
             let script = format!("command time -f %M pi-bg {verb} {job} 2>&1 > /dev/null");
             format!(
                 "{} {} KB",

@@ -59,7 +59,7 @@ pub enum Verb {
         #[arg(long, global = true)]
         json: bool,
     },
-    /// Let this project's .pi/bg.json set worktree_setup, until that file changes
+    /// Let this project's files choose a backend, widen an agent, name outside paths and run code
     Trust {
         /// Take that back
         #[arg(long)]
@@ -67,8 +67,8 @@ pub enum Verb {
     },
     /// Wait until jobs end or print a matching line (also bg_wait)
     ///
-    /// Exits 0 if the jobs are done or the pattern matched, 1 if not, and 124 if the timeout
-    /// passed first. The jobs go on in any case.
+    /// Exits 0 if the jobs are done or, with a pattern, if it matched; 1 if not; and 124 if the
+    /// timeout passed first. The jobs go on in any case.
     Wait(Wait),
     /// Show a job's state and last output (also bg_status)
     Status {
@@ -311,8 +311,11 @@ pub struct Wait {
     /// Return at the first line, old or new, that matches
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
     pub pattern: Option<String>,
-    /// Fail if the jobs end with no line that matches
-    #[arg(long, requires = "pattern")]
+    /// Succeed if the jobs are done, even with no line that matches
+    #[arg(long, requires = "pattern", overrides_with = "must_match")]
+    pub no_must_match: bool,
+    /// Fail if the jobs end with no line that matches, which is the default
+    #[arg(long, requires = "pattern", overrides_with = "no_must_match")]
     pub must_match: bool,
     /// Ignore what was printed before this wait
     #[arg(long, requires = "pattern")]

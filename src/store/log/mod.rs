@@ -1,4 +1,4 @@
-//! A job's log: its exact output or, past the cap, a mark and the newest output.
+//! A job's log: its exact output or, past the cap, its start, a mark and the newest output.
 //!
 //! A cut replaces the file. The mark says how many bytes are gone, which lets a reader keep its
 //! place in the output across cuts.
@@ -83,8 +83,35 @@ mod tests {
         assert_eq!(with_gap.matches(MARK_START).count(), 1);
 
         let kept = std::fs::read_to_string(&path).unwrap();
-        assert!(kept.len() <= 1000 && kept.lines().nth(1).unwrap().starts_with("line "));
+        assert!(kept.len() <= 1000 && kept.starts_with("line 0\nline 1\n"));
+        let is_whole =
+            |line: &str| line.starts_with("line ") && written.contains(&format!("{line}\n"));
+        let others: Vec<_> =
+            kept.lines().filter(|line| !line.is_empty() && !is_whole(line)).collect();
+        assert!(matches!(others[..], [mark] if mark.starts_with(MARK_START)), "{kept}");
         assert_eq!(LogReader::open(path).unwrap().output_bytes(), written.len() as u64);
+    }
+
+    #[tokio::test(flavor = "local")]
+    async fn a_later_writer_goes_on_with_any_cut_log_but_is_not_misled_by_a_printed_mark() {
+        let dir = tempfile::tempdir().unwrap();
+        let released = format!("{MARK_START}the first 500 bytes]\nend\n");
+        let printed = format!("one\n{}", cut::Cut::mark(128, 500));
+        for (start, mut output) in [(&released, 504), (&printed, printed.len() as u64)] {
+            for cap in [1000, 4096, 100_000] {
+                let path = dir.path().join("a.log");
+                std::fs::write(&path, start).unwrap();
+                let before = output;
+                for _ in 0..3 {
+                    let writer = LogWriter::open(path.clone(), cap, None).unwrap();
+                    writer.write(&vec![b'x'; cap as usize]);
+                    writer.settled().await;
+                    output += cap;
+                    assert_eq!(LogReader::open(path.clone()).unwrap().output_bytes(), output);
+                }
+                output = before;
+            }
+        }
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Reading a log: its end, or all of it as it grows.
 
+use std::cell::OnceCell;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -24,6 +25,8 @@ const ERROR_WINDOW: u64 = 2 << 20;
 pub struct LogReader {
     path: PathBuf,
     file: Option<File>,
+    /// The file's, which never changes, since a cut replaces the file.
+    cut: OnceCell<Cut>,
     position: u64,
     buffer: Vec<u8>,
     /// Where a follower finds what cuts have taken before it could read it.
@@ -35,7 +38,15 @@ pub struct LogReader {
 impl LogReader {
     pub fn open(path: PathBuf) -> io::Result<Self> {
         let file = files::optional(File::open(&path))?;
-        Ok(Self { path, file, position: 0, buffer: Vec::new(), backlog: None, has_gap: false })
+        Ok(Self {
+            path,
+            file,
+            cut: OnceCell::new(),
+            position: 0,
+            buffer: Vec::new(),
+            backlog: None,
+            has_gap: false,
+        })
     }
 
     /// A reader that misses nothing from now on, however often the log is cut.
@@ -87,14 +98,14 @@ impl LogReader {
         }
         let Some(next) = next else { return Ok(false) };
         self.file = Some(next);
-        let cut = self.cut();
-        self.has_gap |= seen < cut.dropped;
-        self.position = seen.checked_sub(cut.dropped).map_or(0, |kept| cut.mark_len + kept);
+        self.cut.take();
+        self.has_gap |= seen < self.cut().end();
+        self.seek(seen);
         Ok(true)
     }
 
     fn cut(&self) -> Cut {
-        Cut::parse(&self.slice(0, 100.min(self.len())).unwrap_or_default()).unwrap_or_default()
+        *self.cut.get_or_init(|| self.file.as_ref().map(Cut::find).unwrap_or_default())
     }
 
     fn len(&self) -> u64 {
@@ -111,10 +122,9 @@ impl LogReader {
         self.cut().output_before(self.len())
     }
 
-    /// Moves to this place in the output, or else to the oldest that has not been cut.
+    /// Moves to this place in the output, or to the mark if that has been cut.
     pub fn seek(&mut self, output_bytes: u64) {
-        let cut = self.cut();
-        self.position = output_bytes.checked_sub(cut.dropped).map_or(0, |kept| cut.mark_len + kept);
+        self.position = self.cut().position_of(output_bytes);
     }
 
     /// How much output comes before what is read next.

@@ -40,8 +40,8 @@ impl LogWriter {
     pub fn open(path: PathBuf, cap: u64, backlog: Option<Backlog>) -> io::Result<Rc<Self>> {
         let file = files::private().read(true).append(true).create(true).open(&path)?;
         // A job on another machine can have several wrappers, one after the other.
-        let (mut head, len) = ([0; 100], file.metadata()?.len().into());
-        let cut = file.read_at(&mut head, 0).map(|_| Cut::parse(&head).unwrap_or_default())?.into();
+        let cut = Cut::find(&file).into();
+        let len = file.metadata()?.len().into();
         let (file, (is_cutting, error)) = (file.into(), Default::default());
         Ok(Rc::new(Self {
             path,
@@ -97,7 +97,7 @@ impl LogWriter {
         self.is_cutting.send_replace(false);
     }
 
-    /// Keeps half the cap, so that no byte is copied more than once on average.
+    /// Keeps the start and half the cap, which leaves room enough to make copies rare.
     async fn keep_newest(&self) -> io::Result<()> {
         let (path, before, len, cap) =
             (self.path.clone(), self.cut.get(), self.len.get(), self.cap);
@@ -124,7 +124,7 @@ impl LogWriter {
     }
 }
 
-/// Returns the new file, how it begins, and the old one at the position `len`.
+/// Returns the new file, where it is cut, and the old one at the position `len`.
 fn copy_newest(
     path: &Path,
     before: Cut,
@@ -137,13 +137,15 @@ fn copy_newest(
     old.read_exact_at(&mut ahead, from)?;
     from += memchr::memchr(b'\n', &ahead).map_or(0, |at| at as u64 + 1);
 
-    let dropped = before.output_before(from);
-    let mark = Cut::mark(dropped);
+    let head = if before.dropped > 0 { before.head } else { Cut::head_to_keep(&old, cap)? };
+    let dropped = before.output_before(from) - head;
+    let mark = Cut::mark(head, dropped);
     let mut draft = files::locked_draft(path)?;
+    io::copy(&mut (&old).take(head), draft.as_file_mut())?;
     draft.write_all(mark.as_bytes())?;
     old.seek(SeekFrom::Start(from))?;
     if io::copy(&mut (&old).take(len - from), draft.as_file_mut())? >= FLUSHED_BYTES {
         draft.as_file().sync_data()?;
     }
-    Ok((draft, Cut { dropped, mark_len: mark.len() as u64 }, old))
+    Ok((draft, Cut { head, dropped, mark_len: mark.len() as u64 }, old))
 }

@@ -13,6 +13,7 @@ use super::budget::Ruling;
 use super::ending::End;
 use super::event::{Event, Message, Order, Protocol, Stop};
 use super::process::Process;
+use super::repeats;
 use super::state::AgentState;
 use super::watchdog::{Alarm, Watchdog};
 use crate::error::Error;
@@ -188,6 +189,7 @@ impl Attempt<'_, '_> {
             );
         }
         self.agent.transcript.add(&event);
+        self.check_repeats(&event)?;
         match event {
             Event::Alive { model, context_window } => {
                 self.opening.take().into_iter().for_each(|text| self.open(text));
@@ -225,7 +227,7 @@ impl Attempt<'_, '_> {
                 run.note(|p| self.agent.answer.stream(p.result.get_or_insert_default(), &text));
             }
             Event::Message(message) => self.on_message(&message).await,
-            Event::ToolStart { name, summary } => {
+            Event::ToolStart { name, summary, .. } => {
                 self.spend(Usage { tools: 1, ..Usage::default() });
                 run.note(|p| p.last_tool = Some(one_line(&format!("{name} {summary}"), 200)));
             }
@@ -258,6 +260,19 @@ impl Attempt<'_, '_> {
             _ => return Continue(()),
         }
         self.move_on()
+    }
+
+    fn check_repeats(&mut self, event: &Event) -> ControlFlow<End> {
+        match self.agent.repeats.notice(event, Instant::now()) {
+            Some(repeats::Ruling::Warn) => {
+                self.steer(Vec::new(), repeats::WARNING.into());
+                self.agent.repeats.unheard_warning = Some(self.agent.last_message_id);
+                self.process.order(Order::Interrupt);
+            }
+            Some(repeats::Ruling::Stop(why)) => return Break(End::Finished(Outcome::partial(why))),
+            None => {}
+        }
+        Continue(())
     }
 
     fn spend(&mut self, more: Usage) {

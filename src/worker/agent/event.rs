@@ -1,5 +1,6 @@
 //! The interface between an agent's protocol and everything else: orders in, events out.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::process::Command;
 
@@ -46,6 +47,8 @@ pub enum Order {
     /// Starts a run with this message, or adds it to the one that is going on. The answer is
     /// `Accepted` or `Rejected`, and after that `Heard`.
     Say { id: u64, text: String },
+    /// Ends the run that is going on, if the agent can hear a waiting message only after that.
+    Interrupt,
     /// Asks for `Alive`, which only shows that the process still listens.
     Probe,
     /// Lets it go on from a `Pause`.
@@ -83,11 +86,17 @@ pub enum Event {
     ToolStart {
         name: String,
         summary: String,
+        /// A fingerprint of all its arguments.
+        #[serde(skip)]
+        input: u64,
     },
     ToolEnd {
         name: String,
         failed: bool,
         output: String,
+        /// A fingerprint of all its output.
+        #[serde(skip)]
+        result: u64,
     },
     /// A turn and its tool calls are over, and the agent waits to be told to proceed. Only an
     /// agent with a limit on turns or cost does this, and only pi really waits.
@@ -127,9 +136,16 @@ pub enum Event {
 }
 
 impl Event {
+    pub fn tool_start(name: String, summary: String, args: &Value) -> Self {
+        Self::ToolStart { name, summary, input: fingerprint(args) }
+    }
+
     pub fn tool_end(name: String, failed: bool, output: &str) -> Self {
         let last = output.ceil_char_boundary(output.len().saturating_sub(TOOL_TEXT));
-        Self::ToolEnd { name, failed, output: output[last..].to_owned() }
+        // copilot numbers its shells, which makes no result new.
+        let lines: Vec<_> = output.lines().filter(|line| !line.starts_with("<shellId:")).collect();
+        let result = fingerprint((failed, lines));
+        Self::ToolEnd { name, failed, output: output[last..].to_owned(), result }
     }
 
     /// What to say about a line that is no part of the protocol.
@@ -183,6 +199,12 @@ pub fn gist_of_call(args: &Value) -> String {
         Some(all) if !all.is_empty() => one_line(&args.to_string(), TOOL_TEXT),
         _ => String::new(),
     }
+}
+
+pub fn fingerprint(of: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    of.hash(&mut hasher);
+    hasher.finish()
 }
 
 pub fn text(value: &Value) -> &str {

@@ -3,7 +3,7 @@
 
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::briefing;
 use super::event::{Event, Message, Stop};
@@ -132,10 +132,10 @@ impl Turns {
         })
     }
 
-    pub fn start_tool(&mut self, name: String, summary: String) -> Vec<Event> {
+    pub fn start_tool(&mut self, name: String, summary: String, args: &Value) -> Vec<Event> {
         let turn = (self.running == 0 || self.has_text()).then(|| self.end(Stop::Tools));
         self.running += 1;
-        turn.into_iter().chain([Event::ToolStart { name, summary }]).collect()
+        turn.into_iter().chain([Event::tool_start(name, summary, args)]).collect()
     }
 
     pub fn end_tool(&mut self, name: String, failed: bool, output: &str) -> Vec<Event> {

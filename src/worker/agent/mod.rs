@@ -15,6 +15,7 @@ mod foreign;
 mod messages;
 pub mod pi;
 mod process;
+mod repeats;
 mod state;
 mod transcript;
 mod watchdog;
@@ -29,6 +30,7 @@ use self::ending::{End, Ending};
 use self::event::Protocol;
 use self::foreign::Foreign;
 use self::messages::Messages;
+use self::repeats::Repeats;
 use self::state::AgentState;
 use self::transcript::Transcript;
 use super::{Run, holding};
@@ -54,6 +56,7 @@ pub async fn work(run: &Run, task: &Task) -> Result<Outcome> {
         answer: Answer::new(profile.output_schema.is_some()),
         budget: Budget::new(profile),
         ending: Ending::default(),
+        repeats: Repeats::default(),
         last_message_id: 0,
     };
     let session = run.record().workspace.session.clone();

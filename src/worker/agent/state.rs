@@ -4,6 +4,7 @@ use super::answer::Answer;
 use super::budget::Budget;
 use super::ending::Ending;
 use super::messages::Messages;
+use super::repeats::Repeats;
 use super::transcript::Transcript;
 use crate::job::Profile;
 use crate::worker::Run;
@@ -16,5 +17,6 @@ pub struct AgentState<'a> {
     pub answer: Answer,
     pub budget: Budget,
     pub ending: Ending,
+    pub repeats: Repeats,
     pub last_message_id: u64,
 }

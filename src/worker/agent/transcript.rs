@@ -67,7 +67,7 @@ impl<'a> Transcript<'a> {
                     Stop::End | Stop::Tools => {}
                 }
             }
-            Event::ToolStart { name, summary } => {
+            Event::ToolStart { name, summary, .. } => {
                 self.lines(TOOL, "● ", &one_line(&format!("{name} {summary}"), WIDTH));
             }
             Event::ToolEnd { failed, output, .. } => {

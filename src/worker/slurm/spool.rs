@@ -9,7 +9,7 @@ use std::io;
 use std::path::PathBuf;
 
 use crate::job::{Bash, Item};
-use crate::sys::files;
+use crate::sys::{files, shell};
 
 pub struct Spool(pub PathBuf);
 
@@ -35,7 +35,7 @@ impl Spool {
             if items.is_empty() { vec![0] } else { items.iter().map(|item| item.number).collect() };
         files::discard(&self.0.join("id"));
         files::replace(&self.script(), include_bytes!("task.sh"))?;
-        fs::write(file, &bash.command)?;
+        fs::write(file, &*shell::finishing(&bash.command))?;
         fs::write(
             self.0.join("command"),
             argv.iter().flat_map(|word| [word, "\0"]).collect::<String>(),

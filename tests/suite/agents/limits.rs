@@ -146,3 +146,27 @@ fn a_job_that_outlives_its_worker_is_named_in_the_result() {
     model.next().say("Started.");
     assert_has(&sandbox.run(&["wait", &job]).ok(), "It left these jobs running: pi-bg-server-");
 }
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_worker_may_poll_with_pauses_but_is_told_and_then_stopped_if_it_only_repeats() {
+    let (sandbox, model) = with_model();
+    let job = sandbox.task(&["go"]);
+    (0..6).for_each(|_| model.next().bash("sleep 0.3; cat missing"));
+    // These differ only in arguments that the transcript leaves out.
+    (0..6).for_each(|n| model.next().call("write", json!({"path": "f", "content": n.to_string()})));
+    for _ in 0..4 {
+        let request = model.next();
+        assert_count(&request.heard(), "You keep repeating", 0);
+        request.bash("cat missing");
+    }
+    let mut request = model.next();
+    while !request.heard().contains("You keep repeating") {
+        request.bash("cat missing");
+        request = model.next();
+    }
+    request.bash("cat missing");
+    (0..3).for_each(|_| model.next().bash("cat missing"));
+    let error = "it was stopped for repeating the same bash call with the same result";
+    assert_fields(&sandbox.ended(&job), json!({"status": "partial", "error": error}));
+}

@@ -193,3 +193,32 @@ fn kill_spares_a_wrapper_that_cannot_write_its_result_yet() {
     "#]]);
     assert_eq!(sandbox.watch("p").json()["status"], "killed");
 }
+
+#[test]
+fn a_scripts_last_background_work_is_finished_and_an_earlier_server_is_stopped() {
+    let sandbox = Sandbox::new();
+    // Longer than the time that any leftover process gets. Like ssh, `lean` closes what it inherits.
+    let start =
+        "set -euo pipefail; work() { sleep 0.3; echo $1; }; lean() { exec 197>&-; work $1; }
+        trap 'echo end' EXIT; sleep 600 & echo $! > pids";
+    let long = format!("# {}\nwork a & work b &", "x".repeat(110_000));
+    let endings = [
+        "for f in a b; do work $f & done",
+        "printf '%s\\n' a b | while read f; do lean $f & done # all at once",
+        "(work a &); work b & disown",
+        &long,
+    ];
+    for ending in endings {
+        let script = sandbox.write("script", format!("{start}\n{ending}"));
+        let job = sandbox.sh(&format!("pi-bg bash - < {}", script.display()));
+        assert_eq!(sandbox.ended(&job)["status"], "done");
+        let log = sandbox.log(&job);
+        assert!(["a\nb\nend\n", "b\na\nend\n"].contains(&log.as_str()), "{log}");
+        assert!(!is_running(sandbox.pids(1)[0]));
+    }
+    let job = sandbox.launch(&["for f in a; do sleep 0.3 && echo $f & test -z $f; done"]);
+    assert_eq!((&sandbox.ended(&job)["exit_code"], &*sandbox.log(&job)), (&1.into(), "a\n"));
+
+    sandbox
+        .sh("echo item | pi-bg bash --each - --wait 'sleep 0.3 && touch \"$1\" &'; test -e item");
+}

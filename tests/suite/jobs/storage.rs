@@ -16,15 +16,20 @@ fn plant(sandbox: &Sandbox, name: &str, fields: serde_json::Value) -> std::path:
 }
 
 #[test]
-fn a_capped_log_keeps_the_end_and_marks_the_cut() {
+fn a_capped_log_keeps_its_start_and_its_end_and_marks_the_cut() {
     let sandbox = Sandbox::new();
-    let mut launch = sandbox.bg(&["bash", "yes $(printf %099d 0) | head -c 50000000; echo END"]);
+    let mut launch = sandbox.bg(&[
+        "bash",
+        "echo error: FIRST; yes $(printf %099d 0) | head -c 50000000; echo END; false",
+    ]);
     let job = launch.env("PI_BG_MAX_LOG_BYTES", "1000000").run().ok();
     assert_eq!(sandbox.printed(&job, "^END"), "END");
-    assert_eq!(sandbox.ended(&job)["output_bytes"], 50_000_004);
+    assert_eq!(sandbox.ended(&job)["output_bytes"], 50_000_017);
     let log = sandbox.log(&job);
     assert!((400_000..=1_000_000).contains(&log.len()), "{}", log.len());
-    assert!(log.starts_with("[pi-bg: the log reached its cap") && log.ends_with("0\nEND\n"));
+    assert!(log.starts_with("error: FIRST\n") && log.ends_with("0\nEND\n"));
+    assert_count(&log, "\n[pi-bg: the log reached its cap", 1);
+    assert_eq!(sandbox.printed(&job, "FIRST"), "error: FIRST");
 }
 
 #[test]

@@ -175,7 +175,8 @@ fn a_job_can_come_after_any_end_or_after_a_match() {
         [&jobs[1], &jobs[2]].map(|job| sandbox.ended(job)["status"].clone()),
         ["done", "skipped"]
     );
-    sandbox.run(&["wait", &jobs[0], "--pattern", "x"]).exits(0);
+    sandbox.run(&["wait", &jobs[0], "--pattern", "x", "--no-must-match"]).exits(0);
+    sandbox.run(&["wait", &jobs[0], "--pattern", "x"]).exits(1);
     sandbox.run(&["wait", &jobs[0], "--pattern", "x", "--must-match"]).exits(1);
     sandbox.run(&["bash", "--after-match", &jobs[0], "true"]).is(expect![[r#"
         exit 2

@@ -100,7 +100,10 @@ fn the_model_answers_a_prompt_and_lists_only_its_own_jobs() {
     assert_has(&answered.news(), "hello Ada");
     assert_has(&answered.news(), "is done");
 
-    answered.call("bg_status", json!({"name": "aks"}));
+    answered.call("bg_wait", json!({"name": "ask", "pattern": "never"}));
+    assert_eq!(pi.event_where(|event| event["isError"] == true)["toolName"], "bg_wait");
+    model.next().call("bg_wait", json!({"name": "ask", "pattern": "never", "must_match": false}));
+    model.next().call("bg_status", json!({"name": "aks"}));
     assert_eq!(pi.event_where(|event| event["isError"] == true)["toolName"], "bg_status");
     assert_has(&model.next().news(), "hint: did you mean \"ask\"?");
 }

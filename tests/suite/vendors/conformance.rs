@@ -23,7 +23,8 @@ for_each_vendor!(pi, codex, claude, gemini, copilot, opencode; [
     works_under_the_guard_and_can_be_steered_and_resumed,
     reads_whatever_its_capability_and_does_no_more_than_that_allows,
     an_error_is_never_done_and_a_transient_one_is_got_over,
-    stops_at_a_kill_or_a_limit_on_turns
+    stops_at_a_kill_or_a_limit_on_turns,
+    is_told_and_then_stopped_if_it_repeats_a_call
 ]);
 
 fn works_under_the_guard_and_can_be_steered_and_resumed(sandbox: &Sandbox, vendor: &Vendor) {
@@ -165,4 +166,15 @@ fn stops_at_a_kill_or_a_limit_on_turns(sandbox: &Sandbox, vendor: &Vendor) {
         vendor.shell(request, &format!("echo {}", turns.next().unwrap()))
     });
     assert_fields(&record, json!({"status": "partial", "usage": {"turns": 2}}));
+}
+
+fn is_told_and_then_stopped_if_it_repeats_a_call(sandbox: &Sandbox, vendor: &Vendor) {
+    let (job, mut was_told) = (vendor.task(sandbox, &["go"]), false);
+    let record = vendor.until_end(sandbox, &job, |request| {
+        was_told |= request.heard().contains("You keep repeating the same call");
+        vendor.shell(request, "cat missing")
+    });
+    assert!(was_told, "{}", sandbox.log(&job));
+    assert_eq!(record["status"], "partial", "{record}\n{}", sandbox.log(&job));
+    assert_has(&record["error"].to_string(), "repeating the same");
 }

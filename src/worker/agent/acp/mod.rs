@@ -84,6 +84,8 @@ struct Talk {
     options: VecDeque<(String, String)>,
     is_ready: bool,
     is_busy: bool,
+    /// Whether we have cancelled the prompt, to make way for a waiting message.
+    is_interrupted: bool,
     /// A prompt counts only once the model has taken it up, since some agents drop one that fails.
     is_unnoted: bool,
     /// Messages that wait for the prompt to end.
@@ -102,6 +104,13 @@ impl Dialect for Client<'_> {
                 self.ask(Asked::Steer(id, text), "_session/steering", params);
             }
             Order::Say { id, text } => self.queue(id, text),
+            Order::Interrupt if !self.talk.waiting.is_empty() => {
+                self.talk.is_interrupted = true;
+                let params = json!({"sessionId": self.talk.session});
+                self.talk
+                    .outbox
+                    .push(json!({"jsonrpc": "2.0", "method": "session/cancel", "params": params}));
+            }
             // The protocol has no ping, but it answers a method that it does not know.
             Order::Probe if self.talk.is_ready => {
                 self.talk.events.extend(self.updates.announce_pending());
@@ -304,6 +313,10 @@ impl Client<'_> {
             .and_then(|prompted| prompted.usage)
             .map(|tokens| self.updates.spend(tokens));
         let stop = match result.as_ref().map(|prompted| prompted.stop_reason.as_str()) {
+            _ if std::mem::take(&mut self.talk.is_interrupted) => {
+                self.updates.forget_error();
+                Stop::End
+            }
             Ok("end_turn") => Stop::End,
             Ok("max_tokens") => Stop::Cut("the answer was cut at the model's output limit".into()),
             Ok("max_turn_requests") => {

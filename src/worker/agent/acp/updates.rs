@@ -95,6 +95,11 @@ impl<'a> Updates<'a> {
         Event::Spent { usage }
     }
 
+    /// What an agent says about being interrupted is no error.
+    pub fn forget_error(&mut self) {
+        self.held = None;
+    }
+
     /// Also returns whether the prompt has failed.
     pub fn end(&mut self, stop: Stop) -> (Vec<Event>, bool) {
         let stop = match self
@@ -176,7 +181,14 @@ impl<'a> Updates<'a> {
             return vec![SIGN_OF_LIFE];
         }
         let summary = call.raw_input.as_ref().map(gist_of_call).filter(|gist| !gist.is_empty());
-        self.turns.start_tool(kind(call).into(), summary.or(call.title.clone()).unwrap_or_default())
+        let summary = summary.or(call.title.clone()).unwrap_or_default();
+        // Not every agent shows a call's arguments.
+        let edits: Vec<_> = call.content.iter().flatten().map(|part| &part.new_text).collect();
+        self.turns.start_tool(
+            kind(call).into(),
+            summary,
+            &serde_json::json!([call.raw_input, edits]),
+        )
     }
 
     /// Some agents never say that a pending call has begun.

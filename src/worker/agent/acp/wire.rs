@@ -108,8 +108,10 @@ pub struct ToolCall {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ToolContent {
+    /// What an edit leaves in its file.
+    pub new_text: Option<String>,
     pub content: Content,
 }
 

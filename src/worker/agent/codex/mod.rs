@@ -287,13 +287,18 @@ impl Client<'_> {
             {
                 let gist =
                     gist_of_call(call["changes"].get(0).or(call.get("arguments")).unwrap_or(call));
-                return self.turns.start_tool(name.into(), gist);
+                // The rest, such as its id, differs each time.
+                let args = ["command", "cwd", "changes", "tool", "arguments", "query"];
+                let args = args.iter().map(|key| call[key].clone()).collect();
+                return self.turns.start_tool(name.into(), gist, &args);
             }
             Notification::ItemCompleted { ref item, .. }
                 if let Some((name, ended)) = tool(item) =>
             {
                 let failed = matches!(ended.status.as_deref(), Some("failed" | "declined"));
-                let output = ended.aggregated_output.as_deref().unwrap_or_default();
+                let result = ended.call["result"]["content"].as_array().into_iter().flatten();
+                let result: String = result.filter_map(|part| part["text"].as_str()).collect();
+                let output = ended.aggregated_output.as_deref().unwrap_or(&result);
                 let mut events = self.turns.end_tool(name.into(), failed, output);
                 events.extend(self.trespass(item));
                 return events;

@@ -59,6 +59,7 @@ impl Dialect for Rpc {
     fn obey(&mut self, order: Order) {
         match order {
             Order::Probe => self.outbox.push(Command::GetState),
+            Order::Interrupt => {}
             Order::Proceed => self.answer(self.pause.clone(), DialogAnswer::Confirmed(true)),
             Order::Reply { call, result } => {
                 self.answer(call, DialogAnswer::Value(json!(result).to_string()))
@@ -92,7 +93,7 @@ impl Dialect for Rpc {
                 Event::Delta { text: String::new() }
             }
             Incoming::ToolExecutionStart { tool_name, args } => {
-                Event::ToolStart { name: tool_name, summary: gist_of_call(&args) }
+                Event::tool_start(tool_name, gist_of_call(&args), &args)
             }
             Incoming::ToolExecutionEnd { tool_name, is_error, result } => {
                 Event::tool_end(tool_name, is_error, &result.text())
