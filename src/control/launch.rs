@@ -9,7 +9,7 @@ use super::plan::{Draft, lineage, machine};
 use super::pools::queue;
 use super::prepare::{Prepared, prepare};
 use super::spec::Spec;
-use super::{Caller, repair, session};
+use super::{Caller, gate, repair, session};
 use crate::error::{Context, Error, OrLog, Result};
 use crate::job::{Delivery, Kind, Name, Plan, Progress, Record, Role, Status, Workspace};
 use crate::settings::Settings;
@@ -38,10 +38,13 @@ pub struct Launched {
 }
 
 /// Returns once the wrapper has published the record.
-pub async fn launch(caller: &Caller, draft: Draft) -> Result<Launched> {
+pub async fn launch(caller: &Caller, mut draft: Draft) -> Result<Launched> {
+    let warnings = gate::admit(caller, &mut draft.plan, &draft.items).await?;
+    draft.warnings.extend(warnings);
     launch_with(caller, caller.settings(&draft.plan.dir)?, draft).await
 }
 
+/// Launches without asking the gate, as for a part of a job that has passed it.
 pub async fn launch_with(
     caller: &Caller,
     mut settings: Settings,

@@ -6,6 +6,7 @@ pub mod caller;
 pub mod claim;
 pub mod doorbell;
 pub mod feed;
+pub mod gate;
 pub mod kill;
 pub mod launch;
 pub mod legacy;

@@ -27,6 +27,15 @@ interface Options<Line> {
   onLine?: (line: Line) => void;
 }
 
+/** What goes back and forth between a request and its reply. */
+interface Talk<Update> {
+  signal?: AbortSignal | undefined;
+  onProgress?: (update: Update) => void;
+  /** The binary waits for the answer about this command, on `more`. */
+  onAsk?: (command: string) => void;
+  more?: Readable;
+}
+
 export class Binary {
   readonly path: string;
   private readonly stamp: string;
@@ -51,21 +60,9 @@ export class Binary {
     return this.request(ctx, { type: "move", ...call });
   }
 
-  tool(
-    ctx: ExtensionContext,
-    name: string,
-    args: unknown,
-    signal?: AbortSignal,
-    onProgress?: (update: Reply) => void,
-    more?: Readable,
-  ): Promise<Reply> {
-    return this.request(
-      ctx,
-      { type: "tool", stamp: this.stamp, name, args },
-      signal,
-      onProgress,
-      more,
-    );
+  tool(ctx: ExtensionContext, name: string, args: unknown, talk?: Talk<Reply>): Promise<Reply> {
+    const gated = talk?.onAsk !== undefined;
+    return this.request(ctx, { type: "tool", stamp: this.stamp, name, args, gated }, talk);
   }
 
   hold(
@@ -73,11 +70,11 @@ export class Binary {
     signal: AbortSignal,
     onWait: (jobs: string[]) => void,
   ): Promise<Held> {
-    return this.request(ctx, { type: "hold" }, signal, onWait);
+    return this.request(ctx, { type: "hold" }, { signal, onProgress: onWait });
   }
 
   interrupted(ctx: ExtensionContext, signal: AbortSignal): Promise<number> {
-    return this.request(ctx, { type: "interrupted" }, signal);
+    return this.request(ctx, { type: "interrupted" }, { signal });
   }
 
   guidance(ctx: ExtensionContext, leads: boolean | undefined): Promise<string> {
@@ -93,7 +90,7 @@ export class Binary {
     request: UndoRequest,
     signal?: AbortSignal,
   ): Promise<T> {
-    return this.request(ctx, { type: "undo", ...request }, signal);
+    return this.request(ctx, { type: "undo", ...request }, { signal });
   }
 
   btw<T extends BtwReply>(ctx: ExtensionContext, request: BtwRequest): Promise<T> {
@@ -124,13 +121,12 @@ export class Binary {
   private async request<T, Update>(
     ctx: ExtensionContext,
     input: Request,
-    signal?: AbortSignal,
-    onProgress?: (update: Update) => void,
-    more?: Readable,
+    { signal, onProgress, onAsk, more }: Talk<Update> = {},
   ): Promise<T> {
     let reply: T | undefined;
-    const onLine = (line: { progress?: Update; reply?: T }) => {
+    const onLine = (line: { progress?: Update; ask?: string; reply?: T }) => {
       if (line.progress) onProgress?.(line.progress);
+      if (line.ask !== undefined) onAsk?.(line.ask);
       reply = line.reply;
     };
     await this.run(ctx, ["__extension"], { input, more, signal, onLine });

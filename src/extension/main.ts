@@ -1,7 +1,7 @@
 // Wires the parts to pi.
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { MovableBash } from "./bash.ts";
+import { Bash } from "./bash.ts";
 import { Binary } from "./binary.ts";
 import { SideQuestions } from "./btw.ts";
 import { registerCommands } from "./commands.ts";
@@ -24,16 +24,18 @@ export function start(pi: ExtensionAPI, path: string, loaded: string, mayClash =
   if (!isFirstCopy(pi)) return;
   const { reply: manifest }: { reply: Manifest } = JSON.parse(loaded);
   const binary = new Binary(path, manifest.stamp);
+  // Again before each tool, since the model's tools can change at any time.
+  pi.on("tool_execution_start", (_event, ctx) => introduce(pi, ctx));
   pi.on("session_start", (_event, ctx) => {
-    introduce(ctx);
+    introduce(pi, ctx);
     if (manifest.problem) ctx.ui.notify(`pi-bg cannot start jobs: ${manifest.problem}.`, "warning");
   });
   const delivery = new Delivery(pi, binary, new SideQuestions(pi, binary));
   const foreground = new Foreground(pi);
-  const offer = (tools: ToolSpec[]) => registerTools(pi, binary, delivery, foreground, tools);
+  const bash = new Bash(pi, binary, foreground, manifest);
+  const offer = (tools: ToolSpec[]) => registerTools(pi, binary, delivery, foreground, bash, tools);
   if (mayClash) offerFreeNames(pi, manifest.tools, offer);
   else offer(manifest.tools);
-  MovableBash.register(pi, binary, foreground, manifest);
   // The npm package declares the skill itself.
   const hasSkill = () => pi.getCommands().some(({ name }) => name === "skill:pi-bg");
   pi.on("resources_discover", () => ({ skillPaths: hasSkill() ? [] : [manifest.skill] }));

@@ -4,6 +4,7 @@
 pub mod doctor;
 pub mod install;
 pub mod keeper;
+mod orders;
 pub mod pooled;
 mod sources;
 mod wire;
@@ -12,7 +13,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Deserializer, json};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -20,7 +21,7 @@ use tokio::sync::watch;
 
 use self::sources::SOURCES;
 use self::wire::{Manifest, Request};
-use crate::control::Caller;
+use crate::control::{Caller, gate};
 use crate::error::{Context, Error, Result};
 use crate::job::Usage;
 use crate::job::usage::{dollars, tokens};
@@ -29,7 +30,8 @@ use crate::sys::{self, files};
 use crate::text::count;
 use crate::{ops, tools, view};
 
-/// The hidden verb: a `Request` on stdin; on stdout, lines of `{"progress"}`, then `{"reply"}`.
+/// The hidden verb: a `Request` on stdin; on stdout, lines of `{"progress"}` and `{"ask"}`, then
+/// `{"reply"}`.
 pub const VERB: &str = "__extension";
 
 pub async fn serve() -> Result<()> {
@@ -48,12 +50,9 @@ pub async fn serve() -> Result<()> {
                 .hint("ask the person to type /reload; jobs go on, and their results still arrive");
             emit("reply", tools::Reply::from(stale));
         }
-        Request::Tool { name, args, .. } => {
+        Request::Tool { name, args, gated, .. } => {
             let freed = watch::Sender::new(false);
-            let (mut orders, free) = (orders::<IgnoredAny>(), freed.clone());
-            tokio::task::spawn_local(async move {
-                orders.recv().await.map(|_| free.send_replace(true))
-            });
+            let gate = orders::follow(orders(), freed.clone());
             let call = tools::Invocation {
                 caller: &caller,
                 freed,
@@ -61,9 +60,13 @@ pub async fn serve() -> Result<()> {
                 is_impatient: false,
                 progress: &|update| emit("progress", update),
             };
+            let work = async {
+                let work = tools::call(&name, args, &call);
+                if gated { gate::behind(gate, work).await } else { work.await }
+            };
             tokio::select! {
                 biased;
-                reply = tools::call(&name, args, &call) => emit("reply", reply),
+                reply = work => emit("reply", reply),
                 () = sys::reader_gone() => {}
             }
         }

@@ -9,6 +9,7 @@ pub const SOURCES: &[(&str, &str)] = &[
     ("delivery.ts", include_str!("delivery.ts")),
     ("digest.ts", include_str!("digest.ts")),
     ("foreground.ts", include_str!("foreground.ts")),
+    ("gate.ts", include_str!("gate.ts")),
     ("guidance.ts", include_str!("guidance.ts")),
     ("main.ts", include_str!("main.ts")),
     ("pager.ts", include_str!("pager.ts")),

@@ -2,11 +2,13 @@
 
 import { PassThrough } from "node:stream";
 import type { AgentToolResult, ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { Bash } from "./bash.ts";
 import type { Binary } from "./binary.ts";
 import type { Delivery } from "./delivery.ts";
 import type { Foreground } from "./foreground.ts";
+import { Gate } from "./gate.ts";
 import { toolRenderers } from "./render.ts";
-import type { Details, Reply, ToolSpec } from "./wire.ts";
+import type { Details, Reply, ToolOrder, ToolSpec } from "./wire.ts";
 
 const SNIPPET = "Run a slow command or a server in the background";
 
@@ -15,6 +17,7 @@ export function registerTools(
   binary: Binary,
   delivery: Delivery,
   foreground: Foreground,
+  bash: Bash,
   tools: ToolSpec[],
 ): void {
   // pi runs one message's calls in parallel, but a later call may name an earlier one's job. So
@@ -29,11 +32,13 @@ export function registerTools(
       // A call from a script is not saved in the session, so it could not deliver a result.
       exposure: "model-only",
       prepareArguments: (args) => prepared(tool, args),
-      async execute(_id, args, signal, onUpdate, ctx) {
+      async execute(id, args, signal, onUpdate, ctx) {
         const [turn, underWay] = [earlier, Promise.withResolvers<void>()];
         earlier = underWay.promise;
         let last: Reply | undefined;
         const orders = new PassThrough();
+        const order = (order: ToolOrder) => orders.write(`${JSON.stringify(order)}\n`);
+        const gate = new Gate(bash, id, ctx);
         let leave: (() => void) | undefined;
         try {
           await turn;
@@ -44,10 +49,12 @@ export function registerTools(
             last = update;
             // The model has chosen `task` because it cannot go on without the answer.
             const yields = ctx.mode === "tui" && tool.name !== "task";
-            leave ??= foreground.enter(ctx, () => orders.write("{}\n"), yields);
+            leave ??= foreground.enter(ctx, () => order("free"), yields);
             onUpdate?.(result(update));
           };
-          const reply = await binary.tool(ctx, tool.name, args, signal, onProgress, orders);
+          const onAsk = (command: string) => void gate.answer(command).then(order);
+          const talk = { signal, onProgress, onAsk, more: orders };
+          const reply = await binary.tool(ctx, tool.name, args, talk);
           delivery.replied(reply, ctx);
           return result(reply);
         } catch (error) {

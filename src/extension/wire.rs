@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::control::gate::Allowed;
 use crate::job::Usage;
 use crate::{ops, tools};
 
@@ -20,12 +21,15 @@ pub enum Request {
     Describe {
         dir: PathBuf,
     },
-    /// Any further value on stdin frees a call that is waiting.
+    /// `ToolOrder`s follow it on stdin.
     Tool {
         stamp: String,
         name: String,
         #[cfg_attr(test, ts(type = "unknown"))]
         args: Value,
+        /// Whether the call is the model's, and not the person's own from the panel.
+        #[serde(default)]
+        gated: bool,
     },
     Move(ops::move_call::Request),
     Hold,
@@ -44,6 +48,18 @@ pub enum Request {
     Cost {
         own: Usage,
     },
+}
+
+/// What pi says to a tool's call while that runs.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub enum ToolOrder {
+    /// A call that is waiting is to return.
+    Free,
+    // The answers to an `{"ask"}` about a command.
+    Allowed(Allowed),
+    Refused(String),
 }
 
 /// The reply to `Load`.
@@ -93,6 +109,7 @@ mod tests {
     fn the_typescript_types_match_these() {
         let mut types = Declarations::default();
         types.visit::<Request>();
+        types.visit::<ToolOrder>();
         types.visit::<Manifest>();
         types.visit::<super::super::keeper::KeeperSetup>();
         types.visit::<tools::Reply>();

@@ -1,5 +1,22 @@
 // Generated from Rust's types by `UPDATE_EXPECT=1 cargo test typescript`.
 
+/**
+ * How the host would run a command.
+ */
+export type Allowed = {
+/**
+ * The command, as the host's hooks have left it.
+ */
+command: string,
+/**
+ * A script that the host runs before each command.
+ */
+prefix?: string,
+/**
+ * The shell and its arguments, if the person has chosen one.
+ */
+shell?: Array<string>, };
+
 export type BtwReply = { "save": Exchange } | { "show": Array<Exchange> } | { "add": { content: string, headline: string, } };
 
 export type BtwRequest = { "step": "command", typed: string, saved: Array<Exchange>, conversation: unknown[], } | { "step": "collect", job: Name, saved: Array<Exchange>, };
@@ -171,7 +188,11 @@ export type Report = { text: string,
  */
 warning: string | null, };
 
-export type Request = { "type": "load", dir: string, } | { "type": "describe", dir: string, } | { "type": "tool", stamp: string, name: string, args: unknown, } | { "type": "move" } & MoveRequest | { "type": "hold" } | { "type": "interrupted" } | { "type": "guidance", leads?: boolean, } | { "type": "undo" } & UndoRequest | { "type": "btw" } & BtwRequest | { "type": "panel" } | { "type": "cost", own: Usage, };
+export type Request = { "type": "load", dir: string, } | { "type": "describe", dir: string, } | { "type": "tool", stamp: string, name: string, args: unknown,
+/**
+ * Whether the call is the model's, and not the person's own from the panel.
+ */
+gated: boolean, } | { "type": "move" } & MoveRequest | { "type": "hold" } | { "type": "interrupted" } | { "type": "guidance", leads?: boolean, } | { "type": "undo" } & UndoRequest | { "type": "btw" } & BtwRequest | { "type": "panel" } | { "type": "cost", own: Usage, };
 
 /**
  * What the host does to the conversation.
@@ -220,6 +241,11 @@ export type State = "absent" | { "file": { hash: string, mode: number, } } | { "
 export type Status = "queued" | "running" | "done" | "failed" | "partial" | "timeout" | "killed" | "lost" | "skipped";
 
 export type Tone = "waiting" | "working" | "troubled" | "good" | "bad" | "stopped";
+
+/**
+ * What pi says to a tool's call while that runs.
+ */
+export type ToolOrder = "free" | { "allowed": Allowed } | { "refused": string };
 
 export type ToolSpec = { name: string, description: string, parameters: { properties: Record<string, { type: string }> }, };
 

@@ -5,9 +5,10 @@ use serde::Deserialize;
 
 use super::tool::{Tool, lines};
 use super::{Invocation, Reply};
+use crate::control::gate;
 use crate::control::resolve::resolve;
 use crate::error::Result;
-use crate::job::{Role, report};
+use crate::job::{Plan, Role, Steering, report};
 use crate::ops::list::Filter;
 use crate::text::{Limit, defuse, duration, one_line};
 use crate::view::overview::Jobs;
@@ -99,6 +100,9 @@ impl Tool for Kill {
         if self.restart {
             let changes = ops::restart::Changes { only_failed: self.only_failed, command: None };
             let old = resolve(call.caller, &self.name).await?;
+            // A refusal has to come while the old job is still running.
+            let items = call.caller.store.items(&old).unwrap_or_default();
+            gate::admit(call.caller, &mut Plan::clone(&old.plan), &items).await?;
             let mut reply =
                 call.started(&ops::restart::run(call.caller, old.name.as_str(), &changes).await?);
             // That the old job was stopped is no news to whoever asked for that.
@@ -126,6 +130,10 @@ impl Tool for Steer {
     const COMMON: &[&str] = &["name", "message"];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
+        // The job may be a shell.
+        if resolve(call.caller, &self.name).await?.plan.kind.steering() == Steering::Typed {
+            gate::ask(&self.message).await?;
+        }
         let steered = ops::steer::run(call.caller, &self.name, self.message).await?;
         Ok(Reply::about(&steered.record, steered.words()))
     }

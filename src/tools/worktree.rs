@@ -3,6 +3,7 @@ use serde::Deserialize;
 
 use super::tool::Tool;
 use super::{Invocation, Reply};
+use crate::control::gate;
 use crate::error::Result;
 use crate::job::worktree::Start;
 use crate::ops;
@@ -46,6 +47,11 @@ impl Tool for Worktree {
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let Self { name, action, message, discard } = self;
+        if action != Action::Diff {
+            let verb = serde_json::json!(action);
+            let verb = verb.as_str().unwrap_or_default();
+            gate::ask_to_write(&format!("pi-bg worktree {verb} {name:?}")).await?;
+        }
         let done = ops::worktree::run(
             call.caller,
             Request { message, discard, ..Request::new(&name, action) },

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-const READING: [&str; 4] = ["read", "grep", "find", "ls"];
-const EDITING: [&str; 4] = ["write", "edit", "write_stream", "apply_patch"];
+pub const READING: [&str; 4] = ["read", "grep", "find", "ls"];
+pub const EDITING: [&str; 4] = ["write", "edit", "write_stream", "apply_patch"];
 const SHELL: [&str; 7] =
     ["bash", "powershell", "bg_bash", "bg_wait", "bg_status", "bg_list", "bg_kill"];
 

@@ -2,6 +2,7 @@
 
 mod arguments;
 pub mod capability;
+mod ceiling;
 mod declaration;
 mod options;
 mod read;
@@ -18,6 +19,7 @@ use serde_with::skip_serializing_none;
 use super::name::Name;
 
 pub use self::arguments::Arguments as AgentArguments;
+pub use self::ceiling::Ceiling;
 pub use self::declaration::{Declaration, Shape};
 pub use self::options::{OPTIONS, Profile};
 pub use self::read::{Files, Reader, Surface};
@@ -48,6 +50,7 @@ pub struct Task {
     /// Whether it is minimal, and loads extensions all the same, since one of them provides its model.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub needs_extensions: bool,
+    pub ceiling: Option<Ceiling>,
     pub fork: Option<Fork>,
     /// The job whose session this one continues.
     pub resumes: Option<Name>,

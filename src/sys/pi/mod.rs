@@ -83,6 +83,22 @@ pub fn extension(agent_dir: &Path, name: &str) -> String {
         .map_or(name.to_owned(), |file| file.display().to_string())
 }
 
+/// Where a project keeps its extensions.
+pub const PROJECT_EXTENSIONS: &str = ".pi/extensions";
+
+/// The extensions that pi finds in a project: scripts, and folders with an entry point.
+pub fn extensions_in(project: &Path) -> Vec<PathBuf> {
+    let is_extension = |path: &PathBuf| {
+        let has_entry = |file| path.join(file).is_file();
+        path.extension().is_some_and(|ending| ending == "ts" || ending == "js")
+            || ["index.ts", "index.js", "package.json"].into_iter().any(has_entry)
+    };
+    let entries = std::fs::read_dir(project.join(PROJECT_EXTENSIONS)).into_iter().flatten();
+    let mut found: Vec<_> = entries.flatten().map(|it| it.path()).filter(is_extension).collect();
+    found.sort();
+    found
+}
+
 /// What `program --version` prints, for pi and for Node.
 pub async fn version_of(program: &str) -> io::Result<String> {
     let output = run(tokio::process::Command::new(program).arg("--version")).await?;

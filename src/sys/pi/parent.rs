@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use crate::job::Profile;
+use crate::job::agent::{Ceiling, capability};
 use crate::sys::env;
 
 /// Set by the extension: how its pi was started.
@@ -28,11 +29,56 @@ pub struct Parent {
     no_prompt_templates: bool,
     no_context_files: bool,
     no_mcp: bool,
+    /// The flags that its extensions were given.
+    extension_flags: Vec<String>,
+    /// The tools that its model has now, and those that have been taken from it.
+    tools: Option<Vec<String>>,
+    withheld: Vec<String>,
+    /// Whether the person has listed its tools, so that any other is withheld too.
+    has_tool_list: bool,
 }
 
 impl Parent {
     pub fn from_env() -> Self {
         env(VARIABLE).and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()
+    }
+
+    /// Whether there is such a pi, and it has said which tools it has.
+    pub fn is_known(&self) -> bool {
+        self.tools.is_some()
+    }
+
+    /// False if its model has no tool that edits files.
+    pub fn edits(&self) -> bool {
+        let is_editing = |tool: &String| capability::EDITING.contains(&tool.as_str());
+        self.tools.as_ref().is_none_or(|tools| tools.iter().any(is_editing))
+    }
+
+    /// What its workers are held to. Its extensions under `except` are not passed on.
+    pub fn ceiling(&self, except: &Path, trusts_project: bool) -> Ceiling {
+        let mut project_extensions = Vec::new();
+        if let Some(project) = &self.project
+            && trusts_project
+            && !self.no_extensions
+        {
+            project_extensions = super::extensions_in(project);
+        }
+        Ceiling {
+            withheld: self.withheld.clone(),
+            only: if self.has_tool_list { self.tools.clone() } else { None },
+            extensions: self.located(&self.extensions, except),
+            flags: self.extension_flags.clone(),
+            project_extensions,
+        }
+    }
+
+    /// A source that is no file is a package's name or address, and stays as it is.
+    fn located(&self, sources: &[String], except: &Path) -> Vec<String> {
+        let locate = |source: &String| match self.started_in.join(source) {
+            file if file.exists() => file.display().to_string(),
+            _ => source.clone(),
+        };
+        sources.iter().filter(|source| !Path::new(source).starts_with(except)).map(locate).collect()
     }
 
     /// The flags that give another pi the same resources, but for those under `except`. Where its
@@ -56,13 +102,8 @@ impl Parent {
         let mut flags: Vec<_> =
             switches.iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_string()).collect();
         for (flag, sources) in lists.into_iter().filter(|(flag, _)| is_inherited(flag)) {
-            for source in sources.iter().filter(|source| !Path::new(source).starts_with(except)) {
-                // What is no file is a package's name or address.
-                let file = Some(self.started_in.join(source)).filter(|file| file.exists());
-                flags.extend([
-                    flag.into(),
-                    file.map_or(source.clone(), |f| f.display().to_string()),
-                ]);
+            for source in self.located(sources, except) {
+                flags.extend([flag.into(), source]);
             }
         }
         flags

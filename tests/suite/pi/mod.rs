@@ -2,6 +2,7 @@
 
 mod arguments;
 mod delivery;
+mod gates;
 mod moving;
 mod notices;
 mod packages;

@@ -13,6 +13,10 @@ pause: string | null, guardsGit: boolean,
  */
 skills: Array<string> | null,
 /**
+ * Of the extensions that are loaded, only these may offer tools.
+ */
+toolsFrom: Array<string> | null,
+/**
  * Tools that the wrapper serves, through a dialog with the title `call`.
  */
 tools: Array<WorkerTool>, call: string, };

@@ -2,14 +2,15 @@
 
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve, sep } from "node:path";
-import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, SourceInfo } from "@earendil-works/pi-coding-agent";
 import type { Briefing } from "./briefing.ts";
 
+const PIS_TOOLS = ["read", "bash", "edit", "write", "grep", "find", "ls"];
 const FILE_TOOLS = ["write", "edit", "write_stream", "apply_patch"];
 
 export default function (pi: ExtensionAPI): void {
   const briefing: Briefing = JSON.parse(readFileSync(process.env.PI_BG_BRIEFING ?? "", "utf8"));
-  const { pause, skills } = briefing;
+  const { pause, skills, toolsFrom } = briefing;
 
   // A section, because `--append-system-prompt` would displace the user's APPEND_SYSTEM.md.
   pi.on("before_agent_start", (event) => {
@@ -20,6 +21,17 @@ export default function (pi: ExtensionAPI): void {
         skills?.some((one) => one === skill.name || skill.filePath.startsWith(one)) ?? true,
     );
   });
+
+  if (toolsFrom) {
+    const kept = [...PIS_TOOLS, ...briefing.tools.map((tool) => tool.name)];
+    const isChosen = ({ path, source }: SourceInfo) =>
+      toolsFrom.some((one) => one === source || path.startsWith(one));
+    pi.on("before_agent_start", () => {
+      const chosen = pi.getAllTools().filter((tool) => isChosen(tool.sourceInfo));
+      const offered = [...kept, ...chosen.map((tool) => tool.name)];
+      pi.setActiveTools(pi.getActiveTools().filter((name) => offered.includes(name)));
+    });
+  }
 
   for (const tool of briefing.tools) {
     pi.registerTool({

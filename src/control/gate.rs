@@ -1,0 +1,247 @@
+//! Holding a model's launch to the limits of its host.
+//!
+//! Each command is put to the host as if the model had given it to the host's own shell tool. A
+//! worker gets no tool that its caller lacks.
+
+use std::rc::Rc;
+
+use futures_util::future::LocalBoxFuture;
+use serde::Deserialize;
+
+use super::Caller;
+use crate::error::{Context, Error, Result};
+use crate::job::agent::{Ceiling, PI, tools};
+use crate::job::{Bash, Item, Kind, Plan, Role, Task};
+use crate::sys::pi::parent::Parent;
+
+/// What a host's shell tool would do with a command.
+pub trait Gate {
+    /// It may ask the person. An error is the host's refusal.
+    fn ask<'a>(&'a self, command: &'a str) -> LocalBoxFuture<'a, Result<Allowed>>;
+}
+
+/// How the host would run a command.
+#[derive(Clone, Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
+pub struct Allowed {
+    /// The command, as the host's hooks have left it.
+    pub command: String,
+    /// A script that the host runs before each command.
+    pub prefix: Option<String>,
+    /// The shell and its arguments, if the person has chosen one.
+    pub shell: Option<Vec<String>>,
+}
+
+tokio::task_local! {
+    static GATE: Rc<dyn Gate>;
+}
+
+/// Runs a model's call of a tool. Whatever it launches has to pass the gate.
+pub async fn behind<T>(gate: Rc<dyn Gate>, call: impl Future<Output = T>) -> T {
+    GATE.scope(gate, call).await
+}
+
+/// Outside a tool's call there is no gate: a person has none, and a model that runs `pi-bg` in its
+/// shell has passed it already.
+pub async fn ask(command: &str) -> Result<Allowed> {
+    match GATE.try_with(Rc::clone) {
+        Ok(gate) => gate.ask(command).await,
+        Err(_) => Ok(Allowed { command: command.into(), ..Allowed::default() }),
+    }
+}
+
+/// A caller that has no tool to edit files could make this change only through its shell.
+pub async fn ask_to_write(command: &str) -> Result<()> {
+    if !Parent::from_env().edits() {
+        ask(command).await?;
+    }
+    Ok(())
+}
+
+/// Refuses the plan, or changes it to run as the host would run it. Returns warnings.
+pub async fn admit(caller: &Caller, plan: &mut Plan, items: &[Item]) -> Result<Vec<String>> {
+    if !caller.lineage().by_model || plan.role == Role::SideQuestion {
+        return Ok(Vec::new());
+    }
+    let setting = Setting {
+        remark: remark(caller, plan, items),
+        is_list: !items.is_empty(),
+        is_local: plan.destination().is_none(),
+    };
+    for command in commands(&mut plan.kind) {
+        setting.admit(command).await?;
+    }
+    limit_workers(caller, plan).await
+}
+
+enum Command<'a> {
+    Job(&'a mut Bash),
+    /// A check, or a check's canary.
+    Script(&'a mut String),
+}
+
+/// Every command that this work may run, in members at any depth.
+fn commands(kind: &mut Kind) -> Vec<Command<'_>> {
+    let members = match kind {
+        Kind::Bash(bash) => return vec![Command::Job(bash)],
+        Kind::Loop(check_loop) => {
+            let checks = check_loop.manifest.checks.iter_mut();
+            let scripts = checks.flat_map(|it| [&mut it.cmd].into_iter().chain(&mut it.canary));
+            return scripts.map(Command::Script).collect();
+        }
+        Kind::Agent(_) | Kind::Other(_) => return Vec::new(),
+        Kind::Each(each) => return commands(&mut each.item.kind),
+        Kind::Batch(batch) => &mut batch.members,
+        Kind::Graph(graph) => &mut graph.members,
+        Kind::Race(race) => &mut race.members,
+    };
+    members.iter_mut().flat_map(|member| commands(&mut member.plan.kind)).collect()
+}
+
+/// Comments that show the gate, and the person whom it asks, what a command's text leaves out.
+fn remark(caller: &Caller, plan: &Plan, items: &[Item]) -> String {
+    let mut remark = String::new();
+    if plan.dir != caller.dir {
+        remark += &format!("\n# in {:?}", plan.dir);
+    }
+    if let Some(machine) = &plan.on {
+        remark += &format!("\n# on {:?}", machine.name);
+    }
+    for item in items {
+        remark += &format!("\n# with {:?}", item.text);
+    }
+    if !remark.is_empty() {
+        remark.push('\n');
+    }
+    remark
+}
+
+/// What the commands of one launch have in common.
+struct Setting {
+    remark: String,
+    is_list: bool,
+    is_local: bool,
+}
+
+impl Setting {
+    async fn admit(&self, command: Command<'_>) -> Result<()> {
+        match command {
+            Command::Job(bash) => {
+                let mut script = bash.command.clone();
+                // A list gives its item to a program as one more argument.
+                if self.is_list && shlex::split(&script).as_ref() == Some(&bash.argv) {
+                    script += r#" "$1""#;
+                }
+                if let Some(mut argv) = self.argv(&script).await? {
+                    // A script's first argument is its `$0`, and a list's item follows that.
+                    argv.extend(self.is_list.then(|| "bash".into()));
+                    bash.argv = argv;
+                }
+            }
+            Command::Script(script) => match self.argv(script).await?.as_deref() {
+                None => {}
+                Some([shell, _, changed]) if shell == "bash" => *script = changed.clone(),
+                Some(argv) => {
+                    *script = shlex::try_join(argv.iter().map(String::as_str))
+                        .cannot("quote a command")?
+                }
+            },
+        }
+        Ok(())
+    }
+
+    /// How the host would run the script, if not simply in bash.
+    async fn argv(&self, script: &str) -> Result<Option<Vec<String>>> {
+        let asked = format!("{script}{}", self.remark);
+        let Allowed { mut command, prefix, mut shell } = ask(&asked).await?;
+        if let Some(before) = command.strip_suffix(&asked) {
+            command = format!("{before}{script}");
+        } else if self.is_list {
+            return Err(Error::refused(
+                "an extension wraps each command, and would hide a list's item from it",
+            )
+            .hint("start a job for each item, or loop over them in one command"));
+        }
+        // The shell's settings are about this machine.
+        if !self.is_local {
+            shell = None;
+        } else if let Some(prefix) = prefix {
+            command = format!("{prefix}\n{command}");
+        }
+        if command == script && shell.is_none() {
+            return Ok(None);
+        }
+        let mut argv = shell.unwrap_or_else(|| vec!["bash".into(), "-c".into()]);
+        argv.push(command);
+        Ok(Some(argv))
+    }
+}
+
+async fn limit_workers(caller: &Caller, plan: &mut Plan) -> Result<Vec<String>> {
+    let parent = Parent::from_env();
+    let is_local = plan.destination().is_none();
+    let mut ceiling = parent.ceiling(&caller.store.kit_dir(), caller.trusts_project());
+    if !is_local {
+        ceiling = Ceiling { withheld: ceiling.withheld, only: ceiling.only, ..Ceiling::default() };
+    }
+    let mut warnings = Vec::new();
+    for task in plan.kind.tasks() {
+        let backend = task.profile.backend();
+        if backend != PI && !parent.edits() && may_edit(task) {
+            return Err(Error::refused(format!("you may not edit files, so {backend} may not"))
+                .hint("give it the capability read-only"));
+        }
+        if !may_execute(task) || ceiling.withheld.iter().any(|tool| tool == "bash") && backend == PI
+        {
+            continue;
+        }
+        // A pi worker here loads its caller's gates. But a mode that has taken away the tools for
+        // editing, such as plan mode, is the caller's alone, and usually restricts the shell too.
+        let has_same_gates = backend == PI && is_local && parent.is_known();
+        if has_same_gates && parent.edits() {
+            continue;
+        }
+        match ask_for_shell(backend).await {
+            Ok(()) => {}
+            Err(_) if has_same_gates => {
+                ceiling.withheld.extend(tools::denied("bash"));
+                warnings.push("your own shell is restricted, so workers get none".into());
+            }
+            Err(refusal) => {
+                return Err(refusal
+                    .at("this worker would have a shell of its own")
+                    .hint("give it the capability read-only or read-write"));
+            }
+        }
+    }
+    plan.kind = std::mem::take(&mut plan.kind).with_tasks(&|task| {
+        // On another machine, the ceiling that has come with the plan stays.
+        if task.profile.backend() == PI && (parent.is_known() || task.ceiling.is_none()) {
+            task.ceiling = Some(ceiling.clone());
+        }
+    });
+    Ok(warnings)
+}
+
+fn may_edit(task: &Task) -> bool {
+    task.profile.capability.unwrap_or_default().edits() || !task.profile.is_held_to_capability()
+}
+
+fn may_execute(task: &Task) -> bool {
+    task.profile.capability.unwrap_or_default().executes() || !task.profile.is_held_to_capability()
+}
+
+/// Asks about the command that would start such a worker.
+async fn ask_for_shell(backend: &str) -> Result<()> {
+    let command = format!("pi-bg task --backend {backend} --capability all");
+    let allowed = ask(&command).await?;
+    // Commands that run before it do no harm. One that runs it may be a sandbox.
+    let is_unwrapped = allowed.command.strip_suffix(&command).is_some_and(|before| {
+        let before = before.trim_end_matches(' ');
+        before.is_empty() || before.ends_with(['\n', ';', '&'])
+    });
+    if !is_unwrapped {
+        return Err(Error::refused("an extension wraps your commands, and cannot wrap its"));
+    }
+    Ok(())
+}
