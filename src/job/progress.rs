@@ -10,7 +10,7 @@ use super::check_loop::LoopState;
 use super::each::Totals;
 use super::machine::Far;
 use super::pool::Holds;
-use super::worktree::Change;
+use super::worktree::{Change, Loss};
 use super::{FailureClass, Millis, Name, Status, Usage};
 
 #[skip_serializing_none]
@@ -69,6 +69,8 @@ pub struct Progress {
     pub outliving: Vec<Name>,
     /// The files that the job changed, where it has a worktree or is a loop.
     pub changes: Option<Vec<Change>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub losses: Vec<Loss>,
     #[serde(rename = "standing")]
     pub loop_state: Option<LoopState>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Local};
 
+use super::worktree::Loss;
 use super::{Io, Kind, Millis, Process, Record, Status, Steering};
 use crate::text::{Excerpt, Limit, count, defuse, duration, listed, one_line, quote};
 
@@ -109,6 +110,7 @@ pub fn remarks(record: &Record) -> Vec<String> {
     }
     if !record.is_live() {
         remarks.extend(files(record));
+        remarks.extend(losses(&progress.losses));
     }
     remarks
 }
@@ -287,6 +289,45 @@ pub fn files(record: &Record) -> Vec<String> {
         });
     }
     lines
+}
+
+/// What checkouts have lost, and how to get it back.
+fn losses(all: &[Loss]) -> Vec<String> {
+    const SHOWN: usize = 2;
+    let mut lines: Vec<_> = all.iter().filter_map(loss).collect();
+    if lines.len() > SHOWN {
+        let more = count(lines.split_off(SHOWN).len(), "more member");
+        lines.push(format!("The same goes for {more}; the status of each has the details."));
+    }
+    lines
+}
+
+fn loss(loss: &Loss) -> Option<String> {
+    let word = |path: &Path| {
+        let path = path.to_string_lossy();
+        shlex::try_quote(&path).unwrap_or_default().into_owned()
+    };
+    let (checkout, copies) = (word(&loss.checkout), loss.copies.as_deref().map(word));
+    if !loss.is_compared {
+        return Some(format!("The uncommitted work from before it began is saved in {}.", copies?));
+    }
+    let mut text = if loss.is_off_limits {
+        format!(
+            "This machine cannot keep an agent out of {checkout}, and the job or someone else has changed it."
+        )
+    } else {
+        format!("Uncommitted work from before it began is gone from {checkout}.")
+    };
+    let short = |files: &Option<String>| files.as_ref().map(|files| one_line(files, 200));
+    text.extend(loss.head.as_ref().map(|head| format!(" HEAD has moved from {head:.10}.")));
+    text.extend(short(&loss.added).map(|files| format!(" New: {files}.")));
+    text.extend(short(&loss.unsaved).map(|files| format!(" There is no copy of: {files}.")));
+    if let (Some(files), Some(copies)) = (short(&loss.saved), copies) {
+        text += &format!(
+            " If that was not meant, this puts back {files}: cp -RPf {copies}/. {checkout}"
+        );
+    }
+    Some(text)
 }
 
 #[cfg(test)]

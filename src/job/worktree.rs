@@ -62,6 +62,9 @@ pub struct Runtime {
     pub python_path: Vec<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cargo_target: Option<PathBuf>,
+    /// The checkout's files and folders that it shares through links, and may write to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shared: Vec<PathBuf>,
     /// Where that could not be arranged.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,
@@ -112,4 +115,24 @@ impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.status, self.path)
     }
+}
+
+/// What a checkout has lost while an agent could write to it. The lists of files are for reading.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Loss {
+    pub checkout: PathBuf,
+    /// The folder that has the files as they were.
+    pub copies: Option<PathBuf>,
+    /// False while the job runs, and if its wrapper has died. `copies` then has all uncommitted files.
+    pub is_compared: bool,
+    /// Whether the agent had a worktree, so that any change counts.
+    pub is_off_limits: bool,
+    /// The files that are in `copies`, the changed ones that are not, and the new ones.
+    pub saved: Option<String>,
+    pub unsaved: Option<String>,
+    pub added: Option<String>,
+    /// Where HEAD was, if it has moved.
+    pub head: Option<String>,
 }

@@ -12,6 +12,7 @@ use crate::job::worktree::Start;
 use crate::job::{MemberState, Plan, Status};
 use crate::sys::files;
 use crate::sys::git::Git;
+use crate::worktree;
 
 pub async fn run(caller: &Caller, mut request: Request) -> Result<Launched> {
     let (caller, placement) = &machine::choose(caller, &mut request.launch)?;
@@ -34,7 +35,8 @@ pub async fn run(caller: &Caller, mut request: Request) -> Result<Launched> {
         return Err(Error::refused("a race is of one loop, with a worktree for each attempt")
             .hint("leave out the attempts, or else the graph, --in-place and --on"));
     }
-    if attempts.is_some() || !request.in_place && !git.is_linked_worktree()? {
+    let is_ours = git.is_linked_worktree()? && worktree::containing(&git.top).is_some();
+    if attempts.is_some() || !request.in_place && !is_ours {
         request.launch.worktree.get_or_insert(Start::Head);
     }
     let kind = match &request.graph {

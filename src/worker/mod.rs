@@ -4,6 +4,7 @@ pub mod agent;
 pub mod away;
 mod bash;
 mod batch;
+mod bounds;
 pub mod check_loop;
 pub mod each;
 mod graph;
@@ -16,6 +17,7 @@ mod part;
 pub mod race;
 mod remote;
 mod run;
+mod safeguards;
 mod slurm;
 
 use std::convert::Infallible;
@@ -33,6 +35,7 @@ pub async fn work(run: &Rc<Run>) -> Outcome {
     let work = async {
         // Boxed, so that a job holds only the memory of what it does.
         Box::pin(isolation::set_up(run)).await?;
+        Box::pin(safeguards::set_up(run)).await?;
         match (run.plan.destination(), run.plan.kind.steering()) {
             (Some(_), Steering::Message) => {
                 return steerable(run, Box::pin(remote::work(run))).await;
@@ -90,6 +93,7 @@ pub fn conclude(run: &Run, outcome: &Outcome) {
         return;
     }
     let parts = part::account_all(run);
+    safeguards::take_over_losses(run, &parts);
     match &run.plan.kind {
         Kind::Loop(plan) => check_loop::conclude(run, plan, outcome),
         Kind::Batch(batch) => batch::conclude(run, batch, &parts),
@@ -122,6 +126,7 @@ pub async fn tidy(run: &Run) {
         Kind::Graph(_) | Kind::Race(_) => Box::pin(repair::abandoned_launches(&run.store)).await,
         Kind::Bash(_) | Kind::Agent(_) | Kind::Batch(_) | Kind::Other(_) => {}
     }
+    Box::pin(safeguards::look_for_losses(run)).await;
     Box::pin(isolation::tidy(run)).await;
 }
 

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+use super::bounds::Bounds;
 use super::check_loop::checks;
 use super::inbox::Inbox;
 use super::output::Output;
@@ -35,7 +36,7 @@ use crate::sys::process_tree::{ProcessTree, Root};
 use crate::sys::ssh::Link;
 use crate::sys::{self, diagnostics, platform};
 use crate::text::clean;
-use crate::worktree;
+use crate::worktree::{self, Backup};
 
 /// Nobody is there to quit a pager or to close an editor.
 const UNATTENDED: [(&str, &str); 8] = [
@@ -79,6 +80,9 @@ pub struct Run {
     pub output: Rc<Output>,
     /// The jobs that it runs as parts of itself, as they were last seen.
     pub(super) parts: RefCell<BTreeMap<Name, PartState>>,
+    /// Where its agent may write, and a backup of the checkout if the agent can reach that.
+    pub(super) bounds: RefCell<Bounds>,
+    pub(super) backup: RefCell<Option<Backup>>,
     record: RefCell<Record>,
     liveness: RefCell<Option<Liveness>>,
     entry: Entry,
@@ -163,6 +167,8 @@ impl Run {
             inheritance: environment(&record, inheritance.clone()),
             callers: inheritance,
             parts: RefCell::default(),
+            bounds: RefCell::default(),
+            backup: RefCell::default(),
             record: RefCell::new(record),
             liveness: RefCell::new(Some(liveness)),
             entry,

@@ -1,6 +1,8 @@
 //! Filling a new worktree as the checkout is filled: with its filters' keys, and its submodules.
 
-use std::os::unix::fs::symlink;
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::Path;
 
 use tempfile::TempDir;
@@ -10,11 +12,13 @@ use super::snapshot::status;
 use crate::error::{Context, OrLog, Result};
 use crate::job::worktree::Runtime;
 use crate::settings::Settings;
+use crate::sys::files;
 use crate::sys::git::Git;
 
 const NO_HOOKS: [&str; 2] = ["-c", "core.hooksPath=/dev/null"];
 
 pub fn check_out(checkout: &Git, path: &Path, branch: &str) -> Result<()> {
+    make_as_private(&checkout.top, path).cannot(format!("create {}", path.display()))?;
     let add = ["worktree", "add", "--quiet", "--force", "--no-checkout"];
     checkout.call(NO_HOOKS).args(add).args([path, branch.as_ref()]).run()?;
     let git = Git::at(path);
@@ -23,6 +27,30 @@ pub fn check_out(checkout: &Git, path: &Path, branch: &str) -> Result<()> {
     let fill = ["reset", "--quiet", "--hard", "--no-recurse-submodules"];
     git.call(NO_HOOKS).args(on_all_cores).args(fill).run()?;
     add_submodules(checkout, &git)
+}
+
+/// Makes an empty folder that nobody can read who cannot read the checkout.
+fn make_as_private(checkout: &Path, path: &Path) -> io::Result<()> {
+    let parent = path.parent().unwrap_or(path);
+    fs::create_dir_all(parent)?;
+    let parent = parent.canonicalize()?;
+    let keeps_others_out = |dir: &Path| {
+        let needed = if dir == checkout { 0o055 } else { 0o011 };
+        dir.metadata().map_or(true, |dir| dir.mode() & needed != needed)
+    };
+    // The folders that the two share guard them both.
+    let is_private =
+        checkout.ancestors().take_while(|dir| !parent.starts_with(dir)).any(keeps_others_out);
+    DirBuilder::new().recursive(true).mode(if is_private { 0o700 } else { 0o777 }).create(path)
+}
+
+/// A clone with no files yet. git's trust in a repository of another user's names its top, while a
+/// clone asks about its `.git`. The caller has used `from`, so it is trusted.
+fn clone(from: &Git, flags: &[&str], to: &Path) -> Result<()> {
+    let trust = ["-c", "safe.directory=*"];
+    let source = "--upload-pack=git -c 'safe.directory=*' upload-pack";
+    let clone = from.call(trust).args(["clone", "--quiet", "--no-checkout", source]);
+    clone.args(flags).args([&from.top, to]).run()
 }
 
 /// A filter such as git-crypt keeps its keys under its own name, in the part of `.git` that
@@ -55,7 +83,7 @@ fn add_submodules(checkout: &Git, git: &Git) -> Result<()> {
         let Some((commit, path)) = link else { continue };
         let (theirs, ours) = (Git::at(checkout.top.join(path)), Git::at(git.top.join(path)));
         if theirs.top.join(".git").exists() && theirs.commit_of(commit).is_some() {
-            git.call(["clone", "--quiet", "--no-checkout"]).args([&theirs.top, &ours.top]).run()?;
+            clone(&theirs, &[], &ours.top)?;
             ours.call(NO_HOOKS).args(["checkout", "--quiet", "--detach", commit]).run()?;
             // A push must not go to the person's copy.
             match theirs.call(["remote", "get-url", "origin"]).text() {
@@ -71,9 +99,9 @@ fn add_submodules(checkout: &Git, git: &Git) -> Result<()> {
 
 /// A clone with the files of `tree`, provided as a worktree is. It shares objects, and nothing else.
 pub fn scratch_copy(checkout: &Git, tree: &str, settings: &Settings) -> Result<(TempDir, Runtime)> {
-    let scratch = TempDir::with_prefix("pi-bg-verify-").cannot("create a temporary directory")?;
-    let clone = ["clone", "--quiet", "--shared", "--no-checkout", "."];
-    checkout.call(clone).args([scratch.path()]).run()?;
+    let scratch =
+        files::private_temp_dir("pi-bg-verify-").cannot("create a temporary directory")?;
+    clone(checkout, &["--shared"], scratch.path())?;
     let git = Git::at(scratch.path());
     git.call(["remote", "remove", "origin"]).run().or_log("detach the scratch copy");
     // The checkout's filters, which the clone does not know, write the files.
@@ -81,6 +109,6 @@ pub fn scratch_copy(checkout: &Git, tree: &str, settings: &Settings) -> Result<(
     files.call(["read-tree", tree]).run()?;
     files.call(["checkout-index", "--all", &format!("--prefix={}/", git.top.display())]).run()?;
     add_submodules(checkout, &git)?;
-    let wanted = Wanted::among(&checkout.top, &status(checkout)?, settings)?;
+    let wanted = Wanted::among(checkout, &status(checkout)?, settings)?;
     provide(checkout, &wanted, &git.top).map(|(_, runtime)| (scratch, runtime))
 }

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{Access, access};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::checkout::check_out;
@@ -38,9 +40,13 @@ pub fn plan(
         }
         other => other,
     };
+    if is_read_only(&git.common_dir()?) {
+        return Err(Error::refused("the repository is read-only here, so it can get no worktree")
+            .hint("an agent in a worktree runs its jobs there: leave out the worktree"));
+    }
     if from == Start::Head {
         let status = status(&git)?;
-        let given = Wanted::among(&git.top, &status, settings)?.paths();
+        let given = Wanted::among(&git, &status, settings)?.paths();
         let harmless =
             [relative(&git.top, own_files), given, own_folders(&git, settings)?].concat();
         let mut dirty = [status.changed, status.untracked].concat();
@@ -53,6 +59,12 @@ pub fn plan(
     }
     let subdir = dir.strip_prefix(&git.top).unwrap_or(Path::new("")).to_owned();
     Ok(Isolation { checkout: git.top, subdir, from })
+}
+
+/// As the checkout is for an agent in a worktree. The path need not exist yet.
+fn is_read_only(path: &Path) -> bool {
+    let nearest = path.ancestors().find(|dir| dir.exists());
+    nearest.is_some_and(|dir| access(dir, Access::WRITE_OK) == Err(Errno::ROFS))
 }
 
 /// What `ready` has made or was about to, so that a launch that fails can take it back.
@@ -147,16 +159,18 @@ fn main_checkout(git: &Git) -> Result<PathBuf> {
 /// Where the repository's worktrees go.
 fn folder(git: &Git, settings: &Settings) -> Result<PathBuf> {
     let main = main_checkout(git)?;
-    if let Some(dir) = &settings.worktree_dir {
-        return Ok(main.join(files::expand_tilde(dir.as_ref())));
-    }
+    let chosen = settings.worktree_dir.as_ref().map(|dir| files::expand_tilde(dir.as_ref()));
+    let usual = main.join(chosen.as_deref().unwrap_or(FOLDER.as_ref()));
     // JavaScript's test runners collect every folder of the checkout, ignored or not.
     let has_package = main.join("package.json").exists() || git.top.join("package.json").exists();
+    if (chosen.is_some() || !has_package) && !is_read_only(&usual) {
+        return Ok(usual);
+    }
     let data = sys::env("XDG_DATA_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
     let data = data.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
     let own = name::ascii_slug(&main.file_name().unwrap_or_default().to_string_lossy());
     let own = format!("pi-bg/worktrees/{own}-{:.8}", files::key(&main.to_string_lossy()));
-    Ok(data.filter(|_| has_package).map_or(main.join(FOLDER), |data| data.join(own)))
+    Ok(data.map_or(usual, |data| data.join(own)))
 }
 
 /// The folders in this checkout that may hold worktrees.
@@ -194,7 +208,7 @@ fn add(
         )?;
     }
 
-    let wanted = Wanted::among(&git.top, &status(git)?, settings)?;
+    let wanted = Wanted::among(git, &status(git)?, settings)?;
     if worktree.from == Start::Wip && made.branch {
         let wip = Snapshots::new(git, wanted.paths())?.take()?;
         worktree.base = git.keep(&wip, &[&worktree.head], "Uncommitted changes")?;

@@ -1,9 +1,11 @@
 //! Git isolation. Workers edit files, the parent owns git, and nothing here removes the only
 //! copy of anyone's work.
 
+mod backup;
 mod checkout;
 mod create;
 pub mod far_trees;
+mod find;
 mod inventory;
 mod land;
 mod large;
@@ -18,8 +20,10 @@ pub mod transfer;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+pub use backup::{Backup, Watch};
 pub use checkout::scratch_copy;
 pub use create::{Made, plan, ready, undo};
+pub use find::{all_trees, containing};
 pub use land::{Landed, Landing, land};
 pub use large::LargeFiles;
 pub use provide::environment;

@@ -17,7 +17,7 @@ use crate::sys::files;
 use crate::sys::git::Git;
 
 /// An untracked file of more than this takes seconds to put into git, and stays there for weeks.
-const LARGE_BYTES: u64 = 16 << 20;
+pub(super) const LARGE_BYTES: u64 = 16 << 20;
 
 pub struct Snapshots {
     /// With the private index, which is as the last snapshot left it.
@@ -102,7 +102,7 @@ impl Snapshots {
         left_out: Vec<PathBuf>,
         date: impl Fn(&Path) -> io::Result<SystemTime>,
     ) -> Result<Self> {
-        let dir = TempDir::with_prefix("pi-bg-index-").cannot("create a temporary directory")?;
+        let dir = files::private_temp_dir("pi-bg-index-").cannot("create a temporary directory")?;
         let (theirs, ours) = (git.git_path("index")?, dir.path().join("index"));
         let copy = || {
             let written = date(&theirs)?;

@@ -1,4 +1,4 @@
-//! Making and discarding a worktree of a large repository.
+//! Making and discarding a worktree of a large repository, and making one with many packages.
 
 use std::cell::Cell;
 
@@ -8,6 +8,34 @@ use crate::{compare_in, time, warm};
 const TURNS: usize = 7;
 
 pub fn measure() {
+    large_repository();
+    many_dependencies();
+}
+
+fn many_dependencies() {
+    let sandbox = warm();
+    sandbox.repo(&[("package.json", "{}"), (".gitignore", "node_modules\n")]);
+    for n in 0..30_000 {
+        let file = format!("node_modules/p{}/lib{}/{n}.js", n / 30, n % 3);
+        sandbox.write(file, format!("{n}\n").repeat(800));
+    }
+    let (mut ours, mut theirs) = (0.., 0..);
+    let launch = || {
+        let name = format!("w{}", ours.next().unwrap());
+        let took = synced(&sandbox, &format!("bg_bash --worktree --name {name} 'touch made'"));
+        sandbox.wrapper_gone(&name);
+        took
+    };
+    let copy = || {
+        let dir = format!("../c{}", theirs.next().unwrap());
+        let script =
+            format!("git worktree add --quiet {dir}; cp -a --reflink=auto node_modules {dir}");
+        synced(&sandbox, &script)
+    };
+    compare_in(TURNS, "with 30,000 dependency files", 1.2, launch, ("git and cp", copy));
+}
+
+fn large_repository() {
     let sandbox = warm();
     for n in 0..50_000 {
         sandbox.write(format!("src/{}/{n}.txt", n / 100), format!("{n}\n").repeat(100));

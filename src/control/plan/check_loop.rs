@@ -154,10 +154,10 @@ pub(super) fn try_out(plan: &mut Loop) -> Result<()> {
         plan.unmet.push(format!("{name} is held to the limit on cost only between iterations, and only if it reports its cost"));
     }
     let wanted = manifest.sandbox.unwrap_or_default();
-    match (wanted != Sandbox::Off).then(|| confine::try_out(&confine::sandbox(&[], &[], &[]))) {
+    match (wanted != Sandbox::Off).then(|| confine::View::sandbox(&[]).try_out()) {
         Some(Err(why)) if wanted == Sandbox::Require => {
             return Err(Error::refused(format!("the manifest requires a sandbox: {why}"))
-                .hint(r#"install bubblewrap, or set "sandbox" to "auto""#));
+                .hint(r#"it takes Linux 5.12 with user namespaces; or set "sandbox" to "auto""#));
         }
         Some(Err(why)) => plan.unmet.push(format!("the agent runs with no sandbox ({why})")),
         tried => plan.sandboxed = tried.is_some(),

@@ -77,6 +77,7 @@ impl<'a> Process<'a> {
                 .to_owned();
             command.envs(blocking::run(move || guard::variables(&store, &dir, &path)).await?);
         }
+        run.bounds.borrow().apply(&mut command)?;
         let Pipes { stdin, stdout, stderr } = Pipes::connect(&mut command).cannot("open pipes")?;
         let program = command.get_program().display().to_string();
         let child = run.spawn(command).cannot(format!("run {program}"))?;

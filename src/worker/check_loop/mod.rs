@@ -27,7 +27,6 @@ use crate::job::check_loop::{Iteration, Loop, LoopState, Verdict};
 use crate::job::usage::dollars;
 use crate::job::{FailureClass, Kind, Outcome, Plan, Record, Workspace, name};
 use crate::sys::blocking::{self, Offloaded};
-use crate::sys::git::Git;
 use crate::sys::{self, files};
 use crate::text::{count, listed};
 
@@ -35,7 +34,6 @@ struct CheckLoop<'a> {
     run: &'a Run,
     plan: &'a Loop,
     checkpoints: Offloaded<Checkpoints>,
-    git: Git,
     /// The manifest as it last was readable, for its `rules` and `guide`.
     current: Manifest,
     tolerated: Vec<String>,
@@ -55,10 +53,10 @@ pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
     let facts = json!({"sensors": names, "models": manifest.ladder(), "max_iterations": manifest.max_iterations()});
     emit(run, plan, "run_start", facts);
     let checkpoints = checkpoints(run, plan).await?;
+    let git = checkpoints.git.clone();
     let mut this = CheckLoop {
         run,
         plan,
-        git: checkpoints.git.clone(),
         checkpoints: Offloaded::new(checkpoints),
         current: manifest.clone(),
         tolerated: Vec::new(),
@@ -68,7 +66,7 @@ pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
         history: Vec::new(),
         steers: Vec::new(),
     };
-    let Some(_alone) = isolation::claim_tree(run, &this.git)? else {
+    let Some(_alone) = isolation::claim_tree(run, &git)? else {
         return Ok(isolation::taken());
     };
     let Workspace { restarts, recovers, .. } = run.record().workspace.clone();
@@ -287,7 +285,7 @@ impl CheckLoop<'_> {
             // The checks judge its work, so it needs no turns to wrap up.
             (task.profile.max_cost, task.profile.grace_turns) = (Some(left), Some(0));
         }
-        task.program = confinement::of_agent(run, self.plan, &self.git, &task).await?;
+        task.program = confinement::of_agent(self.plan, &task);
         let slug = name::slug(&format!("{}-{number}", run.plan.slug));
         let plan =
             Plan { slug, ..Plan::new(Kind::Agent(Agent { prompt, task }.into()), run.cwd.clone()) };

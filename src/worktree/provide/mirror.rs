@@ -1,20 +1,25 @@
-//! A worktree's own `node_modules` or virtual environment, made in a moment from the checkout's.
+//! A worktree's own `node_modules` or virtual environment, copied from the checkout's.
 //!
-//! The packages' files are hard links, which installers replace and never write through. Their
-//! bookkeeping, which they do write to and which names the checkout, is copied with its paths moved.
+//! A hard link would be quicker, but a write through it would change the original. The installers'
+//! bookkeeping names the checkout, so it is copied with its paths moved.
 
-use std::os::unix::fs::symlink;
+use std::fs::DirBuilder;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Component, Path, PathBuf};
-use std::{fs, io};
+use std::sync::Mutex;
+use std::{fs, io, thread};
 
 use super::moves::Moves;
-use crate::sys::blocking;
+use crate::sys::{blocking, files};
 use crate::worktree::inventory::is_scratch;
 
 /// The hidden folders of `node_modules` that hold packages.
 const STORES: [&str; 4] = [".pnpm", ".store", ".bun", ".deno"];
 
 const MAX_TEXT_BYTES: u64 = 8 << 20;
+
+/// How many files a thread takes at a time. Threads that write to one folder wait for each other.
+const BATCH: usize = 256;
 
 pub struct Mirror<'a> {
     from: &'a Path,
@@ -25,27 +30,52 @@ pub struct Mirror<'a> {
 
 impl<'a> Mirror<'a> {
     pub fn make(from: &'a Path, to: &'a Path, moves: &'a Moves) -> io::Result<()> {
-        Self { from, to, moves, is_venv: from.join("pyvenv.cfg").exists() }.folder("".as_ref())?;
+        let mirror = Self { from, to, moves, is_venv: from.join("pyvenv.cfg").exists() };
+        let mut files = Vec::new();
+        mirror.folder("".as_ref(), &mut files)?;
+        mirror.copy_on_all_cores(&files)?;
         // The repository may ignore no folder of this name.
         let ignore = to.join(".gitignore");
         if ignore.exists() { Ok(()) } else { fs::write(ignore, "*\n") }
     }
 
-    fn folder(&self, folder: &Path) -> io::Result<()> {
+    /// Makes the folders and the links, and lists the files.
+    fn folder(&self, folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
         blocking::check_cancelled()?;
-        fs::create_dir(self.to.join(folder))?;
+        let mode = self.from.join(folder).metadata()?.mode() | 0o700;
+        DirBuilder::new().mode(mode).create(self.to.join(folder))?;
         for entry in fs::read_dir(self.from.join(folder))? {
             let entry = entry?;
             let (path, kind) = (folder.join(entry.file_name()), entry.file_type()?);
             if kind.is_symlink() {
                 symlink(self.target_of(&entry.path())?, self.to.join(path))?;
             } else if kind.is_file() {
-                self.file(&path)?;
+                files.push(path);
             } else if kind.is_dir() && !is_scratch(&self.to.join(folder), &entry.file_name()) {
-                self.folder(&path)?;
+                self.folder(&path, files)?;
             }
         }
         Ok(())
+    }
+
+    fn copy_on_all_cores(&self, paths: &[PathBuf]) -> io::Result<()> {
+        let batches = Mutex::new(paths.chunks(BATCH));
+        let next = || batches.lock().ok()?.next();
+        let copy = || {
+            while let Some(batch) = next() {
+                blocking::check_cancelled()?;
+                batch.iter().try_for_each(|path| files::optional(self.file(path)).map(drop))?;
+            }
+            Ok(())
+        };
+        // One that fails or is cancelled leaves the others nothing to do.
+        let work = || copy().inspect_err(|_| while next().is_some() {});
+        let cores = thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
+        thread::scope(|scope| {
+            let others: Vec<_> = (1..cores).map(|_| scope.spawn(work)).collect();
+            work()?;
+            others.into_iter().try_for_each(|other| other.join().expect("copying does not panic"))
+        })
     }
 
     fn file(&self, path: &Path) -> io::Result<()> {
@@ -59,10 +89,8 @@ impl<'a> Mirror<'a> {
             fs::write(&to, if stays { text } else { self.moves.in_text(&text) })?;
             return fs::set_permissions(to, from.metadata()?.permissions());
         }
-        // No hard link reaches another file system. Node would follow a soft one, out of the tree.
-        fs::hard_link(&from, &to).or_else(|_| {
-            if self.is_venv { symlink(&from, &to) } else { fs::copy(&from, &to).map(drop) }
-        })
+        // Where the file system can, the two share their blocks until one is written.
+        fs::copy(&from, &to).map(drop)
     }
 
     fn is_bookkeeping(&self, path: &Path) -> bool {

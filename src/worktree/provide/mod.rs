@@ -6,11 +6,13 @@ mod mirror;
 mod moves;
 mod python;
 
+use std::collections::HashSet;
 use std::ffi::OsString;
-use std::os::unix::fs::symlink;
+use std::fs::Permissions;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, io};
 
 use globset::GlobBuilder;
 
@@ -27,6 +29,17 @@ use crate::sys::git::{Git, REPOSITORY_VARIABLES};
 const SEARCH_PATHS: [&str; 5] =
     ["PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"];
 
+/// What agents read at their start. People keep their own out of git.
+const INSTRUCTIONS: [&str; 5] =
+    ["AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md"];
+
+/// Lists more files to copy, in the syntax of `.gitignore`. Other tools read it too.
+const INCLUDE_FILE: &str = ".worktreeinclude";
+
+/// These installers would link to a store, whose files the checkout's packages share.
+const NO_HARD_LINKS: [(&str, &str); 2] =
+    [("pnpm_config_package_import_method", "clone-or-copy"), ("UV_LINK_MODE", "copy")];
+
 /// The checkout's files that a worktree gets.
 pub struct Wanted {
     links: Vec<PathBuf>,
@@ -38,23 +51,65 @@ pub struct Wanted {
 
 impl Wanted {
     /// As in `.gitignore`, a pattern with no slash matches at any depth.
-    pub fn among(checkout: &Path, status: &Status, settings: &Settings) -> Result<Self> {
+    pub fn among(git: &Git, status: &Status, settings: &Settings) -> Result<Self> {
+        let checkout = git.top.as_path();
         let loose = [&status.ignored[..], &status.untracked].concat();
         let venvs = python::venvs_among(checkout, &loose);
         let is_apart = |path: &PathBuf| !venvs.iter().any(|venv| path.starts_with(venv));
         let mut links = matching(checkout, &settings.worktree_link, &status.ignored)?;
         links.retain(is_apart);
         let mut copies = matching(checkout, &settings.worktree_copy, &loose)?;
+        copies.extend(matching(checkout, &INSTRUCTIONS, &status.ignored)?);
+        copies.extend(included(git, &status.ignored)?);
         if python::is_project(checkout) || !venvs.is_empty() {
             copies.extend(python::build_products(&loose, &status.ignored));
         }
         copies.retain(|copy| is_apart(copy) && !links.iter().any(|link| copy.starts_with(link)));
+        // A folder stands for all that is in it.
+        copies.sort();
+        copies.dedup_by(|later, earlier| later.starts_with(earlier));
         Ok(Self { links, copies, venvs, shares_packages: !settings.worktree_link.is_empty() })
     }
 
     pub fn paths(&self) -> Vec<PathBuf> {
         [&self.links[..], &self.copies, &self.venvs].concat()
     }
+}
+
+/// Whether an ignored file is one that a person writes, and not a build.
+pub fn is_personal(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with(".env") || INSTRUCTIONS.contains(&&*name)
+}
+
+/// The ignored files and folders that `.worktreeinclude` lists.
+fn included(git: &Git, ignored: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    if !git.top.join(INCLUDE_FILE).is_file() {
+        return Ok(Vec::new());
+    }
+    let list = ["ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-from"];
+    let mut paths = git.call(list).args([INCLUDE_FILE]).paths()?;
+    let ignored: HashSet<_> = ignored.iter().map(PathBuf::as_path).collect();
+    let trees = super::relative(&git.top, &super::all_trees(git)?);
+    // A listed folder may have only some of its files ignored.
+    let inside = ignored.iter().filter(|file| paths.iter().any(|path| file.starts_with(path)));
+    let inside: Vec<_> = inside.map(PathBuf::from).collect();
+    paths.retain(|path| path.ancestors().any(|above| ignored.contains(above)));
+    paths.extend(inside);
+    paths
+        .retain(|path| path.to_str().is_some() && !trees.iter().any(|tree| tree.starts_with(path)));
+    Ok(paths.iter().map(|path| path.components().collect()).collect())
+}
+
+/// Makes the folders above `path` in `to`, and leaves none more open than it is in `from`.
+pub fn make_parents(from: &Path, to: &Path, path: &Path) -> io::Result<()> {
+    fs::create_dir_all(to.join(path.parent().unwrap_or(path)))?;
+    for folder in path.ancestors().skip(1).filter(|folder| *folder != Path::new("")) {
+        let Ok(original) = from.join(folder).metadata() else { continue };
+        let mode = to.join(folder).metadata()?.mode() & (original.mode() | 0o7700);
+        fs::set_permissions(to.join(folder), Permissions::from_mode(mode))?;
+    }
+    Ok(())
 }
 
 fn matching(
@@ -114,19 +169,19 @@ pub fn provide(checkout: &Git, wanted: &Wanted, top: &Path) -> Result<(Vec<PathB
     let moves = Moves::new(&mirrors, checkout, top);
 
     let mut provided = Vec::new();
-    let mut give = |to: &Path, how: &dyn Fn() -> std::io::Result<()>| {
+    let mut give = |to: &Path, how: &dyn Fn() -> io::Result<()>| {
         let path = to.strip_prefix(top).unwrap_or(to);
         provided.push(path.to_owned());
-        let given = fs::create_dir_all(to.parent().unwrap_or(top)).and_then(|()| how());
+        let given = make_parents(checkout, top, path).and_then(|()| how());
         given.cannot(format!("provide {}", path.display()))
     };
-    for path in links {
+    for &path in &links {
         give(&top.join(path), &|| symlink(checkout.join(path), top.join(path)))?;
     }
     // A link that leads nowhere has nothing to give.
     for path in wanted.copies.iter().filter(|path| checkout.join(path).exists()).filter(is_free) {
         let (from, to) = (checkout.join(path), top.join(path));
-        give(&to, &|| blocking::succeed(Command::new("cp").arg("-RHp").args([&from, &to])))?;
+        give(&to, &|| copy(&from, &to))?;
     }
     for (from, to) in &mirrors {
         give(to, &|| Mirror::make(from, to, &moves))?;
@@ -134,7 +189,17 @@ pub fn provide(checkout: &Git, wanted: &Wanted, top: &Path) -> Result<(Vec<PathB
     let (python_path, mut caveats) = python::imports(&sites, &moves, checkout, &provided);
     caveats.extend(neighbours(checkout, top));
     let cargo_target = cargo::own_target(top).cannot("make a build folder")?;
-    Ok((provided, Runtime { venvs, python_path, cargo_target, caveats }))
+    let shared = links.into_iter().cloned().collect();
+    Ok((provided, Runtime { venvs, python_path, cargo_target, shared, caveats }))
+}
+
+/// With its mode and its time, by which a build knows whether a generated file is current.
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    if !from.is_file() {
+        return blocking::succeed(Command::new("cp").arg("-RHp").args([from, to]));
+    }
+    fs::copy(from, to)?;
+    fs::File::open(to)?.set_modified(from.metadata()?.modified()?)
 }
 
 /// A warning if the project depends on folders beside the checkout, and the worktree is elsewhere.
@@ -168,6 +233,7 @@ pub fn environment(
         let value = env::join_paths(&dirs).ok().filter(|_| !dirs.is_empty());
         changes.extend(value.map(|value| (name, Some(value))));
     }
+    changes.extend(NO_HARD_LINKS.map(|(name, value)| (name, Some(value.into()))));
     if !runtime.venvs.is_empty() {
         changes.push(("POETRY_VIRTUALENVS_IN_PROJECT", Some("true".into())));
     }

@@ -255,10 +255,10 @@ fn a_restart_does_not_take_an_edited_test_for_granted_and_a_second_loop_is_refus
     "#]]);
 }
 
-/// The refusal where bubblewrap fails has a test of its own, among those of manifests.
+/// The refusal where there is no sandbox has a test of its own, among those of manifests.
 #[test]
 #[cfg(target_os = "linux")]
-#[ignore = "needs the real pi and bubblewrap: run scripts/test"]
+#[ignore = "needs the real pi: run scripts/test"]
 fn in_the_sandbox_the_agent_writes_only_to_its_tree() {
     let (sandbox, model) = with_model();
     sandbox.repo(&[]);

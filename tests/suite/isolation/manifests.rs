@@ -82,35 +82,34 @@ fn a_broken_manifest_is_refused_with_its_fault() {
 #[test]
 fn what_this_machine_cannot_give_is_said() {
     let sandbox = repo();
-    ["bwrap", "systemd-run"].iter().for_each(|name| {
-        drop(sandbox.script(&format!("../bin/{name}"), "echo not here >&2; exit 1"))
-    });
+    sandbox.script("../bin/systemd-run", "echo not here >&2; exit 1");
     let launch = |wanted: &str| {
         let manifest = json!({"task": "go", "sandbox": wanted, "limits": {"memoryMax": "1G"}, "colour": 1,
                               "sensors": [{"name": "a", "cmd": "true"}]});
         sandbox.write(".pi/harness.json", manifest.to_string());
-        sandbox.command("bash").args(["-c", "PATH=~/bin:$PATH bg_loop --wait"]).run()
+        let script = format!("PATH=~/bin:$PATH {} bg_loop --wait", super::WITHOUT_NAMESPACES);
+        sandbox.command("bash").args(["-c", &script]).run()
     };
     launch("auto").is(expect![[r#"
         exit 0
         out| [pi-bg] these keys of the manifest mean nothing here: colour
-        out| [pi-bg] the agent runs with no sandbox (not here)
+        out| [pi-bg] the agent runs with no sandbox (this machine allows no mount namespace)
         out| [pi-bg] the limits are not applied: systemd-run does not work (not here)
         out| [pi-bg] check a: green
         out| Green from the start: no agent was run.
         out| Note: these keys of the manifest mean nothing here: colour.
-        out| Note: the agent runs with no sandbox (not here).
+        out| Note: the agent runs with no sandbox (this machine allows no mount namespace).
         out| Note: the limits are not applied: systemd-run does not work (not here).
         err| warning: these keys of the manifest mean nothing here: colour
-        err| warning: the agent runs with no sandbox (not here)
+        err| warning: the agent runs with no sandbox (this machine allows no mount namespace)
         err| warning: the limits are not applied: systemd-run does not work (not here)
         err| pi-bg-go-TIME is done after SPAN (exit code 0).
         err| Its worktree had no changes, and was removed.
     "#]]);
     launch("require").is(expect![[r#"
         exit 2
-        err| error: the manifest requires a sandbox: not here
-        err| hint: install bubblewrap, or set "sandbox" to "auto"
+        err| error: the manifest requires a sandbox: this machine allows no mount namespace
+        err| hint: it takes Linux 5.12 with user namespaces; or set "sandbox" to "auto"
     "#]]);
 }
 

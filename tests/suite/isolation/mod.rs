@@ -1,6 +1,9 @@
 //! Worktrees, the git guard, loops and graphs, against real git.
 
+mod backups;
+mod bounds;
 mod bytes;
+mod copies;
 mod graphs;
 mod guard;
 mod judge;
@@ -17,6 +20,40 @@ use serde_json::Value;
 
 use crate::support::model::{Model, Request};
 use crate::support::{Run, Sandbox};
+
+/// A prefix for a command, under which the kernel gives no mount namespace. The limit holds only in
+/// the command's own user namespace.
+const WITHOUT_NAMESPACES: &str = if cfg!(target_os = "linux") {
+    r#"unshare --user --map-root-user sh -c 'echo 0 > /proc/sys/user/max_mnt_namespaces; exec "$@"' -"#
+} else {
+    ""
+};
+
+/// A repository with an edited file, an untracked one and an ignored one.
+fn dirty_repo(sandbox: &Sandbox) {
+    sandbox.repo(&[
+        ("file", "committed\n"),
+        ("sub/clean", "clean\n"),
+        (".gitignore", ".env\nbuild\n"),
+    ]);
+    sandbox.sh("echo mine >> file; echo mine > notes; echo secret > .env");
+}
+
+/// Has an agent run a script and then end. Returns the script's output.
+fn agent_runs(model: &Model, script: &str) -> String {
+    model.worker("").bash(script);
+    let request = model.worker("");
+    let output = request.news();
+    request.say("ok");
+    output
+}
+
+/// The command with which a result says to get files back.
+#[track_caller]
+fn remedy(result: &str) -> &str {
+    let at = result.find("cp -RPf").unwrap_or_else(|| panic!("no remedy in: {result}"));
+    result[at..].lines().next().unwrap()
+}
 
 /// Runs a script in a worktree of its own, and returns the final record.
 #[track_caller]

@@ -1,0 +1,299 @@
+//! Copies of a checkout's uncommitted work, taken before an agent can change it, and kept only if
+//! some of that work is gone afterwards. They are plain files in a private folder: git would apply
+//! its filters, and put a private file where all can read it.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+
+use super::inventory::{Inventory, Stamp, stamp};
+use super::snapshot::{LARGE_BYTES, status};
+use super::{all_trees, provide};
+use crate::error::{Context, Result};
+use crate::job::worktree::Loss;
+use crate::sys::git::Git;
+use crate::sys::{blocking, files};
+use crate::text::listed;
+
+/// Past this, files get hard links. Those outlive a removal or a replacement, but not an edit.
+const COPIED_BYTES: u64 = 512 << 20;
+
+/// So many uncommitted files are a data set. The newest are the likeliest to be someone's work.
+const MOST_FILES: usize = 20_000;
+
+/// Which changes count.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Watch {
+    /// The agent is meant to work here, so only uncommitted work that vanishes.
+    Uncommitted,
+    /// The agent is meant to keep out, so any.
+    Everything,
+}
+
+pub struct Backup {
+    git: Git,
+    watch: Watch,
+    head: Option<String>,
+    /// Private, and holds `copies`.
+    dir: PathBuf,
+    copies: PathBuf,
+    /// The watched files as they were, and those of them that HEAD did not hold.
+    before: BTreeMap<PathBuf, Stamp>,
+    uncommitted: HashSet<PathBuf>,
+}
+
+impl Backup {
+    /// Nothing if there is nothing to lose. `spare` is for a repository that cannot be written.
+    pub fn take(git: &Git, watch: Watch, label: &str, spare: &Path) -> Result<Option<Self>> {
+        let mut uncommitted = uncommitted(git, watch)?;
+        if uncommitted.is_empty() && watch == Watch::Uncommitted {
+            return Ok(None);
+        }
+        let before = match watch {
+            Watch::Uncommitted => stamps(git, uncommitted.clone()),
+            Watch::Everything => stamps(git, all_files(git)?),
+        };
+        let usual = git.own_dir()?.join("discarded").join(label);
+        let dir = if files::create_dir(&usual).is_ok() { usual } else { spare.to_owned() };
+        let copies = dir.join("files");
+        let modified =
+            |path: &PathBuf| git.top.join(path).symlink_metadata().ok().map(|it| it.mtime());
+        uncommitted.sort_by_cached_key(|path| Reverse(modified(path)));
+        let backup = Self {
+            git: git.clone(),
+            watch,
+            head: git.commit_of("HEAD"),
+            dir,
+            copies,
+            before,
+            uncommitted: uncommitted.iter().cloned().collect(),
+        };
+        let mut room = COPIED_BYTES;
+        for path in uncommitted.iter().take(MOST_FILES) {
+            if let Err(cause) = backup.save(path, &mut room) {
+                _ = fs::remove_dir_all(&backup.dir);
+                return Err(cause).cannot(format!("save the uncommitted {}", path.display()));
+            }
+        }
+        Ok(Some(backup))
+    }
+
+    /// What can be said if the comparison is never made.
+    pub fn unchecked(&self) -> Loss {
+        let copies = self.copies.exists().then(|| self.copies.clone());
+        Loss { checkout: self.git.top.clone(), copies, ..Loss::default() }
+    }
+
+    fn save(&self, path: &Path, room: &mut u64) -> io::Result<()> {
+        blocking::check_cancelled()?;
+        let (file, copy) = (self.git.top.join(path), self.copies.join(path));
+        let mut save = || {
+            let found = file.symlink_metadata()?;
+            files::create_dir(&self.copies)?;
+            provide::make_parents(&self.git.top, &self.copies, path)?;
+            if found.is_symlink() {
+                symlink(file.read_link()?, &copy)
+            } else if found.len() > LARGE_BYTES.min(*room) {
+                fs::hard_link(&file, &copy)
+            } else {
+                *room -= found.len();
+                fs::copy(&file, &copy).map(drop)
+            }
+        };
+        // A file that cannot be saved is still watched, and named if it goes.
+        let excused = [ErrorKind::NotFound, ErrorKind::PermissionDenied, ErrorKind::CrossesDevices];
+        save().or_else(|error| if excused.contains(&error.kind()) { Ok(()) } else { Err(error) })
+    }
+
+    /// Compares the checkout with how it was. Only the copies of what has been lost stay.
+    pub fn compare(self) -> Result<Option<Loss>> {
+        let now = match self.watch {
+            Watch::Uncommitted => stamps(&self.git, self.before.keys().cloned().collect()),
+            Watch::Everything => stamps(&self.git, all_files(&self.git)?),
+        };
+        let mut lost: Vec<_> = self.before.keys().map(PathBuf::as_path).collect();
+        lost.retain(|path| now.get(*path) != self.before.get(*path));
+        let committed = self.dir.join("committed");
+        self.check_out(&lost, &committed);
+        for path in lost.iter().filter(|path| !self.uncommitted.contains(**path)) {
+            let copy = self.copies.join(path);
+            files::optional(files::with_dir(&copy, || fs::rename(committed.join(path), &copy)))
+                .cannot(format!("save {}", path.display()))?;
+        }
+        lost.retain(|path| self.is_lost(path, &committed));
+
+        let (saved, unsaved): (Vec<&Path>, _) = lost.iter().partition(|path| self.has_copy(path));
+        let added: Vec<_> = now.keys().filter(|path| !self.before.contains_key(*path)).collect();
+        let has_moved = self.watch == Watch::Everything && self.git.commit_of("HEAD") != self.head;
+        let loss = Loss {
+            is_compared: true,
+            is_off_limits: self.watch == Watch::Everything,
+            saved: names(&saved),
+            unsaved: names(&unsaved),
+            added: names(&added),
+            head: if has_moved { self.head.clone() } else { None },
+            ..self.unchecked()
+        };
+        self.keep_only(&saved, &committed).cannot("remove copies that are not needed")?;
+        let is_whole = lost.is_empty() && added.is_empty() && !has_moved;
+        Ok((!is_whole).then_some(loss))
+    }
+
+    /// Writes these files as HEAD had them, as far as it did.
+    fn check_out(&self, paths: &[&Path], into: &Path) {
+        let Some(head) = &self.head else { return };
+        if paths.is_empty() {
+            return;
+        }
+        let index = self.dir.join("index");
+        let git = self.git.with_index(&index);
+        let prefix = format!("--prefix={}/", into.display());
+        _ = git.call(["read-tree", "--no-sparse-checkout", head]).run();
+        _ = git.call(["checkout-index", "--quiet", "-z", "--stdin", &prefix]).paths_in(paths).run();
+        files::discard(&index);
+    }
+
+    fn has_copy(&self, path: &Path) -> bool {
+        let Ok(copy) = self.copies.join(path).symlink_metadata() else { return false };
+        let original = self.git.top.join(path).symlink_metadata();
+        // A hard link has been edited along with its original.
+        !original.is_ok_and(|file| (file.dev(), file.ino()) == (copy.dev(), copy.ino()))
+    }
+
+    fn is_lost(&self, path: &Path, committed: &Path) -> bool {
+        let file = self.git.top.join(path);
+        if !self.has_copy(path) {
+            return self.watch == Watch::Everything || file.symlink_metadata().is_err();
+        }
+        let (Some(before), Some(now)) = (contents(&self.copies.join(path)), contents(&file)) else {
+            return true;
+        };
+        match self.watch {
+            Watch::Uncommitted => has_vanished(contents(&committed.join(path)), &before, &now),
+            Watch::Everything => before != now,
+        }
+    }
+
+    fn keep_only(&self, kept: &[&Path], committed: &Path) -> io::Result<()> {
+        files::optional(fs::remove_dir_all(committed))?;
+        if kept.is_empty() {
+            return files::optional(fs::remove_dir_all(&self.dir)).map(drop);
+        }
+        let kept: HashSet<_> = kept.iter().collect();
+        for entry in Inventory::of(&self.copies, "".as_ref())?.entries {
+            if !kept.contains(&entry.path.as_path()) {
+                let copy = self.copies.join(&entry.path);
+                fs::remove_file(&copy)?;
+                // Up to the first folder that still holds something.
+                _ = copy.ancestors().skip(1).try_for_each(fs::remove_dir);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// True if the file is back as it was committed, or has lost a line that was never committed.
+fn has_vanished(committed: Option<Vec<u8>>, before: &[u8], now: &[u8]) -> bool {
+    fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+        text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty())
+    }
+    if committed.as_deref() == Some(now) {
+        return before != now;
+    }
+    let committed = committed.unwrap_or_default();
+    let left: HashSet<_> = lines(&committed).chain(lines(now)).collect();
+    lines(before).any(|line| !left.contains(line))
+}
+
+/// Of a link, where it leads. Nothing for a file that is gone, or too large to compare.
+fn contents(file: &Path) -> Option<Vec<u8>> {
+    let found = file.symlink_metadata().ok()?;
+    if found.is_symlink() {
+        return Some(file.read_link().ok()?.into_os_string().into_encoded_bytes());
+    }
+    if found.is_file() && found.len() <= LARGE_BYTES { fs::read(file).ok() } else { None }
+}
+
+/// The files that git cannot give back and that someone would miss, also in nested repositories.
+fn uncommitted(git: &Git, watch: Watch) -> Result<Vec<PathBuf>> {
+    let status = status(git)?;
+    let mut paths = [status.changed, status.untracked].concat();
+    // The other ignored files are mostly a build's.
+    let is_wanted = |path: &PathBuf| watch == Watch::Everything || provide::is_personal(path);
+    paths.extend(status.ignored.into_iter().filter(is_wanted));
+    paths.extend(if watch == Watch::Everything { gits_own(git) } else { Vec::new() });
+    let mut found = Vec::new();
+    for path in paths {
+        let file = git.top.join(&path);
+        if file.is_symlink() || file.is_file() {
+            found.push(path);
+        } else if file.join(".git").exists() {
+            let inner = uncommitted(&Git::at(file), Watch::Uncommitted).unwrap_or_default();
+            found.extend(inner.iter().map(|inner| path.join(inner)));
+        }
+    }
+    found.sort();
+    found.dedup();
+    Ok(found)
+}
+
+/// The settings and hooks in the checkout's `.git`.
+fn gits_own(git: &Git) -> Vec<PathBuf> {
+    let hooks = files::names_in(&git.top.join(".git/hooks")).unwrap_or_default();
+    let hooks = hooks.iter().map(|name| Path::new(".git/hooks").join(name));
+    hooks.chain([".git/config".into(), ".git/HEAD".into()]).collect()
+}
+
+/// Ignored ones too, but not those of the worktrees inside it.
+fn all_files(git: &Git) -> Result<Vec<PathBuf>> {
+    let trees = super::relative(&git.top, &all_trees(git)?);
+    let mut found = gits_own(git);
+    let mut folders = vec![PathBuf::new()];
+    while let Some(folder) = folders.pop() {
+        blocking::check_cancelled().cannot("list the checkout's files")?;
+        for entry in fs::read_dir(git.top.join(&folder)).into_iter().flatten().flatten() {
+            let (name, path) = (entry.file_name(), folder.join(entry.file_name()));
+            if name == ".git"
+                || trees.contains(&path)
+                || super::inventory::is_scratch(&folder, &name)
+            {
+                continue;
+            }
+            let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+            if is_folder { &mut folders } else { &mut found }.push(path);
+        }
+    }
+    Ok(found)
+}
+
+fn stamps(git: &Git, paths: Vec<PathBuf>) -> BTreeMap<PathBuf, Stamp> {
+    let stamped = |path: PathBuf| {
+        let file = git.top.join(&path).symlink_metadata().ok()?;
+        Some((path, stamp(&file)))
+    };
+    paths.into_iter().filter_map(stamped).collect()
+}
+
+fn names(paths: &[impl AsRef<Path>]) -> Option<String> {
+    let shown: Vec<_> = paths.iter().map(|path| path.as_ref().display()).collect();
+    (!shown.is_empty()).then(|| listed(&shown))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_vanishes_when_it_is_reverted_or_overwritten_and_not_when_it_is_built_on() {
+        let vanished = |before: &str, now: &str| {
+            has_vanished(Some(b"a\nb\n".into()), before.as_bytes(), now.as_bytes())
+        };
+        assert!(vanished("a\nb\nmine\n", "a\nb\n"));
+        assert!(vanished("a\nb\nmine\n", "a\nb\ntheirs\n"));
+        assert!(vanished("a\n", "a\nb\n"));
+        assert!(!vanished("a\nb\nmine\n", "b\n  mine\ntheirs\n"));
+    }
+}
