@@ -3,11 +3,13 @@
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
+use tokio::signal::unix::{SignalKind, signal};
+
 use super::args::{Commit, LoopHelper, WorktreeVerb};
 use super::print::{self, DIM, GREEN, RED};
 use crate::control::Caller;
 use crate::control::resolve::resolve_all;
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::job::{Kind, Record, report};
 use crate::ops::loop_verify::Finding;
 use crate::ops::worktree::{Action, Request};
@@ -17,7 +19,26 @@ use crate::worker::race::standings;
 use crate::worktree::Diff;
 use crate::{ops, sys};
 
-pub async fn worktree(caller: &Caller, verb: WorktreeVerb, json: bool) -> Result<()> {
+/// After Ctrl-C, a step that has begun to change files ends before the prompt comes back.
+pub async fn worktree(caller: &Caller, verb: WorktreeVerb, json: bool) -> Result<ExitCode> {
+    if matches!(verb, WorktreeVerb::List { .. } | WorktreeVerb::Diff { .. }) {
+        return run(caller, verb, json).await.map(|()| ExitCode::SUCCESS);
+    }
+    let mut interrupt = signal(SignalKind::interrupt()).cannot("catch Ctrl-C")?;
+    tokio::select! {
+        biased;
+        _ = interrupt.recv() => {}
+        done = run(caller, verb, json) => return done.map(|()| ExitCode::SUCCESS),
+    }
+    tokio::select! {
+        () = sys::uninterrupted::finished() => {}
+        _ = interrupt.recv() => {}
+    }
+    print::hint("nothing is half done; run the command again to finish");
+    Ok(ExitCode::from(130))
+}
+
+async fn run(caller: &Caller, verb: WorktreeVerb, json: bool) -> Result<()> {
     // A person gets clean text, and a pipe a patch that applies.
     let is_exact = !std::io::stdout().is_terminal();
     let request = match &verb {
@@ -49,8 +70,13 @@ pub async fn worktree(caller: &Caller, verb: WorktreeVerb, json: bool) -> Result
     }
 }
 
-fn committing(Commit { job, message, discard }: &Commit, action: Action) -> Request<'_> {
-    Request { message: message.clone(), discard: *discard, ..Request::new(job, action) }
+fn committing(commit: &Commit, action: Action) -> Request<'_> {
+    Request {
+        message: commit.message.clone(),
+        discard: commit.discard,
+        no_verify: commit.no_verify,
+        ..Request::new(&commit.job, action)
+    }
 }
 
 /// With `--json`, each job's reply is one value.

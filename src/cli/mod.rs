@@ -21,6 +21,7 @@ use crate::extension::keeper::{self, KeeperSetup};
 use crate::extension::pooled;
 use crate::mcp::wake;
 use crate::sys::{login, ssh};
+use crate::worktree::{REMOVE, SWITCH};
 use crate::{extension, far, guard, sys, wrapper};
 
 /// Runs the `pi-bg` command with this process's arguments.
@@ -52,6 +53,8 @@ fn run() -> Result<ExitCode> {
         }
         // SAFETY: the runtime, and so any other thread, is yet to start.
         [verb] if verb == ssh::VERB => unsafe { login::adopt() },
+        [verb, dir] if verb == SWITCH.verb => return Ok(SWITCH.serve(dir.as_ref())),
+        [verb, dir] if verb == REMOVE.verb => return Ok(REMOVE.serve(dir.as_ref())),
         _ => {}
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

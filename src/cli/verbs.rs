@@ -27,7 +27,7 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
         Verb::Task(args) => return launch::task(caller, *args).await,
         Verb::Loop(args) => return launch::check_loop(caller, *args).await,
         Verb::Worktree { verb, parent, json } => {
-            git_work::worktree(&caller.with_parent(parent.id), verb, json).await
+            return git_work::worktree(&caller.with_parent(parent.id), verb, json).await;
         }
         Verb::Trust { revoke } => print::line(&clean(&ops::trust::run(&caller, revoke)?)),
         Verb::Restart { jobs, command, failed, reporting } => {

@@ -68,6 +68,7 @@ pub async fn job(store: &Store, name: &Name) -> Result<()> {
             let grace = entry.as_ref().map_or(Duration::ZERO, |entry| entry.kill_grace);
             _ = tokio::time::timeout(grace + KILL_TIMEOUT, parts_ended(store, &record)).await;
             update_members(store, &mut record);
+            _ = tokio::time::timeout(CLEAR_UP_TIMEOUT, count_changes(&mut record)).await;
             let why = "its wrapper died, so how it ended is unknown";
             record.end(Outcome::without_code(Status::Lost, why), sys::now());
             record.output_bytes = store.log(name)?.output_bytes();
@@ -99,6 +100,16 @@ async fn parts_ended(store: &Store, whole: &Record) {
         {
             _ = doorbell.receive::<Answer>().await;
         }
+    }
+}
+
+/// The wrapper would have done this at the job's end.
+async fn count_changes(record: &mut Record) {
+    let Some(mut tree) = record.kept_worktree().cloned() else { return };
+    let (changes, tree) = blocking::run(move || (worktree::measure(&mut tree), tree)).await;
+    if let Some(changes) = changes.or_log("count a lost job's changes") {
+        record.progress.changes = Some(changes);
+        record.workspace.worktree = Some(tree);
     }
 }
 

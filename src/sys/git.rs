@@ -196,7 +196,8 @@ impl GitCommand {
         self.input(ended.collect::<Vec<_>>())
     }
 
-    fn output(self) -> Result<Output> {
+    /// All that git has printed, whatever its exit code.
+    pub fn output(self) -> Result<Output> {
         let Self { mut command, input, stdin, stdout, .. } = self;
         // Through a file, since a pipe could fill up while git waits for us to read.
         let as_file = |bytes: Vec<u8>| {

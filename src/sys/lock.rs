@@ -9,7 +9,7 @@ use super::{blocking, files};
 
 /// An exclusive lock, held until dropped.
 pub struct Lock {
-    _file: File,
+    file: File,
 }
 
 impl Lock {
@@ -23,7 +23,12 @@ impl Lock {
 
     pub fn try_acquire(path: &Path) -> io::Result<Option<Self>> {
         let file = open(path)?;
-        Ok((got(file.try_lock())? && is_at(&file, path)?).then_some(Self { _file: file }))
+        Ok((got(file.try_lock())? && is_at(&file, path)?).then_some(Self { file }))
+    }
+
+    /// The same lock for a child process. It is held for as long as either has it.
+    pub fn share(&self) -> io::Result<File> {
+        self.file.try_clone()
     }
 
     pub fn wait_for(path: &Path) -> io::Result<Self> {
@@ -31,7 +36,7 @@ impl Lock {
             let file = open(path)?;
             file.lock()?;
             if is_at(&file, path)? {
-                return blocking::check_cancelled().map(|()| Self { _file: file });
+                return blocking::check_cancelled().map(|()| Self { file });
             }
         }
     }

@@ -29,6 +29,7 @@ pub mod systemd;
 pub mod terminal;
 pub mod tmux;
 pub mod token;
+pub mod uninterrupted;
 
 use std::sync::OnceLock;
 

@@ -55,7 +55,7 @@ fn clone(from: &Git, flags: &[&str], to: &Path) -> Result<()> {
 
 /// A filter such as git-crypt keeps its keys under its own name, in the part of `.git` that
 /// belongs to one working tree.
-fn share_filter_data(checkout: &Git, worktree: &Git) -> Result<()> {
+pub fn share_filter_data(checkout: &Git, worktree: &Git) -> Result<()> {
     let keys = ["config", "--name-only", "--get-regexp", r"^filter\."];
     let keys = checkout.call(keys).allow_exit(1).text()?;
     if keys.is_empty() {

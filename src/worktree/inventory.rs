@@ -13,7 +13,7 @@ use rustix::fs::{Access, access};
 
 use crate::sys::{blocking, files};
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Inventory {
     /// Files and links.
     pub entries: Vec<Entry>,
@@ -21,6 +21,7 @@ pub struct Inventory {
     pub locked: Vec<PathBuf>,
 }
 
+#[derive(PartialEq)]
 pub struct Entry {
     /// From the top of the tree.
     pub path: PathBuf,
@@ -94,4 +95,13 @@ pub fn is_scratch(folder: &Path, name: &OsStr) -> bool {
         Some(".git") => name == "index",
         _ => false,
     }
+}
+
+/// By this standard tag, tools such as cargo declare that a folder can be made again.
+pub fn is_cache(top: &Path, path: &Path) -> bool {
+    let mut folders = path.ancestors().filter(|dir| *dir != Path::new(""));
+    // uv tags a virtual environment, where people do edit files.
+    folders.any(|dir| {
+        top.join(dir).join("CACHEDIR.TAG").is_file() && !top.join(dir).join("pyvenv.cfg").exists()
+    })
 }

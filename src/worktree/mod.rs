@@ -9,11 +9,14 @@ mod find;
 mod inventory;
 mod land;
 mod large;
+pub mod message;
 mod provide;
+mod removal;
 mod remove;
 mod rescue;
 mod saved;
 mod snapshot;
+mod submodules;
 mod switch;
 pub mod transfer;
 
@@ -24,15 +27,18 @@ pub use backup::{Backup, Watch};
 pub use checkout::scratch_copy;
 pub use create::{Made, plan, ready, undo};
 pub use find::{all_trees, containing};
-pub use land::{Landed, Landing, land};
+pub use land::{Commits, Landed, Landing, land};
 pub use large::LargeFiles;
 pub use provide::environment;
-pub use remove::{Discarded, describe, discard, mark_ready, tidy};
+pub use removal::{Discarded, REMOVE, removed};
+pub use remove::{describe, discard, mark_ready, tidy};
 pub use saved::saved;
 pub use snapshot::Snapshots;
+pub use switch::SWITCH;
 
 use self::inventory::Inventory;
-use crate::error::{Context, Error, Result};
+use self::submodules::Receivers;
+use crate::error::{Context, Error, OrLog, Result};
 use crate::job::Worktree;
 use crate::job::worktree::Change;
 use crate::sys::git::Git;
@@ -57,6 +63,12 @@ pub struct Work {
 }
 
 impl Work {
+    /// The work as it is by now.
+    pub fn refreshed(self, worktree: &Worktree) -> Result<Self> {
+        let now = Inventory::of(&worktree.path, "".as_ref()).cannot("list the worktree's files")?;
+        if now == self.inventory { Ok(self) } else { work(worktree) }
+    }
+
     /// A warning about the work that no diff shows and no landing carries.
     pub fn omissions(&self) -> Option<String> {
         let unseen: Vec<_> = self.unseen.iter().map(|path| path.display()).collect();
@@ -91,6 +103,9 @@ pub fn work(worktree: &Worktree) -> Result<Work> {
     unheld.retain(|path| !(worktree.provided.contains(path) && git.top.join(path).is_symlink()));
     let unseen = unseen(&snapshots, &unheld, &inventory)?;
     let changes = changes(&checkout, &worktree.base, &tree)?;
+    // Now, since git needs them to merge this work with any other.
+    submodules::share(&git, &checkout, &worktree.base, &tree, Receivers::CheckedOut)
+        .or_log("copy a submodule's commits");
     Ok(Work { tree, tip, changes, staged, unheld, unseen, inventory })
 }
 
@@ -148,6 +163,13 @@ pub fn diff(worktree: &Worktree, work: &Work, form: Diff) -> Result<Vec<u8>> {
     Git::at(&worktree.checkout).call(args).bytes()
 }
 
+/// Returns the changed files, and notes how many lines they change.
+pub fn measure(worktree: &mut Worktree) -> Result<Vec<Change>> {
+    let work = work(worktree)?;
+    worktree.changed_lines = Some(changed_lines(worktree, &work)?);
+    Ok(work.changes)
+}
+
 /// How many lines the work adds and removes.
 fn changed_lines(worktree: &Worktree, work: &Work) -> Result<u64> {
     let args = ["diff-tree", "-r", "--numstat", "--find-renames", &worktree.base, &work.tree];
@@ -175,6 +197,11 @@ fn inside(worktree: &Worktree) -> Result<Git> {
 
 fn branch_tip(worktree: &Worktree) -> Option<String> {
     Git::at(&worktree.checkout).commit_of(&format!("refs/heads/{}", worktree.branch))
+}
+
+/// The ref whose tree is the work as it last landed.
+fn landed_ref(worktree: &Worktree) -> String {
+    format!("refs/pi-bg/{}/landed", name(worktree))
 }
 
 /// The file that claims a worktree's place, and describes it as it was last made.

@@ -1,17 +1,15 @@
-//! Removing a worktree: by itself if nothing was done in it, and otherwise only on request,
+//! Whether a worktree goes: by itself if nothing was done in it, and otherwise only on request,
 //! after its work has been put somewhere safe.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
-
-use super::inventory::Inventory;
-use super::rescue::{Shelter, unheld};
+use super::inventory::{Inventory, is_cache};
+use super::removal::{Discarded, check_unlocked, forget, remove, submodule_stores};
+pub(super) use super::removal::{remove_folder, remove_refs};
+use super::rescue::unheld;
 use super::{
-    Snapshots, Work, branch_tip, changed_lines, claim, exists, inside, inventory_file, lock, name,
-    work,
+    Snapshots, Work, branch_tip, changed_lines, claim, exists, inside, inventory_file, name, work,
 };
 use crate::error::{Context, OrLog, Result};
 use crate::job::Worktree;
@@ -76,7 +74,10 @@ pub fn tidy(worktree: &mut Worktree, is_in_use: bool) -> Option<Vec<Change>> {
         } else if is_in_use {
             Some("another job runs in it".into())
         } else {
-            remove(worktree, &work).map(|()| None)?
+            check_unlocked(worktree)?;
+            let moved = remove(worktree, &work, Vec::new(), None)?.moved;
+            forget(worktree);
+            moved.map(|dir| format!("files that were saved as it went are in {}", dir.display()))
         })
     };
     worktree.kept_for = look().unwrap_or_else(|error| Some(error.to_string()));
@@ -85,33 +86,23 @@ pub fn tidy(worktree: &mut Worktree, is_in_use: bool) -> Option<Vec<Change>> {
     changes
 }
 
-#[derive(Default, Serialize)]
-pub struct Discarded {
-    /// The git ref that holds its files and commits.
-    pub saved: Option<String>,
-    /// The folder that holds what git does not track.
-    pub moved: Option<PathBuf>,
-}
-
 pub fn discard(worktree: &Worktree, work: &Work) -> Result<Discarded> {
+    check_unlocked(worktree)?;
     let git = Git::at(&worktree.checkout);
-    let (commits, mut saved) = (commits(worktree, work)?, None);
+    let commits = commits(worktree, work)?;
+    let mut saved = None;
     if !work.changes.is_empty() || commits != [worktree.head.clone()] {
         let parents: Vec<_> = commits.iter().map(String::as_str).collect();
-        let commit = git.keep(&work.tree, &parents, &format!("The work in {}", worktree.branch))?;
+        let commit = git.keep(&work.tree, &parents, "Discarded work")?;
         saved = Some(git.pin(&format!("{}/discarded", name(worktree)), &commit)?);
     }
-    let (shelter, stores) = (Shelter::new(&git, name(worktree))?, submodule_stores(worktree));
-    if work.inventory.locked.is_empty() {
-        for path in loose(work).iter().filter(|path| !is_cache(&worktree.path, path)) {
-            shelter.take(&worktree.path.join(path), path)?;
-        }
-    } else {
+    let mut kept = loose(work);
+    kept.retain(|path| !is_cache(&worktree.path, path));
+    if !work.inventory.locked.is_empty() {
         // What can be neither listed nor deleted can still be moved, with the folder around it.
-        shelter.take(&worktree.path, "".as_ref())?;
+        kept = vec![PathBuf::new()];
     }
-    stores.iter().try_for_each(|stores| shelter.take(stores, ".git-modules".as_ref()))?;
-    remove(worktree, work).map(|()| Discarded { saved, moved: shelter.path_if_used() })
+    remove(worktree, work, kept, saved)
 }
 
 /// The work's unheld files. A folder that has nothing else stands for them, as does a nested
@@ -132,47 +123,6 @@ fn loose(work: &Work) -> Vec<PathBuf> {
     let is_whole = |dir: &&Path| !mixed.contains(dir) || repositories.contains(dir);
     let highest = work.unheld.iter().filter_map(|path| path.ancestors().filter(is_whole).last());
     highest.map(Path::to_owned).collect::<BTreeSet<_>>().into_iter().collect()
-}
-
-/// A submodule that the job has set up keeps its commits in the worktree's own part of `.git`.
-fn submodule_stores(worktree: &Worktree) -> Option<PathBuf> {
-    inside(worktree).and_then(|git| git.git_path("modules")).ok().filter(|dir| dir.exists())
-}
-
-fn remove(worktree: &Worktree, work: &Work) -> Result<()> {
-    let git = Git::at(&worktree.checkout);
-    let _alone = lock(&git)?;
-    // A lock is someone's wish that it stay, and git refuses then.
-    if !inside(worktree).and_then(|git| git.git_path("locked")).is_ok_and(|lock| lock.exists()) {
-        unlink(&worktree.path, &work.inventory);
-    }
-    remove_folder(&git, worktree).and_then(|()| remove_refs(&git, worktree))
-}
-
-/// Ahead of git, which would do it on one core. Whatever is left, git removes or reports.
-fn unlink(top: &Path, inventory: &Inventory) {
-    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
-    std::thread::scope(|scope| {
-        for share in inventory.entries.chunks(inventory.entries.len().div_ceil(cores).max(1000)) {
-            scope.spawn(move || {
-                share.iter().for_each(|file| _ = fs::remove_file(top.join(&file.path)))
-            });
-        }
-    });
-}
-
-pub(super) fn remove_folder(git: &Git, worktree: &Worktree) -> Result<()> {
-    let removed = git.call(["worktree", "remove", "--force"]).args([&worktree.path]).run();
-    // This fails, as it should, while another worktree is in it.
-    worktree.path.parent().map(fs::remove_dir);
-    if exists(worktree) { removed } else { Ok(()) }
-}
-
-pub(super) fn remove_refs(git: &Git, worktree: &Worktree) -> Result<()> {
-    if branch_tip(worktree).is_some() {
-        git.call(["branch", "--delete", "--force", &worktree.branch]).run()?;
-    }
-    git.call(["update-ref", "-d", &format!("refs/pi-bg/{}/landed", name(worktree))]).run()
 }
 
 /// The worktree's HEAD and its branch, which differ once someone has switched, and what only the
@@ -201,13 +151,4 @@ fn commits(worktree: &Worktree, work: &Work) -> Result<Vec<String>> {
         }
     }
     Ok(commits)
-}
-
-/// By this standard tag, tools such as cargo declare that a folder can be made again.
-fn is_cache(top: &Path, path: &Path) -> bool {
-    let mut folders = path.ancestors().filter(|dir| *dir != Path::new(""));
-    // uv tags a virtual environment, where people do edit files.
-    folders.any(|dir| {
-        top.join(dir).join("CACHEDIR.TAG").is_file() && !top.join(dir).join("pyvenv.cfg").exists()
-    })
 }

@@ -9,6 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::error::{Context, Result};
@@ -71,6 +72,7 @@ fn is_same(a: &Path, b: &Path) -> io::Result<bool> {
 }
 
 /// A folder for rescued files. It exists once one has been put there.
+#[derive(Serialize, Deserialize)]
 pub struct Shelter(PathBuf);
 
 impl Shelter {
@@ -80,7 +82,7 @@ impl Shelter {
         Ok(Self(places.into_iter().find(|place| !place.exists()).expect("some name is free")))
     }
 
-    /// For a file that git is about to overwrite, and expects to find.
+    /// For a file that is about to be replaced, and must stay until then.
     pub fn copy(&self, file: &Path, name: &Path) -> Result<()> {
         let to = self.0.join(name);
         files::with_dir(&to, || fs::copy(file, &to))

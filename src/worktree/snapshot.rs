@@ -81,6 +81,8 @@ pub fn is_repository(entry: &Path) -> bool {
 
 impl Snapshots {
     pub fn new(git: &Git, left_out: Vec<PathBuf>) -> Result<Self> {
+        // Otherwise half of an interrupted switch could be taken for somebody's edits.
+        super::switch::settle(git)?;
         // With its time, by which git knows which entries it cannot trust to be current.
         let snapshots =
             Self::with_index_dated(git, left_out, |index| index.metadata()?.modified())?;

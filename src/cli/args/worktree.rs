@@ -38,9 +38,12 @@ pub enum WorktreeVerb {
 #[derive(Args)]
 pub struct Commit {
     pub job: String,
-    /// The commit message [default: what changed, and then the job's task]
+    /// The commit message [default: what changed, and then an agent's task]
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     pub message: Option<String>,
+    /// Skip the commit hooks; only a person may
+    #[arg(long)]
+    pub no_verify: bool,
     /// Then discard the worktree
     #[arg(long)]
     pub discard: bool,

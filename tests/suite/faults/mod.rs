@@ -2,6 +2,7 @@
 
 mod chaos;
 mod crashes;
+mod landings;
 mod mishaps;
 
 /// The end of a script that runs pi where it may be killed at any moment. A killed pi can leave its

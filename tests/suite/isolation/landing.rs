@@ -77,7 +77,7 @@ fn a_conflict_names_its_files_and_changes_nothing() {
             err| error: the work conflicts in: both
             err| hint: nothing was changed; `diff` shows the work, so that you can merge those by hand
             exit 1
-            err| error: git says: error: Your local changes to the following files would be overwritten by merge: both Please commit your changes or stash them before you merge. Aborting
+            err| error: uncommitted changes are in the way in: both
             err| hint: nothing was changed; commit those files first, or use `apply`, which merges with them
             exit 1
             err| error: the work conflicts in: added
@@ -146,7 +146,7 @@ fn a_restart_that_a_busy_worktree_would_refuse_leaves_the_job_running() {
 }
 
 #[test]
-fn a_landing_that_git_gives_up_halfway_is_taken_back() {
+fn a_landing_that_git_gives_up_halfway_changes_nothing() {
     for action in ACTIONS {
         let sandbox = Sandbox::new();
         sandbox.repo(&[("a", ""), ("z", ""), (".gitattributes", "z filter=picky")]);
@@ -156,7 +156,7 @@ fn a_landing_that_git_gives_up_halfway_is_taken_back() {
         sandbox.run(&["worktree", action, "w"]).is(expect![[r#"
             exit 1
             err| error: git says: error: external filter '! grep new' failed 1 error: external filter '! grep new' failed fatal: z: smudge filter picky failed
-            err| hint: the files have been put back as they were; fix that, and try again
+            err| hint: nothing was changed; fix that, and try again
         "#]]);
         assert_eq!(sandbox.checkout(), before);
     }
@@ -233,10 +233,7 @@ fn work_is_listed_and_measured_until_it_has_landed_with_a_message_of_ones_own() 
         "#]],
     );
     sandbox.run(&["worktree", "cherry-pick", "two"]).ok();
-    assert_eq!(
-        sandbox.sh("git log -2 --format=%B"),
-        "Add b, c\n\nseq 2 > b; touch c\n\nCount to three"
-    );
+    assert_eq!(sandbox.sh("git log -2 --format=%B"), "Add b, c\n\nCount to three");
     assert_eq!(sandbox.run(&["worktree", "list", "--json"]).json(), json!([]));
     assert_has(&sandbox.run(&["wait", "two"]).ok(), "Its work has landed.");
 }

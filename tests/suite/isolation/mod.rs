@@ -6,6 +6,7 @@ mod bytes;
 mod copies;
 mod graphs;
 mod guard;
+mod hooks;
 mod judge;
 mod landing;
 mod loops;
