@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::Caller;
 use crate::error::{Context, Error, Result};
-use crate::job::agent::{Ceiling, PI, tools};
+use crate::job::agent::{PI, tools};
 use crate::job::{Bash, Item, Kind, Plan, Role, Task};
 use crate::sys::pi::parent::Parent;
 
@@ -182,7 +182,9 @@ async fn limit_workers(caller: &Caller, plan: &mut Plan) -> Result<Vec<String>> 
     let is_local = plan.destination().is_none();
     let mut ceiling = parent.ceiling(&caller.store.kit_dir(), caller.trusts_project());
     if !is_local {
-        ceiling = Ceiling { withheld: ceiling.withheld, only: ceiling.only, ..Ceiling::default() };
+        ceiling.extensions.clear();
+        ceiling.flags.clear();
+        ceiling.project_extensions.clear();
     }
     let mut warnings = Vec::new();
     for task in plan.kind.tasks() {

@@ -3,11 +3,12 @@
 
 pub mod host;
 pub mod install;
+mod receipts;
 pub mod wake;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
@@ -19,13 +20,15 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use serde_json::{Value, json};
-use tokio::sync::RwLock;
+use tokio::sync::{Mutex, RwLock};
 use tokio::task::{JoinHandle, spawn_local};
 
 use self::host::Host;
+use self::receipts::Receipts;
 use crate::control::claim::Claim;
 use crate::control::{Caller, repair};
 use crate::error::{Context, OrLog, Result};
+use crate::job::NoticeId;
 use crate::text::Limit;
 use crate::tools::{self, Invocation, Reply};
 use crate::{ops, sys};
@@ -38,7 +41,10 @@ struct Server {
     caller: &'static Caller,
     claim: RefCell<Claim<'static>>,
     host: Option<Host>,
-    calls: Rc<RwLock<()>>,
+    calls: Arc<RwLock<()>>,
+    /// Held from choosing a reply's notices until they are acknowledged, so that no other has them.
+    delivery: Arc<Mutex<()>>,
+    receipts: Receipts,
     /// By conversation, where this server does the waking itself.
     wakers: RefCell<HashMap<String, JoinHandle<()>>>,
 }
@@ -58,16 +64,22 @@ pub async fn serve(caller: Caller, host: Option<Host>) -> Result<()> {
         caller.require_parent()?,
         caller.host.as_deref().unwrap_or_default(),
     );
+    let delivery = Arc::new(Mutex::new(()));
+    let receipts = Receipts::default();
     let server = Server {
         caller,
         claim: RefCell::new(claim.await?),
         host,
-        calls: Rc::default(),
+        calls: Arc::default(),
+        delivery: Arc::clone(&delivery),
+        receipts: receipts.clone(),
         wakers: RefCell::default(),
     };
-    let session = server.serve(rmcp::transport::stdio()).await.cannot("begin the MCP session");
+    let session = server.serve(receipts.stdio()).await.cannot("begin the MCP session");
     let session = session.map_err(|error| error.hint("`pi-bg mcp` is for an MCP client to run"))?;
-    session.waiting().await.map(drop).cannot("serve MCP")
+    let ended = session.waiting().await;
+    drop(delivery.lock().await);
+    ended.map(drop).cannot("serve MCP")
 }
 
 impl ServerHandler for Server {
@@ -107,7 +119,9 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let _running = self.calls.read().await;
+        let running = Arc::clone(&self.calls).read_owned().await;
+        // The call learns from the outbox what the model has already been told.
+        drop(self.delivery.lock().await);
         let mut args = Value::from(request.arguments.unwrap_or_default());
         let conversation = self.host.and_then(|host| {
             Some((host, host.conversation(&self.caller.store, &json!(context.meta), &mut args)?))
@@ -161,8 +175,18 @@ impl ServerHandler for Server {
         if context.ct.is_cancelled() {
             return Err(ErrorData::internal_error("cancelled", None));
         }
+        let turn = Arc::clone(&self.delivery).lock_owned().await;
         // If the outbox cannot be read, its notices are still there for the next reply.
-        let news = self.deliver(caller, &reply).await.or_log("read the outbox").flatten();
+        let news = self.news(caller, &reply).await.or_log("read the outbox").flatten();
+        let (news, more) = news.unzip();
+        let told = [reply.details.notices, more.unwrap_or_default()].concat();
+        let (written, caller) = (self.receipts.written(&context), caller.clone());
+        spawn_local(async move {
+            if written.await {
+                acknowledge(&caller, &told).or_log("acknowledge a notice");
+            }
+            drop((turn, running));
+        });
         let content = [reply.text].into_iter().chain(news).map(ContentBlock::text).collect();
         Ok(if reply.is_error {
             CallToolResult::error(content)
@@ -174,8 +198,12 @@ impl ServerHandler for Server {
 }
 
 impl Server {
-    /// Acknowledges what the reply says, and returns as many other notices as fit beside it.
-    async fn deliver(&self, caller: &Caller, reply: &Reply) -> Result<Option<String>> {
+    /// As many other notices as fit beside the reply.
+    async fn news(
+        &self,
+        caller: &Caller,
+        reply: &Reply,
+    ) -> Result<Option<(String, Vec<NoticeId>)>> {
         let (store, parent, told) =
             (&caller.store, caller.require_parent()?, &reply.details.notices);
         // A job whose wrapper has died posts its notice only when someone looks.
@@ -186,17 +214,12 @@ impl Server {
                 && (caller.parent != self.caller.parent
                     || self.claim.borrow_mut().covers(notice).unwrap_or(false))
         });
-        let (text, ids) =
-            wake::message(others, Limit::MAX.bytes.saturating_sub(reply.text.len())).unzip();
-        told.iter()
-            .chain(ids.iter().flatten())
-            .for_each(|id| _ = store.ack(parent, id).or_log("acknowledge a notice"));
-        Ok(text)
+        Ok(wake::message(others, Limit::MAX.bytes.saturating_sub(reply.text.len())))
     }
 
     fn wake_codex(&self, conversation: String) {
         let (store, calls, mut wakers) =
-            (&self.caller.store, Rc::clone(&self.calls), self.wakers.borrow_mut());
+            (&self.caller.store, Arc::clone(&self.calls), self.wakers.borrow_mut());
         wakers.retain(|_, waker| !waker.is_finished());
         wakers.entry(conversation.clone()).or_insert_with(|| {
             spawn_local(async move {
@@ -204,4 +227,9 @@ impl Server {
             })
         });
     }
+}
+
+fn acknowledge(caller: &Caller, notices: &[NoticeId]) -> Result<()> {
+    let parent = caller.require_parent()?;
+    notices.iter().try_for_each(|id| caller.store.ack(parent, id))
 }

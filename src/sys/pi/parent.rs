@@ -65,7 +65,8 @@ impl Parent {
         }
         Ceiling {
             withheld: self.withheld.clone(),
-            only: if self.has_tool_list { self.tools.clone() } else { None },
+            tools: self.tools.clone().unwrap_or_default(),
+            is_listed: self.has_tool_list,
             extensions: self.located(&self.extensions, except),
             flags: self.extension_flags.clone(),
             project_extensions,

@@ -1,6 +1,7 @@
 //! `pi-bg mcp`, with the real pi as its client.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
 
 use serde_json::json;
 
@@ -95,6 +96,50 @@ fn a_null_is_no_argument_and_the_instructions_explain_the_options() {
         server.json()["result"]["content"][0]["text"].as_str().unwrap(),
         "Started pi-bg-true-",
     );
+}
+
+#[test]
+fn a_result_that_a_dead_client_was_waiting_for_goes_to_the_next_session() {
+    let sandbox = Sandbox::new();
+    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+    let call = |id: u32, name: &str, arguments| {
+        let params = json!({"name": name, "arguments": arguments, "_meta": {"progressToken": id}});
+        json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params})
+    };
+    let opening = format!(
+        "{}\n{}",
+        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}),
+        json!({"jsonrpc": "2.0", "method": "notifications/initialized"})
+    );
+    // A client's child may keep either pipe open after its death.
+    for (name, closes_input) in [("deaf", false), ("mute", true)] {
+        let mut server =
+            sandbox.bg(&["mcp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let script = format!("echo begun; {}; echo RESULT'-'{name}", sandbox.gate(name));
+        let wait = call(2, "bg_bash", json!({"name": name, "command": script, "wait": 60}));
+        writeln!(server.stdin.as_ref().unwrap(), "{opening}\n{wait}").unwrap();
+        let mut lines = BufReader::new(server.stdout.take().unwrap()).lines().map(Result::unwrap);
+        assert!(lines.any(|line| line.contains("Waiting for")));
+        if closes_input {
+            server.stdin.take();
+            sandbox.open(name);
+            lines.for_each(drop);
+        } else {
+            drop(lines);
+            sandbox.open(name);
+            sandbox.wrapper_gone(name);
+        }
+        server.wait().unwrap();
+        sandbox.ended(name);
+
+        let next = sandbox.bg(&["mcp"]).start();
+        let list = call(2, "bg_list", json!({}));
+        writeln!(next.child.stdin.as_ref().unwrap(), "{opening}\n{list}").unwrap();
+        next.json();
+        let news = &next.json()["result"]["content"][1]["text"];
+        assert_count(news.as_str().unwrap_or_default(), &format!("RESULT-{name}"), 1);
+        until("it is acknowledged", || sandbox.pending().is_empty());
+    }
 }
 
 #[test]

@@ -58,6 +58,7 @@ fn a_gate_is_asked_about_every_command_of_a_launch() {
     let graph = |node: Value| json!({"nodes": [{"name": "a", "cmd": "true"}, node]}).to_string();
     sandbox.write("command.json", graph(json!({"name": "b", "cmd": REMOVAL})));
     sandbox.write("loop.json", graph(json!({"name": "b", "manifest": "canary.json"})));
+    sandbox.sh("git add .; git commit -qm files");
     let old = sandbox.launch(&[&format!("{}; {REMOVAL}", sandbox.gate("never"))]);
     let shell = sandbox.launch(&["--interactive", "bash"]);
 

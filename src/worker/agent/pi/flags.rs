@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::job::Task;
+use crate::job::agent::Ceiling;
 use crate::job::agent::capability::READING;
 use crate::sys::pi;
 use crate::worker::Run;
@@ -90,8 +91,17 @@ fn tool_flags(run: &Run, task: &Task, is_local: bool) -> Vec<String> {
     let mut tools = wanted_tools(run, task, is_local, has_shell);
     // `--tools -name` does not take away an extension's tool.
     denied.extend(tools.iter().flatten().filter_map(|it| it.strip_prefix('-')).map(String::from));
-    if let Some(only) = task.ceiling.as_ref().and_then(|ceiling| ceiling.only.as_ref()) {
-        tools = Some(within(only, tools.unwrap_or_else(|| only.clone())));
+    match &task.ceiling {
+        Some(Ceiling { tools: only, is_listed: true, .. }) => {
+            tools = Some(within(only, tools.unwrap_or_else(|| only.clone())));
+        }
+        // pi resumes a session with the tools that it had, and some may have been withheld then.
+        Some(ceiling) if task.resumes.is_some() && tools.as_deref().is_none_or(are_changes) => {
+            for tool in &ceiling.tools {
+                tools.get_or_insert_default().push(format!("+{tool}"));
+            }
+        }
+        _ => {}
     }
     // A list hides our own tools too, unless it only adds to pi's and takes from them.
     if let Some(tools) = tools.as_mut().filter(|tools| !are_changes(tools)) {
