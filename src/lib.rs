@@ -11,6 +11,7 @@ mod guard;
 mod job;
 mod mcp;
 mod ops;
+mod permissions;
 mod settings;
 mod store;
 mod sys;

@@ -20,6 +20,7 @@ use crate::error::{Context, ErrorKind, Result};
 use crate::extension::keeper::{self, KeeperSetup};
 use crate::extension::pooled;
 use crate::mcp::wake;
+use crate::permissions::hook;
 use crate::sys::{login, ssh};
 use crate::worktree::{REMOVE, SWITCH};
 use crate::{extension, far, guard, sys, wrapper};
@@ -48,6 +49,7 @@ fn run() -> Result<ExitCode> {
         [verb] if verb == login::VERB => {
             return print::line(&login::describe()).map(|()| ExitCode::SUCCESS);
         }
+        [verb, spec] if verb == hook::VERB => return Ok(hook::run(&spec.to_string_lossy())),
         [verb, _, ..] if verb == ssh::VERB => {
             return print::line(ssh::GREETING).map(|()| ExitCode::SUCCESS);
         }

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::plan::{Draft, lineage, machine};
+use super::plan::{Draft, backend, lineage, machine};
 use super::pools::queue;
 use super::prepare::{Prepared, prepare};
 use super::spec::Spec;
@@ -61,6 +61,7 @@ pub async fn launch_with(
     // The wrapper first gets in touch with the machine, and may have to copy this program there.
     let limit = if plan.on.is_some() { 30 * HANDOVER_TIMEOUT } else { HANDOVER_TIMEOUT };
     check_room(&caller.store, settings.max_jobs).await?;
+    warnings.extend(backend::check_permissions(&caller.store, &plan).await?);
     let (store, mut prepared) = (&caller.store, Prepared::default());
     let started = async {
         prepare(store, &plan, &mut workspace, &settings, &mut prepared).await?;

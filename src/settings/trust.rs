@@ -22,7 +22,6 @@ pub fn project_file(dir: &Path) -> Option<PathBuf> {
 }
 
 /// Whether the person trusts the project that `dir` is in. A worktree has the trust of its checkout.
-#[allow(dead_code)]
 pub fn is_trusted(agent_dir: &Path, dir: &Path) -> bool {
     folders(dir).iter().any(|folder| {
         // The first release stored only pins.
@@ -72,7 +71,7 @@ pub fn revoke(agent_dir: &Path, dir: &Path) -> io::Result<bool> {
 
 /// `dir`, and the folders above it whose trust it shares. They end at the top of a working tree,
 /// and below the home, so that a new clone or download is not trusted for where it was put.
-fn folders(dir: &Path) -> Vec<PathBuf> {
+pub fn folders(dir: &Path) -> Vec<PathBuf> {
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
     let dir = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
     let mut folders = Vec::new();
@@ -89,7 +88,7 @@ fn folders(dir: &Path) -> Vec<PathBuf> {
 }
 
 /// The same place in the checkout, if `path` is in a linked worktree. Otherwise `path` itself.
-fn in_checkout(path: &Path) -> PathBuf {
+pub fn in_checkout(path: &Path) -> PathBuf {
     let moved = || {
         let top = path.ancestors().find(|folder| folder.join(".git").exists())?;
         let below = path.strip_prefix(top).ok()?;

@@ -1,12 +1,16 @@
 //! Which program does an agent's work, and what it cannot be asked for.
 
+use std::path::Path;
+
 use crate::error::{Error, Result};
 use crate::job::agent::PI;
 use crate::job::agent::tools;
-use crate::job::agent::vendors::{CODEX, PRESETS};
-use crate::job::{Capability, Profile, Task};
+use crate::job::agent::vendors::PRESETS;
+use crate::job::{Capability, Plan, Profile, Task};
+use crate::permissions::Permissions;
 use crate::settings::Settings;
-use crate::sys::files;
+use crate::store::Store;
+use crate::sys::blocking;
 
 pub fn names(settings: &Settings) -> Vec<&str> {
     let presets = PRESETS
@@ -54,20 +58,35 @@ pub fn caveats(profile: &Profile, settings: &Settings) -> Vec<String> {
     let [wanted, denied] =
         [&profile.tools, &profile.disallowed_tools].map(|it| it.as_deref().unwrap_or_default());
     let doubts = tools::doubts(wanted, denied, &settings.read_only_tools);
-    unheld.into_iter().chain(codex_rules(profile)).chain(doubts).collect()
+    unheld.into_iter().chain(doubts).collect()
 }
 
-/// codex's app server has no way to leave them out.
-fn codex_rules(profile: &Profile) -> Option<String> {
-    if profile.backend() != CODEX || profile.capability?.executes() {
-        return None;
+/// Refuses a plan whose agents cannot be held to the person's rules. Returns warnings.
+pub async fn check_permissions(store: &Store, plan: &Plan) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    for (task, dir) in local_tasks(plan) {
+        let (task, dir, agent_dir) = (task.clone(), dir.to_owned(), store.agent_dir().to_owned());
+        let check = move || -> Result<_> {
+            let permissions = Permissions::read(&task, &agent_dir, &dir, Path::new(""))?;
+            Ok(permissions.warning(task.profile.backend()))
+        };
+        let warning = blocking::run(check).await?;
+        warnings.extend(warning.filter(|warning| !warnings.contains(warning)));
     }
-    let dir = files::codex_dir().join("rules");
-    let has_rules = files::names_in(&dir).ok()?.iter().any(|name| name.ends_with(".rules"));
-    has_rules.then(|| {
-        let dir = dir.display();
-        format!("codex runs what your rules in {dir} allow without asking; if such a command is beyond its capability, the job fails after it has run")
-    })
+    Ok(warnings)
+}
+
+/// Other vendors' agents that will run on this machine, with their directories.
+fn local_tasks(plan: &Plan) -> Vec<(&Task, &Path)> {
+    if plan.destination().is_some() {
+        return Vec::new();
+    }
+    let members = plan.kind.members();
+    if !members.is_empty() {
+        return members.iter().flat_map(|member| local_tasks(&member.plan)).collect();
+    }
+    let foreign = plan.kind.tasks().into_iter().filter(|task| task.profile.backend() != PI);
+    foreign.map(|task| (task, plan.dir.as_path())).collect()
 }
 
 pub fn locate(mut command: Vec<String>) -> Option<Vec<String>> {

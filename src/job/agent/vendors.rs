@@ -1,9 +1,9 @@
-//! All that is particular to each vendor's agent. Every one but codex speaks the Agent Client Protocol.
+//! How each vendor's agent is started and understood. Every one but codex speaks the Agent Client
+//! Protocol. What each may do is settled in `permissions`.
 
 use serde_json::{Value, json};
 
 use super::Profile;
-use super::capability::Capability;
 
 pub const CODEX: &str = "codex";
 
@@ -11,7 +11,7 @@ pub struct Vendor {
     pub name: &'static str,
     pub command: &'static str,
     pub install: &'static str,
-    /// Whether `set_up` has it ask before all that its capability forbids.
+    /// Whether it can be stopped before all that its capability forbids.
     pub is_held: bool,
     pub set_up: fn(&Profile, Option<&str>) -> SetUp,
     /// The method for `authenticate`, if it needs that call even with a stored login.
@@ -25,6 +25,8 @@ pub struct Vendor {
     pub retries_all: bool,
     /// Whether a tool call's title is its command.
     pub titles_commands: bool,
+    /// The name that its rules have for a tool, from a call's kind, id and first name or title.
+    pub tool_name: for<'a> fn(&str, &'a str, &'a str) -> &'a str,
     /// Whether a prompt's usage is that of all prompts so far.
     pub sums_tokens: bool,
     /// Its error at a limit on cost, if `set_up` can pass one on.
@@ -36,8 +38,6 @@ pub struct Vendor {
 pub struct SetUp {
     pub args: Vec<String>,
     pub env: Vec<(&'static str, String)>,
-    /// A flag, and the text of the TOML file that it names.
-    pub file: Option<(&'static str, &'static str)>,
     /// For `_meta` in the request that opens the session.
     pub meta: Value,
     pub mode: Option<&'static str>,
@@ -59,6 +59,7 @@ const UNKNOWN: Vendor = Vendor {
     hides_errors: false,
     retries_all: false,
     titles_commands: false,
+    tool_name: |_, _, name| name,
     sums_tokens: false,
     at_cost_limit: None,
 };
@@ -81,6 +82,12 @@ pub const PRESETS: [Vendor; 7] = [
         is_held: true,
         set_up: gemini,
         titles_commands: true,
+        tool_name: |kind, id, _| match (id.split_once("__"), kind) {
+            (Some((name, _)), _) => name,
+            (None, "execute") => "run_shell_command",
+            (None, "edit") => "write_file",
+            (None, _) => id,
+        },
         ..UNKNOWN
     },
     Vendor {
@@ -106,7 +113,12 @@ pub const PRESETS: [Vendor; 7] = [
         command: "opencode acp",
         install: "npm install -g opencode-ai",
         is_held: true,
-        set_up: opencode,
+        tool_name: |kind, _, title| match kind {
+            "execute" => "bash",
+            "edit" => "edit",
+            "read" => "read",
+            _ => title,
+        },
         retries_all: true,
         ..UNKNOWN
     },
@@ -130,17 +142,10 @@ pub fn named(name: &str) -> &'static Vendor {
     PRESETS.iter().find(|vendor| vendor.name == name).unwrap_or(&UNKNOWN)
 }
 
-fn capability(profile: &Profile) -> Capability {
-    profile.capability.unwrap_or_default()
-}
-
-/// A rule to ask wins over the person's rules that allow, and its usual mode edits unasked.
+/// Its usual mode edits unasked.
 fn claude(profile: &Profile, model: Option<&str>) -> SetUp {
-    let asks: &[&str] = match capability(profile) {
-        Capability::All => &[],
-        _ => &["Bash", "PowerShell", "Monitor", "Edit", "Write", "NotebookEdit", "mcp__*"],
-    };
-    let mut options = json!({"settings": {"permissions": {"ask": asks}}});
+    // It would ask its model once more after each answer, for a prompt that nobody reads.
+    let mut options = json!({"promptSuggestions": false});
     model.inspect(|&model| options["model"] = model.into());
     profile.max_cost.inspect(|&most| options["maxBudgetUsd"] = most.into());
     SetUp {
@@ -152,27 +157,14 @@ fn claude(profile: &Profile, model: Option<&str>) -> SetUp {
     }
 }
 
-fn gemini(profile: &Profile, model: Option<&str>) -> SetUp {
-    const POLICY: &str = "\
-[[rule]]
-toolName = ['run_shell_command', 'write_file', 'replace']
-decision = 'ask_user'
-priority = 999
-[[rule]]
-toolName = '*'
-mcpName = '*'
-decision = 'deny'
-priority = 999
-";
+fn gemini(_: &Profile, model: Option<&str>) -> SetUp {
     SetUp {
         args: Vec::from_iter(model.map(|model| format!("--model={model}"))),
-        file: (capability(profile) != Capability::All).then_some(("--admin-policy", POLICY)),
         has_model: true,
         ..SetUp::default()
     }
 }
 
-/// A refusal ends its turn, so it is not even offered the tools for editing.
 fn copilot(profile: &Profile, model: Option<&str>) -> SetUp {
     let args = [
         model.map(|model| format!("--model={model}")),
@@ -180,23 +172,12 @@ fn copilot(profile: &Profile, model: Option<&str>) -> SetUp {
             .thinking
             .as_ref()
             .map(|level| format!("--reasoning-effort={}", level.replace("off", "none"))),
-        (!capability(profile).edits()).then(|| "--excluded-tools=create,edit,apply_patch".into()),
         Some("--no-ask-user".into()),
     ];
     SetUp {
         args: args.into_iter().flatten().collect(),
-        env: vec![("COPILOT_ALLOW_ALL", "false".into())],
         has_model: true,
         has_thinking: true,
         ..SetUp::default()
     }
-}
-
-/// By itself it asks for nothing. The tools of MCP servers are named `SERVER_TOOL`.
-fn opencode(profile: &Profile, _: Option<&str>) -> SetUp {
-    let rules = json!({"*_*": "deny", "external_directory": "ask", "doom_loop": "ask", "bash": "ask", "edit": "ask", "task": "deny"});
-    let config = json!({"experimental": {"continue_loop_on_deny": true}, "permission": rules});
-    let env = (capability(profile) != Capability::All)
-        .then(|| ("OPENCODE_CONFIG_CONTENT", config.to_string()));
-    SetUp { env: Vec::from_iter(env), ..SetUp::default() }
 }

@@ -10,19 +10,40 @@ use super::event::{Event, Message, Stop};
 use crate::error::{Error, OrLog, Result};
 use crate::job::agent::vendors::SetUp;
 use crate::job::{Failure, Profile, Session, Task, Usage};
+use crate::permissions::{self, Permissions};
 use crate::sys::pi::session;
-use crate::sys::{files, json_lines};
+use crate::sys::{blocking, files, json_lines};
 use crate::worker::Run;
 
 pub struct Foreign<'a> {
     pub run: &'a Run,
     pub task: &'a Task,
     pub session: &'a Session,
+    pub permissions: Permissions,
 }
 
-impl Foreign<'_> {
+impl<'a> Foreign<'a> {
+    /// The rules are read anew, since the job may have waited and may have a worktree by now.
+    pub async fn new(run: &'a Run, task: &'a Task, session: &'a Session) -> Result<Self> {
+        let (own_task, store, dir) = (task.clone(), run.store.clone(), run.cwd.clone());
+        let scratch = store.job_dir(&run.name);
+        let read = move || Permissions::read(&own_task, store.agent_dir(), &dir, &scratch);
+        let permissions = blocking::run(read).await?;
+        for (file, text) in &permissions.files {
+            files::replace(file, text.as_bytes())
+                .map_err(run.store.cannot("write an agent's rules"))?;
+        }
+        Ok(Self { run, task, session, permissions })
+    }
+
     pub fn set_up(&self, model: Option<&str>) -> SetUp {
-        (self.task.profile.vendor().set_up)(&self.task.profile, model)
+        let mut set_up = (self.task.profile.vendor().set_up)(&self.task.profile, model);
+        set_up.args.extend(self.permissions.args.clone());
+        set_up.env.extend(self.permissions.env.clone());
+        if !self.permissions.meta.is_null() {
+            permissions::merge(&mut set_up.meta, &self.permissions.meta);
+        }
+        set_up
     }
 
     pub fn command(&self, model: Option<&str>) -> Result<Command> {
@@ -31,12 +52,6 @@ impl Foreign<'_> {
         let mut command = self.run.command(program);
         let set_up = self.set_up(model);
         command.args(args).args(set_up.args).envs(set_up.env);
-        if let Some((flag, text)) = set_up.file {
-            let file = self.run.store.job_dir(&self.run.name).join("policy.toml");
-            files::replace(&file, text.as_bytes())
-                .map_err(self.run.store.cannot("write a policy"))?;
-            command.arg(flag).arg(file);
-        }
         Ok(command)
     }
 
@@ -55,6 +70,7 @@ impl Foreign<'_> {
         ];
         briefing::system_prompt(self.task, false)
             + &limits.map(|(holds, words)| if holds { words } else { "" }).concat()
+            + &self.permissions.instructions
     }
 
     /// The conversation to continue.

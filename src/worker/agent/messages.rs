@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
+use tokio::sync::{Mutex, oneshot};
 
 use crate::control::doorbell;
 use crate::error::OrLog;
@@ -12,6 +12,9 @@ use crate::job::{Condition, Notice, NoticeKind, Record, name};
 use crate::sys;
 use crate::text::{clean, duration, one_line, quote};
 use crate::worker::Run;
+
+/// Not a model's tool. We call it for a tool call that one of the person's rules wants asked.
+pub const ASK_PERMISSION: &str = "ask_permission";
 
 const MAX_BYTES: usize = 16_000;
 const MAX_MESSAGES: u32 = 100;
@@ -43,18 +46,24 @@ pub struct WorkerTool {
 
 /// None, for a job whose parent's model is not there to hear them.
 pub fn tools(run: &Run) -> Vec<WorkerTool> {
-    let record = run.record();
     let define = |&(name, description, arguments): &(&'static str, &'static str, &[&str])| {
         let properties: Value =
             arguments.iter().map(|&argument| (argument, json!({"type": "string"}))).collect();
         let parameters = json!({"type": "object", "properties": properties, "required": arguments});
         WorkerTool { name, description, parameters }
     };
-    TOOLS
-        .iter()
-        .filter(|_| record.parent.is_some() && record.delivery.is_none())
-        .map(define)
-        .collect()
+    if has_listener(run) { TOOLS.iter().map(define).collect() } else { Vec::new() }
+}
+
+fn has_listener(run: &Run) -> bool {
+    let record = run.record();
+    record.parent.is_some() && record.delivery.is_none()
+}
+
+fn is_yes(answer: &str) -> bool {
+    let first = answer.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty());
+    ["yes", "y", "ok", "allow", "approve", "approved"]
+        .contains(&first.unwrap_or_default().to_lowercase().as_str())
 }
 
 #[derive(Default)]
@@ -62,6 +71,8 @@ pub struct Messages {
     sent: Cell<u32>,
     /// Where the answer to the open question goes.
     question: RefCell<Option<oneshot::Sender<String>>>,
+    /// Held while permission is asked. Calls in parallel take turns.
+    permission: Mutex<()>,
 }
 
 /// However the wait for an answer ends, a parent that has not seen the question need not any more.
@@ -80,12 +91,14 @@ impl Messages {
         self.question.borrow().as_ref().is_some_and(|question| !question.is_closed())
     }
 
-    /// Gives the text back if no question is open.
+    /// Gives the text back if the model should hear it as a steer: if no question is open, or if it
+    /// declines a tool call and says more than that.
     pub fn answer(&self, text: String) -> Result<(), String> {
-        match self.question.take() {
-            Some(question) => question.send(text),
-            None => Err(text),
-        }
+        let Some(question) = self.question.take() else { return Err(text) };
+        question.send(text.clone())?;
+        let is_permission = self.permission.try_lock().is_err();
+        let says_more = !is_yes(&text) && text.split_whitespace().count() > 1;
+        if is_permission && says_more { Err(text) } else { Ok(()) }
     }
 
     pub async fn call(&self, run: &Run, tool: &str, args: Value) -> Result<String, String> {
@@ -102,7 +115,13 @@ impl Messages {
                     format!("{} says, and goes on:\n{}", run.name, quote(&text("message")?));
                 self.post(run, NoticeKind::Message, words).map(|()| "Sent.".into())
             }
-            "ask_parent" => self.ask(run, &text("question")?).await,
+            "ask_parent" => Ok(self.ask(run, &text("question")?).await?.unwrap_or_else(|| {
+                let timeout = duration::show(run.settings.ask_timeout);
+                format!(
+                    "No answer came within {timeout}. Decide for yourself, and say what you assumed."
+                )
+            })),
+            ASK_PERMISSION => self.ask_permission(run, &text("question")?).await,
             "list_peers" => {
                 let line = |peer: &Record| {
                     format!("{}  {}  {}", peer.name, peer.state(), one_line(peer.plan.work(), 100))
@@ -133,7 +152,21 @@ impl Messages {
         run.store.post(parent, &notice).map_err(|error| error.to_string())
     }
 
-    async fn ask(&self, run: &Run, question: &str) -> Result<String, String> {
+    /// Anything but a yes is an error, which says why the call is declined.
+    async fn ask_permission(&self, run: &Run, question: &str) -> Result<String, String> {
+        if !has_listener(run) {
+            return Err("nobody is there to ask".into());
+        }
+        let _turn = self.permission.lock().await;
+        match self.ask(run, question).await? {
+            Some(answer) if is_yes(&answer) => Ok(answer),
+            Some(_) => Err("its parent did not say yes".into()),
+            None => Err("its parent did not answer".into()),
+        }
+    }
+
+    /// `None` if no answer comes in time.
+    async fn ask(&self, run: &Run, question: &str) -> Result<Option<String>, String> {
         if self.is_asking() {
             return Err("Ask one question at a time.".into());
         }
@@ -149,12 +182,7 @@ impl Messages {
         let _open = OpenQuestion(run);
         self.post(run, NoticeKind::Question, words)?;
         let answer = tokio::time::timeout(run.settings.ask_timeout, answer).await;
-        let unanswered = || {
-            format!(
-                "No answer came within {timeout}. Decide for yourself, and say what you assumed."
-            )
-        };
-        Ok(answer.ok().and_then(Result::ok).unwrap_or_else(unanswered))
+        Ok(answer.ok().and_then(Result::ok))
     }
 
     async fn tell_peer(&self, run: &Run, wanted: &str, message: &str) -> Result<String, String> {

@@ -3,6 +3,7 @@
 
 mod acp;
 mod answer;
+mod approval;
 mod attempt;
 mod briefing;
 mod budget;
@@ -61,11 +62,11 @@ pub async fn work(run: &Run, task: &Task) -> Result<Outcome> {
     };
     let session = run.record().workspace.session.clone();
     let session = &session.ok_or(Error::failed("the job has no session file"))?;
-    let foreign = Foreign { run, task, session };
+    let foreign = Foreign::new(run, task, session);
     let outcome = match profile.backend() {
         PI => run_with_retries(agent, &pi::Pi::new(run, task, session)?).await,
-        CODEX => Box::pin(run_with_retries(agent, &codex::Codex(foreign))).await,
-        _ => Box::pin(run_with_retries(agent, &acp::Acp(foreign))).await,
+        CODEX => Box::pin(run_with_retries(agent, &codex::Codex(foreign.await?))).await,
+        _ => Box::pin(run_with_retries(agent, &acp::Acp(foreign.await?))).await,
     }?;
     run.close_inbox();
     run.background_ended().await;

@@ -4,6 +4,8 @@ mod conformance;
 mod hosts;
 mod model;
 mod particulars;
+mod rules;
+mod trust;
 
 use serde_json::{Value, json};
 

@@ -43,27 +43,6 @@ fn claude_stops_at_a_limit_on_cost() {
 
 #[test]
 #[ignore = "needs other vendors' agents: run scripts/test-vendors"]
-fn a_codex_that_the_persons_rules_let_past_its_capability_is_warned_of_and_fails() {
-    let sandbox = Sandbox::new();
-    let codex = Vendor::set_up(&sandbox, "codex");
-    sandbox.write(
-        "../.codex/rules/default.rules",
-        r#"prefix_rule(pattern=["touch"], decision="allow")"#,
-    );
-    let launch = sandbox.run(&["task", "--backend", "codex", "--capability", "read-only", "go"]);
-    assert_has(&launch.stderr, "codex runs what your rules");
-    // Neither a command that only reads nor one that was refused counts.
-    for command in ["pwd; ls", "nl -ba none | sed -n 1p", "stat .", "mkdir refused", "touch made"] {
-        codex.shell(codex.model.next(), command);
-    }
-    let record = codex.until_end(&sandbox, &launch.ok(), |request| request.say("ok"));
-    assert_eq!(record["status"], "failed");
-    assert_has(&record["error"].to_string(), "ran a command unasked");
-    assert_eq!(sandbox.sh("ls"), "made");
-}
-
-#[test]
-#[ignore = "needs other vendors' agents: run scripts/test-vendors"]
 fn codex_can_use_the_persons_mcp_servers_only_with_the_capability_all() {
     let sandbox = Sandbox::new();
     let codex = Vendor::set_up(&sandbox, "codex");

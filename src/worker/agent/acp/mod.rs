@@ -1,6 +1,7 @@
 //! The Agent Client Protocol: JSON-RPC, with a session that takes one prompt at a time. A steer joins
 //! the running prompt where the agent offers that, and is otherwise the next one.
 
+mod calls;
 mod updates;
 mod wire;
 
@@ -14,8 +15,8 @@ use self::updates::Updates;
 use self::wire::{Incoming, Opened, Prompted, RpcError};
 use super::dialect::{Dialect, converse};
 use super::event::{Event, Link, Order, Protocol, Stop};
-use super::faults;
 use super::foreign::Foreign;
+use super::{approval, faults};
 use crate::error::Result;
 use crate::job::Failure;
 use crate::job::agent::vendors::SetUp;
@@ -32,7 +33,7 @@ impl Protocol for Acp<'_> {
         let mut client = Client {
             agent,
             set_up: agent.set_up(model.as_deref()),
-            updates: Updates::new(&agent.task.profile),
+            updates: Updates::new(&agent.task.profile, &agent.permissions.rules, &agent.run.cwd),
             model,
             talk: Talk::default(),
         };
@@ -116,6 +117,11 @@ impl Dialect for Client<'_> {
                 self.talk.events.extend(self.updates.announce_pending());
                 self.ask(Asked::Probe, "_pi-bg/ping", json!({}));
             }
+            Order::Reply { call, result } => {
+                let (response, note) = approval::settle(call, result);
+                self.talk.outbox.push(response);
+                self.talk.events.push(note);
+            }
             _ => {}
         }
     }
@@ -123,10 +129,8 @@ impl Dialect for Client<'_> {
     fn translate(&mut self, incoming: Incoming) -> Vec<Event> {
         let events = match incoming {
             Incoming::Permission { id, params } => {
-                let (outcome, events) = self.updates.decide(params);
-                self.talk
-                    .outbox
-                    .push(json!({"jsonrpc": "2.0", "id": id, "result": {"outcome": outcome}}));
+                let (response, events) = self.updates.decide(&id, params);
+                self.talk.outbox.extend(response);
                 events
             }
             Incoming::Request { id, method } => {
@@ -149,6 +153,12 @@ impl Dialect for Client<'_> {
                     .filter(|_| self.updates.cost != before && self.talk.can_load);
                 changed.for_each(|session| self.agent.note_cost(session, self.updates.cost));
                 events
+            }
+            Incoming::Hook { params } => {
+                if params.message.wants_call_asked() {
+                    self.updates.ask_for_open_calls();
+                }
+                Vec::new()
             }
             Incoming::Update { .. } | Incoming::SignOfLife {} => Vec::new(),
         };

@@ -1,19 +1,27 @@
 //! An ACP agent's session updates as events, and its requests for permission.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
+use super::calls;
 use super::wire::{Cost, Permission, Tokens, ToolCall, Update};
 use crate::guard::reading::only_reads;
 use crate::job::{Capability, Failure, Profile, Usage};
+use crate::permissions::{Rules, Verdict};
 use crate::worker::agent::event::{Event, Stop, gist_of_call};
-use crate::worker::agent::faults;
 use crate::worker::agent::foreign::Turns;
+use crate::worker::agent::{approval, faults};
 
 const EDITS: [&str; 3] = ["edit", "delete", "move"];
 const SIGN_OF_LIFE: Event = Event::Delta { text: String::new() };
 
 pub struct Updates<'a> {
     profile: &'a Profile,
+    rules: &'a Rules,
+    dir: &'a Path,
+    /// The ids of the calls that one of the person's hooks wants asked.
+    hooked: Vec<String>,
     turns: Turns,
     /// Tool calls that have not ended, with all that their updates have said, and whether each has
     /// been announced.
@@ -28,9 +36,20 @@ pub struct Updates<'a> {
 }
 
 impl<'a> Updates<'a> {
-    pub fn new(profile: &'a Profile) -> Self {
-        let (calls, greetings, held, cost, tokens) = Default::default();
-        Self { profile, turns: Turns::new(profile), calls, greetings, held, cost, tokens }
+    pub fn new(profile: &'a Profile, rules: &'a Rules, dir: &'a Path) -> Self {
+        let (hooked, calls, greetings, held, cost, tokens) = Default::default();
+        Self {
+            profile,
+            rules,
+            dir,
+            hooked,
+            turns: Turns::new(profile),
+            calls,
+            greetings,
+            held,
+            cost,
+            tokens,
+        }
     }
 
     fn capability(&self) -> Capability {
@@ -108,7 +127,7 @@ impl<'a> Updates<'a> {
         {
             _ if matches!(stop, Stop::Error(_)) => stop,
             Some(words) if words.contains("cancelled") => Stop::Error(Failure::permanent(format!(
-                "it stopped when a call beyond its capability {} was refused",
+                "it stopped when a call was refused, under the capability {}",
                 self.capability()
             ))),
             Some(words) => Stop::Error(faults::reported(words)),
@@ -116,6 +135,7 @@ impl<'a> Updates<'a> {
         };
         let (mut events, has_failed) = (self.release(), matches!(stop, Stop::Error(_)));
         self.calls.clear();
+        self.hooked.clear();
         events.push(self.turns.end(stop));
         (events, has_failed)
     }
@@ -129,12 +149,13 @@ impl<'a> Updates<'a> {
         let old = std::mem::take(&mut self.calls[at].0);
         self.calls[at].0 = ToolCall {
             tool_call_id: new.tool_call_id,
+            name: old.name.or(new.name).or(new.title.clone()),
             title: new.title.or(old.title),
             kind: new.kind.or(old.kind),
             status: new.status.or(old.status),
             raw_input: new.raw_input.or(old.raw_input),
             content: new.content.or(old.content),
-            locations: new.locations.or(old.locations),
+            locations: new.locations.filter(|places| !places.is_empty()).or(old.locations),
         };
         at
     }
@@ -211,48 +232,67 @@ impl<'a> Updates<'a> {
         }
     }
 
-    /// Allows a call once if the capability covers it, and rejects it otherwise.
-    pub fn decide(&mut self, Permission { tool_call, options }: Permission) -> (Value, Vec<Event>) {
+    /// A hook's output does not say which call it is about.
+    pub fn ask_for_open_calls(&mut self) {
+        self.hooked.extend(self.calls.iter().map(|(call, _)| call.tool_call_id.clone()));
+    }
+
+    /// Whether the call may go ahead, and what says so.
+    fn judge(&self, call: &ToolCall) -> (Verdict, String) {
+        let capability = format!("the capability {}", self.capability());
+        let mut places = call.locations.iter().flatten();
+        let is_gits = places.any(|place| place.path.split('/').any(|part| part == ".git"));
+        if !self.covers(call)
+            || (is_gits && EDITS.contains(&kind(call)) && self.profile.guards_git())
+        {
+            return (Verdict::Deny, capability);
+        }
+        let described = calls::for_rules(call, self.command(call), self.profile.vendor(), self.dir);
+        match self.rules.against(&described) {
+            Some(rule) => (rule.verdict, format!("the rule {}", rule.source)),
+            None if self.hooked.contains(&call.tool_call_id) => (Verdict::Ask, "a hook".into()),
+            None => (Verdict::Allow, capability),
+        }
+    }
+
+    /// The response to the request with this id, unless the parent must be asked first.
+    pub fn decide(&mut self, id: &Value, request: Permission) -> (Option<Value>, Vec<Event>) {
+        let Permission { tool_call, options } = request;
+        let response = |wanted: &str| {
+            let option = ["once", "always"].iter().find_map(|when| {
+                options.iter().find(|option| option.kind == format!("{wanted}_{when}"))
+            });
+            let outcome = option.map_or(
+                json!({"outcome": "cancelled"}),
+                |option| json!({"outcome": "selected", "optionId": option.option_id}),
+            );
+            json!({"jsonrpc": "2.0", "id": id, "result": {"outcome": outcome}})
+        };
         let (known, at) = (self.calls.len(), self.merge(tool_call));
         let call = &self.calls[at].0;
-        let is_gits = call
-            .locations
-            .iter()
-            .flatten()
-            .any(|place| place.path.split('/').any(|part| part == ".git"));
-        let is_allowed = self.covers(call)
-            && !(is_gits && EDITS.contains(&kind(call)) && self.profile.guards_git());
-        let (wanted, verb) = if is_allowed { ("allow", "allowed") } else { ("reject", "refused") };
-        let option = ["once", "always"].iter().find_map(|when| {
-            options.iter().find(|option| option.kind == format!("{wanted}_{when}"))
-        });
-        let outcome = option.map_or(
-            json!({"outcome": "cancelled"}),
-            |option| json!({"outcome": "selected", "optionId": option.option_id}),
-        );
-        let note = Event::Note {
-            text: format!(
-                "{verb} for the capability {}: {}",
-                self.capability(),
-                call.title.as_deref().unwrap_or_default()
-            ),
+        let (verdict, why) = self.judge(call);
+        let title = call.title.as_deref().unwrap_or_default();
+        let note = |verb| Some(Event::Note { text: format!("{verb} for {why}: {title}") });
+        let (response, event) = match verdict {
+            Verdict::Allow if self.capability() == Capability::All => {
+                (Some(response("allow")), None)
+            }
+            Verdict::Allow => (Some(response("allow")), note("allowed")),
+            Verdict::Deny => (Some(response("reject")), note("refused")),
+            Verdict::Ask => {
+                let deed = calls::describe(call, self.command(call));
+                (None, Some(approval::ask(&deed, &why, response("allow"), response("reject"))))
+            }
         };
         // A request need not be about a call that will ever end.
-        let begun = if self.calls.len() > known {
-            self.calls.pop().map(|_| Vec::new()).unwrap_or_default()
+        let mut events = if self.calls.len() > known {
+            self.calls.pop();
+            Vec::new()
         } else {
             self.announce(at)
         };
-        (
-            outcome,
-            [
-                begun,
-                Vec::from_iter(
-                    (self.capability() != Capability::All || !is_allowed).then_some(note),
-                ),
-            ]
-            .concat(),
-        )
+        events.extend(event);
+        (response, events)
     }
 }
 
@@ -273,8 +313,10 @@ mod tests {
                 "toolCall": {"toolCallId": "1", "kind": kind, "locations": [{"path": path}]},
             });
             let profile = Profile { capability: Some(capability), ..Profile::default() };
-            Updates::new(&profile).decide(serde_json::from_value(request).unwrap()).0["optionId"]
-                == "allow_once"
+            let rules = Rules::default();
+            let mut updates = Updates::new(&profile, &rules, "/".as_ref());
+            let (response, _) = updates.decide(&json!(1), serde_json::from_value(request).unwrap());
+            response.unwrap()["result"]["outcome"]["optionId"] == "allow_once"
         };
         let row = |capability| {
             ["read", "edit", "execute", "other"].map(|kind| allows(capability, kind, "/a"))

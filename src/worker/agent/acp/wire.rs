@@ -29,6 +29,10 @@ pub enum Incoming {
     Update {
         params: Updated,
     },
+    /// One of claude's own messages, which it sends when a hook has run.
+    Hook {
+        params: HookRun,
+    },
     /// Any other notification.
     SignOfLife {},
 }
@@ -53,6 +57,23 @@ pub struct Permission {
 pub struct Choice {
     pub option_id: String,
     pub kind: String,
+}
+
+#[derive(Deserialize)]
+pub struct HookRun {
+    pub message: HookOutput,
+}
+
+#[derive(Deserialize)]
+pub struct HookOutput {
+    stdout: String,
+}
+
+impl HookOutput {
+    pub fn wants_call_asked(&self) -> bool {
+        let output: Value = serde_json::from_str(&self.stdout).unwrap_or_default();
+        output["hookSpecificOutput"]["permissionDecision"] == "ask"
+    }
 }
 
 #[derive(Deserialize)]
@@ -99,6 +120,7 @@ pub struct Cost {
 #[serde(default, rename_all = "camelCase")]
 pub struct ToolCall {
     pub tool_call_id: String,
+    pub name: Option<String>,
     pub title: Option<String>,
     pub kind: Option<String>,
     pub status: Option<String>,

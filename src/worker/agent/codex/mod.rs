@@ -13,17 +13,21 @@ use self::wire::{
     Request, RpcError, ThreadOptions, TokenUsage, ToolItem, TurnError,
 };
 use super::dialect::{Dialect, converse};
-use super::event::{Event, Link, Order, Protocol, Stop, gist_of_call};
-use super::faults;
+use super::event::{Event, Link, Order, Protocol, Stop, gist_of_call, text};
 use super::foreign::{Foreign, Turns};
+use super::{approval, faults};
 use crate::error::Result;
 use crate::guard::reading::only_reads;
 use crate::job::{Capability, Failure, Usage};
+use crate::permissions::codex::{Confinement, asks_for_server};
+use crate::permissions::hook;
 
 /// What one of our requests was for.
 enum Asked {
     Hello,
     Config,
+    /// With the answer to `Config`.
+    Hooks(Value),
     Thread,
     Turn(u64),
     Steer(u64, String),
@@ -44,6 +48,13 @@ struct Client<'a> {
     waiting: VecDeque<(u64, String)>,
     unheard: VecDeque<u64>,
     turns: Turns,
+    /// What an order has led to.
+    events: Vec<Event>,
+    /// Whether the person has chosen its sandbox, and their settings for MCP servers.
+    is_confined: bool,
+    servers: Value,
+    /// The files of the latest edit, which a request for approval does not name.
+    edited: String,
 }
 
 pub struct Codex<'a>(pub Foreign<'a>);
@@ -77,6 +88,10 @@ async fn talk(agent: &Foreign<'_>, mut link: Link) -> io::Result<()> {
         waiting,
         unheard,
         turns: Turns::new(&agent.task.profile),
+        events: Vec::new(),
+        is_confined: false,
+        servers: Value::Null,
+        edited: String::new(),
     };
     let client_info = ClientInfo { name: "pi-bg", version: env!("CARGO_PKG_VERSION") };
     client.ask(Asked::Hello, Request::Initialize { client_info });
@@ -96,6 +111,12 @@ impl Dialect for Client<'_> {
             // The first probe is answered when the thread is there.
             Order::Probe if self.thread.is_some() => {
                 self.ask(Asked::Probe, Request::ListThreads {})
+            }
+            Order::Reply { call, result } => {
+                let (mut response, note) = approval::settle(call, result);
+                let (id, result) = (response["id"].take(), response["result"].take());
+                self.outbox.push(Outgoing::Result { id, result });
+                self.events.push(note);
             }
             _ => {}
         }
@@ -120,6 +141,10 @@ impl Dialect for Client<'_> {
     fn outgoing(&mut self) -> Vec<Outgoing> {
         std::mem::take(&mut self.outbox)
     }
+
+    fn events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
 }
 
 impl Client<'_> {
@@ -137,22 +162,36 @@ impl Client<'_> {
         self.outbox.push(Outgoing::Request { id: self.last_request, request });
     }
 
-    /// `own` are the person's settings for codex.
-    fn open_thread(&mut self, own: &Value) {
+    /// `settings` and `hooks` are what codex has said of itself.
+    fn open_thread(&mut self, settings: &Value, hooks: &Value) -> Result<(), Failure> {
+        let Confinement { sandbox, approval_policy, is_chosen } =
+            Confinement::choose(self.capability(), settings);
+        self.is_confined = is_chosen;
+        self.servers = settings["config"]["mcp_servers"].clone();
         // A login shell would reset PATH, and with it the git guard.
         let mut config = json!({"allow_login_shell": false});
-        let (sandbox, approval_policy) = if self.capability() == Capability::All {
-            ("workspace-write", "on-request")
-        } else {
-            // codex then asks for every command, but not for every tool of an MCP server.
-            for name in own["mcp_servers"].as_object().into_iter().flat_map(|all| all.keys()) {
+        let is_restricted = self.capability() != Capability::All;
+        if is_restricted {
+            // codex does not ask for every tool of an MCP server.
+            for name in self.servers.as_object().into_iter().flat_map(|all| all.keys()) {
                 config["mcp_servers"][name] = json!({"enabled": false});
             }
             config["features"] = json!({"apps": false, "plugins": false});
-            ("read-only", "untrusted")
-        };
+        }
+        if self.agent.permissions.needs_hook || (is_restricted && is_chosen) {
+            let mut listed = hooks["data"][0]["hooks"].as_array().into_iter().flatten();
+            let is_ours = |it: &&Value| {
+                it["source"] == "sessionFlags" && text(&it["command"]).contains(hook::VERB)
+            };
+            let ours = listed.find(is_ours).ok_or_else(|| {
+                Failure::permanent(
+                    "codex needs a hook to keep both to its rules and to its capability; turn on its feature `hooks`, or update it",
+                )
+            })?;
+            config["hooks.state"][text(&ours["key"])] =
+                json!({"enabled": true, "trusted_hash": ours["currentHash"]});
+        }
         let options = ThreadOptions {
-            cwd: self.agent.run.cwd.clone(),
             model: self.model.clone(),
             sandbox,
             approval_policy,
@@ -161,10 +200,16 @@ impl Client<'_> {
             config,
         };
         let request = match self.agent.conversation() {
-            Some(thread_id) => Request::ResumeThread { thread_id, exclude_turns: true, options },
+            Some(thread_id) => Request::ResumeThread {
+                cwd: self.agent.run.cwd.clone(),
+                thread_id,
+                exclude_turns: true,
+                options,
+            },
             None => Request::StartThread(options),
         };
         self.ask(Asked::Thread, request);
+        Ok(())
     }
 
     fn send_waiting(&mut self) {
@@ -201,14 +246,18 @@ impl Client<'_> {
                 self.send_waiting();
                 return None;
             }
+            (Asked::Hooks(settings), hooks) => Event::Failed {
+                error: self.open_thread(&settings, &hooks.unwrap_or_default()).err()?,
+            },
             (_, Err(error)) => Event::Failed { error: faults::reported(error.message) },
             (Asked::Hello, Ok(_)) => {
                 self.outbox.push(Outgoing::Notification { method: "initialized" });
-                self.ask(Asked::Config, Request::ReadConfig { cwd: self.agent.run.cwd.clone() });
+                let cwd = self.agent.run.cwd.clone();
+                self.ask(Asked::Config, Request::ReadConfig { cwd, include_layers: true });
                 return None;
             }
             (Asked::Config, Ok(settings)) => {
-                self.open_thread(&settings["config"]);
+                self.ask(Asked::Hooks(settings), Request::ListHooks {});
                 return None;
             }
             (Asked::Thread, Ok(opened)) => match serde_json::from_value(opened) {
@@ -230,32 +279,47 @@ impl Client<'_> {
 
     fn request(&mut self, method: &str, id: Value, params: &Value) -> Vec<Event> {
         let capability = self.capability();
-        let decide =
-            |is_allowed: bool| json!({"decision": if is_allowed { "accept" } else { "decline" }});
-        let result = match method {
-            "item/commandExecution/requestApproval" => decide(self.may_run(&params["command"])),
-            "item/fileChange/requestApproval" => decide(capability.edits()),
-            "item/permissions/requestApproval" => json!({"permissions": {}, "scope": "turn"}),
-            "item/tool/requestUserInput" => json!({"answers": {}}),
-            "mcpServer/elicitation/request"
-                if capability == Capability::All
-                    && params["_meta"]["codex_approval_kind"] == "mcp_tool_call" =>
-            {
-                json!({"action": "accept", "content": {}})
+        let reason = text(&params["reason"]);
+        let sandbox = self.is_confined.then_some("the sandbox in codex's settings");
+        let decisions = || (json!({"decision": "accept"}), json!({"decision": "decline"}));
+        let (is_covered, deed, rule, (yes, no)) = match method {
+            "item/commandExecution/requestApproval" => {
+                // codex's words for a `prompt` rule.
+                let rule = reason.contains("` requires approval").then_some("one of codex's rules");
+                let deed = format!("Run {}\n{reason}", text(&params["command"]));
+                (self.may_run(&params["command"]), deed, rule.or(sandbox), decisions())
             }
-            "mcpServer/elicitation/request" => json!({"action": "cancel"}),
-            _ => Value::Null,
+            "item/fileChange/requestApproval" => {
+                (capability.edits(), format!("Edit{}", self.edited), sandbox, decisions())
+            }
+            "mcpServer/elicitation/request" => {
+                let is_call = params["_meta"]["codex_approval_kind"] == "mcp_tool_call";
+                let rule = asks_for_server(&self.servers[text(&params["serverName"])])
+                    .then_some("the server's `approval_mode` in codex's settings");
+                let answers =
+                    (json!({"action": "accept", "content": {}}), json!({"action": "cancel"}));
+                (
+                    is_call && capability == Capability::All,
+                    text(&params["message"]).into(),
+                    rule,
+                    answers,
+                )
+            }
+            _ => {
+                self.outbox.push(unanswered(method, id));
+                return Vec::new();
+            }
         };
-        let is_declined = result["decision"] == "decline";
-        self.outbox.push(match result {
-            Value::Null => Outgoing::Error {
-                id,
-                error: RpcError { code: -32601, message: "nobody is there to ask".into() },
-            },
-            result => Outgoing::Result { id, result },
-        });
-        let note = || Event::Note { text: format!("refused for the capability {capability}") };
-        Vec::from_iter(is_declined.then(note))
+        if !is_covered {
+            self.outbox.push(Outgoing::Result { id, result: no });
+            return vec![Event::Note { text: format!("refused for the capability {capability}") }];
+        }
+        let Some(rule) = rule else {
+            self.outbox.push(Outgoing::Result { id, result: yes });
+            return Vec::new();
+        };
+        let response = |result| json!({"id": id, "result": result});
+        vec![approval::ask(deed.trim(), rule, response(yes), response(no))]
     }
 
     fn notification(&mut self, news: Notification) -> Vec<Event> {
@@ -285,6 +349,8 @@ impl Client<'_> {
             Notification::ItemStarted { ref item, .. }
                 if let Some((name, ToolItem { call, .. })) = tool(item) =>
             {
+                let changes = call["changes"].as_array().into_iter().flatten();
+                self.edited = changes.map(|change| format!(" {}", text(&change["path"]))).collect();
                 let gist =
                     gist_of_call(call["changes"].get(0).or(call.get("arguments")).unwrap_or(call));
                 // The rest, such as its id, differs each time.
@@ -310,13 +376,21 @@ impl Client<'_> {
             Notification::Error { error, will_retry: true, .. } => {
                 Event::Retrying { error: self.failure(error) }
             }
+            // A call that a hook has blocked is reported in no other way.
+            Notification::HookCompleted { run, .. }
+                if run.event_name == "preToolUse" && run.status == "blocked" =>
+            {
+                let why: String = run.entries.iter().map(|entry| text(&entry["text"])).collect();
+                let begun = self.turns.start_tool("tool".into(), why.clone(), &json!(why));
+                return [begun, self.turns.end_tool("tool".into(), true, &why)].concat();
+            }
             Notification::TurnCompleted { turn, .. } => return self.end_turn(turn),
             _ => Event::Delta { text: String::new() },
         };
         vec![event]
     }
 
-    /// codex does not ask for a command that one of the person's rules allows.
+    /// codex runs a command unasked if our hook has failed.
     fn trespass(&self, item: &Item) -> Option<Event> {
         let Item::CommandExecution(ToolItem { status, call, .. }) = item else { return None };
         let error =
@@ -354,6 +428,19 @@ impl Client<'_> {
             None => faults::reported(words.trim()),
         }
     }
+}
+
+/// The response to a request that is meant for a person.
+fn unanswered(method: &str, id: Value) -> Outgoing {
+    let result = match method {
+        "item/permissions/requestApproval" => json!({"permissions": {}, "scope": "turn"}),
+        "item/tool/requestUserInput" => json!({"answers": {}}),
+        _ => {
+            let error = RpcError { code: -32601, message: "nobody is there to ask".into() };
+            return Outgoing::Error { id, error };
+        }
+    };
+    Outgoing::Result { id, result }
 }
 
 fn tool(item: &Item) -> Option<(&'static str, &ToolItem)> {

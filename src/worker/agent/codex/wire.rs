@@ -33,11 +33,14 @@ pub enum Request {
     #[serde(rename = "initialize")]
     Initialize { client_info: ClientInfo },
     #[serde(rename = "config/read")]
-    ReadConfig { cwd: std::path::PathBuf },
+    ReadConfig { cwd: std::path::PathBuf, include_layers: bool },
+    #[serde(rename = "hooks/list")]
+    ListHooks {},
     #[serde(rename = "thread/start")]
     StartThread(ThreadOptions),
     #[serde(rename = "thread/resume")]
     ResumeThread {
+        cwd: std::path::PathBuf,
         thread_id: String,
         exclude_turns: bool,
         #[serde(flatten)]
@@ -57,13 +60,14 @@ pub struct ClientInfo {
     pub version: &'static str,
 }
 
+/// A new thread is given no directory, and so takes the process's. If it were given one, codex would
+/// record that the person trusts it.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ThreadOptions {
-    pub cwd: std::path::PathBuf,
     pub model: Option<String>,
-    pub sandbox: &'static str,
-    pub approval_policy: &'static str,
+    pub sandbox: Option<&'static str>,
+    pub approval_policy: Value,
     pub approvals_reviewer: &'static str,
     pub developer_instructions: String,
     /// Keys of codex's `config.toml`.
@@ -136,6 +140,8 @@ pub enum Notification {
     Delta { thread_id: String, delta: String },
     #[serde(rename = "thread/tokenUsage/updated")]
     Usage { thread_id: String, turn_id: Option<String>, token_usage: TokenUsage },
+    #[serde(rename = "hook/completed")]
+    HookCompleted { thread_id: String, run: HookRun },
     #[serde(rename = "error")]
     Error { thread_id: String, error: TurnError, will_retry: bool },
 }
@@ -148,9 +154,18 @@ impl Notification {
         | Self::ItemCompleted { thread_id, .. }
         | Self::Delta { thread_id, .. }
         | Self::Usage { thread_id, .. }
+        | Self::HookCompleted { thread_id, .. }
         | Self::Error { thread_id, .. }) = self;
         thread_id
     }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HookRun {
+    pub event_name: String,
+    pub status: String,
+    pub entries: Vec<Value>,
 }
 
 #[derive(Deserialize)]
