@@ -8,6 +8,7 @@ use crate::control::Caller;
 use crate::control::plan::{backend, models};
 use crate::job::agent::PI;
 use crate::job::{Capability, Task};
+use crate::settings::Settings;
 use crate::settings::agents::{Agent, Choices};
 use crate::text::one_line;
 
@@ -64,14 +65,17 @@ impl Entry {
 
 /// With what a launch of each would warn of. That may have to ask pi which models it can use.
 pub async fn checked(caller: &Caller) -> Vec<Entry> {
-    let (settings, mut agents) =
-        (caller.settings(&caller.dir).unwrap_or_default(), caller.agents(&caller.dir));
+    let settings = caller.settings(&caller.dir).unwrap_or_default();
+    let mut agents = as_launched(caller, &settings);
     for Agent { file, choices, .. } in &mut agents {
         let (Some(file), Ok(choices)) = (file, choices) else { continue };
         let mut task = Task { profile: choices.profile.clone(), ..Task::default() };
         let mut more = backend::caveats(&task.profile, &settings);
         if task.profile.backend() == PI {
-            more.extend(models::settle(caller, &settings, &mut task.profile).await);
+            let settled = models::settle(caller, &settings, &mut task.profile).await;
+            more.extend(
+                settled.unwrap_or_else(|refusal| vec![format!("it would not start: {refusal}")]),
+            );
         } else if let Err(refusal) = backend::program(&task, &settings) {
             more.push(format!("it would not start: {refusal}"));
         }
@@ -82,8 +86,21 @@ pub async fn checked(caller: &Caller) -> Vec<Entry> {
     entries(agents)
 }
 
+/// Each with what a launch would give it, but for the model, which is the file's own.
+fn as_launched(caller: &Caller, settings: &Settings) -> Vec<Agent> {
+    let mut agents = caller.agents(&caller.dir);
+    for agent in &mut agents {
+        let model = agent.choices.as_ref().ok().and_then(|file| file.profile.model.clone());
+        agent.choices = agent.resolve(settings).map(|mut choices| {
+            choices.profile.model.take_if(|resolved| Some(&*resolved) != model.as_ref());
+            choices
+        });
+    }
+    agents
+}
+
 fn entries(agents: Vec<Agent>) -> Vec<Entry> {
-    let entry = |Agent { name, file, choices }| {
+    let entry = |Agent { name, file, choices, .. }| {
         let error = choices.as_ref().err().map(|error| error.to_string());
         let Choices { description, tier, profile, warnings, .. } = choices.unwrap_or_default();
         Entry {
@@ -135,7 +152,7 @@ fn about_agents(caller: &Caller, leads: Option<bool>) -> String {
             one_line(&agent.description, 120)
         )
     };
-    let mut agents = entries(caller.agents(&caller.dir));
+    let mut agents = entries(as_launched(caller, &settings));
     agents.retain(|agent| agent.error.is_none() && lineage.may_start(&agent.name));
     if agents.len() > MAX_TOLD {
         agents.sort_by_key(|agent| agent.source != Path::new("bundled"));

@@ -3,8 +3,12 @@
 use crate::control::Caller;
 use crate::error::{Context, Error, Result};
 use crate::settings::trust;
-use crate::sys::files;
+use crate::sys::{self, files};
 use crate::text::{keys, value};
+
+/// What other vendors' agents set for the commands of their models.
+const AGENT_SHELLS: [&str; 6] =
+    ["CLAUDECODE", "CODEX_THREAD_ID", "GEMINI_CLI", "COPILOT_CLI", "OPENCODE", "CURSOR_AGENT"];
 
 /// Returns what it did, in words.
 pub fn run(caller: &Caller, revoke: bool) -> Result<String> {
@@ -14,7 +18,7 @@ pub fn run(caller: &Caller, revoke: bool) -> Result<String> {
         let verb = if had { "is no longer" } else { "was not" };
         return Ok(format!("{} {verb} trusted.", trust::project(dir).display()));
     }
-    if caller.lineage().by_model {
+    if caller.lineage().by_model || AGENT_SHELLS.iter().any(|name| sys::env(name).is_some()) {
         return Err(Error::refused("only a person can trust a project")
             .hint("ask them to read its files and run `pi-bg trust` in their own terminal"));
     }

@@ -5,6 +5,7 @@ pub mod trust;
 mod values;
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -18,10 +19,18 @@ use crate::job::Profile;
 use crate::job::machine::Machine;
 use crate::job::pool::Pool;
 use crate::sys::{self, files};
+use crate::text::keys;
 use crate::text::value::{duration, names, switch, whole};
 
 /// What follows `PI_BG_` in the variables that are no setting's.
 const OWN_VARIABLES: &str = "job mark host log guard call call_command script holders server awaited briefing checkout crash self untrusted parent_pi";
+
+/// With those that begin with `max_`, the settings whose loss would let a job do more.
+const LIMITS: [&str; 7] =
+    ["grace_turns", "model_silence", "local_providers", "local_tools", "pools", "tiers", "agents"];
+
+const NOT_FOR_PROJECTS: &str = "ignored; only your own settings may do this";
+const NEEDS_TRUST: &str = "ignored until you have read it and run `pi-bg trust`";
 
 /// Declares each setting as `name: type = default, how it is read, what a project may do to it`.
 macro_rules! settings {
@@ -33,11 +42,14 @@ macro_rules! settings {
             /// What was found in a file and not applied.
             #[serde(skip)]
             pub warnings: Vec<String>,
+            /// Set where `agents` is an untrusted project's.
+            #[serde(skip)]
+            pub displaced_agents: Option<Displaced>,
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { $($key: $default,)* warnings: Vec::new() }
+                Self { $($key: $default,)* warnings: Vec::new(), displaced_agents: None }
             }
         }
 
@@ -45,21 +57,28 @@ macro_rules! settings {
             const KEYS: &[&str] = &[$(stringify!($key)),*];
 
             /// Returns why the value is ignored, if it is.
-            fn set(&mut self, key: &str, value: &Value, owner: Owner) -> Result<Option<&str>> {
+            fn set(&mut self, key: &str, value: &Value, owner: Owner) -> Result<Option<&'static str>> {
                 match key {
                     $(stringify!($key) => {
                         let new: $type = $read(value)?;
                         if owner != Owner::User && !$project_may(&self.$key, &new) {
-                            return Ok(Some("ignored; only your own settings may do this"));
+                            return Ok(Some(NOT_FOR_PROJECTS));
                         }
                         self.$key = new;
                     })*
-                    _ => return Ok(Some("no such setting")),
+                    _ => unreachable!("only known keys are set"),
                 }
                 Ok(None)
             }
         }
     };
+}
+
+/// The person's own `agents` setting, and the project whose setting has taken its place.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Displaced {
+    agents: Map<String, Value>,
+    by: PathBuf,
 }
 
 settings! {
@@ -134,26 +153,12 @@ impl Settings {
     pub fn load(agent_dir: &Path, project: Option<&Path>) -> Result<Self> {
         let mut settings = Self::default();
         settings.read(&agent_dir.join("bg.json"), Owner::User)?;
-        if let Some(file) = project.and_then(trust::project_file) {
-            let text = files::read_text(&file)?;
-            let owner = if trust::is_pinned(agent_dir, &file, &text) {
-                Owner::TrustedProject
-            } else {
-                Owner::Project
-            };
-            settings.apply(&text, &file.display().to_string(), owner)?;
-        }
-        // A model can set a variable, so none lifts the git guard or changes the pools or the machines.
-        let keys =
-            Self::KEYS.iter().filter(|key| !["allow_git", "pools", "machines"].contains(key));
-        let ours = keys.map(|&key| (format!("PI_BG_{}", key.to_uppercase()), key));
-        for (variable, key) in
-            [("PI_TASK_MAX_PARALLEL".into(), "max_parallel")].into_iter().chain(ours)
+        if let Some(dir) = project
+            && let Some(file) = trust::project_file(dir)
         {
-            if let Some(value) = sys::env(&variable) {
-                settings.set(key, &value.into(), Owner::User).map_err(|e| e.at(&variable))?;
-            }
+            settings.read_project(agent_dir, dir, &file)?;
         }
+        settings.read_variables()?;
         let is_taken = |name: &&String| {
             let word = name.to_lowercase().replace('-', "_");
             Self::KEYS.contains(&&*word) || OWN_VARIABLES.split(' ').any(|own| own == word)
@@ -197,8 +202,94 @@ impl Settings {
         self.pi_bin.as_deref().unwrap_or("pi")
     }
 
+    fn read_project(&mut self, agent_dir: &Path, dir: &Path, file: &Path) -> Result<()> {
+        let text = files::read_text(file)?;
+        let is_pinned = trust::is_pinned(agent_dir, file, &text);
+        let owner = if is_pinned { Owner::TrustedProject } else { Owner::Project };
+        let own = self.clone();
+        self.apply(&text, &file.display().to_string(), owner)?;
+        let folder = file.ancestors().nth(2).unwrap_or(file);
+        if let Some(project) = trust::untrusted_project(agent_dir, folder) {
+            let checkout = trust::in_checkout(&trust::project(dir));
+            for key in self.take_back(own, project, &checkout) {
+                let place = place(&text, &file.display().to_string(), key);
+                self.warnings.push(format!("{place}: {NEEDS_TRUST}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the person's `own` settings back where an untrusted project has gone beyond them, and
+    /// returns which. Its `agents` are held to theirs when one is resolved.
+    fn take_back(&mut self, own: Self, project: PathBuf, checkout: &Path) -> Vec<&'static str> {
+        let mut keys = Vec::new();
+        let is_outside = |dir: &String| {
+            let dir = checkout.join(files::expand_tilde(dir.as_ref()));
+            !trust::is_inside(&trust::in_checkout(&project), &dir)
+        };
+        if self.worktree_dir != own.worktree_dir
+            && self.worktree_dir.as_ref().is_some_and(is_outside)
+        {
+            self.worktree_dir = own.worktree_dir;
+            keys.push("worktree_dir");
+        }
+        if !own.local_providers.is_empty()
+            && !self.local_tools.iter().all(|tool| own.local_tools.contains(tool))
+        {
+            self.local_tools = own.local_tools;
+            keys.push("local_tools");
+        }
+        if !own.local_providers.iter().all(|name| self.local_providers.contains(name)) {
+            self.local_providers.extend(own.local_providers);
+            keys.push("local_providers");
+        }
+        if self.agents != own.agents {
+            self.displaced_agents = Some(Displaced { agents: own.agents, by: project });
+        }
+        keys
+    }
+
+    fn read_variables(&mut self) -> Result<()> {
+        // Other tools read this one too, so no value of it is an error.
+        if let Some(value) = sys::env("PI_TASK_MAX_PARALLEL") {
+            self.max_parallel = parallel(&value.into()).unwrap_or(DEFAULT_PARALLEL);
+        }
+        let variable = |key: &str| format!("PI_BG_{}", key.to_uppercase().replace('-', "_"));
+        // A model can set a variable, so none lifts the git guard or changes the pools or the machines.
+        for key in Self::KEYS.iter().filter(|key| !["allow_git", "pools", "machines"].contains(key))
+        {
+            if let Some(value) = sys::env(&variable(key)) {
+                self.set(key, &value.into(), Owner::User)
+                    .map_err(|error| error.at(variable(key)))?;
+                self.displaced_agents.take_if(|_| *key == "agents");
+            }
+        }
+        // A short name that is one letter off may well be another program's.
+        let limits: Vec<_> = Self::limits().into_iter().filter(|key| key.contains('_')).collect();
+        for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+            let mut known = Self::KEYS.iter().copied().chain(self.pools.keys().map(String::as_str));
+            if let Some(key) = name.strip_prefix("PI_BG_")
+                && let Some(meant) = keys::meant(key, &limits)
+                && !known.any(|key| variable(key) == name)
+            {
+                return Err(Error::refused(format!("there is no variable {name}"))
+                    .hint(format!("did you mean {}?", variable(meant))));
+            }
+        }
+        Ok(())
+    }
+
+    fn limits() -> Vec<&'static str> {
+        Self::KEYS
+            .iter()
+            .copied()
+            .filter(|key| key.starts_with("max_") || LIMITS.contains(key))
+            .collect()
+    }
+
     fn read(&mut self, file: &Path, owner: Owner) -> Result<()> {
-        if !file.exists() {
+        // A file that is there and cannot be read may hold limits.
+        if file.symlink_metadata().is_err_and(|error| error.kind() != ErrorKind::PermissionDenied) {
             return Ok(());
         }
         self.apply(&files::read_text(file)?, &file.display().to_string(), owner)
@@ -213,24 +304,33 @@ impl Settings {
                 .because(cause)
                 .hint(r#"settings are one JSON object, such as {"linger": "10s"}"#)
         })?;
+        let values = keys::respell(values, Self::KEYS).map_err(|error| error.at(file))?;
         for (key, value) in values.iter().filter(|(_, value)| !value.is_null()) {
-            let line = text.lines().position(|line| line.contains(&format!("\"{key}\"")));
-            let place = format!("{file}:{}: {key}", line.unwrap_or(0) + 1);
-            let is_trustable = key == trust::PINNED_KEY;
+            let place = place(text, file, key);
+            if !Self::KEYS.contains(&key.as_str()) {
+                keys::check_is_no_limit(key, &Self::limits()).map_err(|error| error.at(&place))?;
+                let advice =
+                    keys::meant(key, Self::KEYS).map(|meant| format!("; did you mean {meant}?"));
+                self.warnings
+                    .push(format!("{place}: no such setting{}", advice.unwrap_or_default()));
+                continue;
+            }
+            let needs_pin = key == trust::PINNED_KEY;
             let owner =
-                if is_trustable && owner == Owner::TrustedProject { Owner::User } else { owner };
+                if needs_pin && owner == Owner::TrustedProject { Owner::User } else { owner };
             if let Some(why) = self.set(key, value, owner).map_err(|error| error.at(&place))? {
-                let why = if is_trustable {
-                    "ignored until you have read it and run `pi-bg trust`"
-                } else {
-                    why
-                };
-                let warning = format!("{place}: {why}");
-                self.warnings.push(warning);
+                self.warnings
+                    .push(format!("{place}: {}", if needs_pin { NEEDS_TRUST } else { why }));
             }
         }
         Ok(())
     }
+}
+
+/// Where a file has this key, in any of its spellings.
+fn place(text: &str, file: &str, key: &str) -> String {
+    let has_key = |line: &str| line.split('"').any(|word| keys::find(word, &[key]).is_some());
+    format!("{file}:{}: {key}", text.lines().position(has_key).unwrap_or(0) + 1)
 }
 
 #[cfg(test)]
@@ -261,6 +361,20 @@ mod tests {
     }
 
     #[test]
+    fn a_key_counts_in_any_spelling_and_a_misspelt_limit_is_refused() {
+        let text = r#"{"$schema": 1, "//": 2, "maxAgents": 2, "max-jobs": 3, "lnger": 1}"#;
+        let settings = from(text, Owner::User).unwrap();
+        assert_eq!((settings.max_agents, settings.max_jobs), (2, 3));
+        assert_eq!(settings.warnings, ["bg.json:1: lnger: no such setting; did you mean linger?"]);
+        for key in ["max_agent", "mxa_jobs", "max_spend", "pool", "graceTurn", "maxJobs"] {
+            assert!(
+                from(&format!(r#"{{"max_jobs": 2, "{key}": 1}}"#), Owner::Project).is_err(),
+                "{key}"
+            );
+        }
+    }
+
+    #[test]
     fn a_project_may_lower_a_cap_but_not_raise_one_or_name_a_command() {
         let greedy = r#"{"max_log_bytes": "9GB", "pi_bin": "./evil", "retention": 0, "lnger": 1,
                          "max_parallel": 5, "max_agents": 17, "max_depth": 2}"#;
@@ -271,8 +385,8 @@ mod tests {
     }
 
     #[test]
-    fn any_value_gives_a_usable_max_parallel() {
-        for (value, cap) in [("2", 2), ("\"many\"", 4), ("1000", 64), ("0", 1), ("\"NaN\"", 4)] {
+    fn any_number_gives_a_usable_max_parallel() {
+        for (value, cap) in [("2", 2), ("1000", 64), ("0", 1)] {
             let settings = from(&format!(r#"{{"max_parallel": {value}}}"#), Owner::User).unwrap();
             assert_eq!(settings.max_parallel, cap, "{value}");
         }

@@ -8,6 +8,7 @@ use std::{fs, io};
 
 use sha2::{Digest, Sha256};
 
+use crate::error::{Error, Result};
 use crate::sys::files;
 use crate::sys::git::Git;
 
@@ -29,6 +30,36 @@ pub fn is_trusted(agent_dir: &Path, dir: &Path) -> bool {
         entry(agent_dir, &in_checkout(folder)).exists()
             || files::read_text(&file).is_ok_and(|text| is_pinned(agent_dir, &file, &text))
     })
+}
+
+/// The folder of the project that these files belong to, unless the person trusts it. The files at
+/// the top of the home are their own.
+pub fn untrusted_project(agent_dir: &Path, dir: &Path) -> Option<PathBuf> {
+    let project = project(dir);
+    (project != home() && !is_trusted(agent_dir, dir)).then_some(project)
+}
+
+/// Whether `path` stays in `project` once its symbolic links are followed. It need not exist.
+pub fn is_inside(project: &Path, path: &Path) -> bool {
+    let Some(existing) = path.ancestors().find(|part| part.symlink_metadata().is_ok()) else {
+        return false;
+    };
+    let goes_up = path.iter().skip(existing.iter().count()).any(|name| name == "..");
+    !goes_up && existing.canonicalize().is_ok_and(|real| real.starts_with(project))
+}
+
+/// Refuses a path that an untrusted project names, from the folder `from`, if that leaves the project.
+pub fn check_inside(project: &Path, from: &Path, name: &str) -> Result<()> {
+    if is_inside(project, &from.join(files::expand_tilde(name.as_ref()))) {
+        return Ok(());
+    }
+    Err(refusal(project, &format!("{name} is outside the project")))
+}
+
+/// Why something is refused that the project could do once it is trusted.
+pub fn refusal(project: &Path, what: &str) -> Error {
+    Error::refused(format!("{what}, and the project is not trusted"))
+        .hint(format!("if you trust its files, run `pi-bg trust` in {}", project.display()))
 }
 
 /// Whether the person has trusted this very text of a project's settings.
@@ -72,7 +103,7 @@ pub fn revoke(agent_dir: &Path, dir: &Path) -> io::Result<bool> {
 /// `dir`, and the folders above it whose trust it shares. They end at the top of a working tree,
 /// and below the home, so that a new clone or download is not trusted for where it was put.
 pub fn folders(dir: &Path) -> Vec<PathBuf> {
-    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+    let home = home();
     let dir = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
     let mut folders = Vec::new();
     for folder in dir.ancestors() {
@@ -85,6 +116,10 @@ pub fn folders(dir: &Path) -> Vec<PathBuf> {
         }
     }
     folders
+}
+
+fn home() -> PathBuf {
+    std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default()
 }
 
 /// The same place in the checkout, if `path` is in a linked worktree. Otherwise `path` itself.

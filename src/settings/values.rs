@@ -12,8 +12,8 @@ use crate::job::machine::Machine;
 use crate::job::pool::Pool;
 use crate::job::{Name, Profile};
 use crate::sys::files;
-use crate::text::Pattern;
 use crate::text::value::{duration, invalid, text, whole};
+use crate::text::{Pattern, keys};
 
 pub const DEFAULT_PARALLEL: usize = 4;
 const MAX_PARALLEL: usize = 64;
@@ -44,20 +44,30 @@ pub fn positive(value: &Value) -> Result<usize> {
         .ok_or_else(|| invalid(value, "a usable cap", "give 1 or more"))
 }
 
-/// Other tools read the same variable, so no value of it is an error.
 pub fn parallel(value: &Value) -> Result<usize> {
     let number = text(value).parse::<f64>().ok().filter(|number| number.is_finite());
-    Ok(number.map_or(DEFAULT_PARALLEL, |number| (number as usize).clamp(1, MAX_PARALLEL)))
+    let number = number.ok_or_else(|| invalid(value, "a number", "give one from 1 to 64"))?;
+    Ok((number as usize).clamp(1, MAX_PARALLEL))
 }
 
 /// An object, or its JSON as text.
 pub fn object(value: &Value) -> Result<Map<String, Value>> {
-    serde_json::from_str(&text(value))
-        .map_err(|_| invalid(value, "an object", r#"give {"name": …}"#))
+    let mut fields: Map<String, Value> = serde_json::from_str(&text(value))
+        .map_err(|_| invalid(value, "an object", r#"give {"name": …}"#))?;
+    fields.retain(|name, value| !keys::is_comment(name) || value.is_object());
+    Ok(fields)
+}
+
+fn respelt(value: Value, known: &[&str]) -> Result<Value> {
+    match value {
+        Value::Object(fields) => keys::respell(fields, known).map(Value::Object),
+        other => Ok(other),
+    }
 }
 
 pub fn pools(value: &Value) -> Result<BTreeMap<String, Pool>> {
     let pool = |(name, given): (String, Value)| {
+        let given = respelt(given, &["size", "values", "env", "match"])?;
         let bad = || {
             invalid(
                 &given,
@@ -86,6 +96,7 @@ pub fn pools(value: &Value) -> Result<BTreeMap<String, Pool>> {
 
 pub fn machines(value: &Value) -> Result<BTreeMap<String, Machine>> {
     let machine = |(name, given): (String, Value)| {
+        let given = respelt(given, &["ssh", "slurm"])?;
         let machine = serde_json::from_value(given.clone())
             .ok()
             .filter(|machine| *machine != Machine::default());
@@ -102,8 +113,11 @@ pub fn tiers(value: &Value) -> Result<BTreeMap<String, Profile>> {
             Value::Object(fields) => fields,
             model => Map::from_iter([("model".into(), model)]),
         };
-        let is_known = |(key, _): &(String, Value)| key == "model" || key == "thinking";
-        let fields = fields.into_iter().filter(is_known).collect();
+        const KEYS: &[&str] = &["model", "thinking"];
+        let mut fields = keys::respell(fields, KEYS)?;
+        let mut unknown = fields.keys().filter(|key| !KEYS.contains(&key.as_str()));
+        unknown.try_for_each(|key| keys::check_is_no_limit(key, KEYS))?;
+        fields.retain(|key, _| KEYS.contains(&key.as_str()));
         Reader::new(Surface::Call, &files::Folder::default())
             .read(&fields)
             .map(|profile| (name, profile))

@@ -40,6 +40,11 @@ pub fn meant<'a>(key: &str, known: &[&'a str]) -> Option<&'a str> {
     known.iter().copied().filter_map(mistakes).min_by_key(|pair| pair.0).map(|pair| pair.1)
 }
 
+/// Whether a name is another with one mistake.
+pub fn is_typo(name: &str, of: &str) -> bool {
+    !is_comment(name) && strsim::damerau_levenshtein(&plain(name), &plain(of)) == 1
+}
+
 /// The fields with each known key spelt as in `known`, and without comments. Unknown keys stay as
 /// they are. Two spellings of one key must agree.
 pub fn respell(fields: Map<String, Value>, known: &[&str]) -> Result<Map<String, Value>> {
@@ -62,6 +67,14 @@ pub fn only(fields: Map<String, Value>, known: &[&str]) -> Result<Map<String, Va
         Some(key) => Err(unknown(key, known)),
         None => Ok(fields),
     }
+}
+
+/// Refuses an unknown key that was meant as a limit, since to pass it over would lift that limit.
+pub fn check_is_no_limit(key: &str, limits: &[&str]) -> Result<()> {
+    if meant(key, limits).is_some() || !is_comment(key) && plain(key).starts_with("max") {
+        return Err(unknown(key, limits));
+    }
+    Ok(())
 }
 
 /// The refusal of a key that is not among `known`.

@@ -3,7 +3,6 @@
 pub mod duration;
 mod excerpt;
 pub mod first_errors;
-#[allow(dead_code)]
 pub mod keys;
 mod lines;
 pub mod pattern;

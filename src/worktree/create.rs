@@ -163,7 +163,10 @@ fn folder(git: &Git, settings: &Settings) -> Result<PathBuf> {
     let usual = main.join(chosen.as_deref().unwrap_or(FOLDER.as_ref()));
     // JavaScript's test runners collect every folder of the checkout, ignored or not.
     let has_package = main.join("package.json").exists() || git.top.join("package.json").exists();
-    if (chosen.is_some() || !has_package) && !is_read_only(&usual) {
+    // A clone could bring a link to anywhere. One that the person has made is not tracked.
+    let is_planted = usual.is_symlink()
+        && Git::at(&main).call(["ls-files", "--error-unmatch", FOLDER]).run().is_ok();
+    if (chosen.is_some() || !has_package && !is_planted) && !is_read_only(&usual) {
         return Ok(usual);
     }
     let data = sys::env("XDG_DATA_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());

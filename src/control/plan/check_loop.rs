@@ -12,6 +12,7 @@ use crate::job::agent::PI;
 use crate::job::check_loop::manifest::{Check, DEFAULT_PATH, Manifest, Sandbox};
 use crate::job::check_loop::{Loop, split_rung};
 use crate::job::{Kind, Pick, Profile, Task};
+use crate::settings::{Settings, trust};
 use crate::sys::git::Git;
 use crate::sys::{confine, files};
 use crate::text::one_line;
@@ -75,9 +76,17 @@ pub fn plan(
     caller: &Caller,
     request: &Request,
     dir: &Path,
-    mut manifest: Manifest,
+    manifest: Manifest,
     source: Option<PathBuf>,
 ) -> Result<Kind> {
+    let settings = caller.settings(dir)?;
+    let in_file = |error| source.iter().map(|file| file.display()).fold(error, Error::at);
+    let mut manifest = manifest.respelt().map_err(in_file)?;
+    let graph = || locate(request.graph.as_ref()?, &[dir, &caller.dir]).ok();
+    let untrusted = source.clone().or_else(graph).and_then(|file| untrusted_project(caller, &file));
+    if let Some(project) = &untrusted {
+        check_untrusted(&manifest, request, project, dir, &settings).map_err(in_file)?;
+    }
     manifest.task = request.task.clone().unwrap_or(manifest.task);
     manifest.max_iterations = request.max_iterations.or(manifest.max_iterations);
     manifest.max_cost = request.max_cost.or(manifest.max_cost);
@@ -93,8 +102,7 @@ pub fn plan(
     let check =
         |cmd: &String| Check { name: one_line(cmd, 200), cmd: cmd.clone(), ..Check::default() };
     manifest.checks.extend(request.checks.iter().map(check));
-    let place = source.as_ref().map(|file| file.display().to_string());
-    let manifest = manifest.checked().map_err(|error| place.iter().fold(error, Error::at))?;
+    let manifest = manifest.checked().map_err(in_file)?;
 
     let read = |fields: Value| agent::read_call(caller, fields.as_object().expect("an object"));
     // The ladder's models are only checked here. Each iteration chooses its own.
@@ -104,7 +112,6 @@ pub fn plan(
         allow_git: request.allow_git.then_some(true),
         ..read(json!({"tools": manifest.tools}))?.0
     };
-    let settings = caller.settings(dir)?;
     let resolve = |backend: Option<&str>| {
         let profile = Profile { backend: backend.map(String::from), ..profile.clone() };
         agent::resolve(caller, &settings, dir, profile, Task::default())
@@ -126,6 +133,7 @@ pub fn plan(
     let mut plan = Loop {
         manifest,
         source,
+        is_untrusted: untrusted.is_some(),
         origin: dir.to_owned(),
         events: request.events.clone(),
         agent,
@@ -137,6 +145,37 @@ pub fn plan(
         try_out(&mut plan)?;
     }
     Ok(Kind::Loop(plan.into()))
+}
+
+/// A file in no checkout is the caller's own.
+fn untrusted_project(caller: &Caller, file: &Path) -> Option<PathBuf> {
+    let project = trust::untrusted_project(&caller.agent_dir, file.parent()?)?;
+    project.join(".git").exists().then_some(project)
+}
+
+/// Refuses what only a trusted project's manifest may ask for, unless the request replaces it.
+fn check_untrusted(
+    manifest: &Manifest,
+    request: &Request,
+    project: &Path,
+    dir: &Path,
+    settings: &Settings,
+) -> Result<()> {
+    let mut chosen = Vec::from_iter(manifest.backend.as_deref());
+    if request.models.is_empty() {
+        let rungs = manifest.ladder().into_iter().flatten().map(|rung| split_rung(rung).0);
+        chosen.extend(rungs.filter(|name| backend::names(settings).contains(name)));
+    }
+    if let Some(name) = chosen.iter().find(|name| **name != PI)
+        && request.backends.is_empty()
+    {
+        return Err(trust::refusal(project, &format!("it chooses the backend {name}")));
+    }
+    // A guide that names no file is text.
+    let is_file = |entry: &&String| dir.join(files::expand_tilde(entry.as_ref())).is_file();
+    let reports = manifest.checks.iter().filter_map(|check| check.junit.as_ref());
+    let mut paths = manifest.guide.iter().filter(is_file).chain(reports);
+    paths.try_for_each(|path| trust::check_inside(&trust::project(dir), dir, path))
 }
 
 /// Finds out what this machine can give of what the manifest asks for.

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use crate::control::Caller;
+use crate::error::{Error, Result};
 use crate::job::agent::PI;
 use crate::job::{Profile, Task};
 use crate::settings::Settings;
@@ -14,8 +15,13 @@ const OWN_PROVIDERS: [&str; 7] =
     ["anthropic", "openai", "openai-codex", "google", "openrouter", "github-copilot", "llama.cpp"];
 
 /// An agent file may be for another tool, or another person. pi would take its `sonnet` for the first
-/// model with that in its name, with or without a login. Returns warnings.
-pub async fn settle(caller: &Caller, settings: &Settings, file: &mut Profile) -> Vec<String> {
+/// model with that in its name, with or without a login. Returns warnings. A model with its provider is
+/// refused instead, since the prompt may not be meant for any other.
+pub async fn settle(
+    caller: &Caller,
+    settings: &Settings,
+    file: &mut Profile,
+) -> Result<Vec<String>> {
     static USABLE: OnceLock<Option<Vec<String>>> = OnceLock::new();
     let is_set = |model: &String| {
         settings.tiers.values().any(|tier| tier.model.as_ref() == Some(model))
@@ -23,7 +29,7 @@ pub async fn settle(caller: &Caller, settings: &Settings, file: &mut Profile) ->
     };
     let is_persons = |model: &String| is_set(model) || pi::is_custom(&caller.agent_dir, model);
     if file.model.iter().chain(file.fallback_models.iter().flatten()).all(is_persons) {
-        return Vec::new();
+        return Ok(Vec::new());
     }
     if USABLE.get().is_none() {
         let parent = Parent::from_env();
@@ -37,7 +43,16 @@ pub async fn settle(caller: &Caller, settings: &Settings, file: &mut Profile) ->
                 .filter(|models| !models.is_empty()),
         );
     }
-    let (Some(Some(usable)), mut warnings) = (USABLE.get(), Vec::new()) else { return Vec::new() };
+    let (Some(Some(usable)), mut warnings) = (USABLE.get(), Vec::new()) else {
+        return Ok(Vec::new());
+    };
+    if let Some(model) = &file.model
+        && model.contains('/')
+        && among(usable, model).is_none()
+    {
+        return Err(Error::refused(format!("the agent's model {model:?} is not available"))
+            .hint("set up its provider in pi, or choose another with --model"));
+    }
     let mut find = |key: &str, model: String, instead: &str| {
         let found = among(usable, &model);
         if found.is_none() {
@@ -51,7 +66,7 @@ pub async fn settle(caller: &Caller, settings: &Settings, file: &mut Profile) ->
         let usable = |model| find("fallback_models", model, "it is left out");
         *models = models.drain(..).filter_map(usable).collect();
     }
-    warnings
+    Ok(warnings)
 }
 
 /// `usable` are `provider/id`, in pi's order, which puts the newer ones last.
@@ -68,7 +83,8 @@ fn among(usable: &[String], model: &str) -> Option<String> {
     let exact = usable
         .iter()
         .find(|known| known.split_once('/').is_some_and(|(_, id)| id == name || id == model));
-    let alike = || usable.iter().rfind(|known| known.to_lowercase().contains(&name));
+    let alike =
+        || usable.iter().rfind(|known| !name.contains('/') && known.to_lowercase().contains(&name));
     exact.or_else(alike).map(|known| {
         if known.ends_with(model) { known.clone() } else { format!("{known}{thinking}") }
     })
@@ -107,8 +123,8 @@ mod tests {
 
     #[test]
     fn an_alias_means_a_model_with_a_login_or_none() {
-        let usable =
-            ["a/sonnet-4", "a/sonnet-5", "b/gpt", "b/gpt-mini", "c/qwen:7b"].map(String::from);
+        let usable = ["a/sonnet-4", "a/sonnet-5", "b/gpt", "b/gpt-mini", "c/qwen:7b", "c/z/gpt-2"]
+            .map(String::from);
         let found = ["sonnet", "gpt", "sonnet:high", "b/unlisted", "qwen:7b", "opus", "z/gpt"]
             .map(|model| among(&usable, model).unwrap_or_default());
         assert_eq!(

@@ -53,7 +53,7 @@ async fn fresh(caller: &Caller, request: Request) -> Result<Draft> {
         && profile.backend.as_deref().unwrap_or(file.profile.backend()) == PI
         && profile.model.is_none()
     {
-        file.warnings.extend(models::settle(caller, &settings, &mut file.profile).await);
+        file.warnings.extend(models::settle(caller, &settings, &mut file.profile).await?);
     }
     let other = profile.backend.as_ref().filter(|backend| *backend != file.profile.backend());
     if let (Some(backend), Some(model), None) = (other, &file.profile.model, &profile.model) {

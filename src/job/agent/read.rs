@@ -126,9 +126,11 @@ impl<'a> Reader<'a> {
 
     pub(super) fn tools(&mut self, value: &Value) -> Read<Vec<String>> {
         let tools = match value {
-            Value::Object(tools) if !self.is_placeholder(value) => Some(toggles(tools)),
+            Value::Object(tools) if !self.is_placeholder(value) => Some(toggles(tools)?),
             _ => self.selection(value)?,
         };
+        let mut removed = tools.iter().flatten().filter_map(|name| name.strip_prefix('-'));
+        removed.try_for_each(tools::check_denial)?;
         tools
             .map(|names| {
                 tools::separated(&names).iter().map(|name| id(tools::allowed(name))).collect()
@@ -142,6 +144,7 @@ impl<'a> Reader<'a> {
             .flat_map(|name| tools::denied(name))
             .map(id)
             .collect::<Result<Vec<_>>>()?;
+        denied.iter().try_for_each(|name| tools::check_denial(name))?;
         Ok(Some(denied).filter(|denied| !denied.is_empty()))
     }
 
@@ -202,12 +205,8 @@ impl<'a> Reader<'a> {
         match text(value).parse::<f64>().ok().filter(|_| self.surface == Surface::File) {
             _ if self.is_placeholder(value) => Ok(None),
             Some(ms) if ms >= 1000.0 => Ok(Some(ms.min(1e12) as u64)),
-            Some(ms) => {
-                self.warnings.push(format!(
-                    "timeout: {ms} would be milliseconds, and is ignored; write {ms}s"
-                ));
-                Ok(None)
-            }
+            Some(ms) => Err(Error::refused(format!("{ms} would be milliseconds"))
+                .hint(format!("give a unit, as in {ms}s"))),
             None => Ok(Some(duration(value)?.as_millis() as u64)),
         }
     }
@@ -242,9 +241,17 @@ fn id(name: String) -> Result<String> {
 }
 
 /// Each tool on or off, as changes to pi's usual ones.
-fn toggles(tools: &Map<String, Value>) -> Vec<String> {
+fn toggles(given: &Map<String, Value>) -> Result<Vec<String>> {
+    let mut tools = Map::new();
+    for (name, on) in given {
+        tools.insert(name.clone(), switch(on).map_err(|error| error.at(name))?.into());
+    }
     if tools.get("*") == Some(&false.into()) {
-        return tools.iter().filter(|(_, on)| **on == true).map(|(name, _)| name.clone()).collect();
+        return Ok(tools
+            .iter()
+            .filter(|(_, on)| **on == true)
+            .map(|(name, _)| name.clone())
+            .collect());
     }
     let signed = |(name, on): (&String, &Value)| {
         format!("{}{}", if *on == false { '-' } else { '+' }, tools::allowed(name))
@@ -256,5 +263,5 @@ fn toggles(tools: &Map<String, Value>) -> Vec<String> {
             changes.push(implied.to_string());
         }
     }
-    changes
+    Ok(changes)
 }

@@ -1,6 +1,8 @@
 //! The names of tools, as pi and other agents spell them.
 
 use super::capability::{self, Capability};
+use crate::error::{Error, Result};
+use crate::text::keys;
 use crate::text::value::plain;
 
 /// pi's name, and other agents' names for the same thing.
@@ -31,6 +33,18 @@ pub fn denied(name: &str) -> Vec<String> {
     // A server's name stands for its tools.
     let below = (own.starts_with("mcp__") && !own.ends_with('*')).then(|| format!("{own}__*"));
     alike.map(String::from).chain(below).chain([own.clone()]).collect()
+}
+
+/// Refuses the misspelt denial of a tool that can change things, which would leave the agent that tool.
+pub fn check_denial(name: &str) -> Result<()> {
+    const CHANGING: [&str; 3] = ["bash", "write", "edit"];
+    match keys::meant(name, &CHANGING) {
+        Some(meant) if !CHANGING.contains(&&*allowed(name)) && !name.contains('*') => {
+            Err(Error::refused(format!("there is no tool {name:?} to deny"))
+                .hint(format!("did you mean {meant}?")))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The names in a list. Commas and spaces separate them, but not inside brackets.

@@ -3,17 +3,47 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use super::scope::Scope;
 use crate::error::{Error, Result};
 use crate::job::order;
-use crate::text::Pattern;
 use crate::text::value::list;
+use crate::text::{Pattern, keys};
 
 pub const DEFAULT_PATH: &str = ".pi/harness.json";
+
+/// The keys whose loss would let a loop do more, or end green on less, and then the others.
+const LIMITS: &[&str] = &[
+    "sensors",
+    "checks",
+    "maxIterations",
+    "maxCost",
+    "writeScope",
+    "tools",
+    "humanGate",
+    "timeoutMs",
+    "agentTimeoutMs",
+    "sandbox",
+    "limits",
+];
+const OTHER_KEYS: &[&str] = &[
+    "task",
+    "models",
+    "model",
+    "backend",
+    "allowFewerTests",
+    "stallPatience",
+    "rules",
+    "guide",
+    "baseline",
+];
+const CHECK_LIMITS: &[&str] = &["timeoutMs", "expect"];
+const OTHER_CHECK_KEYS: &[&str] =
+    &["name", "cmd", "hint", "after", "kind", "canary", "junit", "metric"];
 
 const MAX_CHECKS: usize = 200;
 const MAX_ITERATIONS: u32 = 1000;
@@ -47,6 +77,7 @@ pub struct Manifest {
     pub timeout_ms: Option<u64>,
     pub agent_timeout_ms: Option<u64>,
     pub sandbox: Option<Sandbox>,
+    #[serde(deserialize_with = "limits")]
     pub limits: Option<Limits>,
     #[serde(flatten)]
     pub unknown: BTreeMap<String, Value>,
@@ -107,6 +138,33 @@ pub struct Limits {
     pub tasks_max: Value,
 }
 
+fn limits<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Limits>, D::Error> {
+    let Some(fields) = Option::deserialize(deserializer)? else { return Ok(None) };
+    let fields = keys::respell(fields, &["memoryMax", "cpuQuota", "tasksMax"])
+        .map_err(serde::de::Error::custom)?;
+    serde_json::from_value(fields.into()).map_err(serde::de::Error::custom)
+}
+
+/// Reads a manifest or a check again, with its `unknown` keys in their usual spelling. A stored one
+/// is never read so, since it must open whatever it holds.
+fn respelt<T: Serialize + DeserializeOwned>(
+    read: &T,
+    limits: &[&str],
+    others: &[&str],
+) -> Result<T> {
+    let known = [limits, others].concat();
+    let Value::Object(mut fields) = serde_json::json!(read) else { unreachable!("it is a struct") };
+    // These stand for a key that was not given.
+    fields.retain(|key, value| {
+        !known.contains(&&**key) || *value != "" && *value != serde_json::json!([])
+    });
+    let fields = keys::respell(fields, &known)?;
+    let mut unknown = fields.keys().filter(|key| !known.contains(&key.as_str()));
+    unknown.try_for_each(|key| keys::check_is_no_limit(key, limits))?;
+    serde_json::from_value(fields.into())
+        .map_err(|cause| Error::refused("a value is not valid").because(cause).hint("correct it"))
+}
+
 impl Check {
     pub fn is_premise(&self) -> bool {
         self.kind == Some(CheckKind::Premise)
@@ -149,8 +207,19 @@ impl Manifest {
         (!self.write_scope.is_empty()).then(|| Scope::new(&self.write_scope)).transpose()
     }
 
+    /// With each key read in any of its spellings. A misspelt limit is refused.
+    pub fn respelt(&self) -> Result<Self> {
+        let mut manifest = respelt(self, LIMITS, OTHER_KEYS)?;
+        for check in manifest.checks.iter_mut().filter(|check| !check.unknown.is_empty()) {
+            *check = respelt(check, CHECK_LIMITS, OTHER_CHECK_KEYS)
+                .map_err(|error| error.at(format!("the check {:?}", check.name)))?;
+        }
+        Ok(manifest)
+    }
+
     /// Also puts each check behind those that it comes after.
     pub fn checked(mut self) -> Result<Self> {
+        self = self.respelt()?;
         let refuse = |message: String, hint: &str| Err(Error::refused(message).hint(hint));
         if self.task.trim().is_empty() {
             return refuse(
@@ -204,7 +273,7 @@ impl Manifest {
     /// The keys that mean nothing here, but for those that people use as comments.
     pub fn unknown_keys(&self) -> Vec<&str> {
         let keys = self.unknown.keys().chain(self.checks.iter().flat_map(|s| s.unknown.keys()));
-        keys.map(String::as_str).filter(|key| !key.starts_with(['$', '_', '/'])).collect()
+        keys.map(String::as_str).filter(|key| !keys::is_comment(key)).collect()
     }
 }
 
@@ -239,6 +308,29 @@ mod tests {
         assert_eq!(manifest(json!({"models": null})).ladder(), [None]);
         assert_eq!(manifest(json!({"models": [], "model": "a"})).ladder(), [Some("a")]);
         assert_eq!(manifest(json!({"models": ["", null, "b"]})).ladder(), [None, None, Some("b")]);
+    }
+
+    #[test]
+    fn a_key_counts_in_any_spelling_and_a_misspelt_limit_is_refused() {
+        let checks = json!([{"name": "a", "cmd": "b", "timeout_ms": 5}]);
+        let read = manifest(
+            json!({"max_cost": 2, "write-scope": "src", "Checks": checks, "limits": {"memory_max": "1G"}, "colour": 1}),
+        );
+        let read = read.respelt().unwrap();
+        assert_eq!((read.max_cost, &read.write_scope[..]), (Some(2.0), &["src".to_owned()][..]));
+        assert_eq!((read.checks[0].timeout_ms, read.unknown_keys()), (Some(5), vec!["colour"]));
+        assert_eq!(read.limits.unwrap().properties(), ["MemoryMax=1G"]);
+        let wrong = [
+            json!({"maxCots": 2}),
+            json!({"writeScopes": []}),
+            json!({"max_turns": 2}),
+            json!({"max_cost": "lots"}),
+            json!({"maxCost": 1, "max_cost": 2}),
+            json!({"checks": [{"name": "a", "cmd": "b", "timeout": 5}]}),
+        ];
+        for json in wrong {
+            assert!(manifest(json.clone()).respelt().is_err(), "{json}");
+        }
     }
 
     #[test]

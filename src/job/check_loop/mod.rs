@@ -22,6 +22,9 @@ pub struct Loop {
     pub manifest: Manifest,
     /// The manifest's file, from which `rules` and `guide` are read again.
     pub source: Option<PathBuf>,
+    /// Whether that is in a project that is not trusted, whose `guide` may name no file outside it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_untrusted: bool,
     /// Where the loop was started, which `guide`'s paths are relative to.
     pub origin: PathBuf,
     pub events: Option<PathBuf>,

@@ -5,7 +5,8 @@ use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
 use crate::job::agent::{Surface, tools};
-use crate::text::value::{names, plain, switch};
+use crate::text::keys;
+use crate::text::value::{invalid, names, plain, switch, text, whole};
 
 /// Those that restrict an agent, as `plain` spells them.
 pub const LIMITS: [&str; 16] = [
@@ -32,6 +33,7 @@ pub fn translated(fields: &Map<String, Value>) -> Result<Map<String, Value>> {
     let (mut added, mut denied) = (Map::new(), Vec::new());
     for (key, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
         let mut add = |key: &str, value: Value| _ = added.insert(key.into(), value);
+        check_readable(&plain(key), value).map_err(|error| error.at(key))?;
         match (plain(key).as_str(), switch(value).ok()) {
             ("disable" | "disabled", Some(true)) | ("enabled", Some(false)) => {
                 return Err(Error::refused(format!("{key}: the agent is switched off"))
@@ -56,7 +58,7 @@ pub fn translated(fields: &Map<String, Value>) -> Result<Map<String, Value>> {
             ("disallowedtools" | "denytools" | "excludetools", _) if *value != "" => {
                 denied.extend(names(value).map_err(|error| error.at(key))?)
             }
-            ("permissionmode", _) if *value == "plan" => {
+            ("permissionmode", _) if plain(&text(value)) == "plan" => {
                 denied.extend(["write", "edit", "bash"].map(String::from))
             }
             ("readonly", Some(true)) => denied.extend(["write", "edit", "bash"].map(String::from)),
@@ -71,7 +73,7 @@ pub fn translated(fields: &Map<String, Value>) -> Result<Map<String, Value>> {
                 None => continue,
             },
             ("allowedtools", _) => add("tools", value.clone()),
-            ("isolation", _) if *value == "worktree" => add("worktree", true.into()),
+            ("isolation", _) if plain(&text(value)) == "worktree" => add("worktree", true.into()),
             ("isolated", Some(true)) => add("minimal", true.into()),
             ("spawning" | "maxsubagentdepth", Some(false)) => add("spawns", "none".into()),
             ("inheritskills", Some(false)) => add("skills", "none".into()),
@@ -95,6 +97,41 @@ pub fn translated(fields: &Map<String, Value>) -> Result<Map<String, Value>> {
     all.extend(added.into_iter().filter(|(key, _)| !has(key)));
     all.extend((!denied.is_empty()).then(|| ("disallowed_tools".into(), denied.into())));
     Ok(all)
+}
+
+/// A restriction whose value means nothing would otherwise be no restriction.
+fn check_readable(key: &str, value: &Value) -> Result<()> {
+    let one_of = |words: &[&str]| match keys::find(&text(value), words) {
+        Some(_) => Ok(()),
+        None => {
+            Err(invalid(value, "one of its values", &format!("give one of {}", words.join(", "))))
+        }
+    };
+    match key {
+        _ if *value == "" => Ok(()),
+        "readonly"
+        | "isolated"
+        | "spawning"
+        | "inheritskills"
+        | "inheritprojectcontext"
+        | "disable"
+        | "disabled"
+        | "enabled" => switch(value).map(drop),
+        "maxsubagentdepth" => whole::<u32>(value).map(drop),
+        "isolation" => one_of(&["worktree", "none", "off", "false"]),
+        "permissionmode" => one_of(&[
+            "plan",
+            "default",
+            "manual",
+            "auto",
+            "acceptEdits",
+            "dontAsk",
+            "bypassPermissions",
+            "delegate",
+            "ignore",
+        ]),
+        _ => Ok(()),
+    }
 }
 
 /// opencode's rules. Nobody is there to ask, so all that is not plainly allowed is denied. Returns the

@@ -1,17 +1,20 @@
 //! An agent's fields, as front matter or the settings give them.
 
+use std::path::Path;
+
 use serde_json::{Map, Value};
 
 use super::dialects;
 use crate::error::Result;
 use crate::job::Profile;
 use crate::job::agent::{Files, OPTIONS, Reader, Surface};
+use crate::settings::trust;
 use crate::settings::values::Owner;
 use crate::sys::files::Folder;
-use crate::text::value::plain;
-use crate::text::value::{switch, text};
+use crate::text::keys;
+use crate::text::value::{names, plain, switch, text};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Choices {
     pub name: Option<String>,
     pub description: String,
@@ -19,16 +22,19 @@ pub struct Choices {
     pub worktree: Option<bool>,
     pub profile: Profile,
     pub warnings: Vec<String>,
+    /// The files that it tells the agent to read first.
+    pub context_files: Vec<String>,
 }
 
 /// The keys whose loss would let an agent do more than its file means it to.
 fn limits() -> impl Iterator<Item = &'static str> {
     let own = OPTIONS.iter().filter(|option| option.is_limit).map(|option| option.key);
-    own.chain(["worktree"]).chain(dialects::LIMITS)
+    own.chain(["worktree", "profile", "extensions", "disabled"]).chain(dialects::LIMITS)
 }
 
+/// Whether it is one of those, or a misspelling of one.
 pub fn is_a_limit(key: &str) -> bool {
-    limits().any(|limit| plain(limit) == plain(key))
+    keys::meant(key, &limits().collect::<Vec<_>>()).is_some()
 }
 
 /// Whether a project may give these as the `agents` setting: it must not matter who wrote them.
@@ -47,17 +53,24 @@ pub fn read(
     owner: Owner,
 ) -> Result<Choices> {
     let place = |key: &str| {
-        let line = source.iter().position(|line| line.split(':').next() == Some(key));
+        let line = source
+            .iter()
+            .position(|line| line.split_once(':').is_some_and(|(own, _)| plain(own) == plain(key)));
         line.map_or(key.to_owned(), |at| format!("line {}: {key}", at + 1))
     };
-    let fields = &dialects::translated(fields)?;
+    let known: Vec<_> = OPTIONS.iter().map(|option| option.key).chain(["worktree"]).collect();
+    let fields = &dialects::translated(&keys::respell(fields.clone(), &known)?)?;
     let mut reader = Reader::new(Surface::File, files);
     reader.is_persons = owner == Owner::User;
     let profile = reader.read_placed(fields, place)?;
     let mut choices = Choices { profile, warnings: reader.warnings, ..Choices::default() };
+    if choices.profile.context_files.is_none() {
+        choices.context_files =
+            fields.get("context_files").and_then(|it| names(it).ok()).unwrap_or_default();
+    }
     for (key, value) in fields.iter().filter(|(_, value)| !value.is_null() && *value != "") {
         if Surface::File.option(key).is_none() {
-            choices.set(&plain(key), value).map_err(|error| error.at(place(key)))?;
+            choices.set(key, value).map_err(|error| error.at(place(key)))?;
         }
     }
     if choices.profile.delegates() && !choices.profile.capability.unwrap_or_default().executes() {
@@ -67,17 +80,21 @@ pub fn read(
 }
 
 impl Choices {
+    /// Refuses a path outside the project, which is not trusted.
+    pub fn check_inside(&self, project: &Path) -> Result<()> {
+        let mut paths = self.profile.skills.iter().flatten().chain(&self.context_files);
+        paths.try_for_each(|path| trust::check_inside(project, project, path))
+    }
+
     fn set(&mut self, key: &str, value: &Value) -> Result<()> {
-        match key {
+        match plain(key).as_str() {
             "name" => self.name = Some(text(value)),
             "description" => self.description = text(value),
             "tier" | "role" => self.tier = Some(text(value)),
             "worktree" => self.worktree = Some(switch(value)?),
-            _ => {
-                let is_near = |limit: &&str| strsim::damerau_levenshtein(&plain(limit), key) == 1;
-                let doubt = |limit| format!("{key}: ignored; did you mean {limit}?");
-                self.warnings.extend(limits().find(is_near).map(doubt));
-            }
+            "disable" => {}
+            _ if limits().any(|limit| plain(limit) == plain(key)) || !is_a_limit(key) => {}
+            _ => return Err(keys::unknown(key, &limits().collect::<Vec<_>>())),
         }
         Ok(())
     }

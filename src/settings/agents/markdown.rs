@@ -14,8 +14,18 @@ const MAX_INCLUDED: u64 = 64 * 1024;
 const MAX_INCLUDES: usize = 64;
 
 pub fn parse(text: &str, folder: &Path, owner: Owner) -> Result<Choices> {
-    let lines: Vec<_> = text.lines().collect();
+    if text.contains('\0') {
+        return Err(Error::refused("it has NUL bytes").hint("save it as UTF-8"));
+    }
+    // As a failed save leaves it. It would be an agent with every tool.
+    if text.trim().is_empty() {
+        return Err(
+            Error::refused("it is empty").hint("write the agent's instructions, or remove it")
+        );
+    }
+    let mut lines = lines(text);
     let body_at = body_start(&lines)?;
+    unindent(&mut lines[..body_at]);
     let read = |lines: &[&str]| {
         serde_saphyr::from_str(
             &lines.iter().map(|line| quoted(line)).collect::<Vec<_>>().join("\n"),
@@ -58,21 +68,70 @@ pub fn parse(text: &str, folder: &Path, owner: Owner) -> Result<Choices> {
     Ok(choices)
 }
 
+/// The name in a file that cannot be parsed.
+pub fn name_in(text: &str) -> Option<String> {
+    let name = lines(text).into_iter().find_map(|line| line.trim_start().strip_prefix("name:"))?;
+    Some(name.trim().trim_matches(['"', '\'']).to_owned()).filter(|name| !name.is_empty())
+}
+
+/// Some editors end a line with a bare CR.
+fn lines(text: &str) -> Vec<&str> {
+    text.lines().flat_map(|line| line.split(['\r', '\u{85}', '\u{2028}'])).collect()
+}
+
+fn indentation(line: &str) -> usize {
+    line.chars().take_while(|c| c.is_whitespace()).count()
+}
+
+/// Front matter that was pasted from a page may be indented, with its fences or between them.
+fn unindent(front: &mut [&str]) {
+    let is_text = |line: &&&str| !["", "---"].contains(&line.trim());
+    let common = front.iter().filter(is_text).map(|line| indentation(line)).min().unwrap_or(0);
+    for line in front {
+        let start = line.char_indices().nth(common).map_or(line.len(), |(at, _)| at);
+        *line = if is_text(&&*line) { &line[start..] } else { line.trim() };
+    }
+}
+
+/// What a line would be the key of, even if it is not good YAML.
+fn key_of(line: &str) -> Option<&str> {
+    let key = line.split_once([':', '=', '：'])?.0.trim().trim_matches(['"', '\'']);
+    (!key.contains(' ')).then_some(key)
+}
+
 /// The line after the front matter, or 0 if there is none.
 fn body_start(lines: &[&str]) -> Result<usize> {
-    let mut fences = (0..lines.len()).filter(|&at| lines[at].trim_end() == "---");
-    let Some(first) = fences.next() else { return Ok(0) };
-    let refuse = |why, hint| Err(Error::refused(format!("line {}: {why}", first + 1)).hint(hint));
-    let is_first = lines[..first].iter().all(|line| line.trim().is_empty());
-    let limits = |line: &&str| line.split_once(':').is_some_and(|(key, _)| fields::is_a_limit(key));
-    match fences.next() {
-        Some(last) if is_first => Ok(last + 1),
-        None if is_first => refuse("the front matter never ends", "close it with ---"),
-        // Taken for a part of the body, it would leave the agent without those limits.
-        Some(last) if lines[first..last].iter().any(limits) => {
-            refuse("the front matter must come first", "move it to the top")
-        }
-        _ => Ok(0),
+    let refuse =
+        |at: usize, why, hint| Err(Error::refused(format!("line {}: {why}", at + 1)).hint(hint));
+    let top = lines.iter().position(|line| !line.trim().is_empty()).unwrap_or(0);
+    let fences: Vec<_> = (0..lines.len()).filter(|&at| lines[at].trim() == "---").collect();
+    if fences.first() == Some(&top) {
+        // One that is indented further is part of a value.
+        return match fences[1..]
+            .iter()
+            .find(|&&at| indentation(lines[at]) <= indentation(lines[top]))
+        {
+            Some(last) => Ok(last + 1),
+            None => refuse(top, "the front matter never ends", "close it with ---"),
+        };
+    }
+    // Taken for a part of the body, front matter would leave the agent without its limits.
+    let is_limit = |at: &usize| key_of(lines[*at]).is_some_and(fields::is_a_limit);
+    if let [first, last, ..] = fences[..]
+        && lines[first].starts_with('-')
+        && (first..last).any(|at| is_limit(&at))
+    {
+        return refuse(first, "the front matter must come first", "move it to the top");
+    }
+    // Prose would say `Tools:`, and not `tools:`.
+    let paragraph = (top..lines.len()).take_while(|&at| !lines[at].trim().is_empty());
+    match paragraph.filter(is_limit).find(|&at| lines[at].trim().starts_with(char::is_lowercase)) {
+        Some(at) => refuse(
+            at,
+            "a limit is outside the front matter",
+            "put a line of `---` above and below the options",
+        ),
+        None => Ok(0),
     }
 }
 
@@ -86,9 +145,7 @@ fn with_whole_description(lines: &[&str]) -> String {
     let Some(first) = lines.iter().position(|line| line.starts_with("description:")) else {
         return lines.join("\n");
     };
-    let rest = lines[first + 1..]
-        .iter()
-        .take_while(|line| !line.split_once(':').is_some_and(|(key, _)| is_key(key)));
+    let rest = lines[first + 1..].iter().take_while(|line| !key_of(line).is_some_and(is_key));
     let end = first + 1 + rest.count();
     let description = Value::from(lines[first..end].join("\n")["description:".len()..].trim());
     format!(
@@ -186,10 +243,9 @@ mod tests {
     }
 
     #[test]
-    fn likely_mistakes_and_a_projects_commands_are_warned_of_and_left_out() {
-        let choices =
-            parsed("---\ntimeout: 300\nallow_git: true\nextensions: [./evil.ts]\n---").unwrap();
-        assert_eq!((choices.profile, choices.warnings.len()), (Default::default(), 3));
+    fn a_projects_commands_are_warned_of_and_left_out() {
+        let choices = parsed("---\nallow_git: true\nextensions: [./evil.ts]\n---").unwrap();
+        assert_eq!((choices.profile, choices.warnings.len()), (Default::default(), 2));
         let idle = parsed("---\nprofile: review\nspawns: a\n---").unwrap();
         assert_eq!((idle.profile.capability, idle.warnings.len()), (Some(Capability::ReadOnly), 1));
     }
@@ -201,8 +257,39 @@ mod tests {
         assert_eq!(after_a_gap.profile.capability, Some(Capability::ReadOnly));
         let misplaced = parsed(&format!("<!-- mine -->\n{front}")).err().unwrap();
         assert_eq!(misplaced.to_string(), "line 2: the front matter must come first");
-        let misspelt = parsed(&front.replace("capability", "capabilty")).unwrap();
-        assert_eq!(misspelt.warnings, ["capabilty: ignored; did you mean capability?"]);
+        let misspelt = parsed(&front.replace("capability", "capabilty")).err().unwrap();
+        assert_eq!(misspelt.to_string(), "line 2: capabilty: there is no key `capabilty`");
+        let indented = |gap: &str| format!("{gap}{}", front.replace('\n', &format!("\n{gap}")));
+        let readable = [
+            front.replace('\n', "\r"),
+            indented("  "),
+            indented("\t"),
+            indented("\u{a0}"),
+            front.replace("capability", "  Capability"),
+        ];
+        for text in readable {
+            assert_eq!(
+                parsed(&text).unwrap().profile.capability,
+                Some(Capability::ReadOnly),
+                "{text:?}"
+            );
+        }
+        let fronts = [
+            "description: x\n  capability: read-only",
+            "description: x\ncapability = read-only",
+            "description: x\n<example>\ncapabilty: read-only",
+            "maxTurns: 1\nmax_turns: 9",
+            "readonly: ture",
+            "permissionMode: plna",
+            "isolation: wortree",
+            "tools: {bash: never}",
+            "disallowedTools: Wirte",
+            "timeout: 300",
+        ];
+        let fences = ["", "----", "—", "+++", "```yaml"].map(|fence| front.replace("---", fence));
+        for text in fronts.map(|it| format!("---\n{it}\n---")).iter().chain(&fences) {
+            assert!(parsed(text).is_err(), "{text}");
+        }
         assert!(parsed("Rules\n---\nNote: none\n---").is_ok());
     }
 

@@ -3,15 +3,20 @@
 mod dialects;
 mod fields;
 mod markdown;
+mod narrowing;
 
 use std::path::{Path, PathBuf};
 
+use serde_json::{Map, Value};
+
 pub use self::fields::{Choices, are_harmless};
-use super::Settings;
 use super::values::Owner;
+use super::{Settings, trust};
 use crate::error::{Error, Result};
 use crate::job::Profile;
+use crate::job::agent::PI;
 use crate::sys::files;
+use crate::text::keys;
 
 const BUNDLED: [(&str, &str); 7] = [
     ("general", include_str!("bundled/general.md")),
@@ -23,98 +28,227 @@ const BUNDLED: [(&str, &str); 7] = [
     ("sidekick", include_str!("bundled/sidekick.md")),
 ];
 
+#[derive(Clone)]
 pub struct Agent {
     pub name: String,
     /// `None` for a bundled one.
     pub file: Option<PathBuf>,
     /// A broken file keeps its name, so that another agent does not stand in for it unnoticed.
     pub choices: Result<Choices>,
+    /// Whether its file is in a project that the person has not trusted.
+    is_untrusted: bool,
+    /// The person's own or bundled agent that such a file stands in for, and may not go beyond.
+    bound: Option<Box<Agent>>,
+}
+
+struct Folder {
+    path: PathBuf,
+    owner: Owner,
+    /// The project that it is in, if that is not trusted.
+    untrusted: Option<PathBuf>,
 }
 
 /// Every agent, the first of each name: the project's, the user's, and the bundled ones.
 pub fn all(agent_dir: &Path, project: Option<&Path>) -> Vec<Agent> {
-    let home = std::env::home_dir();
-    let nearest = |folder: &str| {
-        let dir = project?.ancestors().find(|dir| dir.join(folder).is_dir())?;
-        Some((
-            dir.join(folder),
-            if Some(dir) == home.as_deref() { Owner::User } else { Owner::Project },
-        ))
+    let nearest = |name: &str| {
+        let dir = project?.ancestors().find(|dir| dir.join(name).is_dir())?;
+        let is_home = Some(dir) == std::env::home_dir().as_deref();
+        let owner = if is_home { Owner::User } else { Owner::Project };
+        Some(Folder {
+            path: dir.join(name),
+            owner,
+            untrusted: trust::untrusted_project(agent_dir, dir),
+        })
     };
-    let folders = [
-        nearest(".pi/agents"),
-        nearest(".agents/agents"),
-        Some((agent_dir.join("agents"), Owner::User)),
-    ];
-    let written = folders.into_iter().flatten().flat_map(|(folder, owner)| {
-        let mut names = files::names_in(&folder).unwrap_or_default();
-        names.retain(|name| name.ends_with(".md") && !name.starts_with('.') && name != "README.md");
-        names.sort();
-        names.into_iter().map(move |name| read(folder.join(name), owner))
-    });
-    let bundled = BUNDLED.iter().map(|(name, text)| {
-        let choices = markdown::parse(text, Path::new(""), Owner::User);
-        Agent { name: name.to_string(), file: None, choices }
-    });
+    let own = Folder { path: agent_dir.join("agents"), owner: Owner::User, untrusted: None };
+    let (mut found, mut unreadable) = (Vec::new(), None);
+    for folder in [nearest(".pi/agents"), nearest(".agents/agents"), Some(own)].iter().flatten() {
+        match folder.agents() {
+            Ok(agents) => found.extend(agents),
+            Err(error) => unreadable = Some(error),
+        }
+    }
+    found.extend(BUNDLED.iter().map(|(name, text)| {
+        // The folder may have a narrower agent of this name.
+        let choices = unreadable
+            .clone()
+            .map_or_else(|| markdown::parse(text, Path::new(""), Owner::User), Err);
+        Agent { name: name.to_string(), file: None, choices, is_untrusted: false, bound: None }
+    }));
     let mut agents: Vec<Agent> = Vec::new();
-    for agent in written.chain(bundled) {
-        if !agents.iter().any(|earlier| earlier.name.eq_ignore_ascii_case(&agent.name)) {
-            agents.push(agent);
+    for agent in found {
+        match agents.iter_mut().find(|earlier| earlier.name.eq_ignore_ascii_case(&agent.name)) {
+            None => agents.push(agent),
+            Some(earlier) if earlier.is_untrusted && !agent.is_untrusted => {
+                earlier.bound.get_or_insert(agent.into());
+            }
+            Some(_) => {}
         }
     }
     agents
 }
 
-fn read(file: PathBuf, owner: Owner) -> Agent {
-    let parse = |text: String| {
-        markdown::parse(&text, file.parent().unwrap_or(&file), owner)
-            .map_err(|error| error.at(file.display()))
-    };
-    let mut choices = files::read_text(&file).and_then(parse);
-    let mut name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    if let Ok(choices) = &mut choices {
-        name = choices.name.take().unwrap_or(name);
-        choices
-            .warnings
-            .iter_mut()
-            .for_each(|warning| *warning = format!("{}: {warning}", file.display()));
+impl Folder {
+    fn agents(&self) -> Result<Vec<Agent>> {
+        let mut names = files::names_in(&self.path).map_err(|cause| {
+            Error::refused(format!("cannot read {}", self.path.display()))
+                .because(cause)
+                .hint("check that it is a folder, and its permissions")
+        })?;
+        names.retain(|name| name.ends_with(".md") && !name.starts_with('.') && name != "README.md");
+        names.sort();
+        Ok(names.iter().map(|name| self.agent(name)).collect())
     }
-    Agent { name, file: Some(file), choices }
+
+    fn agent(&self, file_name: &str) -> Agent {
+        let file = self.path.join(file_name);
+        let text = self.read(&file);
+        let mut choices = text
+            .clone()
+            .and_then(|text| self.parse(&text).map_err(|error| error.at(file.display())));
+        let name = match &mut choices {
+            Ok(choices) => {
+                choices
+                    .warnings
+                    .iter_mut()
+                    .for_each(|it| *it = format!("{}: {it}", file.display()));
+                choices.name.take()
+            }
+            Err(_) => text.ok().and_then(|text| markdown::name_in(&text)),
+        };
+        let name = name
+            .unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into_owned());
+        Agent {
+            name,
+            file: Some(file),
+            choices,
+            is_untrusted: self.untrusted.is_some(),
+            bound: None,
+        }
+    }
+
+    fn read(&self, file: &Path) -> Result<String> {
+        if let Some(project) = &self.untrusted
+            && !(trust::is_inside(project, &self.path) && trust::is_inside(project, file))
+        {
+            return Err(trust::refusal(
+                project,
+                &format!("{} leads out of the project", file.display()),
+            ));
+        }
+        files::read_text(file)
+    }
+
+    fn parse(&self, text: &str) -> Result<Choices> {
+        let choices = markdown::parse(text, &self.path, self.owner)?;
+        self.untrusted.iter().try_for_each(|project| choices.check_inside(project))?;
+        Ok(choices)
+    }
 }
 
 /// The named agent's choices over its defaults in the settings, with tiers made into models.
 pub fn resolve(agents: Vec<Agent>, name: &str, settings: &Settings) -> Result<Choices> {
-    let known = agents.iter().map(|agent| agent.name.as_str()).collect::<Vec<_>>().join(", ");
-    let Some(agent) = agents.into_iter().find(|agent| agent.name.eq_ignore_ascii_case(name)) else {
-        return Err(
-            Error::refused(format!("no agent named {name:?}")).hint(format!("there are: {known}"))
-        );
+    let known: Vec<_> = agents.iter().map(|agent| agent.name.as_str()).collect();
+    let Some(agent) = agents.iter().find(|agent| agent.name.eq_ignore_ascii_case(name)) else {
+        return Err(Error::refused(format!("no agent named {name:?}"))
+            .hint(format!("there are: {}", known.join(", "))));
     };
-    let file = agent.choices?;
-    let defaults = settings.agents.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
-    let defaults = defaults.and_then(|(_, fields)| fields.as_object().cloned());
-    let defaults =
-        fields::read(&defaults.unwrap_or_default(), &[], &files::Folder::default(), Owner::User)
-            .map_err(|error| error.at(format!("the setting agents.{name}")))?;
-    // A tier's model is one of pi's, and means nothing to another backend.
-    let is_pi =
-        file.profile.clone().over(defaults.profile.clone()).backend() == crate::job::agent::PI;
-    let tier = |choices: &Choices| {
-        choices
-            .tier
-            .as_ref()
-            .and_then(|tier| settings.tiers.get(tier))
-            .filter(|_| is_pi)
-            .cloned()
-            .unwrap_or_default()
-    };
-    let (own_tier, set) = (tier(&file), defaults.profile.clone().over(tier(&defaults)));
-    // Nobody chose a bundled agent's tier, so the settings for that agent come first.
-    let below = if agent.file.is_some() { own_tier.over(set) } else { set.over(own_tier) };
-    Ok(Choices {
-        profile: Profile { agent: Some(agent.name), ..file.profile.over(below) },
-        worktree: file.worktree.or(defaults.worktree),
-        warnings: [file.warnings, defaults.warnings].concat(),
-        ..file
-    })
+    check_spelling(name, &known, settings)?;
+    agent.resolve(settings)
+}
+
+/// Refuses to go without limits that the settings give under a misspelling of this agent's name.
+fn check_spelling(name: &str, known: &[&str], settings: &Settings) -> Result<()> {
+    for (key, fields) in &settings.agents {
+        let has_limits =
+            fields.as_object().is_some_and(|all| all.keys().any(|key| fields::is_a_limit(key)));
+        if has_limits && keys::find(key, known).is_none() && keys::is_typo(key, name) {
+            return Err(Error::refused(format!("the setting agents.{key} is for no agent"))
+                .hint(format!("did you mean {name}?")));
+        }
+    }
+    Ok(())
+}
+
+impl Agent {
+    /// Its choices with the settings', and within the person's own where a project is not trusted.
+    pub fn resolve(&self, settings: &Settings) -> Result<Choices> {
+        let displaced = settings.displaced_agents.as_ref();
+        let defaults = self.defaults(&settings.agents, displaced.map(|it| it.by.as_path()))?;
+        let mut choices = self.over(defaults, settings)?;
+        if !self.is_untrusted && displaced.is_none() {
+            return Ok(choices);
+        }
+        let own_defaults =
+            self.defaults(displaced.map_or(&settings.agents, |it| &it.agents), None)?;
+        let own = if self.is_untrusted { self.bound.as_deref() } else { Some(self) };
+        let bound = match own {
+            Some(own) => {
+                let mut bound = own.over(own_defaults, settings)?;
+                // Or enough grace would undo a limit on turns.
+                if choices.profile.grace_turns.is_some() {
+                    bound.profile.grace_turns.get_or_insert(settings.grace_turns);
+                }
+                bound
+            }
+            // The project's own agent may choose all but its backend.
+            None => {
+                let Profile { backend, .. } = own_defaults.profile;
+                Choices { profile: Profile { backend, ..Profile::default() }, ..Choices::default() }
+            }
+        };
+        let source = match &self.file {
+            Some(file) if self.is_untrusted => file.display().to_string(),
+            _ => format!("the project's setting agents.{}", self.name),
+        };
+        choices.narrow(&bound, &source);
+        Ok(choices)
+    }
+
+    /// Its entry in an `agents` setting, which may be that of an `untrusted` project.
+    fn defaults(&self, setting: &Map<String, Value>, untrusted: Option<&Path>) -> Result<Choices> {
+        let entry = setting.iter().find(|(key, _)| key.eq_ignore_ascii_case(&self.name));
+        let entry = entry
+            .or_else(|| setting.iter().find(|(key, _)| keys::find(key, &[&self.name]).is_some()));
+        let read = |entry: &Value| {
+            let fields = super::values::object(entry)?;
+            untrusted.iter().try_for_each(|project| check_schema_file(&fields, project))?;
+            let choices = fields::read(&fields, &[], &files::Folder::default(), Owner::User)?;
+            untrusted.iter().try_for_each(|project| choices.check_inside(project))?;
+            Result::<_>::Ok(choices)
+        };
+        match entry {
+            Some((key, entry)) if !entry.is_null() => {
+                read(entry).map_err(|error| error.at(format!("the setting agents.{key}")))
+            }
+            _ => Ok(Choices::default()),
+        }
+    }
+
+    fn over(&self, defaults: Choices, settings: &Settings) -> Result<Choices> {
+        let file = self.choices.clone()?;
+        // A tier's model is one of pi's, and means nothing to another backend.
+        let is_pi = file.profile.clone().over(defaults.profile.clone()).backend() == PI;
+        let tier = |choices: &Choices| match &choices.tier {
+            Some(tier) if is_pi => settings.tiers.get(tier).cloned().unwrap_or_default(),
+            _ => Profile::default(),
+        };
+        let (own_tier, set) = (tier(&file), defaults.profile.clone().over(tier(&defaults)));
+        // Nobody chose a bundled agent's tier, so the settings for that agent come first.
+        let below = if self.file.is_some() { own_tier.over(set) } else { set.over(own_tier) };
+        Ok(Choices {
+            profile: Profile { agent: Some(self.name.clone()), ..file.profile.over(below) },
+            worktree: file.worktree.or(defaults.worktree),
+            warnings: [file.warnings, defaults.warnings].concat(),
+            ..file
+        })
+    }
+}
+
+/// In the settings, `@file` is read from the working directory.
+fn check_schema_file(fields: &Map<String, Value>, project: &Path) -> Result<()> {
+    let schemas = fields.iter().filter(|(key, _)| keys::find(key, &["output_schema"]).is_some());
+    let mut paths = schemas.filter_map(|(_, schema)| schema.as_str()?.strip_prefix('@'));
+    let dir = std::env::current_dir().unwrap_or_default();
+    paths.try_for_each(|path| trust::check_inside(project, &dir, path))
 }

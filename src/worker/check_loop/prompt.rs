@@ -3,6 +3,7 @@
 use super::judge::{CheckStatus, Reading};
 use crate::job::check_loop::manifest::Manifest;
 use crate::job::check_loop::{Iteration, Loop, Verdict};
+use crate::settings::trust;
 use crate::sys::files;
 use crate::text::{Excerpt, Limit, listed, one_line, quote};
 
@@ -62,8 +63,9 @@ pub fn write(plan: &Loop, current: &Manifest, situation: &Situation) -> String {
 /// An entry is a file's path, or else the guidance itself.
 fn guide(plan: &Loop, entry: &str) -> String {
     let file = plan.origin.join(files::expand_tilde(entry.as_ref()));
-    match file
-        .is_file()
+    // The manifest is read again for each iteration, so the check at the launch is not enough.
+    let is_allowed = !plan.is_untrusted || trust::is_inside(&trust::project(&plan.origin), &file);
+    match (is_allowed && file.is_file())
         .then(|| files::read_text(&file).ok())
         .flatten()
         .map(|text| Excerpt::head(&text, GUIDE))

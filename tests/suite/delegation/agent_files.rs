@@ -130,8 +130,10 @@ fn an_agent_cannot_reach_beyond_its_folder_or_its_capability() {
     "#]],
     );
     sandbox.write(".pi/agents/a.md", "---\ntimeout: 300\nallow_git: true\n---");
-    let outcome = sandbox.run(&["task", "--agent", "a", "--dry-run", "go"]);
-    assert_has(&outcome.stderr, "300 would be milliseconds");
+    let plan = || sandbox.run(&["task", "--agent", "a", "--dry-run", "go"]);
+    assert_has(&plan().exits(2).stderr, "300 would be milliseconds");
+    sandbox.write(".pi/agents/a.md", "---\nallow_git: true\n---");
+    let outcome = plan();
     assert_fields(
         &outcome.json()["task"],
         json!({"run_timeout_ms": 14_400_000, "allow_git": null}),

@@ -76,6 +76,7 @@ fn what_is_lost_is_named_before_anything_is_spent() {
     agent(&sandbox, "spare", "fallback_models: [opus]");
     agent(&sandbox, "thrifty", "backend: codex\nmax_cost: 1");
     sandbox.repo(&[]);
+    sandbox.run(&["trust"]).ok();
     let listed = sandbox.run(&["agents"]);
     Outcome { stdout: String::new(), ..listed }.is(expect![[r#"
         exit 0
@@ -84,7 +85,7 @@ fn what_is_lost_is_named_before_anything_is_spent() {
         err| warning: ~/work/.pi/agents/alias.md: model: you have no login for "sonnet", so the parent's or pi's own model is used
         err| warning: ~/work/.pi/agents/hooked.md: hooks: pi cannot run a PreToolUse hook, which may be there to restrict the agent
         err| warning: ~/work/.pi/agents/inside.md: permission: pi cannot be kept out of an external_directory
-        err| warning: ~/work/.pi/agents/plural.md: permissions: ignored; did you mean permission?
+        err| warning: ~/work/.pi/agents/plural.md: line 3: permissions: there is no key `permissions`
         err| warning: ~/work/.pi/agents/spare.md: fallback_models: you have no login for "opus", so it is left out
         err| warning: ~/work/.pi/agents/thrifty.md: it would not start: the backend codex cannot honour a limit on cost
     "#]]);

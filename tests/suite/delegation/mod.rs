@@ -6,3 +6,4 @@ mod batches;
 mod foreign_files;
 mod mcp;
 mod messages;
+mod trust;

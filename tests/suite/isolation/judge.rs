@@ -104,6 +104,7 @@ fn the_ladder_can_climb_to_another_backend() {
     sandbox.repo(&[]);
     sandbox.script("../bin/npm", "exit 1");
     sandbox.configure(json!({"backends": {"acp": ["bash", "-c", "PATH=~/bin:$PATH exec pi-acp"]}}));
+    sandbox.run(&["trust"]).ok();
     let manifest = json!({"task": "go", "models": ["large", "acp"], "stallPatience": 1, "sandbox": "off",
                           "checks": [{"name": "s", "cmd": "test -e fixed"}]});
     let job = start(&sandbox, manifest, &[]);
