@@ -12,6 +12,7 @@ mod gemini;
 pub mod hook;
 mod opencode;
 mod project;
+mod read;
 mod rules;
 mod script;
 
@@ -60,20 +61,6 @@ impl Worker<'_> {
 }
 
 impl Permissions {
-    /// For an agent that works in `dir`. It only reads, and may block.
-    pub fn read(task: &Task, agent_dir: &Path, dir: &Path, scratch: &Path) -> Result<Self> {
-        let read = match task.profile.backend() {
-            "claude" => claude::read,
-            "codex" => codex::read,
-            "copilot" => copilot::read,
-            "gemini" => gemini::read,
-            "opencode" => opencode::read,
-            _ => return Ok(Self::default()),
-        };
-        let capability = task.profile.capability.unwrap_or_default();
-        read(&Worker { task, capability, project: Project::at(agent_dir, dir), scratch })
-    }
-
     pub fn warning(&self, backend: &str) -> Option<String> {
         let file = self.left_out.as_ref()?.display();
         Some(format!(
