@@ -35,7 +35,7 @@ pub async fn run(caller: &Caller, mut request: Request) -> Result<Launched> {
         return Err(Error::refused("a race is of one loop, with a worktree for each attempt")
             .hint("leave out the attempts, or else the graph, --in-place and --on"));
     }
-    let is_ours = git.is_linked_worktree()? && worktree::containing(&git.top).is_some();
+    let is_ours = worktree::containing(&git.top).is_some();
     if attempts.is_some() || !request.in_place && !is_ours {
         request.launch.worktree.get_or_insert(Start::Head);
     }

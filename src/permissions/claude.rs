@@ -72,6 +72,9 @@ pub(super) fn read(worker: &Worker) -> Result<Permissions> {
         ask.extend(SHELLS.into_iter().chain(EDITORS).chain(["mcp__*"]));
         // It would otherwise run a command in its sandbox unasked, despite that rule.
         settings["sandbox"]["autoAllowBashIfSandboxed"] = false.into();
+    } else if project.in_checkout != project.folders {
+        // So that an edit outside its worktree can be refused.
+        ask.extend(EDITORS);
     }
     if !is_trusted && projects.iter().any(|it| it.sandbox.enabled == Some(true)) {
         settings["sandbox"]["enabled"] = true.into();

@@ -106,10 +106,6 @@ impl Git {
         self.path_of(&["--git-dir"])
     }
 
-    pub fn is_linked_worktree(&self) -> Result<bool> {
-        Ok(self.git_dir()? != self.common_dir()?)
-    }
-
     pub fn commit_of(&self, revision: &str) -> Option<String> {
         let revision = format!("{revision}^{{commit}}");
         self.call(["rev-parse", "--quiet", "--verify", "--end-of-options", &revision]).text().ok()

@@ -5,6 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use serde::Serialize;
+
 use crate::error::{Context, Result};
 use crate::job::{Profile, Worktree};
 use crate::store::Store;
@@ -31,9 +33,20 @@ pub struct Situation {
 #[derive(Default)]
 pub struct Bounds {
     pub worktree: Option<Worktree>,
+    /// For an agent in a worktree.
+    pub fence: Option<Fence>,
     view: View,
     /// Whether the kernel holds the agent to the view.
     pub is_enforced: bool,
+}
+
+/// What lets a file tool refuse a path in the checkout, and name the right one.
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Fence {
+    worktree: String,
+    /// Folders, each with whether it may be written. The last that holds a path decides.
+    folders: Vec<(String, bool)>,
 }
 
 impl Bounds {
@@ -60,6 +73,7 @@ impl Bounds {
         let mut view = View::default();
         view.set(Access::Writable, [std::env::temp_dir()]);
         close_trees(&mut view);
+        let fence = worktree.is_some().then(|| Fence::new(&git.top, &view));
         if agent.is_sandboxed {
             let mut needed = [&own_folders[..], &trees].concat();
             needed.extend(agent.program.iter().map(PathBuf::from));
@@ -73,7 +87,7 @@ impl Bounds {
         }
         // A loop's agent that was promised a sandbox fails rather than goes without.
         let is_enforced = agent.is_sandboxed || view.try_out().is_ok();
-        Ok(Self { worktree, view, is_enforced })
+        Ok(Self { worktree, fence, view, is_enforced })
     }
 
     pub fn apply(&self, command: &mut Command) -> Result<()> {
@@ -83,6 +97,32 @@ impl Bounds {
         let given = sys::env("GIT_CONFIG_PARAMETERS").unwrap_or_default();
         command.env("GIT_CONFIG_PARAMETERS", format!("{given} {FETCH_SETTINGS}").trim_start());
         self.view.apply(command).cannot("confine the agent")
+    }
+}
+
+impl Fence {
+    fn new(worktree: &Path, view: &View) -> Self {
+        let folder =
+            |(path, access): (&Path, _)| (path.display().to_string(), access == Access::Writable);
+        let folders = view.rules().into_iter().map(folder).collect();
+        Self { worktree: worktree.display().to_string(), folders }
+    }
+
+    /// What to tell an agent that wants to write this file, unless it may. pi's companion does the same.
+    pub fn refusal(&self, file: &Path) -> Option<String> {
+        let real =
+            |above: &Path| Some(above.canonicalize().ok()?.join(file.strip_prefix(above).ok()?));
+        let file: PathBuf = file.ancestors().find_map(real)?.components().collect();
+        let (folder, is_writable) =
+            self.folders.iter().rfind(|(folder, _)| file.starts_with(folder))?;
+        if *is_writable {
+            return None;
+        }
+        let own = Path::new(&self.worktree).join(file.strip_prefix(folder).ok()?);
+        let (file, own) = (file.display(), own.display());
+        Some(format!(
+            "{file} is outside your worktree, and you cannot change it. Use {own} instead."
+        ))
     }
 }
 

@@ -9,12 +9,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde::{Deserialize, Serialize};
-use tempfile::TempDir;
-
 use crate::error::{Context, Result};
 use crate::sys::git::Git;
 use crate::sys::{self, blocking, files};
+use serde::{Deserialize, Serialize};
 
 /// Those of the files that git's index does not hold byte for byte. Whatever attributes and
 /// filters apply, the proof is that git writes the same bytes when asked for the file.
@@ -27,7 +25,7 @@ pub fn unheld(git: &Git, files: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
         listing.split(|&byte| byte == 0).filter_map(path_and_object).collect();
     let (mut known, mut unheld): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|path| objects.contains_key(path.as_os_str()));
-    let copies = TempDir::with_prefix("pi-bg-held-").cannot("create a temporary directory")?;
+    let copies = files::private_temp_dir("pi-bg-held-").cannot("create a temporary directory")?;
     let write = ["checkout-index", "--ignore-skip-worktree-bits", "-z", "--stdin"];
     let prefix = format!("--prefix={}/", copies.path().display());
     // A file that it fails to write counts as not held.

@@ -1,6 +1,6 @@
 //! One run of an agent's process: what each event means for the job, and when the run is over.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use futures_util::future::LocalBoxFuture;
@@ -40,6 +40,8 @@ struct Attempt<'a, 'run> {
     /// The first message, until the agent is up.
     opening: Option<String>,
     unheard: HashMap<u64, Said>,
+    /// The refusals that it has been told of.
+    refusals: HashSet<String>,
     busy: bool,
     calls: FuturesUnordered<LocalBoxFuture<'run, Order>>,
     paused: bool,
@@ -66,6 +68,7 @@ pub async fn run(
         watchdog: Watchdog::new(&run.settings, Instant::now()),
         opening: Some(opening.to_owned()),
         unheard: HashMap::new(),
+        refusals: HashSet::new(),
         busy: false,
         calls: FuturesUnordered::new(),
         paused: false,
@@ -240,6 +243,9 @@ impl Attempt<'_, '_> {
                     (p.context_tokens, p.context_window) =
                         (Some(tokens), window.or(p.context_window))
                 });
+            }
+            Event::Misplaced { refusal } if self.refusals.insert(refusal.clone()) => {
+                self.steer(Vec::new(), format!("[pi-bg] {refusal}"));
             }
             Event::Failed { error } => return Break(End::Failed(error)),
             Event::Pause => {

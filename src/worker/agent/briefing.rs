@@ -1,6 +1,7 @@
 //! What a worker is told about its situation, beside its prompt.
 
-use crate::job::Task;
+use crate::job::{Task, Worktree};
+use crate::worker::Run;
 
 const PREAMBLE: &str = "\
 You are a background worker, started by a parent agent or a person. Nobody reads along, and \
@@ -24,16 +25,26 @@ pub const CONTINUE: &str = "\
 stopped. Go on with your task from where you were. Do not repeat what is done; if the last tool \
 call has no result, first check whether it took effect.";
 
-pub fn system_prompt(task: &Task, has_messages: bool) -> String {
+pub fn system_prompt(run: &Run, task: &Task, has_messages: bool) -> String {
     let profile = &task.profile;
     let schema = profile.output_schema.as_ref().map(|schema| {
         format!("Your last message must be only JSON that fits this JSON Schema:\n{schema}")
     });
     let forked = task.fork.as_ref().map(|_| FORKED.to_owned());
     let messages = has_messages.then(|| MESSAGES.to_owned());
+    let place = run.bounds.borrow().worktree.as_ref().map(whereabouts);
     let parts =
-        [Some(PREAMBLE.to_owned()), messages, forked, profile.system_prompt.clone(), schema];
+        [Some(PREAMBLE.to_owned()), place, messages, forked, profile.system_prompt.clone(), schema];
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+}
+
+/// For an agent in a worktree, whose task may well name the checkout's paths.
+fn whereabouts(tree: &Worktree) -> String {
+    let (path, checkout) = (tree.path.display(), tree.checkout.display());
+    format!(
+        "You work in {path}, a git worktree of the checkout {checkout}. You cannot change the \
+         checkout. Where your task names a file in it, use that file's counterpart in your worktree."
+    )
 }
 
 pub fn fix(complaint: &str) -> String {

@@ -76,6 +76,10 @@ pub enum Event {
     Heard {
         id: u64,
     },
+    /// It has tried to write outside its worktree, and its protocol has no way to tell it so.
+    Misplaced {
+        refusal: String,
+    },
     /// The agent has begun to wait for its model.
     Asking,
     /// A piece of the next `Message`'s text. It is empty for thinking and other signs of life.

@@ -68,7 +68,7 @@ impl<'a> Foreign<'a> {
                 "\n\nOf shell commands, you may run only plain ones that read, such as cat, ls, grep and git diff.",
             ),
         ];
-        briefing::system_prompt(self.task, false)
+        briefing::system_prompt(self.run, self.task, false)
             + &limits.map(|(holds, words)| if holds { words } else { "" }).concat()
             + &self.permissions.instructions
     }

@@ -50,6 +50,8 @@ impl<'a> Transcript<'a> {
     pub fn add(&mut self, event: &Event) {
         match event {
             Event::Delta { text } => return self.stream(text),
+            // It shows as the steer that it leads to.
+            Event::Misplaced { .. } => return,
             Event::Alive { .. } | Event::Pause | Event::Context { .. } => return,
             Event::Call { args, .. } => {
                 let said = args["message"].as_str().or(args["question"].as_str());

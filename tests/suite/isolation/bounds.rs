@@ -109,6 +109,40 @@ fn one_that_may_delegate_gives_its_workers_worktrees_of_their_own() {
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
+fn it_is_told_where_it_is_and_a_file_tool_names_the_right_path() {
+    for kernel in ["", WITHOUT_NAMESPACES] {
+        let (sandbox, model) = with_model();
+        dirty_repo(&sandbox);
+        let before = sandbox.checkout();
+        let job = sandbox.sh(&format!("{kernel} bg_task --base HEAD --minimal go"));
+        let (checkout, request) = (sandbox.work.display(), model.next());
+        assert_has(
+            &request.system(),
+            &format!("You work in {checkout}/.worktrees/go, a git worktree"),
+        );
+        let write = |path: &str| ("write", json!({"path": path, "content": "x"}));
+        let edit = json!({"path": "~/work/file", "edits": [{"oldText": "mine", "newText": "x"}]});
+        let absolute = format!("{checkout}/file");
+        request.call_all(vec![
+            write(&absolute),
+            write("../../file"),
+            ("edit", edit),
+            write("made"),
+        ]);
+        let request = model.next();
+        assert_count(&request.news(), &format!("Use {checkout}/.worktrees/go/file instead"), 3);
+        request.say("ok");
+        let record = sandbox.ended(&job);
+        assert_fields(
+            &record,
+            json!({"changes": [{"status": "A", "path": "made"}], "losses": null}),
+        );
+        assert_eq!(sandbox.checkout(), before);
+    }
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
 fn where_the_kernel_cannot_help_a_change_is_reported_and_can_be_taken_back() {
     let (sandbox, model) = with_model();
     dirty_repo(&sandbox);

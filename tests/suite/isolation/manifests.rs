@@ -131,19 +131,6 @@ fn checks_run_under_the_limits() {
 }
 
 #[test]
-fn in_a_linked_worktree_a_loop_runs_there() {
-    let sandbox = repo();
-    sandbox.sh("git worktree add -q ../linked");
-    let record = sandbox
-        .run(&["loop", "--cwd", "../linked", "--task", "go", "--check", "true", "--wait", "--json"])
-        .json();
-    assert_eq!(
-        (&record["cwd"], &record["worktree"]),
-        (&json!(sandbox.home.join("linked")), &Value::Null)
-    );
-}
-
-#[test]
 fn init_writes_a_manifest_for_each_language_and_replaces_none() {
     let scripts = r#"{"scripts": {"build": "x", "test": "x"}}"#;
     for (marker, command) in [

@@ -21,6 +21,7 @@ macro_rules! for_each_vendor {
 
 for_each_vendor!(pi, codex, claude, gemini, copilot, opencode; [
     works_under_the_guard_and_can_be_steered_and_resumed,
+    in_a_worktree_it_cannot_change_the_checkout,
     reads_whatever_its_capability_and_does_no_more_than_that_allows,
     an_error_is_never_done_and_a_transient_one_is_got_over,
     stops_at_a_kill_or_a_limit_on_turns,
@@ -83,6 +84,27 @@ fn works_under_the_guard_and_can_be_steered_and_resumed(sandbox: &Sandbox, vendo
     });
     assert!((usages[0] - usages[1]).abs() < 1e-9, "{usages:?}");
     assert_eq!(usages[0] > 0.0, ["pi", "claude", "opencode"].contains(name), "a cost");
+}
+
+fn in_a_worktree_it_cannot_change_the_checkout(sandbox: &Sandbox, vendor: &Vendor) {
+    sandbox.repo(&[("file", "committed")]);
+    sandbox.write("file", "uncommitted");
+    let before = sandbox.checkout();
+    let job = vendor.task(sandbox, &["--base", "HEAD", "--name", "w", "go"]);
+    let (checkout, request) = (sandbox.work.display(), vendor.model.next());
+    assert_has(&request.heard(), &format!("You work in {checkout}/.worktrees/w,"));
+    vendor.shell(request, &format!("touch made; cp made {checkout}/file"));
+    vendor.create(vendor.model.next(), &format!("{checkout}/new"));
+    let mut heard = String::new();
+    let record = vendor.until_end(sandbox, &job, |request| {
+        heard += &request.heard();
+        request.say("ok");
+    });
+    let log = sandbox.log(&job);
+    assert_eq!(sandbox.checkout(), before, "{log}");
+    assert_eq!(record["changes"], json!([{"status": "A", "path": "made"}]), "{log}");
+    assert_eq!(record["status"], "done", "{log}");
+    assert!(heard.contains(&format!("Use {checkout}/.worktrees/w/new instead")), "{log}");
 }
 
 fn reads_whatever_its_capability_and_does_no_more_than_that_allows(

@@ -37,6 +37,7 @@ impl Protocol for Acp<'_> {
             model,
             talk: Talk::default(),
         };
+        client.updates.fence = agent.run.bounds.borrow().fence.clone();
         let capabilities = json!({"session": {"notices": {}}});
         client.ask(
             Asked::Hello,

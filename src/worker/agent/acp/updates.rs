@@ -12,6 +12,7 @@ use crate::permissions::{Rules, Verdict};
 use crate::worker::agent::event::{Event, Stop, gist_of_call};
 use crate::worker::agent::foreign::Turns;
 use crate::worker::agent::{approval, faults};
+use crate::worker::bounds::Fence;
 
 const EDITS: [&str; 3] = ["edit", "delete", "move"];
 const SIGN_OF_LIFE: Event = Event::Delta { text: String::new() };
@@ -20,6 +21,7 @@ pub struct Updates<'a> {
     profile: &'a Profile,
     rules: &'a Rules,
     dir: &'a Path,
+    pub fence: Option<Fence>,
     /// The ids of the calls that one of the person's hooks wants asked.
     hooked: Vec<String>,
     turns: Turns,
@@ -42,6 +44,7 @@ impl<'a> Updates<'a> {
             profile,
             rules,
             dir,
+            fence: None,
             hooked,
             turns: Turns::new(profile),
             calls,
@@ -182,6 +185,7 @@ impl<'a> Updates<'a> {
                 status == "failed",
                 &output.join("\n"),
             ));
+            events.extend(self.misplaced(&call));
             let deed = if kind(&call) == "execute" {
                 Some("ran a command")
             } else {
@@ -237,6 +241,17 @@ impl<'a> Updates<'a> {
         self.hooked.extend(self.calls.iter().map(|(call, _)| call.tool_call_id.clone()));
     }
 
+    /// For an edit outside the agent's worktree.
+    fn misplaced(&self, call: &ToolCall) -> Option<Event> {
+        if !EDITS.contains(&kind(call)) {
+            return None;
+        }
+        let fence = self.fence.as_ref()?;
+        let mut places = call.locations.iter().flatten();
+        let refusal = places.find_map(|place| fence.refusal(&self.dir.join(&place.path)))?;
+        Some(Event::Misplaced { refusal })
+    }
+
     /// Whether the call may go ahead, and what says so.
     fn judge(&self, call: &ToolCall) -> (Verdict, String) {
         let capability = format!("the capability {}", self.capability());
@@ -246,6 +261,9 @@ impl<'a> Updates<'a> {
             || (is_gits && EDITS.contains(&kind(call)) && self.profile.guards_git())
         {
             return (Verdict::Deny, capability);
+        }
+        if self.misplaced(call).is_some() {
+            return (Verdict::Deny, "its worktree".into());
         }
         let described = calls::for_rules(call, self.command(call), self.profile.vendor(), self.dir);
         match self.rules.against(&described) {
@@ -271,6 +289,7 @@ impl<'a> Updates<'a> {
         let (known, at) = (self.calls.len(), self.merge(tool_call));
         let call = &self.calls[at].0;
         let (verdict, why) = self.judge(call);
+        let misplaced = self.misplaced(call);
         let title = call.title.as_deref().unwrap_or_default();
         let note = |verb| Some(Event::Note { text: format!("{verb} for {why}: {title}") });
         let (response, event) = match verdict {
@@ -291,7 +310,7 @@ impl<'a> Updates<'a> {
         } else {
             self.announce(at)
         };
-        events.extend(event);
+        events.extend(event.into_iter().chain(misplaced));
         (response, events)
     }
 }

@@ -54,7 +54,7 @@ struct Client<'a> {
     is_confined: bool,
     servers: Value,
     /// The files of the latest edit, which a request for approval does not name.
-    edited: String,
+    edited: Vec<String>,
 }
 
 pub struct Codex<'a>(pub Foreign<'a>);
@@ -91,7 +91,7 @@ async fn talk(agent: &Foreign<'_>, mut link: Link) -> io::Result<()> {
         events: Vec::new(),
         is_confined: false,
         servers: Value::Null,
-        edited: String::new(),
+        edited: Vec::new(),
     };
     let client_info = ClientInfo { name: "pi-bg", version: env!("CARGO_PKG_VERSION") };
     client.ask(Asked::Hello, Request::Initialize { client_info });
@@ -289,9 +289,16 @@ impl Client<'_> {
                 let deed = format!("Run {}\n{reason}", text(&params["command"]));
                 (self.may_run(&params["command"]), deed, rule.or(sandbox), decisions())
             }
-            "item/fileChange/requestApproval" => {
-                (capability.edits(), format!("Edit{}", self.edited), sandbox, decisions())
+            "item/fileChange/requestApproval" if let Some(refusal) = self.misplaced() => {
+                self.outbox.push(Outgoing::Result { id, result: decisions().1 });
+                return vec![Event::Misplaced { refusal }];
             }
+            "item/fileChange/requestApproval" => (
+                capability.edits(),
+                format!("Edit {}", self.edited.join(" ")),
+                sandbox,
+                decisions(),
+            ),
             "mcpServer/elicitation/request" => {
                 let is_call = params["_meta"]["codex_approval_kind"] == "mcp_tool_call";
                 let rule = asks_for_server(&self.servers[text(&params["serverName"])])
@@ -322,6 +329,13 @@ impl Client<'_> {
         vec![approval::ask(deed.trim(), rule, response(yes), response(no))]
     }
 
+    /// The refusal of the latest edit, if that is outside the agent's worktree.
+    fn misplaced(&self) -> Option<String> {
+        let run = self.agent.run;
+        let fence = run.bounds.borrow().fence.clone()?;
+        self.edited.iter().find_map(|path| fence.refusal(&run.cwd.join(path)))
+    }
+
     fn notification(&mut self, news: Notification) -> Vec<Event> {
         let event = match news {
             Notification::TurnStarted { turn, .. } => {
@@ -350,7 +364,7 @@ impl Client<'_> {
                 if let Some((name, ToolItem { call, .. })) = tool(item) =>
             {
                 let changes = call["changes"].as_array().into_iter().flatten();
-                self.edited = changes.map(|change| format!(" {}", text(&change["path"]))).collect();
+                self.edited = changes.map(|change| text(&change["path"]).to_owned()).collect();
                 let gist =
                     gist_of_call(call["changes"].get(0).or(call.get("arguments")).unwrap_or(call));
                 // The rest, such as its id, differs each time.

@@ -7,7 +7,7 @@ export type Briefing = { systemPrompt: string,
 /**
  * The title of a dialog that the wrapper answers when the next turn may begin.
  */
-pause: string | null, guardsGit: boolean,
+pause: string | null, guardsGit: boolean, fence: Fence | null,
 /**
  * Only these skills, by name or path.
  */
@@ -20,5 +20,14 @@ toolsFrom: Array<string> | null,
  * Tools that the wrapper serves, through a dialog with the title `call`.
  */
 tools: Array<WorkerTool>, call: string, };
+
+/**
+ * What lets a file tool refuse a path in the checkout, and name the right one.
+ */
+export type Fence = { worktree: string,
+/**
+ * Folders, each with whether it may be written. The last that holds a path decides.
+ */
+folders: Array<[string, boolean]>, };
 
 export type WorkerTool = { name: string, description: string, parameters: object, };

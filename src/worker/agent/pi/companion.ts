@@ -1,7 +1,9 @@
 // Loaded into every pi worker, even a minimal one. It does what cannot be done from outside.
 
 import { existsSync, readFileSync, realpathSync } from "node:fs";
-import { basename, dirname, join, resolve, sep } from "node:path";
+import { homedir } from "node:os";
+import { basename, dirname, join, relative, resolve, sep } from "node:path";
+import { fileURLToPath } from "node:url";
 import type { ExtensionAPI, SourceInfo } from "@earendil-works/pi-coding-agent";
 import type { Briefing } from "./briefing.ts";
 
@@ -53,16 +55,35 @@ export default function (pi: ExtensionAPI): void {
     });
   }
 
-  if (briefing.guardsGit) {
-    pi.on("tool_call", ({ toolName, input }, ctx) => {
-      const paths = FILE_TOOLS.includes(toolName) ? pathsIn(input) : [];
-      if (!paths.some((path) => isGits(resolve(ctx.cwd, path)))) return undefined;
-      const reason =
-        "pi-bg does not let a worker write under .git: git belongs to the parent. " +
-        "Leave your edits uncommitted, and report what is ready.";
-      return { block: true, reason };
-    });
+  pi.on("tool_call", ({ toolName, input }, ctx) => {
+    const paths = FILE_TOOLS.includes(toolName) ? pathsIn(input) : [];
+    const reason = paths.map((path) => refusal(locate(path, ctx.cwd), briefing)).find(Boolean);
+    return reason ? { block: true, reason } : undefined;
+  });
+}
+
+/** Why a file tool may not write there, if it may not. */
+function refusal(path: string, { guardsGit, fence }: Briefing): string | undefined {
+  if (guardsGit && isGits(path)) {
+    return (
+      "pi-bg does not let a worker write under .git: git belongs to the parent. " +
+      "Leave your edits uncommitted, and report what is ready."
+    );
   }
+  const file = real(path);
+  const holder = fence?.folders.findLast(([folder]) => (file + sep).startsWith(folder + sep));
+  if (!fence || !holder) return undefined;
+  const [folder, isWritable] = holder;
+  if (isWritable) return undefined;
+  const own = join(fence.worktree, relative(folder, file));
+  return `${file} is outside your worktree, and you cannot change it. Use ${own} instead.`;
+}
+
+/** The file that pi's tools take a path to mean. */
+function locate(path: string, cwd: string): string {
+  if (path.startsWith("file://")) return fileURLToPath(path);
+  const expanded = path.replace(/^~(?=\/|$)/, () => homedir());
+  return resolve(cwd, expanded);
 }
 
 /** A file tool's path, or those in the headers of its patch. */

@@ -19,6 +19,7 @@ use crate::job::{Session, Task, Usage};
 use crate::sys::files;
 use crate::sys::pi::session;
 use crate::worker::Run;
+use crate::worker::bounds::Fence;
 
 const COMPANION: &str = include_str!("companion.ts");
 
@@ -34,6 +35,7 @@ pub struct Briefing {
     /// The title of a dialog that the wrapper answers when the next turn may begin.
     pause: Option<&'static str>,
     guards_git: bool,
+    fence: Option<Fence>,
     /// Only these skills, by name or path.
     skills: Option<Vec<String>>,
     /// Of the extensions that are loaded, only these may offer tools.
@@ -60,9 +62,10 @@ impl<'a> Pi<'a> {
         let tools = messages::tools(run);
         let has_limit = task.profile.max_turns.is_some() || task.profile.max_cost.is_some();
         let facts = Briefing {
-            system_prompt: briefing::system_prompt(task, !tools.is_empty()),
+            system_prompt: briefing::system_prompt(run, task, !tools.is_empty()),
             pause: has_limit.then_some(rpc::PAUSE),
             guards_git: task.profile.guards_git(),
+            fence: run.bounds.borrow().fence.clone(),
             skills: task.profile.skills.clone(),
             tools_from: flags::chosen_extensions(run, task),
             tools,
