@@ -68,9 +68,9 @@ pub async fn job(store: &Store, name: &Name) -> Result<()> {
             let grace = entry.as_ref().map_or(Duration::ZERO, |entry| entry.kill_grace);
             _ = tokio::time::timeout(grace + KILL_TIMEOUT, parts_ended(store, &record)).await;
             update_members(store, &mut record);
-            _ = tokio::time::timeout(CLEAR_UP_TIMEOUT, count_changes(&mut record)).await;
             let why = "its wrapper died, so how it ended is unknown";
             record.end(Outcome::without_code(Status::Lost, why), sys::now());
+            _ = tokio::time::timeout(CLEAR_UP_TIMEOUT, count_changes(&mut record)).await;
             record.output_bytes = store.log(name)?.output_bytes();
             (record.leftovers, record.survivors) = (stopped.stopped, stopped.survivors);
             store.write(&record)?;

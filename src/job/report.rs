@@ -261,7 +261,8 @@ fn has_quit_early(record: &Record) -> bool {
 
 /// As in "2 files, 14 lines".
 pub fn size_of_work(record: &Record) -> String {
-    let files = count(record.progress.changes.as_ref().map_or(0, Vec::len), "file");
+    let Some(changes) = &record.progress.changes else { return "not counted".into() };
+    let files = count(changes.len(), "file");
     let lines = record.workspace.worktree.iter().filter_map(|tree| tree.changed_lines);
     lines.fold(files, |files, lines| format!("{files}, {}", count(lines, "line")))
 }

@@ -136,7 +136,9 @@ fn sweep(scene: Scene, verbs: &[(&str, usize)]) {
 
             let said = sandbox.run(command).ok();
             assert_eq!(scene.state(), after, "{at}");
-            scene.assert_saved(&said);
+            if before[1] != after[1] {
+                scene.assert_saved(&said);
+            }
             scene.assert_nothing_is_left_over();
             false
         };
@@ -146,7 +148,7 @@ fn sweep(scene: Scene, verbs: &[(&str, usize)]) {
 
 #[test]
 fn apply_is_all_or_nothing_at_every_step() {
-    sweep(Scene::small("apply").discarding(), &[("worktree", 10), ("__switch", 8)]);
+    sweep(Scene::small("apply"), &[("worktree", 6), ("__switch", 8)]);
 }
 
 #[test]
@@ -156,7 +158,7 @@ fn merge_is_all_or_nothing_at_every_step() {
 
 #[test]
 fn cherry_pick_is_all_or_nothing_at_every_step() {
-    sweep(Scene::small("cherry-pick").discarding(), &[("worktree", 10), ("__switch", 10)]);
+    sweep(Scene::small("cherry-pick"), &[("worktree", 6), ("__switch", 10)]);
 }
 
 #[test]

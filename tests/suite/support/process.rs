@@ -50,7 +50,10 @@ const REDACTIONS: [(&str, &str); 8] = [
     (r"(/private)?/tmp/pi-bg-test-\w+", "~"),
     (r"/tmux-\d+/", "/tmux-UID/"),
     (r"-\d{10,13}(-\d+)?\b", "-TIME"),
-    (r"\b[0-9a-f]{40}\b|\b(?=[0-9a-f]*[a-f]|\d{7}\b)[0-9a-f]{7,12}\b", "HASH"),
+    (
+        r"\b[0-9a-f]{40}\b|\b(?=[0-9a-f]*[a-f]|\d{7}\b)[0-9a-f]{7,12}\b|(?<=as |merge )\d{10}\b",
+        "HASH",
+    ),
     (r"(?<=  |after |for |in |running )(\d+[hm] ?)*\d+(\.\d+)?m?s\b", "SPAN"),
     (r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d[\d:.Z]*", "DATE"),
     (r"(?<=pid )\d+", "PID"),
