@@ -10,14 +10,35 @@ use serde::Deserialize;
 
 use super::Caller;
 use crate::error::{Context, Error, Result};
-use crate::job::agent::{PI, tools};
+use crate::job::agent::{Ceiling, PI, capability, tools};
 use crate::job::{Bash, Item, Kind, Plan, Role, Task};
+use crate::permissions::host::Source;
 use crate::sys::pi::parent::Parent;
+use crate::sys::{blocking, files};
 
 /// What a host's shell tool would do with a command.
 pub trait Gate {
     /// It may ask the person. An error is the host's refusal.
-    fn ask<'a>(&'a self, command: &'a str) -> LocalBoxFuture<'a, Result<Allowed>>;
+    fn ask<'a>(&'a self, question: Question<'a>) -> LocalBoxFuture<'a, Result<Allowed>>;
+
+    /// Where its rules are, if pi-bg is the one to apply them.
+    fn rules(&self) -> Option<Source> {
+        None
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Question<'a> {
+    pub script: &'a str,
+    /// Comments that show the gate, and the person whom it asks, what the script leaves out.
+    pub remark: &'a str,
+    pub items: &'a [Item],
+}
+
+impl Question<'_> {
+    pub fn text(&self) -> String {
+        format!("{}{}", self.script, self.remark)
+    }
 }
 
 /// How the host would run a command.
@@ -41,12 +62,17 @@ pub async fn behind<T>(gate: Rc<dyn Gate>, call: impl Future<Output = T>) -> T {
     GATE.scope(gate, call).await
 }
 
+/// Asks about a command that is no part of a launch.
+pub async fn ask(script: &str) -> Result<Allowed> {
+    put(Question { script, remark: "", items: &[] }).await
+}
+
 /// Outside a tool's call there is no gate: a person has none, and a model that runs `pi-bg` in its
 /// shell has passed it already.
-pub async fn ask(command: &str) -> Result<Allowed> {
+async fn put(question: Question<'_>) -> Result<Allowed> {
     match GATE.try_with(Rc::clone) {
-        Ok(gate) => gate.ask(command).await,
-        Err(_) => Ok(Allowed { command: command.into(), ..Allowed::default() }),
+        Ok(gate) => gate.ask(question).await,
+        Err(_) => Ok(Allowed { command: question.text(), ..Allowed::default() }),
     }
 }
 
@@ -65,7 +91,7 @@ pub async fn admit(caller: &Caller, plan: &mut Plan, items: &[Item]) -> Result<V
     }
     let setting = Setting {
         remark: remark(caller, plan, items),
-        is_list: !items.is_empty(),
+        items,
         is_local: plan.destination().is_none(),
     };
     for command in commands(&mut plan.kind) {
@@ -98,7 +124,6 @@ fn commands(kind: &mut Kind) -> Vec<Command<'_>> {
     members.iter_mut().flat_map(|member| commands(&mut member.plan.kind)).collect()
 }
 
-/// Comments that show the gate, and the person whom it asks, what a command's text leaves out.
 fn remark(caller: &Caller, plan: &Plan, items: &[Item]) -> String {
     let mut remark = String::new();
     if plan.dir != caller.dir {
@@ -117,24 +142,28 @@ fn remark(caller: &Caller, plan: &Plan, items: &[Item]) -> String {
 }
 
 /// What the commands of one launch have in common.
-struct Setting {
+struct Setting<'a> {
     remark: String,
-    is_list: bool,
+    items: &'a [Item],
     is_local: bool,
 }
 
-impl Setting {
+impl Setting<'_> {
+    fn is_list(&self) -> bool {
+        !self.items.is_empty()
+    }
+
     async fn admit(&self, command: Command<'_>) -> Result<()> {
         match command {
             Command::Job(bash) => {
                 let mut script = bash.command.clone();
                 // A list gives its item to a program as one more argument.
-                if self.is_list && shlex::split(&script).as_ref() == Some(&bash.argv) {
+                if self.is_list() && shlex::split(&script).as_ref() == Some(&bash.argv) {
                     script += r#" "$1""#;
                 }
                 if let Some(mut argv) = self.argv(&script).await? {
                     // A script's first argument is its `$0`, and a list's item follows that.
-                    argv.extend(self.is_list.then(|| "bash".into()));
+                    argv.extend(self.is_list().then(|| "bash".into()));
                     bash.argv = argv;
                 }
             }
@@ -152,13 +181,13 @@ impl Setting {
 
     /// How the host would run the script, if not simply in bash.
     async fn argv(&self, script: &str) -> Result<Option<Vec<String>>> {
-        let asked = format!("{script}{}", self.remark);
-        let Allowed { mut command, prefix, mut shell } = ask(&asked).await?;
-        if let Some(before) = command.strip_suffix(&asked) {
+        let question = Question { script, remark: &self.remark, items: self.items };
+        let Allowed { mut command, prefix, mut shell } = put(question).await?;
+        if let Some(before) = command.strip_suffix(&question.text()) {
             command = format!("{before}{script}");
-        } else if self.is_list {
+        } else if self.is_list() {
             return Err(Error::refused(
-                "an extension wraps each command, and would hide a list's item from it",
+                "a hook wraps each command, and would hide a list's item from it",
             )
             .hint("start a job for each item, or loop over them in one command"));
         }
@@ -178,9 +207,18 @@ impl Setting {
 }
 
 async fn limit_workers(caller: &Caller, plan: &mut Plan) -> Result<Vec<String>> {
+    if plan.kind.tasks().is_empty() {
+        return Ok(Vec::new());
+    }
     let parent = Parent::from_env();
     let is_local = plan.destination().is_none();
     let mut ceiling = parent.ceiling(&caller.store.kit_dir(), caller.trusts_project());
+    let mut edits = parent.edits();
+    let rules = GATE.try_with(|gate| gate.rules()).ok().flatten();
+    let is_known = parent.is_known() || rules.is_some();
+    if let Some(rules) = rules {
+        edits &= add_host_rules(caller, rules, &mut ceiling).await?;
+    }
     if !is_local {
         ceiling.extensions.clear();
         ceiling.flags.clear();
@@ -189,7 +227,7 @@ async fn limit_workers(caller: &Caller, plan: &mut Plan) -> Result<Vec<String>> 
     let mut warnings = Vec::new();
     for task in plan.kind.tasks() {
         let backend = task.profile.backend();
-        if backend != PI && !parent.edits() && may_edit(task) {
+        if backend != PI && !edits && may_edit(task) {
             return Err(Error::refused(format!("you may not edit files, so {backend} may not"))
                 .hint("give it the capability read-only"));
         }
@@ -218,11 +256,28 @@ async fn limit_workers(caller: &Caller, plan: &mut Plan) -> Result<Vec<String>> 
     }
     plan.kind = std::mem::take(&mut plan.kind).with_tasks(&|task| {
         // On another machine, the ceiling that has come with the plan stays.
-        if task.profile.backend() == PI && (parent.is_known() || task.ceiling.is_none()) {
+        if task.profile.backend() == PI && (is_known || task.ceiling.is_none()) {
             task.ceiling = Some(ceiling.clone());
         }
     });
     Ok(warnings)
+}
+
+/// Returns whether those rules let the host edit files.
+async fn add_host_rules(caller: &Caller, source: Source, ceiling: &mut Ceiling) -> Result<bool> {
+    let extension = source.extension()?;
+    let agent_dir = caller.agent_dir.clone();
+    let policy = blocking::run(move || source.read(&agent_dir)).await?;
+    if !policy.is_empty() {
+        let file = caller.store.root().join(format!("rules/{}.ts", files::key(&extension)));
+        files::replace(&file, extension.as_bytes())
+            .map_err(caller.store.cannot("write the rules"))?;
+        ceiling.extensions.push(file.display().to_string());
+    }
+    if policy.denies_edits() {
+        ceiling.withheld.extend(capability::EDITING.map(String::from));
+    }
+    Ok(!policy.denies_edits())
 }
 
 fn may_edit(task: &Task) -> bool {
@@ -243,7 +298,7 @@ async fn ask_for_shell(backend: &str) -> Result<()> {
         before.is_empty() || before.ends_with(['\n', ';', '&'])
     });
     if !is_unwrapped {
-        return Err(Error::refused("an extension wraps your commands, and cannot wrap its"));
+        return Err(Error::refused("a hook wraps your commands, and cannot wrap the worker's"));
     }
     Ok(())
 }

@@ -25,6 +25,7 @@ use crate::control::{Caller, gate};
 use crate::error::{Context, Error, Result};
 use crate::job::Usage;
 use crate::job::usage::{dollars, tokens};
+use crate::permissions::host::Source;
 use crate::settings::Switched;
 use crate::sys::{self, files};
 use crate::text::count;
@@ -68,6 +69,14 @@ pub async fn serve() -> Result<()> {
                 biased;
                 reply = work => emit("reply", reply),
                 () = sys::reader_gone() => {}
+            }
+        }
+        Request::Judge { rules, command } => {
+            let source: Source = serde_json::from_str(&rules).cannot("read the host's rules")?;
+            let policy = source.read(&caller.agent_dir)?;
+            match policy.judge(&command, std::slice::from_ref(&command))? {
+                (_, Some(objection)) => return Err(objection.refusal()),
+                (changed, None) => emit("reply", changed),
             }
         }
         Request::Move(request) => {

@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, watch};
 
 use super::emit;
 use super::wire::ToolOrder;
-use crate::control::gate::{Allowed, Gate};
+use crate::control::gate::{Allowed, Gate, Question};
 use crate::error::{Error, Result};
 
 /// pi's `bash` tool, with every extension's handlers for it.
@@ -17,10 +17,10 @@ struct PiGate {
 }
 
 impl Gate for PiGate {
-    fn ask<'a>(&'a self, command: &'a str) -> LocalBoxFuture<'a, Result<Allowed>> {
+    fn ask<'a>(&'a self, question: Question<'a>) -> LocalBoxFuture<'a, Result<Allowed>> {
         Box::pin(async move {
             let mut answers = self.answers.lock().await;
-            emit("ask", command);
+            emit("ask", question.text());
             answers.recv().await.ok_or(Error::failed("pi has gone"))?
         })
     }

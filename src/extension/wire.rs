@@ -31,6 +31,11 @@ pub enum Request {
         #[serde(default)]
         gated: bool,
     },
+    /// From a worker that another vendor's agent has started: what do that agent's rules say?
+    Judge {
+        rules: String,
+        command: String,
+    },
     Move(ops::move_call::Request),
     Hold,
     /// How many jobs `recover` would look at.

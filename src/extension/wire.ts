@@ -192,7 +192,7 @@ export type Request = { "type": "load", dir: string, } | { "type": "describe", d
 /**
  * Whether the call is the model's, and not the person's own from the panel.
  */
-gated: boolean, } | { "type": "move" } & MoveRequest | { "type": "hold" } | { "type": "interrupted" } | { "type": "guidance", leads?: boolean, } | { "type": "undo" } & UndoRequest | { "type": "btw" } & BtwRequest | { "type": "panel" } | { "type": "cost", own: Usage, };
+gated: boolean, } | { "type": "judge", rules: string, command: string, } | { "type": "move" } & MoveRequest | { "type": "hold" } | { "type": "interrupted" } | { "type": "guidance", leads?: boolean, } | { "type": "undo" } & UndoRequest | { "type": "btw" } & BtwRequest | { "type": "panel" } | { "type": "cost", own: Usage, };
 
 /**
  * What the host does to the conversation.

@@ -1,6 +1,7 @@
 //! The tools for any MCP client. Results that are ready ride on the next reply, and a host that has
 //! been set up for it is also woken with them.
 
+mod gate;
 pub mod host;
 pub mod install;
 mod receipts;
@@ -8,6 +9,7 @@ pub mod wake;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,9 +25,11 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, RwLock};
 use tokio::task::{JoinHandle, spawn_local};
 
+use self::gate::HostGate;
 use self::host::Host;
 use self::receipts::Receipts;
 use crate::control::claim::Claim;
+use crate::control::gate::behind;
 use crate::control::{Caller, repair};
 use crate::error::{Context, OrLog, Result};
 use crate::job::NoticeId;
@@ -165,8 +169,17 @@ impl ServerHandler for Server {
                 progress(Reply { text: "Still at work.".into(), ..Reply::default() });
             }
         };
+        let gate =
+            self.host.map(|host| HostGate::new(host, caller, context.peer.clone(), &mut args));
+        let work = async {
+            let work = tools::call(&request.name, args, &call);
+            match gate {
+                Some(gate) => behind(Rc::new(gate), work).await,
+                None => work.await,
+            }
+        };
         let reply = tokio::select! {
-            reply = tools::call(&request.name, args, &call) => reply,
+            reply = work => reply,
             (_, never) = async { tokio::join!(free, beat) } => never,
         };
         if let Some((Host::Codex, id)) = conversation {

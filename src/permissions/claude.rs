@@ -17,7 +17,8 @@ use crate::sys::git::Git;
 
 const SHELLS: [&str; 3] = ["Bash", "PowerShell", "Monitor"];
 const EDITORS: [&str; 3] = ["Edit", "Write", "NotebookEdit"];
-const MANAGED: [&str; 2] = ["/etc/claude-code", "/Library/Application Support/ClaudeCode"];
+pub(super) const MANAGED: [&str; 2] =
+    ["/etc/claude-code", "/Library/Application Support/ClaudeCode"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

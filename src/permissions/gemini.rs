@@ -180,7 +180,7 @@ fn instructions(project: &Project, own: &Settings) -> String {
 }
 
 /// Among rules of one priority, the strictest comes last.
-fn in_order(mut rules: Ranked) -> Vec<Rule> {
+pub(super) fn in_order(mut rules: Ranked) -> Vec<Rule> {
     rules.sort_by_key(|(priority, rule)| (*priority, rule.verdict));
     rules.into_iter().map(|(_, rule)| rule).collect()
 }
@@ -241,7 +241,7 @@ fn split(entry: &str) -> (&str, Option<&str>) {
 }
 
 /// `path` is a file, or a folder of them.
-fn from_policies(path: &Path, tier: i64) -> Result<Ranked> {
+pub(super) fn from_policies(path: &Path, tier: i64) -> Result<Ranked> {
     let mut rules = Vec::new();
     for file in if path.is_file() { vec![path.to_owned()] } else { files_in(path, "toml")? } {
         for (at, written) in read_toml::<Policy>(&file)?.rule.into_iter().enumerate() {

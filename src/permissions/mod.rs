@@ -10,6 +10,7 @@ pub mod codex;
 mod copilot;
 mod gemini;
 pub mod hook;
+pub mod host;
 mod opencode;
 mod project;
 mod read;

@@ -1,6 +1,7 @@
 //! Other vendors' real agents, as workers and as hosts. `scripts/test-vendors` runs these.
 
 mod conformance;
+mod host_rules;
 mod hosts;
 mod model;
 mod particulars;
