@@ -53,7 +53,7 @@ pub async fn serve() -> Result<()> {
         }
         Request::Tool { name, args, gated, .. } => {
             let freed = watch::Sender::new(false);
-            let gate = orders::follow(orders(), freed.clone());
+            let gate = orders::follow(orders(), freed.clone(), |command| emit("ask", command));
             let call = tools::Invocation {
                 caller: &caller,
                 freed,

@@ -6,13 +6,13 @@ use futures_util::future::LocalBoxFuture;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::sync::{Mutex, watch};
 
-use super::emit;
 use super::wire::ToolOrder;
 use crate::control::gate::{Allowed, Gate, Question};
 use crate::error::{Error, Result};
 
 /// pi's `bash` tool, with every extension's handlers for it.
 struct PiGate {
+    send: fn(String),
     answers: Mutex<UnboundedReceiver<Result<Allowed>>>,
 }
 
@@ -20,15 +20,17 @@ impl Gate for PiGate {
     fn ask<'a>(&'a self, question: Question<'a>) -> LocalBoxFuture<'a, Result<Allowed>> {
         Box::pin(async move {
             let mut answers = self.answers.lock().await;
-            emit("ask", question.text());
+            (self.send)(question.text());
             answers.recv().await.ok_or(Error::failed("pi has gone"))?
         })
     }
 }
 
+/// `send` puts a question to pi.
 pub fn follow(
     mut orders: UnboundedReceiver<ToolOrder>,
     freed: watch::Sender<bool>,
+    send: fn(String),
 ) -> Rc<dyn Gate> {
     let (sender, answers) = unbounded_channel();
     tokio::task::spawn_local(async move {
@@ -40,5 +42,5 @@ pub fn follow(
             }
         }
     });
-    Rc::new(PiGate { answers: Mutex::new(answers) })
+    Rc::new(PiGate { send, answers: Mutex::new(answers) })
 }

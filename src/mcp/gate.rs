@@ -3,31 +3,31 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
-use rmcp::model::{ClientResult, ElicitationAction, ServerRequest};
-use rmcp::{Peer, RoleServer};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::host::Host;
+use super::person::Person;
 use crate::control::Caller;
 use crate::control::gate::{Allowed, Gate, Question};
-use crate::error::{Context, Error, Result};
+use crate::error::Result;
 use crate::job::Item;
 use crate::permissions::Verdict;
-use crate::permissions::host::{Flags, Objection, Source};
+use crate::permissions::host::{Flags, Source};
 use crate::sys::blocking;
 
 /// The gate for one call. It asks about each command once.
 pub struct HostGate {
     source: Source,
     agent_dir: PathBuf,
-    peer: Peer<RoleServer>,
+    person: Rc<Person>,
     allowed: RefCell<HashMap<String, Allowed>>,
 }
 
 impl HostGate {
-    pub fn new(host: Host, caller: &Caller, peer: Peer<RoleServer>, args: &mut Value) -> Self {
+    pub fn new(host: Host, caller: &Caller, person: Rc<Person>, args: &mut Value) -> Self {
         let source = Source {
             host: host.name(),
             dir: caller.dir.clone(),
@@ -35,7 +35,7 @@ impl HostGate {
             sent: args.as_object_mut().and_then(|args| args.remove("_rules")),
             is_for_worker: caller.lineage().depth > 0,
         };
-        Self { source, agent_dir: caller.agent_dir.clone(), peer, allowed: RefCell::default() }
+        Self { source, agent_dir: caller.agent_dir.clone(), person, allowed: RefCell::default() }
     }
 
     async fn judge(&self, command: &str, scripts: Vec<String>) -> Result<Allowed> {
@@ -43,33 +43,16 @@ impl HostGate {
         let given = command.to_owned();
         let (changed, objection) =
             blocking::run(move || source.read(&agent_dir)?.judge(&given, &scripts)).await?;
-        if let Some(objection) = objection
-            && (objection.verdict == Verdict::Deny || !self.confirm(command, &objection).await?)
-        {
-            return Err(objection.refusal());
+        if let Some(objection) = objection {
+            let question = format!(
+                "Run this in the background?\n\n{command}\n\nYour rule {} asks.",
+                objection.source
+            );
+            if objection.verdict == Verdict::Deny || !self.person.confirms(&question).await? {
+                return Err(objection.refusal());
+            }
         }
         Ok(Allowed { command: changed, ..Allowed::default() })
-    }
-
-    /// Asks the person through the host. False if the host cannot show a server's question.
-    async fn confirm(&self, command: &str, rule: &Objection) -> Result<bool> {
-        if self.peer.peer_info().is_none_or(|host| host.capabilities.elicitation.is_none()) {
-            return Ok(false);
-        }
-        let message =
-            format!("Run this in the background?\n\n{command}\n\nYour rule {} asks.", rule.source);
-        let form =
-            json!({"message": message, "requestedSchema": {"type": "object", "properties": {}}});
-        let request =
-            serde_json::from_value(json!({"method": "elicitation/create", "params": form}));
-        let request = ServerRequest::ElicitRequest(request.cannot("word a question")?);
-        match self.peer.send_request(request).await {
-            Ok(ClientResult::ElicitResult(it)) if it.action == ElicitationAction::Accept => {
-                Ok(true)
-            }
-            Ok(_) => Err(Error::refused("the person has not allowed this command")),
-            Err(_) => Ok(false),
-        }
     }
 }
 

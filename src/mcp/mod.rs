@@ -4,6 +4,7 @@
 mod gate;
 pub mod host;
 pub mod install;
+mod person;
 mod receipts;
 pub mod wake;
 
@@ -27,6 +28,7 @@ use tokio::task::{JoinHandle, spawn_local};
 
 use self::gate::HostGate;
 use self::host::Host;
+use self::person::Person;
 use self::receipts::Receipts;
 use crate::control::claim::Claim;
 use crate::control::gate::behind;
@@ -126,9 +128,11 @@ impl ServerHandler for Server {
         let running = Arc::clone(&self.calls).read_owned().await;
         // The call learns from the outbox what the model has already been told.
         drop(self.delivery.lock().await);
+        let person = Rc::new(Person::of(&request, &context));
         let mut args = Value::from(request.arguments.unwrap_or_default());
         let conversation = self.host.and_then(|host| {
-            Some((host, host.conversation(&self.caller.store, &json!(context.meta), &mut args)?))
+            let id = host.conversation(&self.caller.store, &json!(context.meta), &mut args);
+            Some((host, id.or(person.conversation())?))
         });
         // A worker's turn is its last, so nothing can wake it.
         let conversation = conversation.filter(|_| self.caller.lineage().depth == 0);
@@ -169,8 +173,7 @@ impl ServerHandler for Server {
                 progress(Reply { text: "Still at work.".into(), ..Reply::default() });
             }
         };
-        let gate =
-            self.host.map(|host| HostGate::new(host, caller, context.peer.clone(), &mut args));
+        let gate = self.host.map(|host| HostGate::new(host, caller, Rc::clone(&person), &mut args));
         let work = async {
             let work = tools::call(&request.name, args, &call);
             match gate {
@@ -182,6 +185,9 @@ impl ServerHandler for Server {
             reply = work => reply,
             (_, never) = async { tokio::join!(free, beat) } => never,
         };
+        if let Some(question) = person.question(conversation.as_ref().map(|(_, id)| id.clone())) {
+            return Ok(CallToolResponse::InputRequired(question));
+        }
         if let Some((Host::Codex, id)) = conversation {
             self.wake_codex(id);
         }

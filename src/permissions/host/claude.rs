@@ -1,35 +1,24 @@
 //! Claude Code as a host: the rules, the sandbox and the hooks that it has for `Bash`.
 
-use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
 
-use fancy_regex::Regex;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Objection, Policy, Source, flags, shell_call, written_rule};
-use crate::error::{Context, Result};
+use super::hook::{SHELL, hooks_in, strings};
+use super::objection::written_rule;
+use super::{Policy, Source, flags};
+use crate::error::Result;
 use crate::permissions::claude::MANAGED;
 use crate::permissions::project::Project;
 use crate::permissions::rules::{Rule, Rules, Subject, Verdict};
 use crate::permissions::{files_in, parse_jsonc, read_jsonc};
-use crate::sys::{blocking, files};
-
-const SHELL: &str = "Bash";
+use crate::sys::files;
 
 /// One source of its settings.
 struct Layer {
     place: PathBuf,
     settings: Value,
     runs_hooks: bool,
-}
-
-/// A `PreToolUse` hook that would see a call of `Bash`.
-pub struct Hook {
-    argv: Vec<String>,
-    dir: PathBuf,
-    /// It runs only for the commands that these are against.
-    condition: Rules,
 }
 
 pub(super) fn read(source: &Source, project: &Project) -> Result<Policy> {
@@ -85,7 +74,10 @@ fn layers(source: &Source, project: &Project) -> Result<Vec<Layer>> {
     for (kind, name) in
         [("project", ".claude/settings.json"), ("local", ".claude/settings.local.json")]
     {
-        for file in project.find_rules(&[name]).into_iter().filter(|_| uses(kind)) {
+        if !uses(kind) {
+            continue;
+        }
+        for file in project.find_rules(&[name]) {
             // Nobody has been asked whether to trust the project of a worker.
             let runs_hooks = file == project.dir.join(name) && !source.is_for_worker;
             layers.push(load(file, runs_hooks)?);
@@ -106,72 +98,4 @@ fn layers(source: &Source, project: &Project) -> Result<Vec<Layer>> {
         }
     }
     Ok(layers)
-}
-
-fn strings(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str)
-}
-
-fn hooks_in(settings: &Value, dir: &Path) -> Vec<Hook> {
-    let is_for_shell = |group: &&Value| match group["matcher"].as_str().unwrap_or_default() {
-        "" | "*" => true,
-        matcher => Regex::new(&format!("^({})$", matcher.replace(',', "|")))
-            .is_ok_and(|regex| regex.is_match(SHELL).unwrap_or(true)),
-    };
-    let hook = |hook: &Value| {
-        let command = hook["command"].as_str()?;
-        let argv = match &hook["args"] {
-            Value::Null => vec!["sh", "-c", command],
-            args => [command].into_iter().chain(strings(args)).collect(),
-        };
-        let condition = written_rule(hook["if"].as_str().unwrap_or(SHELL), Verdict::Ask, dir);
-        Some(Hook {
-            argv: argv.into_iter().map(String::from).collect(),
-            dir: dir.into(),
-            condition: Rules(vec![vec![condition]]),
-        })
-    };
-    let groups = settings["hooks"]["PreToolUse"].as_array().into_iter().flatten();
-    let hooks = groups.filter(is_for_shell).filter_map(|group| group["hooks"].as_array()).flatten();
-    // One that runs in the background cannot stop a call.
-    hooks.filter(|it| it["async"] != true && it["asyncRewake"] != true).filter_map(hook).collect()
-}
-
-impl Hook {
-    /// It may change the command.
-    pub fn run(&self, command: &mut String) -> Result<Option<Objection>> {
-        if self.condition.against(&shell_call(SHELL, command)).is_none() {
-            return Ok(None);
-        }
-        let output = self.output(command).cannot(format!("run the hook {:?}", self.argv))?;
-        let said: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
-        let own = &said["hookSpecificOutput"];
-        if let Some(changed) = own["updatedInput"]["command"].as_str() {
-            *command = changed.into();
-        }
-        let blocks = output.status.code() == Some(2)
-            || said["decision"] == "block"
-            || said["continue"] == false;
-        let verdict = match own["permissionDecision"].as_str() {
-            _ if blocks => Verdict::Deny,
-            Some("deny") => Verdict::Deny,
-            Some("ask") => Verdict::Ask,
-            _ => return Ok(None),
-        };
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        let reason = own["permissionDecisionReason"].as_str().or(said["reason"].as_str());
-        let source = format!("in a hook ({})", reason.unwrap_or(&complaint).trim());
-        Ok(Some(Objection { verdict, source }))
-    }
-
-    fn output(&self, command: &str) -> std::io::Result<Output> {
-        let call = json!({"hook_event_name": "PreToolUse", "cwd": self.dir.to_string_lossy(),
-                          "tool_name": SHELL, "tool_input": {"command": command}});
-        let mut input = tempfile::tempfile()?;
-        input.write_all(call.to_string().as_bytes())?;
-        input.rewind()?;
-        let mut hook = Command::new(&self.argv[0]);
-        hook.args(&self.argv[1..]).current_dir(&self.dir).env("CLAUDE_PROJECT_DIR", &self.dir);
-        blocking::output(hook.stdin(input))
-    }
 }

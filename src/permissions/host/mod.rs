@@ -3,21 +3,25 @@
 
 mod claude;
 mod flags;
+mod hook;
+mod objection;
+mod read;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use self::flags::Flags;
-use super::project::Project;
-use super::rules::{Call, Rule, Rules, Subject, Verdict, wildcards};
-use super::{Worker, files_in, gemini, read_text, script};
+use self::hook::Hook;
+pub use self::objection::Objection;
+use self::objection::shell_call;
+use super::rules::{Call, Rules, Verdict};
+use super::script;
 use crate::error::{Context, Error, Result};
-use crate::job::{Capability, Task};
-use crate::sys::{self, blocking, files};
+use crate::sys::{self, blocking};
 
 /// Where a host's rules are. A pi worker that the host starts is given this, and held to them too.
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,28 +42,7 @@ pub struct Policy {
     rules: Rules,
     /// codex's rules, which are programs that only codex can evaluate.
     rule_files: Vec<PathBuf>,
-    hooks: Vec<claude::Hook>,
-}
-
-/// Why a command is not simply run.
-pub struct Objection {
-    pub verdict: Verdict,
-    /// The rule, as the person knows it.
-    pub source: String,
-}
-
-impl Objection {
-    /// For where the command is denied, or where nobody can be asked.
-    pub fn refusal(&self) -> Error {
-        let source = &self.source;
-        if self.verdict == Verdict::Deny {
-            return Error::refused(format!("the person's rule {source} denies this command"));
-        }
-        Error::refused(format!(
-            "the person's rule {source} wants them asked, which pi-bg cannot do"
-        ))
-        .hint("the agent that they talk to can run the command with its own shell tool")
-    }
+    hooks: Vec<Hook>,
 }
 
 impl Source {
@@ -69,29 +52,6 @@ impl Source {
         Ok(include_str!("worker.ts")
             .replacen(r#"RULES = """#, &format!("RULES = {}", json!(rules)), 1)
             .replacen(r#"BINARY = """#, &format!("BINARY = {}", json!(sys::own_binary()?)), 1))
-    }
-
-    /// What cannot be read is an error, so that a limit fails closed. It may block.
-    pub fn read(&self, agent_dir: &Path) -> Result<Policy> {
-        let project = Project { is_trusted: true, ..Project::at(agent_dir, &self.dir) };
-        let mut policy = match self.host.as_str() {
-            "claude" => claude::read(self, &project)?,
-            "codex" => of_codex(&project)?,
-            "copilot" => of_copilot(&self.flags),
-            "gemini" => of_gemini(&self.flags, project)?,
-            "opencode" => of_opencode(self.sent.as_ref())?,
-            _ => Policy::default(),
-        };
-        // By default gemini asks about a call of pi-bg's tools as it does about a command.
-        if self.is_for_worker || self.host == "gemini" {
-            for rule in policy.rules.0.iter_mut().flatten() {
-                let is_blanket = matches!(rule.subject, Subject::Any | Subject::Changes);
-                if is_blanket && rule.verdict == Verdict::Ask {
-                    rule.verdict = Verdict::Allow;
-                }
-            }
-        }
-        Ok(policy)
     }
 }
 
@@ -125,102 +85,6 @@ impl Policy {
         let edit = Call { tool: self.tools[1], target: Some("file"), ..Call::default() };
         self.rules.against(&edit).is_some_and(|rule| rule.verdict == Verdict::Deny)
     }
-}
-
-fn shell_call<'a>(tool: &'a str, script: &'a str) -> Call<'a> {
-    let arguments = json!({"command": script}).to_string();
-    Call { tool, command: Some(script), arguments, ..Call::default() }
-}
-
-/// `Tool` or `Tool(pattern)`. In a pattern, a last `:*` is any arguments.
-fn written_rule(text: &str, verdict: Verdict, place: &Path) -> Rule {
-    let parts = text.trim().strip_suffix(')').and_then(|text| text.split_once('('));
-    let (tool, pattern) = parts.unwrap_or((text.trim(), "*"));
-    let subject = match pattern.strip_suffix(":*") {
-        Some(prefix) => Subject::Text(wildcards(&format!("{prefix} *"))),
-        None if pattern.is_empty() || pattern == "*" => Subject::Any,
-        None => Subject::Text(wildcards(pattern)),
-    };
-    Rule::new(&[tool], subject, verdict, text, place)
-}
-
-/// Its denials are flags, each of which names a command whatever its arguments.
-fn of_copilot(flags: &Flags) -> Policy {
-    let mut denied = flags.tools("--deny-tool").unwrap_or_default();
-    let has_bash = |flag| flags.tools(flag).map(|tools| tools.iter().any(|tool| tool == "bash"));
-    if has_bash("--excluded-tools") == Some(true) || has_bash("--available-tools") == Some(false) {
-        denied.push("shell".into());
-    }
-    let rule = |text: &String| match text.strip_suffix(')') {
-        Some(start) if !start.ends_with(['*', '(']) => {
-            written_rule(&format!("{start}:*)"), Verdict::Deny, flags::PLACE.as_ref())
-        }
-        _ => written_rule(text, Verdict::Deny, flags::PLACE.as_ref()),
-    };
-    let rules = Rules(vec![denied.iter().map(rule).collect()]);
-    Policy { tools: ["shell", "write"], rules, ..Policy::default() }
-}
-
-fn of_gemini(flags: &Flags, project: Project) -> Result<Policy> {
-    let task = Task::default();
-    let worker =
-        Worker { task: &task, capability: Capability::All, project, scratch: Path::new("") };
-    let mut rules = gemini::read(&worker)?.rules;
-    for path in ["--policy", "--admin-policy"].iter().filter_map(|it| flags.tools(it)).flatten() {
-        rules.0.push(gemini::in_order(gemini::from_policies(path.as_ref(), 0)?));
-    }
-    Ok(Policy { tools: ["run_shell_command", "write_file"], rules, ..Policy::default() })
-}
-
-/// The plugin sends the calling agent's rules as opencode has merged them, since a person can switch
-/// agents at any time.
-fn of_opencode(sent: Option<&Value>) -> Result<Policy> {
-    #[derive(Deserialize)]
-    struct Sent {
-        /// The name by which opencode knows the tool that was called.
-        tool: String,
-        rules: Vec<Entry>,
-    }
-    #[derive(Deserialize)]
-    struct Entry {
-        permission: String,
-        pattern: String,
-        action: Verdict,
-    }
-    let sent = sent.ok_or_else(|| {
-        Error::refused("pi-bg's plugin has not sent opencode's rules for the shell")
-            .hint("the person must run `pi-bg install --for opencode`, and start opencode again")
-    })?;
-    let sent = Sent::deserialize(sent).cannot("read opencode's rules")?;
-    let rule = |Entry { permission, pattern, action }: &Entry| {
-        let subject = if pattern == "*" { Subject::Any } else { Subject::Text(wildcards(pattern)) };
-        let words = format!("{permission}: {pattern}");
-        Rule::new(&[permission], subject, *action, &words, "opencode's settings".as_ref())
-    };
-    let mut rules = Rules(vec![sent.rules.iter().map(rule).collect()]);
-    // If opencode has asked about this very call, the person has answered.
-    if rules.against(&Call { tool: &sent.tool, target: Some("*"), ..Call::default() }).is_some() {
-        for rule in rules.0[0].iter_mut().filter(|rule| rule.verdict == Verdict::Ask) {
-            rule.verdict = Verdict::Allow;
-        }
-    }
-    Ok(Policy { tools: ["bash", "edit"], rules, ..Policy::default() })
-}
-
-fn of_codex(project: &Project) -> Result<Policy> {
-    let mut dirs = vec![files::codex_dir().join("rules"), "/etc/codex/rules".into()];
-    dirs.extend(project.find_rules(&[".codex/rules"]));
-    let mut rule_files = Vec::new();
-    for dir in dirs {
-        for file in files_in(&dir, "rules")? {
-            // Most files have only the commands that the person has allowed for good.
-            let text = read_text(&file)?.unwrap_or_default();
-            if text.contains("forbidden") || text.contains("prompt") {
-                rule_files.push(file);
-            }
-        }
-    }
-    Ok(Policy { rule_files, ..Policy::default() })
 }
 
 fn ask_codex(rule_files: &[PathBuf], scripts: &[String]) -> Result<Vec<Objection>> {

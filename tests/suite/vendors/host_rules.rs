@@ -148,7 +148,7 @@ fn a_job_does_not_leave_codexs_sandbox_unasked() {
     let (sandbox, codex) = host("codex");
     let _host = start(&sandbox, &codex, "exec --sandbox read-only go");
     codex.model.next().call("mcp__pi_bg.bg_bash", json!({"command": "touch x", "wait": 30}));
-    assert_has(&codex.model.next().heard(), "requires approval");
+    assert_has(&codex.model.next().heard(), "approval is unavailable");
     assert!(sandbox.records().is_empty());
 }
 
