@@ -50,6 +50,14 @@ impl Error {
         Self { cause: Some(cause.into().into()), ..self }
     }
 
+    /// Whether one of its causes is a full disk or a used-up quota.
+    pub fn is_disk_full(&self) -> bool {
+        use std::io::{self, ErrorKind::*};
+        let causes = std::iter::successors(self.source(), |&cause| cause.source());
+        let mut of_io = causes.filter_map(|cause| cause.downcast_ref::<io::Error>());
+        of_io.any(|cause| matches!(cause.kind(), StorageFull | QuotaExceeded))
+    }
+
     /// Says where the fault is, as in a file or a list.
     pub fn at(self, place: impl Display) -> Self {
         self.after(format!("{place}:"))

@@ -18,7 +18,7 @@ const ALIASES: &str = "bg_wait bg_status bg_kill";
 /// The slugs and names of the live and the newest jobs.
 pub fn job_names() -> Result<()> {
     let store = Caller::from_env()?.store;
-    let mut names = [store.recent(|_, launches| launches < 100)?, store.live_names()?].concat();
+    let mut names = [store.recent(None, Some(100))?, store.live_names()?].concat();
     names.retain(|name| store.record_path(name).exists());
     let words: BTreeSet<_> = names.iter().flat_map(|name| [name.slug(), name.as_str()]).collect();
     print::line(&Vec::from_iter(words).join("\n"))

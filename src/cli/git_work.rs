@@ -127,7 +127,7 @@ pub async fn help_loop(caller: &Caller, helper: LoopHelper) -> Result<ExitCode> 
                 "Wrote {}.",
                 ops::loop_init::run(caller, language, task)?.display()
             ))?;
-            print::hint("read its task and its checks, which it calls `sensors`, then run bg_loop");
+            print::hint("read its task and its checks, then run bg_loop");
         }
         LoopHelper::Report { job, json } => {
             let record = ops::loop_report::run(caller, job).await?;

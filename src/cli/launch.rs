@@ -15,6 +15,7 @@ use crate::control::launch::Launched;
 use crate::control::plan::each::List;
 use crate::control::plan::options::{self, MAX_WORK_BYTES};
 use crate::control::plan::{Away, Draft, Options};
+use crate::control::pools::deadlock::{self, Stage};
 use crate::control::resolve::resolve_all;
 use crate::control::{Caller, wait};
 use crate::error::{Context, Error, Result};
@@ -231,7 +232,9 @@ pub async fn stay(json: bool) -> Result<ExitCode> {
         wait::ended(&caller.store, name).await
     };
     let record: Record = tokio::select! {
+        biased;
         record = ended => record?,
+        refusal = deadlock::of_wait(caller, std::slice::from_ref(name), Stage::End, false) => return Err(refusal),
         _ = interrupt.recv() => {
             print::hint(&format!("{name} goes on; `bg_kill {name}` stops it"));
             return Ok(ExitCode::from(130));

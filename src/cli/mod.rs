@@ -17,8 +17,7 @@ use std::process::ExitCode;
 
 use crate::control::session::WRAP_VERB;
 use crate::error::{Context, ErrorKind, Result};
-use crate::extension::keeper::{self, KeeperSetup};
-use crate::extension::pooled;
+use crate::extension::keeper;
 use crate::mcp::wake;
 use crate::permissions::hook;
 use crate::sys::{login, ssh};
@@ -75,13 +74,6 @@ async fn dispatch(words: Vec<OsString>) -> Result<ExitCode> {
             Box::pin(wrapper::wrap(Path::new(&socket))).await?;
         }
         (Some(verb), None) if verb == extension::VERB => Box::pin(extension::serve()).await?,
-        (Some(verb), None) if verb == pooled::VERB => {
-            return Box::pin(pooled::run(
-                &KeeperSetup::command(),
-                KeeperSetup::from_env()?.shell(),
-            ))
-            .await;
-        }
         (Some(verb), None) if verb == ssh::VERB => Box::pin(far::serve()).await?,
         (Some(verb), Some(host)) if verb == wake::VERB => {
             let host = clap::ValueEnum::from_str(&host.to_string_lossy(), false)

@@ -17,6 +17,9 @@ pub const JOB: &str = "PI_BG_JOB";
 /// The file of steers of the agent job that a process runs in.
 pub const INBOX: &str = "PI_WORKER_INBOX";
 
+/// The share of a pool that a process runs under, if its command is no job of its own.
+pub const SHARE: &str = "PI_POOL_SHARE";
+
 /// Set by the pi extension: an id for that pi process.
 const HOST: &str = "PI_BG_HOST";
 
@@ -81,7 +84,8 @@ impl Caller {
 
     pub fn lineage(&self) -> Lineage {
         let entry = self.job.as_ref().and_then(|job| self.store.entry(job));
-        let above = entry.map(|entry| entry.lineage).unwrap_or_default();
+        let outside = || Lineage { call: sys::env(process::MARK), ..Lineage::default() };
+        let above = entry.map_or_else(outside, |entry| entry.lineage);
         Lineage { by_model: above.by_model || self.is_model || above.depth > 0, ..above }
     }
 
@@ -105,8 +109,8 @@ impl Caller {
 
     /// Whether a variable describes the caller's own place, and would mislead a job.
     pub fn is_own_variable(name: &str) -> bool {
-        const OWN: [&str; 7] =
-            ["TMUX", "TMUX_PANE", INBOX, JOB, HOST, process::MARK, process::UNOWNED];
+        const OWN: [&str; 8] =
+            ["TMUX", "TMUX_PANE", INBOX, JOB, SHARE, HOST, process::MARK, process::UNOWNED];
         OWN.contains(&name) || name.starts_with("PI_SESSION_")
     }
 }

@@ -26,8 +26,6 @@ pub enum Request {
     Searched {
         line: String,
     },
-    /// Asks for `Changed` once the job has given up its pools for a while.
-    SteppedAside,
     /// Asks a list to run its half-run items again, and for `Changed` if it is going to.
     RepeatItems,
     Kill {
@@ -38,7 +36,6 @@ pub enum Request {
     Steer {
         text: String,
         /// A peer's message, which is no answer to a question for the parent.
-        #[serde(default)]
         from_peer: bool,
     },
 }
@@ -65,7 +62,7 @@ pub async fn ring(store: &Store, name: &Name, ring: &Request) -> io::Result<Conn
     Ok(connection)
 }
 
-/// Whether the wrapper's thread is free to answer. Every version answers this at once.
+/// Whether the wrapper's thread is free to answer.
 pub async fn answers(store: &Store, name: &Name) -> bool {
     let asked = async {
         ring(store, name, &Request::Listen { changes: true }).await?.receive::<Answer>().await
@@ -90,15 +87,6 @@ impl Answer {
 pub async fn searched(store: &Store, name: &Name, line: &str) {
     if let Ok(mut doorbell) = ring(store, name, &Request::Searched { line: line.into() }).await {
         _ = doorbell.receive::<Answer>().await;
-    }
-}
-
-/// Returns only if the job gives up its pools before its end.
-pub async fn stepped_aside(store: &Store, name: &Name) {
-    let asked =
-        async { ring(store, name, &Request::SteppedAside).await?.receive::<Answer>().await };
-    if asked.await.is_err() {
-        std::future::pending().await
     }
 }
 

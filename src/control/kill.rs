@@ -6,13 +6,14 @@ use futures_util::future::join_all;
 use rustix::process::Signal;
 
 use super::doorbell::{self, Answer, Request};
-use super::{legacy, observe, wait};
+use super::{observe, wait};
 use crate::error::{Context, Error, OrLog, Result};
 use crate::job::{Name, Process, Record, Status};
 use crate::store::Store;
+use crate::store::live::Entry;
 use crate::sys::process;
 use crate::sys::process_tree::KILL_TIMEOUT;
-use crate::sys::tmux::Server;
+use crate::sys::tmux::{self, Server};
 
 /// Returns the final record, by which time the job's processes are gone or named in it.
 pub async fn kill(store: &Store, name: &Name, why: &str) -> Result<Record> {
@@ -23,7 +24,7 @@ pub async fn kill(store: &Store, name: &Name, why: &str) -> Result<Record> {
     };
     let mut record =
         if was_live { stop(store, name, why).await? } else { wait::ended(store, name).await? };
-    // Its wrapper kills them only if it is told before the job's own end, and lives.
+    // Kill child jobs here too, in case the wrapper ended first.
     if was_live || record.status == Status::Lost {
         record.survivors.extend(Box::pin(kill_descendants(store, name)).await);
     }
@@ -92,7 +93,11 @@ pub async fn abandon(store: &Store, name: &Name) -> Result<Record> {
 
 /// Kills every live job that `ancestor` started, directly or not, and returns what survives.
 pub async fn kill_descendants(store: &Store, ancestor: &Name) -> Vec<Process> {
-    let names = store.live_where(|entry| entry.ancestors.contains(ancestor)).unwrap_or_default();
+    let call = store.read(ancestor).ok().flatten().and_then(|job| job.call);
+    let is_below = |entry: &Entry| {
+        entry.ancestors.contains(ancestor) || call.is_some() && entry.lineage.call == call
+    };
+    let names = store.live_where(is_below).unwrap_or_default();
     let why = format!("{ancestor}, which started it, was stopped");
     let killed = join_all(
         names.iter().map(async |name| kill(store, name, &why).await.or_log("stop a child job")),
@@ -103,5 +108,5 @@ pub async fn kill_descendants(store: &Store, ancestor: &Name) -> Vec<Process> {
 
 /// The tmux server that has the job's session.
 pub fn server_of(record: &Record) -> Server {
-    record.socket.clone().map_or_else(legacy::server, Server::At)
+    record.socket.clone().map_or_else(|| Server::named(tmux::DEFAULT), Server::At)
 }

@@ -60,7 +60,9 @@ pub async fn launch_with(
     plan.on.iter().try_for_each(|on| machine::check_allowed(caller, &settings, &on.name))?;
     // The wrapper first gets in touch with the machine, and may have to copy this program there.
     let limit = if plan.on.is_some() { 30 * HANDOVER_TIMEOUT } else { HANDOVER_TIMEOUT };
-    check_room(&caller.store, settings.max_jobs).await?;
+    if plan.role != Role::Part {
+        check_room(&caller.store, settings.max_jobs).await?;
+    }
     warnings.extend(backend::check_permissions(&caller.store, &plan).await?);
     let (store, mut prepared) = (&caller.store, Prepared::default());
     let started = async {
@@ -148,6 +150,7 @@ fn warnings(caller: &Caller, draft: &Draft, mut warnings: Vec<String>) -> Vec<St
 
 async fn start(caller: &Caller, mut spec: Spec) -> Result<(Record, Tether)> {
     let (store, now) = (&caller.store, sys::now());
+    spec.record.started_clock = Some(sys::platform::clock());
     for attempt in 1.. {
         let name = Name::new(&spec.record.plan.slug, now / 1000, attempt);
         let Some(_reservation) = store.reserve(&name)? else { continue };
@@ -180,7 +183,15 @@ fn record(caller: &Caller, plan: Plan, workspace: Workspace, settings: &Settings
 /// Stops a runaway script before the machine's terminals run out. Launches in the same moment do
 /// not see each other.
 async fn check_room(store: &Store, most: usize) -> Result<()> {
-    let is_full = || store.live_names().is_ok_and(|live| live.len() >= most);
+    // A loop or a group is one job, however many parts it has or shares it waits for.
+    let counts = |name: &&Name| match store.read(name) {
+        Ok(job) => job.is_some_and(|job| job.plan.role != Role::Part),
+        Err(_) => true,
+    };
+    let is_full = || {
+        let live = store.live_names().unwrap_or_default();
+        live.len() >= most && live.iter().filter(counts).count() >= most
+    };
     if is_full() {
         repair::all(store).await;
         if is_full() {

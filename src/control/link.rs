@@ -41,7 +41,7 @@ impl Order {
             plan: StoredPlan::new(&job.plan, &job.workspace),
             code: job.progress.far.as_ref().and_then(|far| far.code.clone()),
             by_model,
-            age_ms: (sys::now() - job.started_at).max(0).unsigned_abs(),
+            age_ms: job.age(sys::now(), &sys::platform::clock()).as_millis() as u64,
         })
     }
 }

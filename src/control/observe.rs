@@ -27,7 +27,7 @@ pub async fn observe_all(store: &Store, names: Vec<Name>) -> (Vec<Record>, Vec<E
 
 async fn verify(store: &Store, mut record: Record) -> Result<Record> {
     if record.is_legacy() {
-        record = legacy::interpret(store, record).await?;
+        record = legacy::interpret(record);
     } else if record.is_live() && !store.is_alive(&record.name)? {
         repair::job(store, &record.name).await?;
         record = store.require(&record.name)?;

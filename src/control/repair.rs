@@ -56,11 +56,9 @@ pub async fn job(store: &Store, name: &Name) -> Result<()> {
         Box::pin(adopt(store, record)).await.or_log("follow a job on another machine");
         return Ok(());
     }
-    if entry.is_some() {
-        // Its processes are gone, so nothing that goes wrong below need hold up the queue.
-        if store.queue_paths().iter().any(|table| table.exists()) {
-            table::release(store, name).await?;
-        }
+    // Its processes are gone, so nothing that goes wrong below need hold up the queue.
+    if entry.is_some() && store.queue_path().exists() {
+        table::release(store, name).await?;
     }
     let unreported = |record: &Record| record.is_live() || store.has_entry(name);
     if let Some(mut record) = store.read(name)?.filter(unreported) {
@@ -69,7 +67,8 @@ pub async fn job(store: &Store, name: &Name) -> Result<()> {
             _ = tokio::time::timeout(grace + KILL_TIMEOUT, parts_ended(store, &record)).await;
             update_members(store, &mut record);
             let why = "its wrapper died, so how it ended is unknown";
-            record.end(Outcome::without_code(Status::Lost, why), sys::now());
+            let lost = Outcome::without_code(Status::Lost, why);
+            record.end_by_clock(lost, sys::now(), sys::platform::clock());
             _ = tokio::time::timeout(CLEAR_UP_TIMEOUT, count_changes(&mut record)).await;
             record.output_bytes = store.log(name)?.output_bytes();
             (record.leftovers, record.survivors) = (stopped.stopped, stopped.survivors);

@@ -64,15 +64,10 @@ fn look_up(caller: &Caller, job: &str) -> Result<Found> {
         None => vec![Scope::Dir(&caller.dir), Scope::Anyone],
     };
     let (slug, label) = (name::slug(job), name::label(job));
-    // The first release kept no label, and made another slug of a name that is not ASCII.
-    let readings = [(slug.clone(), label.clone()), (name::ascii_slug(job), None)];
-    for (slug, own_label) in &readings[..1 + usize::from(label.is_some())] {
-        let fits = |record: &Record| label.is_none() || record.plan.label == *own_label;
-        for &scope in &scopes {
-            if let Some(found) = find(store, scope, slug, own_label.as_ref().unwrap_or(slug), fits)?
-            {
-                return Ok(found);
-            }
+    let fits = |record: &Record| label.is_none() || record.plan.label == label;
+    for &scope in &scopes {
+        if let Some(found) = find(store, scope, &slug, label.as_ref().unwrap_or(&slug), fits)? {
+            return Ok(found);
         }
     }
     Err(unknown(store, scopes[scopes.len() - 1], job, &slug))

@@ -1,5 +1,6 @@
 //! Expiring the records and logs of ended jobs.
 
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -55,14 +56,17 @@ pub fn retention(record: &Record, otherwise: Duration) -> Duration {
 /// `age` says how long after its end a job goes, if at all.
 pub async fn expire(store: &Store, age: impl Fn(&Record) -> Option<Duration>) -> Result<Expired> {
     let mut expired = Expired::default();
+    let clock = sys::platform::clock();
+    let names = store.names()?;
+    let live: HashSet<_> = store.live_names()?.into_iter().collect();
+    // By parent, the jobs that have a pending notice.
+    let mut unread = HashMap::<String, HashSet<Name>>::new();
     // In batches, so that memory does not grow with history.
-    for names in store.names()?.chunks(500) {
+    for names in names.chunks(500) {
         let (records, _unreadable) = observe_all(store, names.to_vec()).await;
         for record in records.into_iter().filter(|record| !record.is_live()) {
             let Some(age) = age(&record) else { continue };
-            if record.completed_at.unwrap_or(record.started_at)
-                > sys::now() - age.as_millis() as i64
-            {
+            if record.end_time(&clock) > sys::now() - age.as_millis() as i64 {
                 expired.recent += 1;
                 continue;
             }
@@ -70,9 +74,15 @@ pub async fn expire(store: &Store, age: impl Fn(&Record) -> Option<Duration>) ->
                 // Its wrapper may be between the final record and the notice.
                 wait::ended(store, &record.name).await?;
             }
-            let pending =
-                record.parent.iter().flat_map(|parent| store.pending_ids(parent)).flatten();
-            if pending.filter_map(|id| id.job()).any(|job| job == record.name) {
+            if live.contains(&record.name) {
+                // It may have posted a notice since its outbox was read.
+                unread.clear();
+            }
+            let is_unread = record.parent.as_ref().is_some_and(|parent| {
+                let jobs = unread.entry(parent.clone());
+                jobs.or_insert_with(|| unread_jobs(store, parent)).contains(&record.name)
+            });
+            if is_unread {
                 expired.undelivered += 1;
             } else if record.workspace.worktree.as_ref().is_some_and(worktree::exists) {
                 expired.with_worktree += 1;
@@ -86,7 +96,10 @@ pub async fn expire(store: &Store, age: impl Fn(&Record) -> Option<Duration>) ->
             }
         }
     }
-    // This also takes in what an older version has launched.
     store.reindex().and_then(|()| store.unsettled()).or_log("index the jobs");
     Ok(expired)
+}
+
+fn unread_jobs(store: &Store, parent: &str) -> HashSet<Name> {
+    store.pending_ids(parent).into_iter().flatten().filter_map(|id| id.job()).collect()
 }

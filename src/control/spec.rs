@@ -16,14 +16,11 @@ pub struct Spec {
     pub record: Record,
     pub settings: Settings,
     pub inheritance: Inheritance,
-    #[serde(default)]
     pub lineage: Lineage,
     /// Whether the job is killed when its launcher hangs up.
-    #[serde(default)]
     pub tethered: bool,
     /// The launch whose worktree the job takes over.
     pub launch: Option<String>,
     pub call: Option<Call>,
-    #[serde(default)]
     pub items: Vec<Item>,
 }

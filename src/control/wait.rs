@@ -13,8 +13,7 @@ use crate::store::Store;
 use crate::store::log::LogReader;
 use crate::sys::socket::Connection;
 
-/// With no doorbell, a wrapper is nearly always about to be gone, so look again soon. An older
-/// extension's job has none at all, and is polled at the slowest rate.
+/// With no doorbell, a wrapper is nearly always about to be gone, so look again soon.
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const MAX_PAUSE: Duration = Duration::from_millis(500);
 

@@ -3,6 +3,7 @@
 //! pi runs this program as its shell, and it forks. The first half only stands in for the shell:
 //! pi waits for it, and kills it. The second, the keeper, is the real shell's parent. It passes the
 //! output on to pi, or after a move to the job's wrapper, and so can outlive both the call and pi.
+//! If the command fits a pool, the keeper waits for that before it starts the shell.
 
 use std::convert::Infallible;
 use std::env;
@@ -22,9 +23,13 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::pooled;
-use crate::control::call::Request;
-use crate::error::{Context, Result};
+use crate::control::call::{CallState, Request};
+use crate::control::pools::queue::Variables;
+use crate::control::pools::share::Share;
+use crate::error::{Context, ErrorKind, OrLog, Result};
+use crate::job::Millis;
 use crate::sys::children::{Child, Children};
+use crate::sys::process::MARK;
 use crate::sys::socket::{Connection, Listener};
 use crate::sys::{self, terminal};
 
@@ -45,24 +50,14 @@ pub struct KeeperSetup {
 }
 
 impl KeeperSetup {
-    pub fn from_env() -> Result<Self> {
+    fn from_env() -> Result<Self> {
         serde_json::from_str(&env::var(SETUP).unwrap_or_default()).cannot("read the call")
     }
 
-    pub fn command() -> String {
-        env::var(COMMAND).unwrap_or_default()
-    }
-
-    pub fn shell(&self) -> Command {
+    fn shell(&self) -> Command {
         let mut shell = Command::new(&self.shell);
         shell.args(&self.args).args(env::var_os(COMMAND)).env_remove(SETUP).env_remove(COMMAND);
         shell
-    }
-
-    fn shell_in_pools(&self) -> Option<Command> {
-        let mut waiter = Command::new(pooled::needs(&Self::command()).and(sys::own_binary().ok())?);
-        waiter.arg(pooled::VERB);
-        Some(waiter)
     }
 }
 
@@ -74,7 +69,7 @@ pub fn stand_in() -> Result<Infallible> {
         match unsafe { libc::fork() } {
             0 => {
                 drop(front);
-                keep(back, &setup, setup.shell_in_pools().unwrap_or_else(|| setup.shell()));
+                keep(back, &setup);
             }
             1.. => {
                 drop(back);
@@ -92,12 +87,15 @@ pub fn stand_in() -> Result<Infallible> {
     Err(setup.shell().exec()).cannot(format!("run {}", setup.shell))
 }
 
-fn keep(front: UnixStream, setup: &KeeperSetup, shell: Command) -> ! {
+fn keep(front: UnixStream, setup: &KeeperSetup) -> ! {
     let kept = || -> io::Result<()> {
         rustix::process::setsid()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        tokio::task::LocalSet::new()
-            .block_on(&runtime, async { Keeper::start(front, setup, shell).await?.run().await })
+        let kept = tokio::task::LocalSet::new()
+            .block_on(&runtime, async { Keeper::start(front, setup).await?.run().await });
+        // A thread that still waits for a lock must not hold up the exit.
+        runtime.shutdown_background();
+        kept
     };
     exit(kept().is_err().into())
 }
@@ -105,7 +103,13 @@ fn keep(front: UnixStream, setup: &KeeperSetup, shell: Command) -> ! {
 struct Keeper {
     listener: Listener,
     children: Rc<Children>,
-    shell: Child,
+    state: CallState,
+    /// Until the shell starts.
+    command: Option<Command>,
+    shell: Option<Child>,
+    started_at: Millis,
+    /// Until a move, when the job takes it over.
+    share: Option<Share>,
     /// The shell's stdout and stderr, until each has ended.
     streams: [Option<tokio::net::UnixStream>; 2],
     /// Until a move: the line to the first half, and all output so far.
@@ -118,15 +122,17 @@ struct Keeper {
 }
 
 impl Keeper {
-    async fn start(
-        front: UnixStream,
-        setup: &KeeperSetup,
-        mut command: Command,
-    ) -> io::Result<Self> {
+    async fn start(front: UnixStream, setup: &KeeperSetup) -> io::Result<Self> {
         let evented = |stream: UnixStream| {
             stream.set_nonblocking(true).and_then(|()| tokio::net::UnixStream::from_std(stream))
         };
         let (listener, children) = (Listener::bind(&setup.socket)?, Children::adopt()?);
+        let mut command = setup.shell();
+        let mark = format!("call-{}-{}", std::process::id(), sys::now());
+        // If pi runs in a job, its calls keep that job's mark.
+        if sys::env(MARK).is_none() {
+            command.env(MARK, &mark);
+        }
         // Sockets and a session of its own, as Node would give it.
         let ((out, theirs_out), (err, theirs_err)) = (UnixStream::pair()?, UnixStream::pair()?);
         terminal::detach(
@@ -135,45 +141,94 @@ impl Keeper {
         );
         let (streams, mut front) = ([Some(evented(out)?), Some(evented(err)?)], evented(front)?);
         front.write_all(&[0]).await?;
-        let shell = children.spawn(command)?;
-        let spool = SpooledTempFile::new(1 << 20);
-        Ok(Self {
+        let (share, needs) = pooled::share(&env::var(COMMAND).unwrap_or_default(), &mark).unzip();
+        let state = CallState {
+            mark,
+            share: share.as_ref().map(|share| share.name().clone()),
+            needs: needs.unwrap_or_default(),
+            has_started: false,
+        };
+        let mut keeper = Self {
             listener,
             children,
-            shell,
+            state,
+            command: Some(command),
+            shell: None,
+            started_at: 0,
+            share,
             streams,
             front: Some(front),
-            spool,
+            spool: SpooledTempFile::new(1 << 20),
             hold: None,
             output: None,
             status: None,
-        })
+        };
+        if keeper.share.is_none() {
+            keeper.start_shell(Variables::new())?;
+        }
+        Ok(keeper)
+    }
+
+    fn start_shell(&mut self, variables: Variables) -> io::Result<()> {
+        let Some(mut command) = self.command.take() else { return Ok(()) };
+        command.envs(variables.into_iter().filter_map(|(name, value)| Some((name, value?))));
+        let shell = self.shell.insert(self.children.spawn(command)?);
+        self.started_at = sys::now();
+        self.state.has_started = true;
+        if let Some(share) = &self.share {
+            share.liveness.note_worker(shell.pid, self.started_at).or_log("note the shell");
+        }
+        Ok(())
     }
 
     async fn run(mut self) -> io::Result<()> {
+        let status = self.relay().await;
+        if let Some(share) = self.share.take() {
+            share.give_back();
+        }
+        match status? {
+            Some(status) => self.report(status).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Returns how the call has ended, unless nobody is left to hear that.
+    async fn relay(&mut self) -> io::Result<Option<ExitStatus>> {
         let mut terminations = signal(SignalKind::terminate())?;
         let (mut exit, mut is_stopping) = (None, false);
         let (mut out_bytes, mut err_bytes) = (vec![0; 1 << 16], vec![0; 1 << 16]);
         loop {
+            if is_stopping && self.shell.is_none() {
+                return Ok(None);
+            }
+            let is_awaited = self.front.is_some() || self.status.is_some();
             // While a job is being stopped, its orphans can be found only through their keeper.
-            let may_end = exit.is_some()
-                && self.hold.is_none()
-                && (!is_stopping || self.children.certainly_none());
+            let may_leave = if is_stopping { self.children.certainly_none() } else { is_awaited };
+            let may_end = exit.is_some() && self.hold.is_none() && may_leave;
+            let is_queued = self.shell.is_none() && self.hold.is_none();
             let [out, err] = &mut self.streams;
             if may_end && out.is_none() && err.is_none() {
-                break;
+                return Ok(exit);
             }
             tokio::select! {
                 biased;
                 Some(_) = OptionFuture::from(self.front.as_mut().map(|front| front.read_u8())) => {
                     // pi has killed the first half, and meant the shell.
-                    self.shell.kill_group();
-                    return Ok(());
+                    self.shell.iter().for_each(Child::kill_group);
+                    return Ok(None);
                 }
                 _ = terminations.recv() => is_stopping = true,
                 Ok(client) = self.listener.accept() => drop(self.serve(client).await),
                 Some(_) = OptionFuture::from(self.hold.as_mut().map(Connection::receive::<()>)) => self.hold = None,
-                status = self.shell.status(), if exit.is_none() => exit = Some(status),
+                Some(turn) = OptionFuture::from(self.share.as_mut().map(Share::wait_turn)), if is_queued => {
+                    if let Err(error) = turn && error.kind == ErrorKind::Refused {
+                        _ = writeln!(io::stderr(), "pi-bg: {error}");
+                        return Ok(Some(ExitStatus::from_raw(1 << 8)));
+                    }
+                    // If the queue is broken, the command runs all the same.
+                    self.start_shell(self.share.iter().flat_map(Share::variables).collect())?;
+                }
+                Some(status) = OptionFuture::from(self.shell.as_mut().map(Child::status)), if exit.is_none() => exit = Some(status),
                 Some(read) = OptionFuture::from(out.as_mut().map(|out| out.read(&mut out_bytes))) => {
                     self.pass_on(0, &out_bytes[..read.unwrap_or(0)]).await;
                 }
@@ -181,10 +236,9 @@ impl Keeper {
                     self.pass_on(1, &err_bytes[..read.unwrap_or(0)]).await;
                 }
                 () = self.children.changed(), if is_stopping => {}
-                () = tokio::time::sleep(STRAGGLER_TIMEOUT), if may_end => break,
+                () = tokio::time::sleep(STRAGGLER_TIMEOUT), if may_end => return Ok(exit),
             }
         }
-        self.report(exit.unwrap_or_default()).await
     }
 
     /// No bytes are the stream's end.
@@ -206,12 +260,16 @@ impl Keeper {
 
     async fn serve(&mut self, mut client: Connection) -> io::Result<()> {
         match client.receive().await? {
-            Request::Hold => self.hold.insert(client).send(&()).await,
-            Request::Status => {
-                self.status = Some(client);
-                Ok(())
+            Request::Hold => self.hold.insert(client).send(&self.state).await,
+            Request::Run(variables) => {
+                self.start_shell(variables)?;
+                let shell = self.shell.as_ref().map(|shell| (shell.pid, self.started_at));
+                self.status.insert(client).send(&shell).await
             }
             Request::Output => {
+                if let Some(share) = self.share.take() {
+                    share.give_back();
+                }
                 // pi waits for the first half to exit, and for these to close.
                 let null = std::fs::File::create("/dev/null")?;
                 rustix::stdio::dup2_stdout(&null)

@@ -34,6 +34,9 @@ pub struct Progress {
     pub condition: Option<Condition>,
     /// For a failed agent, whether another try could help.
     pub failure: Option<FailureClass>,
+    /// Whether `notify_on` has matched a line, which the log may have lost since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub matched: bool,
     /// How many lines `notify_on` was too costly to try on.
     #[serde(skip_serializing_if = "is_zero")]
     pub unsearched_lines: u64,

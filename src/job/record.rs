@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Millis, Name, Outcome, Plan, Progress, Role, Status, Workspace, Worktree};
+use super::{Clock, Millis, Name, Outcome, Plan, Progress, Role, Status, Workspace, Worktree};
 
 pub const VERSION: u32 = 1;
 
@@ -29,6 +29,9 @@ pub struct Record {
     /// The job that launched this one, the job that launched that, and so on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ancestors: Vec<Name>,
+    /// For a `bash` call that has moved, the mark by which the jobs that it starts are known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<String>,
     /// Whether the job ends without a notice.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub quiet: bool,
@@ -40,6 +43,11 @@ pub struct Record {
     /// When the job left the queue.
     pub running_at: Option<Millis>,
     pub completed_at: Option<Millis>,
+    /// How the clock was set at `started_at` and at `completed_at`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_clock: Option<Clock>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub completed_clock: Option<Clock>,
     pub exit_code: Option<i32>,
     pub error: Option<String>,
     /// `queued` or `running`: where the job was when its time ran out.
@@ -84,12 +92,15 @@ impl Record {
             parent: None,
             host: None,
             ancestors: Vec::new(),
+            call: None,
             quiet: false,
             delivery: None,
             status: Status::Queued,
             started_at: now,
             running_at: None,
             completed_at: None,
+            started_clock: None,
+            completed_clock: None,
             exit_code: None,
             error: None,
             timeout_phase: None,
@@ -172,6 +183,32 @@ impl Record {
         (self.progress.condition, self.progress.resumes_at) = (None, None);
         self.plan.kind.settle(&mut self.progress);
         self.completed_at = Some(now.max(self.started_at));
+    }
+
+    /// Like `end`, and notes how the clock was set.
+    pub fn end_by_clock(&mut self, outcome: Outcome, now: Millis, mut clock: Clock) {
+        self.end(outcome, now);
+        // If the clock has gone back past the start, `completed_at` is ahead of it.
+        clock.booted_at += (self.started_at - now).max(0);
+        self.completed_clock = Some(clock);
+    }
+
+    /// `started_at`, as it would be had the clock always been set as it is now.
+    pub fn launch_time(&self, clock: &Clock) -> Millis {
+        clock.translate(self.started_at, self.started_clock.as_ref())
+    }
+
+    /// The same for its end, or for its launch if it has no end.
+    pub fn end_time(&self, clock: &Clock) -> Millis {
+        match self.completed_at {
+            Some(at) => clock.translate(at, self.completed_clock.as_ref()),
+            None => self.launch_time(clock),
+        }
+    }
+
+    /// How long ago it was launched.
+    pub fn age(&self, now: Millis, clock: &Clock) -> Duration {
+        Duration::from_millis((now - self.launch_time(clock)).try_into().unwrap_or(0))
     }
 
     /// Time spent running or, for a job that never ran, time spent in the queue.

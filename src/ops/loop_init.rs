@@ -43,7 +43,7 @@ pub fn run(caller: &Caller, language: Option<Language>, task: Option<String>) ->
     let checks: Vec<_> = checks(language, dir).iter().map(|check| format!("    {check}")).collect();
     let task = json!(task.as_deref().unwrap_or("Make the checks pass."));
     let text = format!(
-        "{{\n  \"task\": {task},\n  \"sensors\": [\n{}\n  ],\n  \"writeScope\": [],\n  \"models\": [],\n  \"rules\": [],\n  \"maxIterations\": 10\n}}\n",
+        "{{\n  \"task\": {task},\n  \"checks\": [\n{}\n  ],\n  \"writeScope\": [],\n  \"models\": [],\n  \"rules\": [],\n  \"maxIterations\": 10\n}}\n",
         checks.join(",\n")
     );
     let path = dir.join(DEFAULT_PATH);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use crate::control::Caller;
-use crate::control::call::{self, Call};
+use crate::control::call::{self, Call, CallState};
 use crate::control::launch::launch;
 use crate::control::plan::{Draft, Options};
 use crate::error::{Context, Result};
@@ -33,15 +33,16 @@ pub struct Request {
 pub async fn run(caller: &Caller, request: Request) -> Result<Option<Record>> {
     let Request { socket, command, argv, began_at, timeout } = request;
     let Ok(mut hold) = call::ask(&socket, call::Request::Hold).await else { return Ok(None) };
-    let (Some(keeper), Ok(())) = (hold.peer_pid(), hold.receive().await) else { return Ok(None) };
+    let (Some(keeper), Ok(state)) = (hold.peer_pid(), hold.receive::<CallState>().await) else {
+        return Ok(None);
+    };
 
     let options =
         Options { timeout: timeout.map(duration::from_seconds).transpose()?, ..Options::default() };
     let bash = Bash { command, argv, io: Io::Pipe, alerts: ALERTS, retries: 0 };
-    let call = Some(Call { socket, keeper: keeper.unsigned_abs(), began_at });
-    // The call holds its pools itself.
-    let plan =
-        Plan { needs: Default::default(), ..options.complete(caller, Kind::Bash(bash)).await? };
+    let needs = state.needs.clone();
+    let plan = Plan { needs, ..options.complete(caller, Kind::Bash(bash)).await? };
+    let call = Some(Call { socket, keeper: keeper.unsigned_abs(), began_at, state });
     let draft = Draft { call, ..plan.into() };
     // Tethered, so that the job is never there without the call having moved.
     let launched = launch(&Caller { tethers: true, ..caller.clone() }, draft).await?;

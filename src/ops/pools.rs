@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::control::pools::table;
+use crate::control::pools::ticket::Claim;
 use crate::control::{Caller, repair};
 use crate::error::Result;
 use crate::job::Name;
@@ -41,15 +42,12 @@ pub async fn run(caller: &Caller) -> Result<Vec<Entry>> {
     let mut pools: BTreeMap<_, _> =
         named.map(|(name, pool)| (name.clone(), entry(name, pool))).collect();
     repair::all(&caller.store).await;
-    let mut owners = Vec::new();
     for ticket in table::tickets(&caller.store).await? {
         for (name, claim) in ticket.all_claims() {
-            let (count, values) = (claim.in_use().0, claim.in_use().1.to_vec());
-            let owner = (name.clone(), claim.lender.unwrap_or(ticket.job.clone()));
-            let pool = pools.entry(name.clone()).or_insert(entry(name, claim.pool));
-            if ticket.admitted && !owners.contains(&owner) {
-                pool.used += claim.count;
-                owners.push(owner);
+            let Claim { pool, count, values, lender } = claim;
+            let pool = pools.entry(name.clone()).or_insert(entry(name, pool));
+            if ticket.admitted && lender.is_none() {
+                pool.used += count;
             }
             let users = if ticket.admitted { &mut pool.holders } else { &mut pool.waiting };
             users.push(User { job: ticket.job.clone(), count, values });

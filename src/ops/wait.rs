@@ -11,6 +11,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::control::feed::Feed;
+use crate::control::pools::deadlock::{self, Stage};
 use crate::control::resolve::{self, Found};
 use crate::control::search::Search;
 use crate::control::wait::{self, Subscription, within};
@@ -25,6 +26,9 @@ const FIRST_LOOK: Duration = Duration::from_millis(700);
 
 /// After the timeout, how long a job that is just ending may take to say how.
 const LAST_LOOK: Duration = Duration::from_millis(250);
+
+/// A wait that gives up this soon is only a look, and is no deadlock whatever it waits for.
+const BRIEF: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Request {
@@ -115,6 +119,9 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
         .iter()
         .zip(&searches)
         .map(|(name, search)| one(store, name, search.as_ref(), request.warn, &first_look));
+    let is_brief = request.timeout.is_some_and(|timeout| timeout <= BRIEF);
+    let until = if request.pattern.is_some() { Stage::Start } else { Stage::End };
+    let any = request.any || request.pattern.is_some();
     let (mut result, line, news) = tokio::select! {
         biased;
         () = async {}, if is_late => (Reason::Timeout, None, None),
@@ -125,6 +132,7 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
         other = other_news(caller, &names, request.interruptible), if request.interruptible || request.yields_to_questions => {
             (Reason::Interrupted, None, Some(other?))
         }
+        refusal = deadlock::of_wait(caller, &names, until, any), if !is_brief => return Err(refusal),
         Some(()) = time_is_up => (Reason::Timeout, None, None),
     };
     let warning = searches.iter().flatten().find_map(Search::doubt).filter(|_| line.is_none());

@@ -1,6 +1,6 @@
 //! Reading one value, as a file gives it or as text from the environment.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -86,9 +86,8 @@ pub fn pools(value: &Value) -> Result<BTreeMap<String, Pool>> {
         let is_known = given.as_object().is_some_and(|all| {
             all.keys().all(|key| ["size", "values", "env", "match"].contains(&&**key))
         });
-        let are_distinct = values.iter().collect::<HashSet<_>>().len() == values.len();
         let has_one_size = given["size"].is_null() || given["size"] == size || values.is_empty();
-        let is_sound = is_known && are_distinct && has_one_size && Name::parse(&name).is_some();
+        let is_sound = is_known && has_one_size && Name::parse(&name).is_some();
         is_sound.then_some((name, Pool { size, values, env, pattern })).ok_or_else(bad)
     };
     object(value)?.into_iter().map(pool).collect()

@@ -10,8 +10,8 @@ use std::path::PathBuf;
 
 use super::Store;
 use crate::error::{OrLog, Result};
-use crate::job::{Millis, Name, Record};
-use crate::sys::files;
+use crate::job::{Clock, Millis, Name, Record};
+use crate::sys::{files, platform};
 
 const CHUNK: u64 = 16 << 10;
 
@@ -35,7 +35,10 @@ impl Store {
         let journal = files::private().append(true).open(self.journal_path());
         let written = journal
             .and_then(|mut journal| io::Write::write_all(&mut journal, line(step, job).as_bytes()));
-        files::optional(written).or_log("add to the journal");
+        // A journal that lacks a step would hide the job, so it is made anew when next needed.
+        if files::optional(written).or_log("add to the journal").is_none() {
+            files::discard(&self.journal_path());
+        }
     }
 
     pub(super) fn note_if_unsettled(&self, job: &Record) {
@@ -70,6 +73,7 @@ impl Store {
     /// Passes the steps to `more`, newest first, for as long as it wants more. Returns whether it
     /// still did at the end, in which case the journal may not have had every job.
     fn walk_history(&self, mut more: impl FnMut(Millis, Step, Name) -> bool) -> Result<bool> {
+        let clock = platform::clock();
         let walk = |more: &mut dyn FnMut(Millis, Step, Name) -> bool| -> io::Result<bool> {
             let Some(journal) = files::optional(File::open(self.journal_path()))? else {
                 return Ok(true);
@@ -86,7 +90,7 @@ impl Store {
                 if !text
                     .lines()
                     .rev()
-                    .filter_map(parse)
+                    .filter_map(|line| parse(line, &clock))
                     .all(|(at, step, name)| more(at, step, name))
                 {
                     return Ok(false);
@@ -98,18 +102,30 @@ impl Store {
         walk(&mut more).map_err(self.cannot("read the journal"))
     }
 
-    /// The names of the jobs that `is_recent` takes, given each step's time and how many launches
-    /// have been taken so far. They may be more, and some may have been removed.
-    pub fn recent(&self, is_recent: impl Fn(Millis, usize) -> bool) -> Result<Vec<Name>> {
-        let walk = || {
-            let (mut names, mut launches) = (HashSet::new(), 0);
+    /// The names of the jobs that were launched or ended `since` a time, as far back as the `most`
+    /// newest launches. They may be more, and some may have been removed.
+    pub fn recent(&self, since: Option<Millis>, most: Option<usize>) -> Result<Vec<Name>> {
+        let most = most.unwrap_or(usize::MAX);
+        let walk = || -> Result<_> {
+            let mut launched = HashSet::new();
+            let mut ended = Vec::new();
             let has_run_out = self.walk_history(|at, step, name| {
-                let is_wanted = is_recent(at, launches);
-                launches += usize::from(step == Step::Launched && self.record_path(&name).exists());
-                names.extend(is_wanted.then_some(name));
-                is_wanted
-            });
-            has_run_out.map(|has_run_out| (names, has_run_out))
+                if Some(at) < since || launched.len() >= most {
+                    return false;
+                }
+                match step {
+                    Step::Launched if self.record_path(&name).exists() => _ = launched.insert(name),
+                    Step::Launched => {}
+                    Step::Ended => ended.push(name),
+                }
+                true
+            })?;
+            // Any number of older jobs may have ended since the last launch.
+            if launched.len() >= most {
+                ended.truncate(most);
+            }
+            launched.extend(ended);
+            Ok((launched, has_run_out))
         };
         let (names, has_run_out) = walk()?;
         if !has_run_out {
@@ -124,37 +140,51 @@ impl Store {
     /// Makes both indexes anew. A step that another process notes meanwhile may be missed until the
     /// next time.
     pub fn reindex(&self) -> Result<()> {
+        let clock = platform::clock();
         let mut lines = Vec::new();
         for job in self.names()?.iter().filter_map(|name| self.read(name).ok()?) {
             self.note_if_unsettled(&job);
-            lines.push((job.started_at, line(Step::Launched, &job)));
-            lines.extend(job.completed_at.map(|at| (at, line(Step::Ended, &job))));
+            // The length puts the suffix `-10` after `-9`.
+            let length = job.name.as_str().len();
+            lines.push((job.launch_time(&clock), length, line(Step::Launched, &job)));
+            if job.completed_at.is_some() {
+                lines.push((job.end_time(&clock), length, line(Step::Ended, &job)));
+            }
         }
         lines.sort();
         if lines.is_empty() {
             files::discard(&self.journal_path());
             return Ok(());
         }
-        let text: String = lines.into_iter().map(|(_, line)| line).collect();
+        let text: String = lines.into_iter().map(|(.., line)| line).collect();
         files::replace(&self.journal_path(), text.as_bytes())
             .map_err(self.cannot("write the journal"))
     }
 }
 
+/// `TIME STEP NAME`, and then `BOOT BOOTED_AT` if it is known how the clock was set.
 fn line(step: Step, job: &Record) -> String {
-    match step {
-        Step::Launched => format!("{} launched {}\n", job.started_at, job.name),
-        Step::Ended => {
-            format!("{} ended {}\n", job.completed_at.unwrap_or(job.started_at), job.name)
+    let (time, word, clock) = match (step, job.completed_at) {
+        (Step::Ended, Some(at)) => (at, "ended", &job.completed_clock),
+        _ => (job.started_at, "launched", &job.started_clock),
+    };
+    match clock {
+        Some(Clock { boot, booted_at }) => {
+            format!("{time} {word} {} {boot} {booted_at}\n", job.name)
         }
+        None => format!("{time} {word} {}\n", job.name),
     }
 }
 
-fn parse(line: &str) -> Option<(Millis, Step, Name)> {
-    let [at, step, name] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
-    Some((
-        at.parse().ok()?,
-        if step == "launched" { Step::Launched } else { Step::Ended },
-        Name::parse(name)?,
-    ))
+/// Gives the time by the clock as it is set `now`.
+fn parse(line: &str, now: &Clock) -> Option<(Millis, Step, Name)> {
+    let [time, word, name, ref rest @ ..] = line.split(' ').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let then = match rest {
+        [boot, at] => Some(Clock { boot: boot.to_string(), booted_at: at.parse().ok()? }),
+        _ => None,
+    };
+    let step = if word == "launched" { Step::Launched } else { Step::Ended };
+    Some((now.translate(time.parse().ok()?, then.as_ref()), step, Name::parse(name)?))
 }

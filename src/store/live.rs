@@ -24,11 +24,9 @@ pub struct Entry {
     /// The file that they have open, where the variable is not enough.
     pub token: Option<PathBuf>,
     pub kill_grace: Duration,
-    #[serde(default)]
     pub lineage: Lineage,
     /// The session file that the job's agent writes.
     pub session: Option<PathBuf>,
-    #[serde(default)]
     pub cwd: PathBuf,
     pub on_finish: Option<String>,
     /// The pid and start time of the newest worker process, from the entry's last line.
@@ -48,6 +46,8 @@ pub struct Lineage {
     pub by_model: bool,
     /// The agents that the nearest of them may start, if not all.
     pub spawns: Option<Vec<String>>,
+    /// The mark of the `bash` call that started the topmost of them. That call may become a job.
+    pub call: Option<String>,
 }
 
 impl Lineage {
@@ -89,6 +89,7 @@ impl Store {
 
     pub fn leave(&self, name: &Name) {
         files::discard(&self.doorbell_path(name));
+        files::discard(&self.turn_path(name));
         crash::point();
         files::discard(&self.entry_path(name));
     }

@@ -19,12 +19,25 @@ pub use history::Step;
 pub use newest::Scope;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::job::Name;
 use crate::sys::{files, pi};
 
 /// How soon a write that must not be lost is tried again, as on a full disk.
 pub const WRITE_RETRY: Duration = Duration::from_secs(1);
+
+/// Tries a write again for as long as the disk is full.
+pub async fn with_room<T, F: Future<Output = Result<T>>>(
+    mut write: impl FnMut() -> F,
+) -> Result<T> {
+    loop {
+        match write().await {
+            Err(error) if error.is_disk_full() => tracing::warn!("{error}; trying again"),
+            written => return written,
+        }
+        tokio::time::sleep(WRITE_RETRY).await;
+    }
+}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Store {
@@ -73,9 +86,13 @@ impl Store {
         self.root.join("kit")
     }
 
-    /// The tickets that have no claim on a named pool, and those that have.
-    pub fn queue_paths(&self) -> [PathBuf; 2] {
-        ["slots/tickets.json", "slots/pools.json"].map(|file| self.root.join(file))
+    pub fn queue_path(&self) -> PathBuf {
+        self.root.join("slots/pools.json")
+    }
+
+    /// What running jobs are waiting for.
+    pub fn waits_dir(&self) -> PathBuf {
+        self.root.join("waits")
     }
 
     /// What is known of the jobs that another state directory has sent here.
@@ -105,6 +122,11 @@ impl Store {
 
     pub fn doorbell_path(&self, name: &Name) -> PathBuf {
         self.sockets_dir().join(name.as_str())
+    }
+
+    /// Where a job that waits for a pool is woken.
+    pub fn turn_path(&self, name: &Name) -> PathBuf {
+        self.sockets_dir().join(format!("{name}.turn"))
     }
 
     /// Where a launcher waits for its wrapper. It is on the wrapper's command line, where the job's

@@ -4,10 +4,40 @@
 pub use imp::*;
 use sysinfo::UpdateKind;
 
+use crate::job::Clock;
+
 /// macOS hides the environments of its own programs, such as `/bin/sleep`. The test build takes
 /// that to the extreme, and reads none.
 pub const ENVIRONMENTS: UpdateKind =
     if cfg!(feature = "portable") { UpdateKind::Never } else { UpdateKind::Always };
+
+/// How the clock is set now.
+#[cfg(target_os = "linux")]
+pub fn clock() -> Clock {
+    static BOOT: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
+        let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
+        id.unwrap_or_default().chars().take(13).collect()
+    });
+    let mut up = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it writes only to `up`.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut up) };
+    let up = std::time::Duration::new(up.tv_sec as u64, up.tv_nsec as u32);
+    Clock { boot: BOOT.clone(), booted_at: super::now() - up.as_millis() as i64 }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn clock() -> Clock {
+    Clock::default()
+}
+
+/// Gives freed memory back to the system, before a long wait. glibc would otherwise keep it.
+pub fn release_memory() {
+    // SAFETY: it touches only memory that is free.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
 
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
 mod imp {

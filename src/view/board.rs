@@ -120,7 +120,7 @@ impl Board {
             }
             None => {
                 let unsettled = store.unsettled()?.into_iter().map(|job| job.name);
-                let recent = store.recent(|_, launches| launches < MAX_ENDED)?.into_iter();
+                let recent = store.recent(None, Some(MAX_ENDED))?.into_iter();
                 self.has_older = recent.len() >= MAX_ENDED;
                 let names = recent.chain(unsettled).chain(store.live_names()?);
                 names.filter(|name| store.record_path(name).exists()).collect()

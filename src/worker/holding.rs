@@ -3,6 +3,7 @@
 use crate::control::pools::ticket::{AgentLimits, Ticket};
 use crate::control::pools::{queue, table};
 use crate::error::Result;
+use crate::store::with_room;
 use crate::worker::Run;
 
 /// Nothing if it needs none.
@@ -13,7 +14,12 @@ pub fn ticket(run: &Run) -> Option<Ticket> {
         max_parallel: run.settings.max_parallel,
         max_agents: run.settings.max_agents,
     });
-    let ticket = Ticket { agent, ..queue::ticket(&run.name, &run.plan.needs, &run.settings.pools) };
+    let former_name = run.call.as_ref().and_then(|call| call.state.share.clone());
+    let ticket = Ticket {
+        agent,
+        former_name,
+        ..queue::ticket(&run.name, &run.plan.needs, &run.settings.pools)
+    };
     (ticket.agent.is_some() || !ticket.claims.is_empty() && run.plan.destination().is_none())
         .then_some(ticket)
 }
@@ -21,7 +27,7 @@ pub fn ticket(run: &Run) -> Option<Ticket> {
 /// Notes what an admitted ticket has been given.
 pub fn hold(run: &Run, ticket: &Ticket) {
     run.pool_variables.replace(queue::variables(ticket));
-    let holds = ticket.claims.iter().map(|(pool, claim)| (pool.clone(), claim.in_use().1.to_vec()));
+    let holds = ticket.claims.iter().map(|(pool, claim)| (pool.clone(), claim.values.clone()));
     run.note(|progress| progress.holds = holds.collect());
 }
 
@@ -34,11 +40,9 @@ pub async fn acquire(run: &Run) -> Result<()> {
 
 /// Lets others have the pools until `pause` is over, and then queues for them again.
 pub async fn step_aside(run: &Run, pause: impl Future<Output = ()>) -> Result<()> {
-    table::release(&run.store, &run.name).await?;
+    with_room(|| table::release(&run.store, &run.name)).await?;
     run.note(|progress| progress.holds.clear());
     run.save();
-    run.is_aside.send_replace(true);
     pause.await;
-    run.is_aside.send_replace(false);
     acquire(run).await
 }

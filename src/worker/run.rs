@@ -59,13 +59,12 @@ pub struct Run {
     pub lineage: Lineage,
     pub call: Option<Call>,
     pub(super) items: RefCell<Vec<Item>>,
-    /// Whether it has given up its pools for a while, and how long it has spent so.
-    pub is_aside: watch::Sender<bool>,
     /// For a job on another machine: ticks when it is to be stopped, and when its machine is not reached.
     pub stop_requests: watch::Sender<()>,
     pub silences: watch::Sender<()>,
     /// The link that its launch has opened.
     pub(super) link: RefCell<Option<(Link, Checked)>>,
+    /// How long it has gone without its pools, waiting for a usage limit to reset.
     pub time_aside: Cell<Duration>,
     pub(super) pool_variables: RefCell<Variables>,
     pub inbox: Inbox,
@@ -108,7 +107,8 @@ impl Run {
         let (log, changes) =
             (store.write_log(&record.name, settings.max_log_bytes)?, watch::Sender::new(()));
         // Names repeat across state directories, so they cannot mark processes.
-        let mark = format!("{}-{}", std::process::id(), record.started_at);
+        let own_mark = || format!("{}-{}", std::process::id(), record.started_at);
+        let mark = record.call.clone().unwrap_or_else(own_mark);
         let entry = Entry {
             parent: record.parent.clone(),
             ancestors: record.ancestors.clone(),
@@ -156,7 +156,6 @@ impl Run {
             },
             call,
             items: RefCell::new(items),
-            is_aside: watch::Sender::new(false),
             stop_requests: Default::default(),
             silences: Default::default(),
             link: RefCell::default(),
@@ -276,7 +275,9 @@ impl Run {
 
     /// Waits until the last of the job's processes has exited.
     pub async fn processes_gone(&self) {
-        while !self.children.certainly_none() && !self.processes.is_empty().await {
+        // The processes of a call that has moved are its keeper's children.
+        let certainly_none = || self.call.is_none() && self.children.certainly_none();
+        while !certainly_none() && !self.processes.is_empty().await {
             self.children.changed().await;
         }
     }

@@ -86,14 +86,6 @@ impl Handler {
                 }
                 client.send(&Answer::Changed).await
             }
-            Request::SteppedAside => {
-                let mut aside = self.run.is_aside.subscribe();
-                tokio::select! {
-                    _ = aside.wait_for(|&is_aside| is_aside) => {}
-                    hung_up = client.receive::<Request>() => drop(hung_up?),
-                }
-                client.send(&Answer::Changed).await
-            }
             Request::RepeatItems if each::requeue_half_run(&self.run) => {
                 client.send(&Answer::Changed).await
             }

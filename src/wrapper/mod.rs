@@ -1,6 +1,7 @@
 //! The process in the pane. It takes a job through the lifecycle that all kinds share:
 //! publish, queue, work, stop what is left, report, linger.
 
+mod call;
 mod doorbell;
 mod monitor;
 mod queue;
@@ -30,7 +31,7 @@ use crate::store::WRITE_RETRY;
 use crate::sys::process_tree::Stopped;
 use crate::sys::socket::{Connection, Listener};
 use crate::sys::tmux::Server;
-use crate::sys::{self, blocking};
+use crate::sys::{self, blocking, platform};
 use crate::text::{self};
 use crate::worker::{self, Run};
 
@@ -111,20 +112,18 @@ pub async fn wrap(handover: &Path) -> Result<()> {
 
 /// How long the job had been there before this wrapper.
 fn age(run: &Run) -> Duration {
-    let adopted = Some(run.record())
-        .filter(|job| job.is_away())
-        .map(|job| (sys::now() - job.started_at).max(0).unsigned_abs());
-    run.call
-        .as_ref()
-        .map(|call| call.age())
-        .or(adopted.map(Duration::from_millis))
-        .unwrap_or_default()
+    match &run.call {
+        Some(call) => call.age(),
+        None if run.record().is_away() => run.record().age(sys::now(), &platform::clock()),
+        None => Duration::ZERO,
+    }
 }
 
 async fn publish(launcher: &mut Connection) -> Result<(Rc<Run>, Listener, bool)> {
     let mut spec: Spec = launcher.receive().await.cannot("read the job's spec")?;
     spec.record.pid = Some(std::process::id());
     spec.record.socket = Server::enclosing_socket();
+    spec.record.call = spec.call.as_ref().map(|call| call.state.mark.clone());
     if !queue::is_needed(&spec.record.plan) {
         spec.record.start(spec.call.as_ref().map_or(sys::now(), |call| call.began_at));
     }
@@ -158,8 +157,8 @@ async fn supervise(
         return Outcome::killed("its launcher died before it could start");
     }
     stops.tether = tethered.then_some(launcher);
-    let work = async {
-        if let Err(outcome) = queue::wait_turn(run).await {
+    let queue_and_work = || async {
+        if let Err(outcome) = Box::pin(queue::wait_turn(run)).await {
             return outcome;
         }
         tokio::select! {
@@ -167,6 +166,12 @@ async fn supervise(
             outcome = worker::work(run) => outcome,
             never = silence::watch(run) => match never {},
             outcome = stops::time_out(run, Instant::now(), run.plan.run_timeout()) => outcome,
+        }
+    };
+    let work = async {
+        match &run.call {
+            Some(call) => Box::pin(call::take_over(run, call, queue_and_work())).await,
+            None => queue_and_work().await,
         }
     };
     match stopped {
@@ -195,7 +200,7 @@ async fn report(
     signals: &mut Signals,
 ) -> Result<()> {
     let mut written = run.update(|record| {
-        record.end(outcome, sys::now());
+        record.end_by_clock(outcome, sys::now(), platform::clock());
         record.leftovers.extend(stopped.stopped);
         record.survivors.extend(stopped.survivors);
     });

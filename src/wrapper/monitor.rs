@@ -1,4 +1,4 @@
-//! `--notify-on`: telling the parent of matching lines. The search follows the log at its
+//! `--notify-on`: noting a match, and telling the parent of it. The search follows the log at its
 //! own pace, so it holds up neither the job nor its end.
 
 use std::cell::Cell;
@@ -12,7 +12,7 @@ use crate::control::ports;
 use crate::control::search::{Matches, Search};
 use crate::error::{OrLog, Result};
 use crate::job::{Notice, NoticeId, NoticeKind, report};
-use crate::store::WRITE_RETRY;
+use crate::store::{WRITE_RETRY, with_room};
 use crate::sys;
 use crate::text::{Pattern, one_line};
 use crate::worker::Run;
@@ -65,15 +65,15 @@ struct Looks {
 
 impl Monitor {
     pub fn start(run: &Rc<Run>) -> Result<Option<Self>> {
-        let Some(pattern) = run.plan.kind.notify_on().filter(|_| run.record().parent.is_some())
-        else {
+        let Some(pattern) = run.plan.kind.notify_on() else {
             return Ok(None);
         };
         let search = Rc::new(Search::new(&run.store, &run.name, Pattern::new(pattern)?, false)?);
         let (sender, looks) = watch::channel(Looks::default());
         let repeats = Rc::<Repeats>::default();
         let monitor = Self { search: Rc::downgrade(&search), looks, repeats: Rc::clone(&repeats) };
-        let repeats = run.plan.kind.alerts().is_some_and(|alerts| alerts.repeat).then_some(repeats);
+        let is_repeating = run.plan.kind.alerts().is_some_and(|alerts| alerts.repeat);
+        let repeats = (is_repeating && run.record().parent.is_some()).then_some(repeats);
         repeats.clone().map(|repeats| tokio::task::spawn_local(repeat(Rc::clone(run), repeats)));
         tokio::task::spawn_local(follow(Rc::clone(run), search, sender, repeats));
         Ok(Some(monitor))
@@ -121,6 +121,9 @@ async fn follow(
             never = admit_misses(&run, &search) => match never {},
         };
         let Some(found) = found.or_log("search the log") else { return };
+        if found.count > 0 {
+            note_match(&run).await;
+        }
         match &repeats {
             _ if found.count == 0 => {}
             Some(repeats) => repeats.untold.send_modify(|untold| untold.add(found)),
@@ -128,6 +131,16 @@ async fn follow(
         }
         looks.send_modify(|looks| looks.ended += 1);
         note_misses(&run, &search);
+    }
+}
+
+/// For the jobs that wait for it with `--after-match`.
+async fn note_match(run: &Run) {
+    let was_noted = run.note(|progress| std::mem::replace(&mut progress.matched, true));
+    // A job that is over may have no record any more.
+    let store = || async { if run.record().is_live() { run.update(|_| {}) } else { Ok(()) } };
+    if !was_noted {
+        with_room(store).await.or_log("note a match");
     }
 }
 
@@ -168,12 +181,12 @@ async fn repeat(run: Rc<Run>, repeats: Rc<Repeats>) {
 
 async fn post(run: &Run, Matches { count, mut newest }: Matches, number: Option<u32>) {
     let mut record = run.record().clone();
+    let Some(parent) = record.parent.clone() else { return };
     ports::look_up(&run.store, [&mut record]).await;
     let text = report::matched(&record, count, &newest);
     let mut notice = Notice::new(&record, NoticeKind::Matched, text, sys::now());
     (notice.line, notice.count) = (newest.pop(), number.and(Some(count)));
     notice.id = Repeats::id(run, number.unwrap_or(1));
-    let parent = record.parent.unwrap_or_default();
     while run.store.post(&parent, &notice).or_log("post a match").is_none() {
         tokio::time::sleep(WRITE_RETRY).await;
     }

@@ -10,6 +10,7 @@ use crate::control::search::Search;
 use crate::control::wait::{self, Subscription};
 use crate::error::{OrLog, Result};
 use crate::job::{Name, Outcome, Plan, Record, Status, pool};
+use crate::store::{Store, with_room};
 use crate::sys;
 use crate::text::{Pattern, listed};
 use crate::worker::{Run, holding};
@@ -31,12 +32,12 @@ pub async fn join(run: &Run) {
     // The table can tell only whether a job has succeeded.
     if let Some(ticket) = holding::ticket(run)
         .filter(|_| after_any.is_empty() && after_match.is_empty() && run.plan.on.is_none())
-        && let Ok((own, _)) =
-            queue::claim(&run.store, &Ticket { after: after.clone(), ..ticket }).await
-        && own.admitted
+        && let Ok(Some(own)) =
+            queue::join(&run.store, &Ticket { after: after.clone(), ..ticket }).await
     {
         holding::hold(run, &own);
-        start(run);
+        // If this fails, `wait_turn` tries again.
+        start(run).or_log("note the start");
     }
 }
 
@@ -59,8 +60,9 @@ pub async fn wait_turn(run: &Run) -> Result<(), Outcome> {
         });
         holding::acquire(run).await.map_err(|error| Outcome::failed(error.to_string()))?;
     }
-    start(run);
-    Ok(())
+    // A server that was ready may have died during the rest of the wait.
+    try_join_all(plan.after_match.iter().map(|name| allows_start(run, name))).await?;
+    with_room(|| async { start(run) }).await.map_err(|error| Outcome::failed(error.to_string()))
 }
 
 /// If this fails, the next job to open the queue does it.
@@ -71,40 +73,58 @@ pub async fn leave(run: &Run) {
     }
 }
 
-/// A job on another machine runs when that says so.
-fn start(run: &Run) {
+/// The work must not begin while the record says `queued`, or a recovery would run it again.
+fn start(run: &Run) -> Result<()> {
+    // A job on another machine runs when that says so.
     if run.plan.on.is_some() {
-        return;
+        return Ok(());
     }
-    run.update(|record| record.start(sys::now())).or_log("note the start");
+    let at = match &run.call {
+        Some(call) if call.state.has_started => call.began_at,
+        _ => sys::now(),
+    };
+    let started = run.update(|record| record.start(at));
+    if started.is_err() {
+        _ = run.update(|record| (record.status, record.running_at) = (Status::Queued, None));
+    }
+    started
 }
 
 async fn allows_start(run: &Run, dependency: &Name) -> Result<(), Outcome> {
     let skip = |why| Outcome::without_code(Status::Skipped, why);
-    let (ended, how) =
-        match run.plan.after_match.contains(dependency) && !run.plan.after.contains(dependency) {
-            true => (unmatched_end(run, dependency).await, " before a line had matched"),
-            false => (wait::ended(&run.store, dependency).await.map(Some), ""),
-        };
-    let Some(ended) = ended.map_err(|error| skip(error.to_string()))? else { return Ok(()) };
-    let is_enough = ended.status == Status::Done || !run.plan.after.contains(dependency);
-    if how.is_empty() && is_enough && !ended.is_interrupted() {
-        return Ok(());
-    }
+    let objection = objection(run, dependency).await.map_err(|error| skip(error.to_string()))?;
+    let Some((ended, when)) = objection else { return Ok(()) };
     run.note(|progress| progress.interrupted = ended.is_interrupted());
-    Err(skip(format!("it was to run after {dependency}, which ended as {}{how}", ended.status)))
+    Err(skip(format!("it was to run after {dependency}, which ended as {}{when}", ended.status)))
 }
 
-/// Nothing once its `notify_on` has matched.
-async fn unmatched_end(run: &Run, job: &Name) -> Result<Option<Record>> {
-    let pattern = Pattern::new(run.store.require(job)?.plan.kind.notify_on().unwrap_or_default())?;
-    let search = Search::new(&run.store, job, pattern, false)?;
-    let (mut changes, mut ended) = (Subscription::new(&run.store, job, true).await, None);
-    while search.next(Vec::new(), true).await?.count == 0 {
-        if ended.is_some() {
-            return Ok(ended);
-        }
-        ended = changes.next().await?;
+/// Waits for the dependency. If its end rules the job out, returns its record and when that came.
+async fn objection(run: &Run, dependency: &Name) -> Result<Option<(Record, &'static str)>> {
+    let (store, needs_success) = (&run.store, run.plan.after.contains(dependency));
+    if needs_success || !run.plan.after_match.contains(dependency) {
+        let ended = wait::ended(store, dependency).await?;
+        let is_enough = ended.status == Status::Done || !needs_success && !ended.is_interrupted();
+        return Ok((!is_enough).then_some((ended, "")));
     }
-    Ok(None)
+    let mut changes = Subscription::new(store, dependency, true).await;
+    let ended = loop {
+        if let Some(ended) = changes.next().await? {
+            break ended;
+        }
+        let job = store.require(dependency)?;
+        if job.is_live() && job.progress.matched && store.is_alive(dependency)? {
+            return Ok(None);
+        }
+    };
+    // Its end may have come before its own search had got to the line.
+    if !ended.progress.matched && !log_matches(store, &ended).await? {
+        return Ok(Some((ended, " before a line had matched")));
+    }
+    Ok((ended.status != Status::Done).then_some((ended, " after it had matched")))
+}
+
+async fn log_matches(store: &Store, job: &Record) -> Result<bool> {
+    let pattern = Pattern::new(job.plan.kind.notify_on().unwrap_or_default())?;
+    let search = Search::new(store, &job.name, pattern, false)?;
+    Ok(search.next(Vec::new(), true).await?.count > 0)
 }

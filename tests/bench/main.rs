@@ -7,6 +7,7 @@ mod history;
 mod machines;
 mod output;
 mod peers;
+mod queues;
 #[allow(dead_code, unused_imports)]
 #[path = "../suite/support/mod.rs"]
 mod support;
@@ -37,6 +38,7 @@ fn main() {
         ("list", list),
         ("history", history::measure),
         ("each", each),
+        ("queues", queues::measure),
         ("machines", machines::measure),
         ("agents", agents::measure),
         ("worktree", worktrees::measure),

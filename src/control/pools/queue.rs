@@ -4,19 +4,25 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use futures_util::future::select_all;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 
-use super::table::{self, release, revise};
-use super::ticket::{Claim, Ticket, is_deadlocked};
-use crate::control::{doorbell, wait};
-use crate::error::{Error, Result};
+use super::table::{self, Table};
+use super::ticket::{Claim, Ticket};
+use super::{admission, deadlock};
+use crate::control::doorbell::{self, Answer, Request};
+use crate::control::repair;
+use crate::error::{Error, OrLog, Result};
 use crate::job::Name;
 use crate::job::pool::{Needs, Pool};
-use crate::store::Store;
-use crate::sys;
+use crate::store::{Store, with_room};
+use crate::sys::socket::Listener;
+use crate::sys::{self, platform};
 
 /// Names the holders that a process runs under.
 const HOLDERS: &str = "PI_BG_HOLDERS";
+
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 pub type Variables = Vec<(String, Option<OsString>)>;
 
@@ -25,16 +31,8 @@ pub fn ticket(job: &Name, needs: &Needs, pools: &BTreeMap<String, Pool>) -> Tick
     let claim = |(name, &count): (&String, &usize)| {
         Some((name.clone(), Claim::new(pools.get(name)?.clone(), count)))
     };
-    Ticket {
-        job: job.clone(),
-        since: sys::now(),
-        agent: None,
-        claims: needs.iter().filter_map(claim).collect(),
-        above: holders_above(),
-        after: Vec::new(),
-        admitted: false,
-        takes_turns: false,
-    }
+    let claims = needs.iter().filter_map(claim).collect();
+    Ticket { above: holders_above(), ..Ticket::new(job.clone(), claims) }
 }
 
 fn holders_above() -> Vec<Name> {
@@ -44,23 +42,20 @@ fn holders_above() -> Vec<Name> {
 /// Refuses what can never be met.
 pub async fn check(store: &Store, needs: &Needs, pools: &BTreeMap<String, Pool>) -> Result<()> {
     let above = holders_above();
-    let table = if needs.is_empty() || above.is_empty() {
-        Vec::new()
-    } else {
-        table::tickets(store).await?
-    };
+    let mut holders = Vec::new();
+    if !needs.is_empty() && !above.is_empty() {
+        holders = table::tickets(store).await?;
+        holders.retain(|it| it.admitted && it.names().any(|name| above.contains(name)));
+    }
     for (name, &count) in needs {
         let Some(pool) = pools.get(name) else {
             return Err(Error::refused(format!("there is no pool named {name:?}"))
                 .hint(r#"`pi-bg pools` lists them; add one to your settings, as in {"pools": {"build": {"size": 2}}}"#));
         };
-        let mut held = table
-            .iter()
-            .filter(|it| it.admitted && above.contains(&it.job))
-            .filter_map(|it| it.claims.get(name));
-        let (whose, most) = held.next_back().map_or(("the pool has", pool.size), |claim| {
-            ("the job that starts it holds", claim.in_use().0)
-        });
+        let (whose, most) = match holders.iter().rev().find_map(|it| it.claims.get(name)) {
+            Some(claim) => ("the job that starts it holds", claim.count),
+            None => ("the pool has", pool.size),
+        };
         if count > most {
             return Err(Error::refused(format!(
                 "it needs {count} of {name}, and {whose} only {most}"
@@ -73,61 +68,122 @@ pub async fn check(store: &Store, needs: &Needs, pools: &BTreeMap<String, Pool>)
 
 /// What an admitted job's processes are told.
 pub fn variables(ticket: &Ticket) -> Variables {
-    let holders: Vec<_> = ticket.above.iter().chain([&ticket.job]).map(Name::as_str).collect();
-    let mut variables = Vec::from_iter(
-        (!ticket.claims.is_empty()).then(|| (HOLDERS.into(), Some(holders.join(",").into()))),
-    );
+    let mut variables = Variables::new();
+    if !ticket.claims.is_empty() {
+        let holders: Vec<_> = ticket.above.iter().chain([&ticket.job]).map(Name::as_str).collect();
+        variables.push((HOLDERS.into(), Some(holders.join(",").into())));
+    }
     for (name, claim) in ticket.claims.iter().filter(|(_, claim)| !claim.values.is_empty()) {
-        let names = [format!("PI_BG_{}", name.to_uppercase().replace('-', "_"))]
-            .into_iter()
-            .chain(claim.pool.env.clone());
-        variables.extend(names.map(|name| (name, Some(claim.in_use().1.join(",").into()))));
+        // Two shares of one GPU are still one GPU, and CUDA rejects a list that repeats one.
+        let mut values = Vec::new();
+        for value in &claim.values {
+            if !values.contains(value) {
+                values.push(value.clone());
+            }
+        }
+        let own = format!("PI_BG_{}", name.to_uppercase().replace('-', "_"));
+        for variable in [own].into_iter().chain(claim.pool.env.clone()) {
+            variables.push((variable, Some(values.join(",").into())));
+        }
     }
     variables
 }
 
-/// Joins the queue, unless the job is in it. Returns its ticket as it stands, and the jobs that it
-/// waits for.
-pub async fn claim(store: &Store, ticket: &Ticket) -> Result<(Ticket, Vec<Name>)> {
-    let join = |tickets: &mut Vec<Ticket>| match tickets
-        .iter_mut()
-        .find(|other| other.job == ticket.job)
-    {
-        Some(own) => own.after.retain(|job| ticket.after.contains(job)),
-        None => tickets.push(ticket.clone()),
-    };
-    let (tickets, closers) = revise(store, join).await?;
-    if !ticket.above.is_empty() && ticket.after.is_empty() && is_deadlocked(&tickets, &ticket.job) {
-        release(store, &ticket.job).await?;
-        return Err(Error::failed(
-            "it would wait for ever: the pool's holders wait for a pool that the job above it holds",
-        ));
+/// Takes a place in the queue without waiting. Returns the ticket if it is admitted at once.
+pub async fn join(store: &Store, ticket: &Ticket) -> Result<Option<Ticket>> {
+    let (table, at) = enter(store, ticket, true).await?;
+    if table.tickets[at].admitted {
+        return Ok(Some(table.tickets[at].clone()));
     }
-    let holders = tickets.iter().filter(|other| other.admitted).map(|other| other.job.clone());
-    let blockers = holders.chain(closers).filter(|job| *job != ticket.job).collect();
-    Ok((tickets.into_iter().find(|own| own.job == ticket.job).unwrap_or(ticket.clone()), blockers))
+    drop(table);
+    platform::release_memory();
+    Ok(None)
 }
 
-/// Returns the ticket once it is admitted. Only those that it waits for can change that, so it
-/// sleeps on them.
+/// Returns the ticket once it is admitted. It is refused if that would never be.
 pub async fn acquire(store: &Store, ticket: &Ticket) -> Result<Ticket> {
+    let mut is_first_look = true;
     loop {
-        let (own, blockers) = claim(store, ticket).await?;
-        if own.admitted {
-            return Ok(own);
-        }
-        let gives_way = async |job: &Name| {
-            tokio::select! {
-                ended = wait::ended(store, job) => match ended {
-                    Ok(_) => release(store, job).await?,
-                    // Its record is gone or unreadable, but its ticket will go when its entry does.
-                    Err(_) if store.has_entry(job) => tokio::time::sleep(Duration::from_millis(500)).await,
-                    Err(_) => {}
-                },
-                () = doorbell::stepped_aside(store, job) => {}
-            }
-            Ok::<_, Error>(())
+        let (turn, watched) = match with_room(|| look(store, ticket, is_first_look)).await? {
+            Place::Admitted(ticket) => return Ok(ticket),
+            Place::Waiting { turn, watched } => (turn, watched),
         };
-        select_all(blockers.iter().map(|job| Box::pin(gives_way(job)))).await.0?;
+        is_first_look = false;
+        // A long table takes megabytes to read, and a thousand jobs may be waiting.
+        platform::release_memory();
+        let mut watch: FuturesUnordered<_> =
+            watched.iter().map(|job| async move { (job, ends(store, job).await) }).collect();
+        let (job, has_reported) = tokio::select! {
+            biased;
+            _ = turn.accept() => continue,
+            Some(ended) = watch.next() => ended,
+        };
+        // Not inside the `select!`, since this wakes us, and would be cancelled half way.
+        if has_reported {
+            with_room(|| table::release(store, job)).await?;
+        } else if store.has_entry(job) {
+            repair::job(store, job).await.or_log("repair a job");
+            if store.has_entry(job) {
+                // The repair has failed, or has given the job a new wrapper.
+                tokio::time::sleep(LONGEST_PAUSE).await;
+            }
+        }
+    }
+}
+
+enum Place {
+    Admitted(Ticket),
+    /// Whoever changes its place connects to `turn`.
+    Waiting {
+        turn: Listener,
+        watched: Vec<Name>,
+    },
+}
+
+async fn look(store: &Store, ticket: &Ticket, is_first: bool) -> Result<Place> {
+    let (table, at) = enter(store, ticket, is_first).await?;
+    if table.tickets[at].admitted {
+        return Ok(Place::Admitted(table.tickets[at].clone()));
+    }
+    // While the table is locked, so that no change can come between this look and the listening.
+    let turn = Listener::bind(&store.turn_path(&ticket.job));
+    let turn = turn.map_err(store.cannot("create a socket"))?;
+    let watched = admission::watches(&table.tickets).remove(&ticket.job).unwrap_or_default();
+    Ok(Place::Waiting { turn, watched: watched.into_iter().cloned().collect() })
+}
+
+/// Returns the table, still locked, and the ticket's place in it. Only a new wait can close a
+/// circle of waits, so only that is checked.
+async fn enter<'a>(store: &'a Store, ticket: &Ticket, is_new: bool) -> Result<(Table<'a>, usize)> {
+    let mut table = Table::open(store).await?;
+    let at = table.enter(ticket);
+    admission::admit(&mut table.tickets);
+    if is_new
+        && table.tickets[at].is_waiting()
+        && let Err(refusal) = deadlock::check_ticket(store, &table.tickets, &ticket.job)
+    {
+        table.remove(&ticket.job);
+        table.save().await?;
+        return Err(refusal);
+    }
+    table.save().await?;
+    Ok((table, at))
+}
+
+/// Waits for the job's end or death. Returns whether it has reported its end.
+async fn ends(store: &Store, job: &Name) -> bool {
+    let mut pause = Duration::from_millis(1);
+    loop {
+        if let Ok(mut bell) = doorbell::ring(store, job, &Request::Listen { changes: false }).await
+            && let Ok(Answer::Ended) = bell.receive().await
+        {
+            return true;
+        }
+        if !store.is_alive(job).unwrap_or(true) {
+            return false;
+        }
+        // With no doorbell, a job is nearly always about to be gone.
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }

@@ -4,39 +4,76 @@ use std::time::Duration;
 
 use super::queue::{Variables, acquire, variables};
 use super::ticket::Ticket;
+use crate::control::caller;
 use crate::error::Result;
-use crate::store::Store;
+use crate::job::Name;
 use crate::store::live::{Entry, Liveness};
+use crate::store::{Store, with_room};
 use crate::sys::socket::Listener;
 
-/// It has an entry in the live index, and no record. If it is dropped, it stays taken until
-/// the processes with its mark have been stopped.
+/// It has an entry in the live index, and no record. If it is dropped after its turn has come, it
+/// stays taken until the processes with its mark have been stopped.
 pub struct Share {
+    store: Store,
     ticket: Ticket,
     pub liveness: Liveness,
-    /// Nobody answers it. Those who wait wake when it closes.
+    /// Nobody answers it. The next in line wakes when it closes.
     _doorbell: Listener,
 }
 
 impl Share {
+    /// Waits for its turn.
     pub async fn take(
         store: &Store,
         ticket: Ticket,
         mark: &str,
         kill_grace: Duration,
     ) -> Result<Self> {
+        let create = || async { Self::new(store, ticket.clone(), mark, kill_grace) };
+        let mut share = with_room(create).await?;
+        share.wait_turn().await?;
+        Ok(share)
+    }
+
+    pub fn new(store: &Store, ticket: Ticket, mark: &str, kill_grace: Duration) -> Result<Self> {
         let _doorbell = Listener::bind(&store.doorbell_path(&ticket.job))
             .map_err(store.cannot("create a socket"))?;
-        let liveness = store
-            .enter(&ticket.job, &Entry { mark: mark.into(), kill_grace, ..Entry::default() })?;
-        Ok(Self { ticket: acquire(store, &ticket).await?, liveness, _doorbell })
+        let entry = Entry { mark: mark.into(), kill_grace, ..Entry::default() };
+        let liveness = store.enter(&ticket.job, &entry)?;
+        Ok(Self { store: store.clone(), ticket, liveness, _doorbell })
+    }
+
+    /// It keeps its place if this is cancelled.
+    pub async fn wait_turn(&mut self) -> Result<()> {
+        self.ticket = acquire(&self.store, &self.ticket).await?;
+        Ok(())
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.ticket.job
     }
 
     pub fn variables(&self) -> Variables {
-        variables(&self.ticket)
+        let mut variables = variables(&self.ticket);
+        variables.push((caller::SHARE.into(), Some(self.name().as_str().into())));
+        variables
     }
 
     pub fn release(self, store: &Store) {
-        store.leave(&self.ticket.job);
+        store.leave(self.name());
+    }
+
+    /// The same, for whoever has no other use for the store.
+    pub fn give_back(self) {
+        self.store.leave(self.name());
+    }
+}
+
+impl Drop for Share {
+    /// One that has run nothing needs no repair, which would stop all that has its mark.
+    fn drop(&mut self) {
+        if !self.ticket.admitted {
+            self.store.leave(self.name());
+        }
     }
 }

@@ -1,43 +1,29 @@
-//! The worker of a command that pi began, and that has moved to the background.
+//! The worker of a command that pi began, and that has moved to the background. Its keeper runs
+//! the shell, and `wrapper/call.rs` takes the output.
 
-use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::rc::Rc;
-
-use tokio::io::AsyncReadExt;
 
 use crate::control::call::{Call, Request, ask};
-use crate::error::{OrLog, Result};
-use crate::job::{Delivery, Outcome, Status};
+use crate::error::{Context, Result};
+use crate::job::{Outcome, Status};
 use crate::sys::children;
+use crate::sys::process_tree::{ProcessTree, Root};
 use crate::worker::Run;
 
-pub async fn work(run: &Rc<Run>, call: &Call) -> Result<Outcome> {
-    let lines = async {
-        io::Result::Ok((
-            ask(&call.socket, Request::Status).await?,
-            ask(&call.socket, Request::Output).await?,
-        ))
+pub async fn work(run: &Run, call: &Call) -> Result<Outcome> {
+    let variables = run.pool_variables.borrow().clone();
+    let started = async {
+        let mut keeper = ask(&call.socket, Request::Run(variables)).await?;
+        keeper.receive().await.map(|shell| (keeper, shell))
     };
-    let Some((mut status, mut keeper)) = lines.await.or_log("reach the command") else {
-        // The call's own reply says what became of it.
-        run.update(|record| record.delivery = Some(Delivery::Later))?;
-        return Ok(Outcome::killed("the call was cancelled while it moved"));
-    };
-    let output = Rc::clone(&run.output);
-    // A task, which goes on while the job is being stopped.
-    let copy = tokio::task::spawn_local(async move {
-        let mut chunk = vec![0; 1 << 16];
-        while let Ok(count @ 1..) = keeper.raw().read(&mut chunk).await {
-            output.pour(&chunk[..count]).await;
-        }
-    });
-    _ = copy.await;
-    Ok(match status.receive().await {
-        Ok(raw) => children::outcome(ExitStatus::from_raw(raw)),
-        Err(_) => {
-            Outcome::without_code(Status::Lost, "its keeper died, so how it ended is unknown")
-        }
-    })
+    let (mut keeper, (pid, started_at)) = started.await.cannot("start the command")?;
+    if let Ok(status) = keeper.receive().await {
+        return Ok(children::outcome(ExitStatus::from_raw(status)));
+    }
+    // The shell is an orphan now, and may hide its mark.
+    let shell =
+        ProcessTree { root: Some(Root::Worker { pid, started_at }), ..run.processes.clone() };
+    shell.stop(run.settings.kill_grace).await;
+    Ok(Outcome::without_code(Status::Lost, "its keeper died, so how it ended is unknown"))
 }

@@ -64,7 +64,7 @@ fn the_slots_of_dead_wrappers_come_free() {
     model.worker("LAST").say("ok");
     assert_eq!(sandbox.ended(&jobs[2])["status"], "done");
     assert_fields(&sandbox.record(&jobs[0]), json!({"status": "lost", "result": "Half way"}));
-    assert_eq!(sandbox.read(sandbox.state().join("slots/tickets.json")), "[]");
+    assert_eq!(sandbox.read(sandbox.state().join("slots/pools.json")), "[]");
 }
 
 /// The cap does not depend on what the agent is, so a script that fails stands in for many.

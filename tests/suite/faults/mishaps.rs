@@ -66,6 +66,32 @@ fn a_clock_that_jumps_neither_times_a_job_out_nor_ends_it_before_its_start() {
 }
 
 #[test]
+#[ignore = "needs libfaketime: run scripts/chaos"]
+fn a_clock_that_jumps_neither_hides_jobs_nor_expires_them() {
+    for jump in ["+400d", "-400d"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("../clock", "+0");
+        let script = format!(
+            "export LD_PRELOAD=$(faketime -f +0 printenv LD_PRELOAD) FAKETIME_TIMESTAMP_FILE=~/clock
+             export FAKETIME_NO_CACHE=1 FAKETIME_DONT_FAKE_MONOTONIC=1
+             tmux -L pi-bg -f /dev/null new-session -d sleep 600
+             step() {{ echo $1 > ~/next; mv ~/next ~/clock; }}
+             bg_bash --wait --name a true; pi-bg summary >&2
+             step {jump}; bg_bash --wait --name b true; pi-bg clean >&2
+             step +0; bg_bash --wait --name c true; step {jump}
+             pi-bg summary --json > summary; bg_list --since 1h --json > list; step +0"
+        );
+        sandbox.sh(&script);
+        let [summary, list] = ["summary", "list"]
+            .map(|file| serde_json::from_str::<serde_json::Value>(&sandbox.read(file)).unwrap());
+        assert_eq!(summary["totals"], json!({"done": 3}), "{jump}");
+        assert_eq!([0, 1, 2].map(|at| list[at]["slug"].clone()), ["c", "b", "a"], "{jump}");
+        let [b, a] = [1, 2].map(|at| list[at]["started_at"].as_i64().unwrap());
+        assert!(b.abs_diff(a) > 399 * 86_400_000, "the clock has not jumped");
+    }
+}
+
+#[test]
 #[ignore = "needs bubblewrap and user namespaces: run scripts/chaos"]
 fn on_a_full_disk_a_launch_is_refused_and_a_result_waits_for_room() {
     let sandbox = Sandbox::new();
@@ -110,6 +136,33 @@ fn on_a_full_disk_a_match_and_a_wrappers_death_are_reported_once_there_is_room()
     );
     on_a_small_disk(&sandbox, &script);
     assert_has(&sandbox.read("../heard"), r#""status":"lost""#);
+}
+
+#[test]
+#[ignore = "needs bubblewrap and user namespaces: run scripts/chaos"]
+fn on_a_full_disk_a_queued_job_starts_only_once_its_record_can_say_so() {
+    for needs in ["", "--needs one"] {
+        let sandbox = Sandbox::new();
+        let script = format!(
+            r#"echo '{{"pools": {{"one": {{"size": 1}}}}}}' > $PI_CODING_AGENT_DIR/bg.json
+             bg_bash --name first '{}'
+             bg_bash --name next {needs} --after first 'grep status $PI_CODING_AGENT_DIR/*/$PI_BG_JOB.json > seen'
+             wrapper=$(bg_status next --json | sed -n 's/.*"pid": *\([0-9]*\).*/\1/p')
+             # The server too, or it would wake its pane.
+             server=$(tmux -L pi-bg display -p '#{{pid}}')
+             kill -STOP $server $wrapper; touch ~/go.open; bg_wait first
+             while [ $(ls $PI_CODING_AGENT_DIR/*/live | wc -l) != 1 ]; do sleep 0.02; done
+             echo > $PI_CODING_AGENT_DIR/bg-tasks/debug.log
+             cat /dev/zero > $PI_CODING_AGENT_DIR/filler || true
+             kill -CONT $server $wrapper
+             until grep -q 'trying again' $PI_CODING_AGENT_DIR/bg-tasks/debug.log; do sleep 0.02; done
+             rm $PI_CODING_AGENT_DIR/filler
+             bg_wait next"#,
+            sandbox.gate("go")
+        );
+        on_a_small_disk(&sandbox, &format!("export PI_BG_LOG=warn; {script}"));
+        assert_has(&sandbox.read("seen"), "running");
+    }
 }
 
 fn on_a_small_disk(sandbox: &Sandbox, script: &str) -> Outcome {

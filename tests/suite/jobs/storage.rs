@@ -96,18 +96,13 @@ fn the_older_extensions_records_show_correctly_and_stay_untouched() {
         plant(&sandbox, "pi-bg-failed-1", json!({"completed_at": 2000, "exit_code": 2})),
         plant(&sandbox, "pi-bg-killed-1", json!({"completed_at": 2000, "exit_code": -1})),
         plant(&sandbox, "pi-bg-lost-1", json!({})),
-        plant(&sandbox, "pi-bg-running-1", json!({})),
     ];
     let before = files.each_ref().map(|file| fs::read(file).unwrap());
-    for session in ["pi-bg-running-1", "pi-bg-lost-10"] {
-        sandbox.command("tmux").args(["new-session", "-d", "-s", session, "sleep 600"]).run().ok();
-    }
     let records = sandbox.records();
-    assert!(records.len() == 5 && records.iter().all(|r| r["status"] == r["slug"]), "{records:?}");
+    assert!(records.len() == 4 && records.iter().all(|r| r["status"] == r["slug"]), "{records:?}");
     assert_eq!(sandbox.record("done")["model"], "m");
     assert_has(&sandbox.run(&["status", "done"]).ok(), "done  3s");
-    sandbox.run(&["kill", "running"]).ok();
-    assert_ne!(sandbox.record("running")["status"], "running");
+    sandbox.run(&["kill", "lost"]).ok();
     assert_eq!(files.map(|file| fs::read(file).unwrap()), before);
 }
 

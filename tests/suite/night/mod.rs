@@ -3,6 +3,7 @@
 mod lists;
 mod morning;
 mod pools;
+mod queues;
 mod recovery;
 mod usage_limits;
 

@@ -71,6 +71,24 @@ fn a_list_can_be_narrowed_also_over_records_that_no_journal_has() {
 }
 
 #[test]
+fn a_short_list_reads_few_records_however_many_share_one_time() {
+    let sandbox = Sandbox::new();
+    let mut record = sandbox.ended(&sandbox.launch(&["--name", "same", "true"]));
+    sandbox.wrapper_gone("same");
+    let path = |number| sandbox.state().join(format!("pi-bg-same-{number}.json"));
+    for number in 100..400 {
+        record["name"] = format!("pi-bg-same-{number}").into();
+        sandbox.write(path(number), record.to_string());
+    }
+    sandbox.run(&["clean", "--older-than", "30d"]).ok();
+    // Reading this one would print a warning.
+    sandbox.write(path(200), "damaged");
+    let list = sandbox.run(&["list", "-n", "50", "--json"]);
+    assert_eq!(list.json().as_array().unwrap().len(), 50);
+    assert_eq!(list.stderr, "");
+}
+
+#[test]
 fn grep_and_plain_logs_see_clean_lines() {
     let sandbox = Sandbox::new();
     sandbox.ended(&sandbox.launch(&[

@@ -88,12 +88,11 @@ fn what_can_never_be_met_is_refused() {
     let child =
         sandbox.run(&["bash", "--wait", "--needs", "gpu", "bg_bash --needs gpu=2 true 2>&1 | cat"]);
     let settings =
-        [json!({"size": 0}), json!({"values": [1, 1]}), json!({"size": 1, "match": "("})].map(
-            |pool| {
+        [json!({"size": 0}), json!({"values": [1], "size": 2}), json!({"size": 1, "match": "("})]
+            .map(|pool| {
                 sandbox.configure(json!({"pools": {"a": pool}}));
                 sandbox.run(&["bash", "true"])
-            },
-        );
+            });
     all_are(
         asks.into_iter().chain([child]).chain(settings),
         expect![[r#"
@@ -113,7 +112,7 @@ fn what_can_never_be_met_is_refused() {
         err| error: ~/.pi/agent/bg.json:1: pools: "{\"size\":0}" is not a pool
         err| hint: give {"size": 2}, or {"values": ["0", "1"]}; either may have "match", and the second "env"
         exit 2
-        err| error: ~/.pi/agent/bg.json:1: pools: "{\"values\":[1,1]}" is not a pool
+        err| error: ~/.pi/agent/bg.json:1: pools: "{\"values\":[1],\"size\":2}" is not a pool
         err| hint: give {"size": 2}, or {"values": ["0", "1"]}; either may have "match", and the second "env"
         exit 2
         err| error: ~/.pi/agent/bg.json:1: pools: `(` is not a valid regular expression: Parsing error at position 1: Opening parenthesis without closing parenthesis

@@ -23,7 +23,7 @@ const FAMILY: &str =
 fn a_call_that_ends_in_time_is_exactly_what_it_was_and_leaves_no_record() {
     let scripts = [
         "echo $PREFIXED $0 $SHLVL; echo err >&2; exit 3",
-        "env | cut -d= -f1 | sort; umask; trap -p; ls /dev/fd/; stat -Lc %F /dev/fd/[012]",
+        "env -u PI_BG_MARK | cut -d= -f1 | sort; umask; trap -p; ls /dev/fd/; stat -Lc %F /dev/fd/[012]",
         "test $(ps -o sid= $$) = $$ && echo leader; cat; kill -TERM $$",
         "seq 100000 | tail -c 9",
         "pgrep -f no-such-'process' || pgrep -fc 'own[-]words own-words'",
@@ -113,6 +113,68 @@ fn after_a_move_a_kill_its_own_timeout_or_a_repair_stops_all_of_it() {
         assert!(!pids.into_iter().any(is_running), "{status}");
         until("it has left the index", || sandbox.live().is_empty());
     }
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_kill_stops_the_jobs_that_a_moved_call_has_started() {
+    let (sandbox, model, _pi) = start(json!(1));
+    let child = "bg_bash 'echo $$ >> pids; exec sleep 600'";
+    model.next().bash(&format!("true; {child}; {}; {child}; sleep 600", sandbox.gate("moved")));
+    let _request = model.next();
+    sandbox.open("moved");
+    let pids = sandbox.pids(2);
+    let job = sandbox.records().into_iter().find(|job| job["call"].is_string()).unwrap();
+    sandbox.run(&["kill", job["name"].as_str().unwrap()]).ok();
+    assert!(!pids.into_iter().any(is_running));
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_moved_call_is_stopped_if_its_keeper_dies_and_leaves_nothing_behind_at_its_end() {
+    let (sandbox, model, _pi) = start(json!(0.2));
+    model.next().bash(&format!("echo $PPID > keeper; {FAMILY}"));
+    let request = model.next();
+    let (job, pids) = (sandbox.live().remove(0), sandbox.pids(2));
+    signal(sandbox.read("keeper").trim().parse().unwrap(), Signal::KILL);
+    assert_eq!(sandbox.ended(&job)["status"], "lost");
+    assert!(!pids.into_iter().any(is_running));
+
+    sandbox.wrapper_gone(&job);
+    request.bash(&format!("(setsid sleep 600 & echo $! > pids); {}", sandbox.gate("end")));
+    let _request = model.next();
+    let (job, pid) = (sandbox.live().remove(0), sandbox.pids(1)[0]);
+    sandbox.open("end");
+    assert_eq!(sandbox.ended(&job)["status"], "done");
+    assert!(!is_running(pid));
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_moved_call_keeps_its_place_in_a_pool_or_its_share_of_it() {
+    let (sandbox, model) = set_up();
+    let pools = json!({"gpu": {"values": ["7"], "match": "^echo train"}});
+    sandbox.configure(json!({"background_after": 0.5, "pools": pools}));
+    let pi = Pi::open(&sandbox, "s");
+    pi.prompt("go");
+    let child = "bg_bash --wait --needs gpu 'echo child on $PI_BG_GPU'";
+    model.next().bash(&format!("echo train first; {}; {child}", sandbox.gate("end")));
+    model.next().bash("echo train second on $PI_BG_GPU");
+    model.next().bash("echo train never; touch ran");
+    let _request = model.next();
+    let jobs = sandbox.records();
+    let [never, second, first] = [0, 1, 2].map(|at| jobs[at]["name"].as_str().unwrap());
+    assert_fields(&jobs[2], json!({"status": "running", "holds": {"gpu": ["7"]}}));
+    assert_fields(&jobs[1], json!({"status": "queued", "needs": {"gpu": 1}}));
+    let pool = &sandbox.run(&["pools", "--json"]).json()[0];
+    assert_eq!([&pool["holders"][0]["job"], &pool["waiting"][0]["job"]], [first, second]);
+
+    sandbox.run(&["kill", never]).ok();
+    sandbox.open("end");
+    assert_eq!(sandbox.printed(first, "child on"), "child on 7");
+    assert_fields(&sandbox.ended(second), json!({"status": "done", "leftovers": null}));
+    assert_eq!(sandbox.log(second), "train second on 7\n");
+    assert!(!sandbox.work.join("ran").exists());
 }
 
 #[test]

@@ -155,9 +155,9 @@ impl Sandbox {
         names.filter(|name| name.starts_with("pi-bg-")).collect()
     }
 
-    /// The agents' claims on slots.
+    /// The claims on pools and slots.
     pub fn tickets(&self) -> Value {
-        let table = fs::read_to_string(self.state().join("slots/tickets.json"));
+        let table = fs::read_to_string(self.state().join("slots/pools.json"));
         serde_json::from_str(table.as_deref().unwrap_or("[]")).unwrap()
     }
 
