@@ -10,12 +10,12 @@ use super::print::{self, DIM, GREEN, RED};
 use crate::control::Caller;
 use crate::control::resolve::resolve_all;
 use crate::error::{Context, Result};
-use crate::job::{Kind, Record, report};
+use crate::job::{Record, report};
 use crate::ops::loop_verify::Finding;
 use crate::ops::worktree::{Action, Request};
 use crate::text::{clean, one_line, table};
 use crate::worker::check_loop::verdict;
-use crate::worker::race::standings;
+use crate::worker::group::standings;
 use crate::worktree::Diff;
 use crate::{ops, sys};
 
@@ -170,15 +170,13 @@ fn history(caller: &Caller, record: &Record) -> String {
         ));
     }
     let members = &record.progress.members;
-    if let Kind::Race(_) = record.plan.kind {
-        let attempts =
-            members.iter().filter_map(|member| caller.store.read(member.job.as_ref()?).ok()?);
-        lines.push(standings::comparison(members, &attempts.collect::<Vec<_>>()));
+    if record.plan.kind.is_race() {
+        lines.push(standings::comparison(members, &standings::attempts(&caller.store, members)));
         lines.extend(record.progress.winner.iter().map(|winner| format!("{winner} has won.")));
     } else {
         for member in members {
             let job = member.job.as_ref().map(|job| format!(" ({job})")).unwrap_or_default();
-            lines.push(format!("{}: {}{job}", member.name, member.status));
+            lines.push(format!("{}: {}{job}", member.label(), member.status));
         }
     }
     lines.extend(report::usage(record).map(|usage| format!("Used: {usage}.")));

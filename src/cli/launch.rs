@@ -5,170 +5,93 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
+use serde_json::{Map, Value};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::args::Each;
-use super::args::{Bash, Launch, Loop, Reporting, Task};
+use super::args::{Bash, Loop, Reporting, Task};
 use super::parse::QUOTE_SCRIPT;
 use super::print;
 use crate::control::launch::Launched;
-use crate::control::plan::each::List;
 use crate::control::plan::options::{self, MAX_WORK_BYTES};
-use crate::control::plan::{Away, Draft, Options};
+use crate::control::plan::{Draft, agents, member, request};
 use crate::control::pools::deadlock::{self, Stage};
 use crate::control::resolve::resolve_all;
 use crate::control::{Caller, wait};
 use crate::error::{Context, Error, Result};
-use crate::job::agent::Fork;
-use crate::job::each;
-use crate::job::worktree::Start;
-use crate::job::{Io, Name, Record, Status, StoredPlan, report};
+use crate::job::{Name, Record, Status, StoredPlan, report};
 use crate::ops;
-use crate::ops::bash::Work;
-use crate::ops::task::Batch;
+use crate::ops::restart::Restarted;
 use crate::sys::{self, files, tmux};
-use crate::text::duration;
-use std::fs::File;
+use crate::text::keys;
 
 pub async fn bash(caller: Caller, args: Bash) -> Result<ExitCode> {
-    let (caller, launch, reporting) = args.launch.split(caller)?;
-    let work = match (args.script.as_slice(), args.argv) {
-        ([], argv) => Work::Program(argv),
-        ([script], argv) if argv.is_empty() => Work::Script(text_or_stdin(script)?),
-        _ => {
-            return Err(Error::refused("the script must be one argument").hint(QUOTE_SCRIPT));
-        }
-    };
-    let io = match (args.interactive, args.no_tty) {
-        (true, _) => Io::Interactive,
-        (_, true) => Io::Pipe,
-        _ => Io::Terminal,
-    };
-    let quiet_after = args.quiet_after.as_deref().map(duration::parse).transpose()?;
-    let request = ops::bash::Request {
-        launch,
-        work,
-        io,
-        notify_on: args.notify_on,
-        repeat: args.repeat,
-        retries: args.retries,
-        list: read_list(args.each)?,
-        quiet_after,
-    };
-    announce(ops::bash::run(&caller, request).await?, reporting)
+    let Bash { script, mut request, .. } = args;
+    match &script[..] {
+        [] => {}
+        [script] if request.argv.is_empty() => request.command = text_or_stdin(script)?,
+        _ => return Err(Error::refused("the script must be one argument").hint(QUOTE_SCRIPT)),
+    }
+    announce(ops::bash::run(&caller.with_parent(args.parent.id), request).await?, args.reporting)
 }
 
 pub async fn task(caller: Caller, args: Task) -> Result<ExitCode> {
-    let (caller, launch, reporting) = args.launch.split(caller)?;
-    let prompt = match args.prompt.as_slice() {
-        [] => String::new(),
-        [prompt] => text_or_stdin(prompt)?,
+    let Task { prompt, mut request, .. } = args;
+    let caller = caller.with_parent(args.parent.id);
+    match &prompt[..] {
+        [] => {}
+        [prompt] => request.prompt = text_or_stdin(prompt)?,
         _ => {
             return Err(Error::refused("the prompt must be one argument")
                 .hint("quote it, as in bg_task 'fix the build'"));
         }
-    };
-    let profile = args.options.read(&files::Folder(caller.dir.clone()))?;
-    let fork = args.fork.map(|session| Fork { session, turns: args.fork_turns });
-    let request = ops::task::Request {
-        launch,
-        prompt,
-        profile,
-        fork,
-        resume: args.resume,
-        no_worktree: false,
-    };
-    let batch = args.batch.as_deref().map(read_batch).transpose()?;
-    let list = read_list(args.each)?;
+    }
+    if let Some(file) = &args.batch {
+        read_batch(&caller, file, &mut request)?;
+    }
     if args.dry_run {
-        let Draft { plan, workspace, warnings, .. } =
-            ops::task::plan(&caller, request, batch, list).await?;
+        let Draft { plan, workspace, warnings, .. } = ops::task::plan(&caller, request).await?;
         warnings.iter().for_each(|warning| print::warning(warning));
         return print::json(&StoredPlan::new(&plan, &workspace)).map(|()| ExitCode::SUCCESS);
     }
-    announce(ops::task::run(&caller, request, batch, list).await?, reporting)
-}
-
-fn read_list(Each { each, jobs }: Each) -> Result<Option<List>> {
-    const MAX_BYTES: u64 = 32 << 20;
-    let Some(file) = each else { return Ok(None) };
-    let mut text = String::new();
-    let read = match file != Path::new("-") {
-        true => {
-            File::open(&file).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text))
-        }
-        false => io::stdin().take(MAX_BYTES + 1).read_to_string(&mut text),
-    };
-    let refuse = |cause| {
-        Error::refused(format!("cannot read the list {}", file.display()))
-            .because(cause)
-            .hint("give a file of UTF-8 text, of at most 32 MiB")
-    };
-    if read.map_err(refuse)? as u64 > MAX_BYTES {
-        return Err(refuse(io::Error::other("it is too long")));
-    }
-    Ok(Some(List { items: each::items(files::as_typed(&text).lines())?, parallel: jobs }))
+    announce(ops::task::run(&caller, request).await?, args.reporting)
 }
 
 /// A batch, or only its list of tasks.
-fn read_batch(file: &Path) -> Result<Batch> {
+fn read_batch(caller: &Caller, file: &Path, request: &mut request::Task) -> Result<()> {
     const KEYS: [&str; 4] = ["tasks", "chain", "synthesis", "allow_shared_writes"];
     let (file, text) = match file.to_str() {
         Some("-") => (Path::new("stdin"), text_or_stdin("-")?),
         _ => (file, files::read_text(file)?),
     };
-    let json: serde_json::Value = files::parse_json(file, &text)?;
-    match json.as_object().map(|fields| fields.keys().find(|key| !KEYS.contains(&key.as_str()))) {
-        None => files::parse_json(file, &text).map(|tasks| Batch { tasks, ..Batch::default() }),
-        Some(None) => files::parse_json(file, &text),
-        Some(Some(key)) => {
-            Err(Error::refused(format!("{}: a batch has no key {key:?}", file.display())).hint(
-                format!("it has {}; give the rest in each task, or as flags", KEYS.join(", ")),
-            ))
-        }
+    let fields = match files::parse_json(file, &text)? {
+        Value::Object(fields) => keys::respell(fields, &KEYS)?,
+        tasks => Map::from_iter([("tasks".into(), tasks)]),
+    };
+    if let Some(key) = fields.keys().find(|key| !KEYS.contains(&key.as_str())) {
+        return Err(Error::refused(format!("{}: a batch has no key {key:?}", file.display()))
+            .hint(format!("it has {}; give the rest in each task, or as flags", KEYS.join(", "))));
     }
+    if let Ok(file) = file.canonicalize() {
+        let dir = request.launch.directory(caller)?;
+        member::check_trust(caller, &file, &dir, &fields)
+            .map_err(|error| error.at(file.display()))?;
+    }
+    let read: request::Task =
+        request::of_member(fields).map_err(|error| error.at(file.display()))?;
+    if read.batch.tasks.is_empty() {
+        return Err(agents::wrong_size());
+    }
+    request.batch = read.batch;
+    request.allow_shared_writes |= read.allow_shared_writes;
+    Ok(())
 }
 
 pub async fn check_loop(caller: Caller, args: Loop) -> Result<ExitCode> {
     if let Some(helper) = args.helper {
         return super::git_work::help_loop(&caller, helper).await;
     }
-    let (caller, launch, reporting) = args.launch.split(caller)?;
-    let request = ops::check_loop::Request {
-        launch,
-        manifest: args.manifest,
-        graph: args.graph,
-        in_place: args.in_place,
-        events: args.events,
-        allow_git: args.allow_git,
-        task: args.task,
-        checks: args.check,
-        models: args.model,
-        backends: args.backend,
-        max_iterations: args.max_iterations,
-        max_cost: args.max_cost,
-        attempts: args.attempts,
-        pick: args.pick,
-    };
-    announce(ops::check_loop::run(&caller, request).await?, reporting)
-}
-
-impl Launch {
-    fn split(self, caller: Caller) -> Result<(Caller, Options, Reporting)> {
-        let options = Options {
-            name: self.name,
-            cwd: self.cwd,
-            timeout: self.timeout.as_deref().map(duration::parse).transpose()?,
-            after: self.after,
-            after_any: self.after_any,
-            after_match: self.after_match,
-            needs: self.needs,
-            away: Away { on: self.on, env: self.env, fetch: self.fetch, sbatch: self.sbatch },
-            keep_background: self.keep_background,
-            worktree: Start::chosen(self.worktree, self.include_wip, self.base),
-        };
-        Ok((caller.with_parent(self.parent.id), options, self.reporting))
-    }
+    let caller = caller.with_parent(args.parent.id);
+    announce(ops::check_loop::run(&caller, args.request).await?, args.reporting)
 }
 
 fn text_or_stdin(argument: &str) -> Result<String> {
@@ -258,7 +181,6 @@ fn exit_code(record: &Record) -> u8 {
     }
 }
 
-/// In their order, so that a job can come after one that has just been restarted.
 pub async fn restart(
     caller: &Caller,
     jobs: &[String],
@@ -271,8 +193,13 @@ pub async fn restart(
             Error::refused("--wait and --command are for one job").hint("restart them one by one")
         );
     }
-    for name in names {
-        announce(ops::restart::run(caller, name.as_str(), changes).await?, how)?;
-    }
+    let report = |restarted| match restarted {
+        Restarted::As(launched) => announce(*launched, how).map(drop),
+        Restarted::AllDone(group) => {
+            print::note(&Restarted::all_done(&group));
+            Ok(())
+        }
+    };
+    ops::restart::run(caller, &names, changes, report).await?;
     Ok(ExitCode::SUCCESS)
 }

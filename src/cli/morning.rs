@@ -7,7 +7,7 @@ use super::print::{self, BOLD, DIM};
 use crate::control::Caller;
 use crate::error::Result;
 use crate::job::usage::dollars;
-use crate::job::{Item, Millis, Status};
+use crate::job::{MemberState, Millis, Status};
 use crate::ops;
 use crate::ops::pools::User;
 use crate::ops::recover::Action;
@@ -83,7 +83,8 @@ pub async fn recover(
                 listed(&entry.half_run)
             )
         };
-        one_line(&format!("{} {words}.{items}", entry.job), 1000)
+        let hint = entry.hint.as_ref().map(|hint| format!(" Hint: {hint}.")).unwrap_or_default();
+        one_line(&format!("{} {words}.{items}{hint}", entry.job), 1000)
     };
     match &entries[..] {
         _ if json => print::json(&entries),
@@ -126,14 +127,14 @@ pub async fn pools(caller: &Caller, json: bool) -> Result<()> {
 pub async fn items(caller: &Caller, job: &str, statuses: &[Status], json: bool) -> Result<()> {
     let (_, mut items) = ops::items::run(caller, job).await?;
     items.retain(|item| statuses.is_empty() || statuses.contains(&item.status));
-    let row = |item: &Item| {
+    let row = |item: &MemberState| {
         let notes = item
             .error
             .iter()
             .cloned()
             .chain(item.attempts.map(|count| format!("{count} attempts")));
         vec![
-            item.number.to_string(),
+            item.label(),
             item.status.to_string(),
             one_line(&item.text, 80),
             one_line(&notes.collect::<Vec<_>>().join("; "), 80),

@@ -30,8 +30,8 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
             return git_work::worktree(&caller.with_parent(parent.id), verb, json).await;
         }
         Verb::Trust { revoke } => print::line(&clean(&ops::trust::run(&caller, revoke)?)),
-        Verb::Restart { jobs, command, failed, reporting } => {
-            let changes = ops::restart::Changes { command, only_failed: failed };
+        Verb::Restart { jobs, command, failed, new_env, reporting } => {
+            let changes = ops::restart::Changes { command, only_failed: failed, new_env };
             return launch::restart(&caller, &jobs, &changes, reporting).await;
         }
         Verb::Grep { pattern, jobs } => return morning::grep(&caller, &pattern, &jobs).await,
@@ -39,9 +39,13 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
         Verb::Summary { since, json } => {
             morning::summary(&caller, ago(&since)?, &since, json).await
         }
-        Verb::Recover { dry_run, commands, json } => {
-            return morning::recover(&caller, ops::recover::Request { dry_run, commands }, json)
-                .await;
+        Verb::Recover { dry_run, commands, new_env, json } => {
+            return morning::recover(
+                &caller,
+                ops::recover::Request { dry_run, commands, new_env },
+                json,
+            )
+            .await;
         }
         Verb::Pools { json } => morning::pools(&caller, json).await,
         Verb::Wait(args) => return wait(caller, args).await,

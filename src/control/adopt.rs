@@ -3,7 +3,7 @@
 use super::spec::Spec;
 use super::{Caller, session};
 use crate::error::{Context, Result};
-use crate::job::{Kind, Record};
+use crate::job::Record;
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::sys::inheritance::Inheritance;
@@ -16,11 +16,7 @@ pub async fn adopt(store: &Store, record: Record) -> Result<()> {
     let mut wrapper =
         wrapper.ok_or("its old session is still closing").cannot("start a wrapper")?;
     let spec = Spec {
-        items: if let Kind::Each(_) = record.plan.kind {
-            store.items(&record)?
-        } else {
-            Vec::new()
-        },
+        members: store.members(&record)?,
         lineage: store.entry(&name).map(|entry| entry.lineage).unwrap_or_default(),
         store: store.clone(),
         record,

@@ -14,6 +14,9 @@ use crate::sys::{self, pi, process};
 /// The name of the job that a process runs in.
 pub const JOB: &str = "PI_BG_JOB";
 
+/// The number of the item that a process runs for, in a list of commands.
+pub const ITEM: &str = "PI_BG_ITEM";
+
 /// The file of steers of the agent job that a process runs in.
 pub const INBOX: &str = "PI_WORKER_INBOX";
 
@@ -35,6 +38,8 @@ pub struct Caller {
     pub parent: Option<String>,
     pub host: Option<String>,
     pub job: Option<Name>,
+    /// If that job is a list of commands, the item that is calling.
+    pub item: Option<usize>,
     /// Whether the jobs that it launches die with it.
     pub tethers: bool,
     /// Whether this is a call of a model's, through a tool.
@@ -56,6 +61,7 @@ impl Caller {
             parent: sys::env("PI_SESSION_ID"),
             host: sys::env(HOST),
             job: sys::env(JOB).and_then(|name| Name::parse(&name)),
+            item: sys::env(ITEM).and_then(|number| number.parse().ok()),
             tethers: false,
             // pi's shell tool sets both.
             is_model: sys::env("PI_SESSION_ID").and(sys::env("PI_MODEL")).is_some(),
@@ -109,8 +115,8 @@ impl Caller {
 
     /// Whether a variable describes the caller's own place, and would mislead a job.
     pub fn is_own_variable(name: &str) -> bool {
-        const OWN: [&str; 8] =
-            ["TMUX", "TMUX_PANE", INBOX, JOB, SHARE, HOST, process::MARK, process::UNOWNED];
+        const OWN: [&str; 9] =
+            ["TMUX", "TMUX_PANE", INBOX, ITEM, JOB, SHARE, HOST, process::MARK, process::UNOWNED];
         OWN.contains(&name) || name.starts_with("PI_SESSION_")
     }
 }

@@ -3,6 +3,7 @@
 //! Each command is put to the host as if the model had given it to the host's own shell tool. A
 //! worker gets no tool that its caller lacks.
 
+use std::path::Path;
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
@@ -11,7 +12,7 @@ use serde::Deserialize;
 use super::Caller;
 use crate::error::{Context, Error, Result};
 use crate::job::agent::{Ceiling, PI, capability, tools};
-use crate::job::{Bash, Item, Kind, Plan, Role, Task};
+use crate::job::{Bash, Kind, Member, MemberState, Plan, Role, Task};
 use crate::permissions::host::Source;
 use crate::sys::pi::parent::Parent;
 use crate::sys::{blocking, files};
@@ -32,7 +33,7 @@ pub struct Question<'a> {
     pub script: &'a str,
     /// Comments that show the gate, and the person whom it asks, what the script leaves out.
     pub remark: &'a str,
-    pub items: &'a [Item],
+    pub items: &'a [&'a str],
 }
 
 impl Question<'_> {
@@ -85,17 +86,22 @@ pub async fn ask_to_write(command: &str) -> Result<()> {
 }
 
 /// Refuses the plan, or changes it to run as the host would run it. Returns warnings.
-pub async fn admit(caller: &Caller, plan: &mut Plan, items: &[Item]) -> Result<Vec<String>> {
+pub async fn admit(
+    caller: &Caller,
+    plan: &mut Plan,
+    members: &[MemberState],
+) -> Result<Vec<String>> {
     if !caller.lineage().by_model || plan.role == Role::SideQuestion {
         return Ok(Vec::new());
     }
-    let setting = Setting {
-        remark: remark(caller, plan, items),
-        items,
-        is_local: plan.destination().is_none(),
-    };
-    for command in commands(&mut plan.kind) {
-        setting.admit(command).await?;
+    let is_local = plan.destination().is_none();
+    let machine = plan.on.as_ref().map(|on| on.name.clone());
+    let is_list = plan.kind.item().is_some();
+    let items =
+        if is_list { members.iter().map(|it| it.text.as_str()).collect() } else { Vec::new() };
+    for (command, dir, items) in commands(plan, items) {
+        let remark = remark(caller, dir, machine.as_deref(), &items);
+        Setting { remark, items: &items, is_local }.admit(command).await?;
     }
     limit_workers(caller, plan).await
 }
@@ -106,34 +112,43 @@ enum Command<'a> {
     Script(&'a mut String),
 }
 
-/// Every command that this work may run, in members at any depth.
-fn commands(kind: &mut Kind) -> Vec<Command<'_>> {
-    let members = match kind {
-        Kind::Bash(bash) => return vec![Command::Job(bash)],
+/// Every command that this work may run, in members at any depth, each with its directory and the
+/// items that it runs for.
+fn commands<'a>(
+    plan: &'a mut Plan,
+    items: Vec<&'a str>,
+) -> Vec<(Command<'a>, &'a Path, Vec<&'a str>)> {
+    let Plan { kind, dir, .. } = plan;
+    let dir = dir.as_path();
+    match kind {
+        Kind::Bash(bash) => vec![(Command::Job(bash), dir, items)],
         Kind::Loop(check_loop) => {
             let checks = check_loop.manifest.checks.iter_mut();
             let scripts = checks.flat_map(|it| [&mut it.cmd].into_iter().chain(&mut it.canary));
-            return scripts.map(Command::Script).collect();
+            scripts.map(|script| (Command::Script(script), dir, Vec::new())).collect()
         }
-        Kind::Agent(_) | Kind::Other(_) => return Vec::new(),
-        Kind::Each(each) => return commands(&mut each.item.kind),
-        Kind::Batch(batch) => &mut batch.members,
-        Kind::Graph(graph) => &mut graph.members,
-        Kind::Race(race) => &mut race.members,
-    };
-    members.iter_mut().flat_map(|member| commands(&mut member.plan.kind)).collect()
+        Kind::Group(group) => {
+            let of_member = |member: &'a mut Member| {
+                let own = member.items.iter().map(String::as_str);
+                commands(&mut member.plan, items.iter().copied().chain(own).collect())
+            };
+            group.members_mut().iter_mut().flat_map(of_member).collect()
+        }
+        Kind::Agent(_) | Kind::Other(_) => Vec::new(),
+    }
 }
 
-fn remark(caller: &Caller, plan: &Plan, items: &[Item]) -> String {
+/// Comments that show the gate, and the person whom it asks, what a command's text leaves out.
+fn remark(caller: &Caller, dir: &Path, machine: Option<&str>, items: &[&str]) -> String {
     let mut remark = String::new();
-    if plan.dir != caller.dir {
-        remark += &format!("\n# in {:?}", plan.dir);
+    if dir != caller.dir {
+        remark += &format!("\n# in {dir:?}");
     }
-    if let Some(machine) = &plan.on {
-        remark += &format!("\n# on {:?}", machine.name);
+    if let Some(machine) = machine {
+        remark += &format!("\n# on {machine:?}");
     }
     for item in items {
-        remark += &format!("\n# with {:?}", item.text);
+        remark += &format!("\n# with {item:?}");
     }
     if !remark.is_empty() {
         remark.push('\n');
@@ -141,10 +156,10 @@ fn remark(caller: &Caller, plan: &Plan, items: &[Item]) -> String {
     remark
 }
 
-/// What the commands of one launch have in common.
+/// The circumstances of a command.
 struct Setting<'a> {
     remark: String,
-    items: &'a [Item],
+    items: &'a [&'a str],
     is_local: bool,
 }
 
@@ -254,12 +269,12 @@ async fn limit_workers(caller: &Caller, plan: &mut Plan) -> Result<Vec<String>> 
             }
         }
     }
-    plan.kind = std::mem::take(&mut plan.kind).with_tasks(&|task| {
+    for task in plan.kind.tasks_mut() {
         // On another machine, the ceiling that has come with the plan stays.
         if task.profile.backend() == PI && (is_known || task.ceiling.is_none()) {
             task.ceiling = Some(ceiling.clone());
         }
-    });
+    }
     Ok(warnings)
 }
 

@@ -5,13 +5,14 @@
 
 use std::time::Duration;
 
+use super::interrupted::note_successor;
 use super::plan::{Draft, backend, lineage, machine};
 use super::pools::queue;
 use super::prepare::{Prepared, prepare};
 use super::spec::Spec;
 use super::{Caller, gate, repair, session};
 use crate::error::{Context, Error, OrLog, Result};
-use crate::job::{Delivery, Kind, Name, Plan, Progress, Record, Role, Status, Workspace};
+use crate::job::{Delivery, Name, Plan, Progress, Record, Role, Workspace};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::sys;
@@ -25,6 +26,11 @@ const HANDOVER_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Tether(Connection);
 
 impl Tether {
+    /// Lets a part begin its work.
+    pub async fn begin(&mut self) {
+        self.0.send(&()).await.or_log("let a part begin");
+    }
+
     /// Lets the job live on by itself.
     pub async fn release(mut self) {
         self.0.send(&()).await.or_log("release a job");
@@ -39,7 +45,7 @@ pub struct Launched {
 
 /// Returns once the wrapper has published the record.
 pub async fn launch(caller: &Caller, mut draft: Draft) -> Result<Launched> {
-    let warnings = gate::admit(caller, &mut draft.plan, &draft.items).await?;
+    let warnings = gate::admit(caller, &mut draft.plan, &draft.members).await?;
     draft.warnings.extend(warnings);
     launch_with(caller, caller.settings(&draft.plan.dir)?, draft).await
 }
@@ -51,11 +57,12 @@ pub async fn launch_with(
     draft: Draft,
 ) -> Result<Launched> {
     let mut warnings = warnings(caller, &draft, std::mem::take(&mut settings.warnings));
-    let Draft { plan, mut workspace, call, items, members, .. } = draft;
+    let Draft { plan, mut workspace, call, members, merged, toolchain, .. } = draft;
     let lineage = lineage(caller, &plan, &settings)?;
-    let needs = if let Kind::Each(each) = &plan.kind { &each.item.needs } else { &plan.needs };
     if plan.destination().is_none() {
-        queue::check(&caller.store, needs, &settings.pools).await?;
+        for planned in plan.with_members() {
+            queue::check(&caller.store, &planned.needs, &settings.pools).await?;
+        }
     }
     plan.on.iter().try_for_each(|on| machine::check_allowed(caller, &settings, &on.name))?;
     // The wrapper first gets in touch with the machine, and may have to copy this program there.
@@ -70,17 +77,18 @@ pub async fn launch_with(
         let spec = Spec {
             store: store.clone(),
             record: Record {
-                progress: Progress { members, ..Progress::default() },
+                progress: Progress { merged, ..Progress::default() },
                 ..record(caller, plan, workspace, &settings)
             },
             settings,
             inheritance: caller
                 .inheritance
                 .clone()
-                .unwrap_or_else(|| Inheritance::capture(Caller::is_own_variable)),
+                .unwrap_or_else(|| Inheritance::capture(Caller::is_own_variable))
+                .with(toolchain),
             lineage,
             call,
-            items,
+            members,
             tethered: caller.tethers,
             launch: prepared.launch.as_ref().map(|launch| launch.id.clone()),
         };
@@ -112,26 +120,8 @@ pub async fn launch_with(
     }
 }
 
-/// After this, `recover` leaves the ended job alone. A command that runs again also starts its own
-/// jobs again, which an agent that resumes does not.
-pub fn note_successor(store: &Store, old: &Name, new: &Name) {
-    let is_replaced =
-        |job: &Record| !job.is_live() && !job.is_legacy() && job.status != Status::Done;
-    let Some(old) = store.read(old).ok().flatten().filter(is_replaced) else { return };
-    let mut below = if old.plan.kind.tasks().is_empty() {
-        store.unsettled().unwrap_or_default()
-    } else {
-        Vec::new()
-    };
-    below.retain(|job| job.is_interrupted() && job.ancestors.contains(&old.name));
-    for mut job in below.into_iter().chain([old]) {
-        job.progress.successor = Some(new.clone());
-        store.write(&job).or_log("note a job's successor");
-    }
-}
-
 fn warnings(caller: &Caller, draft: &Draft, mut warnings: Vec<String>) -> Vec<String> {
-    let Draft { plan, workspace, .. } = draft;
+    let plan = &draft.plan;
     for warning in plan.kind.unmet().into_iter().chain(&draft.warnings) {
         if !warnings.contains(warning) {
             warnings.push(warning.clone());
@@ -139,11 +129,6 @@ fn warnings(caller: &Caller, draft: &Draft, mut warnings: Vec<String>) -> Vec<St
     }
     if plan.kind.notify_on().is_some() && caller.parent.is_none() {
         warnings.push("the job has no parent, so nobody gets its notices".into());
-    }
-    if !plan.after.is_empty()
-        && workspace.worktree.as_ref().is_some_and(|tree| tree.branch.is_empty())
-    {
-        warnings.push("its worktree is made now, without the work of the jobs before it".into());
     }
     warnings
 }
@@ -172,6 +157,8 @@ fn record(caller: &Caller, plan: Plan, workspace: Workspace, settings: &Settings
         parent: caller.parent.clone(),
         host: caller.host.clone(),
         ancestors: caller.ancestors(),
+        from_item: caller.item,
+        sequence: caller.store.next_sequence(),
         quiet: !settings.notify && !is_for_person,
         delivery: is_for_person.then_some(Delivery::Person),
         retention_ms: settings.own_retention().map(|retention| retention.as_millis() as u64),

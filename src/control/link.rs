@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::doorbell::Answer;
 use crate::error::{Error, Result};
 use crate::job::machine::Code;
-use crate::job::{Item, Name, Notice, Record, StoredPlan};
+use crate::job::{MemberState, Name, Notice, Record, StoredPlan};
 use crate::store::Store;
 use crate::sys;
 use crate::sys::children::Children;
@@ -57,7 +57,7 @@ pub enum Request {
     Launch {
         order: Box<Order>,
         env: BTreeMap<String, String>,
-        items: Vec<Item>,
+        members: Vec<MemberState>,
     },
     /// Asks for all that the job does, from this place in its output, up to `Done`. If it has not
     /// been launched, it never is, and the answer is `Unknown`.
@@ -92,7 +92,7 @@ pub enum Reply {
         end: u64,
     },
     Record(Box<Record>),
-    Items(Vec<Item>),
+    Items(Vec<MemberState>),
     Notice(Box<Notice>),
     Steered {
         id: u64,

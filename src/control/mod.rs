@@ -7,6 +7,7 @@ pub mod claim;
 pub mod doorbell;
 pub mod feed;
 pub mod gate;
+pub mod interrupted;
 pub mod kill;
 pub mod launch;
 pub mod legacy;

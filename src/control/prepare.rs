@@ -27,7 +27,34 @@ pub struct Prepared {
     _resuming: Option<Lock>,
 }
 
+type Step = fn(&mut Worktree, &str, &Settings, worktree::Note) -> Result<PathBuf>;
+
 impl Prepared {
+    /// Places or makes a worktree, so that it is taken back if this process dies. Returns the job's
+    /// directory in it.
+    pub async fn worktree(
+        &mut self,
+        store: &Store,
+        step: Step,
+        tree: &mut Worktree,
+        slug: &str,
+        settings: &Settings,
+    ) -> Result<PathBuf> {
+        let launch = Arc::clone(self.launch.insert(store.begin_launch()?.into()));
+        let (mut own, slug, settings) = (tree.clone(), slug.to_owned(), settings.clone());
+        let make = move || {
+            let processes = launch.processes.clone();
+            blocking::mark_children(move |command| processes.enrol(command));
+            let mut note = |tree: &Worktree, made: &Made| {
+                launch.note(&(tree, made)).cannot("note the worktree")
+            };
+            step(&mut own, &slug, &settings, &mut note).map(|dir| (dir, own))
+        };
+        let (dir, made) = blocking::run(make).await?;
+        *tree = made;
+        Ok(dir)
+    }
+
     /// The job has it all now.
     pub fn hand_over(mut self) {
         self.session = None;
@@ -65,17 +92,10 @@ pub async fn prepare(
         if !tree.branch.is_empty() {
             check_idle(store, tree, None).await?;
         }
-        let launch = Arc::clone(prepared.launch.insert(store.begin_launch()?.into()));
-        let (mut own, slug, settings) = (tree.clone(), plan.slug.clone(), settings.clone());
-        let make = move || {
-            let processes = launch.processes.clone();
-            blocking::mark_children(move |command| processes.enrol(command));
-            let mut note = |tree: &Worktree, made: &Made| {
-                launch.note(&(tree, made)).cannot("note the worktree")
-            };
-            worktree::ready(&mut own, &slug, &settings, &mut note).map(|dir| (dir, own))
-        };
-        (workspace.cwd, *tree) = blocking::run(make).await?;
+        // A job that waits for others is to get their work, so its worktree is made when it starts.
+        let is_for_later = plan.awaited().next().is_some() && !worktree::exists(tree);
+        let step = if is_for_later { worktree::place } else { worktree::ready };
+        workspace.cwd = prepared.worktree(store, step, tree, &plan.slug, settings).await?;
     }
     if let Some(agent) = plan.kind.agent().filter(|_| plan.on.is_none()) {
         let file = match workspace.session.take() {
@@ -121,9 +141,13 @@ pub async fn idle_worktree(store: &Store, record: &Record) -> Result<Worktree> {
 }
 
 pub fn members_with_worktrees(store: &Store, group: &Record) -> Vec<Name> {
-    let members =
-        group.progress.members.iter().filter_map(|member| store.read(member.job.as_ref()?).ok()?);
-    members.filter(|job| job.kept_worktree().is_some()).map(|job| job.name).collect()
+    let members = store.members(group).unwrap_or_default();
+    members
+        .iter()
+        .filter_map(|member| store.job_of(member))
+        .filter(|job| job.kept_worktree().is_some())
+        .map(|job| job.name)
+        .collect()
 }
 
 /// Refuses if a job runs in the worktree, other than one that will be `stopped` and its children.

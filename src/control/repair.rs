@@ -65,7 +65,7 @@ pub async fn job(store: &Store, name: &Name) -> Result<()> {
         if record.is_live() {
             let grace = entry.as_ref().map_or(Duration::ZERO, |entry| entry.kill_grace);
             _ = tokio::time::timeout(grace + KILL_TIMEOUT, parts_ended(store, &record)).await;
-            update_members(store, &mut record);
+            store.overtake(&mut record.progress.members, Status::Lost);
             let why = "its wrapper died, so how it ended is unknown";
             let lost = Outcome::without_code(Status::Lost, why);
             record.end_by_clock(lost, sys::now(), sys::platform::clock());
@@ -109,14 +109,6 @@ async fn count_changes(record: &mut Record) {
     if let Some(changes) = changes.or_log("count a lost job's changes") {
         record.progress.changes = Some(changes);
         record.workspace.worktree = Some(tree);
-    }
-}
-
-/// A member may have ended by itself since its group last looked.
-fn update_members(store: &Store, record: &mut Record) {
-    for member in record.progress.members.iter_mut().filter(|member| member.status.is_live()) {
-        let job = member.job.as_ref().and_then(|job| store.read(job).ok()?);
-        member.status = job.map_or(member.status, |job| job.status);
     }
 }
 

@@ -100,7 +100,8 @@ fn find(
     let groups: Vec<_> =
         names.iter().filter(is_above).filter_map(|name| store.read(name).ok()?).collect();
     let is_starting = |group: &&Record| {
-        let is_first = unlaunched(group, slug).is_some_and(|member| member.after.is_empty());
+        let is_first =
+            unlaunched(group, slug).is_some_and(|member| member.awaited().next().is_none());
         group.status == Status::Running && scope.holds(group) && is_first && is_alive(group)
     };
     if let Some(group) = groups.iter().find(is_starting) {
@@ -132,8 +133,8 @@ fn not_started(job: &str, group: &Name) -> Error {
 
 /// The member of a group that `slug` names, as long as it is still to be launched.
 fn unlaunched<'a>(group: &'a Record, slug: &str) -> Option<&'a Member> {
-    let mut members = group.plan.kind.members().iter().enumerate();
-    let (at, member) = members.find(|(_, member)| member.slug(&group.plan) == slug)?;
+    let mut members = group.plan.kind.named_members().iter().enumerate();
+    let (at, member) = members.find(|(_, member)| group.plan.slug_of_part(&member.name) == slug)?;
     group.progress.members.get(at).is_none_or(MemberState::is_unlaunched).then_some(member)
 }
 

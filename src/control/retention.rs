@@ -27,7 +27,7 @@ pub struct Expired {
     pub undelivered: usize,
     /// Jobs that are kept, however old, because their worktree is.
     pub with_worktree: usize,
-    /// Parts of a loop or a group that still runs, which will read their results.
+    /// Parts of a loop or a group that still runs or is to be recovered, which will read their results.
     pub in_use: usize,
 }
 
@@ -51,6 +51,14 @@ pub fn retention(record: &Record, otherwise: Duration) -> Duration {
     } else {
         record.retention_ms.map_or(otherwise, Duration::from_millis)
     }
+}
+
+fn is_in_use(store: &Store, whole: &Name) -> bool {
+    let Ok(Some(job)) = store.read(whole) else { return store.has_entry(whole) };
+    let above = if job.plan.role == Role::Part { job.ancestors.first() } else { None };
+    store.has_entry(whole)
+        || job.is_interrupted()
+        || job.progress.successor.iter().chain(above).any(|next| is_in_use(store, next))
 }
 
 /// `age` says how long after its end a job goes, if at all.
@@ -87,7 +95,7 @@ pub async fn expire(store: &Store, age: impl Fn(&Record) -> Option<Duration>) ->
             } else if record.workspace.worktree.as_ref().is_some_and(worktree::exists) {
                 expired.with_worktree += 1;
             } else if record.plan.role == Role::Part
-                && record.ancestors.first().is_some_and(|whole| store.has_entry(whole))
+                && record.ancestors.first().is_some_and(|whole| is_in_use(store, whole))
             {
                 expired.in_use += 1;
             } else {

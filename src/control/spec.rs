@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::call::Call;
-use crate::job::{Item, Record};
+use crate::job::{MemberState, Record};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::store::live::Lineage;
@@ -22,5 +22,6 @@ pub struct Spec {
     /// The launch whose worktree the job takes over.
     pub launch: Option<String>,
     pub call: Option<Call>,
-    pub items: Vec<Item>,
+    /// A group's.
+    pub members: Vec<MemberState>,
 }

@@ -184,7 +184,7 @@ impl Keeper {
     async fn run(mut self) -> io::Result<()> {
         let status = self.relay().await;
         if let Some(share) = self.share.take() {
-            share.give_back();
+            share.release();
         }
         match status? {
             Some(status) => self.report(status).await,
@@ -268,7 +268,7 @@ impl Keeper {
             }
             Request::Output => {
                 if let Some(share) = self.share.take() {
-                    share.give_back();
+                    share.release();
                 }
                 // pi waits for the first half to exit, and for these to close.
                 let null = std::fs::File::create("/dev/null")?;

@@ -84,7 +84,7 @@ pub async fn serve() -> Result<()> {
             emit("reply", moved.map(|job| tools::moved(&job)));
         }
         Request::Interrupted => {
-            emit("reply", ops::recover::interrupted(&caller.store).await?.len())
+            emit("reply", crate::control::interrupted::all(&caller.store).await?.len())
         }
         Request::Guidance { leads } => emit("reply", ops::agents::guidance(&caller, leads)),
         Request::Cost { own } => emit("reply", cost(own, ops::cost::run(&caller).await?.total)),

@@ -12,7 +12,7 @@ use crate::control::plan::{Draft, machine, options};
 use crate::control::pools::queue;
 use crate::control::{Caller, launch};
 use crate::error::{Context, Result};
-use crate::job::{Item, Kind, Name, Plan};
+use crate::job::{MemberState, Name, Plan};
 use crate::settings::Settings;
 use crate::store::{Scope, Store};
 use crate::sys::inheritance::Inheritance;
@@ -43,8 +43,9 @@ pub async fn check(caller: &Caller, order: Order) -> Result<Checked> {
     let (settings, plan) = (caller.settings("/".as_ref())?, order.plan.into_plan());
     let (dir, from) = (directory(&plan)?, plan.dir.clone());
     let plan = machine::fit(caller, &settings, plan, &from, &dir)?;
-    let needs = if let Kind::Each(each) = &plan.kind { &each.item.needs } else { &plan.needs };
-    queue::check(&caller.store, needs, &settings.pools).await?;
+    for planned in plan.with_members() {
+        queue::check(&caller.store, &planned.needs, &settings.pools).await?;
+    }
     if which::which("tmux").is_err() {
         tmux::version().await?;
     }
@@ -86,7 +87,7 @@ impl Guest {
         caller: &Caller,
         order: Order,
         env: BTreeMap<String, String>,
-        items: Vec<Item>,
+        members: Vec<MemberState>,
         pack: File,
     ) -> Result<()> {
         let store = &caller.store;
@@ -126,7 +127,7 @@ impl Guest {
             ..settings
         };
         guest.job = Some(
-            launch::launch_with(&caller, settings, Draft { items, ..plan.into() })
+            launch::launch_with(&caller, settings, Draft { members, ..plan.into() })
                 .await?
                 .record
                 .name,

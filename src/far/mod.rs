@@ -45,9 +45,9 @@ async fn obey(caller: &Caller, sender: Rc<Sender>, mut receiver: Receiver) -> io
                     .await?
             }
             (Request::Pack, _) => pack.write_all(&bytes)?,
-            (Request::Launch { order, env, items }, _) => {
+            (Request::Launch { order, env, members }, _) => {
                 let pack = std::mem::replace(&mut pack, tempfile::tempfile()?);
-                if let Err(error) = Guest::launch(caller, *order, env, items, pack).await {
+                if let Err(error) = Guest::launch(caller, *order, env, members, pack).await {
                     sender.send(&Reply::Refused(error)).await?;
                 }
             }

@@ -1,12 +1,14 @@
-//! What each kind of job must answer. No match here has a wildcard, so a new kind does not
-//! compile until it has answered them all.
+//! The questions whose answer depends on the kind of job.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use super::agent::{Agent, Task};
-use super::check_loop::LoopState;
-use super::{Alerts, Io, Kind, Member, MemberState, Plan, Progress, Role, Status};
+use super::check_loop::{Loop, LoopState};
+use super::{
+    Alerts, Bash, Budget, Combine, Group, Io, Kind, Member, MemberState, Members, Plan, Progress,
+    Role, Status,
+};
 use crate::text::{listed, one_line};
 
 /// What becomes of a steer.
@@ -42,28 +44,38 @@ impl Kind {
     /// What a person calls it.
     pub fn noun(&self) -> &str {
         match self {
-            Self::Each(_) => "list group",
             Self::Bash(_) => "bash",
             Self::Agent(_) => "agent",
             Self::Loop(_) => "loop",
-            Self::Batch(_) => "batch group",
-            Self::Graph(_) => "graph group",
-            Self::Race(_) => "race group",
+            Self::Group(group) => match group.combine {
+                _ if group.is_list() => "list group",
+                Combine::Answers => "batch group",
+                Combine::Merge => "graph group",
+                Combine::Winner(_) => "race group",
+            },
             Self::Other(fields) => {
                 fields.get("kind").and_then(|kind| kind.as_str()).unwrap_or_default()
             }
         }
     }
 
+    /// What a person calls its part with this label, as in `iteration 2`, `item 7` or `api`.
+    pub fn part_name(&self, label: &str) -> String {
+        match self.group() {
+            None => format!("iteration {label}"),
+            Some(group) if group.is_list() => format!("item {label}"),
+            Some(_) if self.is_race() => format!("attempt {label}"),
+            Some(_) if label.parse::<usize>().is_ok() => format!("task {label}"),
+            Some(_) => label.into(),
+        }
+    }
+
     pub fn work(&self) -> Work<'_> {
-        match self {
-            Self::Each(each) => each.item.kind.work(),
+        match self.single() {
             Self::Bash(bash) => Work::Command(&bash.command),
             Self::Agent(agent) => Work::Prompt(&agent.prompt),
             Self::Loop(check_loop) => Work::Prompt(&check_loop.manifest.task),
-            Self::Batch(batch) => Work::Prompt(&batch.title),
-            Self::Race(race) => Work::Prompt(&race.title),
-            Self::Graph(graph) => Work::Prompt(&graph.title),
+            Self::Group(group) => Work::Prompt(&group.title),
             Self::Other(fields) => {
                 let text = |key| fields.get(key)?.as_str();
                 text("command")
@@ -72,47 +84,89 @@ impl Kind {
         }
     }
 
+    pub fn command(&self) -> Option<&Bash> {
+        if let Self::Bash(bash) = self { Some(bash) } else { None }
+    }
+
     /// The agent that the job itself is. Only such a job takes a slot, adds a level of depth, and
     /// has usage of its own: the other kinds sum up their parts'.
     pub fn agent(&self) -> Option<&Agent> {
-        match self {
-            Self::Each(_) => None,
-            Self::Agent(agent) => Some(agent),
-            Self::Bash(_)
-            | Self::Loop(_)
-            | Self::Batch(_)
-            | Self::Graph(_)
-            | Self::Race(_)
-            | Self::Other(_) => None,
-        }
+        if let Self::Agent(agent) = self { Some(agent) } else { None }
+    }
+
+    pub fn group(&self) -> Option<&Group> {
+        if let Self::Group(group) = self { Some(group) } else { None }
+    }
+
+    pub fn group_mut(&mut self) -> Option<&mut Group> {
+        if let Self::Group(group) = self { Some(group) } else { None }
+    }
+
+    pub fn is_race(&self) -> bool {
+        matches!(self.group(), Some(Group { combine: Combine::Winner(_), .. }))
+    }
+
+    /// The plan of each item, if it is a list.
+    pub fn item(&self) -> Option<&Plan> {
+        self.group().filter(|group| group.is_list()).map(|list| &list.member(0).plan)
+    }
+
+    /// For a list, the kind of its items. For any other job, its own.
+    fn single(&self) -> &Self {
+        self.item().map_or(self, |item| &item.kind)
+    }
+
+    /// A group's members as they are written, so a list has only one.
+    pub fn members(&self) -> &[Member] {
+        self.group().map_or(&[], Group::members)
+    }
+
+    /// The members that are known by name before the group starts.
+    pub fn named_members(&self) -> &[Member] {
+        if self.item().is_some() { &[] } else { self.members() }
     }
 
     /// The model that was asked for.
     pub fn model(&self) -> Option<&str> {
-        match self {
-            Self::Each(each) => each.item.kind.model(),
+        match self.single() {
             Self::Agent(agent) => agent.task.profile.model.as_deref(),
             Self::Other(fields) => fields.get("model")?.as_str(),
-            Self::Bash(_) | Self::Loop(_) | Self::Batch(_) | Self::Graph(_) | Self::Race(_) => None,
+            Self::Bash(_) | Self::Loop(_) | Self::Group(_) => None,
         }
     }
 
-    /// The parts that are planned before it starts.
-    pub fn members(&self) -> &[Member] {
+    /// The limit on what it and all the agents below it may use.
+    pub fn budget(&self) -> Budget {
         match self {
-            Self::Each(_) => &[],
-            Self::Batch(batch) => &batch.members,
-            Self::Graph(graph) => &graph.members,
-            Self::Race(race) => &race.members,
-            Self::Bash(_) | Self::Agent(_) | Self::Loop(_) | Self::Other(_) => &[],
+            Self::Agent(agent) => agent.task.profile.budget(),
+            Self::Loop(check_loop) => check_loop.manifest.budget(),
+            Self::Group(group) => group.budget,
+            Self::Bash(_) | Self::Other(_) => Budget::default(),
+        }
+    }
+
+    /// How many of its agents may run at once.
+    pub fn agents_at_once(&self) -> usize {
+        let below = |member: &Member| member.plan.kind.agents_at_once();
+        match self.group() {
+            Some(Group { members: Members::Each { member, parallel }, .. }) => {
+                parallel * below(member)
+            }
+            Some(group) => group
+                .members()
+                .iter()
+                .filter(|it| it.after.is_empty())
+                .map(below)
+                .sum::<usize>()
+                .max(1),
+            None => usize::from(self.command().is_none()),
         }
     }
 
     /// Whether it runs other jobs as its parts. It is then not stopped until they are.
     pub fn has_parts(&self) -> bool {
         match self {
-            Self::Each(each) => each.item.kind.agent().is_some(),
-            Self::Loop(_) | Self::Batch(_) | Self::Graph(_) | Self::Race(_) => true,
+            Self::Loop(_) | Self::Group(_) => self.single().command().is_none(),
             Self::Bash(_) | Self::Agent(_) | Self::Other(_) => false,
         }
     }
@@ -120,67 +174,43 @@ impl Kind {
     /// Every agent that it may start: itself, a loop's, or its members'.
     pub fn tasks(&self) -> Vec<&Task> {
         match self {
-            Self::Each(each) => each.item.kind.tasks(),
             Self::Agent(agent) => vec![&agent.task],
             Self::Loop(check_loop) => {
                 [&check_loop.agent].into_iter().chain(check_loop.backends.values()).collect()
             }
-            Self::Batch(_) | Self::Graph(_) | Self::Race(_) => {
-                self.members().iter().flat_map(|member| member.plan.kind.tasks()).collect()
+            Self::Group(group) => {
+                group.members().iter().flat_map(|member| member.plan.kind.tasks()).collect()
             }
             Self::Bash(_) | Self::Other(_) => Vec::new(),
         }
     }
 
-    /// The same work, with this change to each of its `tasks`.
-    pub fn with_tasks(mut self, change: &impl Fn(&mut Task)) -> Self {
-        let of_members = |members: &mut [Member]| {
-            for Member { plan, .. } in members {
-                plan.kind = std::mem::take(&mut plan.kind).with_tasks(change);
+    /// The same agents as `tasks`.
+    pub fn tasks_mut(&mut self) -> Vec<&mut Task> {
+        match self {
+            Self::Agent(agent) => vec![&mut agent.task],
+            Self::Loop(check_loop) => {
+                let Loop { agent, backends, .. } = &mut **check_loop;
+                [agent].into_iter().chain(backends.values_mut()).collect()
             }
-        };
-        match &mut self {
-            Self::Each(each) => {
-                each.item.kind = std::mem::take(&mut each.item.kind).with_tasks(change)
+            Self::Group(group) => {
+                group.members_mut().iter_mut().flat_map(|it| it.plan.kind.tasks_mut()).collect()
             }
-            Self::Agent(agent) => change(&mut agent.task),
-            Self::Loop(check_loop) => [&mut check_loop.agent]
-                .into_iter()
-                .chain(check_loop.backends.values_mut())
-                .for_each(change),
-            Self::Batch(batch) => of_members(&mut batch.members),
-            Self::Race(race) => of_members(&mut race.members),
-            Self::Graph(graph) => of_members(&mut graph.members),
-            Self::Bash(_) | Self::Other(_) => {}
+            Self::Bash(_) | Self::Other(_) => Vec::new(),
         }
-        self
     }
 
     pub fn steering(&self) -> Steering {
         match self {
-            Self::Each(each) => each.item.kind.steering(),
             Self::Bash(bash) if bash.io == Io::Interactive => Steering::Typed,
-            Self::Agent(_)
-            | Self::Loop(_)
-            | Self::Batch(_)
-            | Self::Graph(_)
-            | Self::Race(_)
-            | Self::Other(_) => Steering::Message,
             Self::Bash(_) => Steering::Refused,
+            Self::Group(_) if self.tasks().is_empty() => Steering::Refused,
+            Self::Agent(_) | Self::Loop(_) | Self::Group(_) | Self::Other(_) => Steering::Message,
         }
     }
 
     pub fn alerts(&self) -> Option<&Alerts> {
-        match self {
-            Self::Each(each) => each.item.kind.alerts(),
-            Self::Bash(bash) => Some(&bash.alerts),
-            Self::Agent(_)
-            | Self::Loop(_)
-            | Self::Batch(_)
-            | Self::Graph(_)
-            | Self::Race(_)
-            | Self::Other(_) => None,
-        }
+        self.single().command().map(|bash| &bash.alerts)
     }
 
     pub fn notify_on(&self) -> Option<&str> {
@@ -189,11 +219,8 @@ impl Kind {
 
     pub fn can_restart(&self) -> bool {
         match self {
-            Self::Each(_) => true,
             Self::Bash(bash) => !bash.command.is_empty(),
-            Self::Agent(_) | Self::Loop(_) | Self::Batch(_) | Self::Graph(_) | Self::Race(_) => {
-                true
-            }
+            Self::Agent(_) | Self::Loop(_) | Self::Group(_) => true,
             Self::Other(_) => false,
         }
     }
@@ -201,23 +228,18 @@ impl Kind {
     /// The files that it was read from, or writes to. They are no part of its work.
     pub fn own_files(&self) -> Vec<PathBuf> {
         match self {
-            Self::Each(_) => Vec::new(),
             Self::Loop(check_loop) => check_loop.own_files(),
-            Self::Graph(graph) => graph.own_files.clone(),
-            Self::Race(race) => {
-                race.members.iter().take(1).flat_map(|it| it.plan.kind.own_files()).collect()
-            }
-            Self::Bash(_) | Self::Agent(_) | Self::Batch(_) | Self::Other(_) => Vec::new(),
+            Self::Group(group) => group.own_files.clone(),
+            Self::Bash(_) | Self::Agent(_) | Self::Other(_) => Vec::new(),
         }
     }
 
     /// What it asks for and does not get.
     pub fn unmet(&self) -> Vec<&String> {
         match self {
-            Self::Each(_) => Vec::new(),
             Self::Loop(check_loop) => check_loop.unmet.iter().collect(),
-            Self::Batch(_) | Self::Graph(_) | Self::Race(_) => {
-                self.members().iter().flat_map(|member| member.plan.kind.unmet()).collect()
+            Self::Group(group) => {
+                group.members().iter().flat_map(|member| member.plan.kind.unmet()).collect()
             }
             Self::Bash(_) | Self::Agent(_) | Self::Other(_) => Vec::new(),
         }
@@ -225,55 +247,38 @@ impl Kind {
 
     pub(super) fn position(&self, progress: &Progress, is_live: bool) -> Option<String> {
         match self {
-            Self::Each(_) => progress.items.map(|totals| totals.to_string()),
             Self::Loop(check_loop) => {
                 let LoopState { iteration, phase, red, .. } = progress.loop_state.as_ref()?;
                 let mut text =
                     format!("iteration {iteration}/{}", check_loop.manifest.max_iterations());
-                text.extend(
-                    phase
-                        .iter()
-                        .filter(|_| is_live)
-                        .map(|phase| format!(" ({})", one_line(phase, 40))),
-                );
-                text.extend((!red.is_empty()).then(|| format!("; red: {}", listed(red))));
+                if is_live && let Some(phase) = phase {
+                    text += &format!(" ({})", one_line(phase, 40));
+                }
+                if !red.is_empty() {
+                    text += &format!("; red: {}", listed(red));
+                }
                 Some(text)
             }
-            Self::Batch(_) | Self::Graph(_) | Self::Race(_) => {
-                Some(members_position(&progress.members, self.members().len(), is_live))
+            Self::Group(group) if group.is_list() => progress.items.map(|all| all.to_string()),
+            Self::Group(group) => {
+                Some(members_position(&progress.members, group.members().len(), is_live))
             }
             Self::Bash(_) | Self::Agent(_) | Self::Other(_) => None,
-        }
-    }
-
-    /// Takes out of an ended job's progress whatever says that something is still going on. A
-    /// repair owes this to a job whose wrapper has died.
-    pub fn settle(&self, progress: &mut Progress) {
-        match self {
-            Self::Each(_) => progress.items.iter_mut().for_each(|totals| totals.running = 0),
-            Self::Loop(_) => progress.loop_state.iter_mut().for_each(|state| state.phase = None),
-            Self::Batch(_) | Self::Graph(_) | Self::Race(_) => {
-                for member in progress.members.iter_mut().filter(|member| member.status.is_live()) {
-                    member.status =
-                        if member.job.is_some() { Status::Killed } else { Status::Skipped };
-                }
-            }
-            Self::Bash(_) | Self::Agent(_) | Self::Other(_) => {}
         }
     }
 }
 
 fn members_position(members: &[MemberState], total: usize, is_live: bool) -> String {
-    let named = |status: Status| {
-        let those = members.iter().filter(|m| m.status == status && !m.is_unlaunched());
-        let names: Vec<_> = those.map(|member| &member.name).collect();
-        (!names.is_empty()).then(|| format!("; {status}: {}", listed(&names)))
-    };
-    let notable = [Status::Running, Status::Queued, Status::Failed].into_iter();
-    let notable: String =
-        notable.filter(|status| is_live || !status.is_live()).filter_map(named).collect();
     let ended = members.iter().filter(|member| !member.status.is_live()).count();
-    format!("{ended} of {total} ended{notable}")
+    let mut text = format!("{ended} of {total} ended");
+    for status in [Status::Running, Status::Queued, Status::Failed] {
+        let those = members.iter().filter(|it| it.status == status && !it.is_unlaunched());
+        let names: Vec<_> = those.map(MemberState::label).collect();
+        if !names.is_empty() && (is_live || !status.is_live()) {
+            text += &format!("; {status}: {}", listed(&names));
+        }
+    }
+    text
 }
 
 impl Plan {

@@ -9,10 +9,12 @@ use serde_json::{Map, Value};
 
 use super::agent::Agent;
 use super::bash::Bash;
+use super::budget::Budget;
 use super::check_loop::Loop;
 use super::machine::Placement;
 use super::name::{self, Name};
 use super::pool::Needs;
+use super::status::Status;
 use super::worktree::Isolation;
 
 #[derive(Debug, Clone, Default)]
@@ -41,10 +43,7 @@ pub enum Kind {
     Bash(Bash),
     Agent(Box<Agent>),
     Loop(Box<Loop>),
-    Batch(Batch),
-    Graph(Graph),
-    Race(Race),
-    Each(Box<Each>),
+    Group(Box<Group>),
     /// A job of another version or tool, which can be shown and stopped. These are its fields.
     Other(Map<String, Value>),
 }
@@ -53,35 +52,46 @@ pub enum Kind {
 pub enum Role {
     #[default]
     Standalone,
-    /// A loop's iteration, or a member of a batch or a graph. The job above it speaks for it.
+    /// A loop's iteration, or a member of a group. The job above it speaks for it.
     Part,
     /// A person's `/btw`. It takes no slot, and its notice goes to the person.
     SideQuestion,
 }
 
-/// Agents, side by side or as a chain.
 #[derive(Debug, Clone)]
-pub struct Batch {
+pub struct Group {
     pub title: String,
-    pub members: Vec<Member>,
-}
-
-/// Loops and commands. Each gets a worktree with the work of those before it, and its own work is
-/// gathered in the graph's directory.
-#[derive(Debug, Clone)]
-pub struct Graph {
-    pub title: String,
-    pub members: Vec<Member>,
+    pub members: Members,
+    pub combine: Combine,
+    /// For all of its members together.
+    pub budget: Budget,
     /// The files that it was read from, or writes to. They are no part of its work.
     pub own_files: Vec<PathBuf>,
 }
 
-/// One loop, tried several times side by side. The winner's worktree becomes the race's.
 #[derive(Debug, Clone)]
-pub struct Race {
-    pub title: String,
-    pub members: Vec<Member>,
-    pub pick: Pick,
+pub enum Members {
+    /// Each comes behind those that it waits for.
+    Named(Vec<Member>),
+    /// One member for each item of a list. The items are too many for a record, and are kept with
+    /// the members' states.
+    Each {
+        member: Box<Member>,
+        /// How many run at once. 0 is one for each core, or as many as Slurm starts.
+        parallel: usize,
+    },
+}
+
+/// How the members' results become the group's.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Combine {
+    /// Each member's outcome and answer is reported.
+    Answers,
+    /// Each member gets a worktree with the work of those before it, and its own work is merged
+    /// into the group's directory.
+    Merge,
+    /// The members are attempts at one task, and the winner's worktree becomes the group's.
+    Winner(Pick),
 }
 
 #[derive(
@@ -102,22 +112,18 @@ pub enum Pick {
     Best,
 }
 
-/// One command or one prompt for each item of a list.
-#[derive(Debug, Clone)]
-pub struct Each {
-    pub item: Plan,
-    /// How many run at once. 0 is one for each core, or as many as Slurm starts.
-    pub parallel: usize,
-}
-
-/// In a list of members, each comes behind those that it names in `after`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Member {
     pub name: String,
-    pub after: Vec<String>,
     pub plan: Plan,
+    /// The members that must first succeed, end in any way, or print the line that they notify on.
+    pub after: Vec<String>,
+    pub after_any: Vec<String>,
+    pub after_match: Vec<String>,
     /// Whether it is given the answers of those before it, and runs even if some have failed.
     pub gathers: bool,
+    /// Its own items, if it is a list.
+    pub items: Vec<String>,
 }
 
 impl Plan {
@@ -133,6 +139,29 @@ impl Plan {
     pub fn new(kind: Kind, dir: PathBuf) -> Self {
         Self { kind, dir, ..Self::default() }
     }
+
+    /// For a list, the plan of each item. For any other job, its own.
+    pub fn single(&self) -> &Self {
+        self.kind.item().unwrap_or(self)
+    }
+
+    pub fn single_mut(&mut self) -> &mut Self {
+        if self.kind.item().is_none() {
+            return self;
+        }
+        &mut self.kind.group_mut().expect("a list is a group").members_mut()[0].plan
+    }
+
+    /// Itself, its members, and theirs.
+    pub fn with_members(&self) -> Vec<&Self> {
+        let below = self.kind.members().iter().flat_map(|member| member.plan.with_members());
+        [self].into_iter().chain(below).collect()
+    }
+
+    /// The slug of a job that runs as a part of this one.
+    pub fn slug_of_part(&self, label: &str) -> String {
+        name::slug(&format!("{}-{label}", self.slug))
+    }
 }
 
 impl Default for Kind {
@@ -141,8 +170,56 @@ impl Default for Kind {
     }
 }
 
+impl Group {
+    pub fn new(title: String, members: Members, combine: Combine) -> Self {
+        Self { title, members, combine, budget: Budget::default(), own_files: Vec::new() }
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self.members, Members::Each { .. })
+    }
+
+    /// As they are written, so a list has only one.
+    pub fn members(&self) -> &[Member] {
+        match &self.members {
+            Members::Named(members) => members,
+            Members::Each { member, .. } => std::slice::from_ref(member),
+        }
+    }
+
+    pub fn members_mut(&mut self) -> &mut [Member] {
+        match &mut self.members {
+            Members::Named(members) => members,
+            Members::Each { member, .. } => std::slice::from_mut(member),
+        }
+    }
+
+    /// The member with this index among the states.
+    pub fn member(&self, at: usize) -> &Member {
+        &self.members()[if self.is_list() { 0 } else { at }]
+    }
+
+    /// The index of a member that another one waits for.
+    pub fn position(&self, name: &str) -> usize {
+        let found = self.members().iter().position(|member| member.name == name);
+        found.expect("planning has checked the names")
+    }
+
+    /// Whether the members that come after one with this status may start. In a graph or a race, a
+    /// partial member is a loop that is green and awaits a person.
+    pub fn is_success(&self, at: usize, status: Status) -> bool {
+        let is_agent = self.member(at).plan.kind.agent().is_some();
+        status == Status::Done
+            || status == Status::Partial && self.combine != Combine::Answers && !is_agent
+    }
+}
+
 impl Member {
-    pub fn slug(&self, group: &Plan) -> String {
-        name::slug(&format!("{}-{}", group.slug, self.name))
+    pub fn new(name: String, plan: Plan) -> Self {
+        Self { name, plan, ..Self::default() }
+    }
+
+    pub fn awaited(&self) -> impl Iterator<Item = &String> {
+        self.after.iter().chain(&self.after_any).chain(&self.after_match)
     }
 }

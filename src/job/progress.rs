@@ -7,11 +7,11 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use super::check_loop::LoopState;
-use super::each::Totals;
+use super::group::{MemberState, MergeState, Totals};
 use super::machine::Far;
 use super::pool::Holds;
 use super::worktree::{Change, Loss};
-use super::{FailureClass, Millis, Name, Status, Usage};
+use super::{FailureClass, Millis, Name, Usage};
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -62,6 +62,10 @@ pub struct Progress {
     pub dismissed: bool,
     /// The job that has recovered, restarted or resumed it.
     pub successor: Option<Name>,
+    /// The jobs that it had to wait for, and that have let it start.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passed: Vec<Name>,
+    /// A group's totals.
     pub items: Option<Totals>,
     pub far: Option<Box<Far>>,
     /// Steers that never reached the model.
@@ -78,27 +82,9 @@ pub struct Progress {
     pub loop_state: Option<LoopState>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<MemberState>,
+    pub merged: Option<MergeState>,
     /// The attempt whose work is a race's.
     pub winner: Option<Name>,
-}
-
-/// How far a member has come, in its group's record.
-#[skip_serializing_none]
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct MemberState {
-    pub name: String,
-    pub job: Option<Name>,
-    pub status: Status,
-    pub error: Option<String>,
-    /// The job that it goes on from, in a group that has been recovered.
-    pub resumes: Option<Name>,
-}
-
-impl MemberState {
-    /// A member is also queued while its job waits for a slot.
-    pub fn is_unlaunched(&self) -> bool {
-        self.status == Status::Queued && self.job.is_none()
-    }
 }
 
 /// Why a running job is not getting on.

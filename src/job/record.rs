@@ -32,6 +32,12 @@ pub struct Record {
     /// For a `bash` call that has moved, the mark by which the jobs that it starts are known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call: Option<String>,
+    /// The item that launched it, if the first of those is a list of commands.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from_item: Option<usize>,
+    /// It is greater for each later launch, whatever the clock does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<u64>,
     /// Whether the job ends without a notice.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub quiet: bool,
@@ -93,6 +99,8 @@ impl Record {
             host: None,
             ancestors: Vec::new(),
             call: None,
+            from_item: None,
+            sequence: None,
             quiet: false,
             delivery: None,
             status: Status::Queued,
@@ -144,12 +152,20 @@ impl Record {
         self.is_live() && self.progress.far.as_ref().is_some_and(|far| far.is_sent)
     }
 
+    pub fn outcome(&self) -> Option<Outcome> {
+        let Self { status, exit_code, .. } = *self;
+        (!self.is_live()).then(|| Outcome { status, exit_code, error: self.error.clone() })
+    }
+
+    /// Whether a reboot or the like has ended it, or some of its members.
+    pub fn was_cut_short(&self) -> bool {
+        self.status == Status::Lost
+            || self.progress.interrupted && !self.is_live() && self.status != Status::Done
+    }
+
     /// Whether `recover` is to take it up.
     pub fn is_interrupted(&self) -> bool {
-        let is_cut_short = self.status == Status::Lost
-            || self.progress.interrupted
-                && matches!(self.status, Status::Killed | Status::Skipped | Status::Failed);
-        is_cut_short
+        self.was_cut_short()
             && self.progress.successor.is_none()
             && !self.progress.dismissed
             && !self.is_legacy()
@@ -163,7 +179,7 @@ impl Record {
         Some(self.progress.changes.as_ref()?.len())
     }
 
-    /// Where a loop, a batch or a graph is, on one line.
+    /// Where a loop or a group is, on one line.
     pub fn position(&self) -> Option<String> {
         self.plan.kind.position(&self.progress, self.is_live())
     }
@@ -181,7 +197,12 @@ impl Record {
         self.exit_code = outcome.exit_code;
         self.error = outcome.error;
         (self.progress.condition, self.progress.resumes_at) = (None, None);
-        self.plan.kind.settle(&mut self.progress);
+        if let Some(totals) = &mut self.progress.items {
+            totals.running = 0;
+        }
+        if let Some(state) = &mut self.progress.loop_state {
+            state.phase = None;
+        }
         self.completed_at = Some(now.max(self.started_at));
     }
 

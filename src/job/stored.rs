@@ -15,8 +15,8 @@ use super::check_loop::Loop;
 use super::machine::Placement;
 use super::pool::Needs;
 use super::{
-    Alerts, Bash, Batch, Each, Graph, Io, Kind, Member, Name, Pick, Plan, Race, Record, Role,
-    Session, Workspace, Worktree,
+    Alerts, Bash, Budget, Combine, Group, Io, Kind, Member, Members, Name, Pick, Plan, Record,
+    Role, Session, Workspace, Worktree,
 };
 
 #[skip_serializing_none]
@@ -98,21 +98,31 @@ struct StoredGroup {
     /// Only a race has this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pick: Option<Pick>,
+    #[serde(flatten)]
+    budget: Budget,
 }
 
 #[derive(Serialize, Deserialize)]
 struct StoredEach {
     item: StoredPlan,
     parallel: usize,
+    #[serde(flatten)]
+    budget: Budget,
 }
 
 #[derive(Serialize, Deserialize)]
 struct StoredMember {
     name: String,
     after: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    after_any: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    after_match: Vec<String>,
     plan: StoredPlan,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     gathers: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    items: Vec<String>,
 }
 
 impl StoredPlan {
@@ -147,13 +157,6 @@ impl StoredPlan {
             session: workspace.session.as_ref().map(|session| session.file.clone()),
             session_start: workspace.session.as_ref().map_or(0, |session| session.start),
         };
-        let group = |combines, pick| {
-            let members = kind.members().iter().map(StoredMember::from).collect();
-            Self {
-                group: Some(StoredGroup { members, combines, own_files: kind.own_files(), pick }),
-                ..prompted("group")
-            }
-        };
         match kind {
             Kind::Bash(bash) => Self {
                 kind: Some("bash".into()),
@@ -180,19 +183,33 @@ impl StoredPlan {
                     ..prompted("loop")
                 }
             }
-            Kind::Batch(_) => group(false, None),
-            Kind::Graph(_) => group(true, None),
-            Kind::Race(race) => group(false, Some(race.pick)),
-            Kind::Each(each) => {
-                let item = Self::new(&each.item, &Workspace::planned(&each.item));
-                let (command, prompt) = (item.command.clone(), item.prompt.clone());
-                Self {
-                    command,
-                    prompt,
-                    each: Some(StoredEach { item, parallel: each.parallel }.into()),
-                    ..prompted("group")
+            Kind::Group(group) => match &group.members {
+                Members::Named(members) => {
+                    let group = StoredGroup {
+                        members: members.iter().map(StoredMember::from).collect(),
+                        combines: group.combine == Combine::Merge,
+                        own_files: group.own_files.clone(),
+                        pick: if let Combine::Winner(pick) = group.combine {
+                            Some(pick)
+                        } else {
+                            None
+                        },
+                        budget: group.budget,
+                    };
+                    Self { group: Some(group), ..prompted("group") }
                 }
-            }
+                Members::Each { member, parallel } => {
+                    let item = Self::new(&member.plan, &Workspace::planned(&member.plan));
+                    Self {
+                        command: item.command.clone(),
+                        prompt: item.prompt.clone(),
+                        each: Some(
+                            StoredEach { item, parallel: *parallel, budget: group.budget }.into(),
+                        ),
+                        ..prompted("group")
+                    }
+                }
+            },
             Kind::Other(fields) => Self::deserialize(fields).unwrap_or_default(),
         }
     }
@@ -268,15 +285,20 @@ impl StoredPlan {
                 Kind::Loop(Loop { agent: stored.agent.task, ..stored.plan }.into())
             }
             ("group", Self { each: Some(each), .. }) => {
-                Kind::Each(Each { item: each.item.split().0, parallel: each.parallel }.into())
+                let member = Member::new(String::new(), each.item.into_plan()).into();
+                let members = Members::Each { member, parallel: each.parallel };
+                let list = Group::new(String::new(), members, Combine::Answers);
+                Kind::Group(Group { budget: each.budget, ..list }.into())
             }
             ("group", Self { prompt: Some(title), group: Some(group), .. }) => {
-                let members = group.members.into_iter().map(Member::from).collect();
-                match (group.combines, group.pick) {
-                    (_, Some(pick)) => Kind::Race(Race { title, members, pick }),
-                    (true, _) => Kind::Graph(Graph { title, members, own_files: group.own_files }),
-                    (false, _) => Kind::Batch(Batch { title, members }),
-                }
+                let StoredGroup { members, combines, own_files, pick, budget } = group;
+                let members = Members::Named(members.into_iter().map(Member::from).collect());
+                let combine = match pick {
+                    Some(pick) => Combine::Winner(pick),
+                    None if combines => Combine::Merge,
+                    None => Combine::Answers,
+                };
+                Kind::Group(Group { title, members, combine, budget, own_files }.into())
             }
             (_, other) => Kind::Other(json!(other).as_object().cloned().unwrap_or_default()),
         }
@@ -284,15 +306,17 @@ impl StoredPlan {
 }
 
 impl From<&Member> for StoredMember {
-    fn from(Member { name, after, plan, gathers }: &Member) -> Self {
-        let plan = StoredPlan::new(plan, &Workspace::planned(plan));
-        Self { name: name.clone(), after: after.clone(), plan, gathers: *gathers }
+    fn from(member: &Member) -> Self {
+        let Member { name, plan, after, after_any, after_match, gathers, items } = member.clone();
+        let plan = StoredPlan::new(&plan, &Workspace::planned(&plan));
+        Self { name, plan, after, after_any, after_match, gathers, items }
     }
 }
 
 impl From<StoredMember> for Member {
-    fn from(StoredMember { name, after, plan, gathers }: StoredMember) -> Self {
-        Self { name, after, plan: plan.split().0, gathers }
+    fn from(member: StoredMember) -> Self {
+        let StoredMember { name, plan, after, after_any, after_match, gathers, items } = member;
+        Self { name, plan: plan.into_plan(), after, after_any, after_match, gathers, items }
     }
 }
 

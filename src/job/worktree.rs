@@ -97,13 +97,6 @@ pub enum Start {
     Base(String),
 }
 
-impl Start {
-    /// Saying where a worktree starts is asking for one.
-    pub fn chosen(worktree: bool, include_wip: bool, base: Option<String>) -> Option<Self> {
-        base.map(Self::Base).or(include_wip.then_some(Self::Wip)).or(worktree.then_some(Self::Head))
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
     /// As in git: `A`, `M`, `D` or `T`.

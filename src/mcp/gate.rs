@@ -13,7 +13,6 @@ use super::person::Person;
 use crate::control::Caller;
 use crate::control::gate::{Allowed, Gate, Question};
 use crate::error::Result;
-use crate::job::Item;
 use crate::permissions::Verdict;
 use crate::permissions::host::{Flags, Source};
 use crate::sys::blocking;
@@ -80,9 +79,9 @@ fn with_items(Question { script, items, .. }: Question) -> Vec<String> {
     if items.is_empty() || !script.contains("$1") {
         return vec![script];
     }
-    let with = |item: &Item| {
-        let pieces = script.split(r#""$1""#).map(|piece| piece.replace("$1", &item.text));
-        pieces.collect::<Vec<_>>().join(&shlex::try_quote(&item.text).unwrap_or_default())
+    let with = |item: &&str| {
+        let pieces = script.split(r#""$1""#).map(|piece| piece.replace("$1", item));
+        pieces.collect::<Vec<_>>().join(&shlex::try_quote(item).unwrap_or_default())
     };
     items.iter().map(with).collect()
 }

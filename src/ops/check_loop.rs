@@ -2,67 +2,58 @@
 
 use crate::control::Caller;
 use crate::control::launch::{Launched, launch};
-pub use crate::control::plan::check_loop::Request;
-use crate::control::plan::check_loop::{events_file, find_manifest, locate, plan};
-use crate::control::plan::{graph, machine, race};
+use crate::control::plan::check_loop::{events_file, find_manifest, locate};
+use crate::control::plan::request::Loop;
+use crate::control::plan::{graph, loops, machine};
 use crate::control::wait::Subscription;
 use crate::error::{Error, Result};
 use crate::job::check_loop::manifest::Manifest;
-use crate::job::worktree::Start;
-use crate::job::{MemberState, Plan, Status};
+use crate::job::{Budget, MemberState, Plan, Status};
 use crate::sys::files;
 use crate::sys::git::Git;
 use crate::worktree;
 
-pub async fn run(caller: &Caller, mut request: Request) -> Result<Launched> {
+pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
     let (caller, placement) = &machine::choose(caller, &mut request.launch)?;
     // Its copy on the far machine is as good as a worktree.
     request.in_place |= caller.plans_for_far;
     let dir = request.launch.directory(caller)?;
     let git = Git::around(&dir)?;
     request.events = request.events.map(|file| events_file(&caller.dir.join(file))).transpose()?;
-    if request.in_place && request.launch.worktree.is_some() {
+    request.check.retain(|cmd| !cmd.is_empty());
+    Budget { max_cost: request.member.max_cost_each, max_tokens: None }.check()?;
+    if request.in_place && request.launch.start().is_some() {
         return Err(
             Error::refused("a loop cannot run both in place and in a worktree").hint("choose one")
         );
     }
-    let attempts = request.attempts.filter(|&attempts| attempts != 1);
-    if attempts.is_some_and(|attempts| !race::ATTEMPTS.contains(&attempts)) {
-        return Err(Error::refused("a race has 2 to 8 attempts")
-            .hint("leave the number out for a single loop"));
-    }
-    if attempts.is_some() && (request.in_place || request.graph.is_some() || placement.is_some()) {
+    let is_race = loops::attempts(&request)?.is_some();
+    if is_race && (request.in_place || request.graph.is_some() || placement.is_some()) {
         return Err(Error::refused("a race is of one loop, with a worktree for each attempt")
             .hint("leave out the attempts, or else the graph, --in-place and --on"));
     }
     let is_ours = worktree::containing(&git.top).is_some();
-    if attempts.is_some() || !request.in_place && !is_ours {
-        request.launch.worktree.get_or_insert(Start::Head);
+    if is_race || !request.in_place && !is_ours {
+        request.launch.worktree = Some(true);
     }
-    let kind = match &request.graph {
-        Some(_)
-            if request.manifest.is_some()
-                || request.task.is_some()
-                || !request.checks.is_empty() =>
-        {
+    let draft = if let Some(file) = &request.graph {
+        if request.manifest.is_some() || request.task.is_some() || !request.check.is_empty() {
             return Err(Error::refused("a graph's nodes have their own manifests")
                 .hint("give only the graph"));
         }
-        Some(file) => graph::plan(caller, &request, &dir, &locate(file, &[&dir, &caller.dir])?)?,
-        None if request.manifest.is_none() && !request.checks.is_empty() => {
-            plan(caller, &request, &dir, Manifest::default(), None)?
-        }
-        None => {
-            let (file, dir) = find_manifest(caller, request.manifest.as_deref(), &dir)?;
-            request.launch.cwd = Some(dir.clone());
-            plan(caller, &request, &dir, files::read_json(&file)?, Some(file))?
-        }
+        let file = locate(file, &[&dir, &caller.dir])?;
+        graph::plan(caller, request, &file).await?
+    } else if request.manifest.is_none() && !request.check.is_empty() {
+        loops::plan(caller, request, Manifest::default(), None).await?.into()
+    } else {
+        let (file, dir) = find_manifest(caller, request.manifest.as_deref(), &dir)?;
+        request.launch.cwd = Some(dir);
+        loops::plan(caller, request, files::read_json(&file)?, Some(file)).await?.into()
     };
-    let single = request.launch.complete(caller, kind).await?;
-    let Some(attempts) = attempts else {
-        return launch(caller, machine::place(single.into(), placement.clone())?).await;
-    };
-    launch_race(caller, race::of(single, attempts, request.pick)).await
+    if is_race {
+        return launch_race(caller, draft.plan).await;
+    }
+    launch(caller, machine::place(draft, placement.clone())?).await
 }
 
 /// Returns once the attempts have their worktrees, so that the checkout is the person's again and
@@ -76,7 +67,7 @@ async fn launch_race(caller: &Caller, plan: Plan) -> Result<Launched> {
         let attempts = &race.progress.members;
         if !race.is_live()
             || race.status == Status::Queued
-            || !attempts.is_empty() && !attempts.iter().any(MemberState::is_unlaunched)
+            || !attempts.iter().any(MemberState::is_unlaunched)
         {
             let first =
                 attempts.first().and_then(|attempt| store.read(attempt.job.as_ref()?).ok()?);

@@ -42,7 +42,7 @@ pub async fn run(
             while request.follow && item(number).await?.status == Status::Queued {
                 next_change(&mut changes).await?;
             }
-            LogReader::open(store.log_of_item(&name, &item(number).await?))
+            LogReader::open(store.log_of_member(&name, &item(number).await?))
                 .map_err(store.cannot("read a log"))?
         }
     };

@@ -64,6 +64,7 @@ pub async fn run(
                     checkout,
                     dir,
                     environment,
+                    kill_grace: settings.kill_grace,
                 };
                 if let Some(script) = &settings.worktree_setup {
                     trial.set_up(script, top).await?;
@@ -86,6 +87,7 @@ struct Trial<'a> {
     /// The manifest's directory in the copy.
     dir: PathBuf,
     environment: Inheritance,
+    kill_grace: Duration,
 }
 
 impl Trial<'_> {
@@ -128,6 +130,6 @@ impl Trial<'_> {
         self.environment.apply(&mut command);
         shell::run_script(&mut command, script).current_dir(dir).env("PWD", dir);
         command.env("PI_BG_CHECKOUT", self.checkout);
-        checks::read(self.children, command, self.check, limit).await
+        checks::read(self.children, command, self.check, limit, self.kill_grace).await
     }
 }

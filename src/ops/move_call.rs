@@ -37,8 +37,10 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Option<Record>> {
         return Ok(None);
     };
 
-    let options =
-        Options { timeout: timeout.map(duration::from_seconds).transpose()?, ..Options::default() };
+    let options = Options {
+        timeout: timeout.map(duration::from_seconds).transpose()?.map(Into::into),
+        ..Options::default()
+    };
     let bash = Bash { command, argv, io: Io::Pipe, alerts: ALERTS, retries: 0 };
     let needs = state.needs.clone();
     let plan = Plan { needs, ..options.complete(caller, Kind::Bash(bash)).await? };

@@ -1,16 +1,14 @@
 //! `recover`: take up what a reboot, a logout or a killed tmux server has ended.
 
-use std::collections::HashMap;
-
 use rustix::process::Signal;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
 use crate::control::launch::launch;
-use crate::control::plan::{agent, options, recovery};
-use crate::control::{Caller, doorbell, repair, wait};
+use crate::control::plan::rerun::{self, Mode};
+use crate::control::{Caller, doorbell, interrupted, repair, wait};
 use crate::error::Result;
-use crate::job::{Condition, Name, Record, Role, Task};
+use crate::job::{Condition, Name, Record, Role};
 use crate::store::Store;
 use crate::sys::lock::Lock;
 use crate::sys::process;
@@ -20,6 +18,7 @@ pub struct Request {
     pub dry_run: bool,
     /// Whether a command that had begun runs again.
     pub commands: bool,
+    pub new_env: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -40,25 +39,11 @@ pub struct Entry {
     pub action: Action,
     /// The new job.
     pub successor: Option<Name>,
-    /// The items of a list that wait for `--commands`.
+    /// The numbers of the members of a group that wait for `--commands`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub half_run: Vec<usize>,
     pub error: Option<String>,
-}
-
-/// Oldest first, which puts each job behind those that it comes after. One that an interrupted
-/// command has started is left to that command.
-pub async fn interrupted(store: &Store) -> Result<Vec<Record>> {
-    repair::all(store).await;
-    let mut jobs: Vec<_> = store.unsettled()?.into_iter().filter(Record::is_interrupted).collect();
-    let commands = jobs.iter().filter(|job| job.plan.kind.tasks().is_empty());
-    let commands: Vec<_> = commands.map(|job| job.name.clone()).collect();
-    let taken_up: Vec<_> = jobs.iter().filter_map(|job| job.workspace.recovers.clone()).collect();
-    jobs.retain(|job| {
-        !job.ancestors.iter().any(|above| commands.contains(above)) && !taken_up.contains(&job.name)
-    });
-    jobs.sort_by(|a, b| a.age_key().cmp(&b.age_key()));
-    Ok(jobs)
+    pub hint: Option<String>,
 }
 
 pub async fn run(caller: &Caller, request: Request) -> Result<Vec<Entry>> {
@@ -68,36 +53,47 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Vec<Entry>> {
     if !request.dry_run {
         reconnect(store).await?;
     }
-    let (mut entries, mut actions) = (live_lists(store, request).await?, HashMap::new());
-    for old in interrupted(store).await? {
-        let job = old.name.clone();
-        let held_up = (old
-            .plan
-            .awaited()
-            .filter(|_| old.running_at.is_none())
-            .filter_map(|name| actions.get(name).copied()))
-        .find(|action| [Action::NeedsCommands, Action::Failed].contains(action));
-        let half_run = recovery::half_run_items(store, &old)
-            .ok()
-            .filter(|_| !request.commands)
-            .unwrap_or_default();
-        let taken_up = async {
-            Ok(match held_up {
-                Some(action) => (action, None),
-                None if !request.commands && recovery::repeats_command(store, &old)? => {
-                    (Action::NeedsCommands, None)
-                }
-                None if request.dry_run => (Action::WouldRecover, None),
-                None => (Action::Recovered, Some(take_up(caller, old, request.commands).await?)),
-            })
-        };
-        let taken_up: Result<_> = taken_up.await;
-        let error = taken_up.as_ref().err().map(|error| error.to_string());
-        let (action, successor) = taken_up.unwrap_or((Action::Failed, None));
-        actions.insert(job.clone(), action);
-        entries.push(Entry { job, action, successor, half_run, error });
+    // First, so that a group whose wrapper has died is not taken for a live one.
+    repair::all(store).await;
+    let mut entries = live_groups(store, request).await?;
+    let mut started = Vec::new();
+    for old in rerun::in_order(interrupted::all(store).await?) {
+        let mut entry = Entry::new(&old, Action::Failed);
+        if !request.commands {
+            entry.half_run = rerun::half_run_members(store, &old).unwrap_or_default();
+        }
+        match held_up(&old, &entries) {
+            Some(action) => entry.action = action,
+            None => match take_up(caller, old, request, &started).await {
+                Ok(taken_up) => (entry.action, entry.successor) = taken_up,
+                Err(error) => (entry.error, entry.hint) = (Some(error.to_string()), error.hint),
+            },
+        }
+        started.extend(entry.successor.clone());
+        entries.push(entry);
     }
     Ok(entries)
+}
+
+impl Entry {
+    fn new(job: &Record, action: Action) -> Self {
+        Self {
+            job: job.name.clone(),
+            action,
+            successor: None,
+            half_run: Vec::new(),
+            error: None,
+            hint: None,
+        }
+    }
+}
+
+/// A job that had not begun stays behind a job that it waits for, if that one stays.
+fn held_up(job: &Record, earlier: &[Entry]) -> Option<Action> {
+    let is_awaited = |entry: &&Entry| job.plan.awaited().any(|name| *name == entry.job);
+    let mut actions = earlier.iter().filter(is_awaited).map(|entry| entry.action);
+    actions
+        .find(|it| job.running_at.is_none() && matches!(it, Action::NeedsCommands | Action::Failed))
 }
 
 /// A wrapper that cannot reach its machine may only lack an ssh agent. The repair starts another, with
@@ -121,54 +117,56 @@ async fn reconnect(store: &Store) -> Result<()> {
     Ok(())
 }
 
-/// The lists that an earlier recovery has taken up without their half-run items.
-async fn live_lists(store: &Store, request: Request) -> Result<Vec<Entry>> {
+/// The groups that an earlier recovery has taken up without their half-run commands.
+async fn live_groups(store: &Store, request: Request) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
-    for job in
-        store.live_names()?.iter().filter_map(|name| store.read(name).ok()?).filter(Record::is_live)
-    {
-        let mut half_run = recovery::half_run_items(store, &job)?;
-        let action = match request {
-            _ if half_run.is_empty() => continue,
-            Request { commands: false, .. } => Action::NeedsCommands,
-            Request { dry_run: true, .. } => Action::WouldRecover,
-            _ if doorbell::repeat_items(store, &job.name).await => Action::Recovered,
+    let jobs = store.live_names()?.into_iter().filter_map(|name| store.read(&name).ok()?);
+    for job in jobs.filter(|job| job.is_live() && job.plan.role == Role::Standalone) {
+        let half_run = rerun::half_run_members(store, &job)?;
+        if half_run.is_empty() {
+            continue;
+        }
+        if !request.commands {
+            entries.push(Entry { half_run, ..Entry::new(&job, Action::NeedsCommands) });
+        } else if request.dry_run {
+            entries.push(Entry::new(&job, Action::WouldRecover));
+        } else if doorbell::repeat_items(store, &job.name).await {
+            entries.push(Entry {
+                successor: Some(job.name.clone()),
+                ..Entry::new(&job, Action::Recovered)
+            });
+        } else {
             // It is just ending, and is then among the interrupted ones.
-            _ => {
-                wait::ended(store, &job.name).await?;
-                continue;
-            }
-        };
-        half_run.retain(|_| !request.commands);
-        let successor = (action == Action::Recovered).then(|| job.name.clone());
-        entries.push(Entry { job: job.name, action, successor, half_run, error: None });
+            wait::ended(store, &job.name).await?;
+        }
     }
     Ok(entries)
 }
 
-async fn take_up(caller: &Caller, old: Record, repeats_commands: bool) -> Result<Name> {
-    let (store, has_begun) = (&caller.store, old.running_at.is_some());
+async fn take_up(
+    caller: &Caller,
+    old: Record,
+    request: Request,
+    started: &[Name],
+) -> Result<(Action, Option<Name>)> {
+    let store = &caller.store;
+    if !request.commands && rerun::needs_commands(store, &old)? {
+        return Ok((Action::NeedsCommands, None));
+    }
+    let starter = old.ancestors.first().and_then(|above| interrupted::newest_run(store, above));
     let caller = Caller {
         parent: old.parent.clone(),
         host: None,
-        job: old.ancestors.first().and_then(|above| newest_run(store, above)).map(|job| job.name),
+        job: starter.map(|job| job.name),
+        item: old.from_item,
         is_model: caller.lineage().by_model,
         ..caller.clone()
     };
-    let settings = caller.settings(&options::directory(&old.plan.dir)?)?;
-    let mut draft = recovery::draft(store, old, repeats_commands)?;
-    let plan = &mut draft.plan;
-    plan.kind = std::mem::take(&mut plan.kind)
-        .with_tasks(&|task: &mut Task| agent::restore_guard(&caller, &settings, task));
-    for awaited in [&mut plan.after, &mut plan.after_any, &mut plan.after_match] {
-        // One that has expired can no longer say how it ended.
-        let newest = awaited.iter().filter_map(|name| newest_run(store, name));
-        *awaited = newest.filter(|job| job.is_live() || !has_begun).map(|job| job.name).collect();
+    let mode = Mode::Recover { commands: request.commands };
+    let draft =
+        rerun::plan(&caller, old, rerun::Request { mode, new_env: request.new_env, started })?;
+    if request.dry_run {
+        return Ok((Action::WouldRecover, None));
     }
-    Ok(launch(&caller, draft).await?.record.name)
-}
-
-fn newest_run(store: &Store, name: &Name) -> Option<Record> {
-    let job = store.read(name).ok()??;
-    job.progress.successor.as_ref().and_then(|next| newest_run(store, next)).or(Some(job))
+    Ok((Action::Recovered, Some(launch(&caller, draft).await?.record.name)))
 }

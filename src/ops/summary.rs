@@ -6,10 +6,11 @@ use serde::Serialize;
 
 use super::list::{self, Filter};
 use crate::control::Caller;
-use crate::control::plan::recovery;
+use crate::control::plan::rerun;
 use crate::error::Result;
 use crate::job::{Millis, Name, Record, Usage, report};
 use crate::store::Store;
+use crate::store::log::LogReader;
 use crate::text::{Limit, one_line};
 use crate::view::overview::{self, Concern, Jobs};
 
@@ -74,7 +75,7 @@ pub async fn run(caller: &Caller, since: Millis) -> Result<Reply> {
                 Concern::ToRecover => (
                     &mut reply.to_recover,
                     job.plan.work().into(),
-                    if recovery::repeats_command(store, job)? {
+                    if rerun::needs_commands(store, job)? {
                         "pi-bg recover --commands"
                     } else {
                         "pi-bg recover"
@@ -95,17 +96,13 @@ fn question(store: &Store, job: &Record) -> String {
 
 fn first_error(store: &Store, job: &Record) -> String {
     let (why, one) = (job.error.clone().unwrap_or_default(), Limit { lines: 1, bytes: 300 });
-    if let Some(result) = &job.progress.result {
-        // A list's names its first failure, and then that one's last lines.
-        let mut failure = result
-            .lines()
-            .skip_while(|line| !line.starts_with("Item "))
-            .filter(|_| job.progress.items.is_some());
-        let title = failure.next().map(|title| format!("; {title}")).unwrap_or_default();
-        return format!(
-            "{why}{title}{}",
-            failure.take_while(|line| line.starts_with("  ")).last().unwrap_or_default()
-        );
+    if let Some(member) = store.members(job).unwrap_or_default().iter().find(|it| it.has_failed()) {
+        let log = LogReader::open(store.log_of_member(&job.name, member));
+        let last = log.map(|log| log.tail(one).text).unwrap_or_default();
+        return format!("{why}; {}  {last}", member.describe());
+    }
+    if job.progress.result.is_some() {
+        return why;
     }
     let first = store
         .log(&job.name)

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Store;
 use crate::error::Result;
-use crate::job::{Millis, Name};
+use crate::job::{Account, Millis, Name};
 use crate::sys::process_tree::{ProcessTree, Root};
 use crate::sys::{crash, files, lock};
 
@@ -48,6 +48,8 @@ pub struct Lineage {
     pub spawns: Option<Vec<String>>,
     /// The mark of the `bash` call that started the topmost of them. That call may become a job.
     pub call: Option<String>,
+    /// The budgets of the jobs above it and then its own.
+    pub accounts: Vec<Account>,
 }
 
 impl Lineage {

@@ -1,15 +1,16 @@
 //! The state directory. This file is its map; `docs/state.md` describes the formats.
 
+mod accounts;
 mod history;
-mod items;
 pub mod launches;
 pub mod live;
 pub mod log;
+mod members;
 mod newest;
 mod outbox;
 mod records;
+mod reruns;
 mod sweep;
-mod workers;
 
 use std::io;
 use std::path::{Path, PathBuf};

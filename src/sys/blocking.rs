@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::process::Signal;
 
-use super::{children, process};
+use super::{process, reaper};
 
 #[derive(Default)]
 struct Work {
@@ -90,7 +90,7 @@ pub fn output(command: &mut Command) -> io::Result<Output> {
 pub fn output_to(command: &mut Command, stdout: Stdio) -> io::Result<Output> {
     check_cancelled()?;
     current(|work| work.mark.iter().for_each(|mark| mark(command)));
-    let (mut child, exit) = children::start(command.stdout(stdout).stderr(Stdio::piped()))?;
+    let (mut child, exit) = reaper::start(command.stdout(stdout).stderr(Stdio::piped()))?;
     current(|work| work.child = Some(child.id()));
     if check_cancelled().is_err() {
         process::send(child.id(), Signal::TERM);

@@ -1,57 +1,42 @@
-//! The wrapper's child processes. It adopts orphans, so one reaper must collect them all, and
-//! pass each exit on to whoever started that child.
+//! Running the wrapper's child processes, and seeing that nothing is left of them.
 
-use std::collections::HashMap;
+use std::cell::Cell;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
+use std::pin::pin;
 use std::process::{Command, ExitStatus};
 use std::rc::Rc;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use rustix::process::{
-    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process_group, wait, waitid,
-};
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{oneshot, watch};
 
-use super::platform;
+use super::process::MARK;
+use super::process_tree::{ProcessTree, Root, Stopped};
 use super::terminal::Terminal;
+use super::{platform, reaper};
 use crate::job::{Io, Outcome};
 
-type Awaited = HashMap<u32, oneshot::Sender<ExitStatus>>;
+/// Time for a process such as the `tee` in `cmd > >(tee file)` to finish by itself.
+const STRAGGLER_TIMEOUT: Duration = Duration::from_millis(100);
 
-/// Who waits for which child, once this process has a reaper. It is locked from before a child is
-/// started until it is entered here, so that no exit is reaped unclaimed.
-static AWAITED: Mutex<Option<Awaited>> = Mutex::new(None);
-
-fn awaited() -> MutexGuard<'static, Option<Awaited>> {
-    AWAITED.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Also returns the way to the child's exit status, if a reaper is going to take that.
-pub(super) fn start(
-    command: &mut Command,
-) -> io::Result<(std::process::Child, Option<oneshot::Receiver<ExitStatus>>)> {
-    let mut awaited = awaited();
-    let child = command.spawn()?;
-    let exit = awaited.as_mut().map(|awaited| {
-        let (sender, exit) = oneshot::channel();
-        awaited.insert(child.id(), sender);
-        exit
-    });
-    Ok((child, exit))
-}
-
-/// Whether this process has any child, living or not yet reaped.
-pub(super) fn exist() -> bool {
-    waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT)
-        .is_ok()
-}
+/// More than a pipe holds.
+const MAX_BUFFERED_READS: usize = 8;
 
 #[derive(Default)]
 pub struct Children {
-    reaped: Notify,
+    reaped: watch::Sender<()>,
+    /// How many commands `run` has started.
+    runs: Cell<u64>,
+}
+
+/// How a command that `run` has started has ended.
+pub struct Ran {
+    /// Nothing if its time ran out.
+    pub outcome: Option<Outcome>,
+    /// What it has left running.
+    pub stopped: Stopped,
 }
 
 pub struct Child {
@@ -63,82 +48,119 @@ impl Children {
     pub fn adopt() -> io::Result<Rc<Self>> {
         platform::adopt_orphans()?;
         let mut exits = signal(SignalKind::child())?;
-        awaited().get_or_insert_default();
+        reaper::enable();
         let children = Rc::new(Self::default());
-        let reaper = Rc::clone(&children);
+        let own = Rc::clone(&children);
         tokio::task::spawn_local(async move {
             while exits.recv().await.is_some() {
-                reaper.reap();
-                reaper.reaped.notify_one();
+                reaper::reap();
+                own.reaped.send_replace(());
             }
         });
         Ok(children)
     }
 
     pub fn spawn(&self, mut command: Command) -> io::Result<Child> {
-        let (child, exit) = start(&mut command)?;
+        let (child, exit) = reaper::start(&mut command)?;
         Ok(Child { pid: child.id(), exit: exit.expect("`adopt` has started the reaper") })
     }
 
-    /// Runs a command to its end, or for `limit` at most, which gives `None`. Either way, what is
-    /// left of its process group is killed.
+    /// Runs a command beside others, to its end or for `limit` at most. Like a job, it is over only
+    /// when its processes are gone and `print` has had all of its output.
     pub async fn run(
         &self,
         mut command: Command,
         limit: Duration,
+        grace: Duration,
         mut print: impl AsyncFnMut(&[u8]),
-    ) -> io::Result<Option<Outcome>> {
+    ) -> io::Result<Ran> {
         let terminal = Terminal::open(Io::Pipe)?;
         terminal.connect(&mut command)?;
+        let mark = self.mark_apart(&mut command);
         let mut child = self.spawn(command)?;
+        let processes = ProcessTree { mark, token: None, root: Some(Root::Session(child.pid)) };
+        let mut ended = pin!(async {
+            let outcome = tokio::time::timeout(limit, child.exited()).await.ok();
+            let stopped = match outcome {
+                Some(_) => self.stop_leftovers(&processes, grace).await,
+                None => processes.stop(grace).await,
+            };
+            Ran { outcome, stopped }
+        });
         let mut buffer = vec![0; 1 << 16];
-        let exited = async {
-            loop {
-                tokio::select! {
-                    outcome = child.exited() => break outcome,
-                    count = terminal.ours.read(&mut buffer) => print(&buffer[..count]).await,
-                }
-                tokio::task::yield_now().await;
+        let ran = loop {
+            tokio::select! {
+                ran = &mut ended => break ran,
+                count = terminal.ours.read(&mut buffer) => print(&buffer[..count]).await,
             }
+            tokio::task::yield_now().await;
         };
-        let outcome = tokio::time::timeout(limit, exited).await.ok();
-        child.kill_group();
-        // Bounded, since a process that has left the group may write on.
-        for _ in 0..8 {
-            let count = terminal.ours.read_now(&mut buffer);
-            print(&buffer[..count]).await;
+        // Bounded, since a process that could not be stopped may write on.
+        for _ in 0..MAX_BUFFERED_READS {
+            match terminal.ours.read_now(&mut buffer) {
+                0 => break,
+                count => print(&buffer[..count]).await,
+            }
         }
-        Ok(outcome)
+        Ok(ran)
+    }
+
+    /// Extends the mark of the command's job, so that its processes can be told from the others'.
+    fn mark_apart(&self, command: &mut Command) -> String {
+        self.runs.update(|runs| runs + 1);
+        let of_job = command.get_envs().find_map(|(name, value)| value.filter(|_| name == MARK));
+        let of_job = of_job.map_or(std::process::id().to_string(), |it| it.display().to_string());
+        let mark = format!("{of_job}/{}", self.runs.get());
+        command.env(MARK, &mark);
+        mark
+    }
+
+    /// Gives what a command has left running a moment to finish by itself, and then stops it.
+    pub async fn stop_leftovers(&self, processes: &ProcessTree, grace: Duration) -> Stopped {
+        match tokio::time::timeout(STRAGGLER_TIMEOUT, self.gone(processes)).await {
+            Ok(()) => Stopped::default(),
+            Err(_) => processes.stop(grace).await,
+        }
     }
 
     /// A quick proof that no descendant is left. `false` means that there may be some.
     pub fn certainly_none(&self) -> bool {
-        platform::ADOPTS_ORPHANS && !self.reap()
+        platform::ADOPTS_ORPHANS && !reaper::reap()
     }
 
-    /// Returns when the last descendant may have exited.
-    pub async fn changed(&self) {
-        if platform::ADOPTS_ORPHANS {
-            self.reaped.notified().await;
-        } else {
-            tokio::time::sleep(Duration::from_secs(1)).await;
+    /// Returns when the last descendant may have exited, counting from this call.
+    pub fn changed(&self) -> impl Future<Output = ()> + use<> {
+        let mut reaped = self.reaped.subscribe();
+        async move {
+            if platform::ADOPTS_ORPHANS {
+                _ = reaped.changed().await;
+            } else {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
         }
     }
 
-    /// Collects every child that has exited, and says whether any remain.
-    fn reap(&self) -> bool {
-        let mut awaited = awaited();
+    /// Waits until the last of these processes has exited.
+    pub async fn gone(&self, processes: &ProcessTree) {
         loop {
-            match wait(WaitOptions::NOHANG) {
-                Ok(Some((pid, status))) => {
-                    let pid = pid.as_raw_pid().unsigned_abs();
-                    if let Some(sender) = awaited.as_mut().and_then(|all| all.remove(&pid)) {
-                        _ = sender.send(ExitStatus::from_raw(status.as_raw()));
-                    }
-                }
-                Ok(None) => return true,
-                Err(_) => return false,
+            let changed = self.changed();
+            if self.are_surely_gone(processes) || processes.is_empty().await {
+                return;
             }
+            changed.await;
+        }
+    }
+
+    /// A quick look, which spares most commands a reading of the process table.
+    fn are_surely_gone(&self, processes: &ProcessTree) -> bool {
+        match processes.root {
+            // Whatever outlives a command is adopted.
+            Some(Root::Session(_)) if platform::ADOPTS_ORPHANS => !reaper::may_have_orphans(),
+            Some(Root::Session(leader)) => Pid::from_raw(leader as i32)
+                .is_some_and(|group| test_kill_process_group(group).is_err()),
+            Some(Root::ThisProcess) => self.certainly_none(),
+            // The processes of a call that has moved are its keeper's children.
+            Some(Root::Worker { .. }) | None => false,
         }
     }
 }

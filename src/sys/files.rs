@@ -159,6 +159,13 @@ pub fn codex_dir() -> PathBuf {
     dir_from("CODEX_HOME", "~/.codex")
 }
 
+/// The path with its symbolic links resolved, as far as it exists.
+pub fn resolve(path: &Path) -> PathBuf {
+    let resolved =
+        |part: &Path| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?));
+    path.ancestors().find_map(resolved).unwrap_or(path.to_owned()).components().collect()
+}
+
 pub fn expand_tilde(path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),

@@ -61,6 +61,13 @@ mod imp {
         Some(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
     }
 
+    /// The children of this process's main thread, which is the one that adopts orphans.
+    pub fn children() -> Option<Vec<u32>> {
+        let path = format!("/proc/self/task/{}/children", std::process::id());
+        let pids = std::fs::read_to_string(path).ok()?;
+        pids.split_ascii_whitespace().map(|pid| pid.parse().ok()).collect()
+    }
+
     /// Whether an environment that seems empty really is, and is not just another user's.
     pub fn shows_environment(pid: u32) -> bool {
         std::fs::File::open(format!("/proc/{pid}/environ")).is_ok()
@@ -89,6 +96,10 @@ mod imp {
     }
 
     pub fn pids() -> Option<Vec<u32>> {
+        None
+    }
+
+    pub fn children() -> Option<Vec<u32>> {
         None
     }
 

@@ -11,7 +11,7 @@ use rustix::process::Signal;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
 use super::process::{MARK, UNOWNED, send};
-use super::{blocking, children, lock, platform, token};
+use super::{blocking, lock, platform, reaper, token};
 use crate::error::OrLog;
 use crate::job::{Millis, Process};
 
@@ -39,6 +39,8 @@ pub struct ProcessTree {
 #[derive(Clone, Copy)]
 pub enum Root {
     ThisProcess,
+    /// Every process in the session that this one began.
+    Session(u32),
     /// The start time tells the worker from a later process with its pid.
     Worker {
         pid: u32,
@@ -186,7 +188,7 @@ impl Census {
             // A subreaper knows for certain: as long as it has a descendant, it has a child.
             let is_certain = || {
                 if is_subreaper && !self.has_unowned_child() {
-                    !children::exist()
+                    !reaper::has_children()
                 } else {
                     is_complete
                 }
@@ -220,7 +222,7 @@ impl Census {
             return false;
         };
         self.is_root(process)
-            || process.environ().contains(&self.mark)
+            || self.has_mark(process)
             || process.parent().is_some_and(|parent| self.descends_from_member(parent))
     }
 
@@ -260,7 +262,7 @@ impl Census {
                     || !process.environ().contains(&self.unowned)
                         && (known.contains(&process.pid())
                             || process.parent().is_some_and(|parent| members.contains(&parent))
-                            || process.environ().contains(&self.mark))
+                            || self.has_mark(process))
             };
             let generation: Vec<_> = rest.extract_if(.., is_member).map(|p| p.pid()).collect();
             if generation.is_empty() {
@@ -302,10 +304,19 @@ impl Census {
         pids
     }
 
+    /// A command that runs inside a job has the job's mark, a slash and a number of its own.
+    fn has_mark(&self, process: &sysinfo::Process) -> bool {
+        let rests = process.environ().iter().filter_map(|variable| {
+            variable.as_encoded_bytes().strip_prefix(self.mark.as_encoded_bytes())
+        });
+        rests.into_iter().any(|rest| matches!(rest, [] | [b'/', ..]))
+    }
+
     fn is_root(&self, process: &sysinfo::Process) -> bool {
         match self.root {
             None => false,
             Some(Root::ThisProcess) => process.pid().as_u32() == std::process::id(),
+            Some(Root::Session(leader)) => process.session_id() == Some(Pid::from_u32(leader)),
             Some(Root::Worker { pid, started_at }) => {
                 process.pid().as_u32() == pid
                     && process.start_time().abs_diff(started_at.unsigned_abs() / 1000) <= 2

@@ -1,16 +1,13 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::queueing::Queueing;
 use super::tool::{Tool, seconds};
-use super::worktree::Isolation;
 use super::{Invocation, Reply, wait};
 use crate::control::launch::Launched;
-use crate::control::plan::Options;
+use crate::control::plan::request;
 use crate::error::Result;
-use crate::job::{Io, Record};
+use crate::job::Record;
 use crate::ops;
-use crate::text::value::given;
 use crate::text::{Limit, Pattern};
 
 /// Run a slow command or a server as a background job, without `&` or nohup. «Its result is sent to
@@ -20,37 +17,10 @@ use crate::text::{Limit, Pattern};
 pub struct Bash {
     /// A bash script
     command: String,
-    /// A short name for the job
-    name: Option<String>,
-    /// Where to run it
-    cwd: Option<String>,
     /// Seconds to wait first: a command that ends in time returns its output here
     wait: Option<f64>,
-    /// Seconds after which the job is stopped; no limit by default
-    timeout: Option<f64>,
-    /// A regex: you are told at the first matching output line, and the job goes on
-    notify_on: Option<String>,
-    /// Tell of every match of notify_on, at most every 15 s
-    #[serde(default)]
-    repeat: bool,
-    /// Seconds of silence after which you are told, once
-    quiet_after: Option<f64>,
-    /// Jobs that must succeed before it starts
-    #[serde(default)]
-    after: Vec<String>,
-    /// Let bg_steer answer its prompts
-    #[serde(default)]
-    interactive: bool,
-    /// Keep the job running while processes that it put in the background do
-    #[serde(default)]
-    keep_background: bool,
-    /// How often to run it again if it fails
-    #[serde(default)]
-    retries: u32,
     #[serde(flatten)]
-    queueing: Queueing,
-    #[serde(flatten)]
-    isolation: Isolation,
+    request: request::Command,
 }
 
 impl Tool for Bash {
@@ -65,25 +35,7 @@ impl Tool for Bash {
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let timeout = seconds(self.wait)?;
-        let (queueing, list) = self.queueing.split()?;
-        let request = ops::bash::Request {
-            list,
-            retries: self.retries,
-            launch: Options {
-                name: self.name,
-                cwd: self.cwd.map(Into::into),
-                timeout: seconds(self.timeout)?,
-                after: self.after,
-                keep_background: self.keep_background,
-                worktree: self.isolation.start(),
-                ..queueing
-            },
-            work: ops::bash::Work::Script(self.command),
-            io: if self.interactive { Io::Interactive } else { Io::Terminal },
-            notify_on: given(self.notify_on),
-            repeat: self.repeat,
-            quiet_after: seconds(self.quiet_after)?,
-        };
+        let request = request::Command { command: self.command, ..self.request };
         let launched = ops::bash::run(call.caller, request).await?;
         if timeout.is_none() {
             return Ok(call.started(&launched));

@@ -10,6 +10,7 @@ use crate::control::resolve::resolve;
 use crate::error::Result;
 use crate::job::{Plan, Role, Steering, report};
 use crate::ops::list::Filter;
+use crate::ops::restart::Restarted;
 use crate::text::{Limit, defuse, duration, one_line};
 use crate::view::overview::Jobs;
 use crate::view::summary::{self, Summary};
@@ -87,9 +88,12 @@ pub struct Kill {
     name: String,
     #[serde(default)]
     restart: bool,
-    /// With restart, only the items of a list that are not done
+    /// With restart, only the members of a group that are not done
     #[serde(default)]
     only_failed: bool,
+    /// With restart, go ahead even if the job had other environment variables
+    #[serde(default)]
+    new_env: bool,
 }
 
 impl Tool for Kill {
@@ -98,13 +102,17 @@ impl Tool for Kill {
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         if self.restart {
-            let changes = ops::restart::Changes { only_failed: self.only_failed, command: None };
+            let Self { only_failed, new_env, .. } = self;
+            let changes = ops::restart::Changes { only_failed, new_env, command: None };
             let old = resolve(call.caller, &self.name).await?;
             // A refusal has to come while the old job is still running.
-            let items = call.caller.store.items(&old).unwrap_or_default();
+            let items = call.caller.store.members(&old).unwrap_or_default();
             gate::admit(call.caller, &mut Plan::clone(&old.plan), &items).await?;
             let mut reply =
-                call.started(&ops::restart::run(call.caller, old.name.as_str(), &changes).await?);
+                match ops::restart::one(call.caller, old.name.as_str(), &changes).await? {
+                    Restarted::As(launched) => call.started(&launched),
+                    Restarted::AllDone(group) => Reply::about(&old, Restarted::all_done(&group)),
+                };
             // That the old job was stopped is no news to whoever asked for that.
             if old.is_live() {
                 let (store, stopped) = (&call.caller.store, call.caller.store.require(&old.name)?);

@@ -4,7 +4,6 @@
 mod bash;
 mod check_loop;
 mod jobs;
-mod queueing;
 mod reply;
 mod schema;
 mod task;
@@ -43,6 +42,11 @@ macro_rules! tools {
         /// What the definitions leave out.
         pub fn manual() -> String {
             [include_str!("manual.md").to_owned(), $(chapter::<$tool>()),*].concat()
+        }
+
+        #[cfg(test)]
+        pub fn has_argument(name: &str, key: &str) -> bool {
+            $(name == <$tool>::NAME && Schema::of::<$tool>().has(key))||*
         }
 
         pub async fn call(name: &str, args: Value, call: &Invocation<'_>) -> Reply {
@@ -89,7 +93,7 @@ fn define<T: Tool>(is_pushed: bool) -> Definition {
 fn chapter<T: Tool>() -> String {
     match Schema::of::<T>().described_but(T::COMMON) {
         _ if T::NAME == task::Blocking::NAME => {
-            format!("\n## {}\n\nThose of bg_task, but for `after`.\n", T::NAME)
+            format!("\n## {}\n\nThose of bg_task.\n", T::NAME)
         }
         lines if lines.is_empty() => String::new(),
         lines => format!("\n## {}\n\n{}\n", T::NAME, lines.join("\n")),

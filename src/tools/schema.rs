@@ -63,6 +63,11 @@ impl Schema {
         schema
     }
 
+    #[cfg(test)]
+    pub fn has(&self, key: &str) -> bool {
+        self.properties.contains_key(key)
+    }
+
     /// A line for each of the other arguments.
     pub fn described_but(&self, common: &[&str]) -> Vec<String> {
         let is_common = |key: &str| common.iter().any(|entry| entry.split(':').next() == Some(key));
@@ -73,7 +78,7 @@ impl Schema {
         self.properties.iter().filter(|(key, _)| !is_common(key)).map(line).collect()
     }
 
-    /// The call's arguments on one level, each of its type, and without the nulls.
+    /// The call's arguments on one level, each of its type, and without those that say nothing.
     pub fn checked(&self, mut args: Value) -> Result<Value> {
         let options =
             args.as_object_mut().and_then(|args| args.remove(OPTIONS)).unwrap_or_default();
@@ -101,19 +106,19 @@ impl Schema {
                 all.contains(&value)
                     || all.contains(&value.as_str().unwrap_or_default().replace('_', "-").into())
             });
-            match is_own || is_of(&value, kind) && is_listed {
-                true => Ok((key, value)),
-                false => {
-                    Err(Error::refused(format!("`{key}` must be of type {}", expected(property)))
-                        .hint("nothing was run"))
-                }
+            if !is_own && !(is_of(&value, kind) && is_listed) {
+                return Err(Error::refused(format!(
+                    "`{key}` must be of type {}",
+                    expected(property)
+                ))
+                .hint("nothing was run"));
             }
+            let is_required = self.required.as_array().is_some_and(|all| all.contains(&json!(key)));
+            let is_meant = is_own || is_required || !is_placeholder(&value);
+            Ok(is_meant.then_some((key, value)))
         };
-        given
-            .filter(|(_, value)| !value.is_null())
-            .map(check)
-            .collect::<Result<Map<_, _>>>()
-            .map(Value::Object)
+        let checked = given.filter(|(_, value)| !value.is_null()).map(check);
+        checked.filter_map(Result::transpose).collect::<Result<Map<_, _>>>().map(Value::Object)
     }
 
     fn unknown(&self, key: &str) -> Error {
@@ -134,6 +139,11 @@ impl Schema {
         };
         Error::refused(format!("there is no argument `{key}`, so nothing was run")).hint(advice)
     }
+}
+
+/// A zero or something empty is how many models leave an option out.
+fn is_placeholder(value: &Value) -> bool {
+    value.as_f64() == Some(0.0) || *value == "" || value.as_array().is_some_and(Vec::is_empty)
 }
 
 /// Models give a number or a list as text, or a list's one item in its place.

@@ -2,24 +2,17 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
-use super::queueing::Queueing;
 use super::tool::Tool;
-use super::worktree::Isolation;
 use super::{Invocation, Reply, wait};
 use crate::control::Caller;
 use crate::control::launch::Launched;
-use crate::control::plan::{Options, agent};
+use crate::control::plan::request;
 use crate::error::{Error, Result};
-use crate::job::Profile;
-use crate::job::agent::{AgentArguments, Fork};
 use crate::ops;
-use crate::ops::task::Batch;
 use crate::ops::wait::Reason;
 use crate::sys::pi::parent;
 use crate::text::Limit;
-use crate::text::value::{decoded, given};
 
 /// Start another agent as a background job. «Its answer is sent to you.|bg_wait returns its answer.»
 /// `options` has batches, worktrees and limits.
@@ -27,9 +20,6 @@ use crate::text::value::{decoded, given};
 pub struct Background {
     #[serde(flatten)]
     arguments: Arguments,
-    /// Jobs that must succeed before it starts
-    #[serde(default)]
-    after: Vec<String>,
 }
 
 /// Like bg_task, but wait for the answer. Calls in one message run in parallel.
@@ -41,28 +31,10 @@ pub struct Blocking {
 
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
-    /// The whole task: it sees nothing else of this conversation
-    #[serde(default)]
-    prompt: String,
-    /// A short name for the job
-    name: Option<String>,
-    /// Where it works
-    cwd: Option<String>,
-    /// An ended job whose conversation it continues
-    resume: Option<String>,
     /// "fork" starts it from this conversation
     context: Option<Context>,
-    /// Fork only the last N user turns
-    fork_turns: Option<usize>,
     #[serde(flatten)]
-    isolation: Isolation,
-    #[serde(flatten)]
-    queueing: Queueing,
-    #[serde(flatten)]
-    batch: Batch,
-    #[serde(flatten)]
-    #[schemars(with = "AgentArguments")]
-    options: Map<String, Value>,
+    request: request::Task,
 }
 
 #[derive(Deserialize, JsonSchema, PartialEq)]
@@ -73,42 +45,14 @@ enum Context {
 }
 
 impl Arguments {
-    async fn launch(mut self, caller: &Caller, after: Vec<String>) -> Result<Launched> {
-        let batch = Some(std::mem::take(&mut self.batch)).filter(|batch| !batch.tasks.is_empty());
-        let (profile, warnings) = agent::read_call(caller, &self.options)?;
-        let (queueing, list) = std::mem::take(&mut self.queueing).split()?;
-        let mut launched = ops::task::run(
-            caller,
-            self.request(profile, Options { after, ..queueing })?,
-            batch,
-            list,
-        )
-        .await?;
-        launched.warnings.extend(warnings);
-        Ok(launched)
-    }
-
-    /// A zero or an empty value is how many models leave an option out.
-    fn request(self, profile: Profile, queueing: Options) -> Result<ops::task::Request> {
-        let turns = self.fork_turns.filter(|&turns| turns > 0);
-        let forks = self.context.map_or(turns.is_some(), |context| context == Context::Fork);
-        let session = || {
-            let unsaved = Error::refused("this conversation is not saved, so it cannot be forked");
-            parent::session_file().ok_or(unsaved.hint("put what the agent needs in the prompt"))
-        };
-        Ok(ops::task::Request {
-            no_worktree: self.isolation.worktree == Some(false),
-            launch: Options {
-                name: self.name,
-                cwd: given(self.cwd).map(Into::into),
-                worktree: self.isolation.start(),
-                ..queueing
-            },
-            prompt: decoded(self.prompt),
-            profile,
-            fork: forks.then(session).transpose()?.map(|session| Fork { session, turns }),
-            resume: given(self.resume),
-        })
+    async fn launch(self, caller: &Caller) -> Result<Launched> {
+        let Self { context, mut request } = self;
+        if context.map_or(request.fork_turns.is_some(), |context| context == Context::Fork) {
+            let unsaved = Error::refused("this conversation is not saved, so it cannot be forked")
+                .hint("put what the agent needs in the prompt");
+            request.fork = Some(parent::session_file().ok_or(unsaved)?);
+        }
+        ops::task::run(caller, request).await
     }
 }
 
@@ -123,7 +67,7 @@ impl Tool for Background {
     ];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
-        let launched = self.arguments.launch(call.caller, self.after).await?;
+        let launched = self.arguments.launch(call.caller).await?;
         Ok(call.started(&launched))
     }
 }
@@ -134,7 +78,7 @@ impl Tool for Blocking {
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let caller = Caller { tethers: !call.is_impatient, ..call.caller.clone() };
-        let launched = self.arguments.launch(&caller, Vec::new()).await?;
+        let launched = self.arguments.launch(&caller).await?;
         let stopped = "Cancelled, which has stopped the job";
         let request = ops::wait::Request {
             yields_to_questions: caller.parent.is_some(),

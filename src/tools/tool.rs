@@ -42,8 +42,8 @@ impl Invocation<'_> {
         text.extend(
             record.workspace.worktree.iter().map(|tree| format!(" in {}", tree.path.display())),
         );
-        let members = record.plan.kind.members().iter();
-        let slugs: Vec<_> = members.map(|member| member.slug(&record.plan)).collect();
+        let members = record.plan.kind.named_members().iter();
+        let slugs: Vec<_> = members.map(|member| record.plan.slug_of_part(&member.name)).collect();
         text.extend(
             (!slugs.is_empty()).then(|| format!(". Its members run as: {}", slugs.join(", "))),
         );

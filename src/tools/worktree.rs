@@ -5,29 +5,9 @@ use super::tool::Tool;
 use super::{Invocation, Reply};
 use crate::control::gate;
 use crate::error::Result;
-use crate::job::worktree::Start;
 use crate::ops;
 use crate::ops::worktree::{Action, Request};
-use crate::text::value::given;
 use crate::text::{Excerpt, Limit, quote};
-
-// How a launch asks for a worktree.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Isolation {
-    /// Run in its own git worktree
-    pub worktree: Option<bool>,
-    /// A worktree with the uncommitted changes
-    include_wip: bool,
-    /// A worktree from this git ref
-    base: Option<String>,
-}
-
-impl Isolation {
-    pub fn start(self) -> Option<Start> {
-        Start::chosen(self.worktree == Some(true), self.include_wip, given(self.base))
-    }
-}
 
 /// Review or land the work in an ended job's worktree. apply leaves it uncommitted.
 #[derive(Deserialize, JsonSchema)]

@@ -3,6 +3,7 @@
 use crate::control::Caller;
 use crate::error::{Context, Result};
 use crate::job::{Name, report};
+use crate::ops::restart::Restarted;
 use crate::ops::{self, worktree};
 use crate::sys;
 use crate::text::{Excerpt, Limit, clean};
@@ -19,7 +20,7 @@ pub struct Action {
 pub enum Verb {
     Steer(String),
     Stop,
-    Restart,
+    Restart { new_env: bool },
     Diff,
     Apply,
     Discard,
@@ -36,7 +37,7 @@ impl Action {
         let doing = match self.verb {
             Verb::Steer(_) => "Steering",
             Verb::Stop => "Stopping",
-            Verb::Restart => "Restarting",
+            Verb::Restart { .. } => "Restarting",
             Verb::Diff => "Reading the diff of",
             Verb::Apply => "Applying",
             Verb::Discard => "Discarding",
@@ -63,8 +64,14 @@ impl Action {
                 stopped.iter().try_for_each(ops::kill::check_stopped)?;
                 stopped.iter().map(|record| report::headline(record, sys::now())).collect()
             }
-            Verb::Restart => {
-                let launched = ops::restart::run(caller, job, &Default::default()).await?;
+            &Verb::Restart { new_env } => {
+                let changes = ops::restart::Changes { new_env, ..Default::default() };
+                let launched = match ops::restart::one(caller, job, &changes).await? {
+                    Restarted::As(launched) => launched,
+                    Restarted::AllDone(group) => {
+                        return Ok(Done::Said(Restarted::all_done(&group)));
+                    }
+                };
                 let mut words = format!("Started {}.", launched.record.name);
                 words.extend(launched.warnings.iter().map(|text| format!("\nWarning: {text}")));
                 return Ok(Done::Started(launched.record.name, clean(&words)));

@@ -26,7 +26,7 @@ The selected job
   a            attach to its pane; the pane's last line says how to come back
   s            steer an agent, or type a line into an interactive command
   x            stop it, and all that it started
-  r            restart it
+  r  R         restart it; R takes this terminal's environment, however that differs
 Its worktree, once it has ended
   d            show the diff
   A            apply the work to the checkout, uncommitted
@@ -151,10 +151,14 @@ fn on_job(state: &mut State, letter: char) -> Result<Option<Effect>> {
         ('x', _) => {
             return Err(Error::refused(format!("{slug} has already ended")).hint("r restarts it"));
         }
+        ('R', _) => (
+            Verb::Restart { new_env: true },
+            format!("Run {slug} again{apart}, in this terminal's environment?"),
+        ),
         ('r', _) if job.is_live() => {
-            (Verb::Restart, format!("Stop {slug} and run it again{apart}?"))
+            (Verb::Restart { new_env: false }, format!("Stop {slug} and run it again{apart}?"))
         }
-        ('r', _) => (Verb::Restart, format!("Run {slug} again{apart}?")),
+        ('r', _) => (Verb::Restart { new_env: false }, format!("Run {slug} again{apart}?")),
         ('A', Some(tree)) if job.kept_worktree().is_some() => {
             (Verb::Apply, format!("Apply the work of {slug} to {}?", tree.checkout.display()))
         }

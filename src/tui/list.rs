@@ -165,11 +165,7 @@ impl List {
         let slug = job.name.slug();
         let short = overview::whole(&self.jobs, job).and_then(|whole| {
             let own = slug.strip_prefix(whole.name.slug())?.strip_prefix('-')?;
-            Some(if whole.plan.kind.members().is_empty() {
-                format!("iteration {own}")
-            } else {
-                own.into()
-            })
+            Some(whole.plan.kind.part_name(own))
         });
         short.or(job.plan.label.clone()).unwrap_or_else(|| slug.to_owned())
     }

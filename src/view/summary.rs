@@ -41,9 +41,7 @@ impl Summary {
         let own = usage.filter(|_| job.plan.kind.agent().is_some());
         let news = match &job.plan.kind {
             Kind::Agent(_) => answer(job).or(progress.last_tool.clone()),
-            Kind::Each(_) | Kind::Loop(_) | Kind::Batch(_) | Kind::Graph(_) | Kind::Race(_) => {
-                job.position()
-            }
+            Kind::Loop(_) | Kind::Group(_) => job.position(),
             Kind::Bash(_) | Kind::Other(_) => Some(last_line()).filter(|line| !line.is_empty()),
         };
         Self {

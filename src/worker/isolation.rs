@@ -1,11 +1,13 @@
 //! A job's worktree, from its set-up to the question of whether it holds anything.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Run;
-use crate::control::prepare;
+use crate::control::prepare::{self, Prepared};
+use crate::control::repair;
 use crate::error::{Context, Error, OrLog, Result};
-use crate::job::Outcome;
+use crate::job::{Outcome, Worktree};
 use crate::sys::git::Git;
 use crate::sys::lock::Lock;
 use crate::sys::{blocking, shell};
@@ -15,6 +17,12 @@ use crate::worktree;
 pub const SETUP_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub async fn set_up(run: &Run) -> Result<()> {
+    if let Some(tree) = run.worktree()
+        && tree.removed
+        && run.plan.isolation.is_some()
+    {
+        make_now(run, tree).await?;
+    }
     let Some(mut tree) = run.worktree().filter(|tree| tree.awaits_setup) else {
         return Ok(());
     };
@@ -25,10 +33,13 @@ pub async fn set_up(run: &Run) -> Result<()> {
         command.env("PI_BG_CHECKOUT", &tree.checkout);
         let ended = run
             .children
-            .run(command, SETUP_TIMEOUT, async |bytes| run.output.pour(bytes).await)
+            .run(command, SETUP_TIMEOUT, run.settings.kill_grace, async |bytes| {
+                run.output.pour(bytes).await
+            })
             .await;
         let failure = ended
             .cannot("run worktree_setup")?
+            .outcome
             .map_or(Some("no end within an hour".into()), |o| o.error);
         if let Some(how) = failure {
             return Err(Error::failed(format!("worktree_setup failed: {how}")));
@@ -42,6 +53,25 @@ pub async fn set_up(run: &Run) -> Result<()> {
     .await;
     run.update(|record| record.workspace.worktree = Some(tree)).or_log("store the record");
     Ok(())
+}
+
+/// For a job that has waited for others.
+async fn make_now(run: &Run, mut tree: Worktree) -> Result<()> {
+    let mut prepared = Prepared::default();
+    prepared
+        .worktree(&run.store, worktree::ready, &mut tree, &run.plan.slug, &run.settings)
+        .await?;
+    let (plan, settings) = (Arc::clone(&run.plan), run.settings.clone());
+    let from = tree.from.clone();
+    let check = move || worktree::plan(&plan.dir, from, &plan.kind.own_files(), &settings);
+    if let Err(dirt) = blocking::run(check).await {
+        tree.runtime.caveats.push(format!("its worktree starts from HEAD, although {dirt}"));
+    }
+    tree.runtime.caveats.iter().for_each(|caveat| run.say(caveat));
+    run.update(|record| record.workspace.worktree = Some(tree))?;
+    run.refresh_environment();
+    // From here on the record answers for the worktree.
+    prepared.launch.iter().try_for_each(|launch| run.store.end_launch(&launch.id))
 }
 
 /// Two loops in one working tree would roll back each other's work.
@@ -58,7 +88,14 @@ pub fn taken() -> Outcome {
 
 /// Notes the changed files, and removes a worktree that holds nothing.
 pub async fn tidy(run: &Run) {
-    let Some(mut tree) = run.worktree().filter(|_| run.plan.isolation.is_some()) else { return };
+    if run.plan.kind.has_parts() || run.plan.awaited().next().is_some() {
+        // It may have been stopped while it made a worktree.
+        repair::abandoned_launches(&run.store).await;
+    }
+    let Some(mut tree) = run.worktree() else { return };
+    if run.plan.isolation.is_none() || tree.removed {
+        return;
+    }
     let is_in_use = !matches!(prepare::job_in(&run.store, &tree.path, &run.name).await, Ok(None));
     let (changes, tree) = blocking::run(move || (worktree::tidy(&mut tree, is_in_use), tree)).await;
     run.update(|record| {

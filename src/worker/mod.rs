@@ -3,18 +3,15 @@
 pub mod agent;
 pub mod away;
 mod bash;
-mod batch;
 mod bounds;
 pub mod check_loop;
-pub mod each;
-mod graph;
+mod command;
+pub mod group;
 pub mod holding;
 mod inbox;
 pub mod isolation;
-mod members;
 mod output;
 mod part;
-pub mod race;
 mod remote;
 mod run;
 mod safeguards;
@@ -23,7 +20,6 @@ mod slurm;
 use std::convert::Infallible;
 use std::rc::Rc;
 
-use crate::control::repair;
 use crate::error::{Error, Result};
 use crate::job::machine::Placement;
 use crate::job::{Kind, Outcome, Record, Status, Steering};
@@ -48,13 +44,10 @@ pub async fn work(run: &Rc<Run>) -> Outcome {
             Kind::Bash(bash) => bash::work(run, bash).await,
             Kind::Agent(agent) => steerable(run, Box::pin(agent::work(run, &agent.task))).await,
             Kind::Loop(plan) => steerable(run, Box::pin(check_loop::work(run, plan))).await,
-            Kind::Batch(batch) => steerable(run, Box::pin(batch::work(run, batch))).await,
-            Kind::Graph(graph) => steerable(run, Box::pin(graph::work(run, graph))).await,
-            Kind::Race(race) => steerable(run, Box::pin(race::work(run, race))).await,
-            Kind::Each(each) if each.item.kind.agent().is_none() => {
-                Box::pin(each::work(run, each)).await
+            Kind::Group(group) if run.plan.kind.steering() == Steering::Refused => {
+                Box::pin(group::work(run, group)).await
             }
-            Kind::Each(each) => steerable(run, Box::pin(each::work(run, each))).await,
+            Kind::Group(group) => steerable(run, Box::pin(group::work(run, group))).await,
             Kind::Other(_) => Err(Error::refused("this version cannot run that kind of job")),
         }
     };
@@ -96,10 +89,7 @@ pub fn conclude(run: &Run, outcome: &Outcome) {
     safeguards::take_over_losses(run, &parts);
     match &run.plan.kind {
         Kind::Loop(plan) => check_loop::conclude(run, plan, outcome),
-        Kind::Batch(batch) => batch::conclude(run, batch, &parts),
-        Kind::Graph(graph) => graph::conclude(run, graph, &parts),
-        Kind::Race(race) => race::conclude(run, race, &parts),
-        Kind::Each(_) => each::conclude(run, outcome),
+        Kind::Group(group) => group::conclude(run, group, outcome),
         Kind::Bash(_) | Kind::Agent(_) | Kind::Other(_) => {}
     }
     if !run.plan.kind.tasks().is_empty() {
@@ -112,19 +102,8 @@ pub async fn tidy(run: &Run) {
     if run.plan.destination().is_some() {
         return remote::tidy(run).await;
     }
-    match &run.plan.kind {
-        // For the shares of the items that were stopped.
-        Kind::Each(_) => {
-            let prefix = format!("{}-item-", run.name);
-            let live = run.store.live_names().unwrap_or_default();
-            live.iter()
-                .filter(|name| name.as_str().starts_with(&prefix))
-                .for_each(|share| run.store.leave(share));
-        }
-        Kind::Loop(plan) => Box::pin(check_loop::tidy(run, plan)).await,
-        // It may have been stopped while it made a member's worktree.
-        Kind::Graph(_) | Kind::Race(_) => Box::pin(repair::abandoned_launches(&run.store)).await,
-        Kind::Bash(_) | Kind::Agent(_) | Kind::Batch(_) | Kind::Other(_) => {}
+    if let Kind::Loop(plan) = &run.plan.kind {
+        Box::pin(check_loop::tidy(run, plan)).await;
     }
     Box::pin(safeguards::look_for_losses(run)).await;
     Box::pin(isolation::tidy(run)).await;

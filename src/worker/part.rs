@@ -1,5 +1,5 @@
-//! A job that is a part of this one: a loop's iteration, or a member of a batch or a graph. It posts no notice,
-//! dies with this job, and its output and usage count as this job's.
+//! A job that is a part of this one: a loop's iteration, or a member of a group. It posts no
+//! notice, dies with this job, and its output and usage count as this job's.
 
 use std::convert::Infallible;
 use std::ops::ControlFlow;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Run;
 use super::run::PartState;
 use crate::control::launch::{self, Launched, Tether};
-use crate::control::plan::{Draft, recovery};
+use crate::control::plan::Draft;
 use crate::control::wait::{self, Subscription};
 use crate::control::{Caller, doorbell};
 use crate::error::{Error, Result};
@@ -18,20 +18,20 @@ use crate::text::{Lines, listed};
 
 pub struct Part {
     pub name: Name,
-    _tether: Tether,
+    tether: Tether,
 }
 
 pub async fn launch(run: &Run, plan: Plan) -> Result<Part> {
-    start(run, plan.into()).await
+    let mut part = prepare(run, plan.into()).await?;
+    part.begin().await;
+    Ok(part)
 }
 
-/// Goes on with a part of the job that this one recovers.
-pub async fn take_up(run: &Run, old: &Name) -> Result<Part> {
-    start(run, recovery::draft(&run.store, run.store.require(old)?, true)?).await
-}
-
-async fn start(run: &Run, mut draft: Draft) -> Result<Part> {
-    let inheritance = if draft.plan.isolation.is_some() { &run.callers } else { &run.inheritance };
+/// Launches a part that does no work until it is told to `begin`.
+pub async fn prepare(run: &Run, mut draft: Draft) -> Result<Part> {
+    let has_own_worktree = draft.plan.isolation.is_some() || draft.plan.kind.is_race();
+    let inheritance =
+        if has_own_worktree { run.callers.clone() } else { run.inheritance.borrow().clone() };
     let caller = Caller {
         agent_dir: run.store.agent_dir().to_owned(),
         store: run.store.clone(),
@@ -39,20 +39,25 @@ async fn start(run: &Run, mut draft: Draft) -> Result<Part> {
         parent: run.record().parent.clone(),
         host: run.record().host.clone(),
         job: Some(run.name.clone()),
+        item: None,
         tethers: true,
         is_model: false,
         plans_for_far: false,
-        inheritance: Some(inheritance.clone().with(run.pool_variables.borrow().clone())),
+        inheritance: Some(inheritance.with(run.pool_variables.borrow().clone())),
     };
     let settings =
         Settings { notify: false, on_finish: None, linger: Duration::ZERO, ..run.settings.clone() };
     draft.plan.role = Role::Part;
     let Launched { record, tether, .. } = launch::launch_with(&caller, settings, draft).await?;
     account(run, &record);
-    Ok(Part { name: record.name, _tether: tether })
+    Ok(Part { name: record.name, tether })
 }
 
 impl Part {
+    pub async fn begin(&mut self) {
+        self.tether.begin().await;
+    }
+
     /// Waits until it has left the queue, and returns whether that was to run.
     pub async fn starts(&self, run: &Run) -> bool {
         let mut changes = Subscription::new(&run.store, &self.name, true).await;
@@ -110,19 +115,15 @@ fn account(run: &Run, record: &Record) {
     }
 }
 
-/// Counts what the parts used while they were being stopped. Returns their records, and those of
-/// the members that had ended before this job recovered their group.
+/// Counts what the parts have used since they were last looked at, and returns their records.
 pub fn account_all(run: &Run) -> Vec<Record> {
-    let own: Vec<_> = run.parts.borrow().keys().cloned().collect();
-    let members = run.record().progress.members.clone().into_iter().filter_map(|member| member.job);
-    let earlier =
-        members.filter(|job| !own.contains(job)).filter_map(|name| run.store.read(&name).ok()?);
-    let parts = own.iter().filter_map(|name| run.store.read(name).ok()?);
-    parts.inspect(|record| account(run, record)).chain(earlier).collect()
+    let names: Vec<_> = run.parts.borrow().keys().cloned().collect();
+    let parts = names.iter().filter_map(|name| run.store.read(name).ok()?);
+    parts.inspect(|record| account(run, record)).collect()
 }
 
 /// Passes steers on to the parts that are live now, or to the one that is asking. One that none of
-/// them takes is held.
+/// them takes is held until another part has started.
 pub async fn relay_steers(run: &Run, mut passed_on: impl FnMut(String)) -> Infallible {
     run.inbox.open();
     loop {
@@ -152,7 +153,13 @@ pub async fn relay_steers(run: &Run, mut passed_on: impl FnMut(String)) -> Infal
         }
         if !is_taken {
             run.inbox.hold();
-            return std::future::pending().await;
+            let mut changes = run.changes.subscribe();
+            let known = run.parts.borrow().len();
+            while run.parts.borrow().len() == known {
+                _ = changes.changed().await;
+            }
+            run.inbox.open();
+            continue;
         }
         run.inbox.settle(id, Ok(()));
         passed_on(text);

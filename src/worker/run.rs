@@ -22,17 +22,19 @@ use crate::control::link::Checked;
 use crate::control::pools::queue::Variables;
 use crate::control::spec::Spec;
 use crate::error::{Context, Error, OrLog, Result};
-use crate::job::Item;
-use crate::job::Kind;
 use crate::job::machine::Far;
-use crate::job::{Condition, Name, Plan, Progress, Record, Steering, Usage, Worktree};
+use crate::job::{
+    Account, Condition, Kind, MemberState, Name, Plan, Progress, Record, Role, Steering, Usage,
+    Worktree,
+};
 use crate::settings::Settings;
 use crate::store::live::{Entry, Lineage, Liveness};
 use crate::store::{Step, Store};
 use crate::sys::children::{Child, Children};
+use crate::sys::environment::Environment;
 use crate::sys::inheritance::Inheritance;
 use crate::sys::pane::Pane;
-use crate::sys::process_tree::{ProcessTree, Root};
+use crate::sys::process_tree::{ProcessTree, Root, Stopped};
 use crate::sys::ssh::Link;
 use crate::sys::{self, diagnostics, platform};
 use crate::text::clean;
@@ -50,6 +52,9 @@ const UNATTENDED: [(&str, &str); 8] = [
     ("GIT_SEQUENCE_EDITOR", "true"),
 ];
 
+/// Each item of a long list may leave some.
+const MAX_LEFTOVERS: usize = 100;
+
 pub struct Run {
     pub name: Name,
     pub plan: Arc<Plan>,
@@ -58,7 +63,9 @@ pub struct Run {
     pub settings: Settings,
     pub lineage: Lineage,
     pub call: Option<Call>,
-    pub(super) items: RefCell<Vec<Item>>,
+    /// A group's members, and those of them that a recovery has just queued again.
+    pub(super) members: RefCell<Vec<MemberState>>,
+    pub(super) requeued: RefCell<Vec<usize>>,
     /// For a job on another machine: ticks when it is to be stopped, and when its machine is not reached.
     pub stop_requests: watch::Sender<()>,
     pub silences: watch::Sender<()>,
@@ -75,7 +82,7 @@ pub struct Run {
     pub changes: watch::Sender<()>,
     /// What the caller gave, and that as it holds in the job's own directory.
     pub(super) callers: Inheritance,
-    pub(super) inheritance: Inheritance,
+    pub(super) inheritance: RefCell<Inheritance>,
     pub output: Rc<Output>,
     /// The jobs that it runs as parts of itself, as they were last seen.
     pub(super) parts: RefCell<BTreeMap<Name, PartState>>,
@@ -98,7 +105,17 @@ pub(super) struct PartState {
 impl Run {
     /// Makes the job live, and then visible.
     pub fn publish(spec: Spec) -> Result<Rc<Self>> {
-        let Spec { store, record, settings, inheritance, lineage, launch, call, items, .. } = spec;
+        let Spec {
+            store,
+            mut record,
+            settings,
+            inheritance,
+            mut lineage,
+            launch,
+            call,
+            members,
+            ..
+        } = spec;
         let pane = Pane::open().cannot("use the tmux pane")?;
         // SAFETY: the runtime starts a thread only for a blocking task, and there has been none.
         unsafe { inheritance.adopt() };
@@ -106,6 +123,11 @@ impl Run {
         let children = Children::adopt().cannot("watch child processes")?;
         let (log, changes) =
             (store.write_log(&record.name, settings.max_log_bytes)?, watch::Sender::new(()));
+        let budget = record.plan.kind.budget();
+        if budget.is_set() {
+            let sharers = record.plan.kind.agents_at_once().max(1);
+            lineage.accounts.push(Account { job: record.name.clone(), budget, sharers });
+        }
         // Names repeat across state directories, so they cannot mark processes.
         let own_mark = || format!("{}-{}", std::process::id(), record.started_at);
         let mark = record.call.clone().unwrap_or_else(own_mark);
@@ -128,10 +150,8 @@ impl Run {
         if !record.is_away() {
             store.set_newest(&record);
             store.note_step(Step::Launched, &record);
-            store.note_items(&record.name, &items).inspect_err(|_| store.leave(&record.name))?;
-        }
-        if lineage.depth > 1 && record.plan.kind.agent().is_some() {
-            store.enter_worker(&record);
+            note_beginnings(&store, &mut record, &members)
+                .inspect_err(|_| store.leave(&record.name))?;
         }
         store
             .write(&record)
@@ -155,7 +175,8 @@ impl Run {
                 ProcessTree { root: Some(Root::ThisProcess), ..entry.processes() }
             },
             call,
-            items: RefCell::new(items),
+            members: RefCell::new(members),
+            requeued: RefCell::default(),
             stop_requests: Default::default(),
             silences: Default::default(),
             link: RefCell::default(),
@@ -163,7 +184,7 @@ impl Run {
             pool_variables: RefCell::default(),
             children,
             changes,
-            inheritance: environment(&record, inheritance.clone()),
+            inheritance: environment(&record, inheritance.clone()).into(),
             callers: inheritance,
             parts: RefCell::default(),
             bounds: RefCell::default(),
@@ -186,6 +207,11 @@ impl Run {
 
     pub(super) fn worktree(&self) -> Option<Worktree> {
         self.record().workspace.worktree.clone()
+    }
+
+    /// For a worktree that has been made since the launch.
+    pub(super) fn refresh_environment(&self) {
+        self.inheritance.replace(environment(&self.record(), self.callers.clone()));
     }
 
     /// Changes the record and stores it. If storing fails, the next update carries the change.
@@ -244,7 +270,7 @@ impl Run {
     /// A command that runs as if the job's caller had started it, in the job's directory.
     pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        self.inheritance.apply(&mut command);
+        self.inheritance.borrow().apply(&mut command);
         command.envs(
             self.pool_variables
                 .borrow()
@@ -269,18 +295,34 @@ impl Run {
     /// With `--keep-background`, waits for what the worker has left running.
     pub(super) async fn background_ended(&self) {
         if self.plan.keep_background {
-            self.processes_gone().await;
+            self.children.gone(&self.processes).await;
         }
     }
 
-    /// Waits until the last of the job's processes has exited.
-    pub async fn processes_gone(&self) {
-        // The processes of a call that has moved are its keeper's children.
-        let certainly_none = || self.call.is_none() && self.children.certainly_none();
-        while !certainly_none() && !self.processes.is_empty().await {
-            self.children.changed().await;
-        }
+    /// Notes what one of its commands has left running.
+    pub(super) fn note_stopped(&self, Stopped { stopped, survivors }: Stopped) {
+        let mut record = self.record.borrow_mut();
+        let room = MAX_LEFTOVERS.saturating_sub(record.leftovers.len());
+        record.leftovers.extend(stopped.into_iter().take(room));
+        record.survivors.extend(survivors);
     }
+}
+
+/// Stores what a recovery would need, before the job's first record is written.
+fn note_beginnings(store: &Store, record: &mut Record, members: &[MemberState]) -> Result<()> {
+    if record.plan.role == Role::Standalone {
+        store.note_environment(&record.name, &Environment::of(std::env::vars_os()))?;
+    }
+    if let Some(old) = &record.workspace.recovers
+        && record.plan.kind.budget().is_set()
+    {
+        store.charge(&record.name, store.spent(old))?;
+    }
+    if record.plan.kind.item().is_some() {
+        return store.note_items(&record.name, members);
+    }
+    record.progress.members = members.to_vec();
+    Ok(())
 }
 
 fn environment(record: &Record, callers: Inheritance) -> Inheritance {

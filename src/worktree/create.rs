@@ -30,10 +30,7 @@ pub fn plan(
 ) -> Result<Isolation> {
     let git = Git::around(dir)?;
     let from = match from {
-        Start::Base(revision) => Start::Base(git.commit_of(&revision).ok_or_else(|| {
-            Error::refused(format!("{revision:?} names no commit"))
-                .hint("give a branch, a tag or a hash")
-        })?),
+        Start::Base(revision) => Start::Base(commit_named(&git, &revision)?),
         _ if git.commit_of("HEAD").is_none() => {
             return Err(Error::refused("the repository has no commit to make a worktree from")
                 .hint("commit once, then try again"));
@@ -61,6 +58,13 @@ pub fn plan(
     Ok(Isolation { checkout: git.top, subdir, from })
 }
 
+fn commit_named(git: &Git, revision: &str) -> Result<String> {
+    git.commit_of(revision).ok_or_else(|| {
+        Error::refused(format!("{revision:?} names no commit"))
+            .hint("give a branch, a tag or a hash")
+    })
+}
+
 /// As the checkout is for an agent in a worktree. The path need not exist yet.
 fn is_read_only(path: &Path) -> bool {
     let nearest = path.ancestors().find(|dir| dir.exists());
@@ -76,8 +80,23 @@ pub struct Made {
     wip: Option<String>,
 }
 
-/// Brings the worktree into being, unless it is there. Returns the job's directory in it. `note`
-/// hears what there is to take back before each step, in case the process dies in it.
+/// Chooses the worktree's place, unless it has one. Returns the job's directory in it. `note` hears
+/// what there is to take back before each step, in case the process dies in it.
+pub fn place(
+    worktree: &mut Worktree,
+    slug: &str,
+    settings: &Settings,
+    note: Note,
+) -> Result<PathBuf> {
+    let git = Git::at(&worktree.checkout);
+    let _alone = lock(&git)?;
+    claim_place(&git, worktree, slug, settings, note)?;
+    // Until it is made, there is nothing to land or to keep.
+    worktree.removed = true;
+    Ok(job_dir(worktree))
+}
+
+/// Like `place`, and also brings the worktree into being, unless it is there.
 pub fn ready(
     worktree: &mut Worktree,
     slug: &str,
@@ -85,26 +104,42 @@ pub fn ready(
     note: Note,
 ) -> Result<PathBuf> {
     let git = Git::at(&worktree.checkout);
-    let mut made = Made::default();
-    if !worktree.branch.is_empty() {
-        *worktree = current(worktree);
-    }
-    (worktree.removed, worktree.kept_for, worktree.saved) = (false, None, None);
-    worktree.landed = false;
     let _alone = lock(&git)?;
-    if worktree.branch.is_empty() {
-        made.claim = Some(choose_place(&git, worktree, slug, settings)?);
-        note(worktree, &made)?;
-    }
+    let made = claim_place(&git, worktree, slug, settings, note)?;
     if !exists(worktree) {
         add(&git, worktree, settings, made, note)?;
     }
     // The job's own folder may hold nothing that git tracks.
-    let dir: PathBuf = worktree.path.join(&worktree.subdir).components().collect();
+    let dir = job_dir(worktree);
     fs::create_dir_all(&dir).cannot("create the job's directory").map(|()| dir)
 }
 
-type Note<'a> = &'a mut dyn FnMut(&Worktree, &Made) -> Result<()>;
+fn claim_place(
+    git: &Git,
+    worktree: &mut Worktree,
+    slug: &str,
+    settings: &Settings,
+    note: Note,
+) -> Result<Made> {
+    let mut made = Made::default();
+    if worktree.branch.is_empty() {
+        made.claim = Some(choose_place(git, worktree, slug, settings)?);
+        note(worktree, &made)?;
+    } else {
+        *worktree = current(worktree);
+    }
+    worktree.removed = false;
+    worktree.landed = false;
+    worktree.kept_for = None;
+    worktree.saved = None;
+    Ok(made)
+}
+
+fn job_dir(worktree: &Worktree) -> PathBuf {
+    worktree.path.join(&worktree.subdir).components().collect()
+}
+
+pub type Note<'a> = &'a mut dyn FnMut(&Worktree, &Made) -> Result<()>;
 
 pub fn undo(worktree: &Worktree, made: &Made) -> Result<()> {
     let git = Git::at(&worktree.checkout);
@@ -131,7 +166,8 @@ fn choose_place(
     slug: &str,
     settings: &Settings,
 ) -> Result<PathBuf> {
-    let folder = folder(git, settings)?;
+    // With its links resolved, since a job's directory is fixed before its worktree may exist.
+    let folder = files::resolve(&folder(git, settings)?);
     // A branch cannot be a folder of branches too.
     let prefix = if git.commit_of("refs/heads/agent").is_some() { "agent-" } else { "agent/" };
     for name in [slug.to_owned()].into_iter().chain((2..).map(|number| format!("{slug}-{number}")))
@@ -195,9 +231,12 @@ fn add(
     (made.branch, made.folder) = (branch_tip(worktree).is_none(), true);
     note(worktree, &made)?;
     if made.branch {
-        worktree.head = match &worktree.from {
-            Start::Base(commit) => commit.clone(),
-            Start::Head | Start::Wip => git.call(["rev-parse", "--verify", "HEAD"]).text()?,
+        worktree.head = match &mut worktree.from {
+            Start::Base(revision) => {
+                *revision = commit_named(git, revision)?;
+                revision.clone()
+            }
+            Start::Head | Start::Wip => commit_named(git, "HEAD")?,
         };
         worktree.base = worktree.head.clone();
         git.call(["branch", "--no-track", &worktree.branch, &worktree.head]).run()?;

@@ -25,7 +25,7 @@ use std::path::{Path, PathBuf};
 
 pub use backup::{Backup, Watch};
 pub use checkout::scratch_copy;
-pub use create::{Made, plan, ready, undo};
+pub use create::{Made, Note, place, plan, ready, undo};
 pub use find::{all_trees, containing};
 pub use land::{Commits, Landed, Landing, land};
 pub use large::LargeFiles;

@@ -13,7 +13,7 @@ use crate::control::doorbell::{Answer, Request};
 use crate::error::Error;
 use crate::job::{Outcome, Status};
 use crate::sys::socket::{Connection, Listener};
-use crate::worker::{Run, away, each};
+use crate::worker::{Run, away, group};
 
 /// Stops answering when dropped.
 pub struct Doorbell {
@@ -86,7 +86,7 @@ impl Handler {
                 }
                 client.send(&Answer::Changed).await
             }
-            Request::RepeatItems if each::requeue_half_run(&self.run) => {
+            Request::RepeatItems if group::states::requeue_held_back(&self.run) => {
                 client.send(&Answer::Changed).await
             }
             Request::RepeatItems => Ok(()),

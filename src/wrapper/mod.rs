@@ -22,11 +22,11 @@ use self::monitor::Monitor;
 use self::signals::Signals;
 use self::stops::Stops;
 use self::wind_down::wind_down;
-use crate::control::launch::note_successor;
+use crate::control::interrupted::note_successor;
 use crate::control::spec::Spec;
 use crate::control::{kill, notify, on_finish, retention};
 use crate::error::{Context, Error, OrLog, Result};
-use crate::job::{Outcome, Status, report};
+use crate::job::{Outcome, Role, Status, report};
 use crate::store::WRITE_RETRY;
 use crate::sys::process_tree::Stopped;
 use crate::sys::socket::{Connection, Listener};
@@ -155,6 +155,16 @@ async fn supervise(
         let is_recovery = run.record().workspace.recovers.is_some();
         run.note(|progress| progress.interrupted = is_recovery);
         return Outcome::killed("its launcher died before it could start");
+    }
+    // A part's whole first stores its name, so that a recovery cannot run it a second time.
+    if stopped.is_none() && run.plan.role == Role::Part {
+        let told = tokio::select! {
+            told = launcher.receive::<()>() => told,
+            outcome = stops.next(run) => return outcome,
+        };
+        if told.is_err() {
+            return Outcome::killed("the job that started it ended first");
+        }
     }
     stops.tether = tethered.then_some(launcher);
     let queue_and_work = || async {

@@ -93,7 +93,12 @@ fn start(run: &Run) -> Result<()> {
 async fn allows_start(run: &Run, dependency: &Name) -> Result<(), Outcome> {
     let skip = |why| Outcome::without_code(Status::Skipped, why);
     let objection = objection(run, dependency).await.map_err(|error| skip(error.to_string()))?;
-    let Some((ended, when)) = objection else { return Ok(()) };
+    let Some((ended, when)) = objection else {
+        // That job may expire before this one is recovered.
+        run.note(|progress| progress.passed.push(dependency.clone()));
+        run.save();
+        return Ok(());
+    };
     run.note(|progress| progress.interrupted = ended.is_interrupted());
     Err(skip(format!("it was to run after {dependency}, which ended as {}{when}", ended.status)))
 }

@@ -18,9 +18,6 @@ use crate::job::{Outcome, Worktree};
 use crate::sys::process_tree::Stopped;
 use crate::worker::{self, Run};
 
-/// Time for a process such as the `tee` in `cmd > >(tee file)` to finish by itself.
-const STRAGGLER_TIMEOUT: Duration = Duration::from_millis(100);
-
 /// A stop takes effect within its grace and a second. These share out that second.
 const TIDY_AFTER_GRACE: Duration = Duration::from_millis(400);
 const MIN_TIDY: Duration = Duration::from_millis(300);
@@ -81,10 +78,7 @@ async fn stop_processes(run: &Run, outcome: &Outcome) -> Stopped {
         survivors.extend(own.survivors.into_iter().chain(children().await));
         return Stopped { stopped: Vec::new(), survivors };
     }
-    if timeout(STRAGGLER_TIMEOUT, run.processes_gone()).await.is_ok() {
-        return Stopped::default();
-    }
-    let mut left = run.processes.stop(grace).await;
+    let mut left = run.children.stop_leftovers(&run.processes, grace).await;
     // An adapter may exit before the agent that it has started, which is no news.
     let backend = run.plan.kind.agent().map(|agent| agent.task.profile.backend());
     left.stopped

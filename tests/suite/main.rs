@@ -5,6 +5,7 @@ mod agents;
 mod dashboard;
 mod delegation;
 mod faults;
+mod groups;
 mod guide;
 mod isolation;
 mod jobs;

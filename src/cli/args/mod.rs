@@ -1,6 +1,5 @@
 //! The command line. The comments here are the help text and the manual pages.
 
-mod agent;
 pub mod examples;
 mod launch;
 mod worktree;
@@ -157,6 +156,9 @@ pub enum Verb {
         /// Also run the commands again that had begun
         #[arg(long)]
         commands: bool,
+        /// Go ahead in this environment, even if the jobs had another
+        #[arg(long)]
+        new_env: bool,
         /// Print an array of what became of each job
         #[arg(long)]
         json: bool,
@@ -211,9 +213,12 @@ pub enum Verb {
         /// Run this script in place of its command
         #[arg(long, value_name = "SCRIPT", allow_hyphen_values = true)]
         command: Option<String>,
-        /// Of a list, run only the items that are not done
+        /// Of a group, run only the members that are not done
         #[arg(long)]
         failed: bool,
+        /// Go ahead in this environment, even if the job had another
+        #[arg(long)]
+        new_env: bool,
         #[command(flatten)]
         reporting: Reporting,
     },

@@ -2,12 +2,10 @@
 
 use std::path::Path;
 
-use serde_json::{Map, Value};
-
 use super::{backend, options};
 use crate::control::Caller;
 use crate::error::{Error, Result};
-use crate::job::agent::{PI, Reader, Surface};
+use crate::job::agent::{AgentOptions, PI};
 use crate::job::{Profile, Task};
 use crate::settings::Settings;
 use crate::sys::files::Folder;
@@ -112,10 +110,7 @@ fn inherit(caller: &Caller, settings: &Settings, dir: &Path, task: &mut Task) ->
     Ok(())
 }
 
-/// The options among a tool's arguments, or among the fields of a batch's task, and warnings.
-pub fn read_call(caller: &Caller, fields: &Map<String, Value>) -> Result<(Profile, Vec<String>)> {
-    let folder = Folder(caller.dir.clone());
-    let mut reader = Reader::new(Surface::Call, &folder);
-    reader.is_persons = !caller.lineage().by_model;
-    Ok((reader.read(fields)?, reader.warnings))
+/// The choices among an agent's options, and warnings about them.
+pub fn read(caller: &Caller, options: &AgentOptions) -> Result<(Profile, Vec<String>)> {
+    options.read(&Folder(caller.dir.clone()), !caller.lineage().by_model)
 }

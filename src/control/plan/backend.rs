@@ -95,17 +95,7 @@ pub fn locate(mut command: Vec<String>) -> Option<Vec<String>> {
 }
 
 fn check_enforceable(task: &Task) -> Result<()> {
-    let cost = task
-        .profile
-        .max_cost
-        .filter(|_| task.profile.vendor().at_cost_limit.is_none())
-        .map(|_| "a limit on cost");
-    match task
-        .profile
-        .needs_pi()
-        .or(cost)
-        .or(task.fork.as_ref().map(|_| "a fork of pi's conversation"))
-    {
+    match task.profile.needs_pi().or(task.fork.as_ref().map(|_| "a fork of pi's conversation")) {
         Some(what) => Err(Error::refused(format!(
             "the backend {} cannot honour {what}",
             task.profile.backend()

@@ -5,37 +5,18 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{Options, agent, backend, options};
+use super::request::Loop as Request;
+use super::{agent, backend, options};
 use crate::control::Caller;
 use crate::error::{Error, Result};
 use crate::job::agent::PI;
 use crate::job::check_loop::manifest::{Check, DEFAULT_PATH, Manifest, Sandbox};
 use crate::job::check_loop::{Loop, split_rung};
-use crate::job::{Kind, Pick, Profile, Task};
+use crate::job::{Kind, Profile, Task};
 use crate::settings::{Settings, trust};
 use crate::sys::git::Git;
 use crate::sys::{confine, files};
 use crate::text::one_line;
-
-#[derive(Default)]
-pub struct Request {
-    pub launch: Options,
-    pub manifest: Option<PathBuf>,
-    pub graph: Option<PathBuf>,
-    pub in_place: bool,
-    pub events: Option<PathBuf>,
-    pub allow_git: bool,
-    /// These replace the manifest's. With a task and checks, there need be no file.
-    pub task: Option<String>,
-    pub checks: Vec<String>,
-    pub models: Vec<String>,
-    pub backends: Vec<String>,
-    pub max_iterations: Option<u32>,
-    pub max_cost: Option<f64>,
-    /// More than one makes a race.
-    pub attempts: Option<usize>,
-    pub pick: Pick,
-}
 
 /// The manifest, and the directory that its checks run in.
 pub fn find_manifest(
@@ -90,7 +71,8 @@ pub fn plan(
     manifest.task = request.task.clone().unwrap_or(manifest.task);
     manifest.max_iterations = request.max_iterations.or(manifest.max_iterations);
     manifest.max_cost = request.max_cost.or(manifest.max_cost);
-    match (&request.backends[..], &request.models[..]) {
+    manifest.max_tokens = request.max_tokens.or(manifest.max_tokens);
+    match (&request.backend[..], &request.models[..]) {
         ([], []) => {}
         ([], models) => manifest.models = models.into(),
         ([only], models) => {
@@ -101,10 +83,12 @@ pub fn plan(
     }
     let check =
         |cmd: &String| Check { name: one_line(cmd, 200), cmd: cmd.clone(), ..Check::default() };
-    manifest.checks.extend(request.checks.iter().map(check));
+    manifest.checks.extend(request.check.iter().filter(|cmd| !cmd.is_empty()).map(check));
     let manifest = manifest.checked().map_err(in_file)?;
 
-    let read = |fields: Value| agent::read_call(caller, fields.as_object().expect("an object"));
+    let read = |fields: Value| {
+        agent::read(caller, &serde_json::from_value(fields).expect("it is an object"))
+    };
     // The ladder's models are only checked here. Each iteration chooses its own.
     read(json!({"model": manifest.model, "fallback_models": manifest.models}))?;
     let profile = Profile {
@@ -118,7 +102,7 @@ pub fn plan(
     };
     let (known, mut backends) = (backend::names(&settings), BTreeMap::new());
     let is_backend =
-        |name: &&str| known.contains(name) || request.backends.iter().any(|own| own == name);
+        |name: &&str| known.contains(name) || request.backend.iter().any(|own| own == name);
     let named: Vec<_> = manifest
         .ladder()
         .iter()
@@ -148,7 +132,7 @@ pub fn plan(
 }
 
 /// A file in no checkout is the caller's own.
-fn untrusted_project(caller: &Caller, file: &Path) -> Option<PathBuf> {
+pub fn untrusted_project(caller: &Caller, file: &Path) -> Option<PathBuf> {
     let project = trust::untrusted_project(&caller.agent_dir, file.parent()?)?;
     project.join(".git").exists().then_some(project)
 }
@@ -167,7 +151,7 @@ fn check_untrusted(
         chosen.extend(rungs.filter(|name| backend::names(settings).contains(name)));
     }
     if let Some(name) = chosen.iter().find(|name| **name != PI)
-        && request.backends.is_empty()
+        && request.backend.is_empty()
     {
         return Err(trust::refusal(project, &format!("it chooses the backend {name}")));
     }
@@ -184,13 +168,6 @@ pub(super) fn try_out(plan: &mut Loop) -> Result<()> {
     if let keys @ [_, ..] = &manifest.unknown_keys()[..] {
         plan.unmet
             .push(format!("these keys of the manifest mean nothing here: {}", keys.join(", ")));
-    }
-    let mut agents = [&plan.agent].into_iter().chain(plan.backends.values());
-    if manifest.max_cost.is_some()
-        && let Some(other) = agents.find(|task| task.profile.backend() != PI)
-    {
-        let name = other.profile.backend();
-        plan.unmet.push(format!("{name} is held to the limit on cost only between iterations, and only if it reports its cost"));
     }
     let wanted = manifest.sandbox.unwrap_or_default();
     match (wanted != Sandbox::Off).then(|| confine::View::sandbox(&[]).try_out()) {

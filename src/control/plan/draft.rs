@@ -1,7 +1,9 @@
 //! A job that is ready to be launched.
 
 use crate::control::call::Call;
-use crate::job::{Item, MemberState, Plan, Workspace};
+use crate::job::group::MergeState;
+use crate::job::{MemberState, Plan, Workspace};
+use crate::sys::environment;
 
 pub struct Draft {
     pub plan: Plan,
@@ -10,20 +12,32 @@ pub struct Draft {
     pub warnings: Vec<String>,
     /// Its command, if that is running already.
     pub call: Option<Call>,
-    /// Its list or its members, with what is done of them already.
-    pub items: Vec<Item>,
+    /// A group's members and merged work, with what is done already.
     pub members: Vec<MemberState>,
+    pub merged: Option<MergeState>,
+    /// What turns the caller's toolchain into that of the job that it runs again.
+    pub toolchain: environment::Changes,
 }
 
 impl From<Plan> for Draft {
     fn from(plan: Plan) -> Self {
         Self {
             workspace: Workspace::planned(&plan),
+            members: MemberState::of_named(&plan.kind),
             plan,
             warnings: Vec::new(),
             call: None,
-            items: Vec::new(),
-            members: Vec::new(),
+            merged: None,
+            toolchain: Vec::new(),
         }
+    }
+}
+
+impl Draft {
+    /// Gives a list its items.
+    pub fn with_items(mut self, items: Vec<String>) -> Self {
+        let queued = |(number, text)| MemberState::queued(number, None, text);
+        self.members.extend((1..).zip(items).map(queued));
+        self
     }
 }

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use globset::Glob;
 
-use super::{Away, Draft, Options, agent, check_loop};
+use super::request::Away;
+use super::{Draft, Options, agent, check_loop};
 use crate::control::Caller;
 use crate::error::{Error, Result};
 use crate::job::machine::{Machine, Placement};
 use crate::job::worktree::Start;
-use crate::job::{Alerts, Io, Kind, Plan, Role, pool};
+use crate::job::{Alerts, Combine, Io, Kind, Plan, Role, pool};
 use crate::settings::Settings;
 use crate::sys::git::Git;
 use crate::text::listed;
@@ -74,7 +75,7 @@ pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<
         let git = options.directory(caller).and_then(|dir| Git::around(&dir)).ok();
         placement.dir = git.is_none().then(|| options.cwd.take().unwrap_or_default());
         // What comes back is a worktree in any case.
-        if let Some(Start::Base(revision)) = options.worktree.take() {
+        if let Some(Start::Base(revision)) = options.take_start() {
             let none = || {
                 Error::refused(format!("{revision:?} names no commit"))
                     .hint("give a branch, a tag or a hash")
@@ -103,7 +104,7 @@ pub fn check_allowed(caller: &Caller, settings: &Settings, name: &str) -> Result
 pub fn place(mut draft: Draft, placement: Option<Placement>) -> Result<Draft> {
     let Some(on) = placement else { return Ok(draft) };
     let plan = &draft.plan;
-    let single = if let Kind::Each(each) = &plan.kind { &each.item } else { plan };
+    let single = plan.single();
     let has_worktrees = single.isolation.is_some()
         || plan.kind.members().iter().any(|member| member.plan.isolation.is_some());
     let unfit = match &single.kind {
@@ -114,7 +115,7 @@ pub fn place(mut draft: Draft, placement: Option<Placement>) -> Result<Draft> {
         }
         Kind::Bash(_) => None,
         _ if on.slurm.is_some() => Some("agents, since Slurm runs only commands"),
-        Kind::Race(_) | Kind::Graph(_) => Some("a race or a graph"),
+        Kind::Group(group) if group.combine != Combine::Answers => Some("a race or a graph"),
         _ if has_worktrees => Some("members with worktrees of their own"),
         kind if kind.tasks().iter().any(|task| task.fork.is_some() || task.resumes.is_some()) => {
             Some("a conversation that is here")
@@ -131,10 +132,9 @@ pub fn place(mut draft: Draft, placement: Option<Placement>) -> Result<Draft> {
 
 /// An array is one job to the pools.
 fn for_slurm(mut plan: Plan) -> Plan {
-    if let Kind::Each(each) = &mut plan.kind
-        && plan.on.as_ref().is_some_and(|on| on.slurm.is_some())
-    {
-        plan.needs.append(&mut each.item.needs);
+    if plan.kind.item().is_some() && plan.on.as_ref().is_some_and(|on| on.slurm.is_some()) {
+        let mut needs = std::mem::take(&mut plan.single_mut().needs);
+        plan.needs.append(&mut needs);
     }
     plan
 }
@@ -186,16 +186,13 @@ fn move_to(
             (own.origin, own.events) = (moved(&own.origin), None);
             check_loop::try_out(own)?;
         }
-        Kind::Each(each) => {
-            each.item = move_to(caller, settings, std::mem::take(&mut each.item), from, to)?
-        }
-        Kind::Batch(batch) => {
-            for member in &mut batch.members {
+        Kind::Group(group) => {
+            for member in group.members_mut() {
                 member.plan =
                     move_to(caller, settings, std::mem::take(&mut member.plan), from, to)?;
             }
         }
-        Kind::Graph(_) | Kind::Race(_) | Kind::Other(_) => {
+        Kind::Other(_) => {
             return Err(Error::refused("that kind of job cannot be sent"));
         }
     }

@@ -1,20 +1,23 @@
 //! From a request to a plan: every check is made and every choice settled, and nothing is changed.
 
 pub mod agent;
+pub mod agents;
 pub mod backend;
-pub mod batch;
 pub mod check_loop;
+pub mod command;
 mod draft;
-pub mod each;
 pub mod graph;
 mod lineage;
+mod list;
+pub mod loops;
 pub mod machine;
+pub mod member;
 pub mod models;
 pub mod options;
-pub mod race;
-pub mod recovery;
+pub mod request;
+pub mod rerun;
 pub mod task;
 
 pub use draft::Draft;
 pub use lineage::lineage;
-pub use options::{Away, Options};
+pub use request::Options;

@@ -1,8 +1,9 @@
-//! The options that every launch has, and the checks on its text and its directory.
+//! Checking the options that every launch has, its text and its directory.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::request::{Options, Span};
 use crate::control::Caller;
 use crate::control::resolve::resolve_all;
 use crate::error::{Error, Result};
@@ -14,30 +15,6 @@ use crate::worktree;
 /// The most that a script or a prompt may hold.
 pub const MAX_WORK_BYTES: usize = 4 << 20;
 
-#[derive(Clone, Default)]
-pub struct Options {
-    pub name: Option<String>,
-    pub cwd: Option<PathBuf>,
-    pub timeout: Option<Duration>,
-    pub after: Vec<String>,
-    pub after_any: Vec<String>,
-    pub after_match: Vec<String>,
-    /// Each is a pool's name, or `NAME=N`.
-    pub needs: Vec<String>,
-    pub keep_background: bool,
-    pub worktree: Option<Start>,
-    pub away: Away,
-}
-
-/// The options for running on another machine.
-#[derive(Clone, Default, PartialEq)]
-pub struct Away {
-    pub on: Option<String>,
-    pub env: Vec<String>,
-    pub fetch: Vec<String>,
-    pub sbatch: Vec<String>,
-}
-
 impl Options {
     pub fn directory(&self, caller: &Caller) -> Result<PathBuf> {
         directory(&caller.dir.join(files::expand_tilde(self.cwd.as_deref().unwrap_or("".as_ref()))))
@@ -46,11 +23,14 @@ impl Options {
     /// Checks the options, and makes a plan of them and the work.
     pub async fn complete(mut self, caller: &Caller, kind: Kind) -> Result<Plan> {
         check_text(kind.work().text())?;
-        if self.timeout == Some(Duration::ZERO) {
+        let timeout = Span::parse(&self.timeout)?;
+        if timeout == Some(Duration::ZERO) {
             return Err(Error::refused("a timeout of 0 leaves the job no time")
                 .hint("give a longer one, or leave it out"));
         }
-        self.after.retain(|job| !job.is_empty());
+        for jobs in [&mut self.after, &mut self.after_any, &mut self.after_match] {
+            jobs.retain(|job| !job.is_empty());
+        }
         let dir = self.directory(caller)?;
         let after_match = resolve_all(caller, &self.after_match).await?;
         for job in &after_match {
@@ -63,11 +43,18 @@ impl Options {
             kind.work().label(Some(kind.work().text()), None).filter(|_| !caller.plans_for_far);
         let isolated =
             |from| worktree::plan(&dir, from, &kind.own_files(), &caller.settings(&dir)?);
+        let mut isolation = self.start().map(isolated).transpose()?;
+        let waits =
+            [&self.after, &self.after_any, &self.after_match].iter().any(|it| !it.is_empty());
+        if waits && let (Some(isolation), Some(revision)) = (&mut isolation, &self.base) {
+            // The jobs before it may move that branch.
+            isolation.from = Start::Base(revision.clone());
+        }
         Ok(Plan {
-            isolation: self.worktree.map(isolated).transpose()?,
+            isolation,
             slug: name::choose_slug(self.name.as_deref(), kind.work().text())?,
             label: self.name.as_deref().and_then(name::label),
-            timeout: self.timeout,
+            timeout,
             after: resolve_all(caller, &self.after).await?,
             after_any: resolve_all(caller, &self.after_any).await?,
             after_match,

@@ -1,12 +1,12 @@
 //! Planning one agent.
 
-use super::{Draft, Options, agent, backend, lineage, models, options};
+use super::rerun::{self, Mode};
+use super::{Draft, Options, agent, backend, models, options};
 use crate::control::resolve::resolve;
 use crate::control::{Caller, prepare};
 use crate::error::{Error, Result};
 use crate::job::agent::{Agent, Fork, PI};
-use crate::job::worktree::Start;
-use crate::job::{Kind, Plan, Profile, Record, Session, Task, Workspace};
+use crate::job::{Kind, Plan, Profile, Record, Task};
 use crate::settings::agents::{self, Choices};
 use crate::sys::pi::session;
 
@@ -18,8 +18,6 @@ pub struct Request {
     pub profile: Profile,
     pub fork: Option<Fork>,
     pub resume: Option<String>,
-    /// Not even if its agent file asks for one.
-    pub no_worktree: bool,
 }
 
 pub async fn plan(caller: &Caller, mut request: Request) -> Result<Draft> {
@@ -33,11 +31,11 @@ pub async fn plan(caller: &Caller, mut request: Request) -> Result<Draft> {
     let (tasks, settings) =
         (draft.plan.kind.tasks().into_iter(), caller.settings(&draft.plan.dir)?);
     draft.warnings.extend(tasks.flat_map(|task| backend::caveats(&task.profile, &settings)));
-    lineage(caller, &draft.plan, &settings).map(|_| draft)
+    Ok(draft)
 }
 
 async fn fresh(caller: &Caller, request: Request) -> Result<Draft> {
-    let Request { mut launch, prompt, mut profile, fork, no_worktree, .. } = request;
+    let Request { mut launch, prompt, mut profile, fork, .. } = request;
     options::check_text(&prompt)?;
     let dir = launch.directory(caller)?;
     let settings = caller.settings(&dir)?;
@@ -45,8 +43,8 @@ async fn fresh(caller: &Caller, request: Request) -> Result<Draft> {
         Some(name) => agents::resolve(caller.agents(&dir), &name, &settings)?,
         None => Choices::default(),
     };
-    if file.worktree == Some(true) && !no_worktree {
-        launch.worktree.get_or_insert(Start::Head);
+    if file.worktree == Some(true) && !caller.plans_for_far {
+        launch.worktree.get_or_insert(true);
     }
     let fork = fork.map(|fork| check_fork(caller, fork)).transpose()?;
     if !caller.plans_for_far
@@ -78,17 +76,23 @@ fn check_fork(caller: &Caller, fork: Fork) -> Result<Fork> {
 
 /// The old job's place and options, with those of the call over them.
 async fn resumed(caller: &Caller, old: Record, request: Request) -> Result<Draft> {
-    let Request { launch: given, prompt, mut profile, .. } = request;
-    let Record { name, plan: old, workspace, .. } = old;
-    let Some((agent, session)) = old.kind.agent().zip(workspace.session.as_ref()) else {
+    let Request { launch: mut given, prompt, mut profile, .. } = request;
+    let Record { name, plan, workspace, .. } = old.clone();
+    let Some((agent, session)) = plan.kind.agent().zip(workspace.session.as_ref()) else {
         return Err(Error::refused(format!("{name} has no agent's session to resume"))
             .hint("start a new job"));
     };
+    let again = rerun::plan(
+        caller,
+        old,
+        rerun::Request { mode: Mode::Resume, new_env: false, started: &[] },
+    )?;
+    let old = &again.plan;
     prepare::check_unused(&caller.store, session).await?;
     // pi runs a session in the directory where it began.
     let moves =
         given.cwd.is_some() && ![&old.dir, &workspace.cwd].contains(&&given.directory(caller)?);
-    if moves || (given.worktree.is_some() && old.isolation.is_none()) {
+    if moves || (given.take_start().is_some() && old.isolation.is_none()) {
         return Err(Error::refused(format!(
             "{name} can only go on in {}",
             workspace.cwd.display()
@@ -100,8 +104,7 @@ async fn resumed(caller: &Caller, old: Record, request: Request) -> Result<Draft
         return Err(Error::refused("a resumed task keeps its agent").hint("leave the agent out"));
     }
     let settings = caller.settings(&old.dir)?;
-    let mut task = Task { resumes: Some(name), ..agent.task.clone() };
-    agent::restore_guard(caller, &settings, &mut task);
+    let task = old.kind.tasks()[0].clone();
     let task = agent::resolve(caller, &settings, &old.dir, profile, task)?;
     let launch = Options {
         name: given
@@ -110,7 +113,7 @@ async fn resumed(caller: &Caller, old: Record, request: Request) -> Result<Draft
             .or(old.label.clone())
             .or(Some(old.slug.clone())),
         cwd: Some(old.dir.clone()),
-        timeout: given.timeout.or(old.timeout),
+        timeout: given.timeout.or(old.timeout.map(Into::into)),
         keep_background: given.keep_background || old.keep_background,
         needs: old
             .needs
@@ -118,20 +121,10 @@ async fn resumed(caller: &Caller, old: Record, request: Request) -> Result<Draft
             .map(|(pool, count)| format!("{pool}={count}"))
             .chain(given.needs)
             .collect(),
-        worktree: None,
         ..given
     };
-    let kind = Kind::Agent(Agent { prompt: next_prompt(agent, session, &prompt), task }.into());
+    let prompt = rerun::next_prompt(agent, session, &prompt);
+    let kind = Kind::Agent(Agent { prompt, task }.into());
     let plan = Plan { isolation: old.isolation.clone(), ..launch.complete(caller, kind).await? };
-    Ok(Draft { workspace: Workspace { recovers: None, ..workspace }, ..plan.into() })
-}
-
-/// A job that ended before its agent had read the prompt passes that on.
-pub(super) fn next_prompt(old: &Agent, session: &Session, given: &str) -> String {
-    let was_read = session::has_user_message(session);
-    match (was_read, given.trim().is_empty()) {
-        (true, true) => "Go on with your task from where you were.".into(),
-        (true, false) => given.into(),
-        (false, _) => format!("{}\n\n{given}", old.prompt).trim_end().into(),
-    }
+    Ok(Draft { plan, ..again })
 }

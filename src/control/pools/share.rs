@@ -59,12 +59,7 @@ impl Share {
         variables
     }
 
-    pub fn release(self, store: &Store) {
-        store.leave(self.name());
-    }
-
-    /// The same, for whoever has no other use for the store.
-    pub fn give_back(self) {
+    pub fn release(self) {
         self.store.leave(self.name());
     }
 }

@@ -25,9 +25,6 @@ pub struct Ticket {
     /// The holders that it runs under, whose shares it may use. The nearest is last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub above: Vec<Name>,
-    /// It changes nothing: all who use one holder's shares take turns.
-    #[serde(skip)]
-    pub takes_turns: bool,
     /// The jobs that have yet to succeed before it may run.
     pub after: Vec<Name>,
     pub admitted: bool,
@@ -65,7 +62,6 @@ impl Ticket {
             agent: None,
             claims,
             above: Vec::new(),
-            takes_turns: false,
             after: Vec::new(),
             admitted: false,
         }

@@ -1,9 +1,9 @@
 //! What an agent job is asked to be.
 
-mod arguments;
 pub mod capability;
 mod ceiling;
 mod declaration;
+mod given;
 mod options;
 mod read;
 pub mod schema;
@@ -16,11 +16,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use super::budget::Budget;
 use super::name::Name;
 
-pub use self::arguments::Arguments as AgentArguments;
 pub use self::ceiling::Ceiling;
-pub use self::declaration::{Declaration, Shape};
+pub use self::given::AgentOptions;
 pub use self::options::{OPTIONS, Profile};
 pub use self::read::{Files, Reader, Surface};
 pub use self::vendors::CODEX;
@@ -93,6 +93,10 @@ impl Profile {
     /// Whether it has been told which agents it may start, and there are some.
     pub fn delegates(&self) -> bool {
         self.spawns.as_ref().is_some_and(|agents| !agents.is_empty())
+    }
+
+    pub fn budget(&self) -> Budget {
+        Budget { max_cost: self.max_cost, max_tokens: self.max_tokens }
     }
 
     pub fn guards_git(&self) -> bool {

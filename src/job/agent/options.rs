@@ -90,6 +90,8 @@ options! {
     /// Tell it to wrap up once it and its own workers have cost this much
     max_cost: f64 = dollars, Shape::Number("USD"),
         limit();
+    /// The same for tokens, cached ones included
+    max_tokens: u64 = tokens, Shape::Count, limit();
     /// The turns that it then has left [default: the setting]
     grace_turns: u64 = count, Shape::Count;
     /// How often to resume it after a transient error [default: the setting]

@@ -192,6 +192,15 @@ impl<'a> Reader<'a> {
         }
     }
 
+    pub(super) fn tokens(&mut self, value: &Value) -> Read<u64> {
+        match whole(value)? {
+            _ if self.is_placeholder(value) => Ok(None),
+            0 => Err(Error::refused("a limit of 0 tokens allows nothing")
+                .hint("leave it out for no limit")),
+            tokens => Ok(Some(tokens)),
+        }
+    }
+
     pub(super) fn dollars(&mut self, value: &Value) -> Read<f64> {
         match text(value).trim_start_matches('$').parse::<f64>() {
             _ if self.is_placeholder(value) => Ok(None),

@@ -29,6 +29,9 @@ pub struct Vendor {
     pub tool_name: for<'a> fn(&str, &'a str, &'a str) -> &'a str,
     /// Whether a prompt's usage is that of all prompts so far.
     pub sums_tokens: bool,
+    /// Which kinds of usage it reports, and so which budgets it can be held to.
+    pub reports_cost: bool,
+    pub reports_tokens: bool,
     /// Its error at a limit on cost, if `set_up` can pass one on.
     pub at_cost_limit: Option<&'static str>,
 }
@@ -61,6 +64,8 @@ const UNKNOWN: Vendor = Vendor {
     titles_commands: false,
     tool_name: |_, _, name| name,
     sums_tokens: false,
+    reports_cost: false,
+    reports_tokens: false,
     at_cost_limit: None,
 };
 
@@ -72,6 +77,8 @@ pub const PRESETS: [Vendor; 7] = [
         is_held: true,
         set_up: claude,
         errors: &["API Error: ", "Failed to authenticate."],
+        reports_cost: true,
+        reports_tokens: true,
         at_cost_limit: Some("Reached maximum budget"),
         ..UNKNOWN
     },
@@ -88,6 +95,7 @@ pub const PRESETS: [Vendor; 7] = [
             (None, "edit") => "write_file",
             (None, _) => id,
         },
+        reports_tokens: true,
         ..UNKNOWN
     },
     Vendor {
@@ -106,6 +114,7 @@ pub const PRESETS: [Vendor; 7] = [
         errors: &["Error: ", "Info: Operation cancelled"],
         hides_errors: true,
         sums_tokens: true,
+        reports_tokens: true,
         ..UNKNOWN
     },
     Vendor {
@@ -120,6 +129,8 @@ pub const PRESETS: [Vendor; 7] = [
             _ => title,
         },
         retries_all: true,
+        reports_cost: true,
+        reports_tokens: true,
         ..UNKNOWN
     },
     Vendor {
@@ -133,6 +144,7 @@ pub const PRESETS: [Vendor; 7] = [
         name: CODEX,
         command: "codex app-server",
         install: "npm install -g @openai/codex",
+        reports_tokens: true,
         is_held: true,
         ..UNKNOWN
     },

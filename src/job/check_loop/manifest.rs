@@ -10,6 +10,7 @@ use serde_with::skip_serializing_none;
 
 use super::scope::Scope;
 use crate::error::{Error, Result};
+use crate::job::Budget;
 use crate::job::order;
 use crate::text::value::list;
 use crate::text::{Pattern, keys};
@@ -22,6 +23,7 @@ const LIMITS: &[&str] = &[
     "checks",
     "maxIterations",
     "maxCost",
+    "maxTokens",
     "writeScope",
     "tools",
     "humanGate",
@@ -62,6 +64,7 @@ pub struct Manifest {
     pub model: Option<String>,
     pub backend: Option<String>,
     pub max_cost: Option<f64>,
+    pub max_tokens: Option<u64>,
     pub allow_fewer_tests: Option<bool>,
     pub stall_patience: Option<u32>,
     #[serde(deserialize_with = "list")]
@@ -180,6 +183,10 @@ impl Manifest {
         self.max_iterations.unwrap_or(10)
     }
 
+    pub fn budget(&self) -> Budget {
+        Budget { max_cost: self.max_cost, max_tokens: self.max_tokens }
+    }
+
     /// Cheapest first. `None` is the default model.
     pub fn ladder(&self) -> Vec<Option<&str>> {
         let models = if self.models.is_empty() { self.model.as_slice() } else { &self.models };
@@ -242,12 +249,7 @@ impl Manifest {
         if timeouts.chain([self.timeout_ms, self.agent_timeout_ms]).any(|ms| ms == Some(0)) {
             return refuse("a timeout is 0".into(), "give milliseconds, or leave it out");
         }
-        if self.max_cost.is_some_and(|most| !most.is_finite() || most <= 0.0) {
-            return refuse(
-                "the limit on cost allows nothing".into(),
-                "give US dollars, such as 2.50",
-            );
-        }
+        self.budget().check()?;
         for check in &self.checks {
             check.metric.as_deref().map(Pattern::new).transpose()?;
             let name = &check.name;

@@ -29,6 +29,7 @@ impl Choices {
         note("worktree", narrow(&mut self.worktree, &bound.worktree, |own, most| *own || *most));
         note("max_turns", narrow(&mut own.max_turns, &most.max_turns, least));
         note("max_cost", narrow(&mut own.max_cost, &most.max_cost, least));
+        note("max_tokens", narrow(&mut own.max_tokens, &most.max_tokens, least));
         note("timeout", narrow(&mut own.run_timeout_ms, &most.run_timeout_ms, least));
         note("max_resumes", narrow(&mut own.max_resumes, &most.max_resumes, least));
         note("grace_turns", narrow(&mut own.grace_turns, &most.grace_turns, least));

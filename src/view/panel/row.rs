@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::job::{Condition, Kind, Millis, Name, Record, Role, Status, Steering};
+use crate::job::{Condition, Millis, Name, Record, Role, Status, Steering};
 use crate::text::{duration, one_line};
 use crate::view::overview;
 
@@ -79,23 +79,23 @@ pub fn lasts(job: &Record, now: Millis) -> Option<Duration> {
     (until > now).then(|| Duration::from_millis(until.abs_diff(now)))
 }
 
-/// The jobs that have a row, those first that should show when there is little room. A batch's
-/// tasks follow it while it runs. Any other job speaks for its parts, but for one that needs an
+/// The jobs that have a row, those first that should show when there is little room. A group's
+/// named members follow it while it runs. Any other job speaks for its parts, but for one that needs an
 /// answer of its own.
 pub fn listed(jobs: &HashMap<Name, Record>, now: Millis) -> Vec<&Record> {
-    let batch = |job| {
+    let group = |job| {
         overview::whole(jobs, job)
-            .filter(|whole| matches!(whole.plan.kind, Kind::Batch(_)) && whole.is_live())
+            .filter(|whole| !whole.plan.kind.named_members().is_empty() && whole.is_live())
     };
     let has_row = |job| {
         overview::whole(jobs, job).is_none()
-            || batch(job).is_some()
+            || group(job).is_some()
             || job.progress.condition == Some(Condition::Asking)
     };
     let mut listed: Vec<_> =
         jobs.values().filter(|job| lasts(job, now).is_some() && has_row(job)).collect();
     listed.sort_by_key(|job| {
-        let top = batch(job).unwrap_or(job);
+        let top = group(job).unwrap_or(job);
         (
             top.plan.role != Role::SideQuestion,
             !top.is_live(),

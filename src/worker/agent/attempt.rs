@@ -9,9 +9,9 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep_until};
 
 use super::briefing;
-use super::budget::Ruling;
 use super::ending::End;
 use super::event::{Event, Message, Order, Protocol, Stop};
+use super::limits::{self, Ruling};
 use super::process::Process;
 use super::repeats;
 use super::state::AgentState;
@@ -138,7 +138,7 @@ impl Attempt<'_, '_> {
     fn open(&mut self, mut text: String) {
         let (steer_ids, steers): (Vec<_>, Vec<_>) =
             std::iter::from_fn(|| self.agent.run.inbox.take()).unzip();
-        for steer in steers.into_iter().chain(self.agent.budget.warning()) {
+        for steer in steers.into_iter().chain(self.agent.limits.warning()) {
             self.agent.transcript.steer(&steer);
             text = format!("{text}\n\n{steer}");
         }
@@ -250,8 +250,8 @@ impl Attempt<'_, '_> {
             Event::Failed { error } => return Break(End::Failed(error)),
             Event::Pause => {
                 self.paused = true;
-                // Its workers have spent while its tools ran.
-                if self.agent.budget.reached.is_none() {
+                // Its workers, and others under the same budget, have spent while its tools ran.
+                if self.agent.limits.reached.is_none() {
                     self.check_budget();
                 }
             }
@@ -283,6 +283,7 @@ impl Attempt<'_, '_> {
 
     fn spend(&mut self, more: Usage) {
         self.unsaved = true;
+        limits::charge(self.agent.run, more);
         self.agent.run.note(|progress| *progress.usage.get_or_insert_default() += more);
     }
 
@@ -311,24 +312,23 @@ impl Attempt<'_, '_> {
     }
 
     fn check_budget(&mut self) {
-        let AgentState { run, budget, .. } = self.agent;
-        let own = run.note(|progress| progress.usage.unwrap_or_default());
-        budget.count_workers(run.store.workers(&run.name));
-        match budget.after_turn(&own) {
+        let AgentState { run, limits, .. } = self.agent;
+        let turns = run.note(|progress| progress.usage.unwrap_or_default().turns);
+        match limits.after_turn(turns, limits::exhausted(run)) {
             Ruling::GoOn => {}
-            Ruling::WrapUp => budget.warning().into_iter().for_each(|w| self.steer(Vec::new(), w)),
+            Ruling::WrapUp => limits.warning().into_iter().for_each(|w| self.steer(Vec::new(), w)),
             Ruling::Stop => self.out_of_grace = true,
         }
     }
 
     /// Once the agent has every message, lets it go on from a pause, or ends an idle run.
     fn move_on(&mut self) -> ControlFlow<End> {
-        let AgentState { run, budget, ending, .. } = self.agent;
+        let AgentState { run, limits, ending, .. } = self.agent;
         if self.opening.is_some() || self.unheard.values().any(|said| !said.is_accepted) {
             return Continue(());
         }
         if std::mem::take(&mut self.paused) {
-            if let Some(limit) = budget.reached.as_ref().filter(|_| self.out_of_grace) {
+            if let Some(limit) = limits.reached.as_ref().filter(|_| self.out_of_grace) {
                 return Break(End::Finished(Outcome::partial(format!(
                     "it was stopped at {limit}"
                 ))));
@@ -336,7 +336,7 @@ impl Attempt<'_, '_> {
             self.process.order(Order::Proceed);
         }
         if !self.busy {
-            match run.note(|progress| ending.decide(budget.reached.as_deref(), progress)) {
+            match run.note(|progress| ending.decide(limits.reached.as_deref(), progress)) {
                 Ok(end) => return Break(end),
                 Err(complaint) => {
                     self.agent.transcript.note(format!("the answer does not fit: {complaint}"));

@@ -125,7 +125,11 @@ pub struct Turns {
 
 impl Turns {
     pub fn new(profile: &Profile) -> Self {
-        Self { pauses: profile.max_turns.is_some(), text: String::new(), running: 0 }
+        Self {
+            pauses: profile.max_turns.is_some() || profile.budget().is_set(),
+            text: String::new(),
+            running: 0,
+        }
     }
 
     pub fn say(&mut self, delta: &str) -> Event {

@@ -6,13 +6,13 @@ mod answer;
 mod approval;
 mod attempt;
 mod briefing;
-mod budget;
 mod codex;
 mod dialect;
 mod ending;
 mod event;
 mod faults;
 mod foreign;
+pub mod limits;
 mod messages;
 pub mod pi;
 mod process;
@@ -26,10 +26,10 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use self::answer::Answer;
-use self::budget::Budget;
 use self::ending::{End, Ending};
 use self::event::Protocol;
 use self::foreign::Foreign;
+use self::limits::Limits;
 use self::messages::Messages;
 use self::repeats::Repeats;
 use self::state::AgentState;
@@ -38,7 +38,7 @@ use super::{Run, holding};
 use crate::control::kill;
 use crate::error::{Error, OrLog, Result};
 use crate::job::agent::{CODEX, PI};
-use crate::job::{Condition, FailureClass, Millis, Outcome, Record, Task};
+use crate::job::{Condition, FailureClass, Millis, Name, Outcome, Status, Task};
 use crate::settings::Switched;
 use crate::sys;
 use crate::text::duration;
@@ -47,6 +47,11 @@ use crate::text::duration;
 const KEY_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];
 
 pub async fn work(run: &Run, task: &Task) -> Result<Outcome> {
+    if let Some(budget) = limits::exhausted(run) {
+        let why = format!("there was nothing left of {}", budget.limit);
+        return Ok(Outcome::without_code(Status::Skipped, why));
+    }
+    let task = &Task { profile: limits::with_share(run, task.profile.clone()), ..task.clone() };
     let profile = &task.profile;
     let messages = &Messages::default();
     let agent = AgentState {
@@ -55,7 +60,7 @@ pub async fn work(run: &Run, task: &Task) -> Result<Outcome> {
         profile,
         transcript: Transcript::open(run)?,
         answer: Answer::new(profile.output_schema.is_some()),
-        budget: Budget::new(profile),
+        limits: Limits::new(profile),
         ending: Ending::default(),
         repeats: Repeats::default(),
         last_message_id: 0,
@@ -125,13 +130,17 @@ async fn run_with_retries(mut agent: AgentState<'_>, protocol: &impl Protocol) -
 }
 
 /// They would go on spending, on answers that nobody is left to read.
-async fn stop_workers_at_limit(AgentState { run, budget, .. }: &AgentState<'_>) {
-    let Some(limit) = &budget.reached else { return };
+async fn stop_workers_at_limit(AgentState { run, limits, .. }: &AgentState<'_>) {
+    let Some(limit) = &limits.reached else { return };
     let why = format!("{}, which started it, reached {limit}", run.name);
-    let stop = async |worker: Record| {
-        kill::kill(&run.store, &worker.name, &why).await.or_log("stop a worker")
-    };
-    join_all(run.store.workers(&run.name).filter(Record::is_live).map(stop)).await;
+    let mut workers =
+        run.store.live_where(|it| it.ancestors.contains(&run.name)).unwrap_or_default();
+    workers.retain(|name| {
+        run.store.read(name).iter().flatten().any(|it| !it.plan.kind.tasks().is_empty())
+    });
+    let stop =
+        async |worker: &Name| kill::kill(&run.store, worker, &why).await.or_log("stop a worker");
+    join_all(workers.iter().map(stop)).await;
 }
 
 async fn wait_for_reset(run: &Run, at: Millis) -> Result<()> {

@@ -1,8 +1,8 @@
 //! What lasts from one of an agent's attempts to the next.
 
 use super::answer::Answer;
-use super::budget::Budget;
 use super::ending::Ending;
+use super::limits::Limits;
 use super::messages::Messages;
 use super::repeats::Repeats;
 use super::transcript::Transcript;
@@ -15,7 +15,7 @@ pub struct AgentState<'a> {
     pub messages: &'a Messages,
     pub transcript: Transcript<'a>,
     pub answer: Answer,
-    pub budget: Budget,
+    pub limits: Limits,
     pub ending: Ending,
     pub repeats: Repeats,
     pub last_message_id: u64,

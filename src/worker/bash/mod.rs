@@ -11,11 +11,11 @@ use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::Run;
+use super::command::with_retries;
 use crate::error::{Context, Error, OrLog, Result};
 use crate::job::{Bash, Condition, Io, Outcome, Status};
 use crate::sys::terminal::Terminal;
 use crate::sys::{files, shell};
-use crate::text::duration;
 
 /// How long typed text may wait for room in the terminal.
 const TYPING_TIMEOUT: Duration = Duration::from_secs(5);
@@ -24,35 +24,25 @@ pub async fn work(run: &Rc<Run>, bash: &Bash) -> Result<Outcome> {
     if let Some(call) = &run.call {
         return moved::work(run, call).await;
     }
-    let mut attempts = 1;
-    loop {
-        let outcome = attempt(run, bash).await?;
-        run.note(|progress| progress.flaky = attempts > 1 && outcome.status == Status::Done);
-        if outcome.status == Status::Done || attempts > bash.retries {
-            return Ok(outcome);
+    let attempt = async |number: u32| {
+        if run.note(|progress| progress.condition.take()).is_some() {
+            run.save();
         }
-        let pause = retry_pause(run, attempts);
-        run.processes.stop(run.settings.kill_grace).await;
+        let outcome = attempt(run, bash).await?;
+        run.note(|progress| progress.flaky = number > 1 && outcome.status == Status::Done);
+        Ok(outcome)
+    };
+    let before_retry = async |why: &str, number| {
+        run.children.stop_leftovers(&run.processes, run.settings.kill_grace).await;
         run.output.drain();
-        run.say(&format!(
-            "{}; trying again in {}",
-            outcome.error.unwrap_or_default(),
-            duration::show(pause)
-        ));
-        attempts += 1;
+        run.say(why);
         run.note(|progress| {
-            (progress.attempts, progress.condition) = (Some(attempts), Some(Condition::Retrying))
+            progress.attempts = Some(number);
+            progress.condition = Some(Condition::Retrying);
         });
         run.save();
-        tokio::time::sleep(pause).await;
-        run.note(|progress| progress.condition = None);
-        run.save();
-    }
-}
-
-/// A tenth of an agent's pause, since no provider has to recover. It doubles up to 64 times that.
-pub(super) fn retry_pause(run: &Run, failures: u32) -> Duration {
-    run.settings.retry_backoff / 10 * 2_u32.pow(failures.min(7) - 1)
+    };
+    with_retries(run, bash.retries, attempt, before_retry).await
 }
 
 async fn attempt(run: &Rc<Run>, bash: &Bash) -> Result<Outcome> {
@@ -100,7 +90,7 @@ pub(super) fn command(run: &Run, bash: &Bash) -> Result<Command> {
     // An interactive job draws on the pane; any other only needs to know that colours work.
     let needs_term = match bash.io {
         Io::Interactive => true,
-        Io::Terminal => !run.inheritance.has_env("TERM"),
+        Io::Terminal => !run.callers.has_env("TERM"),
         Io::Pipe => false,
     };
     if needs_term && let Some(term) = &run.pane.term {

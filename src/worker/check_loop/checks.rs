@@ -33,6 +33,7 @@ pub async fn read(
     command: Command,
     check: &Check,
     limit: Duration,
+    kill_grace: Duration,
 ) -> Result<Reading> {
     let junit =
         check.junit.as_ref().zip(command.get_current_dir()).map(|(path, dir)| dir.join(path));
@@ -46,9 +47,10 @@ pub async fn read(
     };
     let keep = async |bytes: &[u8]| lines.push(bytes).iter().for_each(|line| take(line));
     let ended = children
-        .run(command, limit, keep)
+        .run(command, limit, kill_grace, keep)
         .await
-        .cannot(format!("run the check {:?}", check.name))?;
+        .cannot(format!("run the check {:?}", check.name))?
+        .outcome;
     lines.unfinished().inspect(|line| take(line));
     let mut output = ends.join();
     let (metric, text) = (check.metric.clone(), output.clone());

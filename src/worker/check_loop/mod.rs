@@ -19,13 +19,14 @@ use self::checkpoints::Checkpoints;
 use self::evidence::Trend;
 use self::judge::{CheckStatus, Ladder, Reading};
 use self::prompt::Situation;
+use super::agent::limits;
+use super::command::Turn;
 use super::{Run, isolation, part};
 use crate::error::Result;
-use crate::job::agent::{Agent, PI};
-use crate::job::check_loop::manifest::Manifest;
+use crate::job::agent::Agent;
+use crate::job::check_loop::manifest::{Check, Manifest};
 use crate::job::check_loop::{Iteration, Loop, LoopState, Verdict};
-use crate::job::usage::dollars;
-use crate::job::{FailureClass, Kind, Outcome, Plan, Record, Workspace, name};
+use crate::job::{FailureClass, Kind, Outcome, Plan, Record, Workspace, pool};
 use crate::sys::blocking::{self, Offloaded};
 use crate::sys::{self, files};
 use crate::text::{count, listed};
@@ -108,8 +109,8 @@ impl CheckLoop<'_> {
             if done == manifest.max_iterations() {
                 return Ok(Some(format!("still red after {}", count(done, "iteration"))));
             }
-            if let Some(most) = manifest.max_cost.filter(|_| self.budget() <= Some(0.0)) {
-                return Ok(Some(format!("still red at its limit of {}", dollars(most))));
+            if let Some(budget) = limits::exhausted(self.run) {
+                return Ok(Some(format!("still red at {}", budget.limit)));
             }
             let before = self.now.clone();
             let (agent, verdict) = self.iteration(done + 1, models[ladder.rung]).await?;
@@ -132,15 +133,6 @@ impl CheckLoop<'_> {
             }
         }
         Ok(None)
-    }
-
-    /// How many dollars are left.
-    fn budget(&self) -> Option<f64> {
-        let spent = self.run.note(|progress| [progress.usage, progress.delegated]);
-        Some(
-            self.plan.manifest.max_cost?
-                - spent.iter().flatten().map(|usage| usage.cost).sum::<f64>(),
-        )
     }
 
     fn green(&self) -> Outcome {
@@ -281,12 +273,8 @@ impl CheckLoop<'_> {
         };
         let prompt = prompt::write(self.plan, &self.current, &situation);
         let mut task = self.plan.agent_for(model);
-        if let Some(left) = self.budget().filter(|_| task.profile.backend() == PI) {
-            // The checks judge its work, so it needs no turns to wrap up.
-            (task.profile.max_cost, task.profile.grace_turns) = (Some(left), Some(0));
-        }
         task.program = confinement::of_agent(self.plan, &task);
-        let slug = name::slug(&format!("{}-{number}", run.plan.slug));
+        let slug = run.plan.slug_of_part(&number.to_string());
         let plan =
             Plan { slug, ..Plan::new(Kind::Agent(Agent { prompt, task }.into()), run.cwd.clone()) };
 
@@ -311,13 +299,7 @@ impl CheckLoop<'_> {
                 Reading::skipped(check.clone())
             } else {
                 self.enter(iteration, &check.name);
-                checks::read(
-                    &run.children,
-                    confinement::of_check(run, self.plan, check)?,
-                    check,
-                    manifest.timeout_of(check),
-                )
-                .await?
+                self.read_check(check).await?
             };
             let status = json!(reading.status);
             run.say(&format!("check {}: {}", check.name, status.as_str().unwrap_or_default()));
@@ -331,6 +313,19 @@ impl CheckLoop<'_> {
             readings.push(reading);
         }
         Ok(readings)
+    }
+
+    async fn read_check(&self, check: &Check) -> Result<Reading> {
+        let run = self.run;
+        let mut command = confinement::of_check(run, self.plan, check)?;
+        let needs = pool::needs(&[], Some(&check.cmd), &run.settings.pools)?;
+        let turn = Turn::take(run, 0, &needs).await?;
+        turn.apply(&mut command);
+        let limit = self.plan.manifest.timeout_of(check);
+        let reading =
+            checks::read(&run.children, command, check, limit, run.settings.kill_grace).await;
+        turn.end();
+        reading
     }
 
     fn counting(&self, mut readings: Vec<Reading>) -> Vec<Reading> {

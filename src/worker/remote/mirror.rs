@@ -4,7 +4,9 @@ use super::results::Results;
 use crate::control::link::Reply;
 use crate::error::{Error, OrLog};
 use crate::job::machine::Far;
-use crate::job::{Condition, Item, Millis, Notice, NoticeId, Outcome, Progress, Record, Status};
+use crate::job::{
+    Condition, MemberState, Millis, Notice, NoticeId, Outcome, Progress, Record, Status,
+};
 use crate::sys;
 use crate::text::duration;
 use crate::worker::Run;
@@ -135,10 +137,12 @@ impl<'a> Mirror<'a> {
     }
 
     /// Each link brings all changes from the start.
-    fn copy_items(&self, changes: Vec<Item>) {
-        let mut items = self.run.items.borrow_mut();
-        let newest: std::collections::BTreeMap<_, _> =
-            changes.into_iter().map(|item| (item.number, Item { job: None, ..item })).collect();
+    fn copy_items(&self, changes: Vec<MemberState>) {
+        let mut items = self.run.members.borrow_mut();
+        let newest: std::collections::BTreeMap<_, _> = changes
+            .into_iter()
+            .map(|item| (item.number, MemberState { job: None, ..item }))
+            .collect();
         let mut news = Vec::new();
         for item in newest.into_values() {
             if let Some(own) = items

@@ -166,8 +166,8 @@ async fn launch(run: &Run) -> Result<Link> {
         if let Some(pack) = &pack {
             link.sender.send_file(&Request::Pack, pack).await?;
         }
-        let items = run.items.borrow().clone();
-        link.sender.send(&Request::Launch { order, env, items }).await
+        let members = run.members.borrow().clone();
+        link.sender.send(&Request::Launch { order, env, members }).await
     };
     match send.await {
         Ok(()) => Ok(link),

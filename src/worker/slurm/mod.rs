@@ -10,10 +10,11 @@ mod spool;
 use std::time::Duration;
 
 use self::spool::Spool;
-use super::{Run, away, bash, each};
+use super::group::{self, states};
+use super::{Run, away, command};
 use crate::error::{Context, Error, OrLog, Result};
-use crate::job::each::Totals;
-use crate::job::{Bash, Condition, Item, Kind, Millis, Outcome, Record, Status};
+use crate::job::group::Totals;
+use crate::job::{Bash, Condition, Group, MemberState, Members, Millis, Outcome, Record, Status};
 use crate::store::log::LogReader;
 use crate::sys::slurm::{self, Row};
 use crate::sys::{self, files};
@@ -38,11 +39,12 @@ struct Submitter<'a> {
 }
 
 pub async fn work(run: &Run) -> Result<Outcome> {
-    let (kind, parallel) = match &run.plan.kind {
-        Kind::Each(each) => (&each.item.kind, Some(each.parallel)),
-        kind => (kind, None),
+    let parallel = match run.plan.kind.group() {
+        Some(Group { members: Members::Each { parallel, .. }, .. }) => Some(*parallel),
+        _ => None,
     };
-    let Kind::Bash(bash) = kind else { return Err(Error::refused("Slurm runs only commands")) };
+    let bash =
+        run.plan.single().kind.command().ok_or(Error::refused("Slurm runs only commands"))?;
     let id = run.store.id().map_err(run.store.cannot("read the id"))?;
     let spool = Spool(files::cache_dir().join("slurm").join(format!("{}-{id:.6}", run.name)));
     let this = Submitter { run, bash, parallel, spool };
@@ -63,8 +65,8 @@ impl Submitter<'_> {
         if run.record().is_away() && !self.spool.round().is_empty() {
             last = self.follow().await;
         }
-        let due = |most| -> Vec<Item> {
-            run.items
+        let due = |most| -> Vec<MemberState> {
+            run.members
                 .borrow()
                 .iter()
                 .filter(|item| item.status.is_live())
@@ -90,7 +92,7 @@ impl Submitter<'_> {
         }
         let outcome = last
             .filter(|last| self.parallel.is_none() || last.status == Status::Killed)
-            .unwrap_or_else(|| each::outcome(run));
+            .unwrap_or_else(|| group::outcome(run, run.plan.kind.group().expect("it is a list")));
         // A stop that came too late changes nothing.
         Ok(run
             .far(|far| far.stop.clone())
@@ -107,7 +109,7 @@ impl Submitter<'_> {
         format!("{folder}-{}", self.spool.round().first().unwrap_or(&0))
     }
 
-    async fn submit(&self, items: &[Item]) -> Result<()> {
+    async fn submit(&self, items: &[MemberState]) -> Result<()> {
         let (run, spool) = (self.run, &self.spool);
         let round =
             spool.lay_out(self.bash, items).cannot(format!("write to {}", spool.0.display()))?;
@@ -130,7 +132,7 @@ impl Submitter<'_> {
             .timeout
             .map_or(0, |limit| (run.record().started_at + limit.as_millis() as Millis) / 1000 + 1);
         let numbers =
-            [self.bash.retries.into(), deadline, bash::retry_pause(run, 1).as_secs() as i64];
+            [self.bash.retries.into(), deadline, command::retry_pause(run, 1).as_secs() as i64];
         sbatch.args([&spool.script(), &spool.0]).args(numbers.map(|number| number.to_string()));
         // Its processes are not this wrapper's to stop, even where the node is this machine.
         sbatch.env_remove(sys::process::MARK);
@@ -157,7 +159,7 @@ impl Submitter<'_> {
     /// outcome. Nothing if Slurm never got it.
     async fn follow(&self) -> Option<Outcome> {
         let (run, name, began) = (self.run, self.name(), sys::now());
-        let is_open = |task: usize| task == 0 || run.items.borrow()[task - 1].status.is_live();
+        let is_open = |task: usize| task == 0 || run.members.borrow()[task - 1].status.is_live();
         let mut open: Vec<_> =
             self.spool.round().into_iter().enumerate().filter(|&(_, task)| is_open(task)).collect();
         let (mut stop_requests, mut signs, mut pause) =
@@ -265,8 +267,8 @@ impl Submitter<'_> {
         } else {
             Status::Queued
         };
-        if task > 0 && self.run.items.borrow()[task - 1].status != status {
-            each::set(self.run, task, |item| item.status = status).or_log("note an item");
+        if task > 0 && self.run.members.borrow()[task - 1].status != status {
+            states::try_set(self.run, task - 1, |item| item.status = status).or_log("note an item");
         }
     }
 
@@ -288,7 +290,7 @@ impl Submitter<'_> {
                 waiting.map(|row| row.reason.clone()).filter(|why| why != "None"),
             )
         });
-        let totals = self.parallel.map(|_| Totals::of(&run.items.borrow()));
+        let totals = self.parallel.map(|_| Totals::of(&run.members.borrow()));
         let note = |record: &mut Record| {
             (record.progress.items, _) =
                 (totals, record.progress.condition.take_if(|it| *it == Condition::Unreachable));
@@ -336,9 +338,10 @@ impl Submitter<'_> {
             }
             lines.unfinished().inspect(|line| run.print(format!("[{task}] {line}\n").as_bytes()));
         }
-        each::set(run, task, |item| {
-            (item.status, item.exit_code, item.error, item.attempts) =
-                (status, exit_code, error, attempts)
+        states::try_set(run, task - 1, |item| {
+            item.end(Outcome { status, exit_code, error });
+            item.attempts = attempts;
+            item.dismissed = status == Status::Killed;
         })
         .or_log("note an item");
         outcome

@@ -8,7 +8,7 @@ use std::fs;
 use std::io;
 use std::path::PathBuf;
 
-use crate::job::{Bash, Item};
+use crate::job::{Bash, MemberState};
 use crate::sys::{files, shell};
 
 pub struct Spool(pub PathBuf);
@@ -23,7 +23,7 @@ impl Spool {
     }
 
     /// Lays out the next submission. Its tasks are those `items`, or else the command alone.
-    pub fn lay_out(&self, bash: &Bash, items: &[Item]) -> io::Result<Vec<usize>> {
+    pub fn lay_out(&self, bash: &Bash, items: &[MemberState]) -> io::Result<Vec<usize>> {
         let file = self.0.join("script").display().to_string();
         let script = ["bash", "-c", r#"eval -- "$(<"$PI_BG_SCRIPT")""#, "bash"].map(String::from);
         let argv = if bash.argv.is_empty() {

@@ -19,6 +19,7 @@ use crate::support::{Run, Sandbox, until};
 
 const LAUNCHERS: u64 = 3;
 const AGENT_CAP: usize = 2;
+const CLAIM_GPU: &str = "exec 9> ~/work/gpu-$PI_BG_GPU; flock -n 9 || touch ~/work/over-the-cap";
 
 /// Here they meet other faults. `crashes` tries every point, one by one.
 const CRASH_POINTS: usize = 12;
@@ -51,9 +52,10 @@ impl Chaos {
             rng.u8(..30),
             number % 3
         );
-        let claim = "exec 9> gpu-$PI_BG_GPU; flock -n 9 || touch over-the-cap";
-        let (pooled, item) =
-            (format!("{claim}; {script}"), format!("{claim}; echo >> ran/{number}-$1; sleep 0.02"));
+        let (pooled, item) = (
+            format!("{CLAIM_GPU}; {script}"),
+            format!("{CLAIM_GPU}; echo >> ran/{number}-$1; sleep 0.02"),
+        );
         let graph = self.sandbox.work.join("graph.json").display().to_string();
         let writer = format!("echo {number} > made; cd ~/work; {script}");
         let work: &[&str] = match number % 400 {
@@ -62,6 +64,7 @@ impl Chaos {
             13 => &["task", "--batch", "batch.json", "--capability", "read-only"],
             27 => &["loop", "--cwd", "repo"],
             45 => &["loop", "--cwd", "repo", "--attempts", "2"],
+            5 | 50 | 205 => &["loop", "--cwd", "repo", "--graph", &self.mixed_graph(number)],
             _ if number % 100 == 15 => &["loop", "--cwd", "repo", "--graph", &graph],
             _ if number % 100 == 19 => &["bash", "--cwd", "repo", "--worktree", &writer],
             _ if number % 16 == 3 => &["bash", "--each", "items", "--needs", "gpu", &item],
@@ -93,6 +96,23 @@ impl Chaos {
         }
     }
 
+    /// Writes a graph with a member of every kind, and returns its path.
+    fn mixed_graph(&self, number: usize) -> String {
+        let once = |node: &str| {
+            format!("{CLAIM_GPU}; echo >> ~/work/ran/{number}-{node}$1; touch {node}$1")
+        };
+        let nodes = json!({
+            "command": {"cmd": once("command"), "needs": "gpu"},
+            "agent": {"prompt": "go", "after": "command"},
+            "list": {"cmd": once("item"), "each": ["1", "2"], "needs": "gpu"},
+            "loop": {"task": "t", "check": "test -e command", "after": "command", "needs": "gpu"},
+            "graph": {"after": "list", "nodes": {"inner": {"cmd": once("inner"), "needs": "gpu"}}},
+        });
+        let file =
+            self.sandbox.write(format!("mixed-{number}.json"), json!({"nodes": nodes}).to_string());
+        file.display().to_string()
+    }
+
     fn strike(&self, rng: &mut fastrand::Rng) {
         let panes = self.sandbox.tmux(&["list-panes", "-a", "-F", "#{pid} #{pane_pid}"]).stdout;
         let pane =
@@ -104,9 +124,14 @@ impl Chaos {
             (13..=15, _) => drop(
                 self.sandbox
                     .bg(&["recover"])
+                    .env("SECRET", "canary-value")
                     .env("PI_BG_CRASH", format!("recover:{}", rng.u8(..12)))
                     .run(),
             ),
+            (16, _) => {
+                let live = self.sandbox.live();
+                rng.choice(&live).map(|job| self.sandbox.run(&["kill", job]));
+            }
             // Whoever looks may be the one to repair a job, and die of it.
             _ => drop(
                 self.sandbox
@@ -178,7 +203,7 @@ impl Chaos {
                 "killed" | "lost" => {}
                 // The checks of a loop or a race never pass.
                 _ if [27, 45].contains(&(number % 400)) => assert_eq!(status, "failed"),
-                _ if number % 400 == 13 || number % 100 == 15 => {
+                _ if [5, 13, 50, 205].contains(&(number % 400)) || number % 100 == 15 => {
                     let are_done = members().all(|member| member["status"] == "done");
                     assert_eq!(status == "done", are_done, "{record:#}");
                 }

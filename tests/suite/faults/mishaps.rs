@@ -118,6 +118,26 @@ fn on_a_full_disk_a_launch_is_refused_and_a_result_waits_for_room() {
 
 #[test]
 #[ignore = "needs bubblewrap and user namespaces: run scripts/chaos"]
+fn on_a_full_disk_a_list_waits_for_room_and_runs_each_item_once() {
+    let sandbox = Sandbox::new();
+    let script = format!(
+        "export PI_BG_LOG=warn
+         seq 200 | bg_bash --name all --each - -j 2 'touch ~/begun; {}; echo $1 >> ran' >&2
+         until [ -e ~/begun ]; do sleep 0.02; done
+         echo > $PI_CODING_AGENT_DIR/bg-tasks/debug.log
+         cat /dev/zero > $PI_CODING_AGENT_DIR/filler || true
+         touch ~/full.open
+         until grep -q 'No space' $PI_CODING_AGENT_DIR/bg-tasks/debug.log; do sleep 0.02; done
+         rm $PI_CODING_AGENT_DIR/filler
+         bg_wait all >&2; pi-bg items all --status done --json",
+        sandbox.gate("full")
+    );
+    assert_eq!(on_a_small_disk(&sandbox, &script).json().as_array().unwrap().len(), 200);
+    assert_eq!(sandbox.sh("sort -n ran"), sandbox.sh("seq 200"));
+}
+
+#[test]
+#[ignore = "needs bubblewrap and user namespaces: run scripts/chaos"]
 fn on_a_full_disk_a_match_and_a_wrappers_death_are_reported_once_there_is_room() {
     let sandbox = Sandbox::new();
     let script = format!(

@@ -144,6 +144,6 @@ fn the_result_says_why_a_command_failed() {
     sandbox.repo(&[]);
     let job = start(&sandbox, json!([{"name": "t", "cmd": "seq 100; echo THE REASON; exit 2"}]));
     let result = sandbox.ended(&job)["result"].as_str().unwrap().to_owned();
-    assert_has(&result, "t: failed (exit code 2)\n  from pi-bg-g-t-");
+    assert_has(&result, "t: failed (exit code 2) [pi-bg-g-t-");
     assert_has(&result, "  100\n  THE REASON");
 }

@@ -60,7 +60,7 @@ fn one_notice_has_the_totals_and_the_failures_and_only_those_run_again() {
         out| Flaky, and done on a retry: 2 (flaky).
         out| Item 3 (bad): exit code 1
         out|   the cause
-        out|   [pi-bg] exit code 1; trying again
+        out|   [pi-bg] exit code 1; trying again in SPAN
         out|   the cause
         out| `pi-bg items pi-bg-all-TIME` lists them, and `pi-bg restart pi-bg-all-TIME --failed` runs those that are not done.
         out| </output>

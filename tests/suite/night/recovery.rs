@@ -1,24 +1,11 @@
 //! Taking up what a reboot has ended.
 
-use rustix::process::{Signal, kill_process};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{CLAIM_GPU, statuses};
+use crate::groups::{cut_the_power, recover};
 use crate::support::pi::{set_up, with_model};
 use crate::support::*;
-
-/// Stops every process first, so that none can note another's end.
-fn cut_the_power(sandbox: &Sandbox) {
-    for with in [Signal::STOP, Signal::STOP, Signal::KILL] {
-        sandbox.processes().into_iter().for_each(|pid| _ = kill_process(pid, with));
-    }
-    until("all are gone", || sandbox.processes().is_empty());
-}
-
-fn recover(sandbox: &Sandbox, flags: &[&str]) -> Vec<Value> {
-    serde_json::from_value(sandbox.bg(&["recover", "--json"]).args(flags).run().exits(0).json())
-        .unwrap()
-}
 
 #[test]
 fn a_half_run_command_waits_for_leave_and_what_a_person_killed_stays_dead() {

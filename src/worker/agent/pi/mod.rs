@@ -60,7 +60,7 @@ impl<'a> Pi<'a> {
         let companion = store.kit_dir().join(format!("companion-{}.ts", files::key(COMPANION)));
         let briefing = store.job_dir(&run.name).join("briefing.json");
         let tools = messages::tools(run);
-        let has_limit = task.profile.max_turns.is_some() || task.profile.max_cost.is_some();
+        let has_limit = task.profile.max_turns.is_some() || task.profile.budget().is_set();
         let facts = Briefing {
             system_prompt: briefing::system_prompt(run, task, !tools.is_empty()),
             pause: has_limit.then_some(rpc::PAUSE),

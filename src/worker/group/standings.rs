@@ -1,11 +1,22 @@
 //! Which attempt has won, and how they compare.
 
 use crate::job::usage::dollars;
-use crate::job::{Kind, MemberState, Pick, Record, Status, report};
+use crate::job::{Kind, MemberState, Outcome, Pick, Record, Status, report};
+use crate::store::Store;
 use crate::text::{Excerpt, Limit, one_line, table};
-use crate::worker::members::record_of;
 
-/// An attempt that got there by running fewer tests is not.
+pub fn attempts(store: &Store, members: &[MemberState]) -> Vec<Record> {
+    members.iter().filter_map(|member| store.job_of(member)).collect()
+}
+
+/// The winner's outcome or, if every attempt refused to begin, that refusal.
+pub fn outcome(attempts: &[Record], pick: Pick) -> Option<Outcome> {
+    let are_refused = attempts.iter().all(|job| job.exit_code == Some(2));
+    let refusal = if are_refused { attempts.first() } else { None };
+    winner(attempts, pick).or(refusal)?.outcome()
+}
+
+/// True if the checks pass and no tests were dropped.
 pub fn is_green(attempt: &Record) -> bool {
     passes(attempt)
         && attempt.progress.loop_state.as_ref().is_some_and(|state| state.doubt.is_none())
@@ -33,11 +44,10 @@ pub fn winner(attempts: &[Record], pick: Pick) -> Option<&Record> {
 
 pub fn comparison(members: &[MemberState], attempts: &[Record]) -> String {
     let row = |member: &MemberState| {
-        let Some(job) = record_of(member, attempts) else {
+        let Some(job) = attempts.iter().find(|job| Some(&job.name) == member.job.as_ref()) else {
             let state =
                 member.error.as_ref().map_or(member.status.to_string(), |why| one_line(why, 200));
-            return [vec![member.name.clone(), String::new(), state], vec![String::new(); 3]]
-                .concat();
+            return [vec![member.label(), String::new(), state], vec![String::new(); 3]].concat();
         };
         let state = match job.status {
             _ if is_green(job) => "green".into(),

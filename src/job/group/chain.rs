@@ -1,7 +1,7 @@
 //! Passing an answer on to the next task of a chain.
 
-use super::Progress;
-use super::agent::schema;
+use crate::job::Progress;
+use crate::job::agent::schema;
 
 pub const PLACEHOLDERS: [&str; 2] = ["{previous}", "{previous_json}"];
 

@@ -1,0 +1,255 @@
+//! Planning what `bg_task` starts: one agent, one for each item of a list, or a batch of them.
+
+use serde_json::{Map, Value};
+
+use super::request::{self, Batch, Options, Span, Task};
+use super::{Draft, agent, list, machine, member, task};
+use crate::control::Caller;
+use crate::error::{Error, Result};
+use crate::job::agent::Fork;
+use crate::job::group::chain::PLACEHOLDERS;
+use crate::job::{Budget, Capability, Combine, Group, Kind, Member, Members, Plan, Profile, name};
+use crate::sys::files;
+use crate::sys::git::Git;
+use crate::text::value::decoded;
+use crate::text::{count, keys, one_line};
+
+const MAX_TASKS: usize = 8;
+
+/// `defaults` has the options of the group that it is a member of.
+pub async fn plan(caller: &Caller, mut request: Task, defaults: Profile) -> Result<Draft> {
+    let (own, warnings) = agent::read(caller, &request.agent)?;
+    let mut profile = own.over(defaults);
+    if !request.agent.are_flags() {
+        request.launch.timeout = request.job_timeout.take();
+        request.prompt = decoded(request.prompt);
+    }
+    let (caller, placement) = &machine::choose(caller, &mut request.launch)?;
+    let is_batch = !request.batch.tasks.is_empty();
+    let each = request.member.max_cost_each;
+    let mut budget = Budget::default();
+    if is_batch || request.list.each.is_some() {
+        budget = profile.budget();
+        profile.max_cost = each;
+        profile.max_tokens = None;
+    } else {
+        profile.max_cost = profile.max_cost.into_iter().chain(each).reduce(f64::min);
+    }
+    Budget { max_cost: each, max_tokens: None }.check()?;
+
+    let Task { list, allow_shared_writes, .. } = request.clone();
+    let single = if is_batch {
+        batch(caller, request, profile).await?
+    } else {
+        let Task { launch, prompt, resume, fork, fork_turns, .. } = request;
+        let fork = fork.map(|session| Fork { session, turns: fork_turns });
+        task::plan(caller, task::Request { launch, prompt, profile, fork, resume }).await?
+    };
+    let mut draft = list::of(single, &list)?;
+    if list.each.is_some() && list.parallel != Some(1) && !allow_shared_writes {
+        let item = draft.plan.single_mut();
+        read_only_by_default(item);
+        if could_write(caller, item)? {
+            return Err(Error::refused(format!("the items' agents could all write to {}", item.dir.display()))
+                .hint("give each a worktree, make them read-only, or run one at a time; or set allow_shared_writes"));
+        }
+    }
+    if let Some(group) = draft.plan.kind.group_mut() {
+        group.budget = budget;
+    }
+    draft.warnings.extend(warnings);
+    machine::place(draft, placement.clone())
+}
+
+/// What the call says beside its tasks is their default. Every task is checked before any starts.
+async fn batch(caller: &Caller, mut shared: Task, mut defaults: Profile) -> Result<Draft> {
+    let Batch { tasks, chain, mut synthesis } = std::mem::take(&mut shared.batch);
+    synthesis.take_if(|prompt| prompt.trim().is_empty());
+    check(&shared, tasks.len(), chain && synthesis.is_some())?;
+    // As for a single task, the job's timeout replaces the default limit on a run.
+    let timeout = Span::parse(&shared.launch.timeout)?;
+    defaults.run_timeout_ms = defaults.run_timeout_ms.or(timeout.map(|it| it.as_millis() as u64));
+
+    let mut members = Vec::<Member>::new();
+    let mut warnings = Vec::new();
+    for (number, fields) in (1..).zip(tasks) {
+        let numbered = |error: Error| error.at(format!("task {number}"));
+        let mut task = read_task(fields).map_err(numbered)?;
+        let name = name::choose_slug(task.launch.name.as_deref(), &number.to_string())
+            .map_err(numbered)?;
+        let named = |error: Error| error.at(format!("task {name}"));
+        let mut member = member::take(&mut task.launch, name.clone()).map_err(named)?;
+        for earlier in [&mut member.after, &mut member.after_any].into_iter().flatten() {
+            *earlier = name::slug(earlier);
+        }
+        if chain {
+            member.after.extend(members.last().map(|previous| previous.name.clone()));
+        }
+        inherit(&mut task.launch, &shared.launch, chain);
+        let mut draft = Box::pin(plan(caller, task, defaults.clone())).await.map_err(named)?;
+        if !chain {
+            read_only_by_default(&mut draft.plan);
+        }
+        members.push(member::fill(member, draft, &mut warnings));
+    }
+    let what = if chain { "Chain" } else { "Batch" };
+    let first = one_line(members[0].plan.work(), 200);
+    let title = format!("{what} of {}: {first}", count(members.len(), "task"));
+    if chain && refers_back(&members[0]) {
+        return Err(Error::refused("the first task of a chain has no previous answer")
+            .hint("take {previous} out of it"));
+    }
+    if members.iter().any(|member| member.after.is_empty() && refers_back(member)) {
+        warnings.push("{previous} is left as it is, since the tasks are not a chain".into());
+    }
+    if !chain && !shared.allow_shared_writes {
+        check_writers(caller, &members)?;
+    }
+    if let Some(prompt) = synthesis {
+        let after = members.iter().map(|member| member.name.clone()).collect();
+        let member = Member { name: "synthesis".into(), after, gathers: true, ..Member::default() };
+        let draft = synthesizer(caller, prompt, &shared.launch, defaults).await;
+        let draft = draft.map_err(|error| error.at("task synthesis"))?;
+        members.push(member::fill(member, draft, &mut warnings));
+    }
+
+    let mut launch = shared.launch;
+    launch.name.get_or_insert(what.into());
+    if chain {
+        share_worktree(caller, &mut launch, &mut members)?;
+    } else {
+        launch.take_start();
+    }
+    let group =
+        Group::new(title, Members::Named(member::in_order("task", members)?), Combine::Answers);
+    let plan = launch.complete(caller, Kind::Group(group.into())).await?;
+    Ok(Draft { warnings, ..plan.into() })
+}
+
+fn read_task(fields: Map<String, Value>) -> Result<Task> {
+    let mut fields = keys::respell(fields, &["task"])?;
+    if let Some(prompt) = fields.remove("task") {
+        fields.entry("prompt").or_insert(prompt);
+    }
+    let task: Task = request::of_member(fields)?;
+    if task.resume.is_some() || task.fork_turns.is_some() {
+        return Err(not_fanned_out());
+    }
+    if let Some(request::Items::File(_)) = task.list.each {
+        return Err(Error::refused("`each` is a list of items here").hint(r#"give ["a", "b"]"#));
+    }
+    Ok(task)
+}
+
+/// A task's directory is below the batch's, and its worktree starts where the batch says. The tasks
+/// of a chain share the chain's.
+fn inherit(own: &mut Options, shared: &Options, is_chain: bool) {
+    let below = own.cwd.as_deref().map(files::expand_tilde).unwrap_or_default();
+    own.cwd = Some(shared.cwd.clone().unwrap_or_default().join(below));
+    own.keep_background |= shared.keep_background;
+    if is_chain && shared.start().is_some() {
+        own.take_start();
+    } else if own.worktree != Some(false) && own.base.is_none() && !own.include_wip {
+        own.worktree = own.worktree.or(shared.worktree);
+        own.include_wip = shared.include_wip;
+        own.base = shared.base.clone();
+    }
+}
+
+async fn synthesizer(
+    caller: &Caller,
+    prompt: String,
+    shared: &Options,
+    defaults: Profile,
+) -> Result<Draft> {
+    let launch = Options { cwd: shared.cwd.clone(), worktree: Some(false), ..Options::default() };
+    let profile =
+        Profile { agent: None, capability: Some(Capability::ReadOnly), tools: None, ..defaults };
+    let request = task::Request { launch, prompt: decoded(prompt), profile, ..Default::default() };
+    task::plan(caller, request).await
+}
+
+/// Each step must see the work of the one before, so a worktree that one asks for is the chain's.
+fn share_worktree(caller: &Caller, launch: &mut Options, steps: &mut [Member]) -> Result<()> {
+    let checkout = Git::around(&launch.directory(caller)?).ok().map(|git| git.top);
+    for step in steps {
+        if step.plan.isolation.take_if(|tree| Some(&tree.checkout) == checkout.as_ref()).is_some() {
+            launch.worktree = Some(true);
+        }
+    }
+    Ok(())
+}
+
+fn refers_back(member: &Member) -> bool {
+    PLACEHOLDERS.iter().any(|placeholder| member.plan.work().contains(placeholder))
+}
+
+fn check(shared: &Task, tasks: usize, is_chain_with_synthesis: bool) -> Result<()> {
+    let refuse = |message: &str, hint: &str| Err(Error::refused(message).hint(hint));
+    if tasks > MAX_TASKS {
+        Err(wrong_size())
+    } else if !shared.prompt.trim().is_empty() {
+        refuse("a batch has no prompt of its own", "give either a prompt or tasks")
+    } else if shared.fork.is_some() || shared.resume.is_some() {
+        Err(not_fanned_out())
+    } else if is_chain_with_synthesis {
+        refuse("a chain has no synthesis", "make it the chain's last task")
+    } else {
+        Ok(())
+    }
+}
+
+pub fn wrong_size() -> Error {
+    Error::refused(format!("a batch has 1 to {MAX_TASKS} tasks")).hint("split a larger one")
+}
+
+fn not_fanned_out() -> Error {
+    Error::refused("a fork or a resume cannot be fanned out")
+        .hint("start one task, or put what each needs in its prompt")
+}
+
+/// For an agent that runs beside others. Naming tools or taking a worktree says that it is to write.
+fn read_only_by_default(plan: &mut Plan) {
+    if let Kind::Agent(agent) = &mut plan.kind
+        && plan.isolation.is_none()
+        && agent.task.profile.tools.is_none()
+    {
+        agent.task.profile.capability.get_or_insert(Capability::ReadOnly);
+    }
+}
+
+/// Whether it could write to its directory, with a tool or a shell.
+fn could_write(caller: &Caller, plan: &Plan) -> Result<bool> {
+    let harmless = caller.settings(&plan.dir)?.read_only_tools;
+    let only_reads = |profile: &Profile| {
+        let is_harmless = |tool: &String| Capability::only_reads(tool, &harmless);
+        profile.capability == Some(Capability::ReadOnly) && profile.is_held_to_capability()
+            || profile.tools.as_ref().is_some_and(|tools| tools.iter().all(is_harmless))
+    };
+    let is_isolated = plan.isolation.is_some() || plan.single().isolation.is_some();
+    Ok(!is_isolated && !plan.kind.tasks().iter().all(|task| only_reads(&task.profile)))
+}
+
+fn check_writers(caller: &Caller, members: &[Member]) -> Result<()> {
+    let mut writers = Vec::new();
+    for member in members {
+        if could_write(caller, &member.plan)? {
+            writers.push(member);
+        }
+    }
+    let is_after =
+        |a: &Member, b: &Member| a.after.contains(&b.name) || a.after_any.contains(&b.name);
+    let could_collide = |(a, b): &(&Member, &Member)| {
+        a.name != b.name
+            && b.plan.dir.starts_with(&a.plan.dir)
+            && !is_after(a, b)
+            && !is_after(b, a)
+    };
+    let mut pairs = writers.iter().flat_map(|&a| writers.iter().map(move |&b| (a, b)));
+    let Some((a, b)) = pairs.find(could_collide) else { return Ok(()) };
+    let place = b.plan.dir.display();
+    Err(Error::refused(format!("the tasks {} and {} could both write to {place}", a.name, b.name))
+        .hint(
+            "give each a worktree, or make them read-only or a chain; or set allow_shared_writes",
+        ))
+}

@@ -1,0 +1,68 @@
+//! A limit on what a job's agents may use together.
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::usage::{dollars, tokens};
+use super::{Name, Usage};
+use crate::error::{Error, Result};
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Budget {
+    /// US dollars.
+    pub max_cost: Option<f64>,
+    pub max_tokens: Option<u64>,
+}
+
+/// A budget as the jobs below its own job know it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Account {
+    pub job: Name,
+    pub budget: Budget,
+    /// How many agents may draw on it at once.
+    pub sharers: usize,
+}
+
+impl Account {
+    /// One agent's part of what is left.
+    pub fn share(&self, spent: &Usage) -> Budget {
+        let Budget { max_cost, max_tokens } = self.budget;
+        Budget {
+            max_cost: max_cost.map(|most| (most - spent.cost) / self.sharers as f64),
+            max_tokens: max_tokens
+                .map(|most| most.saturating_sub(spent.tokens()) / self.sharers as u64),
+        }
+    }
+}
+
+impl Budget {
+    pub fn is_set(&self) -> bool {
+        *self != Self::default()
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.max_cost.is_some_and(|most| !most.is_finite() || most <= 0.0)
+            || self.max_tokens == Some(0)
+        {
+            return Err(Error::refused("a limit on cost or tokens must be above 0")
+                .hint("give US dollars or a number of tokens, or leave it out for no limit"));
+        }
+        Ok(())
+    }
+
+    /// The limit that has been reached, in words such as `$2.00` or `50.0k tokens`.
+    pub fn reached(&self, spent: &Usage) -> Option<String> {
+        let cost = self.max_cost.filter(|&most| spent.cost >= most).map(dollars);
+        let count = self.max_tokens.filter(|&most| spent.tokens() >= most);
+        cost.or(count.map(|most| format!("{} tokens", tokens(most))))
+    }
+
+    /// Whether some of it is left after this many more turns, at the average price so far.
+    pub fn outlasts(&self, spent: &Usage, turns: usize) -> bool {
+        let growth = 1.0 + turns as f64 / spent.turns.max(1) as f64;
+        self.max_cost.is_none_or(|most| spent.cost * growth < most)
+            && self.max_tokens.is_none_or(|most| spent.tokens() as f64 * growth < most as f64)
+    }
+}
