@@ -26,7 +26,7 @@ The selected job
   a            attach to its pane; the pane's last line says how to come back
   s            steer an agent, or type a line into an interactive command
   x            stop it, and all that it started
-  r  R         restart it; R takes this terminal's environment, however that differs
+  r  R         restart it; R gives it this terminal's environment
 Its worktree, once it has ended
   d            show the diff
   A            apply the work to the checkout, uncommitted

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::job::agent::PI;
 use crate::job::agent::tools;
 use crate::job::agent::vendors::PRESETS;
-use crate::job::{Capability, Plan, Profile, Task};
+use crate::job::{Budget, Capability, Plan, Profile, Task};
 use crate::permissions::Permissions;
 use crate::settings::Settings;
 use crate::store::Store;
@@ -94,7 +94,26 @@ pub fn locate(mut command: Vec<String>) -> Option<Vec<String>> {
     Some(command)
 }
 
+/// A backend that does not say what it uses could spend without limit.
+pub fn check_budget(profile: &Profile, budget: Budget) -> Result<()> {
+    let (backend, vendor) = (profile.backend(), profile.vendor());
+    let refuse = |kind: &str, instead: &str| {
+        Err(Error::refused(format!("the backend {backend} cannot honour a limit on {kind}"))
+            .hint(format!("it does not report its {kind}; limit it with {instead} instead")))
+    };
+    if backend == PI {
+        Ok(())
+    } else if budget.max_cost.is_some() && !vendor.reports_cost {
+        refuse("cost", if vendor.reports_tokens { "max_tokens" } else { "a timeout" })
+    } else if budget.max_tokens.is_some() && !vendor.reports_tokens {
+        refuse("tokens", "a timeout")
+    } else {
+        Ok(())
+    }
+}
+
 fn check_enforceable(task: &Task) -> Result<()> {
+    check_budget(&task.profile, task.profile.budget())?;
     match task.profile.needs_pi().or(task.fork.as_ref().map(|_| "a fork of pi's conversation")) {
         Some(what) => Err(Error::refused(format!(
             "the backend {} cannot honour {what}",

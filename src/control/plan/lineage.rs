@@ -1,9 +1,9 @@
 //! Whether a caller may start these agents, and what they pass down in turn.
 
+use super::backend::check_budget;
 use crate::control::Caller;
 use crate::error::{Error, Result};
-use crate::job::agent::PI;
-use crate::job::{Budget, Plan, Task};
+use crate::job::{Plan, Task};
 use crate::settings::Settings;
 use crate::store::live::Lineage;
 
@@ -30,35 +30,17 @@ pub fn lineage(caller: &Caller, plan: &Plan, settings: &Settings) -> Result<Line
         return Err(Error::refused(format!("this worker may start {may}"))
             .hint("its agent file's `spawns` says so"));
     }
-    for account in &above.accounts {
-        check_usage_is_reported(plan, account.budget)?;
-    }
-    for planned in plan.with_members() {
-        check_usage_is_reported(planned, planned.kind.budget())?;
+    let inherited = above.accounts.iter().map(|account| (plan, account.budget));
+    let own = plan.with_members().into_iter().map(|planned| (planned, planned.kind.budget()));
+    for (planned, budget) in inherited.chain(own) {
+        planned
+            .kind
+            .tasks()
+            .into_iter()
+            .try_for_each(|task| check_budget(&task.profile, budget))?;
     }
     let spawns =
         plan.kind.agent().map_or(&above.spawns, |agent| &agent.task.profile.spawns).clone();
     let depth = above.depth + u32::from(plan.kind.agent().is_some());
     Ok(Lineage { depth, max_depth: Some(max_depth), spawns, ..above })
-}
-
-/// A backend that does not say what it uses could spend without limit.
-fn check_usage_is_reported(plan: &Plan, budget: Budget) -> Result<()> {
-    for task in plan.kind.tasks().into_iter().filter(|task| task.profile.backend() != PI) {
-        let vendor = task.profile.vendor();
-        let (kind, hint) = if budget.max_cost.is_some() && !vendor.reports_cost {
-            let instead = if vendor.reports_tokens { "max_tokens" } else { "a timeout" };
-            ("cost", format!("it reports no price; limit it with {instead} instead"))
-        } else if budget.max_tokens.is_some() && !vendor.reports_tokens {
-            ("tokens", "it reports no tokens; limit it with a timeout instead".into())
-        } else {
-            continue;
-        };
-        let backend = task.profile.backend();
-        return Err(Error::refused(format!(
-            "the backend {backend} cannot honour a limit on {kind}"
-        ))
-        .hint(hint));
-    }
-    Ok(())
 }

@@ -108,7 +108,7 @@ fn what_a_backend_cannot_do_is_refused_at_the_launch() {
     task(&["acp", "--max-cost", "3"]).is(expect![[r#"
         exit 2
         err| error: the backend acp cannot honour a limit on cost
-        err| hint: leave that out, or use pi; a timeout works with every backend
+        err| hint: it does not report its cost; limit it with a timeout instead
     "#]]);
     task(&["acp", "--tools", "read"]).is(expect![[r#"
         exit 2

@@ -196,8 +196,8 @@ fn a_batch_is_checked_whole_before_any_of_it_starts() {
             err| error: ../batch.json: a batch has no key "capability"
             err| hint: it has tasks, chain, synthesis, allow_shared_writes; give the rest in each task, or as flags
             exit 2
-            err| error: task 1: unknown field `context`
-            err| hint: a task has prompt, name, cwd, worktree, agent, backend, model, fallback_models, thinking, tools, disallowed_tools, capability, minimal, skills, extensions, context_files, spawns, system_prompt, output_schema, max_turns, max_cost, grace_turns, max_resumes, timeout, allow_git
+            err| error: task 1: there is no key `context`
+            err| hint: there are: prompt, name, cwd, timeout, after, after_any, after_match, needs, on, env, fetch, sbatch, keep_background, worktree, include_wip, base, job_timeout, agent, backend, model, fallback_models, thinking, tools, disallowed_tools, capability, minimal, skills, extensions, context_files, spawns, system_prompt, output_schema, max_turns, max_cost, max_tokens, grace_turns, max_resumes, allow_git, each, parallel, tasks, chain, synthesis, allow_shared_writes, max_cost_each, fork_turns, resume
             exit 2
             err| error: a batch has 1 to 8 tasks
             err| hint: split a larger one

@@ -99,13 +99,13 @@ fn only_a_graphs_failed_nodes_run_again_and_with_none_no_job_is_made() {
         }),
     );
     sandbox.ended(&job);
-    sandbox.run(&["items", &job]).is(expect![[]]);
+    sandbox.run(&["items", &job]).is(expect![[""]]);
     sandbox.sh("touch .worktrees/g/fixed");
     let again = sandbox.run(&["restart", "--failed", &job]).ok();
     assert_eq!(sandbox.ended(&again)["status"], "done", "{}", sandbox.log(&again));
     assert_eq!(sandbox.sh("cat .worktrees/g/g; wc -l < ~/ran"), "A\nB\n1");
     let jobs = sandbox.records().len();
-    sandbox.run(&["restart", "--failed", &again]).is(expect![[]]);
+    sandbox.run(&["restart", "--failed", &again]).is(expect![[""]]);
     assert_eq!(sandbox.records().len(), jobs);
 }
 

@@ -100,5 +100,5 @@ fn a_budget_is_refused_only_where_the_backend_reports_no_usage_of_that_kind() {
         plan("--backend mine --max-tokens 9"),
         sandbox.run(&in_loop.split(' ').collect::<Vec<_>>()),
     ];
-    all_are(refusals, expect![[]]);
+    all_are(refusals, expect![[""]]);
 }

@@ -28,7 +28,7 @@ fn a_missing_or_changed_variable_is_refused_by_name_and_no_value_is_stored() {
     let missing = sandbox.run(&["restart", "j"]);
     assert_eq!(sandbox.record(&job)["status"], "running");
     cut_the_power(&sandbox);
-    all_are([changed, missing, sandbox.run(&["recover", "--commands"])], expect![[]]);
+    all_are([changed, missing, sandbox.run(&["recover", "--commands"])], expect![[""]]);
     for file in Sandbox::files_under(&sandbox.state()) {
         let text = std::fs::read_to_string(&file).unwrap_or_default();
         assert!(!text.contains("staging-secret"), "{file:?}");

@@ -57,7 +57,7 @@ fn a_node_with_a_key_that_would_not_be_honoured_is_refused() {
         json!({"nodes": [{"name": "deep", "cmd": "true", "retry": 1}]}),
     ];
     let refusals = nodes.map(|node| try_graph(&sandbox, json!({"a": node, "b": {"cmd": "true"}})));
-    all_are(refusals, expect![[]]);
+    all_are(refusals, expect![[""]]);
     assert!(sandbox.records().is_empty());
 }
 
@@ -213,7 +213,7 @@ fn a_lists_parallel_agents_only_read_unless_each_has_a_place_to_write() {
     for flags in [&["--worktree"][..], &["-j", "1"], &["--allow-shared-writes"]] {
         assert_eq!(capability(flags), json!(null));
     }
-    plan(&["--agent", "worker"]).is(expect![[]]);
+    plan(&["--agent", "worker"]).is(expect![[""]]);
 }
 
 #[test]
