@@ -12,10 +12,11 @@ use serde::Deserialize;
 use super::Caller;
 use crate::error::{Context, Error, Result};
 use crate::job::agent::{Ceiling, PI, capability, tools};
+use crate::job::check_loop::Loop;
 use crate::job::{Bash, Kind, Member, MemberState, Plan, Role, Task};
 use crate::permissions::host::Source;
 use crate::sys::pi::parent::Parent;
-use crate::sys::{blocking, files};
+use crate::sys::{blocking, files, shell};
 
 /// What a host's shell tool would do with a command.
 pub trait Gate {
@@ -108,8 +109,8 @@ pub async fn admit(
 
 enum Command<'a> {
     Job(&'a mut Bash),
-    /// A check, or a check's canary.
-    Script(&'a mut String),
+    /// A loop's checks and their canaries.
+    Checks(&'a mut Loop),
 }
 
 /// Every command that this work may run, in members at any depth, each with its directory and the
@@ -122,11 +123,7 @@ fn commands<'a>(
     let dir = dir.as_path();
     match kind {
         Kind::Bash(bash) => vec![(Command::Job(bash), dir, items)],
-        Kind::Loop(check_loop) => {
-            let checks = check_loop.manifest.checks.iter_mut();
-            let scripts = checks.flat_map(|it| [&mut it.cmd].into_iter().chain(&mut it.canary));
-            scripts.map(|script| (Command::Script(script), dir, Vec::new())).collect()
-        }
+        Kind::Loop(check_loop) => vec![(Command::Checks(check_loop), dir, Vec::new())],
         Kind::Group(group) => {
             let of_member = |member: &'a mut Member| {
                 let own = member.items.iter().map(String::as_str);
@@ -168,36 +165,38 @@ impl Setting<'_> {
         !self.items.is_empty()
     }
 
+    /// The command stays as it was given, so that a restart puts the same question.
     async fn admit(&self, command: Command<'_>) -> Result<()> {
         match command {
             Command::Job(bash) => {
                 let mut script = bash.command.clone();
                 // A list gives its item to a program as one more argument.
-                if self.is_list() && shlex::split(&script).as_ref() == Some(&bash.argv) {
+                if self.is_list() && !bash.argv.is_empty() {
                     script += r#" "$1""#;
                 }
-                if let Some(mut argv) = self.argv(&script).await? {
-                    // A script's first argument is its `$0`, and a list's item follows that.
-                    argv.extend(self.is_list().then(|| "bash".into()));
-                    bash.argv = argv;
+                if let Some(rewritten) = self.rewrite(&script).await? {
+                    bash.rewritten = Some(rewritten);
                 }
             }
-            Command::Script(script) => match self.argv(script).await?.as_deref() {
-                None => {}
-                Some([shell, _, changed]) if shell == "bash" => *script = changed.clone(),
-                Some(argv) => {
-                    *script = shlex::try_join(argv.iter().map(String::as_str))
-                        .cannot("quote a command")?
+            Command::Checks(check_loop) => {
+                for check in &check_loop.manifest.checks {
+                    if let Some(rewritten) = self.rewrite(&check.cmd).await? {
+                        check_loop.rewritten.insert(check.cmd.clone(), rewritten);
+                    }
+                    // Only `loop verify` runs a canary, so the host's consent is enough.
+                    if let Some(canary) = &check.canary {
+                        self.rewrite(canary).await?;
+                    }
                 }
-            },
+            }
         }
         Ok(())
     }
 
-    /// How the host would run the script, if not simply in bash.
-    async fn argv(&self, script: &str) -> Result<Option<Vec<String>>> {
+    /// A bash script that does what the host would do with this one, if that differs.
+    async fn rewrite(&self, script: &str) -> Result<Option<String>> {
         let question = Question { script, remark: &self.remark, items: self.items };
-        let Allowed { mut command, prefix, mut shell } = put(question).await?;
+        let Allowed { mut command, prefix, shell } = put(question).await?;
         if let Some(before) = command.strip_suffix(&question.text()) {
             command = format!("{before}{script}");
         } else if self.is_list() {
@@ -207,17 +206,15 @@ impl Setting<'_> {
             .hint("start a job for each item, or loop over them in one command"));
         }
         // The shell's settings are about this machine.
-        if !self.is_local {
-            shell = None;
-        } else if let Some(prefix) = prefix {
-            command = format!("{prefix}\n{command}");
+        if self.is_local {
+            if let Some(prefix) = prefix {
+                command = format!("{prefix}\n{command}");
+            }
+            if let Some(chosen) = shell {
+                command = shell::handed_to(&chosen, &command).cannot("quote a command")?;
+            }
         }
-        if command == script && shell.is_none() {
-            return Ok(None);
-        }
-        let mut argv = shell.unwrap_or_else(|| vec!["bash".into(), "-c".into()]);
-        argv.push(command);
-        Ok(Some(argv))
+        Ok((command != script).then_some(command))
     }
 }
 

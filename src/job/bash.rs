@@ -8,10 +8,19 @@ pub struct Bash {
     pub command: String,
     /// A program to run with no shell in between.
     pub argv: Vec<String>,
+    /// The script that runs in place of either, if the host's shell tool would run it differently.
+    pub rewritten: Option<String>,
     pub io: Io,
     pub alerts: Alerts,
     /// How often it is run again after a failure.
     pub retries: u32,
+}
+
+impl Bash {
+    /// The script to run, unless `argv` is run.
+    pub fn script(&self) -> Option<&str> {
+        self.rewritten.as_deref().or(self.argv.is_empty().then_some(self.command.as_str()))
+    }
 }
 
 /// What its parent is told of while it runs.

@@ -30,6 +30,7 @@ pub struct StoredPlan {
     command: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     argv: Vec<String>,
+    rewritten: Option<String>,
     prompt: Option<String>,
     /// `model` and `minimal` repeat the task's, where scripts look for them.
     model: Option<String>,
@@ -162,6 +163,7 @@ impl StoredPlan {
                 kind: Some("bash".into()),
                 command: Some(bash.command.clone()).filter(|command| !command.is_empty()),
                 argv: bash.argv.clone(),
+                rewritten: bash.rewritten.clone(),
                 retries: Some(bash.retries).filter(|&retries| retries > 0),
                 io: Some(bash.io).filter(|&io| io != Io::default()),
                 notify_on: bash.alerts.notify_on.clone(),
@@ -263,6 +265,7 @@ impl StoredPlan {
                 Self {
                     command,
                     argv,
+                    rewritten,
                     io,
                     retries,
                     notify_on,
@@ -275,6 +278,7 @@ impl StoredPlan {
                 command: command.unwrap_or_default(),
                 retries: retries.unwrap_or(0),
                 argv,
+                rewritten,
                 io: io.unwrap_or_default(),
                 alerts: Alerts { notify_on, repeat, quiet_after_ms, prompt_after_ms },
             }),

@@ -122,6 +122,7 @@ fn plan(caller: &Caller, old: Record, changes: &Changes, started: &[Name]) -> Re
     };
     bash.command = command.clone();
     bash.argv.clear();
+    bash.rewritten = None;
     for pool in pool::needs(&[], is_here.then_some(command), &pools)?.into_keys() {
         plan.needs.entry(pool).or_insert(1);
     }

@@ -36,3 +36,18 @@ pub fn finishing(script: &str) -> Cow<'_, str> {
     )
     .into()
 }
+
+/// A bash script that has another shell run this one with the same arguments, and finish its last
+/// work. `shell` is the program and its options.
+pub fn handed_to(shell: &[String], script: &str) -> Result<String, shlex::QuoteError> {
+    let is_bash = shell.first().is_some_and(|program| program.ends_with("/bash"));
+    let script: Cow<str> = match last_background_work(script) {
+        Some(start) if !is_bash => {
+            let (before, work) = script.split_at(start);
+            format!("{before}( {work}\nset -- $?; wait; exit $1 )").into()
+        }
+        _ => finishing(script),
+    };
+    let words = shell.iter().map(String::as_str).chain([&*script]);
+    Ok(format!(r#"exec {} "$0" "$@""#, shlex::try_join(words)?))
+}

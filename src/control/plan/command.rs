@@ -33,7 +33,7 @@ pub async fn plan(caller: &Caller, request: Command) -> Result<Draft> {
         command = shlex::try_join(argv.iter().map(String::as_str)).cannot("quote the command")?;
     }
     let (planner, placement) = machine::choose(caller, &mut launch)?;
-    let bash = Bash { command, argv, io, alerts, retries };
+    let bash = Bash { command, argv, rewritten: None, io, alerts, retries };
     let single = launch.complete(&planner, Kind::Bash(bash)).await?;
     machine::place(list::of(single.into(), &request.list)?, placement)
 }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use self::manifest::Manifest;
+use self::manifest::{Check, Manifest};
 pub use self::state::{Iteration, LoopState, Verdict};
 use super::Task;
 
@@ -34,6 +34,9 @@ pub struct Loop {
     /// The same for the other backends that the ladder names.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub backends: BTreeMap<String, Task>,
+    /// By a check's command, the script that runs in its place. See `Bash::rewritten`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub rewritten: BTreeMap<String, String>,
     /// What the manifest asks for and does not get.
     pub unmet: Vec<String>,
     /// Whether this machine can give the sandbox, and the limits.
@@ -54,6 +57,10 @@ impl Loop {
         let mut task = task.clone();
         task.profile.model = model.map(String::from).or(task.profile.model);
         task
+    }
+
+    pub fn script_of<'a>(&'a self, check: &'a Check) -> &'a str {
+        self.rewritten.get(&check.cmd).unwrap_or(&check.cmd)
     }
 
     pub fn own_files(&self) -> Vec<PathBuf> {

@@ -74,19 +74,14 @@ async fn attempt(run: &Rc<Run>, bash: &Bash) -> Result<Outcome> {
 }
 
 pub(super) fn command(run: &Run, bash: &Bash) -> Result<Command> {
-    let script = bash.command.as_str();
-    let mut command = run.command(bash.argv.first().map_or("bash", String::as_str));
-    if let [_, args @ ..] = bash.argv.as_slice() {
-        command.args(args);
-    } else if script.len() <= shell::MAX_SCRIPT_BYTES {
-        shell::run_script(&mut command, script);
-    } else {
-        let file = run.store.job_dir(&run.name).join("script");
-        files::replace(&file, shell::finishing(script).as_bytes())
-            .map_err(run.store.cannot("write the script"))?;
-        let file = shlex::try_quote(&file.to_string_lossy()).cannot("quote a path")?.into_owned();
-        shell::run_script(&mut command, &format!(r#"eval -- "$(<{file})""#));
-    }
+    let mut command = match bash.script() {
+        Some(script) => script_command(run, script)?,
+        None => {
+            let mut program = run.command(&bash.argv[0]);
+            program.args(&bash.argv[1..]);
+            program
+        }
+    };
     // An interactive job draws on the pane; any other only needs to know that colours work.
     let needs_term = match bash.io {
         Io::Interactive => true,
@@ -95,6 +90,20 @@ pub(super) fn command(run: &Run, bash: &Bash) -> Result<Command> {
     };
     if needs_term && let Some(term) = &run.pane.term {
         command.env("TERM", term);
+    }
+    Ok(command)
+}
+
+fn script_command(run: &Run, script: &str) -> Result<Command> {
+    let mut command = run.command("bash");
+    if script.len() <= shell::MAX_SCRIPT_BYTES {
+        shell::run_script(&mut command, script);
+    } else {
+        let file = run.store.job_dir(&run.name).join("script");
+        files::replace(&file, shell::finishing(script).as_bytes())
+            .map_err(run.store.cannot("write the script"))?;
+        let file = shlex::try_quote(&file.to_string_lossy()).cannot("quote a path")?.into_owned();
+        shell::run_script(&mut command, &format!(r#"eval -- "$(<{file})""#));
     }
     Ok(command)
 }

@@ -16,13 +16,15 @@ pub fn of_agent(plan: &Loop, task: &Task) -> Vec<String> {
 
 pub fn of_check(run: &Run, plan: &Loop, check: &Check) -> Result<Command> {
     let limits = limits(plan);
+    let script = plan.script_of(check);
     let mut command = run.command(limits.first().map_or("bash", String::as_str));
     if limits.is_empty() {
-        shell::run_script(&mut command, &check.cmd);
+        shell::run_script(&mut command, script);
     } else {
         // Through a file, since systemd-run may expand the variables in its arguments.
         let file = run.store.job_dir(&run.name).join("check");
-        files::replace(&file, check.cmd.as_bytes()).map_err(run.store.cannot("write a script"))?;
+        files::replace(&file, shell::finishing(script).as_bytes())
+            .map_err(run.store.cannot("write a script"))?;
         command.args(&limits[1..]).arg("bash").arg(file);
     }
     Ok(command)

@@ -45,7 +45,7 @@ async fn attempt(
     log: &std::rc::Rc<LogWriter>,
 ) -> Result<Outcome> {
     let mut command = bash::command(run, script)?;
-    if script.argv.is_empty() {
+    if script.script().is_some() {
         // A script's first argument is its `$0`.
         command.arg("bash");
     }

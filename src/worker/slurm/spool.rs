@@ -26,7 +26,7 @@ impl Spool {
     pub fn lay_out(&self, bash: &Bash, items: &[MemberState]) -> io::Result<Vec<usize>> {
         let file = self.0.join("script").display().to_string();
         let script = ["bash", "-c", r#"eval -- "$(<"$PI_BG_SCRIPT")""#, "bash"].map(String::from);
-        let argv = if bash.argv.is_empty() {
+        let argv = if bash.script().is_some() {
             [&["env".into(), format!("PI_BG_SCRIPT={file}")], &script[..]].concat()
         } else {
             bash.argv.clone()
@@ -35,7 +35,7 @@ impl Spool {
             if items.is_empty() { vec![0] } else { items.iter().map(|item| item.number).collect() };
         files::discard(&self.0.join("id"));
         files::replace(&self.script(), include_bytes!("task.sh"))?;
-        fs::write(file, &*shell::finishing(&bash.command))?;
+        fs::write(file, &*shell::finishing(bash.script().unwrap_or_default()))?;
         fs::write(
             self.0.join("command"),
             argv.iter().flat_map(|word| [word, "\0"]).collect::<String>(),

@@ -255,12 +255,9 @@ fn a_job_and_a_check_run_in_the_sandbox_that_wraps_each_command() {
 #[ignore = "needs the real pi: run scripts/test"]
 fn a_job_has_the_shell_the_prefix_and_the_programs_that_bash_has() {
     let (sandbox, model) = set_up();
-    let file = "../.pi/agent/settings.json";
-    let mut settings: Value = serde_json::from_str(&sandbox.read(file)).unwrap();
     sandbox.script("../own-shell", r#"FROM_SHELL=shell exec bash "$@""#);
-    settings["shellPath"] = "~/own-shell".into();
-    settings["shellCommandPrefix"] = "from_prefix=prefix".into();
-    sandbox.write(file, settings.to_string());
+    set(&sandbox, "shellPath", "~/own-shell");
+    set(&sandbox, "shellCommandPrefix", "from_prefix=prefix");
     sandbox.script("../.pi/agent/bin/from-bin", "echo bin");
     let _pi = start(&sandbox, &[]);
     let command = "echo $FROM_SHELL-$from_prefix-$(from-bin)-$1";
@@ -278,4 +275,48 @@ fn a_job_has_the_shell_the_prefix_and_the_programs_that_bash_has() {
     }
     assert_has(&sandbox.log("list"), "shell-prefix-bin-item");
     assert_eq!(sandbox.record("job")["command"], command);
+}
+
+fn set(sandbox: &Sandbox, key: &str, value: &str) {
+    let file = "../.pi/agent/settings.json";
+    let mut settings: Value = serde_json::from_str(&sandbox.read(file)).unwrap();
+    settings[key] = value.into();
+    sandbox.write(file, settings.to_string());
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn the_last_background_work_is_finished_behind_a_prefix_and_in_any_shell() {
+    for (key, value) in
+        [("shellCommandPrefix", "set -e"), ("shellPath", "/bin/bash"), ("shellPath", "/bin/sh")]
+    {
+        let (sandbox, model) = set_up();
+        set(&sandbox, key, value);
+        let _pi = start(&sandbox, &[]);
+        let command = "sleep 600 & true; for f in a b; do sleep 0.3 && touch $f$1 & done";
+        replies(
+            &model,
+            [
+                ("bg_bash", json!({"command": command, "wait": 60})),
+                ("bg_bash", json!({"command": command, "wait": 60, "each": ["x"]})),
+            ],
+        );
+        assert_eq!(sandbox.sh("echo [ab]*"), "a ax b bx", "{value}");
+    }
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_restart_applies_the_prefix_once() {
+    let (sandbox, model) = set_up();
+    set(&sandbox, "shellCommandPrefix", "marks+=x");
+    let _pi = start(&sandbox, &[]);
+    let check = json!({"name": "c", "cmd": "echo marks=$marks.; false"});
+    sandbox.write("../loop.json", json!({"task": "FIX", "checks": [check]}).to_string());
+    model.parent().call("bg_loop", json!({"manifest": "../loop.json", "name": "fix"}));
+    let first = model.worker("FIX");
+    assert_has(&first.heard(), "marks=x.");
+    model.parent().call("bg_kill", json!({"name": "fix", "restart": true}));
+    assert_has(&model.worker("FIX").heard(), "marks=x.");
+    assert_eq!(sandbox.record("fix")["loop"]["manifest"]["sensors"][0]["cmd"], check["cmd"]);
 }
