@@ -102,7 +102,7 @@ pub async fn admit(
         if is_list { members.iter().map(|it| it.text.as_str()).collect() } else { Vec::new() };
     for (command, dir, items) in commands(plan, items) {
         let remark = remark(caller, dir, machine.as_deref(), &items);
-        Setting { remark, items: &items, is_local }.admit(command).await?;
+        Setting { remark, dir, items: &items, is_local }.admit(command).await?;
     }
     limit_workers(caller, plan).await
 }
@@ -156,6 +156,7 @@ fn remark(caller: &Caller, dir: &Path, machine: Option<&str>, items: &[&str]) ->
 /// The circumstances of a command.
 struct Setting<'a> {
     remark: String,
+    dir: &'a Path,
     items: &'a [&'a str],
     is_local: bool,
 }
@@ -211,7 +212,8 @@ impl Setting<'_> {
                 command = format!("{prefix}\n{command}");
             }
             if let Some(chosen) = shell {
-                command = shell::handed_to(&chosen, &command).cannot("quote a command")?;
+                command =
+                    shell::handed_to(&chosen, &command, self.dir).cannot("quote a command")?;
             }
         }
         Ok((command != script).then_some(command))

@@ -128,7 +128,7 @@ impl Trial<'_> {
     async fn run(&self, script: &str, dir: &Path, limit: Duration) -> Result<Reading> {
         let mut command = Command::new("bash");
         self.environment.apply(&mut command);
-        shell::run_script(&mut command, script).current_dir(dir).env("PWD", dir);
+        shell::run_script(command.current_dir(dir), script).env("PWD", dir);
         command.env("PI_BG_CHECKOUT", self.checkout);
         checks::read(self.children, command, self.check, limit, self.kill_grace).await
     }

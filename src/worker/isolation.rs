@@ -29,7 +29,7 @@ pub async fn set_up(run: &Run) -> Result<()> {
     if let Some(script) = &run.settings.worktree_setup {
         run.say("setting up the worktree");
         let mut command = run.command("bash");
-        shell::run_script(&mut command, script).current_dir(&tree.path).env("PWD", &tree.path);
+        shell::run_script(command.current_dir(&tree.path), script).env("PWD", &tree.path);
         command.env("PI_BG_CHECKOUT", &tree.checkout);
         let ended = run
             .children

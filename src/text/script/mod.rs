@@ -6,6 +6,7 @@
 mod tokens;
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use self::tokens::{MAX_DEPTH, Token, tokens};
 
@@ -13,18 +14,19 @@ const CLOSERS: [&str; 12] =
     ["then", "elif", "else", "fi", "do", "done", "esac", "}", ")", ";;", ";&", ";;&"];
 
 /// What a loop does between its launches, to count, report or pace them.
-const BOOKKEEPING: [&str; 14] = [
-    "echo", "printf", "sleep", "wait", "read", "let", "shift", "test", "[", ":", "true", "cd",
+const BOOKKEEPING: [&str; 13] = [
+    "echo", "printf", "sleep", "wait", "read", "let", "shift", "test", "[", ":", "true",
     "continue", "break",
 ];
 
-/// Where the commands begin with which the script ends by starting work in the background.
-pub fn last_background_work(script: &str) -> Option<usize> {
-    if !script.contains('&') {
-        return None;
-    }
+/// Gives the text of a shell script, by its path from where the commands start.
+type Read<'a> = &'a dyn Fn(&Path) -> Option<String>;
+
+/// Where the commands begin with which the script ends by starting work in the background, itself
+/// or in a script file that it runs.
+pub fn last_background_work(script: &str, read: Read) -> Option<usize> {
     let tokens = tokens(script)?;
-    let mut parser = Parser { tokens: &tokens, functions: HashMap::new(), depth: 0, loops: 0 };
+    let mut parser = Parser::new(&tokens, read);
     let commands = parser.list()?;
     if !parser.tokens.is_empty() {
         return None;
@@ -50,9 +52,16 @@ struct Parser<'a> {
     depth: usize,
     /// How many loops are open.
     loops: usize,
+    /// Where the `cd` commands so far have led.
+    dir: PathBuf,
+    read: Read<'a>,
 }
 
 impl<'a> Parser<'a> {
+    fn new(tokens: &'a [Token<'a>], read: Read<'a>) -> Self {
+        Self { tokens, functions: HashMap::new(), depth: 0, loops: 0, dir: PathBuf::new(), read }
+    }
+
     fn next(&mut self) -> Option<&'a str> {
         self.tokens.split_off_first().map(|token| token.text)
     }
@@ -168,25 +177,53 @@ impl<'a> Parser<'a> {
             words.extend(self.next());
         }
         let only_computes = |word: &str| word.contains('=') || word.starts_with("((");
-        match words.into_iter().find(|word| !only_computes(word)) {
-            None => Act::Bookkeeping,
-            Some(name) if let Some(&act) = self.functions.get(name) => act,
-            Some("disown") => Act::Nothing,
-            Some(name) if BOOKKEEPING.contains(&name) => Act::Bookkeeping,
-            Some(_) => Act::Foreground,
+        let mut words = words.into_iter().skip_while(|word| only_computes(word));
+        let Some(name) = words.next() else { return Act::Bookkeeping };
+        let argument = words.find(|word| !word.starts_with('-')).unwrap_or_default();
+        match name {
+            _ if let Some(&act) = self.functions.get(name) => act,
+            "disown" => Act::Nothing,
+            "cd" => {
+                self.dir.push(unquoted(argument));
+                Act::Bookkeeping
+            }
+            _ if BOOKKEEPING.contains(&name) => Act::Bookkeeping,
+            "bash" | "sh" if self.ends_in_background(argument) => Act::Background,
+            _ if name.contains('/') && self.ends_in_background(name) => Act::Background,
+            _ => Act::Foreground,
         }
     }
+
+    /// A file's work can only be waited for as a whole, so one that also runs a server is left alone.
+    fn ends_in_background(&self, file: &str) -> bool {
+        let Some(text) = (self.read)(&self.dir.join(unquoted(file))) else { return false };
+        let Some(tokens) = tokens(&text) else { return false };
+        let mut parser = Parser::new(&tokens, &|_| None);
+        parser.block() == Some(Act::Background) && parser.tokens.is_empty()
+    }
+}
+
+fn unquoted(word: &str) -> String {
+    word.replace(['\'', '"', '\\'], "")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn read(path: &Path) -> Option<String> {
+        let name = path.strip_prefix(".").unwrap_or(path);
+        let files = [("d/all", "for f in a; do work & done"), ("ci", "server & tests; report &")];
+        files.iter().find(|(file, _)| name == Path::new(file)).map(|(_, text)| text.to_string())
+    }
+
     #[test]
     fn the_last_background_work_is_found() {
         // `»` marks where it begins.
         let scripts = [
             "»a & b &",
+            "make; »X=1 ./d/all a > log",
+            "»cd 'd' && bash -e all",
             "server & ready; »for f in a b; do work $f & done",
             "»for ((i = 0; i < 3; i++)); do work & pids+=($!); echo done; done 2>&1 # go\n\n",
             "»ls | while read f; do work & if (( ++n & 4 )); then wait; fi; done < list",
@@ -198,7 +235,7 @@ mod tests {
         ];
         for script in scripts {
             assert_eq!(
-                last_background_work(&script.replace('»', "")),
+                last_background_work(&script.replace('»', ""), &read),
                 script.find('»'),
                 "{script}"
             );
@@ -209,6 +246,9 @@ mod tests {
     fn a_script_that_goes_on_in_the_foreground_has_none() {
         let scripts = [
             "server & tests",
+            "d/all && tests",
+            "./all",
+            "./ci",
             "server & echo $! > pid",
             "a & b & wait",
             "{ server & tests; }",
@@ -223,7 +263,7 @@ mod tests {
             &format!("{}a &", "\"$(".repeat(50_000)),
         ];
         for script in scripts {
-            assert_eq!(last_background_work(script), None, "{script}");
+            assert_eq!(last_background_work(script, &read), None, "{script}");
         }
     }
 }

@@ -100,7 +100,7 @@ fn script_command(run: &Run, script: &str) -> Result<Command> {
         shell::run_script(&mut command, script);
     } else {
         let file = run.store.job_dir(&run.name).join("script");
-        files::replace(&file, shell::finishing(script).as_bytes())
+        files::replace(&file, shell::finishing(script, &run.cwd).as_bytes())
             .map_err(run.store.cannot("write the script"))?;
         let file = shlex::try_quote(&file.to_string_lossy()).cannot("quote a path")?.into_owned();
         shell::run_script(&mut command, &format!(r#"eval -- "$(<{file})""#));

@@ -23,7 +23,7 @@ pub fn of_check(run: &Run, plan: &Loop, check: &Check) -> Result<Command> {
     } else {
         // Through a file, since systemd-run may expand the variables in its arguments.
         let file = run.store.job_dir(&run.name).join("check");
-        files::replace(&file, shell::finishing(script).as_bytes())
+        files::replace(&file, shell::finishing(script, &run.cwd).as_bytes())
             .map_err(run.store.cannot("write a script"))?;
         command.args(&limits[1..]).arg("bash").arg(file);
     }

@@ -111,8 +111,9 @@ impl Submitter<'_> {
 
     async fn submit(&self, items: &[MemberState]) -> Result<()> {
         let (run, spool) = (self.run, &self.spool);
-        let round =
-            spool.lay_out(self.bash, items).cannot(format!("write to {}", spool.0.display()))?;
+        let round = spool
+            .lay_out(self.bash, &run.cwd, items)
+            .cannot(format!("write to {}", spool.0.display()))?;
         let mut sbatch = run.command("sbatch");
         sbatch.args(run.plan.on.iter().flat_map(|on| on.slurm.iter().flatten()));
         let said = spool.0.display().to_string().replace('%', "%%")

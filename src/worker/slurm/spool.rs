@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::fs;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::job::{Bash, MemberState};
 use crate::sys::{files, shell};
@@ -23,7 +23,12 @@ impl Spool {
     }
 
     /// Lays out the next submission. Its tasks are those `items`, or else the command alone.
-    pub fn lay_out(&self, bash: &Bash, items: &[MemberState]) -> io::Result<Vec<usize>> {
+    pub fn lay_out(
+        &self,
+        bash: &Bash,
+        dir: &Path,
+        items: &[MemberState],
+    ) -> io::Result<Vec<usize>> {
         let file = self.0.join("script").display().to_string();
         let script = ["bash", "-c", r#"eval -- "$(<"$PI_BG_SCRIPT")""#, "bash"].map(String::from);
         let argv = if bash.script().is_some() {
@@ -35,7 +40,7 @@ impl Spool {
             if items.is_empty() { vec![0] } else { items.iter().map(|item| item.number).collect() };
         files::discard(&self.0.join("id"));
         files::replace(&self.script(), include_bytes!("task.sh"))?;
-        fs::write(file, &*shell::finishing(bash.script().unwrap_or_default()))?;
+        fs::write(file, &*shell::finishing(bash.script().unwrap_or_default(), dir))?;
         fs::write(
             self.0.join("command"),
             argv.iter().flat_map(|word| [word, "\0"]).collect::<String>(),

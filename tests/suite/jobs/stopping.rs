@@ -202,10 +202,12 @@ fn a_scripts_last_background_work_is_finished_and_an_earlier_server_is_stopped()
         "set -euo pipefail; work() { sleep 0.3; echo $1; }; lean() { exec 197>&-; work $1; }
         trap 'echo end' EXIT; sleep 600 & echo $! > pids";
     let long = format!("# {}\nwork a & work b &", "x".repeat(110_000));
+    sandbox.script("sub/both.sh", "for f in a b; do sleep 0.3 && echo $f & done");
     let endings = [
         "for f in a b; do work $f & done",
         "printf '%s\\n' a b | while read f; do lean $f & done # all at once",
         "(work a &); work b & disown",
+        "cd sub && ./both.sh",
         &long,
     ];
     for ending in endings {
