@@ -2,6 +2,7 @@
 //! own is merged into the group's directory as soon as it is done. The commits are in the group's
 //! record, and a ref keeps them from git's garbage collection.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::states;
@@ -9,7 +10,7 @@ use crate::control::prepare;
 use crate::error::{Error, OrLog, Result};
 use crate::job::group::MergeState;
 use crate::job::worktree::{Change, Isolation, Start};
-use crate::job::{Group, Member, Outcome, Record, Status, Workspace, Worktree};
+use crate::job::{Group, Member, MemberState, Outcome, Record, Status, Workspace, Worktree};
 use crate::sys::blocking::{self, Offloaded};
 use crate::sys::git::{Git, Merged};
 use crate::sys::lock::Lock;
@@ -62,11 +63,7 @@ impl Merger {
         group: &Group,
         member: &Member,
     ) -> Result<Isolation> {
-        let before = member.after.iter().chain(&member.after_any);
-        let before =
-            before.map(|name| (group.position(name), states::get(run, group.position(name))));
-        let succeeded = before.filter(|(at, state)| group.is_success(*at, state.status));
-        let commits: Vec<_> = succeeded.filter_map(|(_, state)| state.commit).collect();
+        let commits = work_before(group, member, &run.members.borrow());
         let base = self.tree.with(move |tree| tree.base_with(&commits)).await?;
         let subdir = member.plan.dir.strip_prefix(&self.checkout).unwrap_or("".as_ref()).to_owned();
         Ok(Isolation { checkout: self.checkout.clone(), subdir, from: Start::Base(base) })
@@ -126,6 +123,21 @@ impl Merger {
             self.tree.with(unpin).await.or_log("remove a group's ref");
         }
     }
+}
+
+/// The commits of the members before this one. One that has not succeeded, or is still running,
+/// passes on the work of those before it.
+fn work_before(group: &Group, member: &Member, states: &[MemberState]) -> Vec<String> {
+    let mut commits = Vec::new();
+    let mut before: BTreeSet<_> = member.awaited().map(|name| group.position(name)).collect();
+    // A member stands behind all that it waits for, so none is looked at twice.
+    while let Some(at) = before.pop_last() {
+        match &states[at].commit {
+            Some(commit) if group.is_success(at, states[at].status) => commits.push(commit.clone()),
+            _ => before.extend(group.member(at).awaited().map(|name| group.position(name))),
+        }
+    }
+    commits
 }
 
 struct TakenIn {

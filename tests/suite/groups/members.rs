@@ -42,6 +42,24 @@ fn a_node_takes_the_options_of_a_launch_in_any_spelling() {
 }
 
 #[test]
+fn a_node_gets_the_work_from_before_one_that_has_failed_or_is_still_running() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[]);
+    let serve = format!("echo ready; {}", sandbox.gate("used"));
+    let job = graph(
+        &sandbox,
+        json!({
+            "build": {"cmd": "touch built"},
+            "bad": {"cmd": "touch broken; false", "after": "build"},
+            "report": {"cmd": "test -e built && test ! -e broken", "after_any": "bad"},
+            "server": {"cmd": serve, "notify_on": "ready", "after": "build"},
+            "client": {"cmd": "touch ~/used.open; test -e built", "after_match": "server"},
+        }),
+    );
+    assert_eq!(sandbox.ended(&job)["error"], "not done: bad", "{}", sandbox.log(&job));
+}
+
+#[test]
 fn a_node_with_a_key_that_would_not_be_honoured_is_refused() {
     let sandbox = Sandbox::new();
     sandbox.repo(&[]);
