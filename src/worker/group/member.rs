@@ -46,7 +46,9 @@ pub async fn follow(run: &Run, at: usize, job: Part) -> Result<()> {
 async fn draft(run: &Run, group: &Group, at: usize, merger: Option<&Merger>) -> Result<Draft> {
     let (member, state) = (group.member(at), states::get(run, at));
     if let Some(old) = state.resumes.as_ref().and_then(|old| run.store.read(old).ok()?) {
-        if old.running_at.is_some() && old.plan.kind.command().is_none() {
+        // A job that was still queued may itself have been going on from an earlier one.
+        let has_begun = old.running_at.is_some() || old.workspace.recovers.is_some();
+        if has_begun && old.plan.kind.command().is_none() {
             return rerun::of_member(&run.store, old);
         }
         // A command starts over, and so from the files that it first had.

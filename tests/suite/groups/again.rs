@@ -87,6 +87,29 @@ fn a_graph_goes_on_without_its_half_run_command_and_what_a_person_killed_stays_d
 }
 
 #[test]
+fn a_recovered_member_that_is_interrupted_again_in_the_queue_keeps_its_finished_work() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[]);
+    sandbox.configure(json!({"pools": {"one": {"size": 1}}}));
+    let held = format!("touch ~/begun; {}; cp f g", sandbox.gate("go"));
+    let nodes =
+        json!({"a": {"cmd": "echo >> ~/ran; echo A > f"}, "b": {"cmd": held, "after": "a"}});
+    graph(&sandbox, json!({"inner": {"needs": "one", "nodes": nodes}}));
+    has_begun(&sandbox, "begun");
+    cut_the_power(&sandbox);
+    let holder = sandbox.launch(&["--needs", "one", "touch ~/held; sleep 600"]);
+    has_begun(&sandbox, "held");
+    recover(&sandbox, &["--commands"]);
+    until("it is queued", || sandbox.record("g")["members"][0]["job"].is_string());
+    cut_the_power(&sandbox);
+    sandbox.run(&["kill", &holder]).ok();
+    sandbox.open("go");
+    recover(&sandbox, &["--commands"]);
+    assert_eq!(sandbox.ended("g")["status"], "done", "{}", sandbox.log("g"));
+    assert_eq!(sandbox.sh("cat .worktrees/g/g; wc -l < ~/ran"), "A\n1");
+}
+
+#[test]
 fn only_a_graphs_failed_nodes_run_again_and_with_none_no_job_is_made() {
     let sandbox = Sandbox::new();
     sandbox.repo(&[]);
