@@ -50,13 +50,15 @@ pub fn plan(caller: &Caller, old: Record, request: Request) -> Result<Draft> {
     Ok(draft)
 }
 
-/// A member of a group that is being recovered. It gets its environment from the group.
-pub fn of_member(store: &Store, old: Record) -> Result<Draft> {
-    draft(
-        store,
-        old,
-        Request { mode: Mode::Recover { commands: true }, new_env: true, started: &[] },
-    )
+/// A member of a group that is being recovered. It gets its environment from the group, and its
+/// git guard from what the group has `planned` for it.
+pub fn of_member(store: &Store, old: Record, planned: &Plan) -> Result<Draft> {
+    let request = Request { mode: Mode::Recover { commands: true }, new_env: true, started: &[] };
+    let mut draft = draft(store, old, request)?;
+    for (task, planned) in draft.plan.kind.tasks_mut().into_iter().zip(planned.kind.tasks()) {
+        task.profile.allow_git = planned.profile.allow_git;
+    }
+    Ok(draft)
 }
 
 /// The jobs in their own order, except that each comes behind those that it waits for.

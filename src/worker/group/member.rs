@@ -49,7 +49,7 @@ async fn draft(run: &Run, group: &Group, at: usize, merger: Option<&Merger>) -> 
         // A job that was still queued may itself have been going on from an earlier one.
         let has_begun = old.running_at.is_some() || old.workspace.recovers.is_some();
         if has_begun && old.plan.kind.command().is_none() {
-            return rerun::of_member(&run.store, old);
+            return rerun::of_member(&run.store, old, &member.plan);
         }
         // A command starts over, and so from the files that it first had.
         if let Some(merger) = merger {

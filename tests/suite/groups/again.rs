@@ -38,6 +38,22 @@ fn a_recovered_loop_that_rewrites_an_earlier_nodes_file_does_not_conflict_with_i
 }
 
 #[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_model_that_recovers_a_group_does_not_get_the_persons_leave_to_use_git() {
+    let (sandbox, model) = with_model();
+    sandbox.repo(&[]);
+    sandbox.write("../graph.json", json!({"nodes": {"a": {"prompt": "go"}}}).to_string());
+    let job = sandbox.run(&["loop", "--graph", "../graph.json", "--name", "g", "--allow-git"]).ok();
+    let _thinking = model.next();
+    assert_eq!(sandbox.record("g-a")["task"]["allow_git"], true);
+    sandbox.tmux(&["kill-server"]).ok();
+    sandbox.ended(&job);
+    sandbox.bg(&["recover"]).env("PI_SESSION_ID", "s").env("PI_MODEL", "m").run().ok();
+    let _resumed = model.next();
+    assert_eq!(sandbox.record("g-a")["task"]["allow_git"], Value::Null);
+}
+
+#[test]
 fn work_that_ended_just_before_a_power_cut_is_merged_after_it() {
     let sandbox = Sandbox::new();
     sandbox.repo(&[]);
