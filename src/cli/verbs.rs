@@ -74,6 +74,7 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
             .await
         }
         Verb::Logs { job, follow, lines, plain, item } => {
+            let item = item.as_deref();
             let request = ops::logs::Request { job: &job, last_lines: lines, follow, plain, item };
             ops::logs::run(&caller, request, io::stdout()).await.map(drop)
         }
@@ -85,7 +86,9 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
             kill(caller, &jobs, json).await
         }
         Verb::Machines { json } => return setup::machines(&caller, json).await,
-        Verb::Attach { job, item } => match ops::attach::run(&caller, &job, item).await? {},
+        Verb::Attach { job, item } => {
+            match ops::attach::run(&caller, &job, item.as_deref()).await? {}
+        }
         Verb::Steer { job, text } => {
             print::line(&ops::steer::run(&caller, &job, text).await?.words())
         }

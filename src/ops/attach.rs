@@ -12,12 +12,13 @@ use crate::sys::tmux::Server;
 use crate::sys::{self, pi};
 
 /// Replaces this process with a tmux client.
-pub async fn run(caller: &Caller, job: &str, item: Option<usize>) -> Result<Infallible> {
+pub async fn run(caller: &Caller, job: &str, item: Option<&str>) -> Result<Infallible> {
     let (mut server, mut name) = find_pane(caller, job).await?;
-    if let Some(number) = item {
-        (server, name) = match super::items::one(caller, name.as_str(), number).await?.job {
+    if let Some(item) = item {
+        let member = super::items::one(caller, name.as_str(), item).await?;
+        (server, name) = match member.job {
             Some(agent) => find_pane(caller, agent.as_str()).await?,
-            None => (server.clone(), open_item_pane(caller, &server, &name, number).await?),
+            None => (server.clone(), open_item_pane(caller, &server, &name, member.number).await?),
         };
     }
     Err(server.attach(&name))

@@ -3,6 +3,7 @@
 use crate::control::Caller;
 use crate::error::{Error, Result};
 use crate::job::{MemberState, Name};
+use crate::text::listed;
 
 pub async fn run(caller: &Caller, job: &str) -> Result<(Name, Vec<MemberState>)> {
     let job = super::status::run(caller, job).await?;
@@ -13,11 +14,14 @@ pub async fn run(caller: &Caller, job: &str) -> Result<(Name, Vec<MemberState>)>
     caller.store.members(&job).map(|members| (job.name, members))
 }
 
-pub async fn one(caller: &Caller, job: &str, number: usize) -> Result<MemberState> {
+/// `item` is a member's name or its number.
+pub async fn one(caller: &Caller, job: &str, item: &str) -> Result<MemberState> {
     let (name, items) = run(caller, job).await?;
-    let none = || {
-        Error::refused(format!("{name} has no item {number}"))
-            .hint(format!("it has 1 to {}", items.len()))
-    };
-    items.get(number.wrapping_sub(1)).cloned().ok_or_else(none)
+    let named = items.iter().find(|it| it.name.as_deref() == Some(item));
+    let numbered = || items.get(item.parse::<usize>().ok()?.checked_sub(1)?);
+    named.or_else(numbered).cloned().ok_or_else(|| {
+        let names: Vec<_> = items.iter().filter_map(|it| it.name.as_ref()).collect();
+        let known = if names.is_empty() { format!("1 to {}", items.len()) } else { listed(&names) };
+        Error::refused(format!("{name} has no item {item}")).hint(format!("it has {known}"))
+    })
 }

@@ -19,8 +19,8 @@ pub struct Request<'a> {
     pub follow: bool,
     /// Clean lines in place of the exact bytes.
     pub plain: bool,
-    /// The log of this item of a list.
-    pub item: Option<usize>,
+    /// The log of this member of a group, by its name or number.
+    pub item: Option<&'a str>,
 }
 
 /// Returns the final record if it followed the job to its end.
@@ -31,18 +31,20 @@ pub async fn run(
 ) -> Result<Option<Record>> {
     let store = &caller.store;
     let Record { name, plan, .. } = resolve(caller, request.job).await?;
+    let item = async |given| super::items::one(caller, name.as_str(), given).await;
     // An item's own log is on its machine, but the job's has all of its lines.
-    let label =
-        request.item.take_if(|_| plan.destination().is_some()).map(|number| format!("[{number}] "));
-    let item = async |number| super::items::one(caller, name.as_str(), number).await;
+    let label = match request.item.take_if(|_| plan.destination().is_some()) {
+        Some(given) => Some(format!("[{}] ", item(given).await?.label())),
+        None => None,
+    };
     let mut log = match request.item {
         None => store.follow_log(&name)?,
-        Some(number) => {
+        Some(given) => {
             let mut changes = Subscription::new(store, &name, true).await;
-            while request.follow && item(number).await?.status == Status::Queued {
+            while request.follow && item(given).await?.status == Status::Queued {
                 next_change(&mut changes).await?;
             }
-            LogReader::open(store.log_of_member(&name, &item(number).await?))
+            LogReader::open(store.log_of_member(&name, &item(given).await?))
                 .map_err(store.cannot("read a log"))?
         }
     };
@@ -66,10 +68,10 @@ pub async fn run(
         };
         written.map_or_else(ControlFlow::Break, ControlFlow::Continue)
     };
-    let flow = if let Some(number) = request.item.filter(|_| request.follow) {
+    let flow = if let Some(given) = request.item.filter(|_| request.follow) {
         let mut changes = Subscription::new(store, &name, true).await;
         loop {
-            let is_over = !item(number).await?.status.is_live();
+            let is_over = !item(given).await?.status.is_live();
             match wait::catch_up(store, &mut log, &mut copy).await? {
                 ControlFlow::Continue(()) if !is_over => next_change(&mut changes).await?,
                 flow => break flow.map_continue(|()| None),

@@ -114,9 +114,9 @@ pub enum Verb {
         /// Print clean lines, with no escapes or redrawn versions
         #[arg(long)]
         plain: bool,
-        /// Print the output of this item of a list, counted from 1
-        #[arg(long, value_name = "N")]
-        item: Option<usize>,
+        /// Print the output of this member of a group, by its name or its number from 1
+        #[arg(long)]
+        item: Option<String>,
     },
     /// Print the lines of jobs' clean output that match, and exit 1 if there are none
     Grep {
@@ -194,9 +194,9 @@ pub enum Verb {
     /// Show a job's tmux pane; detach with Ctrl-B d, kill the job with Ctrl-C
     Attach {
         job: String,
-        /// Attach to this item of a list, counted from 1
-        #[arg(long, value_name = "N")]
-        item: Option<usize>,
+        /// Attach to this member of a group, by its name or its number from 1
+        #[arg(long)]
+        item: Option<String>,
     },
     /// Send a message to an agent, or type a line into an interactive job's terminal
     Steer {

@@ -110,6 +110,17 @@ fn an_untrusted_projects_members_choose_no_backend_and_no_path_outside_it() {
 }
 
 #[test]
+fn a_members_log_is_found_by_its_name_or_its_number() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[]);
+    let job = graph(&sandbox, json!({"api": {"cmd": "echo A"}, "ui": {"cmd": "echo U"}}));
+    sandbox.ended(&job);
+    let log = |item: &str| sandbox.run(&["logs", &job, "--plain", "--item", item]);
+    assert_eq!([log("api").ok(), log("ui").ok(), log("2").ok()], ["A", "U", "U"]);
+    assert_has(&log("db").exits(2).stderr, "it has api, ui");
+}
+
+#[test]
 fn nodes_that_fit_a_pool_take_turns() {
     let sandbox = Sandbox::new();
     sandbox.repo(&[]);
