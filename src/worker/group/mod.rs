@@ -187,7 +187,7 @@ pub fn conclude(run: &Run, group: &Group, outcome: &Outcome) {
     states::note_in_record(run);
     let members = run.members.borrow();
     let Combine::Winner(pick) = group.combine else {
-        let words = result::words(&run.store, &run.name, group, &members);
+        let words = result::words(run, group, &members);
         // The last member speaks for the group if it comes after others, as a synthesis does.
         let last = group.members().last().filter(|last| !last.after.is_empty());
         let job = last.and(members.last()).and_then(|last| run.store.job_of(last));

@@ -1,10 +1,13 @@
 //! What a group's members add up to: its outcome, and the words of its result.
 
 use crate::job::group::Totals;
-use crate::job::{Combine, Group, Kind, MemberState, Name, Outcome, Record, Status, Usage, report};
+use crate::job::{
+    Combine, Group, Kind, MemberState, Name, Outcome, Record, Role, Status, Usage, report,
+};
 use crate::store::Store;
 use crate::store::log::LogReader;
 use crate::text::{Excerpt, Limit, count, listed};
+use crate::worker::Run;
 
 /// A list may be long, so its result shows only this many failures and answers.
 const MAX_FAILURES: usize = 10;
@@ -39,7 +42,8 @@ pub fn outcome(group: &Group, members: &[MemberState], spent: &Usage) -> Outcome
 
 /// Every named member's state, or a list's totals and first failures. With them come the answers
 /// that no later member has taken up, and the last output of those that failed.
-pub fn words(store: &Store, name: &Name, group: &Group, members: &[MemberState]) -> String {
+pub fn words(run: &Run, group: &Group, members: &[MemberState]) -> String {
+    let (store, name) = (&run.store, &run.name);
     let totals = Totals::of(members);
     let mut lines = Vec::new();
     if group.is_list() {
@@ -91,9 +95,12 @@ pub fn words(store: &Store, name: &Name, group: &Group, members: &[MemberState])
     let is_unfinished = |(at, member): (usize, &MemberState)| !group.is_success(at, member.status);
     let has_more_answers = group.is_list() && totals.done > MAX_ANSWERS && members[0].job.is_some();
     if members.iter().enumerate().any(is_unfinished) || has_more_answers {
-        lines.push(format!(
-            "`pi-bg items {name}` lists them, and `pi-bg restart {name} --failed` runs those that are not done."
-        ));
+        // A group within a group runs again as a part of that one.
+        let again = match run.plan.role {
+            Role::Part => String::new(),
+            _ => format!(", and `pi-bg restart {name} --failed` runs those that are not done"),
+        };
+        lines.push(format!("`pi-bg items {name}` lists them{again}."));
     }
     lines.join("\n").trim_end().to_owned()
 }

@@ -121,6 +121,17 @@ fn a_members_log_is_found_by_its_name_or_its_number() {
 }
 
 #[test]
+fn only_the_outermost_group_is_offered_for_a_restart() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[]);
+    let job = graph(&sandbox, json!({"list": {"cmd": "touch $1; false", "each": ["a"]}}));
+    let record = sandbox.ended(&job);
+    let result = record["result"].as_str().unwrap();
+    assert_has(result, &format!("pi-bg restart {job} --failed"));
+    assert_eq!(result.matches("pi-bg restart").count(), 1, "{result}");
+}
+
+#[test]
 fn nodes_that_fit_a_pool_take_turns() {
     let sandbox = Sandbox::new();
     sandbox.repo(&[]);
