@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::OFlags;
 use serde::de::DeserializeOwned;
@@ -164,6 +164,19 @@ pub fn resolve(path: &Path) -> PathBuf {
     let resolved =
         |part: &Path| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?));
     path.ancestors().find_map(resolved).unwrap_or(path.to_owned()).components().collect()
+}
+
+/// Like Node, this takes `..` to cancel the name before it, even if that is a symbolic link.
+pub fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+    }
+    plain
 }
 
 pub fn expand_tilde(path: &Path) -> PathBuf {

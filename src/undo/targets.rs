@@ -1,7 +1,7 @@
 //! Which files a tool call is about, read from its arguments.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
@@ -21,7 +21,7 @@ pub(super) fn of(tool: &str, input: &Value, cwd: &Path) -> BTreeMap<PathBuf, boo
         // An extension's tool may read a path as pi does, or take it literally.
         let literal = (!matches!(tool, "write" | "edit")).then(|| PathBuf::from(text));
         for path in literal.into_iter().chain([as_pi_reads(text)]) {
-            *targets.entry(without_dots(&cwd.join(path))).or_default() |= moved;
+            *targets.entry(files::without_dots(&cwd.join(path))).or_default() |= moved;
         }
     }
     targets
@@ -71,19 +71,6 @@ fn as_pi_reads(text: &str) -> PathBuf {
         }
         None => files::expand_tilde(Path::new(&text)),
     }
-}
-
-/// Like Node, this takes `..` to cancel the name before it, even if that is a symbolic link.
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            plain.pop();
-        } else {
-            plain.push(part);
-        }
-    }
-    plain
 }
 
 #[cfg(test)]

@@ -1,12 +1,13 @@
 //! A tool call in the terms that the person's rules are matched in.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use super::wire::ToolCall;
 use crate::job::agent::vendors::Vendor;
 use crate::permissions::Call;
+use crate::sys::files;
 use crate::worker::agent::event::gist_of_call;
 
 pub fn for_rules<'a>(
@@ -24,8 +25,12 @@ pub fn for_rules<'a>(
     if !outside.is_empty() && call.kind.as_deref() == Some("other") {
         return Call { tool: "external_directory", paths: outside, ..Call::default() };
     }
-    let paths: Vec<_> =
-        call.locations.iter().flatten().map(|it| plain(&dir.join(&it.path))).collect();
+    let paths: Vec<_> = call
+        .locations
+        .iter()
+        .flatten()
+        .map(|it| files::without_dots(&dir.join(&it.path)))
+        .collect();
     // gemini does not send the arguments.
     let written = call.content.iter().flatten().find_map(|part| part.new_text.as_deref());
     let arguments = call.raw_input.clone().unwrap_or_else(|| match command {
@@ -57,17 +62,4 @@ pub fn describe(call: &ToolCall, command: Option<&str>) -> String {
         None => words.extend(call.raw_input.as_ref().map(gist_of_call)),
     }
     words.join(" ")
-}
-
-/// Without `..`, which would get past a pattern.
-fn plain(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            plain.pop();
-        } else {
-            plain.push(part);
-        }
-    }
-    plain
 }
