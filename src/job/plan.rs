@@ -205,6 +205,17 @@ impl Group {
         found.expect("planning has checked the names")
     }
 
+    /// The members that wait for this one's line, if none waits for its end. It is then a server,
+    /// and is stopped once they have ended.
+    pub fn clients_of(&self, at: usize) -> Vec<usize> {
+        let name = &self.member(at).name;
+        let members = self.members().iter();
+        if members.clone().any(|it| it.after.contains(name) || it.after_any.contains(name)) {
+            return Vec::new();
+        }
+        members.enumerate().filter(|(_, it)| it.after_match.contains(name)).map(|it| it.0).collect()
+    }
+
     /// Whether the members that come after one with this status may start. In a graph or a race, a
     /// partial member is a loop that is green and awaits a person.
     pub fn is_success(&self, at: usize, status: Status) -> bool {

@@ -162,7 +162,7 @@ fn members(store: &Store, old: &Record, mode: Mode) -> Result<Vec<MemberState>> 
     let members = store.members(old)?;
     // The members' answers are on the other machine, so nothing that needs them can run alone.
     let needs_all = old.plan.on.is_some() && group.members().iter().any(|it| !it.after.is_empty());
-    Ok(match mode {
+    let members = match mode {
         Mode::Recover { commands } if !needs_all => {
             let held_back = if commands { Vec::new() } else { half_run_members(store, old)? };
             again::recovered(&members, &old.name, &held_back)
@@ -172,7 +172,8 @@ fn members(store: &Store, old: &Record, mode: Mode) -> Result<Vec<MemberState>> 
             again::restarted(&members, &old.name, true)
         }
         _ => again::restarted(&members, &old.name, false),
-    })
+    };
+    Ok(again::with_servers(group, members))
 }
 
 fn check_finished_work_is_there(old: &Record) -> Result<()> {

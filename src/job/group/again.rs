@@ -32,7 +32,18 @@ pub fn recovered(members: &[MemberState], job: &Name, held_back: &[usize]) -> Ve
     members.iter().map(again).collect()
 }
 
-pub fn is_unfinished(member: &MemberState) -> bool {
+/// Also queues the servers that the queued members need.
+pub fn with_servers(group: &Group, mut members: Vec<MemberState>) -> Vec<MemberState> {
+    for at in (0..group.members().len()).rev() {
+        let is_needed = group.clients_of(at).iter().any(|&client| members[client].status.is_live());
+        if is_needed && members[at].status == Status::Done {
+            members[at] = members[at].reset();
+        }
+    }
+    members
+}
+
+fn is_unfinished(member: &MemberState) -> bool {
     member.is_cut_short() || member.status == Status::Skipped
 }
 

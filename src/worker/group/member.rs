@@ -1,12 +1,13 @@
 //! A member that runs as a job of its own.
 
 use super::merge::Merger;
+use super::scheduler::SERVED;
 use super::states;
 use crate::control::plan::{Draft, rerun};
 use crate::error::{Error, Result};
 use crate::job::group::{chain, list};
 use crate::job::worktree::Isolation;
-use crate::job::{Group, Kind, Member, MemberState, Plan, Status};
+use crate::job::{Group, Kind, Member, MemberState, Outcome, Plan, Status};
 use crate::store::{Store, WRITE_RETRY};
 use crate::text::{defuse, one_line, quote};
 use crate::worker::Run;
@@ -35,6 +36,10 @@ pub async fn follow(run: &Run, at: usize, job: Part) -> Result<()> {
     let end = |member: &mut MemberState| {
         member.end(ended.outcome().expect("it has ended"));
         member.dismissed = ended.status == Status::Killed && !ended.progress.interrupted;
+        if member.dismissed && member.error.as_deref() == Some(SERVED) {
+            member.end(Outcome::exited(0));
+            member.dismissed = false;
+        }
         if ended.plan.kind.command().is_some() {
             member.attempts = ended.progress.attempts;
         }

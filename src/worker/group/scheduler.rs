@@ -5,6 +5,9 @@ use std::collections::BTreeSet;
 
 use crate::job::{Combine, Group, MemberState, Pick, Status, Usage};
 
+/// Why a server is stopped. It has then done its work.
+pub const SERVED: &str = "the members that needed it have ended";
+
 /// Members are named by their index.
 #[derive(Debug, Clone, Copy)]
 pub enum Event {
@@ -127,9 +130,8 @@ impl<'a> Scheduler<'a> {
         if let Some(at) = self.exited.pop_first() {
             return Some(Decision::Collect(at));
         }
-        if let Some(why) = self.race_is_over()
-            && let Some(&at) = self.running.difference(&self.stopped).next()
-        {
+        let mut unstopped = self.running.difference(&self.stopped);
+        if let Some((at, why)) = unstopped.find_map(|&at| Some((at, self.reason_to_stop(at)?))) {
             self.stopped.insert(at);
             return Some(Decision::Stop(at, why));
         }
@@ -149,6 +151,15 @@ impl<'a> Scheduler<'a> {
         self.phases[at] = Phase::Running;
         self.running.insert(at);
         Some(Decision::Start(at))
+    }
+
+    fn reason_to_stop(&self, at: usize) -> Option<String> {
+        let clients = self.group.clients_of(at);
+        let has_ended = |&client: &usize| matches!(self.phases[client], Phase::Ended(_));
+        if !clients.is_empty() && clients.iter().all(has_ended) {
+            return Some(SERVED.into());
+        }
+        self.race_is_over()
     }
 
     fn race_is_over(&self) -> Option<String> {

@@ -60,6 +60,23 @@ fn a_node_gets_the_work_from_before_one_that_has_failed_or_is_still_running() {
 }
 
 #[test]
+fn a_server_is_stopped_once_its_clients_have_ended_and_starts_again_for_their_rerun() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[]);
+    let job = graph(
+        &sandbox,
+        json!({
+            "server": {"cmd": "echo $$ > ~/server; echo ready; exec sleep 600", "notify_on": "ready"},
+            "client": {"cmd": "kill -0 $(cat ~/server) && ! mkdir ~/once", "after_match": "server"},
+        }),
+    );
+    sandbox.ended(&job);
+    assert_eq!(states(&sandbox, &job), "server=done client=failed");
+    let again = sandbox.run(&["restart", "--failed", &job]).ok();
+    assert_eq!(sandbox.ended(&again)["status"], "done");
+}
+
+#[test]
 fn a_node_with_a_key_that_would_not_be_honoured_is_refused() {
     let sandbox = Sandbox::new();
     sandbox.repo(&[]);
