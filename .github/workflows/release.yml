@@ -27,7 +27,7 @@ jobs:
       - name: Test everything
         if: runner.os == 'Linux'
         run: |
-          # Ubuntu would keep bubblewrap from making a sandbox.
+          # Ubuntu would keep the tests from making user namespaces.
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
           scripts/test
       - name: Test the lifecycle
