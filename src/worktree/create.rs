@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::checkout::check_out;
-use super::provide::{Wanted, provide};
+use super::provide::{Wanted, keep_private, make_parents, provide};
 use super::snapshot::{Snapshots, status};
 use super::{branch_tip, claim, current, exists, lock, name, relative};
 use crate::error::{Context, Error, Result};
@@ -250,7 +250,8 @@ fn add(
         )?;
     }
 
-    let wanted = Wanted::among(git, &status(git)?, settings)?;
+    let status = status(git)?;
+    let wanted = Wanted::among(git, &status, settings)?;
     if worktree.from == Start::Wip && made.branch {
         let wip = Snapshots::new(git, wanted.paths())?.take()?;
         worktree.base = git.keep(&wip, &[&worktree.head], "Uncommitted changes")?;
@@ -261,6 +262,15 @@ fn add(
     if worktree.base != worktree.head && branch_tip(worktree).as_ref() == Some(&worktree.head) {
         let snapshots = Snapshots::new(&Git::at(&worktree.path), Vec::new())?;
         snapshots.switch(&snapshots.take()?, &worktree.base)?;
+    }
+    // Uncommitted files come through git, which does not know who may read them.
+    for path in status.changed.iter().chain(&status.untracked) {
+        let copy = worktree.path.join(path);
+        if copy.is_file() {
+            make_parents(&git.top, &worktree.path, path)
+                .and_then(|()| keep_private(&git.top.join(path), &copy))
+                .cannot(format!("keep {} private", path.display()))?;
+        }
     }
     (worktree.provided, worktree.runtime) = provide(git, &wanted, &worktree.path)?;
     // A pattern such as `build/` does not cover a link.

@@ -112,6 +112,19 @@ pub fn make_parents(from: &Path, to: &Path, path: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Closes `copy` to the group and to others, as far as they cannot read `original`.
+pub fn keep_private(original: &Path, copy: &Path) -> io::Result<()> {
+    let mode_of =
+        |path: &Path| path.symlink_metadata().ok().filter(|it| it.is_file()).map(|it| it.mode());
+    let (Some(original), Some(mode)) = (mode_of(original), mode_of(copy)) else { return Ok(()) };
+    let closed: u32 =
+        [0o070_u32, 0o007].into_iter().filter(|who| original & who & 0o444 == 0).sum();
+    if mode & closed == 0 {
+        return Ok(());
+    }
+    fs::set_permissions(copy, Permissions::from_mode(mode & !closed))
+}
+
 fn matching(
     checkout: &Path,
     patterns: &[impl AsRef<str>],

@@ -13,6 +13,7 @@ use crate::sys::files;
 use crate::sys::git::Git;
 use crate::text::listed;
 use crate::worktree::inventory::{Inventory, Stamp, stamp};
+use crate::worktree::provide::keep_private;
 use crate::worktree::rescue::{Shelter, unheld};
 use crate::worktree::snapshot::{Edit, edits};
 use crate::worktree::submodules::{self, commit_in};
@@ -152,6 +153,8 @@ impl Planner<'_> {
                     files::optional(fs::copy(unfiltered_copy(dir, entry, path), &file))
                         .cannot(format!("restore {}", path.display()))?;
                 }
+                keep_private(&self.top.join(folder).join(path), &file)
+                    .cannot(format!("keep {} private", path.display()))?;
                 let written =
                     file.symlink_metadata().cannot(format!("write {}", path.display()))?;
                 new = Some(stamp(&written));

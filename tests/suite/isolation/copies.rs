@@ -69,6 +69,18 @@ fn copies_are_as_private_as_their_originals() {
 }
 
 #[test]
+fn a_private_file_stays_private_when_it_is_carried_and_when_work_lands_on_it() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[("tool", "")]);
+    sandbox.sh("chmod 640 tool; mkdir -m 700 drafts; touch drafts/a; echo 1 > key; chmod 600 key");
+    let script = "ls -ld drafts key | cut -c1-10 > ~/modes; echo 2 >> key; chmod 755 tool";
+    isolated(&sandbox, "w", &["--include-wip"], script);
+    assert_eq!(sandbox.read("../modes"), "drwx------\n-rw-------\n");
+    sandbox.sh("umask 022; pi-bg worktree apply w");
+    assert_eq!(sandbox.sh("cat key; ls -l key tool | cut -c1-10"), "1\n2\n-rw-------\n-rwxr-x---");
+}
+
+#[test]
 fn loop_verify_works_in_a_trusted_repository_of_another_users() {
     let sandbox = Sandbox::new();
     project(&sandbox);
