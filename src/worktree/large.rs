@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 use super::Snapshots;
 use super::inventory::{Stamp, stamp};
+use super::snapshot::LARGE_BYTES;
 use crate::error::{Context, OrLog, Result};
 use crate::sys::files;
 
@@ -22,7 +23,7 @@ impl LargeFiles {
         let dir = snapshots.git.own_dir()?;
         let links = files::create_dir(&dir).and_then(|()| TempDir::with_prefix_in("large-", dir));
         let (links, mut files) = (links.cannot("create a temporary directory")?, Vec::new());
-        for path in snapshots.leave_out_large(|_| false)? {
+        for path in snapshots.leave_out_new(|_, file| file.len() > LARGE_BYTES)? {
             let (file, link) =
                 (snapshots.git.top.join(&path), links.path().join(files.len().to_string()));
             fs::hard_link(&file, &link).or_log("link a large file");

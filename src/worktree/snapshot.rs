@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -158,14 +158,17 @@ impl Snapshots {
         Ok(())
     }
 
-    /// Leaves out the large untracked files, but for those that `is_needed`. Returns them.
-    pub fn leave_out_large(&mut self, is_needed: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
-        let mut large = self.new_files()?;
-        let size =
-            |path: &Path| self.git.top.join(path).symlink_metadata().map_or(0, |file| file.len());
-        large.retain(|path| size(path) > LARGE_BYTES && !is_needed(path));
-        self.left_out.extend(large.clone());
-        Ok(large)
+    /// Leaves out the chosen ones of the untracked files, and returns them.
+    pub fn leave_out_new(
+        &mut self,
+        chosen: impl Fn(&Path, &Metadata) -> bool,
+    ) -> Result<Vec<PathBuf>> {
+        let mut paths = self.new_files()?;
+        paths.retain(|path| {
+            self.git.top.join(path).symlink_metadata().is_ok_and(|file| chosen(path, &file))
+        });
+        self.left_out.extend(paths.clone());
+        Ok(paths)
     }
 
     fn new_files(&self) -> Result<Vec<PathBuf>> {

@@ -1,9 +1,12 @@
 //! The first step of a landing: working out its result, as git objects that nothing uses yet.
 
+use std::os::unix::fs::MetadataExt;
+
 use super::commit::{Committer, clean};
 use crate::error::{Error, Result};
 use crate::job::Worktree;
 use crate::sys::git::Git;
+use crate::worktree::snapshot::LARGE_BYTES;
 use crate::worktree::submodules::{self, Receivers};
 use crate::worktree::switch::Head;
 use crate::worktree::{Snapshots, Work, landed_ref};
@@ -85,7 +88,12 @@ pub fn prepare(
 fn start(git: &Git, work: &Work, is_uncommitted: bool) -> Result<(Target, String)> {
     if is_uncommitted {
         let mut snapshots = Snapshots::new(git, Vec::new())?;
-        snapshots.leave_out_large(|path| work.changes.iter().any(|change| path == &change.path))?;
+        // Whoever can read the repository can read what a snapshot puts into it.
+        snapshots.leave_out_new(|path, file| {
+            let is_private = file.mode() & 0o044 == 0;
+            (is_private || file.len() > LARGE_BYTES)
+                && !work.changes.iter().any(|change| path == &change.path)
+        })?;
         return Ok((Target::Files, snapshots.take()?));
     }
     let head = git.call(["rev-parse", "--verify", "HEAD"]).text()?;

@@ -81,6 +81,17 @@ fn a_private_file_stays_private_when_it_is_carried_and_when_work_lands_on_it() {
 }
 
 #[test]
+fn apply_keeps_a_private_file_that_it_does_not_change_out_of_git() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[("file", "")]);
+    isolated(&sandbox, "w", &[], "echo work > file");
+    sandbox.sh("echo secret > key; chmod 600 key");
+    sandbox.run(&["worktree", "apply", "w"]).ok();
+    assert_eq!(sandbox.sh("cat file key"), "work\nsecret");
+    assert_has(&sandbox.sh("git hash-object key | git cat-file --batch-check"), "missing");
+}
+
+#[test]
 fn loop_verify_works_in_a_trusted_repository_of_another_users() {
     let sandbox = Sandbox::new();
     project(&sandbox);
