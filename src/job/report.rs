@@ -323,6 +323,7 @@ fn loss(loss: &Loss) -> Option<String> {
     text.extend(loss.head.as_ref().map(|head| format!(" HEAD has moved from {head:.10}.")));
     text.extend(short(&loss.added).map(|files| format!(" New: {files}.")));
     text.extend(short(&loss.unsaved).map(|files| format!(" There is no copy of: {files}.")));
+    text.extend(loss.staged.as_ref().map(|name| format!(" What was staged is saved as {name}.")));
     if let (Some(files), Some(copies)) = (short(&loss.saved), copies) {
         text += &format!(
             " If that was not meant, this puts back {files}: cp -RPf {copies}/. {checkout}"

@@ -128,4 +128,6 @@ pub struct Loss {
     pub added: Option<String>,
     /// Where HEAD was, if it has moved.
     pub head: Option<String>,
+    /// The git ref that has the index as it was, if something that was only staged is gone.
+    pub staged: Option<String>,
 }

@@ -10,7 +10,8 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use super::inventory::{Inventory, Stamp, stamp};
-use super::snapshot::{LARGE_BYTES, status};
+use super::snapshot::{LARGE_BYTES, Status, status};
+use super::staged::Staged;
 use super::{all_trees, provide};
 use crate::error::{Context, Result};
 use crate::job::worktree::Loss;
@@ -36,7 +37,9 @@ pub enum Watch {
 pub struct Backup {
     git: Git,
     watch: Watch,
+    label: String,
     head: Option<String>,
+    staged: Option<Staged>,
     /// Private, and holds `copies`.
     dir: PathBuf,
     copies: PathBuf,
@@ -48,8 +51,10 @@ pub struct Backup {
 impl Backup {
     /// Nothing if there is nothing to lose. `spare` is for a repository that cannot be written.
     pub fn take(git: &Git, watch: Watch, label: &str, spare: &Path) -> Result<Option<Self>> {
-        let mut uncommitted = uncommitted(git, watch)?;
-        if uncommitted.is_empty() && watch == Watch::Uncommitted {
+        let status = status(git)?;
+        let staged = Staged::find(git, status.staged_apart.clone())?;
+        let mut uncommitted = uncommitted(git, status, watch);
+        if uncommitted.is_empty() && staged.is_none() && watch == Watch::Uncommitted {
             return Ok(None);
         }
         let before = match watch {
@@ -65,7 +70,9 @@ impl Backup {
         let backup = Self {
             git: git.clone(),
             watch,
+            label: label.to_owned(),
             head: git.commit_of("HEAD"),
+            staged,
             dir,
             copies,
             before,
@@ -128,6 +135,11 @@ impl Backup {
         let (saved, unsaved): (Vec<&Path>, _) = lost.iter().partition(|path| self.has_copy(path));
         let added: Vec<_> = now.keys().filter(|path| !self.before.contains_key(*path)).collect();
         let has_moved = self.watch == Watch::Everything && self.git.commit_of("HEAD") != self.head;
+        let staged = match &self.staged {
+            Some(staged) => staged.keep_if_lost(&self.git, &self.label)?,
+            None => None,
+        };
+        let is_whole = lost.is_empty() && added.is_empty() && !has_moved && staged.is_none();
         let loss = Loss {
             is_compared: true,
             is_off_limits: self.watch == Watch::Everything,
@@ -135,10 +147,10 @@ impl Backup {
             unsaved: names(&unsaved),
             added: names(&added),
             head: if has_moved { self.head.clone() } else { None },
+            staged,
             ..self.unchecked()
         };
         self.keep_only(&saved, &committed).cannot("remove copies that are not needed")?;
-        let is_whole = lost.is_empty() && added.is_empty() && !has_moved;
         Ok((!is_whole).then_some(loss))
     }
 
@@ -196,7 +208,7 @@ impl Backup {
 }
 
 /// True if the file is back as it was committed, or has lost a line that was never committed.
-fn has_vanished(committed: Option<Vec<u8>>, before: &[u8], now: &[u8]) -> bool {
+pub(super) fn has_vanished(committed: Option<Vec<u8>>, before: &[u8], now: &[u8]) -> bool {
     fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
         text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty())
     }
@@ -209,7 +221,7 @@ fn has_vanished(committed: Option<Vec<u8>>, before: &[u8], now: &[u8]) -> bool {
 }
 
 /// Of a link, where it leads. Nothing for a file that is gone, or too large to compare.
-fn contents(file: &Path) -> Option<Vec<u8>> {
+pub(super) fn contents(file: &Path) -> Option<Vec<u8>> {
     let found = file.symlink_metadata().ok()?;
     if found.is_symlink() {
         return Some(file.read_link().ok()?.into_os_string().into_encoded_bytes());
@@ -218,12 +230,11 @@ fn contents(file: &Path) -> Option<Vec<u8>> {
 }
 
 /// The files that git cannot give back and that someone would miss, also in nested repositories.
-fn uncommitted(git: &Git, watch: Watch) -> Result<Vec<PathBuf>> {
-    let status = status(git)?;
-    let mut paths = [status.changed, status.untracked].concat();
+fn uncommitted(git: &Git, outer: Status, watch: Watch) -> Vec<PathBuf> {
+    let mut paths = [outer.changed, outer.untracked].concat();
     // The other ignored files are mostly a build's.
     let is_wanted = |path: &PathBuf| watch == Watch::Everything || provide::is_personal(path);
-    paths.extend(status.ignored.into_iter().filter(is_wanted));
+    paths.extend(outer.ignored.into_iter().filter(is_wanted));
     paths.extend(if watch == Watch::Everything { gits_own(git) } else { Vec::new() });
     let mut found = Vec::new();
     for path in paths {
@@ -231,13 +242,15 @@ fn uncommitted(git: &Git, watch: Watch) -> Result<Vec<PathBuf>> {
         if file.is_symlink() || file.is_file() {
             found.push(path);
         } else if file.join(".git").exists() {
-            let inner = uncommitted(&Git::at(file), Watch::Uncommitted).unwrap_or_default();
+            let nested = Git::at(file);
+            let inner =
+                uncommitted(&nested, status(&nested).unwrap_or_default(), Watch::Uncommitted);
             found.extend(inner.iter().map(|inner| path.join(inner)));
         }
     }
     found.sort();
     found.dedup();
-    Ok(found)
+    found
 }
 
 /// The settings and hooks in the checkout's `.git`.

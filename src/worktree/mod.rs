@@ -16,6 +16,7 @@ mod remove;
 mod rescue;
 mod saved;
 mod snapshot;
+mod staged;
 mod submodules;
 mod switch;
 pub mod transfer;

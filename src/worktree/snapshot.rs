@@ -51,6 +51,8 @@ pub fn edits(git: &Git, from: &str, to: &str) -> Result<Vec<Edit>> {
 #[derive(Default)]
 pub struct Status {
     pub changed: Vec<PathBuf>,
+    /// Those of `changed` that were staged, and then changed again.
+    pub staged_apart: Vec<PathBuf>,
     pub untracked: Vec<PathBuf>,
     pub ignored: Vec<PathBuf>,
 }
@@ -60,6 +62,9 @@ pub fn status(git: &Git) -> Result<Status> {
     let mut status = Status::default();
     for entry in git.call(["status"]).args(args).paths()? {
         let (code, path) = entry.as_os_str().as_bytes().split_at(3);
+        if matches!(code, [b'A' | b'M' | b'T', b'D' | b'M' | b'T', _]) {
+            status.staged_apart.push(OsStr::from_bytes(path).into());
+        }
         let list = match code {
             b"!! " => &mut status.ignored,
             b"?? " => &mut status.untracked,

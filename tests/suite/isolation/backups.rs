@@ -40,6 +40,24 @@ fn work_that_is_built_on_is_no_loss_and_leaves_no_copy() {
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
+fn work_that_was_only_staged_is_saved_if_it_goes() {
+    let (sandbox, model) = with_model();
+    sandbox.repo(&[("file", "")]);
+    sandbox.sh("echo staged > new; git add new; rm new");
+    let job = sandbox.task(&["go"]);
+    agent_runs(&model, "echo more >> file");
+    assert_fields(&sandbox.ended(&job), json!({"status": "done", "losses": null}));
+
+    sandbox.sh("git checkout -q file");
+    let job = sandbox.task(&["--allow-git", "go"]);
+    agent_runs(&model, "git reset -q --hard");
+    let saved = format!("refs/pi-bg/{job}/staged");
+    assert_has(&sandbox.run(&["wait", &job]).stdout, &format!("is saved as {saved}."));
+    assert_eq!(sandbox.sh(&format!("git show {saved}:new")), "staged");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
 fn a_killed_or_lost_job_says_where_the_work_is() {
     let (sandbox, model) = with_model();
     dirty_repo(&sandbox);
