@@ -51,6 +51,8 @@ pub struct Backup {
 impl Backup {
     /// Nothing if there is nothing to lose. `spare` is for a repository that cannot be written.
     pub fn take(git: &Git, watch: Watch, label: &str, spare: &Path) -> Result<Option<Self>> {
+        // An agent must not start on half of an interrupted landing.
+        super::switch::settle(git)?;
         let status = status(git)?;
         let staged = Staged::find(git, status.staged_apart.clone())?;
         let mut uncommitted = uncommitted(git, status, watch);

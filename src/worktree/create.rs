@@ -42,6 +42,8 @@ pub fn plan(
             .hint("an agent in a worktree runs its jobs there: leave out the worktree"));
     }
     if from == Start::Head {
+        // Otherwise half of an interrupted landing would be taken for uncommitted changes.
+        super::switch::settle(&git)?;
         let status = status(&git)?;
         let given = Wanted::among(&git, &status, settings)?.paths();
         let harmless =

@@ -256,6 +256,23 @@ fn the_next_landing_settles_one_whose_processes_were_all_killed() {
 }
 
 #[test]
+fn a_launch_does_not_take_half_of_a_killed_landing_for_uncommitted_changes() {
+    let scene = Scene::small("merge");
+    let sandbox = &scene.sandbox;
+    sandbox.sh("git add -A; git commit -qm mine");
+    scene.hold_before_the_branch_moves();
+    let command = scene.start_in_group();
+    let step = scene.held();
+    drop(command);
+    signal(step, Signal::KILL);
+    scene.release(1);
+    let job = sandbox.launch(&["--worktree", "true"]);
+    assert_eq!(sandbox.ended(&job)["status"], "done");
+    assert_eq!(sandbox.sh("git status -s; cat node"), "n");
+    scene.assert_nothing_is_left_over();
+}
+
+#[test]
 fn a_landing_that_is_taken_back_keeps_what_was_saved_over_its_files() {
     let scene = Scene::small("merge");
     let sandbox = &scene.sandbox;
