@@ -158,7 +158,6 @@ fn record(caller: &Caller, plan: Plan, workspace: Workspace, settings: &Settings
         host: caller.host.clone(),
         ancestors: caller.ancestors(),
         from_item: caller.item,
-        sequence: caller.store.next_sequence(),
         quiet: !settings.notify && !is_for_person,
         delivery: is_for_person.then_some(Delivery::Person),
         retention_ms: settings.own_retention().map(|retention| retention.as_millis() as u64),

@@ -38,6 +38,7 @@ impl Store {
         // A journal that lacks a step would hide the job, so it is made anew when next needed.
         if files::optional(written).or_log("add to the journal").is_none() {
             files::discard(&self.journal_path());
+            files::discard(&self.sequence_path());
         }
     }
 

@@ -15,6 +15,10 @@ impl Store {
         self.job_dir(job).join("environment.json")
     }
 
+    pub(super) fn sequence_path(&self) -> PathBuf {
+        self.root.join("history/launches")
+    }
+
     pub fn note_environment(&self, job: &Name, environment: &Environment) -> Result<()> {
         let json = serde_json::to_vec(environment).cannot("encode the environment")?;
         files::append(&self.environment_path(job), &json)
@@ -32,7 +36,7 @@ impl Store {
     /// A number that grows with each launch, whatever the clock does. It is the size of a file that
     /// each launch adds a byte to, which needs no lock.
     pub fn next_sequence(&self) -> Option<u64> {
-        let path = self.root.join("history/launches");
+        let path = self.sequence_path();
         let add = || -> io::Result<u64> {
             let mut counter = files::private().create(true).append(true).open(&path)?;
             counter.write_all(b".")?;

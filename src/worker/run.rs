@@ -311,6 +311,7 @@ impl Run {
 /// Stores what a recovery would need, before the job's first record is written.
 fn note_beginnings(store: &Store, record: &mut Record, members: &[MemberState]) -> Result<()> {
     if record.plan.role == Role::Standalone {
+        record.sequence = store.next_sequence();
         store.note_environment(&record.name, &Environment::of(std::env::vars_os()))?;
     }
     if let Some(old) = &record.workspace.recovers

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use super::inventory::{Inventory, Stamp, stamp};
 use super::snapshot::{LARGE_BYTES, Status, status};
 use super::staged::Staged;
+use super::vanished::{contents, has_vanished};
 use super::{all_trees, provide};
 use crate::error::{Context, Result};
 use crate::job::worktree::Loss;
@@ -209,28 +210,6 @@ impl Backup {
     }
 }
 
-/// True if the file is back as it was committed, or has lost a line that was never committed.
-pub(super) fn has_vanished(committed: Option<Vec<u8>>, before: &[u8], now: &[u8]) -> bool {
-    fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-        text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty())
-    }
-    if committed.as_deref() == Some(now) {
-        return before != now;
-    }
-    let committed = committed.unwrap_or_default();
-    let left: HashSet<_> = lines(&committed).chain(lines(now)).collect();
-    lines(before).any(|line| !left.contains(line))
-}
-
-/// Of a link, where it leads. Nothing for a file that is gone, or too large to compare.
-pub(super) fn contents(file: &Path) -> Option<Vec<u8>> {
-    let found = file.symlink_metadata().ok()?;
-    if found.is_symlink() {
-        return Some(file.read_link().ok()?.into_os_string().into_encoded_bytes());
-    }
-    if found.is_file() && found.len() <= LARGE_BYTES { fs::read(file).ok() } else { None }
-}
-
 /// The files that git cannot give back and that someone would miss, also in nested repositories.
 fn uncommitted(git: &Git, outer: Status, watch: Watch) -> Vec<PathBuf> {
     let mut paths = [outer.changed, outer.untracked].concat();
@@ -295,20 +274,4 @@ fn stamps(git: &Git, paths: Vec<PathBuf>) -> BTreeMap<PathBuf, Stamp> {
 fn names(paths: &[impl AsRef<Path>]) -> Option<String> {
     let shown: Vec<_> = paths.iter().map(|path| path.as_ref().display()).collect();
     (!shown.is_empty()).then(|| listed(&shown))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn work_vanishes_when_it_is_reverted_or_overwritten_and_not_when_it_is_built_on() {
-        let vanished = |before: &str, now: &str| {
-            has_vanished(Some(b"a\nb\n".into()), before.as_bytes(), now.as_bytes())
-        };
-        assert!(vanished("a\nb\nmine\n", "a\nb\n"));
-        assert!(vanished("a\nb\nmine\n", "a\nb\ntheirs\n"));
-        assert!(vanished("a\n", "a\nb\n"));
-        assert!(!vanished("a\nb\nmine\n", "b\n  mine\ntheirs\n"));
-    }
 }

@@ -20,6 +20,7 @@ mod staged;
 mod submodules;
 mod switch;
 pub mod transfer;
+mod vanished;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::Snapshots;
-use super::backup::{contents, has_vanished};
+use super::vanished::{contents, has_vanished};
 use crate::error::Result;
 use crate::sys::git::Git;
 

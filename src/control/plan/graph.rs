@@ -131,7 +131,11 @@ impl Graph<'_> {
             has(&["manifest", "check"]),
             has(&["nodes"]),
         ];
-        if let Some(ms) = fields.remove("timeout_ms").map(|ms| whole::<u64>(&ms)).transpose()?
+        if let Some(ms) = fields
+            .remove("timeout_ms")
+            .map(|ms| whole::<u64>(&ms))
+            .transpose()
+            .map_err(|error| error.at("timeoutMs"))?
             && ms > 0
         {
             fields.insert("timeout".into(), Duration::from_millis(ms).as_secs_f64().into());

@@ -80,12 +80,12 @@ pub fn lasts(job: &Record, now: Millis) -> Option<Duration> {
 }
 
 /// The jobs that have a row, those first that should show when there is little room. A group's
-/// named members follow it while it runs. Any other job speaks for its parts, but for one that needs an
+/// members follow it while it runs. Any other job speaks for its parts, but for one that needs an
 /// answer of its own.
 pub fn listed(jobs: &HashMap<Name, Record>, now: Millis) -> Vec<&Record> {
     let group = |job| {
         overview::whole(jobs, job)
-            .filter(|whole| !whole.plan.kind.named_members().is_empty() && whole.is_live())
+            .filter(|whole| whole.plan.kind.group().is_some() && whole.is_live())
     };
     let has_row = |job| {
         overview::whole(jobs, job).is_none()

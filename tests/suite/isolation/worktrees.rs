@@ -152,12 +152,14 @@ fn a_workspaces_own_packages_are_the_worktrees() {
 }
 
 #[test]
-fn a_job_that_waits_for_another_is_warned_that_its_worktree_does_not() {
+fn a_worktree_that_is_made_late_says_which_uncommitted_files_it_lacks() {
     let sandbox = Sandbox::new();
     sandbox.repo(&[]);
-    let first = sandbox.launch(&["true"]);
-    let launch = sandbox.run(&["bash", "--after", &first, "--worktree", "true"]).exits(0);
-    assert_has(&launch.stderr, "its worktree is made now");
+    let first = sandbox.launch(&[&format!("{}; touch made", sandbox.gate("go"))]);
+    let job = sandbox.launch(&["--after", &first, "--worktree", "test ! -e made"]);
+    sandbox.open("go");
+    assert_eq!(sandbox.ended(&job)["status"], "done");
+    assert_has(&sandbox.log(&job), "although the checkout has uncommitted changes: made");
 }
 
 #[test]

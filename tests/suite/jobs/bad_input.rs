@@ -233,7 +233,7 @@ fn a_script_saved_on_windows_runs() {
 }
 
 #[test]
-fn a_mistake_in_a_graphs_node_is_named_with_its_line() {
+fn a_mistake_in_a_graphs_node_is_named_with_its_node_and_key() {
     let sandbox = Sandbox::new();
     sandbox.repo(&[]);
     let node = r#"{"name": "a", "cmd": "true", "timeoutMs": "soon"}"#;
@@ -245,11 +245,11 @@ fn a_mistake_in_a_graphs_node_is_named_with_its_line() {
         refusals,
         expect![[r#"
             exit 2
-            err| error: ~/graph.json is not valid: invalid type: string "soon", expected u64 at line 2 column 48
-            err| hint: a graph is {"nodes": [{"name": "a", "manifest": "a.json"}, {"name": "b", "cmd": "make", "after": ["a"]}]}
+            err| error: ~/graph.json: node "a": timeoutMs: "soon" is not a whole number
+            err| hint: give one such as 2
             exit 2
-            err| error: ~/graph.json is not valid: invalid type: string "soon", expected u64 at line 2 column 48
-            err| hint: fix the JSON there; it allows no comments and no trailing commas
+            err| error: ~/graph.json: node "a": timeoutMs: "soon" is not a whole number
+            err| hint: give one such as 2
         "#]],
     );
 }

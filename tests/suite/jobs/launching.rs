@@ -138,11 +138,11 @@ fn a_timeout_counts_the_queue_and_names_its_phase() {
 }
 
 #[test]
-fn restart_stops_the_job_and_runs_its_plan_in_the_new_callers_environment() {
+fn restart_stops_the_job_and_can_run_its_plan_in_the_new_callers_environment() {
     let sandbox = Sandbox::new();
     let args = ["bash", "--name", "server", "--parent", "p", "--no-tty", "echo X=$X; sleep 600"];
     let old = sandbox.bg(&args).env("X", "1").run().ok();
-    let new = sandbox.bg(&["restart", "server"]).env("X", "2").run().ok();
+    let new = sandbox.bg(&["restart", "--new-env", "server"]).env("X", "2").run().ok();
     assert_eq!(sandbox.record(&old)["status"], "killed");
     assert_eq!(sandbox.printed(&new, "X="), "X=2");
     let record = sandbox.record("server");

@@ -51,8 +51,9 @@ fn an_option_means_the_same_as_a_flag_a_tool_argument_a_batch_field_and_an_agent
     sandbox.task(&["--name", "file", "--agent", "a", "go"]);
     sandbox.write("batch.json", json!([with(json!({"prompt": "go"}))]).to_string());
     sandbox.task(&["--name", "field", "--batch", "batch.json"]);
+    let each = flags.replace("--max-cost", "--max-cost-each");
     sandbox.write("plain.json", json!([{"prompt": "go"}]).to_string());
-    sandbox.sh(&format!("bg_task --name whole {flags} --timeout 10h --batch plain.json"));
+    sandbox.sh(&format!("bg_task --name whole {each} --timeout 10h --batch plain.json"));
     let pi = Pi::open(&sandbox, "s");
     pi.prompt("go");
     model
@@ -83,9 +84,7 @@ fn what_a_workers_own_workers_spend_counts_towards_its_cost() {
     for _ in 0..3 {
         model.worker("INNER").bash("true");
     }
-    model.worker("INNER").say("found");
-    // By itself it has spent only $0.50 after this turn.
-    model.worker("OUTER").bash("true");
+    // By itself it has spent only $0.25, and its worker has been stopped at the limit.
     let request = model.worker("OUTER");
     assert_has(&request.heard(), "limit of $0.90");
     request.say("wrapped up");

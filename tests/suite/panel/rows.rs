@@ -50,7 +50,7 @@ fn an_agent_shows_what_it_has_used_and_why_it_is_not_getting_on() {
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
-fn a_loop_and_a_graph_each_take_one_row() {
+fn a_loop_takes_one_row_and_a_group_is_followed_by_its_members() {
     let (sandbox, model) = set_up();
     sandbox.repo(&[("file", "")]);
     let view = View::open(&sandbox, "");
@@ -61,7 +61,9 @@ fn a_loop_and_a_graph_each_take_one_row() {
     job(&sandbox, "loop", "both", &["--graph", "graph.json"]);
     view.line(&["mend", "iteration 1/", "red: false"]);
     view.line(&["both", "0 of 2 ended; running: api, ui"]);
-    assert_eq!((sandbox.records().len(), view.panel().len()), (5, 3));
+    view.line(&["both-api", "up"]);
+    view.line(&["both-ui", "up"]);
+    assert_eq!((sandbox.records().len(), view.panel().len()), (5, 5));
 }
 
 #[test]

@@ -14,7 +14,9 @@ fn the_model_gets_a_handle_carries_on_and_is_woken_once() {
     let pi = Pi::open(&sandbox, "s");
     pi.prompt("build it");
     model.next().call("bg_bash", gated(&sandbox, "build"));
-    let record = &pi.event("tool_execution_end")["result"]["details"];
+    let ended =
+        pi.event_where(|it| it["type"] == "tool_execution_end" && it["toolName"] == "bg_bash");
+    let record = &ended["result"]["details"];
     let handle = model.next();
     assert_has(&handle.news(), &format!("Started {}", record["name"].as_str().unwrap()));
     handle.say("on to other things");

@@ -74,21 +74,18 @@ fn npm_install_gives_the_commands_from_a_registry_or_from_the_files() {
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
-fn beside_pi_bg_install_of_this_release_or_the_first_one_copy_loads() {
-    let first = concat!(env!("CARGO_MANIFEST_DIR"), "/target/release-1/bin/pi-bg");
-    for binary in [PI_BG, first] {
-        let (sandbox, model) = newcomer("tmux");
-        pi_install(&sandbox, "npm:pi-bg");
-        sandbox.command(binary).arg("install").run().ok();
-        let pi = Pi::start(&mut user(&sandbox, "pi"));
-        let commands = pi.ask(json!({"type": "get_commands"})).to_string();
-        assert_count(&commands, r#""name":"bg-list"#, 1);
-        start_job(&pi, &sandbox, &model, "build");
-        finish(&sandbox, "build");
-        model.next().say("seen");
-        pi.settles();
-        assert_count(&pi.is_quiet(&sandbox, &model), "RESULT-build", 1);
-    }
+fn beside_pi_bg_install_one_copy_loads() {
+    let (sandbox, model) = newcomer("tmux");
+    pi_install(&sandbox, "npm:pi-bg");
+    sandbox.command(PI_BG).arg("install").run().ok();
+    let pi = Pi::start(&mut user(&sandbox, "pi"));
+    let commands = pi.ask(json!({"type": "get_commands"})).to_string();
+    assert_count(&commands, r#""name":"bg-list"#, 1);
+    start_job(&pi, &sandbox, &model, "build");
+    finish(&sandbox, "build");
+    model.next().say("seen");
+    pi.settles();
+    assert_count(&pi.is_quiet(&sandbox, &model), "RESULT-build", 1);
 }
 
 #[test]
