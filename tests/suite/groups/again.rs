@@ -138,13 +138,22 @@ fn only_a_graphs_failed_nodes_run_again_and_with_none_no_job_is_made() {
         }),
     );
     sandbox.ended(&job);
-    sandbox.run(&["items", &job]).is(expect![[""]]);
+    sandbox.run(&["items", &job]).is(expect![[r#"
+        exit 0
+        out| ITEM  STATUS   TEXT                        NOTE
+        out| a     done     echo A > f; echo >> ~/ran
+        out| b     failed   echo B >> f; test -e fixed  exit code 1; its work is in refs/pi-bg/g-b/discarded
+        out| c     skipped  cp f g                      it comes after b
+    "#]]);
     sandbox.sh("touch .worktrees/g/fixed");
     let again = sandbox.run(&["restart", "--failed", &job]).ok();
     assert_eq!(sandbox.ended(&again)["status"], "done", "{}", sandbox.log(&again));
     assert_eq!(sandbox.sh("cat .worktrees/g/g; wc -l < ~/ran"), "A\nB\n1");
     let jobs = sandbox.records().len();
-    sandbox.run(&["restart", "--failed", &again]).is(expect![[""]]);
+    sandbox.run(&["restart", "--failed", &again]).is(expect![[r#"
+        exit 0
+        err| Nothing has failed in pi-bg-g-TIME, so no job was started.
+    "#]]);
     assert_eq!(sandbox.records().len(), jobs);
 }
 

@@ -100,5 +100,18 @@ fn a_budget_is_refused_only_where_the_backend_reports_no_usage_of_that_kind() {
         plan("--backend mine --max-tokens 9"),
         sandbox.run(&in_loop.split(' ').collect::<Vec<_>>()),
     ];
-    all_are(refusals, expect![[""]]);
+    all_are(
+        refusals,
+        expect![[r#"
+        exit 2
+        err| error: the backend codex cannot honour a limit on cost
+        err| hint: it does not report its cost; limit it with max_tokens instead
+        exit 2
+        err| error: the backend mine cannot honour a limit on tokens
+        err| hint: it does not report its tokens; limit it with a timeout instead
+        exit 2
+        err| error: the backend codex cannot honour a limit on cost
+        err| hint: it does not report its cost; limit it with max_tokens instead
+    "#]],
+    );
 }

@@ -92,7 +92,38 @@ fn a_node_with_a_key_that_would_not_be_honoured_is_refused() {
         json!({"nodes": [{"name": "deep", "cmd": "true", "retry": 1}]}),
     ];
     let refusals = nodes.map(|node| try_graph(&sandbox, json!({"a": node, "b": {"cmd": "true"}})));
-    all_are(refusals, expect![[""]]);
+    all_are(
+        refusals,
+        expect![[r#"
+        exit 2
+        err| error: ~/graph.json: node "a": there is no key `afer`
+        err| hint: did you mean `after`? A key that starts with `_` is a comment
+        exit 2
+        err| error: ~/graph.json: node "a": a member cannot have a machine of its own
+        err| hint: start it as a job of its own, with --on
+        exit 2
+        err| error: there is no pool named "nothing"
+        err| hint: `pi-bg pools` lists them; add one to your settings, as in {"pools": {"build": {"size": 2}}}
+        exit 2
+        err| error: ~/graph.json: node "a": `retries` is not valid: invalid type: string "many", expected u32
+        err| hint: correct its value
+        exit 2
+        err| error: ~/graph.json: node "a": it needs one of `cmd`, `prompt`, `manifest` and `nodes`
+        err| hint: a graph is {"nodes": [{"name": "a", "manifest": "a.json"}, {"name": "b", "cmd": "make", "after": ["a"]}]}
+        exit 2
+        err| error: ~/graph.json: node "a": its `cwd` is outside the graph's checkout
+        err| hint: give a folder relative to the graph's directory
+        exit 2
+        err| error: ~/graph.json: node "a": a node has one worktree, made from the work of the nodes before it
+        err| hint: leave out `worktree`, `include_wip`, `base` and `in_place`
+        exit 2
+        err| error: ~/graph.json: the node "b" has no pattern to match
+        err| hint: give it `notify_on`
+        exit 2
+        err| error: ~/graph.json: node "a": node "deep": there is no key `retry`
+        err| hint: there are: command, name, cwd, timeout, after, after_any, after_match, needs, on, env, fetch, sbatch, keep_background, worktree, include_wip, base, each, parallel, retries, interactive, no_tty, notify_on, repeat, quiet_after
+    "#]],
+    );
     assert!(sandbox.records().is_empty());
 }
 
@@ -270,7 +301,11 @@ fn a_lists_parallel_agents_only_read_unless_each_has_a_place_to_write() {
     for flags in [&["--worktree"][..], &["-j", "1"], &["--allow-shared-writes"]] {
         assert_eq!(capability(flags), json!(null));
     }
-    plan(&["--agent", "worker"]).is(expect![[""]]);
+    plan(&["--agent", "worker"]).is(expect![[r#"
+        exit 2
+        err| error: the items' agents could all write to ~/work
+        err| hint: give each a worktree, make them read-only, or run one at a time; or set allow_shared_writes
+    "#]]);
 }
 
 #[test]
