@@ -34,9 +34,9 @@ pub fn readings(command: &str) -> Vec<String> {
     };
     let mut all = vec![from(start).join(" ")];
     if RUNNERS.contains(&from(start)[0].as_str()) {
-        for at in start + 1..words.len() {
+        for (at, word) in words.iter().enumerate().skip(start + 1) {
             all.push(from(at).join(" "));
-            all.extend(commands(&words[at]));
+            all.extend(commands(word));
         }
     }
     all

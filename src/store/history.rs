@@ -38,7 +38,6 @@ impl Store {
         // A journal that lacks a step would hide the job, so it is made anew when next needed.
         if files::optional(written).or_log("add to the journal").is_none() {
             files::discard(&self.journal_path());
-            files::discard(&self.sequence_path());
         }
     }
 
@@ -155,6 +154,7 @@ impl Store {
         lines.sort();
         if lines.is_empty() {
             files::discard(&self.journal_path());
+            files::discard(&self.sequence_path());
             return Ok(());
         }
         let text: String = lines.into_iter().map(|(.., line)| line).collect();

@@ -106,7 +106,8 @@ impl Schema {
                 all.contains(&value)
                     || all.contains(&value.as_str().unwrap_or_default().replace('_', "-").into())
             });
-            if !is_own && !(is_of(&value, kind) && is_listed) {
+            let fits = is_of(&value, kind) && is_listed;
+            if !is_own && !fits {
                 return Err(Error::refused(format!(
                     "`{key}` must be of type {}",
                     expected(property)

@@ -1,6 +1,6 @@
 //! A tool call in the terms that the person's rules are matched in.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
