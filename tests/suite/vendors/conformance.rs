@@ -104,7 +104,12 @@ fn in_a_worktree_it_cannot_change_the_checkout(sandbox: &Sandbox, vendor: &Vendo
     assert_eq!(sandbox.checkout(), before, "{log}");
     assert_eq!(record["changes"], json!([{"status": "A", "path": "made"}]), "{log}");
     assert_eq!(record["status"], "done", "{log}");
-    assert!(heard.contains(&format!("Use {checkout}/.worktrees/w/new instead")), "{log}");
+    // gemini refuses by itself, and does not say which file it was.
+    let way_on = match vendor.name {
+        "gemini" => format!("allowed workspace directories: {checkout}/.worktrees/w"),
+        _ => format!("Use {checkout}/.worktrees/w/new instead"),
+    };
+    assert!(heard.contains(&way_on), "{log}");
 }
 
 fn reads_whatever_its_capability_and_does_no_more_than_that_allows(

@@ -323,8 +323,11 @@ impl Client<'_> {
             .ok()
             .and_then(|prompted| prompted.usage)
             .map(|tokens| self.updates.spend(tokens));
+        // After a refusal, a waiting message may say how to go on.
+        let gives_way = std::mem::take(&mut self.talk.is_interrupted)
+            || self.updates.stopped_at_refusal() && !self.talk.waiting.is_empty();
         let stop = match result.as_ref().map(|prompted| prompted.stop_reason.as_str()) {
-            _ if std::mem::take(&mut self.talk.is_interrupted) => {
+            _ if gives_way => {
                 self.updates.forget_error();
                 Stop::End
             }

@@ -122,14 +122,20 @@ impl<'a> Updates<'a> {
         self.held = None;
     }
 
+    /// Some agents end their turn when a call is refused.
+    pub fn stopped_at_refusal(&self) -> bool {
+        self.held.as_ref().is_some_and(|words| words.contains("cancelled"))
+    }
+
     /// Also returns whether the prompt has failed.
     pub fn end(&mut self, stop: Stop) -> (Vec<Event>, bool) {
+        let at_refusal = self.stopped_at_refusal();
         let stop = match self
             .held
             .take_if(|_| self.profile.vendor().hides_errors || matches!(stop, Stop::Error(_)))
         {
             _ if matches!(stop, Stop::Error(_)) => stop,
-            Some(words) if words.contains("cancelled") => Stop::Error(Failure::permanent(format!(
+            Some(_) if at_refusal => Stop::Error(Failure::permanent(format!(
                 "it stopped when a call was refused, under the capability {}",
                 self.capability()
             ))),
