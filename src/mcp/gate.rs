@@ -43,8 +43,9 @@ impl HostGate {
         let (changed, objection) =
             blocking::run(move || source.read(&agent_dir)?.judge(&given, &scripts)).await?;
         if let Some(objection) = objection {
+            // Claude Code shows only the first lines, so the command comes early.
             let question = format!(
-                "Run this in the background?\n\n{command}\n\nYour rule {} asks.",
+                "Run this in the background? Your rule {} asks.\n{command}",
                 objection.source
             );
             if objection.verdict == Verdict::Deny || !self.person.confirms(&question).await? {

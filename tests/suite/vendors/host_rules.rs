@@ -86,14 +86,19 @@ fn what_claudes_rule_wants_asked_is_asked_of_the_person() {
     sandbox.run(&["install", "--for", "claude"]).ok();
     let screen = Screen::open(&sandbox, "claude go");
     let mut request = claude.model.next();
-    for (file, key, outcome) in
-        [("no", "Escape", "has not allowed"), ("yes", "Enter", "exit code 0")]
+    for (file, choice, outcome) in
+        [("no", "❯ Decline", "has not allowed"), ("yes", "❯ Accept", "exit code 0")]
     {
         request
             .call("mcp__pi-bg__bg_bash", json!({"command": format!("touch {file}"), "wait": 30}));
-        screen.shows("Run this in the background?");
+        screen.shows(&format!("touch {file}"));
+        assert_has(&screen.shows("❯ Decline"), "Run this in the background?");
+        if file == "yes" {
+            screen.press("Up");
+        }
+        screen.shows(choice);
         request = eventually("the question is answered", || {
-            screen.press(key);
+            screen.press("Enter");
             claude.model.within(std::time::Duration::from_secs(5))
         });
         assert_has(&request.heard(), outcome);
