@@ -92,25 +92,24 @@ pub fn variables(ticket: &Ticket) -> Variables {
 /// Takes a place in the queue without waiting. Returns the ticket if it is admitted at once.
 pub async fn join(store: &Store, ticket: &Ticket) -> Result<Option<Ticket>> {
     let (table, at) = enter(store, ticket, true).await?;
-    if table.tickets[at].admitted {
-        return Ok(Some(table.tickets[at].clone()));
-    }
+    let admitted = table.tickets[at].admitted.then(|| table.tickets[at].clone());
     drop(table);
     platform::release_memory();
-    Ok(None)
+    Ok(admitted)
 }
 
 /// Returns the ticket once it is admitted. It is refused if that would never be.
 pub async fn acquire(store: &Store, ticket: &Ticket) -> Result<Ticket> {
     let mut is_first_look = true;
     loop {
-        let (turn, watched) = match with_room(|| look(store, ticket, is_first_look)).await? {
+        let place = with_room(|| look(store, ticket, is_first_look)).await?;
+        // A long table takes megabytes to read, and a thousand jobs may be waiting.
+        platform::release_memory();
+        let (turn, watched) = match place {
             Place::Admitted(ticket) => return Ok(ticket),
             Place::Waiting { turn, watched } => (turn, watched),
         };
         is_first_look = false;
-        // A long table takes megabytes to read, and a thousand jobs may be waiting.
-        platform::release_memory();
         let mut watch: FuturesUnordered<_> =
             watched.iter().map(|job| async move { (job, ends(store, job).await) }).collect();
         let (job, has_reported) = tokio::select! {
