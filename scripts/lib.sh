@@ -56,6 +56,7 @@ need_project_tools() {
   local tools=target/tools
   npm_install tests/node/runners "vitest, jest and esbuild"
   need git-crypt
+  need go golang-go
   need python3
   cat tests/python/*.txt | cmp -s - "$tools/installed" && return
   python3 -c 'import ensurepip' 2>/dev/null || need python3-venv

@@ -2,6 +2,7 @@
 //!
 //! The interface is the `pi-bg` command. `docs/architecture.md` explains the modules.
 
+mod checks;
 mod cli;
 mod control;
 mod error;

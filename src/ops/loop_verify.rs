@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::checks::{self, CheckStatus, Reading};
 use crate::control::Caller;
 use crate::control::plan::check_loop::find_manifest;
 use crate::error::{Context, Error, Result};
@@ -15,8 +16,6 @@ use crate::sys::git::Git;
 use crate::sys::inheritance::Inheritance;
 use crate::sys::{blocking, files, shell};
 use crate::text::one_line;
-use crate::worker::check_loop::checks;
-use crate::worker::check_loop::judge::{CheckStatus, Reading};
 use crate::worker::isolation::SETUP_TIMEOUT;
 use crate::worktree::{self, Snapshots};
 
@@ -56,7 +55,7 @@ pub async fn run(
                 let dir = top.join(dir.strip_prefix(checkout).unwrap_or("".as_ref()));
                 let environment = Inheritance::capture(|_| false)
                     .with(worktree::environment(checkout, top, &runtime))
-                    .with(checks::environment());
+                    .with(checks::command::environment());
                 let trial = Trial {
                     children: &children,
                     manifest: &manifest,
@@ -130,6 +129,6 @@ impl Trial<'_> {
         self.environment.apply(&mut command);
         shell::run_script(command.current_dir(dir), script).env("PWD", dir);
         command.env("PI_BG_CHECKOUT", self.checkout);
-        checks::read(self.children, command, self.check, limit, self.kill_grace).await
+        checks::command::read(self.children, command, self.check, limit, self.kill_grace).await
     }
 }

@@ -13,9 +13,9 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use super::bounds::Bounds;
-use super::check_loop::checks;
 use super::inbox::Inbox;
 use super::output::Output;
+use crate::checks;
 use crate::control::call::Call;
 use crate::control::caller;
 use crate::control::link::Checked;
@@ -331,7 +331,7 @@ fn environment(record: &Record, callers: Inheritance) -> Inheritance {
         |tree: &Worktree| worktree::environment(&tree.checkout, &tree.path, &tree.runtime);
     let own = callers.with(record.workspace.worktree.iter().flat_map(in_worktree));
     match record.plan.kind {
-        Kind::Loop(_) => own.with(checks::environment()),
+        Kind::Loop(_) => own.with(checks::command::environment()),
         _ => own,
     }
 }

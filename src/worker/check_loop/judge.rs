@@ -1,42 +1,8 @@
 //! What a loop makes of its checks: done or not, keep or roll back, and which model is next.
 
-use serde::{Deserialize, Serialize};
-
-use super::evidence::{Evidence, Trend};
+use crate::checks::evidence::Trend;
+use crate::checks::{CheckStatus, Reading, red};
 use crate::job::check_loop::Verdict;
-use crate::job::check_loop::manifest::Check;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum CheckStatus {
-    Green,
-    Red,
-    /// Not run, because a check that it comes after is not green. It counts as red.
-    Skipped,
-}
-
-#[derive(Debug, Clone)]
-pub struct Reading {
-    pub check: Check,
-    pub status: CheckStatus,
-    /// How the command ended, and the ends of its output.
-    pub output: String,
-    pub evidence: Evidence,
-    /// The line which shows that its program is not there.
-    pub missing: Option<String>,
-}
-
-impl Reading {
-    pub fn skipped(check: Check) -> Self {
-        Self {
-            check,
-            status: CheckStatus::Skipped,
-            output: String::new(),
-            evidence: Evidence::default(),
-            missing: None,
-        }
-    }
-}
 
 /// Why the loop must not begin with these first readings.
 pub fn objection(first: &[Reading], tolerated: &[String]) -> Option<String> {
@@ -101,10 +67,6 @@ pub fn verdict(
     }
 }
 
-pub fn red(readings: &[Reading]) -> impl Iterator<Item = &Reading> {
-    readings.iter().filter(|reading| reading.status != CheckStatus::Green)
-}
-
 /// Why green may only mean that tests were skipped or deleted.
 pub fn fewer_tests(start: &[Reading], end: &[Reading]) -> Option<String> {
     start.iter().zip(end).find_map(|(start, end)| {
@@ -148,10 +110,10 @@ impl Ladder {
 
 #[cfg(test)]
 mod tests {
-    use super::super::evidence::tests::of;
     use super::Verdict::*;
     use super::*;
-    use crate::job::check_loop::manifest::Expect;
+    use crate::checks::evidence::tests::of;
+    use crate::job::check_loop::manifest::{Check, Expect};
 
     fn red(name: &str, output: &str) -> Reading {
         let check = Check { name: name.into(), ..Check::default() };

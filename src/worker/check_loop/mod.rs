@@ -2,12 +2,9 @@
 //! decide, and never the model.
 
 mod checkpoints;
-pub mod checks;
 mod confinement;
-mod evidence;
-pub mod judge;
+mod judge;
 mod prompt;
-mod tally;
 pub mod verdict;
 
 use std::path::PathBuf;
@@ -16,12 +13,13 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use self::checkpoints::Checkpoints;
-use self::evidence::Trend;
-use self::judge::{CheckStatus, Ladder, Reading};
+use self::judge::Ladder;
 use self::prompt::Situation;
 use super::agent::limits;
 use super::command::Turn;
 use super::{Run, isolation, part};
+use crate::checks::evidence::Trend;
+use crate::checks::{self, CheckStatus, Reading};
 use crate::error::Result;
 use crate::job::agent::Agent;
 use crate::job::check_loop::manifest::{Check, Manifest};
@@ -104,7 +102,7 @@ impl CheckLoop<'_> {
         let manifest = &self.plan.manifest;
         let models = manifest.ladder();
         let mut ladder = Ladder::new(models.len(), manifest.stall_patience.unwrap_or(2));
-        while judge::red(&self.now).next().is_some() {
+        while checks::red(&self.now).next().is_some() {
             let done = self.history.len() as u32;
             if done == manifest.max_iterations() {
                 return Ok(Some(format!("still red after {}", count(done, "iteration"))));
@@ -267,7 +265,7 @@ impl CheckLoop<'_> {
             self.steers.push(text);
         }
         let situation = Situation {
-            red: judge::red(&self.now).collect(),
+            red: checks::red(&self.now).collect(),
             history: &self.history,
             steers: &self.steers,
         };
@@ -323,7 +321,8 @@ impl CheckLoop<'_> {
         turn.apply(&mut command);
         let limit = self.plan.manifest.timeout_of(check);
         let reading =
-            checks::read(&run.children, command, check, limit, run.settings.kill_grace).await;
+            checks::command::read(&run.children, command, check, limit, run.settings.kill_grace)
+                .await;
         turn.end();
         reading
     }
@@ -399,7 +398,7 @@ pub async fn tidy(run: &Run, plan: &Loop) {
 }
 
 fn red_names(readings: &[Reading]) -> Vec<String> {
-    judge::red(readings).map(|reading| reading.check.name.clone()).collect()
+    checks::red(readings).map(|reading| reading.check.name.clone()).collect()
 }
 
 fn emit(run: &Run, plan: &Loop, kind: &str, mut event: Value) {

@@ -1,6 +1,6 @@
 //! What an iteration's agent is told. It starts fresh, so this is all that it knows.
 
-use super::judge::{CheckStatus, Reading};
+use crate::checks::{CheckStatus, Reading};
 use crate::job::check_loop::manifest::Manifest;
 use crate::job::check_loop::{Iteration, Loop, Verdict};
 use crate::settings::trust;

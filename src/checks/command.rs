@@ -10,8 +10,8 @@ use std::time::{Duration, SystemTime};
 use fancy_regex::Regex;
 
 use super::evidence::Evidence;
-use super::judge::{CheckStatus, Reading};
 use super::tally::Report;
+use super::{CheckStatus, Reading};
 use crate::error::{Context, Result};
 use crate::job::check_loop::manifest::Check;
 use crate::sys::children::Children;
