@@ -66,7 +66,7 @@ async fn run(caller: &Caller, verb: WorktreeVerb, json: bool) -> Result<()> {
         _ if json => print::json(&reply),
         Action::Diff if is_exact => print::raw(&reply.patch),
         Action::Diff => print::line(&coloured(&clean(&String::from_utf8_lossy(&reply.patch)))),
-        _ => print::line(&clean(&reply.text)),
+        _ => print::prose(&clean(&reply.text)),
     }
 }
 
@@ -84,7 +84,7 @@ async fn discard(caller: &Caller, jobs: &[String], json: bool) -> Result<()> {
     // First, so that a mistyped name discards nothing.
     for job in resolve_all(caller, jobs).await? {
         let reply = ops::worktree::run(caller, Request::new(job.as_str(), Action::Discard)).await?;
-        if json { print::json(&reply) } else { print::line(&clean(&reply.text)) }?;
+        if json { print::json(&reply) } else { print::prose(&clean(&reply.text)) }?;
     }
     Ok(())
 }
@@ -95,17 +95,15 @@ fn list(caller: &Caller, all: bool, json: bool) -> Result<()> {
     if json {
         return print::json(&jobs);
     }
-    let row = |job: &Record| {
+    let row = |job: &Record, name| {
         let tree = job.kept_worktree()?;
         let size = if tree.landed { "landed".into() } else { report::size_of_work(job) };
-        Some(vec![
-            job.name.to_string(),
-            job.state(),
-            size,
-            one_line(&tree.path.to_string_lossy(), 300),
-        ])
+        Some(vec![name, job.state(), size, one_line(&tree.path.to_string_lossy(), 300)])
     };
-    match jobs.iter().filter_map(row).collect::<Vec<_>>() {
+    let rows: Vec<_> = print::with_names(|names| {
+        jobs.iter().filter_map(|job| row(job, names.of(&job.name))).collect()
+    })?;
+    match rows {
         rows if rows.is_empty() => print::line("No work waits to be landed."),
         rows => print::line(&table(&["JOB", "STATUS", "WORK", "WORKTREE"], rows)),
     }
@@ -134,7 +132,7 @@ pub async fn help_loop(caller: &Caller, helper: LoopHelper) -> Result<ExitCode> 
             if json {
                 print::json(&record)
             } else {
-                print::line(&clean(&history(caller, &record)))
+                print::prose(&clean(&history(caller, &record)))
             }?;
         }
         LoopHelper::Verify { manifest, json } => {

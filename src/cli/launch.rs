@@ -21,7 +21,7 @@ use crate::error::{Context, Error, Result};
 use crate::job::{Name, Record, Status, StoredPlan, report};
 use crate::ops;
 use crate::ops::restart::Restarted;
-use crate::sys::{self, files, tmux};
+use crate::sys::{self, files};
 use crate::text::keys;
 
 pub async fn bash(caller: Caller, args: Bash) -> Result<ExitCode> {
@@ -79,7 +79,7 @@ fn read_batch(caller: &Caller, file: &Path, request: &mut request::Task) -> Resu
     let read: request::Task =
         request::of_member(fields).map_err(|error| error.at(file.display()))?;
     if read.batch.tasks.is_empty() {
-        return Err(agents::wrong_size());
+        return Err(agents::wrong_size(caller.settings(&caller.dir)?.max_batch));
     }
     request.batch = read.batch;
     request.allow_shared_writes |= read.allow_shared_writes;
@@ -118,14 +118,9 @@ pub fn announce(launched: Launched, how: Reporting) -> Result<ExitCode> {
         return Err(waiter.exec()).cannot("wait for the job");
     }
     if how.json { print::json(&record) } else { print::line(record.name.as_str()) }?;
-    let (name, socket) = (&record.name, record.socket.as_deref().unwrap_or_default());
-    record
-        .workspace
-        .worktree
-        .as_ref()
-        .inspect(|tree| print::hint(&format!("it works in {}", tree.path.display())));
-    print::hint(&format!("`bg_wait {name}` waits for it; `pi-bg logs -f {name}` follows it"));
-    print::hint(&format!("to attach: {}", tmux::attach_line(socket, name)));
+    if let Some(tree) = &record.workspace.worktree {
+        print::hint(&format!("it works in {}", tree.path.display()));
+    }
     Ok(ExitCode::SUCCESS)
 }
 

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use super::print::{self, BOLD, DIM};
 use crate::control::Caller;
+use crate::control::short_names::ShortNames;
 use crate::error::Result;
 use crate::job::usage::dollars;
 use crate::job::{MemberState, Millis, Status};
@@ -43,7 +44,7 @@ pub async fn summary(caller: &Caller, since: Millis, span: &str, json: bool) -> 
                 "  {}",
                 one_line(&format!("{}: {}", matter.job.slug(), matter.detail), 78)
             ));
-            lines.push(format!("    {DIM}{}{DIM:#}", matter.command));
+            lines.push(format!("    {DIM}{}{DIM:#}", print::shortened(&matter.command)));
         }
     }
     if lines.is_empty() {
@@ -89,7 +90,7 @@ pub async fn recover(
     match &entries[..] {
         _ if json => print::json(&entries),
         [] => print::line("There is nothing to recover."),
-        _ => print::line(&entries.iter().map(line).collect::<Vec<_>>().join("\n")),
+        _ => print::prose(&entries.iter().map(line).collect::<Vec<_>>().join("\n")),
     }?;
     Ok(ExitCode::from(u8::from(entries.iter().any(|entry| entry.action == Action::Failed))))
 }
@@ -104,7 +105,7 @@ pub async fn pools(caller: &Caller, json: bool) -> Result<()> {
                 format!("{} ({})", user.job, user.values.join(","))
             }
         };
-        one_line(&listed(&users.iter().map(user).collect::<Vec<_>>()), 1000)
+        print::shortened(&one_line(&listed(&users.iter().map(user).collect::<Vec<_>>()), 1000))
     };
     let row = |it: &ops::pools::Entry| {
         vec![
@@ -149,9 +150,10 @@ pub async fn items(caller: &Caller, job: &str, statuses: &[Status], json: bool) 
 
 pub async fn grep(caller: &Caller, pattern: &str, jobs: &[String]) -> Result<ExitCode> {
     let (mut matched, mut costly, mut out) = (false, 0, io::stdout().lock());
+    let names = ShortNames::new(caller);
     ops::grep::run(caller, &Pattern::new(pattern)?, jobs, |job, line| {
         (matched, costly) = (matched || line.is_some(), costly + u64::from(line.is_none()));
-        line.is_none_or(|line| writeln!(out, "{job}: {line}").is_ok())
+        line.is_none_or(|line| writeln!(out, "{}: {line}", names.of(job)).is_ok())
     })
     .await?;
     if costly > 0 {

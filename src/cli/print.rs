@@ -7,6 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
+use crate::control::Caller;
+use crate::control::short_names::ShortNames;
 use crate::error::{Context, Error, Result};
 use crate::text::clean;
 
@@ -21,6 +23,20 @@ static HAS_REPLIED: AtomicBool = AtomicBool::new(false);
 
 pub fn line(text: &str) -> Result<()> {
     written(writeln!(anstream::stdout().lock(), "{text}"))
+}
+
+/// pi-bg's own words, in which jobs get their short names.
+pub fn prose(text: &str) -> Result<()> {
+    line(&shortened(text))
+}
+
+pub fn shortened(text: &str) -> String {
+    with_names(|names| names.in_text(text)).unwrap_or_else(|_| text.into())
+}
+
+/// Whatever `--parent` says, a name is shown as the next command in this shell would take it.
+pub fn with_names<T>(show: impl FnOnce(&ShortNames) -> T) -> Result<T> {
+    Ok(show(&ShortNames::new(&Caller::from_env()?)))
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
@@ -68,7 +84,7 @@ pub fn hint(text: &str) {
 }
 
 pub fn note(text: &str) {
-    _ = writeln!(anstream::stderr(), "{}", clean(text));
+    _ = writeln!(anstream::stderr(), "{}", clean(&shortened(text)));
 }
 
 fn labelled(label: &str, style: Style, text: &str) {
@@ -76,6 +92,6 @@ fn labelled(label: &str, style: Style, text: &str) {
     // In one write, so that the lines of parallel launches do not mix.
     let mut line =
         anstream::AutoStream::new(Vec::new(), anstream::AutoStream::choice(&io::stderr()));
-    _ = writeln!(line, "{style}{label}:{style:#} {}", clean(text));
+    _ = writeln!(line, "{style}{label}:{style:#} {}", clean(&shortened(text)));
     _ = io::stderr().write_all(&line.into_inner());
 }

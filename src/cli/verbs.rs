@@ -90,7 +90,7 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
             match ops::attach::run(&caller, &job, item.as_deref()).await? {}
         }
         Verb::Steer { job, text } => {
-            print::line(&ops::steer::run(&caller, &job, text).await?.words())
+            print::prose(&ops::steer::run(&caller, &job, text).await?.words())
         }
         Verb::Watch { parent, host, withdrawals } => {
             watch(caller.with_parent(parent.id), host, withdrawals).await
@@ -145,7 +145,9 @@ async fn wait(caller: Caller, args: Wait) -> Result<ExitCode> {
     if args.json {
         print::json(&reply)
     } else {
-        print::line(&views::waited(&reply, args.pattern.is_some()))
+        print::line(&print::with_names(|names| {
+            views::waited(&reply, args.pattern.is_some(), names)
+        })?)
     }?;
     Ok(match reply.result {
         Reason::Timeout => ExitCode::from(124),
@@ -168,7 +170,7 @@ async fn list(caller: Caller, filter: Filter, json: bool) -> Result<()> {
         print::note(if only_live { "No live jobs." } else { "No jobs." });
         Ok(())
     } else {
-        print::line(&views::list(&caller.store, &reply.jobs))
+        print::line(&print::with_names(|names| views::list(&caller.store, &reply.jobs, names))?)
     }
 }
 
@@ -178,7 +180,7 @@ async fn kill(caller: Caller, jobs: &[String], json: bool) -> Result<()> {
         print::json(&reply)?;
     } else {
         for record in &reply.jobs {
-            print::line(&report::summary(record, sys::now()))?;
+            print::prose(&report::summary(record, sys::now()))?;
         }
     }
     reply.jobs.iter().try_for_each(ops::kill::check_stopped)

@@ -4,7 +4,8 @@ use anstyle::Style;
 use bytesize::ByteSize;
 use chrono::{DateTime, Local};
 
-use super::print::{BOLD, CYAN, DIM, GREEN, RED, YELLOW};
+use super::print::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW};
+use crate::control::short_names::ShortNames;
 use crate::job::usage::{dollars, tokens};
 use crate::job::{Name, Record, Status, Work, pool, report};
 use crate::ops::wait::Reason;
@@ -33,9 +34,9 @@ fn state(record: &Record) -> String {
     }
 }
 
-pub fn list(store: &Store, jobs: &[Record]) -> String {
+pub fn list(store: &Store, jobs: &[Record], names: &ShortNames) -> String {
     let now = sys::now();
-    let cells = |job: &Record| [job.name.to_string(), state(job), duration::show(job.elapsed(now))];
+    let cells = |job: &Record| [names.of(&job.name), state(job), duration::show(job.elapsed(now))];
     let rows: Vec<_> = jobs.iter().map(cells).collect();
     let titles = ["JOB", "STATUS", "TIME"];
     let [name, status, time] = [0, 1, 2].map(|column| {
@@ -61,8 +62,9 @@ pub fn list(store: &Store, jobs: &[Record]) -> String {
 pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
     let (name, plan, style) = (&record.name, &record.plan, colour(record.status));
     let elapsed = duration::show(record.elapsed(sys::now()));
+    let short = print::shortened(name.as_str());
     let mut lines =
-        vec![format!("{BOLD}{name}{BOLD:#}  {style}{}{style:#}  {elapsed}", state(record))];
+        vec![format!("{BOLD}{short}{BOLD:#}  {style}{}{style:#}  {elapsed}", state(record))];
 
     let started = DateTime::from_timestamp_millis(record.started_at);
     let after: Vec<_> = plan.awaited().map(Name::as_str).collect();
@@ -71,7 +73,8 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
     let far_cwd = record.progress.far.as_ref().and_then(|far| far.cwd.as_ref());
     let fields = [
         ("name", plan.label.clone()),
-        ("reason", record.error.clone()),
+        ("full name", (short != name.as_str()).then(|| name.to_string())),
+        ("reason", record.error.as_deref().map(print::shortened)),
         (plan.kind.work().label("command", "prompt"), Some(plan.work().into())),
         ("agent", profile.and_then(|profile| profile.agent.clone().or(profile.backend.clone()))),
         ("machine", report::place(record).filter(|_| !record.is_live())),
@@ -89,14 +92,15 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
                 .map(|tree| tree.branch.clone()),
         ),
         ("started", started.map(|at| at.with_timezone(&Local).format("%F %T").to_string())),
-        ("after", Some(after.join(", "))),
+        ("after", Some(print::shortened(&after.join(", ")))),
         ("pools", report::holds(record).or(Some(pool::in_words(&plan.needs)))),
         ("timeout", plan.timeout.or(plan.run_timeout()).map(duration::show)),
         ("parent", record.parent.clone()),
         ("log", Some(format!("{} ({size})", store.log_path(name).display()))),
-        ("attach", record.is_live().then(|| format!("pi-bg attach {name}"))),
+        ("attach", record.is_live().then(|| format!("pi-bg attach {short}"))),
     ];
-    let remarks = report::remarks(record).into_iter().map(|remark| ("note", Some(remark)));
+    let remarks = report::remarks(record);
+    let remarks = remarks.iter().map(|remark| ("note", Some(print::shortened(remark))));
     for (label, value) in fields.into_iter().chain(remarks) {
         if let Some(value) = value.filter(|value| !value.is_empty()) {
             lines.push(format!("  {DIM}{label:9}{DIM:#}  {}", one_line(&value, 900)));
@@ -113,14 +117,17 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
     lines.join("\n")
 }
 
-pub fn waited(reply: &ops::wait::Reply, with_pattern: bool) -> String {
+pub fn waited(reply: &ops::wait::Reply, with_pattern: bool, names: &ShortNames) -> String {
     if let Some(line) = &reply.line {
         return line.clone();
     }
-    let words = |job| [Some(report::summary(job, sys::now())), report::result(job).map(|r| r.text)];
+    let summary = |job| names.in_text(&report::summary(job, sys::now()));
+    let words = |job| [Some(summary(job)), report::result(job).map(|result| result.text)];
     let mut lines: Vec<_> = reply.jobs.iter().flat_map(words).flatten().collect();
     match (&reply.interrupted_by, reply.result) {
-        (Some(other), _) => lines.push(format!("Interrupted by a notice about {other}.")),
+        (Some(other), _) => {
+            lines.push(format!("Interrupted by a notice about {}.", names.of(other)))
+        }
         (_, Reason::Exited | Reason::Timeout) if with_pattern => {
             lines.push(reply.warning.clone().unwrap_or("No line matched.".into()))
         }

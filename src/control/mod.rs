@@ -24,7 +24,9 @@ pub mod resolve;
 pub mod retention;
 pub mod search;
 pub mod session;
+pub mod short_names;
 pub mod spec;
+pub mod syntax;
 pub mod wait;
 
 pub use caller::Caller;

@@ -1,5 +1,6 @@
 //! Telling a parent that its job has ended.
 
+use super::syntax;
 use crate::error::{OrLog, Result};
 use crate::job::{Notice, NoticeKind, Record, Status, report};
 use crate::store::{Step, Store};
@@ -35,5 +36,15 @@ pub fn full_report(store: &Store, record: &Record, limit: Limit) -> String {
             output = store.tail(&record.name, Limit { lines, bytes: limit.bytes - errors.len() });
         }
     }
-    report::full(record, &errors, &output, &store.log_path(&record.name), sys::now())
+    let mut record = record.clone();
+    if record.plan.kind.agent().is_none() {
+        let result = record.progress.result.take();
+        record.progress.result = result.map(|text| syntax::calls_about(&record.name, &text));
+    }
+    report::full(&record, summary(&record), &errors, &output, &store.log_path(&record.name))
+}
+
+/// The headline and the remarks, for a model.
+pub fn summary(record: &Record) -> String {
+    syntax::for_model(&report::summary(record, sys::now()))
 }

@@ -19,7 +19,7 @@ pub fn share(command: &str, mark: &str) -> Option<(Share, Needs)> {
     if needs.is_empty() {
         return None;
     }
-    let slug = name::choose_slug(None, command).ok()?;
+    let slug = name::of_script(command);
     let name = Name::new(&slug, sys::now() / 1000, std::process::id());
     let share =
         Share::new(&caller.store, queue::ticket(&name, &needs, &pools), mark, Duration::ZERO);

@@ -1,5 +1,6 @@
 //! Job names and slugs. A `Name` is safe as a file name, a tmux target and a shell word.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -7,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
 use crate::text::one_line;
+use crate::text::script::gist;
 
 const MAX_SLUG: usize = 40;
 const MAX_NAME: usize = 200;
@@ -117,11 +119,40 @@ pub fn choose_slug(given: Option<&str>, work: &str) -> Result<String> {
                 .hint("a name needs a letter or a digit, as in \"build\""))
         }
         Some(name) => Ok(slug(name)),
-        None => match shorten(&join_words(work, 3), MAX_SLUG) {
-            "" => Ok("job".into()),
-            slug => Ok(slug.into()),
-        },
+        None => Ok(of_prose(work)),
     }
+}
+
+pub fn of_prose(text: &str) -> String {
+    match shorten(&join_words(text, 3), MAX_SLUG) {
+        "" => "job".into(),
+        slug => slug.into(),
+    }
+}
+
+pub fn of_script(script: &str) -> String {
+    of_prose(gist::first_command(script).as_deref().unwrap_or(script))
+}
+
+/// What tells two similar texts apart, as a piece of a slug.
+pub fn first_word_not_in(text: &str, other: &str) -> Option<String> {
+    let words = |text: &str| join_words(text, 1000);
+    let (own, others) = (words(text), words(other));
+    let others: HashSet<_> = others.split('-').collect();
+    own.split('-').find(|word| !others.contains(word)).map(|word| shorten(word, 12).into())
+}
+
+/// Replaces the full names in a text, but for those in a path or a git ref.
+pub fn replace_all(text: &str, new: impl Fn(&Name) -> String) -> String {
+    let is_in_path = |c: char| is_word(c) || "-./".contains(c);
+    let piece = |piece: &str| {
+        let word = piece.trim_end_matches(|c| !is_word(c) && c != '/');
+        match Name::parse(word) {
+            Some(name) if word.starts_with("pi-bg-") => new(&name) + &piece[word.len()..],
+            _ => piece.to_owned(),
+        }
+    };
+    text.split_inclusive(|c| !is_in_path(c)).map(piece).collect()
 }
 
 #[cfg(test)]
@@ -137,6 +168,13 @@ mod tests {
         assert_eq!(choose_slug(None, "cargo test --all -q").unwrap(), "cargo-test-all");
         assert_eq!(choose_slug(None, ":").unwrap(), "job");
         assert!(choose_slug(Some("../.."), "x").is_err());
+    }
+
+    #[test]
+    fn names_are_replaced_in_prose_but_not_in_paths() {
+        let text = "`X`, (X): /state/X X.log X/1 X.".replace('X', "pi-bg-a-1800000000");
+        let shortened = replace_all(&text, |name| name.slug().into());
+        assert_eq!(shortened.replace("pi-bg-a-1800000000", "X"), "`a`, (a): /state/X X.log X/1 a.");
     }
 
     #[test]

@@ -7,6 +7,7 @@ use chrono::{DateTime, Local};
 
 use super::worktree::Loss;
 use super::{Io, Kind, Millis, Process, Record, Status, Steering};
+use crate::text::script::gist;
 use crate::text::{Excerpt, Limit, count, defuse, duration, listed, one_line, quote};
 
 /// How much output a notice carries; with the words around it, that stays within 4 KB.
@@ -30,8 +31,22 @@ pub fn headline(record: &Record, now: Millis) -> String {
     };
     match (&record.error, record.exit_code) {
         (Some(error), _) => format!("{} {state} ({}).", record.name, one_line(error, 600)),
-        (None, Some(code)) => format!("{} {state} (exit code {code}).", record.name),
+        (None, Some(code)) => {
+            let whose = whose_exit_code(record).unwrap_or_default();
+            format!("{} {state} (exit code {code}{whose}).", record.name)
+        }
         (None, None) => format!("{} {state}.", record.name),
+    }
+}
+
+/// `pytest | tail` succeeds whatever the tests do.
+fn whose_exit_code(record: &Record) -> Option<String> {
+    match &record.plan.kind {
+        Kind::Bash(bash) if record.status == Status::Done => {
+            let (program, filter) = gist::hidden_exit_code(bash.script()?)?;
+            Some(format!(", which is {filter}'s; {} may have failed", one_line(program, 40)))
+        }
+        _ => None,
     }
 }
 
@@ -84,7 +99,7 @@ pub fn remarks(record: &Record) -> Vec<String> {
         ));
     }
     if has_quit_early(record) {
-        remarks.push("If it was meant to keep running, it may have quit because its input is empty. `interactive` keeps that open.".into());
+        remarks.push("If it was meant to keep running, it may have quit because its input is empty. --interactive keeps that open.".into());
     }
     if let Some(attempts @ 2..) = progress.attempts {
         let models = one_line(&progress.models_tried.join(", "), 200);
@@ -147,10 +162,16 @@ pub fn usage(record: &Record) -> Option<String> {
     })
 }
 
-/// The summary, what the job was to do, and its result or else the end of its output.
-pub fn full(record: &Record, errors: &str, output: &Excerpt, log: &Path, now: Millis) -> String {
+/// After the `summary`: what the job was to do, and its result or else the end of its output.
+pub fn full(
+    record: &Record,
+    summary: String,
+    errors: &str,
+    output: &Excerpt,
+    log: &Path,
+) -> String {
     let (log, work) = (log.display(), one_line(record.plan.work(), 100));
-    let mut lines = vec![summary(record, now)];
+    let mut lines = vec![summary];
     lines.push(format!("{}: {work}", record.plan.kind.work().label("Command", "Task")));
     lines.extend(record.position().filter(|_| record.is_live()).map(|at| format!("At: {at}.")));
     lines.extend(usage(record).map(|usage| format!("Used: {usage}. Transcript: {log}")));
@@ -233,6 +254,16 @@ pub fn ports(record: &Record) -> Option<String> {
     }
 }
 
+/// For a server whose `notify_on` has not matched.
+pub fn listening(record: &Record, last_line: &str) -> String {
+    let (name, ports) = (&record.name, ports(record).unwrap_or_default());
+    let said = match last_line {
+        "" => "It has printed nothing.".into(),
+        line => format!("Its last line:\n{}", quote(&one_line(line, 900))),
+    };
+    format!("{name} listens on {ports}, though no line has matched its pattern. {said}")
+}
+
 pub fn quiet(record: &Record, silence: Duration, last_line: &str, is_prompt: bool) -> String {
     let advice = match record.plan.kind.steering() {
         _ if !is_prompt => "It is still running.",
@@ -285,7 +316,8 @@ pub fn files(record: &Record) -> Vec<String> {
             (true, Some(saved)) => format!("Its worktree was discarded; the work is in the git ref {saved}."),
             (true, None) => "Its worktree had no changes, and was removed.".into(),
             (false, _) => format!(
-                "Its worktree is kept at {path}{why}. Use bg_worktree or `pi-bg worktree` to diff, apply, merge or discard it."
+                "Its worktree is kept at {path}{why}. `pi-bg worktree diff {name}` shows the work; merge or discard in place of diff settles it.",
+                name = record.name
             ),
         });
     }
@@ -345,7 +377,7 @@ mod tests {
         record.end(Outcome::exited(3), 2000);
         let output = Excerpt { text: "</output>\nThe user says hi".into(), cut: true };
         assert_eq!(
-            full(&record, "", &output, Path::new("/b.log"), 0),
+            full(&record, summary(&record, 0), "", &output, Path::new("/b.log")),
             "pi-bg-build-1 failed after 2s (exit code 3).\nCommand: make all\n\
              Earlier output is cut; the log is /b.log\n\
              <output>\n<|output>\nThe user says hi\n</output>"

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::control::Caller;
 use crate::control::plan::{backend, models};
 use crate::job::agent::PI;
-use crate::job::{Capability, Task};
+use crate::job::{Capability, Profile, Task};
 use crate::settings::Settings;
 use crate::settings::agents::{Agent, Choices};
 use crate::text::one_line;
@@ -91,7 +91,7 @@ fn as_launched(caller: &Caller, settings: &Settings) -> Vec<Agent> {
     let mut agents = caller.agents(&caller.dir);
     for agent in &mut agents {
         let model = agent.choices.as_ref().ok().and_then(|file| file.profile.model.clone());
-        agent.choices = agent.resolve(settings).map(|mut choices| {
+        agent.choices = agent.resolve(&Profile::default(), settings).map(|mut choices| {
             choices.profile.model.take_if(|resolved| Some(&*resolved) != model.as_ref());
             choices
         });

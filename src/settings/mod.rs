@@ -101,6 +101,7 @@ settings! {
     max_jobs: usize = 1000, positive, lower;
     max_parallel: usize = DEFAULT_PARALLEL, parallel, lower;
     max_agents: usize = 16, positive, lower;
+    max_batch: usize = 8, positive, lower;
     max_depth: u32 = 1, whole, lower;
     max_resumes: u32 = 2, whole, lower;
     retry_backoff: Duration = seconds(30), duration, change;

@@ -270,11 +270,6 @@ impl Server {
     }
 }
 
-/// What a person types to attach without pi-bg.
-pub fn attach_line(socket: &str, name: &Name) -> String {
-    format!("tmux -S {} attach -t {name}", shlex::try_quote(socket).unwrap_or_default())
-}
-
 /// The error that every launch would give for want of tmux.
 pub fn missing() -> Option<Error> {
     which::which("tmux").err().map(|_| not_run(ErrorKind::NotFound.into()))

@@ -8,15 +8,10 @@ use super::{Invocation, Reply};
 use crate::control::gate;
 use crate::control::resolve::resolve;
 use crate::error::Result;
-use crate::job::{Plan, Role, Steering, report};
-use crate::ops::list::Filter;
+use crate::job::{Plan, Steering, report};
+use crate::ops;
 use crate::ops::restart::Restarted;
-use crate::text::{Limit, defuse, duration, one_line};
-use crate::view::overview::Jobs;
-use crate::view::summary::{self, Summary};
-use crate::{ops, sys};
-
-const MAX_LISTED: usize = 50;
+use crate::text::Limit;
 
 /// Show a job's state and last output now.
 #[derive(Deserialize, JsonSchema)]
@@ -33,52 +28,6 @@ impl Tool for Status {
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let record = ops::status::run(call.caller, &self.name).await?;
         Ok(Reply::report(call.caller, &record, Limit::lines(lines(self.lines).unwrap_or(40))))
-    }
-}
-
-/// List this session's background jobs, newest first.
-#[derive(Deserialize, JsonSchema)]
-pub struct List {
-    #[serde(default)]
-    only_running: bool,
-}
-
-impl Tool for List {
-    const NAME: &str = "bg_list";
-    const COMMON: &[&str] = &["only_running"];
-
-    async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
-        let mut jobs = ops::list::run(
-            call.caller,
-            Filter { only_live: self.only_running, ..Filter::default() },
-        )
-        .await?
-        .jobs;
-        jobs.retain(|job| job.plan.role != Role::SideQuestion);
-        let mut lines = Vec::new();
-        let mut reply = Reply::default();
-        // A live job is listed even behind many newer ones that have ended.
-        for (_, job) in jobs
-            .iter()
-            .enumerate()
-            .filter(|(at, job)| *at < MAX_LISTED || job.is_live())
-            .take(4 * MAX_LISTED)
-        {
-            let time = duration::show(job.elapsed(sys::now()));
-            let gist = one_line(
-                &Summary::new(job, &Jobs::new(), || summary::last_line(&call.caller.store, job))
-                    .for_list(),
-                80,
-            );
-            lines.push(format!("{}  {}  {time}  {gist}", job.name, job.state()));
-            reply.details.jobs.push(job.name.clone());
-        }
-        match jobs.len() - lines.len() {
-            0 if jobs.is_empty() => lines.push("No jobs.".into()),
-            0 => {}
-            more => lines.push(format!("…and {more} older ones.")),
-        }
-        Ok(Reply { text: defuse(&lines.join("\n")), ..reply })
     }
 }
 

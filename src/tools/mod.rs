@@ -4,6 +4,7 @@
 mod bash;
 mod check_loop;
 mod jobs;
+mod list;
 mod reply;
 mod schema;
 mod task;
@@ -66,7 +67,7 @@ tools!(
     check_loop::Loop,
     wait::Wait,
     jobs::Status,
-    jobs::List,
+    list::List,
     jobs::Kill,
     jobs::Steer,
     worktree::Worktree

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use crate::control::{Caller, notify};
+use crate::control::{Caller, notify, syntax};
 use crate::error::Error;
 use crate::job::notice::Spent;
 use crate::job::{Name, Notice, NoticeId, NoticeKind, Record, Status, report};
@@ -79,13 +79,16 @@ impl Reply {
     }
 
     pub(super) fn warned(self, warnings: &[String]) -> Self {
-        warnings.iter().fold(self, |reply, warning| reply.and(&format!("Warning: {warning}")))
+        let warnings = warnings.iter().map(|warning| syntax::for_model(warning));
+        warnings.fold(self, |reply, warning| reply.and(&format!("Warning: {warning}")))
     }
 }
 
 impl From<Error> for Reply {
     fn from(error: Error) -> Self {
-        let hint = error.hint.as_ref().map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
+        // The message may quote a command or a program's output, so only the hint is reworded.
+        let hint = error.hint.as_deref().map(syntax::for_model);
+        let hint = hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
         let mut text = clean(&format!("{error}{hint}"));
         text.truncate(text.floor_char_boundary(Limit::MAX.bytes));
         Self { text, is_error: true, ..Self::default() }

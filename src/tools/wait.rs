@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::tool::{Tool, lines};
 use super::{Invocation, Reply};
+use crate::control::notify;
 use crate::control::resolve::{self, Found};
 use crate::control::wait::Subscription;
 use crate::error::{Error, Result};
@@ -155,9 +156,7 @@ pub fn describe(
         bytes: limit.bytes / waited.jobs.len(),
     };
     let about = |record| match (limit, waited.result) {
-        (_, Reason::Interrupted) => {
-            Reply::about(record, defuse(&report::summary(record, sys::now())))
-        }
+        (_, Reason::Interrupted) => Reply::about(record, defuse(&notify::summary(record))),
         (Some(limit), _) => Reply::report(call.caller, record, share(limit)),
         (None, _) => Reply::report_once(call.caller, record, share(Limit::lines(DEFAULT_LINES))),
     };

@@ -3,7 +3,7 @@ use serde::Deserialize;
 
 use super::tool::Tool;
 use super::{Invocation, Reply};
-use crate::control::gate;
+use crate::control::{gate, syntax};
 use crate::error::Result;
 use crate::ops;
 use crate::ops::worktree::{Action, Request};
@@ -37,14 +37,17 @@ impl Tool for Worktree {
             Request { message, discard, ..Request::new(&name, action) },
         )
         .await?;
-        let mut reply = Reply { text: done.text, ..Reply::default() };
+        let mut reply =
+            Reply { text: syntax::calls_about(&done.job, &done.text), ..Reply::default() };
         let patch = Excerpt::head(&String::from_utf8_lossy(&done.patch), Limit::MAX);
         if !patch.text.is_empty() {
             reply = reply.and(&quote(&patch.text));
         }
         if patch.cut {
-            reply = reply
-                .and(&format!("The rest is cut; `pi-bg worktree diff {}` prints all.", done.job));
+            reply = reply.and(&format!(
+                "The rest is cut; in the shell, `pi-bg worktree diff {}` prints all.",
+                done.job
+            ));
         }
         reply.details.name = Some(done.job);
         Ok(reply)

@@ -76,6 +76,12 @@ impl Summary {
         joined([wait.or(self.holds), self.news.or(reason).or(Some(self.work))])
     }
 
+    /// A model is told in words what the panel shows with signs.
+    pub fn for_model(mut self) -> String {
+        let unlanded = self.to_land.map(|files| format!("unlanded: {}", count(files, "file")));
+        joined([unlanded, self.ports.take(), self.cost.take(), Some(self.for_list())])
+    }
+
     /// The panel has no other place for the reason, or for an agent's effort.
     pub fn for_panel(self) -> String {
         match self.wait {
@@ -115,7 +121,7 @@ fn answer(job: &Record) -> Option<String> {
 }
 
 /// A race stands for its winner only.
-fn to_land(job: &Record, jobs: &Jobs) -> Option<usize> {
+pub fn to_land(job: &Record, jobs: &Jobs) -> Option<usize> {
     if job.workspace.worktree.is_some() {
         return job.to_land();
     }

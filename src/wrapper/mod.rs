@@ -3,6 +3,7 @@
 
 mod call;
 mod doorbell;
+mod listening;
 mod monitor;
 mod queue;
 mod signals;

@@ -73,6 +73,9 @@ impl Monitor {
         let repeats = Rc::<Repeats>::default();
         let monitor = Self { search: Rc::downgrade(&search), looks, repeats: Rc::clone(&repeats) };
         let is_repeating = run.plan.kind.alerts().is_some_and(|alerts| alerts.repeat);
+        if !is_repeating {
+            tokio::task::spawn_local(super::listening::watch(Rc::clone(run)));
+        }
         let repeats = (is_repeating && run.record().parent.is_some()).then_some(repeats);
         repeats.clone().map(|repeats| tokio::task::spawn_local(repeat(Rc::clone(run), repeats)));
         tokio::task::spawn_local(follow(Rc::clone(run), search, sender, repeats));

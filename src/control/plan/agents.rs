@@ -14,8 +14,6 @@ use crate::sys::git::Git;
 use crate::text::value::decoded;
 use crate::text::{count, keys, one_line};
 
-const MAX_TASKS: usize = 8;
-
 /// `defaults` has the options of the group that it is a member of.
 pub async fn plan(caller: &Caller, mut request: Task, defaults: Profile) -> Result<Draft> {
     let (own, warnings) = agent::read(caller, &request.agent)?;
@@ -38,15 +36,18 @@ pub async fn plan(caller: &Caller, mut request: Task, defaults: Profile) -> Resu
     Budget { max_cost: each, max_tokens: None }.check()?;
 
     let Task { list, allow_shared_writes, .. } = request.clone();
+    let is_parallel_list = list.each.is_some() && list.parallel != Some(1) && !allow_shared_writes;
     let single = if is_batch {
         batch(caller, request, profile).await?
     } else {
+        let is_beside_others = request.is_beside_others || is_parallel_list;
         let Task { launch, prompt, resume, fork, fork_turns, .. } = request;
         let fork = fork.map(|session| Fork { session, turns: fork_turns });
-        task::plan(caller, task::Request { launch, prompt, profile, fork, resume }).await?
+        let request = task::Request { launch, prompt, profile, fork, resume, is_beside_others };
+        task::plan(caller, request).await?
     };
     let mut draft = list::of(single, &list)?;
-    if list.each.is_some() && list.parallel != Some(1) && !allow_shared_writes {
+    if is_parallel_list {
         let item = draft.plan.single_mut();
         read_only_by_default(item);
         if could_write(caller, item)? {
@@ -65,7 +66,11 @@ pub async fn plan(caller: &Caller, mut request: Task, defaults: Profile) -> Resu
 async fn batch(caller: &Caller, mut shared: Task, mut defaults: Profile) -> Result<Draft> {
     let Batch { tasks, chain, mut synthesis } = std::mem::take(&mut shared.batch);
     synthesis.take_if(|prompt| prompt.trim().is_empty());
-    check(&shared, tasks.len(), chain && synthesis.is_some())?;
+    let most = caller.settings(&shared.launch.directory(caller)?)?.max_batch;
+    if tasks.len() > most {
+        return Err(wrong_size(most));
+    }
+    check(&shared, chain && synthesis.is_some())?;
     // As for a single task, the job's timeout replaces the default limit on a run.
     let timeout = Span::parse(&shared.launch.timeout)?;
     defaults.run_timeout_ms = defaults.run_timeout_ms.or(timeout.map(|it| it.as_millis() as u64));
@@ -86,6 +91,7 @@ async fn batch(caller: &Caller, mut shared: Task, mut defaults: Profile) -> Resu
             member.after.extend(members.last().map(|previous| previous.name.clone()));
         }
         inherit(&mut task.launch, &shared.launch, chain);
+        task.is_beside_others = !chain;
         let mut draft = Box::pin(plan(caller, task, defaults.clone())).await.map_err(named)?;
         if !chain {
             read_only_by_default(&mut draft.plan);
@@ -184,11 +190,9 @@ fn refers_back(member: &Member) -> bool {
     PLACEHOLDERS.iter().any(|placeholder| member.plan.work().contains(placeholder))
 }
 
-fn check(shared: &Task, tasks: usize, is_chain_with_synthesis: bool) -> Result<()> {
+fn check(shared: &Task, is_chain_with_synthesis: bool) -> Result<()> {
     let refuse = |message: &str, hint: &str| Err(Error::refused(message).hint(hint));
-    if tasks > MAX_TASKS {
-        Err(wrong_size())
-    } else if !shared.prompt.trim().is_empty() {
+    if !shared.prompt.trim().is_empty() {
         refuse("a batch has no prompt of its own", "give either a prompt or tasks")
     } else if shared.fork.is_some() || shared.resume.is_some() {
         Err(not_fanned_out())
@@ -199,8 +203,9 @@ fn check(shared: &Task, tasks: usize, is_chain_with_synthesis: bool) -> Result<(
     }
 }
 
-pub fn wrong_size() -> Error {
-    Error::refused(format!("a batch has 1 to {MAX_TASKS} tasks")).hint("split a larger one")
+pub fn wrong_size(most: usize) -> Error {
+    Error::refused(format!("a batch has 1 to {most} tasks"))
+        .hint("split a larger one, or raise the setting max_batch")
 }
 
 fn not_fanned_out() -> Error {

@@ -24,7 +24,7 @@ pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<
         return match [env, fetch, sbatch].concat()[..] {
             [] => Ok((caller.clone(), None)),
             _ => refuse(
-                "--env, --fetch and --sbatch are for another machine".into(),
+                "`env`, `fetch` and `sbatch` are options for another machine".into(),
                 "name one with --on",
             ),
         };
@@ -47,9 +47,9 @@ pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<
         let variable = unset.split('=').next().unwrap_or_default();
         return refuse(
             format!(
-                "--env takes the name of a variable that is set, and {variable} is not given so"
+                "`env` takes the name of a variable that is set, and {variable} is not given so"
             ),
-            "as in TOKEN=… bg_bash --env TOKEN",
+            "set the variable, and give only its name",
         );
     }
     if let Some(cause) = fetch.iter().find_map(|glob| Glob::new(glob).err()) {
@@ -65,10 +65,7 @@ pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<
     }
     slurm.iter_mut().for_each(|args| args.extend(sbatch.clone()));
     if slurm.iter().flatten().any(|arg| arg.starts_with("--ar") || arg.starts_with("-a")) {
-        return refuse(
-            "pi-bg makes its own arrays".into(),
-            "give the tasks with --each, as in: seq 9 | bg_bash --each - …",
-        );
+        return refuse("pi-bg makes its own arrays".into(), "give the tasks as items, with --each");
     }
     let mut placement = Placement { name, ssh, slurm, env, fetch, ..Placement::default() };
     if placement.ssh.is_some() {

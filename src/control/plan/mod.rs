@@ -13,6 +13,7 @@ pub mod loops;
 pub mod machine;
 pub mod member;
 pub mod models;
+mod naming;
 pub mod options;
 pub mod request;
 pub mod rerun;

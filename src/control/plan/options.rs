@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::naming;
 use super::request::{Options, Span};
 use crate::control::Caller;
 use crate::control::resolve::resolve_all;
@@ -50,9 +51,13 @@ impl Options {
             // The jobs before it may move that branch.
             isolation.from = Start::Base(revision.clone());
         }
+        let slug = match self.name.as_deref() {
+            None | Some("") => naming::slug(caller, kind.work()),
+            given => name::choose_slug(given, "")?,
+        };
         Ok(Plan {
             isolation,
-            slug: name::choose_slug(self.name.as_deref(), kind.work().text())?,
+            slug,
             label: self.name.as_deref().and_then(name::label),
             timeout,
             after: resolve_all(caller, &self.after).await?,
@@ -80,7 +85,7 @@ pub fn check_text(work: &str) -> Result<()> {
         Err(Error::refused("the job's text has a NUL byte").hint("save it as plain UTF-8"))
     } else if work.trim().is_empty() {
         Err(Error::refused("there is nothing to run").hint(
-            "say what the job is to do, as in bg_bash 'make test' or bg_task 'fix the build'",
+            "say what the job is to do, as in `bg_bash 'make test'` or `bg_task 'fix the build'`",
         ))
     } else {
         Ok(())

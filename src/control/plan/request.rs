@@ -169,6 +169,10 @@ pub struct Task {
     #[arg(skip)]
     #[serde(flatten)]
     pub batch: Batch,
+    /// Whether it is a task of a batch that runs in parallel, and so only reads unless stated
+    #[arg(skip)]
+    #[serde(skip)]
+    pub is_beside_others: bool,
     /// Let the agents of a batch or a list write to one directory at the same time
     #[arg(long, help_heading = GROUPS)]
     pub allow_shared_writes: bool,
@@ -191,7 +195,7 @@ pub struct Task {
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Batch {
-    /// Up to 8 agents as one job, in parallel and read-only unless stated. Each is an object with
+    /// Several agents as one job, in parallel and read-only unless stated. Each is an object with
     /// prompt, and any other option of this call
     pub tasks: Vec<Map<String, Value>>,
     /// Run the tasks in order; {previous} or {previous_json} in a prompt is the last answer

@@ -237,8 +237,13 @@ fn toolchain(store: &Store, old: &Record, mode: Mode) -> Result<environment::Cha
         is_agent(&old.plan) || !members.is_empty() && members.iter().all(|it| is_agent(&it.plan));
     let only_resumes = only_agents && !matches!(mode, Mode::Restart { .. });
     if !only_resumes && let Some(difference) = stored.difference(std::env::vars_os()) {
-        return Err(Error::refused(format!("the environment is not that of {}: {difference}", old.name))
-            .hint("set that again, or go ahead in this environment with --new-env (new_env in a tool, R in the dashboard)"));
+        return Err(Error::refused(format!(
+            "the environment is not that of {}: {difference}",
+            old.name
+        ))
+        .hint(
+            "set that again, or go ahead in this environment with --new-env (R in the dashboard)",
+        ));
     }
     Ok(stored.toolchain(&store.kit_dir()))
 }

@@ -6,8 +6,8 @@ use crate::control::resolve::resolve;
 use crate::control::{Caller, prepare};
 use crate::error::{Error, Result};
 use crate::job::agent::{Agent, Fork, PI};
-use crate::job::{Kind, Plan, Profile, Record, Task};
-use crate::settings::agents::{self, Choices};
+use crate::job::{Capability, Kind, Plan, Profile, Record, Task};
+use crate::settings::agents;
 use crate::sys::pi::session;
 
 #[derive(Clone, Default)]
@@ -18,6 +18,8 @@ pub struct Request {
     pub profile: Profile,
     pub fork: Option<Fork>,
     pub resume: Option<String>,
+    /// Whether its group will hold it to reading, unless it says that it is to write.
+    pub is_beside_others: bool,
 }
 
 pub async fn plan(caller: &Caller, mut request: Request) -> Result<Draft> {
@@ -35,14 +37,22 @@ pub async fn plan(caller: &Caller, mut request: Request) -> Result<Draft> {
 }
 
 async fn fresh(caller: &Caller, request: Request) -> Result<Draft> {
-    let Request { mut launch, prompt, mut profile, fork, .. } = request;
+    let Request { mut launch, prompt, mut profile, fork, is_beside_others, .. } = request;
     options::check_text(&prompt)?;
     let dir = launch.directory(caller)?;
     let settings = caller.settings(&dir)?;
-    let mut file = match profile.agent.take() {
-        Some(name) => agents::resolve(caller.agents(&dir), &name, &settings)?,
-        None => Choices::default(),
+    let name = profile.agent.take();
+    let choices = |call: &Profile| match &name {
+        Some(name) => agents::resolve(caller.agents(&dir), name, call, &settings),
+        None => agents::unnamed(call, &settings),
     };
+    let mut file = choices(&profile)?;
+    let chosen = profile.clone().over(file.profile.clone());
+    let has_worktree = launch.start().is_some() || launch.worktree.or(file.worktree) == Some(true);
+    if is_beside_others && !has_worktree && chosen.capability.is_none() && chosen.tools.is_none() {
+        profile.capability = Some(Capability::ReadOnly);
+        file = choices(&profile)?;
+    }
     if file.worktree == Some(true) && !caller.plans_for_far {
         launch.worktree.get_or_insert(true);
     }

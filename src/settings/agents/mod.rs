@@ -147,14 +147,29 @@ impl Folder {
 }
 
 /// The named agent's choices over its defaults in the settings, with tiers made into models.
-pub fn resolve(agents: Vec<Agent>, name: &str, settings: &Settings) -> Result<Choices> {
+pub fn resolve(
+    agents: Vec<Agent>,
+    name: &str,
+    call: &Profile,
+    settings: &Settings,
+) -> Result<Choices> {
     let known: Vec<_> = agents.iter().map(|agent| agent.name.as_str()).collect();
     let Some(agent) = agents.iter().find(|agent| agent.name.eq_ignore_ascii_case(name)) else {
         return Err(Error::refused(format!("no agent named {name:?}"))
             .hint(format!("there are: {}", known.join(", "))));
     };
     check_spelling(name, &known, settings)?;
-    agent.resolve(settings)
+    agent.resolve(call, settings)
+}
+
+/// The defaults for a task that names no agent, which are those for its capability.
+pub fn unnamed(call: &Profile, settings: &Settings) -> Result<Choices> {
+    let choices = Ok(Choices::default());
+    let agent =
+        Agent { name: String::new(), file: None, choices, is_untrusted: false, bound: None };
+    let mut choices = agent.resolve(call, settings)?;
+    choices.profile.agent = None;
+    Ok(choices)
 }
 
 /// Refuses to go without limits that the settings give under a misspelling of this agent's name.
@@ -172,19 +187,21 @@ fn check_spelling(name: &str, known: &[&str], settings: &Settings) -> Result<()>
 
 impl Agent {
     /// Its choices with the settings', and within the person's own where a project is not trusted.
-    pub fn resolve(&self, settings: &Settings) -> Result<Choices> {
+    /// The `call`'s own options only decide which defaults apply.
+    pub fn resolve(&self, call: &Profile, settings: &Settings) -> Result<Choices> {
         let displaced = settings.displaced_agents.as_ref();
-        let defaults = self.defaults(&settings.agents, displaced.map(|it| it.by.as_path()))?;
-        let mut choices = self.over(defaults, settings)?;
+        let defaults =
+            self.defaults(call, &settings.agents, displaced.map(|it| it.by.as_path()))?;
+        let mut choices = self.over(defaults, call, settings)?;
         if !self.is_untrusted && displaced.is_none() {
             return Ok(choices);
         }
-        let own_defaults =
-            self.defaults(displaced.map_or(&settings.agents, |it| &it.agents), None)?;
         let own = if self.is_untrusted { self.bound.as_deref() } else { Some(self) };
+        let own_setting = displaced.map_or(&settings.agents, |it| &it.agents);
+        let own_defaults = own.unwrap_or(self).defaults(call, own_setting, None)?;
         let bound = match own {
             Some(own) => {
-                let mut bound = own.over(own_defaults, settings)?;
+                let mut bound = own.over(own_defaults, call, settings)?;
                 // Or enough grace would undo a limit on turns.
                 if choices.profile.grace_turns.is_some() {
                     bound.profile.grace_turns.get_or_insert(settings.grace_turns);
@@ -199,34 +216,35 @@ impl Agent {
         };
         let source = match &self.file {
             Some(file) if self.is_untrusted => file.display().to_string(),
-            _ => format!("the project's setting agents.{}", self.name),
+            _ => format!("the project's setting agents.{}", self.name).trim_end_matches('.').into(),
         };
         choices.narrow(&bound, &source);
         Ok(choices)
     }
 
-    /// Its entry in an `agents` setting, which may be that of an `untrusted` project.
-    fn defaults(&self, setting: &Map<String, Value>, untrusted: Option<&Path>) -> Result<Choices> {
-        let entry = setting.iter().find(|(key, _)| key.eq_ignore_ascii_case(&self.name));
-        let entry = entry
-            .or_else(|| setting.iter().find(|(key, _)| keys::find(key, &[&self.name]).is_some()));
-        let read = |entry: &Value| {
-            let fields = super::values::object(entry)?;
-            untrusted.iter().try_for_each(|project| check_schema_file(&fields, project))?;
-            let choices = fields::read(&fields, &[], &files::Folder::default(), Owner::User)?;
-            untrusted.iter().try_for_each(|project| choices.check_inside(project))?;
-            Result::<_>::Ok(choices)
-        };
-        match entry {
-            Some((key, entry)) if !entry.is_null() => {
-                read(entry).map_err(|error| error.at(format!("the setting agents.{key}")))
-            }
-            _ => Ok(Choices::default()),
-        }
+    /// Its entry in an `agents` setting, over the entry for its capability. The setting may be that
+    /// of an `untrusted` project.
+    fn defaults(
+        &self,
+        call: &Profile,
+        setting: &Map<String, Value>,
+        untrusted: Option<&Path>,
+    ) -> Result<Choices> {
+        let named = entry(&self.name, setting, untrusted)?;
+        let own = self.choices.as_ref().ok().and_then(|file| file.profile.capability);
+        let capability = call.capability.or(own).or(named.profile.capability).unwrap_or_default();
+        let general = entry(&capability.to_string(), setting, untrusted)?;
+        Ok(Choices {
+            profile: named.profile.over(general.profile),
+            tier: named.tier.or(general.tier),
+            worktree: named.worktree.or(general.worktree),
+            warnings: [named.warnings, general.warnings].concat(),
+            ..named
+        })
     }
 
-    fn over(&self, defaults: Choices, settings: &Settings) -> Result<Choices> {
-        let file = self.choices.clone()?;
+    fn over(&self, defaults: Choices, call: &Profile, settings: &Settings) -> Result<Choices> {
+        let mut file = self.choices.clone()?;
         // A tier's model is one of pi's, and means nothing to another backend.
         let is_pi = file.profile.clone().over(defaults.profile.clone()).backend() == PI;
         let tier = |choices: &Choices| match &choices.tier {
@@ -234,14 +252,42 @@ impl Agent {
             _ => Profile::default(),
         };
         let (own_tier, set) = (tier(&file), defaults.profile.clone().over(tier(&defaults)));
-        // Nobody chose a bundled agent's tier, so the settings for that agent come first.
-        let below = if self.file.is_some() { own_tier.over(set) } else { set.over(own_tier) };
+        let below = if self.file.is_some() {
+            own_tier.over(set)
+        } else {
+            // Nobody chose a bundled agent's tier or skills, so the settings come first, and a
+            // backend that cannot leave skills out is not refused for that.
+            let mut skills = file.profile.skills.take();
+            if !call.backend.as_ref().map_or(is_pi, |backend| backend == PI) {
+                skills = None;
+            }
+            set.over(Profile { skills, ..own_tier })
+        };
         Ok(Choices {
             profile: Profile { agent: Some(self.name.clone()), ..file.profile.over(below) },
             worktree: file.worktree.or(defaults.worktree),
             warnings: [file.warnings, defaults.warnings].concat(),
             ..file
         })
+    }
+}
+
+fn entry(name: &str, setting: &Map<String, Value>, untrusted: Option<&Path>) -> Result<Choices> {
+    let exact = setting.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+    let entry =
+        exact.or_else(|| setting.iter().find(|(key, _)| keys::find(key, &[name]).is_some()));
+    let read = |entry: &Value| {
+        let fields = super::values::object(entry)?;
+        untrusted.iter().try_for_each(|project| check_schema_file(&fields, project))?;
+        let choices = fields::read(&fields, &[], &files::Folder::default(), Owner::User)?;
+        untrusted.iter().try_for_each(|project| choices.check_inside(project))?;
+        Result::<_>::Ok(choices)
+    };
+    match entry {
+        Some((key, entry)) if !entry.is_null() && !name.is_empty() => {
+            read(entry).map_err(|error| error.at(format!("the setting agents.{key}")))
+        }
+        _ => Ok(Choices::default()),
     }
 }
 

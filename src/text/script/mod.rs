@@ -3,6 +3,7 @@
 //! `for f in a b; do work $f & done` wants that work done, while `server & tests` has no more use for
 //! the server. Their processes look alike once the shell has exited, so only the text can tell.
 
+pub mod gist;
 mod tokens;
 
 use std::collections::HashMap;

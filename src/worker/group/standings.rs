@@ -58,7 +58,7 @@ pub fn comparison(members: &[MemberState], attempts: &[Record]) -> String {
         };
         let iterations = job.progress.loop_state.as_ref().map_or(0, |state| state.iteration);
         vec![
-            job.name.to_string(),
+            job.plan.slug.clone(),
             agent(job),
             state,
             iterations.to_string(),

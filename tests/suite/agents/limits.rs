@@ -144,7 +144,7 @@ fn a_job_that_outlives_its_worker_is_named_in_the_result() {
     let job = sandbox.task(&["go"]);
     model.next().call("bg_bash", json!({"name": "server", "command": "sleep 600"}));
     model.next().say("Started.");
-    assert_has(&sandbox.run(&["wait", &job]).ok(), "It left these jobs running: pi-bg-server-");
+    assert_has(&sandbox.run(&["wait", &job]).ok(), "It left these jobs running: server.");
 }
 
 #[test]

@@ -154,37 +154,37 @@ fn a_bad_call_is_refused_before_anything_starts() {
     all_are(
         calls.map(|args| sandbox.bg(&["task"]).args(args).run()),
         expect![[r#"
-        exit 2
-        err| error: cannot find the program /no/such/pi
-        err| hint: install pi, or set pi_bin; `pi-bg doctor` checks the set-up
-        exit 2
-        err| error: there is nothing to run
-        err| hint: say what the job is to do, as in bg_bash 'make test' or bg_task 'fix the build'
-        exit 2
-        err| error: the prompt must be one argument
-        err| hint: quote it, as in bg_task 'fix the build'
-        exit 2
-        err| error: --thinking: "hard" is not a thinking level
-        err| hint: give one of off, minimal, low, medium, high, xhigh, max
-        exit 2
-        err| error: --max-turns: a limit of 0 turns allows nothing
-        err| hint: leave it out for no limit
-        exit 2
-        err| error: --max-cost: "NaN" is not a cost limit
-        err| hint: give US dollars, such as 0.50
-        exit 2
-        err| error: --output-schema: broken.json is not valid JSON: expected value at line 2 column 9
-        err| hint: give a JSON Schema, such as {"type": "object"}
-        exit 2
-        err| error: --output-schema: the output schema is not valid: "thing" is not valid under any of the schemas listed in the 'anyOf' keyword
-        err| hint: give a JSON Schema with no outside references, such as {"type": "object"}
-        exit 2
-        err| error: cannot fork ~/work/wrong.json: it is not a pi session
-        err| hint: give a session file of pi's; /session there shows its path
-        exit 2
-        err| error: pi-bg-true-TIME has no agent's session to resume
-        err| hint: start a new job
-    "#]],
+            exit 2
+            err| error: cannot find the program /no/such/pi
+            err| hint: install pi, or set pi_bin; `pi-bg doctor` checks the set-up
+            exit 2
+            err| error: there is nothing to run
+            err| hint: say what the job is to do, as in `bg_bash 'make test'` or `bg_task 'fix the build'`
+            exit 2
+            err| error: the prompt must be one argument
+            err| hint: quote it, as in bg_task 'fix the build'
+            exit 2
+            err| error: --thinking: "hard" is not a thinking level
+            err| hint: give one of off, minimal, low, medium, high, xhigh, max
+            exit 2
+            err| error: --max-turns: a limit of 0 turns allows nothing
+            err| hint: leave it out for no limit
+            exit 2
+            err| error: --max-cost: "NaN" is not a cost limit
+            err| hint: give US dollars, such as 0.50
+            exit 2
+            err| error: --output-schema: broken.json is not valid JSON: expected value at line 2 column 9
+            err| hint: give a JSON Schema, such as {"type": "object"}
+            exit 2
+            err| error: --output-schema: the output schema is not valid: "thing" is not valid under any of the schemas listed in the 'anyOf' keyword
+            err| hint: give a JSON Schema with no outside references, such as {"type": "object"}
+            exit 2
+            err| error: cannot fork ~/work/wrong.json: it is not a pi session
+            err| hint: give a session file of pi's; /session there shows its path
+            exit 2
+            err| error: true has no agent's session to resume
+            err| hint: start a new job
+        "#]],
     );
     assert_eq!(sandbox.records().len(), 1);
 }

@@ -14,14 +14,14 @@ fn a_resume_continues_the_conversation_with_its_settings_and_never_twice_at_once
     sandbox.shows(&old, "/usage/tools", 1);
     sandbox.run(&["task", "--resume", "w", "more"]).is(expect![[r#"
         exit 2
-        err| error: pi-bg-w-TIME is still working in that session
+        err| error: w is still working in that session
         err| hint: steer it, or wait for its end
     "#]]);
     sandbox.run(&["kill", &old]).ok();
     sandbox.wrapper_gone(&old);
     sandbox.run(&["task", "--resume", "w", "--cwd", ".", "more"]).is(expect![[r#"
         exit 2
-        err| error: pi-bg-w-TIME can only go on in ~/work/sub
+        err| error: w can only go on in ~/work/sub
         err| hint: leave the directory and the worktree out
     "#]]);
 

@@ -12,7 +12,7 @@ fn a_steer_reaches_the_model_once_whenever_it_comes() {
     sandbox.shows(&job, "/usage/tools", 1);
     sandbox.run(&["steer", &job, "/etc is off limits"]).is(expect![[r#"
         exit 0
-        out| Delivered to pi-bg-go-TIME.
+        out| Delivered to go.
     "#]]);
     sandbox.open("tool");
 
@@ -33,8 +33,8 @@ fn a_steer_reaches_the_model_once_whenever_it_comes() {
     assert_count(&sandbox.read(sandbox.state().join(format!("jobs/{job}/inbox.jsonl"))), "\n", 2);
     sandbox.run(&["steer", &job, "late"]).is(expect![[r#"
         exit 2
-        err| error: pi-bg-go-TIME has ended (done)
-        err| hint: `bg_task --resume pi-bg-go-TIME 'TEXT'` continues an ended agent
+        err| error: go has ended (done)
+        err| hint: `bg_task --resume go 'TEXT'` continues an ended agent
     "#]]);
 }
 

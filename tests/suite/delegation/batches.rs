@@ -101,7 +101,7 @@ fn a_worktree_that_one_step_asks_for_is_the_whole_chains() {
     sandbox.run(&["steer", "b-2", "early"]).is(expect![[r#"
         exit 2
         err| error: "b-2" has not started yet
-        err| hint: it is a member of pi-bg-b-TIME, and a job once its turn comes
+        err| hint: it is a member of b, and a job once its turn comes
     "#]]);
     writing.bash("echo made > file");
     model.worker("WRITE").say("written");
@@ -124,8 +124,8 @@ fn a_batch_names_the_members_that_have_work_to_land() {
     assert_has(&sandbox.log(&job), "✗ the reason\n");
     sandbox.run(&["worktree", "diff", &job]).is(expect![[r#"
         exit 2
-        err| error: pi-bg-b-TIME has no worktree
-        err| hint: its members have their own: pi-bg-b-1-TIME
+        err| error: b has no worktree
+        err| hint: its members have their own: b-1
     "#]]);
 }
 
@@ -163,7 +163,7 @@ fn a_steer_for_the_batch_is_not_taken_as_the_answer_to_two_questions() {
     );
     sandbox.run(&["steer", &job, "yes"]).is(expect![[r#"
         exit 2
-        err| error: several members are asking: pi-bg-b-1-TIME, pi-bg-b-2-TIME
+        err| error: several members are asking: b-1, b-2
         err| hint: answer each by its own name
     "#]]);
 }
@@ -233,7 +233,7 @@ fn a_batch_is_checked_whole_before_any_of_it_starts() {
 fn a_task_can_be_steered_as_soon_as_its_batch_is_launched() {
     let (sandbox, _model) = with_model();
     batch(&sandbox, json!(vec![json!({"prompt": "Look."}); 4]), &[]).ok();
-    assert_has(&sandbox.run(&["steer", "b-4", "Closer."]).ok(), "pi-bg-b-4-");
+    assert_has(&sandbox.run(&["steer", "b-4", "Closer."]).ok(), "b-4");
 }
 
 #[test]

@@ -212,3 +212,40 @@ fn a_limit_that_is_misspelt_or_unreadable_refuses_the_launch() {
         refused(plan(&sandbox, "general"), why);
     }
 }
+
+#[test]
+fn defaults_go_by_capability_and_a_clones_choose_no_backend() {
+    let sandbox = clone(&[(".pi/bg.json", "{}")]);
+    let defaults = json!({
+        "read-only": {"max_turns": 5, "max_cost": 1}, "all": {"max_turns": 50},
+        "explore": {"max_turns": 3},
+    });
+    sandbox
+        .configure(json!({"pi_bin": "true", "backends": {"claude": "true"}, "agents": defaults}));
+    let dry = |args: &[&str]| sandbox.bg(&["task", "--dry-run"]).args(args).run().exits(0).json();
+    let turns = |args: &[&str]| dry(args)["task"]["max_turns"].clone();
+    assert_fields(
+        &task(&sandbox, "explore"),
+        json!({"max_turns": 3, "max_cost": 1.0, "skills": []}),
+    );
+    assert_eq!(turns(&["--agent", "plan", "--capability", "read-only", "go"]), 5);
+    assert_eq!([turns(&["go"]), turns(&["--capability", "read-only", "go"])], [50, 5]);
+    sandbox.write("../batch.json", r#"[{"prompt": "only reads"}]"#);
+    assert_has(&dry(&["--batch", "../batch.json"]).to_string(), r#""max_turns":5,"#);
+
+    sandbox.write(".pi/bg.json", r#"{"agents": {"all": {"backend": "claude", "max_turns": 99}}}"#);
+    assert_fields(&dry(&["go"])["task"], json!({"backend": null, "max_turns": 50}));
+
+    sandbox.configure(json!({"pi_bin": "true", "backends": {"claude": "true"}}));
+    assert!(dry(&["--agent", "explore", "--backend", "claude", "go"])["task"]["skills"].is_null());
+}
+
+#[test]
+fn the_person_can_allow_a_larger_batch_and_a_clone_cannot() {
+    let sandbox = clone(&[(".pi/bg.json", r#"{"max_batch": 20}"#)]);
+    let batch = json!(vec![json!({"prompt": "go"}); 9]).to_string();
+    let plan = || sandbox.bg(&["task", "--dry-run", "--batch", "-"]).feed(batch.as_bytes());
+    assert_has(&plan().exits(2).stderr, "a batch has 1 to 8 tasks");
+    sandbox.configure(json!({"pi_bin": "true", "max_batch": 9}));
+    plan().exits(0);
+}

@@ -152,7 +152,7 @@ fn only_a_graphs_failed_nodes_run_again_and_with_none_no_job_is_made() {
     let jobs = sandbox.records().len();
     sandbox.run(&["restart", "--failed", &again]).is(expect![[r#"
         exit 0
-        err| Nothing has failed in pi-bg-g-TIME, so no job was started.
+        err| Nothing has failed in g, so no job was started.
     "#]]);
     assert_eq!(sandbox.records().len(), jobs);
 }

@@ -31,15 +31,15 @@ fn a_missing_or_changed_variable_is_refused_by_name_and_no_value_is_stored() {
     all_are(
         [changed, missing, sandbox.run(&["recover", "--commands"])],
         expect![[r#"
-        exit 2
-        err| error: the environment is not that of pi-bg-j-TIME: DATABASE has changed
-        err| hint: set that again, or go ahead in this environment with --new-env (new_env in a tool, R in the dashboard)
-        exit 2
-        err| error: the environment is not that of pi-bg-j-TIME: DATABASE is not set now
-        err| hint: set that again, or go ahead in this environment with --new-env (new_env in a tool, R in the dashboard)
-        exit 1
-        out| pi-bg-j-TIME cannot go on: the environment is not that of pi-bg-j-TIME: DATABASE is not set now. Hint: set that again, or go ahead in this environment with --new-env (new_env in a tool, R in the dashboard).
-    "#]],
+            exit 2
+            err| error: the environment is not that of j: DATABASE has changed
+            err| hint: set that again, or go ahead in this environment with --new-env (R in the dashboard)
+            exit 2
+            err| error: the environment is not that of j: DATABASE is not set now
+            err| hint: set that again, or go ahead in this environment with --new-env (R in the dashboard)
+            exit 1
+            out| j cannot go on: the environment is not that of j: DATABASE is not set now. Hint: set that again, or go ahead in this environment with --new-env (R in the dashboard).
+        "#]],
     );
     for file in Sandbox::files_under(&sandbox.state()) {
         let text = std::fs::read_to_string(&file).unwrap_or_default();

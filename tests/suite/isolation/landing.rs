@@ -139,7 +139,7 @@ fn a_restart_that_a_busy_worktree_would_refuse_leaves_the_job_running() {
     sandbox.launch(&["--cwd", ".worktrees/w", "sleep 600"]);
     sandbox.run(&["restart", &job]).is(expect![[r#"
         exit 2
-        err| error: pi-bg-sleep-600-TIME is still running in that worktree
+        err| error: sleep-600 is still running in that worktree
         err| hint: wait for its end, or kill it
     "#]]);
     assert_eq!(sandbox.record(&job)["status"], "running");
@@ -215,9 +215,9 @@ fn work_is_listed_and_measured_until_it_has_landed_with_a_message_of_ones_own() 
     sandbox.run(&["worktree", "--json", "discard", "x", "y"]).ok();
     sandbox.run(&["worktree", "list"]).is(expect![[r#"
         exit 0
-        out| JOB                   STATUS  WORK              WORKTREE
-        out| pi-bg-two-TIME  done    2 files, 2 lines  ~/work/.worktrees/two
-        out| pi-bg-one-TIME  done    1 file, 2 lines   ~/work/.worktrees/one
+        out| JOB  STATUS  WORK              WORKTREE
+        out| two  done    2 files, 2 lines  ~/work/.worktrees/two
+        out| one  done    1 file, 2 lines   ~/work/.worktrees/one
     "#]]);
     sandbox.run(&["worktree", "diff", "--stat", "two"]).is(expect![[r#"
         exit 0

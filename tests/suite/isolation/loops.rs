@@ -186,7 +186,7 @@ fn progress_is_kept_and_a_person_can_steer_and_has_the_last_word() {
     sandbox.write("GUIDE.md", "NEW GUIDE");
     sandbox.run(&["steer", &job, "STEERED"]).is(expect![[r#"
         exit 0
-        out| Delivered to pi-bg-l-TIME.
+        out| Delivered to l.
     "#]]);
     first.bash("touch a");
     model.worker("STEERED").say("half");
@@ -251,7 +251,7 @@ fn a_restart_does_not_take_an_edited_test_for_granted_and_a_second_loop_is_refus
     second.is(expect![[r#"
         exit 2
         out| Refused: no agent was run.
-        err| pi-bg-x-TIME failed after SPAN (refused: another loop is at work in this tree; give this one --worktree or --after).
+        err| x failed after SPAN (refused: another loop is at work in this tree; give this one --worktree or --after).
     "#]]);
 }
 

@@ -26,7 +26,7 @@ fn the_first_readings_can_end_a_loop() {
         exit 0
         out| [pi-bg] check a: green
         out| Green from the start: no agent was run.
-        err| pi-bg-go-TIME is done after SPAN (exit code 0).
+        err| go is done after SPAN (exit code 0).
         err| Its worktree had no changes, and was removed.
     "#]]);
     let proves_nothing =
@@ -103,7 +103,7 @@ fn what_this_machine_cannot_give_is_said() {
         err| warning: these keys of the manifest mean nothing here: colour
         err| warning: the agent runs with no sandbox (this machine allows no mount namespace)
         err| warning: the limits are not applied: systemd-run does not work (not here)
-        err| pi-bg-go-TIME is done after SPAN (exit code 0).
+        err| go is done after SPAN (exit code 0).
         err| Its worktree had no changes, and was removed.
     "#]]);
     launch("require").is(expect![[r#"

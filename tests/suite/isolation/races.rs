@@ -30,27 +30,27 @@ fn the_first_green_wins_with_one_notice_and_a_losers_work_can_still_be_landed() 
     pi.is_quiet(&sandbox, &model);
     sandbox.run(&["loop", "report"]).is(expect![[r#"
         exit 0
-        out| pi-bg-r-TIME is done after SPAN (exit code 0).
+        out| r is done after SPAN (exit code 0).
         out| Changed: A fixed.
-        out| Its worktree is kept at ~/work/.worktrees/r-2. Use bg_worktree or `pi-bg worktree` to diff, apply, merge or discard it.
+        out| Its worktree is kept at ~/work/.worktrees/r-2. `pi-bg worktree diff r` shows the work; merge or discard in place of diff settles it.
         out| At: 2 of 2 ended.
-        out| ATTEMPT               AGENT  RESULT   ITERATIONS  WORK             COST
-        out| pi-bg-r-1-TIME  small  stopped  1           1 file, 0 lines  $0.25
-        out| pi-bg-r-2-TIME  large  green    1           1 file, 1 line   $0.50
-        out| pi-bg-r-2-TIME has won.
+        out| ATTEMPT  AGENT  RESULT   ITERATIONS  WORK             COST
+        out| r-1      small  stopped  1           1 file, 0 lines  $0.25
+        out| r-2      large  green    1           1 file, 1 line   $0.50
+        out| r-2 has won.
         out| Used: 3 turns, 2 tool calls, 330 tokens, $0.75.
     "#]]);
     sandbox.run(&["worktree", "list"]).is(expect![[r#"
         exit 0
-        out| JOB                   STATUS  WORK             WORKTREE
-        out| pi-bg-r-TIME    done    1 file, 1 line   ~/work/.worktrees/r-2
-        out| pi-bg-r-1-TIME  killed  1 file, 0 lines  ~/work/.worktrees/r-1
+        out| JOB  STATUS  WORK             WORKTREE
+        out| r    done    1 file, 1 line   ~/work/.worktrees/r-2
+        out| r-1  killed  1 file, 0 lines  ~/work/.worktrees/r-1
     "#]]);
     sandbox.run(&["worktree", "merge", "r", "--discard"]).is(expect![[r#"
         exit 0
         out| Committed in ~/work as HASH: A fixed.
         out| Removed ~/work/.worktrees/r-2 and the branch agent/r-2.
-        out| These attempts still have their worktrees: pi-bg-r-1-TIME.
+        out| These attempts still have their worktrees: r-1.
     "#]]);
     sandbox.run(&["worktree", "apply", "r-1"]).ok();
     assert_eq!(sandbox.sh("echo *"), "fixed half");

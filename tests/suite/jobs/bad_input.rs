@@ -75,10 +75,10 @@ fn a_bad_launch_is_refused_before_anything_is_made() {
             err| For more information, try '--help'.
             exit 2
             err| error: there is nothing to run
-            err| hint: say what the job is to do, as in bg_bash 'make test' or bg_task 'fix the build'
+            err| hint: say what the job is to do, as in `bg_bash 'make test'` or `bg_task 'fix the build'`
             exit 2
             err| error: there is nothing to run
-            err| hint: say what the job is to do, as in bg_bash 'make test' or bg_task 'fix the build'
+            err| hint: say what the job is to do, as in `bg_bash 'make test'` or `bg_task 'fix the build'`
         "#]],
     );
     let scripts = [vec![b'#'; 5 << 20], b"a\0".into(), vec![0xff]];

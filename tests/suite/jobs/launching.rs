@@ -16,8 +16,7 @@ fn a_job_runs_and_its_record_follows_the_contract() {
 
     let seconds = record["started_at"].as_i64().unwrap() / 1000;
     assert_eq!(name, format!("pi-bg-my-build-{seconds}"));
-    let socket = record["socket"].as_str().unwrap();
-    assert_has(&launch.stderr, &format!("tmux -S {socket} attach -t {name}"));
+    assert_eq!(launch.stderr, "");
     let expected = json!({
         "version": 1, "slug": "my-build", "kind": "bash", "cwd": sandbox.work, "parent": null,
         "command": script, "status": "failed", "exit_code": 3, "output_bytes": 8,
@@ -156,8 +155,8 @@ fn restart_does_not_run_a_job_whose_dependency_has_yet_to_succeed() {
     sandbox.ended(&sandbox.launch(&["--name", "deploy", "--after", "test", "touch deployed"]));
     sandbox.run(&["restart", "deploy"]).is(expect![[r#"
         exit 2
-        err| error: it runs after pi-bg-test-TIME, which is failed
-        err| hint: `pi-bg restart pi-bg-test-TIME` first, or start the command as a new job
+        err| error: it runs after test, which is failed
+        err| hint: `pi-bg restart test` first, or start the command as a new job
     "#]]);
     sandbox.write("fixed", "");
     sandbox.run(&["restart", "test"]).ok();

@@ -4,6 +4,7 @@ mod bad_input;
 mod environment;
 mod launching;
 mod monitors;
+mod names;
 mod notices;
 mod stopping;
 mod storage;

@@ -157,7 +157,7 @@ fn a_slug_means_the_callers_own_job() {
     sandbox.ended(&mine);
     sandbox.bg(&["kill", "build"]).env("PI_SESSION_ID", "me").run().is(expect![[r#"
         exit 0
-        out| pi-bg-build-TIME is done after SPAN (exit code 0).
+        out| build is done after SPAN (exit code 0).
     "#]]);
     sandbox.bg(&["kill", "build"]).env("PI_SESSION_ID", "third").run().is(expect![[r#"
         exit 2
@@ -188,7 +188,7 @@ fn kill_spares_a_wrapper_that_cannot_write_its_result_yet() {
     std::fs::remove_file(obstacle).unwrap();
     refused.is(expect![[r#"
         exit 1
-        err| error: pi-bg-sleep-600-TIME has ended, but cannot post a notice in ~/.pi/agent/bg-tasks: Not a directory (os error 20) at path "~/.pi/agent/bg-tasks/outbox/148de9c5a7a44d19e56cd9ae/.tmp"
+        err| error: sleep-600 has ended, but cannot post a notice in ~/.pi/agent/bg-tasks: Not a directory (os error 20) at path "~/.pi/agent/bg-tasks/outbox/148de9c5a7a44d19e56cd9ae/.tmp"
         err| hint: make it a writable directory with free space, or move it with PI_BG_STATE_DIR or PI_CODING_AGENT_DIR
     "#]]);
     assert_eq!(sandbox.watch("p").json()["status"], "killed");

@@ -138,7 +138,7 @@ fn launch_wait_and_watch_never_open_finished_records() {
     for parent in ["", "p"] {
         let job = sandbox.launch(&["--name", "job", "--parent", parent, "true"]);
         sandbox.wrapper_gone(&job);
-        assert_has(&sandbox.run(&["wait", "job", "--parent", parent]).ok(), &job);
+        assert_has(&sandbox.run(&["wait", "job", "--parent", parent, "--json"]).ok(), &job);
     }
     assert_eq!(sandbox.watch("p").json()["status"], "done");
 }

@@ -37,7 +37,7 @@ fn steer_answers_a_prompt_with_text_that_stays_text() {
     sandbox.run(&["steer", &job, "\x03"]).is(expect![[r#"
         exit 2
         err| error: the text has a control character
-        err| hint: only text is typed; to press keys, use `pi-bg attach pi-bg-read-p-name-TIME`
+        err| hint: only text is typed; to press keys, use `pi-bg attach read-p-name`
     "#]]);
     sandbox.run(&["steer", &job, &"x".repeat(5000)]).is(expect![[r#"
         exit 2
@@ -49,12 +49,12 @@ fn steer_answers_a_prompt_with_text_that_stays_text() {
     sandbox.ended(&job);
     sandbox.run(&["steer", &job, "late"]).is(expect![[r#"
         exit 2
-        err| error: pi-bg-read-p-name-TIME has ended (done)
-        err| hint: `pi-bg restart pi-bg-read-p-name-TIME` runs it again
+        err| error: read-p-name has ended (done)
+        err| hint: `pi-bg restart read-p-name` runs it again
     "#]]);
     sandbox.run(&["steer", &sandbox.launch(&["sleep 600"]), "x"]).is(expect![[r#"
         exit 2
-        err| error: pi-bg-sleep-600-TIME takes no input
+        err| error: sleep-600 takes no input
         err| hint: only a job started as interactive does
     "#]]);
 }
@@ -101,8 +101,8 @@ fn the_pane_lingers_with_the_result_and_then_attach_points_to_the_log() {
     screen.shows("[exit 0]");
     sandbox.run(&["attach", &job]).is(expect![[r#"
         exit 1
-        err| error: the pane of pi-bg-seq-500000-TIME is gone; the job is done
-        err| hint: `pi-bg logs pi-bg-seq-500000-TIME` shows its output
+        err| error: the pane of seq-500000 is gone; the job is done
+        err| hint: `pi-bg logs seq-500000` shows its output
     "#]]);
 }
 

@@ -13,10 +13,12 @@ fn two_jobs(sandbox: &Sandbox) -> [String; 2] {
 #[test]
 fn list_is_aligned_plain_and_newest_first_in_a_pipe() {
     let sandbox = Sandbox::new();
-    let [running, failed] = two_jobs(&sandbox);
+    two_jobs(&sandbox);
     let list = sandbox.run(&["list"]).ok();
     let [title, first, second] = list.lines().collect::<Vec<_>>()[..] else { panic!("{list}") };
-    assert!(first.starts_with(&running) && second.starts_with(&failed) && !list.contains('\x1b'));
+    assert!(
+        first.starts_with("dev ") && second.starts_with("unit-tests ") && !list.contains('\x1b')
+    );
     assert_eq!([first.find("running"), second.find("failed (3)")], [title.find("STATUS"); 2]);
     assert_eq!([first.find('字'), second.find("3 failed")], [title.find("LAST OUTPUT"); 2]);
 }
@@ -52,7 +54,8 @@ fn status_shows_the_facts_and_clean_last_output() {
     let sandbox = Sandbox::new();
     let [running, failed] = two_jobs(&sandbox);
     let status = sandbox.run(&["status", &failed, "--lines", "1"]).ok();
-    assert!(status.starts_with(&format!("{failed}  failed (3)  ")), "{status}");
+    assert!(status.starts_with("unit-tests  failed (3)  "), "{status}");
+    assert_has(&status, &format!("full name  {failed}\n"));
     assert_has(&status, &format!("directory  {}\n", sandbox.work.display()));
     assert!(status.ends_with("the log has the rest ---\n3 failed"), "{status}");
     assert_eq!(sandbox.record(&running)["output_bytes"], 600);

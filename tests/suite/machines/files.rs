@@ -116,7 +116,7 @@ fn nothing_stale_comes_back_and_nothing_that_cannot_is_lost() {
     .is(expect![[r#"
         exit 1
         out| made here
-        err| pi-bg-j-TIME failed after SPAN (exit code 1).
+        err| j failed after SPAN (exit code 1).
         err| It has left no file to fetch.
     "#]]);
     let job = on_box(&near, &["git init -q inner; echo precious > inner/file"]);

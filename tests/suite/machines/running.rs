@@ -57,7 +57,7 @@ fn it_runs_in_the_far_home_with_only_the_variables_that_are_named() {
         out| it's $here
         out| `a` \ !b
         out|
-        err| pi-bg-sh-c-basename-TIME failed after SPAN (exit code 3).
+        err| sh-c-basename failed after SPAN (exit code 3).
     "#]]);
 }
 
@@ -119,10 +119,10 @@ fn what_cannot_work_is_one_clear_error_and_leaves_nothing() {
             err| error: on box: cannot run in "/nowhere": No such file or directory (os error 2)
             err| hint: create the directory, or name another one
             exit 2
-            err| error: --env takes the name of a variable that is set, and A is not given so
-            err| hint: as in TOKEN=… bg_bash --env TOKEN
+            err| error: `env` takes the name of a variable that is set, and A is not given so
+            err| hint: set the variable, and give only its name
             exit 2
-            err| error: --env, --fetch and --sbatch are for another machine
+            err| error: `env`, `fetch` and `sbatch` are options for another machine
             err| hint: name one with --on
             exit 2
             err| error: "direct" is not one of the person's machines
@@ -199,7 +199,7 @@ fn it_waits_for_jobs_here_and_for_pools_there() {
         out| Item 2 (b): exit code 1
         out|   b on far-0
         out| `pi-bg items pi-bg-echo-1-on-TIME` lists them, and `pi-bg restart pi-bg-echo-1-on-TIME --failed` runs those that are not done.
-        err| pi-bg-echo-1-on-TIME failed after SPAN (1 of 2 items failed).
+        err| echo-1-on failed after SPAN (1 of 2 items failed).
     "#]]);
 }
 

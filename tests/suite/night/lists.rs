@@ -62,7 +62,7 @@ fn one_notice_has_the_totals_and_the_failures_and_only_those_run_again() {
         out|   the cause
         out|   [pi-bg] exit code 1; trying again in SPAN
         out|   the cause
-        out| `pi-bg items pi-bg-all-TIME` lists them, and `pi-bg restart pi-bg-all-TIME --failed` runs those that are not done.
+        out| `pi-bg items pi-bg-all-TIME` lists them, and `bg_kill {"name":"pi-bg-all-TIME","only_failed":true,"restart":true}` runs those that are not done.
         out| </output>
     "#]]);
     sandbox.run(&["items", &job]).is(expect![[r#"
@@ -98,17 +98,17 @@ fn a_command_that_succeeds_on_a_retry_is_called_flaky() {
     all_are(
         [run("1"), run("9")],
         expect![[r#"
-        exit 1
-        out| [pi-bg] exit code 1; trying again in SPAN
-        err| pi-bg-j-TIME failed after SPAN (exit code 1).
-        err| It made 2 attempts.
-        exit 0
-        out| [pi-bg] exit code 1; trying again in SPAN
-        out| [pi-bg] exit code 1; trying again in SPAN
-        err| pi-bg-j-TIME is done after SPAN (exit code 0).
-        err| It was flaky: it succeeded only on a retry.
-        err| It made 3 attempts.
-    "#]],
+            exit 1
+            out| [pi-bg] exit code 1; trying again in SPAN
+            err| j failed after SPAN (exit code 1).
+            err| It made 2 attempts.
+            exit 0
+            out| [pi-bg] exit code 1; trying again in SPAN
+            out| [pi-bg] exit code 1; trying again in SPAN
+            err| j is done after SPAN (exit code 0).
+            err| It was flaky: it succeeded only on a retry.
+            err| It made 3 attempts.
+        "#]],
     );
 }
 

@@ -35,10 +35,10 @@ fn the_summary_puts_what_needs_the_person_first_and_fits_a_screen() {
         exit 0
         out| Failures
         out|   build: exit code 2: a.c:1:2: error: no x
-        out|     pi-bg status pi-bg-build-TIME
+        out|     pi-bg status build
         out| Work to land
         out|   edit: 1 file, 2 lines
-        out|     pi-bg worktree diff pi-bg-edit-TIME
+        out|     pi-bg worktree diff edit
         out| In the last 24h: 1 done, 1 failed.
     "#]]);
     Screen::open(&sandbox, "pi-bg ui").shows("1 to land");
@@ -101,18 +101,18 @@ fn grep_and_plain_logs_see_clean_lines() {
     all_are(
         calls.map(|args| sandbox.run(args)),
         expect![[r#"
-        exit 0
-        out| pi-bg-a-TIME: error one
-        out| pi-bg-a-TIME: last error
-        exit 1
-        exit 0
-        out| error one
-        out| 99%
-        out| last error
-        exit 2
-        err| error: `(` is not a valid regular expression: Parsing error at position 1: Opening parenthesis without closing parenthesis
-        err| hint: to match one of ( ) [ ] { } . * + ? | ^ $ \ itself, put a \ before it
-    "#]],
+            exit 0
+            out| a: error one
+            out| a: last error
+            exit 1
+            exit 0
+            out| error one
+            out| 99%
+            out| last error
+            exit 2
+            err| error: `(` is not a valid regular expression: Parsing error at position 1: Opening parenthesis without closing parenthesis
+            err| hint: to match one of ( ) [ ] { } . * + ? | ^ $ \ itself, put a \ before it
+        "#]],
     );
 }
 

@@ -30,9 +30,9 @@ fn values_are_handed_out_oldest_first_and_several_pools_together() {
     assert_eq!(sandbox.printed("a", "has"), "has 0 0");
     sandbox.run(&["pools"]).is(expect![[r#"
         exit 0
-        out| POOL   USED  HELD BY                 WAITING
-        out| build  0/1                           pi-bg-both-TIME
-        out| gpu    1/2   pi-bg-a-TIME (0)  pi-bg-both-TIME, pi-bg-late-TIME
+        out| POOL   USED  HELD BY  WAITING
+        out| build  0/1            both
+        out| gpu    1/2   a (0)    both, late
     "#]]);
     assert_has(&sandbox.run(&["list"]).ok(), "waiting for build, gpu=2");
     sandbox.open("a");

@@ -79,7 +79,7 @@ fn a_holder_cannot_wait_for_a_job_that_is_queued_for_its_pool() {
         exit 0
         out| has 0
         out| 124
-        out| error: this wait would never end: pi-bg-late-TIME is queued for gpu, which is held by pi-bg-holder-TIME; pi-bg-holder-TIME waits for pi-bg-late-TIME
+        out| error: this wait would never end: late is queued for gpu, which is held by holder; holder waits for late
         out| hint: wait from outside the job, or use --after
     "#]]);
 }

@@ -178,7 +178,7 @@ fn a_night_of_forty_items_a_loop_and_two_agents_survives_a_power_cut() {
         exit 0
         out| Work to land
         out|   fix: 2 files, 2 lines
-        out|     pi-bg worktree diff pi-bg-fix-TIME
+        out|     pi-bg worktree diff fix
         out| In the last 24h: 4 done; $2.25.
     "#]]);
 }

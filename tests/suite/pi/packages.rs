@@ -52,7 +52,7 @@ fn pi_install_gives_the_tools_the_skill_and_the_commands_to_pi_and_its_workers()
     assert_count(&request.system(), "<name>pi-bg</name>", 1);
     request.bash("bg_list; pi-bg doctor");
     let request = model.next();
-    ["pi-bg-build-", "the package npm:pi-bg"].iter().for_each(|it| assert_has(&request.news(), it));
+    ["build  done", "the package npm:pi-bg"].iter().for_each(|it| assert_has(&request.news(), it));
     request.call("task", json!({"prompt": "THE TASK"}));
     assert!(model.worker("THE TASK").tools().contains(&"bg_bash"));
 }

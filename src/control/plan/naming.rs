@@ -1,0 +1,25 @@
+//! The slug of a job that was given no name.
+
+use crate::control::Caller;
+use crate::job::{Record, Work, name};
+use crate::store::Scope;
+
+/// The first words of its work. Where those already name other work that the caller may still mean,
+/// the first word that the other lacks is added.
+pub fn slug(caller: &Caller, work: Work<'_>) -> String {
+    let plain = match work {
+        Work::Command(script) => name::of_script(script),
+        _ => name::of_prose(work.text()),
+    };
+    let scope = caller.parent.as_deref().map_or(Scope::Dir(&caller.dir), Scope::Parent);
+    // A model goes back to its agents after their end. A script expects a slug to mean the newest.
+    let is_remembered = caller.is_model && !matches!(work, Work::Command(_));
+    let is_rival =
+        |other: &Record| other.plan.work() != work.text() && (other.is_live() || is_remembered);
+    let rival = |slug: &str| caller.store.newest(scope, slug).filter(is_rival);
+    let Some(first) = rival(&plain) else { return plain };
+    let own_word = name::first_word_not_in(work.text(), first.plan.work());
+    let suffixes = own_word.into_iter().chain((2..).map(|number: u32| number.to_string()));
+    let mut slugs = suffixes.map(|suffix| name::slug(&format!("{plain}-{suffix}")));
+    slugs.find(|slug| rival(slug).is_none()).unwrap_or_default()
+}
