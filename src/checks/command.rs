@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use fancy_regex::Regex;
 
 use super::evidence::Evidence;
-use super::tally::Report;
+use super::report::Report;
 use super::{CheckStatus, Reading};
 use crate::error::{Context, Result};
 use crate::job::check_loop::manifest::Check;

@@ -2,8 +2,9 @@
 //! landings and `loop verify` all use it.
 
 pub mod command;
+pub mod definitions;
 pub mod evidence;
 mod reading;
-mod tally;
+pub mod report;
 
 pub use reading::{CheckStatus, Reading, red};

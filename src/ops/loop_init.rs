@@ -22,20 +22,55 @@ pub enum Language {
 /// A project's own options can silence pytest's summary, but not this.
 const JUNIT: &str = ".pi/junit.xml";
 
-const MARKERS: [(&str, Language); 6] = [
-    ("Cargo.toml", Language::Rust),
-    ("go.mod", Language::Go),
-    ("package.json", Language::Node),
-    ("pyproject.toml", Language::Python),
-    ("setup.py", Language::Python),
-    ("requirements.txt", Language::Python),
-];
+/// The kind of project in this folder. Its manifest says so, or else the other files of its tools.
+fn language_in(dir: &Path) -> Option<Language> {
+    const PYTHON: [&str; 12] = [
+        "pyproject.toml",
+        "setup.py",
+        "setup.cfg",
+        "pytest.ini",
+        ".pytest.ini",
+        "pytest.toml",
+        ".pytest.toml",
+        "tox.ini",
+        "noxfile.py",
+        "conftest.py",
+        "Pipfile",
+        "environment.yml",
+    ];
+    let has = |name: &str| dir.join(name).exists();
+    let names = |folder: &str| files::names_in(&dir.join(folder)).unwrap_or_default();
+    let is_python = PYTHON.into_iter().any(has)
+        || ["", "test", "tests"].into_iter().flat_map(names).any(|name| {
+            name.starts_with("test_") && name.ends_with(".py")
+                || name.ends_with("_test.py")
+                || name.starts_with("requirements") && name.ends_with(".txt")
+        });
+    // A Python project may have a package.json only for its style sheets or its formatter.
+    let package: Value = files::read_json(&dir.join("package.json")).unwrap_or_default();
+    let has_test_script =
+        package["scripts"]["test"].as_str().is_some_and(|it| !it.contains("no test specified"));
+    if has("Cargo.toml") {
+        Some(Language::Rust)
+    } else if has("go.mod") {
+        Some(Language::Go)
+    } else if has("package.json") && (has_test_script || !is_python) {
+        Some(Language::Node)
+    } else {
+        is_python.then_some(Language::Python)
+    }
+}
+
+/// The folder and those above it, up to the top of its repository.
+fn upwards(dir: &Path) -> impl Iterator<Item = &Path> {
+    let top = dir.ancestors().position(|dir| dir.join(".git").exists());
+    dir.ancestors().take(top.unwrap_or(0) + 1)
+}
 
 /// It never replaces a manifest.
 pub fn run(caller: &Caller, language: Option<Language>, task: Option<String>) -> Result<PathBuf> {
     let dir = &caller.dir;
-    let found =
-        || MARKERS.iter().find(|(file, _)| dir.join(file).exists()).map(|(_, language)| *language);
+    let found = || upwards(dir).find_map(language_in);
     let language = language.or_else(found).ok_or_else(|| {
         Error::refused("cannot tell what kind of project this is")
             .hint("name it: pi-bg loop init rust|go|node|python")
@@ -120,10 +155,7 @@ fn checks(language: Language, dir: &Path) -> Vec<String> {
 
 /// The runner whose lock file is nearest. In a workspace, that is further up.
 fn by_lock(dir: &Path, locks: &[(&str, &'static str)]) -> Option<&'static str> {
-    let in_repository = dir.ancestors().scan(false, |is_past, dir| {
-        (!std::mem::replace(is_past, dir.join(".git").exists())).then_some(dir)
-    });
-    in_repository
+    upwards(dir)
         .flat_map(|dir| locks.iter().find(|(lock, _)| dir.join(lock).exists()))
         .map(|lock| lock.1)
         .next()

@@ -70,15 +70,11 @@ pub fn verdict(
 /// Why green may only mean that tests were skipped or deleted.
 pub fn fewer_tests(start: &[Reading], end: &[Reading]) -> Option<String> {
     start.iter().zip(end).find_map(|(start, end)| {
-        let (missing, ran) =
-            (end.evidence.missing_tests(&start.evidence), start.evidence.tally().ran());
+        let missing = end.evidence.missing_tests(&start.evidence)?;
         let name = &end.check.name;
-        (missing > 0).then(|| {
-            format!(
-                "green, but fewer tests ran than at the start: {} of {ran} in {name:?}",
-                ran - missing
-            )
-        })
+        end.evidence
+            .runs_fewer(&start.evidence)
+            .then(|| format!("green, but in {name:?} {missing}"))
     })
 }
 

@@ -139,10 +139,14 @@ impl CheckLoop<'_> {
             .start
             .iter()
             .zip(&self.now)
-            .filter(|(start, _)| start.evidence.tally().passed == 0);
+            .filter(|(start, _)| start.evidence.tally().unwrap_or_default().passed == 0);
         let skipped = uncounted
             .map(|(start, now)| {
-                now.evidence.tally().skipped.saturating_sub(start.evidence.tally().skipped)
+                now.evidence
+                    .tally()
+                    .unwrap_or_default()
+                    .skipped
+                    .saturating_sub(start.evidence.tally().unwrap_or_default().skipped)
             })
             .sum();
         self.run.note(|progress| {
@@ -234,7 +238,10 @@ impl CheckLoop<'_> {
         };
         // Tests that did not compile at the start are counted from when they first ran.
         for (start, now) in self.start.iter_mut().zip(&after) {
-            let (then, ran) = (start.evidence.tally(), now.evidence.tally().ran());
+            let (then, ran) = (
+                start.evidence.tally().unwrap_or_default(),
+                now.evidence.tally().unwrap_or_default().ran(),
+            );
             if then.passed == 0
                 && ran > then.ran()
                 && ![Verdict::RolledBack, Verdict::Green].contains(&verdict)

@@ -138,6 +138,8 @@ fn init_writes_a_manifest_for_each_language_and_replaces_none() {
         ("go.mod", "go vet"),
         ("package.json", "npm run build"),
         ("setup.py", "pytest"),
+        ("pytest.ini", "pytest"),
+        ("tests/test_a.py", "pytest"),
     ] {
         let sandbox = repo();
         sandbox.run(&["loop", "init"]).is(expect![[r#"
@@ -160,6 +162,13 @@ fn init_writes_a_manifest_for_each_language_and_replaces_none() {
             err| hint: a canary is a command that plants the fault which its check must catch
         "#]]);
     }
+}
+
+#[test]
+fn init_looks_above_a_subfolder_and_past_a_package_json_without_tests() {
+    let sandbox = repo();
+    sandbox.sh("echo {} > package.json; touch tox.ini; mkdir src; cd src; pi-bg loop init");
+    assert_has(&sandbox.read("src/.pi/harness.json"), "pytest");
 }
 
 #[test]

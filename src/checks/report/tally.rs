@@ -1,12 +1,12 @@
-//! How many tests ran, by a runner's summary or its JUnit report.
+//! How many tests ran, by a runner's summary.
 
-use std::collections::BTreeSet;
 use std::iter::Sum;
 use std::sync::LazyLock;
 
 use fancy_regex::Regex;
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
     pub passed: u64,
     pub failed: u64,
@@ -30,10 +30,14 @@ impl<'a> Sum<&'a Tally> for Tally {
 }
 
 /// Summaries in the order in which they were printed. A workspace has one for each package.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Summaries {
     pub all: Vec<Tally>,
+    /// A runner that always ends with a summary has started. With none, no test has run to its end.
+    pub is_expected: bool,
     /// Python's unittest gives its total on one line, and the rest on a later one.
+    #[serde(skip)]
     total: Option<u64>,
 }
 
@@ -47,7 +51,7 @@ impl Summaries {
             let labelled =
                 r"Tests?\b[^|]*\d|test result:|Summary|Passed!|Failed!|Ran \d+ test|OK\b|FAILED \(";
             regex(&format!(
-                r"^(?:{prefix})?[= ]*(?:{counted}|{labelled})|^[#ℹ] (?:pass|fail|skip)\w* +\d+$|^--- [A-Z]{{4}}: "
+                r"^(?:{prefix})?[= ]*(?:{counted}|{labelled})|^[#ℹ] (?:pass|fail|skip)\w* +\d+$"
             ))
         });
         // "3 passed", "# pass 3", "Failures: 1" and "skipped=2".
@@ -62,13 +66,18 @@ impl Summaries {
         static OTHER: LazyLock<Regex> =
             LazyLock::new(|| regex(r#"Test Files|Test Suites|Snapshots|\w\.[a-z]|["'`]"#));
         let is = |pattern: &Regex| pattern.is_match(line).unwrap_or(false);
+        static START: LazyLock<Regex> = LazyLock::new(|| {
+            let pytest = r"^=+ test session starts|^[= ]*no tests ran in";
+            regex(&format!(
+                r"{pytest}|^running \d+ tests?$|^ RUN  v\d|^No tests found|^Ran 0 tests"
+            ))
+        });
+        self.is_expected |= is(&START);
         if !is(&SUMMARY) || is(&OTHER) {
             return;
         }
-        // go test -v has no summary.
-        let result =
-            ["--- PASS", "--- FAIL", "--- SKIP"].map(|mark| u64::from(line.starts_with(mark)));
-        let ([mut passed, mut failed, mut skipped], mut total, mut errors) = (result, None, 0);
+        let (mut passed, mut failed, mut skipped, mut errors) = (0, 0, 0, 0);
+        let mut total = None;
         for found in COUNT.captures_iter(line).flatten() {
             let [number, word] = [[1, 4], [2, 3]]
                 .map(|[a, b]| found.get(a).or(found.get(b)).map_or("", |it| it.as_str()));
@@ -101,31 +110,6 @@ fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
 }
 
-#[derive(Debug, Clone, Default)]
-pub struct Report {
-    pub tally: Tally,
-    pub passed: BTreeSet<String>,
-}
-
-impl Report {
-    pub fn add(&mut self, junit: &str) -> Result<(), roxmltree::Error> {
-        let document = roxmltree::Document::parse(junit)?;
-        for case in document.descendants().filter(|node| node.has_tag_name("testcase")) {
-            let has = |tag| case.children().any(|child| child.has_tag_name(tag));
-            if has("skipped") {
-                self.tally.skipped += 1;
-            } else if has("failure") || has("error") {
-                self.tally.failed += 1;
-            } else {
-                self.tally.passed += 1;
-                let name = ["classname", "name"].map(|key| case.attribute(key).unwrap_or_default());
-                self.passed.insert(name.join(" "));
-            }
-        }
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -142,7 +126,6 @@ mod tests {
             "Ran 6 tests in 0.001s\n\nFAILED (errors=1, skipped=2)",
             "6 examples, 1 failure, 2 pending",
             "Tests run: 6, Failures: 0, Errors: 1, Skipped: 2",
-            "--- PASS: A\n--- PASS: B\n--- PASS: C\n--- FAIL: D\n--- SKIP: E\n--- SKIP: F\nFAIL",
         ] {
             let mut summaries = Summaries::default();
             output.lines().for_each(|line| summaries.see(line));
