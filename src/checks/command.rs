@@ -75,7 +75,7 @@ pub async fn read(
         });
     let status = if failure.is_some() { CheckStatus::Red } else { CheckStatus::Green };
     output.extend(failure.map(|how| format!("({how})")));
-    Ok(Reading { check: check.clone(), status, output, evidence, missing })
+    Ok(Reading { status, output, evidence, missing, ..Reading::skipped(check.clone()) })
 }
 
 /// The shell has exit codes for this, and a launcher such as `npm run` or `python -m` has words.

@@ -4,7 +4,10 @@
 pub mod command;
 pub mod definitions;
 pub mod evidence;
+pub mod measure;
 mod reading;
 pub mod report;
+pub mod stored;
+pub mod verdict;
 
 pub use reading::{CheckStatus, Reading, red};

@@ -1,5 +1,7 @@
 //! What one run of one check has shown.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use super::evidence::Evidence;
@@ -14,7 +16,7 @@ pub enum CheckStatus {
     Skipped,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Reading {
     pub check: Check,
     pub status: CheckStatus,
@@ -23,6 +25,11 @@ pub struct Reading {
     pub evidence: Evidence,
     /// The line which shows that its program is not there.
     pub missing: Option<String>,
+    /// A digest of the packages that the work had installed, if it ran with those.
+    pub packages: Option<String>,
+    /// Whether the check has run on this tree before, and whether it then had the other result.
+    pub is_confirmed: bool,
+    pub is_flaky: bool,
 }
 
 impl Reading {
@@ -33,10 +40,44 @@ impl Reading {
             output: String::new(),
             evidence: Evidence::default(),
             missing: None,
+            packages: None,
+            is_confirmed: false,
+            is_flaky: false,
+        }
+    }
+
+    /// The reading of a check that comes after one that is not green.
+    pub fn if_held_up(check: &Check, earlier: &[Self]) -> Option<Self> {
+        let is_held_up = red(earlier).any(|reading| check.after.contains(&reading.check.name));
+        is_held_up.then(|| Self::skipped(check.clone()))
+    }
+
+    /// Red for a reason of pi-bg's, whatever the check itself has said of its tests.
+    pub fn failed_with(self, why: &str) -> Self {
+        let output = format!("{}\n[pi-bg] {why}", self.output).trim_start().to_owned();
+        Self { status: CheckStatus::Red, output, evidence: Evidence::default(), ..self }
+    }
+
+    pub fn is_green(&self) -> bool {
+        self.status == CheckStatus::Green
+    }
+
+    /// True if it is green, or if all the tests that fail in it fail in `before` too, by name.
+    pub fn adds_no_failure(&self, before: &Self) -> bool {
+        match (self.evidence.failed_tests(), before.evidence.failed_tests()) {
+            _ if self.is_green() => true,
+            (Some(now), Some(then)) => !now.is_empty() && now.is_subset(&then),
+            _ => false,
         }
     }
 }
 
 pub fn red(readings: &[Reading]) -> impl Iterator<Item = &Reading> {
-    readings.iter().filter(|reading| reading.status != CheckStatus::Green)
+    readings.iter().filter(|reading| !reading.is_green())
+}
+
+impl fmt::Display for CheckStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
 }

@@ -14,7 +14,7 @@ use crate::job::{Record, report};
 use crate::ops::loop_verify::Finding;
 use crate::ops::worktree::{Action, Request};
 use crate::text::{clean, one_line, table};
-use crate::worker::check_loop::verdict;
+use crate::worker::check_loop::words;
 use crate::worker::group::standings;
 use crate::worktree::Diff;
 use crate::{ops, sys};
@@ -42,7 +42,7 @@ async fn run(caller: &Caller, verb: WorktreeVerb, json: bool) -> Result<()> {
     // A person gets clean text, and a pipe a patch that applies.
     let is_exact = !std::io::stdout().is_terminal();
     let request = match &verb {
-        &WorktreeVerb::List { all } => return list(caller, all, json),
+        &WorktreeVerb::List { all } => return list(caller, all, json).await,
         WorktreeVerb::Discard { jobs } => return discard(caller, jobs, json).await,
         WorktreeVerb::Diff { job, stat } => {
             let diff = if *stat {
@@ -89,16 +89,23 @@ async fn discard(caller: &Caller, jobs: &[String], json: bool) -> Result<()> {
     Ok(())
 }
 
-fn list(caller: &Caller, all: bool, json: bool) -> Result<()> {
+async fn list(caller: &Caller, all: bool, json: bool) -> Result<()> {
     let caller = Caller { parent: caller.parent.clone().filter(|_| !all), ..caller.clone() };
-    let jobs = ops::worktree::list(&caller, all)?;
+    let mut jobs = ops::worktree::list(&caller, all)?;
+    for job in &mut jobs {
+        ops::status::note_if_unchecked(job).await;
+    }
     if json {
         return print::json(&jobs);
     }
     let row = |job: &Record, name| {
         let tree = job.kept_worktree()?;
         let size = if tree.landed { "landed".into() } else { report::size_of_work(job) };
-        Some(vec![name, job.state(), size, one_line(&tree.path.to_string_lossy(), 300)])
+        let state = match job.verdict() {
+            Some(verdict) => format!("{}, {}", job.state(), verdict.colour),
+            None => job.state(),
+        };
+        Some(vec![name, state, size, one_line(&tree.path.to_string_lossy(), 300)])
     };
     let rows: Vec<_> = print::with_names(|names| {
         jobs.iter().filter_map(|job| row(job, names.of(&job.name))).collect()
@@ -162,11 +169,17 @@ fn history(caller: &Caller, record: &Record) -> String {
     for iteration in record.progress.loop_state.iter().flat_map(|loop_state| &loop_state.history) {
         lines.push(format!(
             "{}\n  {}: {}",
-            verdict::iteration(iteration),
+            words::iteration(iteration),
             iteration.job,
             iteration.usage
         ));
     }
+    if let Some(state) = &record.progress.loop_state
+        && state.first_measure.is_some()
+    {
+        lines.extend(words::measurements(&state.history));
+    }
+    lines.extend(record.verdict().into_iter().flat_map(words::test_edits));
     let members = &record.progress.members;
     if record.plan.kind.is_race() {
         lines.push(standings::comparison(members, &standings::attempts(&caller.store, members)));

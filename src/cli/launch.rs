@@ -121,6 +121,7 @@ pub fn announce(launched: Launched, how: Reporting) -> Result<ExitCode> {
     if let Some(tree) = &record.workspace.worktree {
         print::hint(&format!("it works in {}", tree.path.display()));
     }
+    record.plan.kind.stops().inspect(|stops| print::note(stops));
     Ok(ExitCode::SUCCESS)
 }
 

@@ -17,6 +17,7 @@ use crate::job::{Bash, Kind, Member, MemberState, Plan, Role, Task};
 use crate::permissions::host::Source;
 use crate::sys::pi::parent::Parent;
 use crate::sys::{blocking, files, shell};
+use crate::text::script::with_pipefail;
 
 /// What a host's shell tool would do with a command.
 pub trait Gate {
@@ -180,18 +181,30 @@ impl Setting<'_> {
                 }
             }
             Command::Checks(check_loop) => {
-                for check in &check_loop.manifest.checks {
-                    if let Some(rewritten) = self.rewrite(&check.cmd).await? {
-                        check_loop.rewritten.insert(check.cmd.clone(), rewritten);
+                let manifest = &check_loop.manifest;
+                let measure = manifest.goal().map(|(_, command)| command);
+                for command in manifest.checks.iter().map(|it| it.cmd.as_str()).chain(measure) {
+                    if let Some(rewritten) = self.rewrite_check(command).await? {
+                        check_loop.rewritten.insert(command.to_owned(), rewritten);
                     }
-                    // Only `loop verify` runs a canary, so the host's consent is enough.
-                    if let Some(canary) = &check.canary {
-                        self.rewrite(canary).await?;
-                    }
+                }
+                // Only `loop verify` runs a canary, so the host's consent is enough.
+                for canary in manifest.checks.iter().flat_map(|check| &check.canary) {
+                    self.rewrite(canary).await?;
                 }
             }
         }
         Ok(())
+    }
+
+    /// The host's rules judge the check as it was written. If the host runs it in a shell of its
+    /// own, `pipefail` has to be set in there.
+    async fn rewrite_check(&self, command: &str) -> Result<Option<String>> {
+        let strict = with_pipefail(command);
+        match self.rewrite(command).await? {
+            Some(_) if strict != command => self.rewrite(&strict).await,
+            rewritten => Ok(rewritten),
+        }
     }
 
     /// A bash script that does what the host would do with this one, if that differs.

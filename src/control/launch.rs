@@ -110,6 +110,8 @@ pub async fn launch_with(
             );
             prepared.hand_over();
             let resumed = record.plan.kind.agent().and_then(|agent| agent.task.resumes.as_ref());
+            let resumed =
+                resumed.or(record.plan.kind.check_loop().and_then(|it| it.resumes.as_ref()));
             resumed.inspect(|old| note_successor(store, old, &record.name));
             Ok(Launched { record, warnings, tether })
         }

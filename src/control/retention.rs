@@ -11,7 +11,8 @@ use crate::error::{OrLog, Result};
 use crate::job::{Name, Record, Role};
 use crate::settings::Settings;
 use crate::store::Store;
-use crate::{sys, worktree};
+use crate::sys::{self, blocking};
+use crate::worktree::{self, CheckTree};
 
 const INTERVAL: Duration = Duration::from_secs(3600);
 
@@ -40,8 +41,14 @@ pub async fn run_if_due(store: &Store, settings: &Settings) -> Result<()> {
         let age = |record: &Record| retention(record, shared).max(Duration::from_secs(1));
         expire(store, |record| (!record.is_legacy()).then(|| age(record))).await?;
         store.sweep_strays(ABANDONED);
+        expire_check_trees(store, shared.max(INTERVAL)).await;
     }
     Ok(())
+}
+
+pub async fn expire_check_trees(store: &Store, unused_for: Duration) {
+    let store = store.clone();
+    blocking::run(move || store.expire_check_trees(|top| CheckTree::expire(top, unused_for))).await;
 }
 
 pub fn retention(record: &Record, otherwise: Duration) -> Duration {

@@ -59,6 +59,12 @@ impl Budget {
         cost.or(count.map(|most| format!("{} tokens", tokens(most))))
     }
 
+    /// Whether some of this usage is of a kind that it limits.
+    pub fn counts(&self, spent: &Usage) -> bool {
+        self.max_cost.is_some() && spent.cost > 0.0
+            || self.max_tokens.is_some() && spent.tokens() > 0
+    }
+
     /// Whether some of it is left after this many more turns, at the average price so far.
     pub fn outlasts(&self, spent: &Usage, turns: usize) -> bool {
         let growth = 1.0 + turns as f64 / spent.turns.max(1) as f64;

@@ -94,6 +94,20 @@ impl Kind {
         if let Self::Agent(agent) = self { Some(agent) } else { None }
     }
 
+    pub fn check_loop(&self) -> Option<&Loop> {
+        if let Self::Loop(check_loop) = self { Some(check_loop) } else { None }
+    }
+
+    /// For a loop or a race, a sentence that says what will stop it.
+    pub fn stops(&self) -> Option<String> {
+        match self.group() {
+            Some(race) if self.is_race() => {
+                Some(race.member(0).plan.kind.check_loop()?.stops_within(race.budget))
+            }
+            _ => self.check_loop().map(Loop::stops),
+        }
+    }
+
     pub fn group(&self) -> Option<&Group> {
         if let Self::Group(group) = self { Some(group) } else { None }
     }
@@ -248,9 +262,10 @@ impl Kind {
     pub(super) fn position(&self, progress: &Progress, is_live: bool) -> Option<String> {
         match self {
             Self::Loop(check_loop) => {
-                let LoopState { iteration, phase, red, .. } = progress.loop_state.as_ref()?;
+                let LoopState { iteration, earlier_iterations, phase, red, .. } =
+                    progress.loop_state.as_ref()?;
                 let mut text =
-                    format!("iteration {iteration}/{}", check_loop.manifest.max_iterations());
+                    format!("iteration {}", check_loop.position(*iteration, *earlier_iterations));
                 if is_live && let Some(phase) = phase {
                     text += &format!(" ({})", one_line(phase, 40));
                 }

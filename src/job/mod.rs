@@ -20,6 +20,7 @@ pub mod report;
 mod status;
 mod stored;
 pub mod usage;
+mod verdict;
 mod workspace;
 pub mod worktree;
 
@@ -39,5 +40,6 @@ pub use record::{Delivery, Process, Record};
 pub use status::{Millis, Outcome, Status};
 pub use stored::StoredPlan;
 pub use usage::Usage;
+pub use verdict::{Colour, Verdict};
 pub use workspace::{Session, Workspace};
 pub use worktree::Worktree;

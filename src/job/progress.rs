@@ -11,7 +11,7 @@ use super::group::{MemberState, MergeState, Totals};
 use super::machine::Far;
 use super::pool::Holds;
 use super::worktree::{Change, Loss};
-use super::{FailureClass, Millis, Name, Usage};
+use super::{FailureClass, Millis, Name, Usage, Verdict};
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -78,6 +78,10 @@ pub struct Progress {
     pub changes: Option<Vec<Change>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub losses: Vec<Loss>,
+    /// What the checks have said of a loop's, a race's or a graph's work.
+    pub verdict: Option<Verdict>,
+    /// The reason that a loop's agent has given to its `give_up` tool.
+    pub gave_up: Option<String>,
     #[serde(rename = "standing")]
     pub loop_state: Option<LoopState>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Clock, Millis, Name, Outcome, Plan, Progress, Role, Status, Workspace, Worktree};
+use super::{
+    Clock, Millis, Name, Outcome, Plan, Progress, Role, Status, Verdict, Workspace, Worktree,
+};
 
 pub const VERSION: u32 = 1;
 
@@ -145,6 +147,11 @@ impl Record {
     /// Its worktree, if the job has ended and left one to land or discard.
     pub fn kept_worktree(&self) -> Option<&Worktree> {
         self.workspace.worktree.as_ref().filter(|tree| !self.is_live() && !tree.removed)
+    }
+
+    /// It holds for the tree that it names, which the worktree may have left since.
+    pub fn verdict(&self) -> Option<&Verdict> {
+        self.progress.verdict.as_ref()
     }
 
     /// Whether it may be running on another machine, whatever becomes of its wrapper here.

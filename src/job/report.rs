@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::{DateTime, Local};
 
 use super::worktree::Loss;
-use super::{Io, Kind, Millis, Process, Record, Status, Steering};
+use super::{Colour, Io, Kind, Millis, Process, Record, Status, Steering};
 use crate::text::script::gist;
 use crate::text::{Excerpt, Limit, count, defuse, duration, listed, one_line, quote};
 
@@ -122,6 +122,9 @@ pub fn remarks(record: &Record) -> Vec<String> {
     }
     if !progress.outliving.is_empty() {
         remarks.push(format!("It left these jobs running: {}.", listed(&progress.outliving)));
+    }
+    if record.verdict().is_some_and(|verdict| verdict.colour == Colour::Unchecked) {
+        remarks.push("Its work has changed since the checks ran, so it is unchecked.".into());
     }
     if !record.is_live() {
         remarks.extend(files(record));

@@ -4,23 +4,27 @@ use crate::control::Caller;
 use crate::control::launch::{Launched, launch};
 use crate::control::plan::check_loop::{events_file, find_manifest, locate};
 use crate::control::plan::request::Loop;
-use crate::control::plan::{graph, loops, machine};
+use crate::control::plan::{graph, loops, machine, resume_loop};
 use crate::control::wait::Subscription;
 use crate::error::{Error, Result};
 use crate::job::check_loop::manifest::Manifest;
 use crate::job::{Budget, MemberState, Plan, Status};
 use crate::sys::files;
 use crate::sys::git::Git;
+use crate::text::value::given;
 use crate::worktree;
 
 pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
+    request.events = request.events.map(|file| events_file(&caller.dir.join(file))).transpose()?;
+    request.check.retain(|cmd| !cmd.is_empty());
+    if let Some(job) = given(request.resume.take()) {
+        return launch(caller, resume_loop::plan(caller, &job, request).await?).await;
+    }
     let (caller, placement) = &machine::choose(caller, &mut request.launch)?;
     // Its copy on the far machine is as good as a worktree.
     request.in_place |= caller.plans_for_far;
     let dir = request.launch.directory(caller)?;
     let git = Git::around(&dir)?;
-    request.events = request.events.map(|file| events_file(&caller.dir.join(file))).transpose()?;
-    request.check.retain(|cmd| !cmd.is_empty());
     Budget { max_cost: request.member.max_cost_each, max_tokens: None }.check()?;
     if request.in_place && request.launch.start().is_some() {
         return Err(
@@ -37,7 +41,12 @@ pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
         request.launch.worktree = Some(true);
     }
     let draft = if let Some(file) = &request.graph {
-        if request.manifest.is_some() || request.task.is_some() || !request.check.is_empty() {
+        if request.manifest.is_some()
+            || request.task.is_some()
+            || !request.check.is_empty()
+            || request.minimize.is_some()
+            || request.maximize.is_some()
+        {
             return Err(Error::refused("a graph's nodes have their own manifests")
                 .hint("give only the graph"));
         }

@@ -23,10 +23,14 @@ pub async fn run(caller: &Caller, older_than: Option<Duration>) -> Result<Expire
     let store = &caller.store;
     repair::all(store).await;
     let expired = match older_than {
-        Some(age) => retention::expire(store, |_| Some(age)).await?,
+        Some(age) => {
+            retention::expire_check_trees(store, age).await;
+            retention::expire(store, |_| Some(age)).await?
+        }
         None => {
             let age = caller.settings(&caller.dir)?.retention;
             Copies::from_env().expire(age);
+            retention::expire_check_trees(store, age).await;
             retention::expire(store, |record| Some(retention::retention(record, age))).await?
         }
     };

@@ -16,6 +16,7 @@ use crate::sys::git::Git;
 use crate::sys::inheritance::Inheritance;
 use crate::sys::{blocking, files, shell};
 use crate::text::one_line;
+use crate::text::script::with_pipefail;
 use crate::worker::isolation::SETUP_TIMEOUT;
 use crate::worktree::{self, Snapshots};
 
@@ -116,7 +117,7 @@ impl Trial<'_> {
     /// The checks before it run first, since they may build what it reads.
     async fn read(&self) -> Result<CheckStatus> {
         let read = async |check: &Check| {
-            self.run(&check.cmd, &self.dir, self.manifest.timeout_of(check)).await
+            self.run(&with_pipefail(&check.cmd), &self.dir, self.manifest.timeout_of(check)).await
         };
         for earlier in self.manifest.before(self.check) {
             read(earlier).await?;

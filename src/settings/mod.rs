@@ -102,6 +102,7 @@ settings! {
     max_parallel: usize = DEFAULT_PARALLEL, parallel, lower;
     max_agents: usize = 16, positive, lower;
     max_batch: usize = 8, positive, lower;
+    check_parallel: usize = 1, positive, change;
     max_depth: u32 = 1, whole, lower;
     max_resumes: u32 = 2, whole, lower;
     retry_backoff: Duration = seconds(30), duration, change;

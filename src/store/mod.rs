@@ -1,6 +1,7 @@
 //! The state directory. This file is its map; `docs/state.md` describes the formats.
 
 mod accounts;
+mod check_trees;
 mod history;
 pub mod launches;
 pub mod live;

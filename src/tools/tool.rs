@@ -47,7 +47,9 @@ impl Invocation<'_> {
         text.extend(
             (!slugs.is_empty()).then(|| format!(". Its members run as: {}", slugs.join(", "))),
         );
-        Reply::about(record, format!("{text}. {}", self.what_follows(record))).warned(warnings)
+        let stops = record.plan.kind.stops().map(|stops| stops + " ").unwrap_or_default();
+        Reply::about(record, format!("{text}. {stops}{}", self.what_follows(record)))
+            .warned(warnings)
     }
 
     pub(super) fn what_follows(&self, record: &Record) -> &'static str {

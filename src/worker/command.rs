@@ -1,6 +1,7 @@
 //! What happens to any command, whether it is a job, an item of a list or a loop's check: it waits
 //! for its pools, and runs again if it fails. `sys/children.rs` drains it and stops what it leaves.
 
+use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use super::Run;
 use crate::control::pools::queue;
 use crate::control::pools::share::Share;
 use crate::error::Result;
-use crate::job::pool::Needs;
+use crate::job::pool::{Needs, Pool};
 use crate::job::{Outcome, Status};
 use crate::text::duration;
 
@@ -17,11 +18,16 @@ pub struct Turn(Option<Share>);
 
 impl Turn {
     /// Waits for room in the pools. `number` tells it from the job's other commands.
-    pub async fn take(run: &Run, number: usize, needs: &Needs) -> Result<Self> {
+    pub async fn take(
+        run: &Run,
+        number: usize,
+        needs: &Needs,
+        pools: &BTreeMap<String, Pool>,
+    ) -> Result<Self> {
         if needs.is_empty() {
             return Ok(Self(None));
         }
-        let mut ticket = queue::ticket(&run.name.of_item(number), needs, &run.settings.pools);
+        let mut ticket = queue::ticket(&run.name.of_item(number), needs, pools);
         if !run.plan.needs.is_empty() {
             // What the job itself holds is at the disposal of its commands.
             ticket.above.push(run.name.clone());

@@ -5,6 +5,7 @@ pub mod away;
 mod bash;
 mod bounds;
 pub mod check_loop;
+mod checking;
 mod command;
 pub mod group;
 pub mod holding;

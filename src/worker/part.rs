@@ -12,7 +12,7 @@ use crate::control::plan::Draft;
 use crate::control::wait::{self, Subscription};
 use crate::control::{Caller, doorbell};
 use crate::error::{Error, Result};
-use crate::job::{Condition, Name, Plan, Record, Role, Status, Steering, Usage};
+use crate::job::{Condition, Name, Record, Role, Status, Steering, Usage};
 use crate::settings::Settings;
 use crate::text::{Lines, listed};
 
@@ -21,8 +21,8 @@ pub struct Part {
     tether: Tether,
 }
 
-pub async fn launch(run: &Run, plan: Plan) -> Result<Part> {
-    let mut part = prepare(run, plan.into()).await?;
+pub async fn launch(run: &Run, draft: Draft) -> Result<Part> {
+    let mut part = prepare(run, draft).await?;
     part.begin().await;
     Ok(part)
 }

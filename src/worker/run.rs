@@ -269,8 +269,16 @@ impl Run {
 
     /// A command that runs as if the job's caller had started it, in the job's directory.
     pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        self.command_in(&self.inheritance.borrow(), program)
+    }
+
+    pub(super) fn command_in(
+        &self,
+        environment: &Inheritance,
+        program: impl AsRef<OsStr>,
+    ) -> Command {
         let mut command = Command::new(program);
-        self.inheritance.borrow().apply(&mut command);
+        environment.apply(&mut command);
         command.envs(
             self.pool_variables
                 .borrow()

@@ -15,7 +15,7 @@ use crate::settings::Settings;
 use crate::sys::files;
 use crate::sys::git::Git;
 
-const NO_HOOKS: [&str; 2] = ["-c", "core.hooksPath=/dev/null"];
+pub const NO_HOOKS: [&str; 2] = ["-c", "core.hooksPath=/dev/null"];
 
 pub fn check_out(checkout: &Git, path: &Path, branch: &str) -> Result<()> {
     make_as_private(&checkout.top, path).cannot(format!("create {}", path.display()))?;
@@ -30,7 +30,7 @@ pub fn check_out(checkout: &Git, path: &Path, branch: &str) -> Result<()> {
 }
 
 /// Makes an empty folder that nobody can read who cannot read the checkout.
-fn make_as_private(checkout: &Path, path: &Path) -> io::Result<()> {
+pub fn make_as_private(checkout: &Path, path: &Path) -> io::Result<()> {
     let parent = path.parent().unwrap_or(path);
     fs::create_dir_all(parent)?;
     let parent = parent.canonicalize()?;
@@ -73,7 +73,7 @@ pub fn share_filter_data(checkout: &Git, worktree: &Git) -> Result<()> {
 }
 
 /// Those that the checkout has, as clones of its own, so that no network is needed.
-fn add_submodules(checkout: &Git, git: &Git) -> Result<()> {
+pub fn add_submodules(checkout: &Git, git: &Git) -> Result<()> {
     if !git.top.join(".gitmodules").exists() {
         return Ok(());
     }
@@ -82,6 +82,13 @@ fn add_submodules(checkout: &Git, git: &Git) -> Result<()> {
             entry.to_str().and_then(|entry| entry.strip_prefix("160000 ")?.split_once(" 0\t"));
         let Some((commit, path)) = link else { continue };
         let (theirs, ours) = (Git::at(checkout.top.join(path)), Git::at(git.top.join(path)));
+        // A tree that is used again may have it already, at this commit or another.
+        if ours.top.join(".git").exists() {
+            if ours.commit_of("HEAD").as_deref() == Some(commit) {
+                continue;
+            }
+            fs::remove_dir_all(&ours.top).cannot("remove a submodule")?;
+        }
         if theirs.top.join(".git").exists() && theirs.commit_of(commit).is_some() {
             clone(&theirs, &[], &ours.top)?;
             ours.call(NO_HOOKS).args(["checkout", "--quiet", "--detach", commit]).run()?;

@@ -195,7 +195,7 @@ fn main_checkout(git: &Git) -> Result<PathBuf> {
 }
 
 /// Where the repository's worktrees go.
-fn folder(git: &Git, settings: &Settings) -> Result<PathBuf> {
+pub(super) fn folder(git: &Git, settings: &Settings) -> Result<PathBuf> {
     let main = main_checkout(git)?;
     let chosen = settings.worktree_dir.as_ref().map(|dir| files::expand_tilde(dir.as_ref()));
     let usual = main.join(chosen.as_deref().unwrap_or(FOLDER.as_ref()));
@@ -245,12 +245,7 @@ fn add(
     }
     check_out(git, &worktree.path, &worktree.branch)?;
     worktree.path = worktree.path.canonicalize().cannot("find the new worktree")?;
-    if let Ok(inner) = worktree.path.strip_prefix(main_checkout(git)?) {
-        exclude(
-            git,
-            &[inner.parent().filter(|dir| *dir != Path::new("")).unwrap_or(inner).into()],
-        )?;
-    }
+    exclude_folder(git, &worktree.path)?;
 
     let status = status(git)?;
     let wanted = Wanted::among(git, &status, settings)?;
@@ -286,6 +281,12 @@ fn add(
     worktree.awaits_setup = true;
     super::mark_ready(worktree, false);
     Ok(())
+}
+
+/// Has git ignore the folder that holds this tree, if that is in the checkout.
+pub(super) fn exclude_folder(git: &Git, tree: &Path) -> Result<()> {
+    let Ok(inner) = tree.strip_prefix(main_checkout(git)?) else { return Ok(()) };
+    exclude(git, &[inner.parent().filter(|dir| *dir != Path::new("")).unwrap_or(inner).into()])
 }
 
 /// Adds paths to the exclude file that all of the repository's worktrees share.

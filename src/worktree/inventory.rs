@@ -63,6 +63,11 @@ impl Inventory {
         Ok(found)
     }
 
+    pub fn digest(&self) -> String {
+        let lines: Vec<_> = self.entries.iter().flat_map(Entry::line).collect();
+        files::key(&String::from_utf8_lossy(&lines))
+    }
+
     pub fn save(&self, file: &Path) -> io::Result<()> {
         files::replace(file, &self.entries.iter().flat_map(Entry::line).collect::<Vec<_>>())
     }

@@ -2,6 +2,7 @@
 //! copy of anyone's work.
 
 mod backup;
+mod check_tree;
 mod checkout;
 mod create;
 pub mod far_trees;
@@ -26,6 +27,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub use backup::{Backup, Watch};
+pub use check_tree::{CheckTree, Contents};
 pub use checkout::scratch_copy;
 pub use create::{Made, Note, place, plan, ready, undo};
 pub use find::{all_trees, containing};
@@ -69,6 +71,14 @@ impl Work {
     pub fn refreshed(self, worktree: &Worktree) -> Result<Self> {
         let now = Inventory::of(&worktree.path, "".as_ref()).cannot("list the worktree's files")?;
         if now == self.inventory { Ok(self) } else { work(worktree) }
+    }
+
+    /// What the job has written that would not land, apart from caches.
+    pub fn ignored(&self, worktree: &Worktree) -> Vec<PathBuf> {
+        let mut paths = remove::loose(self);
+        paths.retain(|path| !inventory::is_cache(&worktree.path, path));
+        paths.truncate(100);
+        paths
     }
 
     /// A warning about the work that no diff shows and no landing carries.

@@ -107,7 +107,7 @@ pub fn discard(worktree: &Worktree, work: &Work) -> Result<Discarded> {
 
 /// The work's unheld files. A folder that has nothing else stands for them, as does a nested
 /// repository, which is of use only whole.
-fn loose(work: &Work) -> Vec<PathBuf> {
+pub(super) fn loose(work: &Work) -> Vec<PathBuf> {
     if work.unheld.is_empty() {
         return Vec::new();
     }

@@ -12,11 +12,11 @@ use crate::error::{Error, Result};
 use crate::job::agent::PI;
 use crate::job::check_loop::manifest::{Check, DEFAULT_PATH, Manifest, Sandbox};
 use crate::job::check_loop::{Loop, split_rung};
-use crate::job::{Kind, Profile, Task};
+use crate::job::{Profile, Task};
 use crate::settings::{Settings, trust};
 use crate::sys::git::Git;
 use crate::sys::{confine, files};
-use crate::text::one_line;
+use crate::text::value::given;
 
 /// The manifest, and the directory that its checks run in.
 pub fn find_manifest(
@@ -59,7 +59,7 @@ pub fn plan(
     dir: &Path,
     manifest: Manifest,
     source: Option<PathBuf>,
-) -> Result<Kind> {
+) -> Result<Loop> {
     let settings = caller.settings(dir)?;
     let in_file = |error| source.iter().map(|file| file.display()).fold(error, Error::at);
     let mut manifest = manifest.respelt().map_err(in_file)?;
@@ -81,9 +81,16 @@ pub fn plan(
         }
         (backends, models) => manifest.models = [backends, models].concat(),
     }
-    let check =
-        |cmd: &String| Check { name: one_line(cmd, 200), cmd: cmd.clone(), ..Check::default() };
-    manifest.checks.extend(request.check.iter().filter(|cmd| !cmd.is_empty()).map(check));
+    let commands = request.check.iter().filter(|cmd| !cmd.is_empty());
+    manifest.checks.extend(commands.map(|cmd| Check::of_command(cmd)));
+    manifest.allow_test_changes =
+        request.allow_test_changes.then_some(true).or(manifest.allow_test_changes);
+    manifest.if_red = request.if_red.then_some(true).or(manifest.if_red);
+    if let goal @ ((Some(_), _) | (_, Some(_))) =
+        (given(request.minimize.clone()), given(request.maximize.clone()))
+    {
+        (manifest.minimize, manifest.maximize) = goal;
+    }
     let manifest = manifest.checked().map_err(in_file)?;
 
     let read = |fields: Value| {
@@ -114,7 +121,9 @@ pub fn plan(
     // If every rung names its backend, pi need not be installed.
     let agent =
         resolve(if named.contains(&None) { manifest.backend.as_deref() } else { named[0] })?;
+    let has_budget = manifest.budget().is_set() || request.member.max_cost_each.is_some();
     let mut plan = Loop {
+        is_bound_by_budget: has_budget && manifest.max_iterations.is_none(),
         manifest,
         source,
         is_untrusted: untrusted.is_some(),
@@ -128,7 +137,7 @@ pub fn plan(
     if !caller.plans_for_far {
         try_out(&mut plan)?;
     }
-    Ok(Kind::Loop(plan.into()))
+    Ok(plan)
 }
 
 /// A file in no checkout is the caller's own.

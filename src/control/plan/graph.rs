@@ -210,6 +210,9 @@ impl Graph<'_> {
         if own.graph.is_some() {
             return Err(refuse("a graph within a graph is written as `nodes`"));
         }
+        if own.resume.is_some() {
+            return Err(refuse("a node cannot resume a loop"));
+        }
         if own.in_place {
             return Err(has_worktree_already());
         }
@@ -220,6 +223,8 @@ impl Graph<'_> {
             own.backend = outer.backend.clone();
         }
         own.max_iterations = own.max_iterations.or(outer.max_iterations);
+        own.allow_test_changes |= outer.allow_test_changes;
+        own.if_red |= outer.if_red;
         own.max_cost = own.max_cost.or(outer.member.max_cost_each);
         // A manifest that is written in the graph's file has the trust of that file.
         own.graph = Some(self.file.to_owned());

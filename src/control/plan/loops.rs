@@ -20,20 +20,18 @@ pub async fn plan(
     source: Option<PathBuf>,
 ) -> Result<Plan> {
     let dir = request.launch.directory(caller)?;
-    let mut kind = check_loop::plan(caller, &request, &dir, manifest, source)?;
+    let mut plan = check_loop::plan(caller, &request, &dir, manifest, source)?;
     let each = request.member.max_cost_each;
     if let Some(attempts) = attempts(&request)? {
         return Ok(race(
-            request.launch.complete(caller, kind).await?,
+            request.launch.complete(caller, Kind::Loop(plan.into())).await?,
             attempts,
             request.pick,
             each,
         ));
     }
-    if let Kind::Loop(plan) = &mut kind {
-        plan.manifest.max_cost = plan.manifest.max_cost.into_iter().chain(each).reduce(f64::min);
-    }
-    request.launch.complete(caller, kind).await
+    plan.manifest.max_cost = plan.manifest.max_cost.into_iter().chain(each).reduce(f64::min);
+    request.launch.complete(caller, Kind::Loop(plan.into())).await
 }
 
 /// How many, if it is a race.

@@ -17,6 +17,7 @@ mod naming;
 pub mod options;
 pub mod request;
 pub mod rerun;
+pub mod resume_loop;
 pub mod task;
 
 pub use draft::Draft;

@@ -21,6 +21,20 @@ impl Options {
         directory(&caller.dir.join(files::expand_tilde(self.cwd.as_deref().unwrap_or("".as_ref()))))
     }
 
+    /// Those of a job that goes on from an old one, with the `given` ones over them.
+    pub fn resuming(old: &Plan, given: Self) -> Self {
+        let name = given.name.filter(|name| !name.is_empty());
+        let needs = old.needs.iter().map(|(pool, count)| format!("{pool}={count}"));
+        Self {
+            name: name.or(old.label.clone()).or(Some(old.slug.clone())),
+            cwd: Some(old.dir.clone()),
+            timeout: given.timeout.or(old.timeout.map(Into::into)),
+            keep_background: given.keep_background || old.keep_background,
+            needs: needs.chain(given.needs).collect(),
+            ..given
+        }
+    }
+
     /// Checks the options, and makes a plan of them and the work.
     pub async fn complete(mut self, caller: &Caller, kind: Kind) -> Result<Plan> {
         check_text(kind.work().text())?;

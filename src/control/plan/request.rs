@@ -231,6 +231,21 @@ pub struct Loop {
     #[arg(long, value_name = "CMD")]
     #[serde(deserialize_with = "list")]
     pub check: Vec<String>,
+    /// Let the agents change existing tests and their configuration, for a task that calls for it
+    #[arg(long)]
+    pub allow_test_changes: bool,
+    /// Run no agent if the checks pass at the start
+    #[arg(long)]
+    pub if_red: bool,
+    /// Keep the edits that lower the last number that this command prints
+    #[arg(long, value_name = "CMD", conflicts_with = "maximize")]
+    pub minimize: Option<String>,
+    /// Keep the edits that raise the last number that this command prints
+    #[arg(long, value_name = "CMD")]
+    pub maximize: Option<String>,
+    /// Go on from where this loop has ended, in its worktree; a task is then a message for its agent
+    #[arg(long, value_name = "JOB")]
+    pub resume: Option<String>,
     /// Models, backends or BACKEND:MODEL pairs to try, cheapest first
     #[arg(long = "model", value_name = "M", help_heading = MODELS)]
     #[serde(deserialize_with = "list")]
@@ -254,7 +269,7 @@ pub struct Loop {
     #[command(flatten)]
     #[serde(flatten)]
     pub member: MemberLimits,
-    /// Give up after this many iterations
+    /// Give up after this many iterations [default: 10, or no count if there is a budget]
     #[arg(long, value_name = "N", help_heading = LIMITS)]
     pub max_iterations: Option<u32>,
     /// Work in this checkout, and not in a worktree

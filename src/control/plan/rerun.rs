@@ -17,7 +17,7 @@ pub enum Mode {
     Restart { only_failed: bool },
     /// From where it was interrupted. With `commands`, the half-run ones run again.
     Recover { commands: bool },
-    /// An agent goes on in its conversation.
+    /// An agent goes on in its conversation, or a loop from where it has ended.
     Resume,
 }
 
@@ -143,6 +143,10 @@ fn draft(store: &Store, old: Record, request: Request) -> Result<Draft> {
         }
     }
 
+    if let (Kind::Loop(check_loop), Mode::Restart { .. }) = (&mut plan.kind, request.mode) {
+        check_loop.resumes = None;
+    }
+
     let members = members(store, &old, request.mode)?;
     // A race's worktree is its winner's, and a remote job's holds what has come back.
     let worktree = if plan.isolation.is_some() { old.workspace.worktree } else { None };
@@ -235,7 +239,7 @@ fn toolchain(store: &Store, old: &Record, mode: Mode) -> Result<environment::Cha
     let members = old.plan.kind.members();
     let only_agents =
         is_agent(&old.plan) || !members.is_empty() && members.iter().all(|it| is_agent(&it.plan));
-    let only_resumes = only_agents && !matches!(mode, Mode::Restart { .. });
+    let only_resumes = mode == Mode::Resume || only_agents && !matches!(mode, Mode::Restart { .. });
     if !only_resumes && let Some(difference) = stored.difference(std::env::vars_os()) {
         return Err(Error::refused(format!(
             "the environment is not that of {}: {difference}",

@@ -116,23 +116,7 @@ async fn resumed(caller: &Caller, old: Record, request: Request) -> Result<Draft
     let settings = caller.settings(&old.dir)?;
     let task = old.kind.tasks()[0].clone();
     let task = agent::resolve(caller, &settings, &old.dir, profile, task)?;
-    let launch = Options {
-        name: given
-            .name
-            .filter(|name| !name.is_empty())
-            .or(old.label.clone())
-            .or(Some(old.slug.clone())),
-        cwd: Some(old.dir.clone()),
-        timeout: given.timeout.or(old.timeout.map(Into::into)),
-        keep_background: given.keep_background || old.keep_background,
-        needs: old
-            .needs
-            .iter()
-            .map(|(pool, count)| format!("{pool}={count}"))
-            .chain(given.needs)
-            .collect(),
-        ..given
-    };
+    let launch = Options::resuming(old, given);
     let prompt = rerun::next_prompt(agent, session, &prompt);
     let kind = Kind::Agent(Agent { prompt, task }.into());
     let plan = Plan { isolation: old.isolation.clone(), ..launch.complete(caller, kind).await? };

@@ -50,6 +50,9 @@ pub struct Task {
     /// Whether it is minimal, and loads extensions all the same, since one of them provides its model.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub needs_extensions: bool,
+    /// Whether it works for a loop, which it can end by giving up.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_give_up: bool,
     pub ceiling: Option<Ceiling>,
     pub fork: Option<Fork>,
     /// The job whose session this one continues.

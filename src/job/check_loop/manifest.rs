@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::job::Budget;
 use crate::job::order;
 use crate::text::value::list;
-use crate::text::{Pattern, keys};
+use crate::text::{Pattern, keys, one_line};
 
 pub const DEFAULT_PATH: &str = ".pi/harness.json";
 
@@ -31,6 +31,9 @@ const LIMITS: &[&str] = &[
     "agentTimeoutMs",
     "sandbox",
     "limits",
+    "protect",
+    "minimize",
+    "maximize",
 ];
 const OTHER_KEYS: &[&str] = &[
     "task",
@@ -38,6 +41,8 @@ const OTHER_KEYS: &[&str] = &[
     "model",
     "backend",
     "allowFewerTests",
+    "allowTestChanges",
+    "ifRed",
     "stallPatience",
     "rules",
     "guide",
@@ -48,7 +53,9 @@ const OTHER_CHECK_KEYS: &[&str] =
     &["name", "cmd", "hint", "after", "kind", "canary", "junit", "metric"];
 
 const MAX_CHECKS: usize = 200;
-const MAX_ITERATIONS: u32 = 1000;
+pub const MAX_ITERATIONS: u32 = 1000;
+pub const DEFAULT_ITERATIONS: u32 = 10;
+const DEFAULT_TIMEOUT_MS: u64 = 600_000;
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -66,6 +73,14 @@ pub struct Manifest {
     pub max_cost: Option<f64>,
     pub max_tokens: Option<u64>,
     pub allow_fewer_tests: Option<bool>,
+    pub allow_test_changes: Option<bool>,
+    /// More globs of files that define the checks.
+    #[serde(deserialize_with = "list", skip_serializing_if = "Vec::is_empty")]
+    pub protect: Vec<String>,
+    pub if_red: Option<bool>,
+    /// A command whose last number is to go down, or up.
+    pub minimize: Option<String>,
+    pub maximize: Option<String>,
     pub stall_patience: Option<u32>,
     #[serde(deserialize_with = "list")]
     pub write_scope: Vec<String>,
@@ -106,6 +121,12 @@ pub struct Check {
     pub metric: Option<String>,
     #[serde(flatten)]
     pub unknown: BTreeMap<String, Value>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Goal {
+    Minimize,
+    Maximize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -169,6 +190,14 @@ fn respelt<T: Serialize + DeserializeOwned>(
 }
 
 impl Check {
+    pub fn of_command(cmd: &str) -> Self {
+        Self { name: one_line(cmd, 200), cmd: cmd.to_owned(), ..Self::default() }
+    }
+
+    pub fn timeout(&self) -> Duration {
+        Duration::from_millis(self.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS))
+    }
+
     pub fn is_premise(&self) -> bool {
         self.kind == Some(CheckKind::Premise)
     }
@@ -180,7 +209,13 @@ impl Check {
 
 impl Manifest {
     pub fn max_iterations(&self) -> u32 {
-        self.max_iterations.unwrap_or(10)
+        self.max_iterations.unwrap_or(DEFAULT_ITERATIONS)
+    }
+
+    /// With the command that measures it.
+    pub fn goal(&self) -> Option<(Goal, &str)> {
+        let minimize = self.minimize.as_deref().map(|command| (Goal::Minimize, command));
+        minimize.or(self.maximize.as_deref().map(|command| (Goal::Maximize, command)))
     }
 
     pub fn budget(&self) -> Budget {
@@ -195,7 +230,7 @@ impl Manifest {
     }
 
     pub fn timeout_of(&self, check: &Check) -> Duration {
-        Duration::from_millis(check.timeout_ms.or(self.timeout_ms).unwrap_or(600_000))
+        Duration::from_millis(check.timeout_ms.or(self.timeout_ms).unwrap_or(DEFAULT_TIMEOUT_MS))
     }
 
     /// The checks that this one comes after, directly or not, in their order.
@@ -211,7 +246,8 @@ impl Manifest {
 
     /// `None` allows everything.
     pub fn scope(&self) -> Result<Option<Scope>> {
-        (!self.write_scope.is_empty()).then(|| Scope::new(&self.write_scope)).transpose()
+        let scope = || Scope::new(&self.write_scope).map_err(|error| error.at("writeScope"));
+        (!self.write_scope.is_empty()).then(scope).transpose()
     }
 
     /// With each key read in any of its spellings. A misspelt limit is refused.
@@ -250,6 +286,16 @@ impl Manifest {
             return refuse("a timeout is 0".into(), "give milliseconds, or leave it out");
         }
         self.budget().check()?;
+        if self.minimize.is_some() && self.maximize.is_some() {
+            return refuse("a loop improves one number".into(), "choose minimize or maximize");
+        }
+        if self.goal().is_some_and(|(_, cmd)| cmd.trim().is_empty() || cmd.contains('\0')) {
+            return refuse(
+                "the measuring command is empty".into(),
+                "give one that prints a number",
+            );
+        }
+        Scope::new(&self.protect).map_err(|error| error.at("protect"))?;
         for check in &self.checks {
             check.metric.as_deref().map(Pattern::new).transpose()?;
             let name = &check.name;

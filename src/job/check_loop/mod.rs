@@ -1,18 +1,27 @@
 //! What a loop is asked to do, and what its record says of it.
 
+pub mod giving_up;
 pub mod manifest;
 pub mod scope;
 mod state;
+mod suite;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use self::manifest::{Check, Manifest};
-pub use self::state::{Iteration, LoopState, Verdict};
-use super::Task;
+pub use self::manifest::Goal;
+use self::manifest::{Check, MAX_ITERATIONS, Manifest};
+pub use self::state::{Fate, Iteration, LoopState, Samples};
+pub use self::suite::Suite;
+use super::usage::{dollars, tokens};
+use super::{Budget, Name, Task};
+use crate::text::count;
+
+/// Where a budget is the limit, how many iterations in a row may make no progress.
+pub const MAX_STALLED: usize = 20;
 
 /// The manifest is fixed at the launch, so that no edit to it can change the verdict.
 #[skip_serializing_none]
@@ -42,6 +51,15 @@ pub struct Loop {
     /// Whether this machine can give the sandbox, and the limits.
     pub sandboxed: bool,
     pub limited: bool,
+    /// Whether it has a budget and no count of iterations, so that the budget is its limit.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_bound_by_budget: bool,
+    /// See `Suite::allow_old_failures`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_old_failures: bool,
+    /// The ended loop that it goes on from, and what that loop's last agent is to hear.
+    pub resumes: Option<Name>,
+    pub message: Option<String>,
 }
 
 /// A rung of the ladder is a model, a backend, or `backend:model`.
@@ -59,8 +77,61 @@ impl Loop {
         task
     }
 
-    pub fn script_of<'a>(&'a self, check: &'a Check) -> &'a str {
-        self.rewritten.get(&check.cmd).unwrap_or(&check.cmd)
+    /// `subdir` is the loop's directory, from the top of its tree.
+    pub fn suite(&self, subdir: &Path) -> Suite {
+        let manifest = &self.manifest;
+        let timed =
+            |check: Check| Check { timeout_ms: check.timeout_ms.or(manifest.timeout_ms), ..check };
+        let limits = manifest.limits.as_ref().filter(|_| self.limited);
+        Suite {
+            checks: manifest.checks.iter().cloned().map(timed).collect(),
+            subdir: subdir.to_owned(),
+            rewritten: self.rewritten.clone(),
+            limits: limits.map(|limits| limits.properties()).unwrap_or_default(),
+            measure: manifest.goal().map(|(_, command)| timed(Check::of_command(command))),
+            protect: manifest.protect.clone(),
+            tolerated: Vec::new(),
+            allow_old_failures: self.allow_old_failures,
+            allow_test_changes: manifest.allow_test_changes == Some(true),
+            allow_fewer_tests: manifest.allow_fewer_tests == Some(true),
+        }
+    }
+
+    pub fn max_iterations(&self) -> u32 {
+        if self.is_bound_by_budget { MAX_ITERATIONS } else { self.manifest.max_iterations() }
+    }
+
+    /// As in "3/10", where a count is the limit.
+    pub fn position(&self, iteration: u32, earlier: u32) -> String {
+        if self.is_bound_by_budget {
+            return iteration.to_string();
+        }
+        format!("{iteration}/{}", earlier + self.max_iterations())
+    }
+
+    /// A sentence that says what will stop it.
+    pub fn stops(&self) -> String {
+        self.stops_within(Budget::default())
+    }
+
+    pub fn stops_within(&self, shared: Budget) -> String {
+        let mut limits = Vec::new();
+        if self.manifest.goal().is_none() {
+            limits.push("when its work is green".to_owned());
+        }
+        for budget in [shared, self.manifest.budget()] {
+            limits.extend(budget.max_cost.map(|most| format!("at {}", dollars(most))));
+            limits.extend(budget.max_tokens.map(|most| format!("at {} tokens", tokens(most))));
+        }
+        let count = if self.is_bound_by_budget {
+            format!("after {MAX_STALLED} iterations in a row without progress")
+        } else {
+            format!("after {}", count(self.max_iterations(), "iteration"))
+        };
+        match &limits[..] {
+            [] => format!("It stops {count}."),
+            limits => format!("It stops {}, or {count}.", limits.join(", ")),
+        }
     }
 
     pub fn own_files(&self) -> Vec<PathBuf> {

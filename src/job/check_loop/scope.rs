@@ -35,7 +35,7 @@ fn globs<'a>(patterns: impl Iterator<Item = &'a str>) -> Result<GlobSet> {
     let glob = |pattern: String| GlobBuilder::new(&pattern).literal_separator(true).build();
     let globs: Result<Vec<_>, _> = patterns.flat_map(with_contents).map(glob).collect();
     globs.and_then(GlobSet::new).map_err(|cause| {
-        Error::refused("writeScope").because(cause).hint(r#"give globs such as "src/**""#)
+        Error::refused("a glob is not valid").because(cause).hint(r#"give globs such as "src/**""#)
     })
 }
 

@@ -4,11 +4,14 @@
 //! the server. Their processes look alike once the shell has exited, so only the text can tell.
 
 pub mod gist;
+mod pipefail;
 mod tokens;
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+pub use self::pipefail::with_pipefail;
 use self::tokens::{MAX_DEPTH, Token, tokens};
 
 const CLOSERS: [&str; 12] =
@@ -56,11 +59,21 @@ struct Parser<'a> {
     /// Where the `cd` commands so far have led.
     dir: PathBuf,
     read: Read<'a>,
+    /// Where the commands stand that write to a pipe.
+    writers: Vec<Range<usize>>,
 }
 
 impl<'a> Parser<'a> {
     fn new(tokens: &'a [Token<'a>], read: Read<'a>) -> Self {
-        Self { tokens, functions: HashMap::new(), depth: 0, loops: 0, dir: PathBuf::new(), read }
+        Self {
+            tokens,
+            functions: HashMap::new(),
+            depth: 0,
+            loops: 0,
+            dir: PathBuf::new(),
+            read,
+            writers: Vec::new(),
+        }
     }
 
     fn next(&mut self) -> Option<&'a str> {
@@ -121,6 +134,7 @@ impl<'a> Parser<'a> {
         self.depth += 1;
         (self.depth < MAX_DEPTH).then_some(())?;
         while self.eat(&["\n", "!", "time"]) {}
+        let start = self.tokens.first()?.start;
         let act = match self.next()? {
             "{" => self.blocks(&[], "}")?,
             "(" => self.blocks(&[], ")")?,
@@ -137,6 +151,9 @@ impl<'a> Parser<'a> {
         let is_compound_end = |token: &Token| !token.is_word() || CLOSERS.contains(&token.text);
         while self.tokens.first().is_some_and(|token| !is_compound_end(token)) {
             self.next();
+        }
+        if let Some(pipe) = self.tokens.first().filter(|token| ["|", "|&"].contains(&token.text)) {
+            self.writers.push(start..pipe.start);
         }
         self.depth -= 1;
         Some(act)

@@ -1,6 +1,8 @@
 //! Cutting a bash script into words and control operators. Every step gives `None` for text that it
 //! cannot follow.
 
+use std::ops::Range;
+
 /// Longest first. Those that redirect count as words.
 const OPERATORS: [&str; 23] = [
     "<<<", "<<-", "&>>", ";;&", "&&", "||", "|&", ";;", ";&", "<<", "&>", ">&", "<&", ">>", ">|",
@@ -24,22 +26,33 @@ impl Token<'_> {
 }
 
 pub fn tokens(script: &str) -> Option<Vec<Token<'_>>> {
-    let mut lexer = Lexer { script, at: 0, depth: 0, here_documents: Vec::new() };
+    read(script).map(|(tokens, _)| tokens)
+}
+
+/// Where the commands of each `$(…)` stand, at any depth.
+pub fn substitutions(script: &str) -> Vec<Range<usize>> {
+    read(script).map(|(_, lexer)| lexer.substitutions).unwrap_or_default()
+}
+
+fn read(script: &str) -> Option<(Vec<Token<'_>>, Lexer<'_>)> {
+    let mut lexer = Lexer { script, ..Lexer::default() };
     let mut tokens = Vec::new();
     while let token = lexer.token()?
         && !token.text.is_empty()
     {
         tokens.push(token);
     }
-    lexer.here_documents.is_empty().then_some(tokens)
+    lexer.here_documents.is_empty().then_some((tokens, lexer))
 }
 
+#[derive(Default)]
 struct Lexer<'a> {
     script: &'a str,
     at: usize,
     depth: usize,
     /// The last lines of those that begin after the next newline, and whether tabs may indent them.
     here_documents: Vec<(String, bool)>,
+    substitutions: Vec<Range<usize>>,
 }
 
 impl<'a> Lexer<'a> {
@@ -127,7 +140,10 @@ impl<'a> Lexer<'a> {
             '\'' if !is_quoted => self.rest().find('\'').map(|length| self.at += length + 1),
             '$' if !is_quoted && self.eat("'") => self.escaped_until("'"),
             '$' if self.eat("((") => self.arithmetic(),
-            '$' if self.eat("(") => self.nested(Self::commands),
+            '$' if self.eat("(") => {
+                let start = self.at;
+                self.nested(Self::commands).map(|()| self.substitutions.push(start..self.at - 1))
+            }
             '$' if self.eat("{") => self.nested(|lexer| lexer.pieces_until("}", is_quoted)),
             _ => Some(()),
         }

@@ -35,6 +35,12 @@ const TOOLS: [(&str, &str, &[&str]); 4] = [
     ("message_peer", "Send a message to one of your parent's other workers.", &["name", "message"]),
 ];
 
+const GIVE_UP: (&str, &str, &[&str]) = (
+    "give_up",
+    "End the loop because the task cannot be done or a check is wrong. Your work is kept.",
+    &["reason"],
+);
+
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct WorkerTool {
@@ -44,7 +50,7 @@ pub struct WorkerTool {
     parameters: Value,
 }
 
-/// None, for a job whose parent's model is not there to hear them.
+/// A job whose parent's model is not there to hear it gets no tools to talk with.
 pub fn tools(run: &Run) -> Vec<WorkerTool> {
     let define = |&(name, description, arguments): &(&'static str, &'static str, &[&str])| {
         let properties: Value =
@@ -52,10 +58,17 @@ pub fn tools(run: &Run) -> Vec<WorkerTool> {
         let parameters = json!({"type": "object", "properties": properties, "required": arguments});
         WorkerTool { name, description, parameters }
     };
-    if has_listener(run) { TOOLS.iter().map(define).collect() } else { Vec::new() }
+    let mut tools = Vec::new();
+    if has_listener(run) {
+        tools.extend(TOOLS.iter().map(define));
+    }
+    if run.plan.kind.agent().is_some_and(|agent| agent.task.may_give_up) {
+        tools.push(define(&GIVE_UP));
+    }
+    tools
 }
 
-fn has_listener(run: &Run) -> bool {
+pub fn has_listener(run: &Run) -> bool {
     let record = run.record();
     record.parent.is_some() && record.delivery.is_none()
 }
@@ -121,6 +134,11 @@ impl Messages {
                     "No answer came within {timeout}. Decide for yourself, and say what you assumed."
                 )
             })),
+            "give_up" => {
+                let reason = text("reason")?;
+                run.note(|progress| progress.gave_up = Some(reason));
+                Ok("The loop will end with that reason. Change nothing more, and answer now.".into())
+            }
             ASK_PERMISSION => self.ask_permission(run, &text("question")?).await,
             "list_peers" => {
                 let line = |peer: &Record| {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::error::Result;
-use crate::job::check_loop::Verdict;
+use crate::job::check_loop::Fate;
 use crate::job::check_loop::scope::Scope;
 use crate::job::worktree::Change;
 use crate::job::{Name, Record};
@@ -83,7 +83,13 @@ impl Checkpoints {
             .map_err(self.store.cannot("write a checkpoint"))
     }
 
-    fn take(&mut self) -> Result<String> {
+    /// For a loop in place, whose work is measured against the files that it found.
+    pub fn commit_first(&mut self) -> Result<String> {
+        let head = self.git.commit_of("HEAD");
+        self.git.keep(&self.first, head.as_deref().as_slice(), "The start of the loop")
+    }
+
+    pub fn take(&mut self) -> Result<String> {
         let trees = &mut [&mut self.first, &mut self.proven, &mut self.before];
         self.unprotected.extend(self.large.catch_up(&mut self.snapshots, trees)?);
         self.snapshots.take()
@@ -159,16 +165,16 @@ impl Checkpoints {
         Ok(reverted)
     }
 
-    /// Does what the verdict on the iteration's edits calls for.
-    pub fn settle(&mut self, iteration: u32, verdict: Verdict, edited: Vec<PathBuf>) -> Result<()> {
-        match verdict {
-            Verdict::Green | Verdict::Kept => {
+    /// Does what the fate of the iteration's edits calls for.
+    pub fn settle(&mut self, iteration: u32, fate: Fate, edited: Vec<PathBuf>) -> Result<()> {
+        match fate {
+            Fate::Green | Fate::Kept => {
                 self.unproven.clear();
                 files::discard(&self.proven_file(&self.job.name));
             }
-            Verdict::Undecided => self.unproven.extend(edited),
-            Verdict::RolledBack => self.roll_back(iteration, edited.into_iter().collect())?,
-            Verdict::Unchanged => {}
+            Fate::Undecided | Fate::Bent | Fate::GaveUp => self.unproven.extend(edited),
+            Fate::RolledBack => self.roll_back(iteration, edited.into_iter().collect())?,
+            Fate::Unchanged => {}
         }
         Ok(())
     }

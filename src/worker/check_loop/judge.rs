@@ -2,7 +2,12 @@
 
 use crate::checks::evidence::Trend;
 use crate::checks::{CheckStatus, Reading, red};
-use crate::job::check_loop::Verdict;
+use crate::job::check_loop::manifest::DEFAULT_ITERATIONS;
+use crate::job::check_loop::{Fate, Iteration, Loop, MAX_STALLED};
+use crate::text::count;
+
+/// How many iterations in a row may change nothing, for each model, where a budget is the limit.
+const MAX_IDLE: usize = 3;
 
 /// Why the loop must not begin with these first readings.
 pub fn objection(first: &[Reading], tolerated: &[String]) -> Option<String> {
@@ -51,31 +56,38 @@ pub fn trend(before: &[Reading], after: &[Reading]) -> Trend {
     }
 }
 
-/// Judges an iteration by the readings at the last proven checkpoint, at its start and at its end.
-pub fn verdict(
-    proven: &[Reading],
-    before: &[Reading],
-    after: &[Reading],
-    has_edits: bool,
-) -> Verdict {
-    match (trend(proven, after), trend(before, after)) {
-        _ if red(after).next().is_none() => Verdict::Green,
-        _ if !has_edits => Verdict::Unchanged,
-        (Trend::Better, _) => Verdict::Kept,
-        (Trend::Worse, _) | (_, Trend::Worse) => Verdict::RolledBack,
-        (Trend::Unclear, _) => Verdict::Undecided,
+/// Judges edits that leave the checks red, by the readings at the last proven checkpoint, at the
+/// iteration's start and at its end.
+pub fn fate(proven: &[Reading], before: &[Reading], after: &[Reading]) -> Fate {
+    let is_green = |readings| red(readings).next().is_none();
+    // A task that began with green checks is half done while they are red, and not worse off.
+    let since_proven = if is_green(proven) { Trend::Unclear } else { trend(proven, after) };
+    let since_before = if is_green(before) { Trend::Unclear } else { trend(before, after) };
+    match (since_proven, since_before) {
+        (Trend::Better, _) => Fate::Kept,
+        (Trend::Worse, _) | (_, Trend::Worse) => Fate::RolledBack,
+        (Trend::Unclear, _) => Fate::Undecided,
     }
 }
 
-/// Why green may only mean that tests were skipped or deleted.
-pub fn fewer_tests(start: &[Reading], end: &[Reading]) -> Option<String> {
-    start.iter().zip(end).find_map(|(start, end)| {
-        let missing = end.evidence.missing_tests(&start.evidence)?;
-        let name = &end.check.name;
-        end.evidence
-            .runs_fewer(&start.evidence)
-            .then(|| format!("green, but in {name:?} {missing}"))
-    })
+/// Why no more iterations follow these, in words such as "after 10 iterations".
+pub fn limit_reached(plan: &Loop, own: &[Iteration], is_spending: bool) -> Option<String> {
+    let after = |number: usize, what| format!("after {}{what}", count(number, "iteration"));
+    if own.len() as u32 >= plan.max_iterations() {
+        return Some(after(own.len(), ""));
+    }
+    if !plan.is_bound_by_budget {
+        return None;
+    }
+    let stalled = own.iter().rev().take_while(|it| !it.is_progress).count();
+    let idle = own.iter().rev().take_while(|it| it.fate == Fate::Unchanged).count();
+    if !is_spending && own.len() as u32 >= DEFAULT_ITERATIONS {
+        Some(after(own.len(), ", since no usage was reported for its budget"))
+    } else if idle >= MAX_IDLE * plan.manifest.ladder().len() {
+        Some(after(idle, " in a row that changed nothing"))
+    } else {
+        (stalled >= MAX_STALLED).then(|| after(stalled, " in a row without progress"))
+    }
 }
 
 pub struct Ladder {
@@ -106,7 +118,7 @@ impl Ladder {
 
 #[cfg(test)]
 mod tests {
-    use super::Verdict::*;
+    use super::Fate::*;
     use super::*;
     use crate::checks::evidence::tests::of;
     use crate::job::check_loop::manifest::{Check, Expect};
@@ -127,21 +139,21 @@ mod tests {
     #[test]
     fn better_is_kept_worse_is_rolled_back_and_the_rest_is_undecided() {
         let before = pair(["3 passed; 5 failed", "green"]);
-        let judged = |after| verdict(&before, &before, &pair(after), true);
-        assert_eq!(judged(["green", "green"]), Green);
+        let judged = |after| fate(&before, &before, &pair(after));
         assert_eq!(judged(["4 passed; 4 failed", "green"]), Kept);
         assert_eq!(judged(["2 passed; 6 failed", "green"]), RolledBack);
         assert_eq!(judged(["3 passed; 5 failed", "red"]), RolledBack);
         assert_eq!(judged(["3 passed; 5 failed", "green"]), Undecided);
         assert_eq!(judged(["green", "red"]), Undecided);
-        assert_eq!(verdict(&before, &before, &pair(["4 passed", "green"]), false), Unchanged);
+        let green = pair(["green", "green"]);
+        assert_eq!(fate(&green, &green, &before), Undecided);
     }
 
     #[test]
     fn undoing_an_undecided_iterations_harm_proves_nothing() {
         let (proven, mixed) = (pair(["red", "green"]), pair(["green", "red"]));
-        assert_eq!(verdict(&proven, &mixed, &proven, true), Undecided);
-        assert_eq!(verdict(&proven, &mixed, &pair(["red", "red"]), true), RolledBack);
+        assert_eq!(fate(&proven, &mixed, &proven), Undecided);
+        assert_eq!(fate(&proven, &mixed, &pair(["red", "red"])), RolledBack);
     }
 
     #[test]

@@ -2,93 +2,79 @@
 //! decide, and never the model.
 
 mod checkpoints;
-mod confinement;
+mod ending;
+mod events;
+mod iteration;
 mod judge;
 mod prompt;
-pub mod verdict;
+pub mod words;
 
-use std::path::PathBuf;
-use std::time::Instant;
-
-use serde_json::{Value, json};
+use serde_json::json;
 
 use self::checkpoints::Checkpoints;
+use self::ending::Stop;
+use self::events::emit;
 use self::judge::Ladder;
-use self::prompt::Situation;
 use super::agent::limits;
-use super::command::Turn;
-use super::{Run, isolation, part};
-use crate::checks::evidence::Trend;
-use crate::checks::{self, CheckStatus, Reading};
+use super::checking::{Checker, Judgement, Place, Step, Subject};
+use super::{Run, isolation};
+use crate::checks::{self, Reading};
 use crate::error::Result;
-use crate::job::agent::Agent;
-use crate::job::check_loop::manifest::{Check, Manifest};
-use crate::job::check_loop::{Iteration, Loop, LoopState, Verdict};
-use crate::job::{FailureClass, Kind, Outcome, Plan, Record, Workspace, pool};
+use crate::job::check_loop::manifest::Manifest;
+use crate::job::check_loop::{Fate, Loop, LoopState};
+use crate::job::{Colour, FailureClass, Outcome, Record, Workspace};
 use crate::sys::blocking::{self, Offloaded};
-use crate::sys::{self, files};
-use crate::text::{count, listed};
+use crate::sys::files;
+use crate::sys::git::Git;
+use crate::worktree;
 
 struct CheckLoop<'a> {
     run: &'a Run,
     plan: &'a Loop,
     checkpoints: Offloaded<Checkpoints>,
+    checker: Checker<'a>,
     /// The manifest as it last was readable, for its `rules` and `guide`.
     current: Manifest,
-    tolerated: Vec<String>,
-    /// Those of the checks that count: when each first ran tests, at the last proven checkpoint,
-    /// and with the files as they are.
+    /// What goes into the record.
+    state: LoopState,
+    /// The readings from when each check first ran tests.
     start: Vec<Reading>,
-    proven: Vec<Reading>,
-    now: Vec<Reading>,
-    history: Vec<(Iteration, String)>,
-    steers: Vec<String>,
+    /// The judgements at the last proven checkpoint, and of the files as they are.
+    proven: Judgement,
+    now: Judgement,
+    /// What the last agent is to hear next, in its own conversation.
+    follow_up: Option<String>,
 }
 
 pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
     let manifest = &plan.manifest;
     plan.unmet.iter().for_each(|unmet| run.say(unmet));
+    run.say(&plan.stops());
     let names: Vec<_> = manifest.checks.iter().map(|check| &check.name).collect();
-    let facts = json!({"sensors": names, "models": manifest.ladder(), "max_iterations": manifest.max_iterations()});
+    let facts = json!({"sensors": names, "models": manifest.ladder(), "max_iterations": plan.max_iterations()});
     emit(run, plan, "run_start", facts);
     let checkpoints = checkpoints(run, plan).await?;
     let git = checkpoints.git.clone();
+    let Some(_alone) = isolation::claim_tree(run, &git)? else {
+        return Ok(isolation::taken());
+    };
     let mut this = CheckLoop {
         run,
         plan,
         checkpoints: Offloaded::new(checkpoints),
+        checker: checker(run, plan, git),
         current: manifest.clone(),
-        tolerated: Vec::new(),
+        state: LoopState::default(),
         start: Vec::new(),
-        proven: Vec::new(),
-        now: Vec::new(),
-        history: Vec::new(),
-        steers: Vec::new(),
+        proven: Judgement::default(),
+        now: Judgement::default(),
+        follow_up: None,
     };
-    let Some(_alone) = isolation::claim_tree(run, &git)? else {
-        return Ok(isolation::taken());
-    };
-    let Workspace { restarts, recovers, .. } = run.record().workspace.clone();
-    if let Some(old) = recovers {
-        this.checkpoints.with(move |all| all.recover(&old)).await?.inspect(|words| run.say(words));
-    }
-    if let Some(old) = restarts {
-        this.checkpoints.with(move |all| all.catch_up(&old)).await?.inspect(|words| run.say(words));
-    }
-    let first = this.read_checks(0).await?;
-    if manifest.baseline == Some(true) {
-        this.tolerated = judge::tolerated(&first);
-    }
-    if let Some(objection) = judge::objection(&first, &this.tolerated) {
+    if let Some(objection) = this.begin().await? {
         return Ok(Outcome::exited(2).because(format!("refused: {objection}")));
     }
-    this.now = this.counting(first);
-    (this.start, this.proven) = (this.now.clone(), this.now.clone());
-    this.publish();
-    match this.iterate().await? {
-        None => Ok(this.green()),
-        Some(why) => this.retreat().await.map(|()| Outcome::failed(why)),
-    }
+    let stop = this.iterate().await?;
+    this.end(stop).await
 }
 
 async fn checkpoints(run: &Run, plan: &Loop) -> Result<Checkpoints> {
@@ -96,293 +82,286 @@ async fn checkpoints(run: &Run, plan: &Loop) -> Result<Checkpoints> {
     blocking::run(move || Checkpoints::new(store, job, scope)).await
 }
 
+fn checker<'a>(run: &'a Run, plan: &'a Loop, git: Git) -> Checker<'a> {
+    let subdir = run.cwd.strip_prefix(&git.top).unwrap_or("".as_ref());
+    let suite = plan.suite(subdir);
+    let checkout = run.worktree().map_or(git, |tree| Git::at(tree.checkout));
+    let mut checker = Checker::new(run, suite, checkout);
+    checker.observer = Box::new(move |step| match step {
+        Step::Began(check) => enter(run, &check.name),
+        Step::Read(reading, time) => events::of_reading(run, plan, reading, time),
+    });
+    checker
+}
+
+fn enter(run: &Run, phase: &str) {
+    run.note(|progress| progress.loop_state.get_or_insert_default().phase = Some(phase.into()));
+    run.save();
+}
+
 impl CheckLoop<'_> {
-    /// Returns why it has given up, unless it is green.
-    async fn iterate(&mut self) -> Result<Option<String>> {
+    /// Takes over from an earlier job, and reads the checks. Returns why the loop must not begin.
+    async fn begin(&mut self) -> Result<Option<String>> {
+        let is_going_on = self.take_over().await?;
+        if self.state.base.is_none() && self.run.worktree().is_none() {
+            self.state.base = Some(self.checkpoints.with(Checkpoints::commit_first).await?);
+        }
+        self.checker.suite.tolerated = self.state.tolerated.clone();
+        let subject = self.subject().await?.0;
+        if !is_going_on {
+            let first = self.checker.read_all(&subject).await?;
+            if self.plan.manifest.baseline == Some(true) {
+                self.state.tolerated = judge::tolerated(&first);
+                self.checker.suite.tolerated = self.state.tolerated.clone();
+            }
+            if let Some(objection) = judge::objection(&first, &self.state.tolerated) {
+                return Ok(Some(objection));
+            }
+            self.start =
+                first.into_iter().filter(|it| self.checker.suite.counts(&it.check)).collect();
+        }
+        self.read_start(&subject).await?;
+        if let Some(objection) = self.measure_start(&subject).await? {
+            return Ok(Some(objection));
+        }
+        let is_green = self.now.verdict.is_green();
+        let wants_agent =
+            self.follow_up.is_some() || !is_going_on && self.plan.manifest.if_red != Some(true);
+        self.state.started_green |= is_green && wants_agent;
+        self.state.has_begun = true;
+        self.publish();
+        Ok(None)
+    }
+
+    /// Judges the files as they are against the commit that the work is based on.
+    async fn read_start(&mut self, subject: &Subject) -> Result<()> {
+        let base = self.base_tree(subject).await?;
+        if self.checker.suite.allow_old_failures {
+            // A red that is only flaky must not excuse that test for the whole loop.
+            self.start = self.checker.read_sure(&subject.with_tree(&base)).await?;
+        }
+        self.now = if subject.tree == base && !self.start.is_empty() {
+            self.checker.judge_start(subject, &self.start)
+        } else {
+            let start = if self.checker.suite.allow_old_failures { &self.start[..] } else { &[] };
+            self.checker.judge(subject, start).await?
+        };
+        if !self.checker.suite.allow_old_failures {
+            self.start = self.now.readings.clone();
+        }
+        self.proven = self.now.clone();
+        Ok(())
+    }
+
+    async fn measure_start(&mut self, subject: &Subject) -> Result<Option<String>> {
+        if self.plan.manifest.goal().is_none() {
+            return Ok(None);
+        }
+        if let Some(why) = self.now.verdict.why.as_ref().filter(|_| !self.now.verdict.is_green()) {
+            return Ok(Some(format!(
+                "a number can only be improved while the checks pass, and {why}"
+            )));
+        }
+        let measured = self.checker.measure(&subject.with_tree(&self.now.put_back)).await?;
+        self.state.first_measure = self.state.first_measure.or(measured.clone().ok());
+        Ok(measured.err())
+    }
+
+    /// True if it goes on from where an earlier job was.
+    async fn take_over(&mut self) -> Result<bool> {
+        let run = self.run;
+        let Workspace { restarts, recovers, .. } = run.record().workspace.clone();
+        if let Some(old) = recovers.clone() {
+            self.checkpoints.with(move |all| all.recover(&old)).await?.inspect(|it| run.say(it));
+        }
+        if let Some(old) = restarts {
+            self.checkpoints.with(move |all| all.catch_up(&old)).await?.inspect(|it| run.say(it));
+        }
+        let state_of = |name| run.store.read(name).ok()??.progress.loop_state;
+        let recovered = recovers.as_ref().and_then(state_of).filter(LoopState::can_go_on);
+        let resumed = self.plan.resumes.as_ref().and_then(state_of).filter(LoopState::can_go_on);
+        let is_going_on = recovered.is_some() || resumed.is_some();
+        if let Some(state) = recovered {
+            self.state = state;
+        } else if let Some(state) = resumed {
+            let earlier_iterations = state.history.len() as u32;
+            self.state = LoopState { earlier_iterations, ..state };
+        }
+        if let Some(message) = &self.plan.message
+            && self.own_iterations() == 0
+        {
+            self.follow_up = Some(message.clone());
+            if !self.state.steers.contains(message) {
+                self.state.steers.push(message.clone());
+            }
+        }
+        self.state.iteration = self.state.history.len() as u32;
+        self.state.phase = None;
+        self.state.gave_up = None;
+        self.state.changed_nothing = false;
+        run.note(|progress| progress.loop_state = Some(self.state.clone()));
+        Ok(is_going_on)
+    }
+
+    /// What would land now, and the ignored files that have been written beside it.
+    async fn subject(&self) -> Result<(Subject, Vec<String>)> {
+        let Some(tree) = self.run.worktree() else {
+            let base = self.state.base.clone().expect("`begin` has made it");
+            let tree = self.checkpoints.with(Checkpoints::take).await?;
+            return Ok((Subject { tree, base, place: Place::Here }, Vec::new()));
+        };
+        blocking::run(move || {
+            let work = worktree::work(&tree)?;
+            let ignored = work.ignored(&tree).iter().map(|it| it.display().to_string()).collect();
+            let place = Place::Clean(Some(tree.path));
+            Ok((Subject { tree: work.tree, base: tree.base, place }, ignored))
+        })
+        .await
+    }
+
+    async fn base_tree(&self, subject: &Subject) -> Result<String> {
+        let base = subject.base.clone();
+        self.checkpoints.with(move |all| all.git.tree_of(&base)).await
+    }
+
+    /// Those that count towards its limit, which a resume grants anew.
+    fn own_iterations(&self) -> u32 {
+        self.state.history.len() as u32 - self.state.earlier_iterations
+    }
+
+    async fn iterate(&mut self) -> Result<Stop> {
         let manifest = &self.plan.manifest;
         let models = manifest.ladder();
         let mut ladder = Ladder::new(models.len(), manifest.stall_patience.unwrap_or(2));
-        while checks::red(&self.now).next().is_some() {
-            let done = self.history.len() as u32;
-            if done == manifest.max_iterations() {
-                return Ok(Some(format!("still red after {}", count(done, "iteration"))));
+        if self.is_finished().await? {
+            return Ok(Stop::Green);
+        }
+        loop {
+            if let Some(limit) = self.limit_reached() {
+                return Ok(Stop::Limit(limit));
             }
-            if let Some(budget) = limits::exhausted(self.run) {
-                return Ok(Some(format!("still red at {}", budget.limit)));
+            let (agent, fate) = self.iteration(models[ladder.rung]).await?;
+            match fate {
+                Fate::Green => return Ok(Stop::Green),
+                _ if self.state.gave_up.is_some() => return Ok(Stop::GaveUp),
+                _ if self.now.verdict.colour == Colour::Flaky => return Ok(Stop::Flaky),
+                _ => {}
             }
-            let before = self.now.clone();
-            let (agent, verdict) = self.iteration(done + 1, models[ladder.rung]).await?;
             // The same model would only be refused again.
-            let is_refused =
-                agent.progress.failure.is_some_and(|class| class != FailureClass::Transient);
-            let has_climbed = match agent.error.filter(|_| is_refused) {
-                _ if verdict == Verdict::Green => false,
-                Some(why) if !ladder.climb() => {
-                    return Ok(Some(format!("still red, and its agent cannot work: {why}")));
-                }
+            let has_climbed = match refusal(&agent) {
+                Some(why) if !ladder.climb() => return Ok(Stop::Refused(why.to_owned())),
                 Some(_) => true,
-                None => ladder.after(match verdict {
-                    Verdict::Undecided => judge::trend(&before, &self.now) == Trend::Better,
-                    _ => verdict == Verdict::Kept,
-                }),
+                None => ladder.after(self.state.history.last().is_some_and(|it| it.is_progress)),
             };
             if has_climbed {
                 self.retreat().await?;
             }
         }
-        Ok(None)
     }
 
-    fn green(&self) -> Outcome {
-        let manifest = &self.plan.manifest;
-        let uncounted = self
-            .start
-            .iter()
-            .zip(&self.now)
-            .filter(|(start, _)| start.evidence.tally().unwrap_or_default().passed == 0);
-        let skipped = uncounted
-            .map(|(start, now)| {
-                now.evidence
-                    .tally()
-                    .unwrap_or_default()
-                    .skipped
-                    .saturating_sub(start.evidence.tally().unwrap_or_default().skipped)
-            })
-            .sum();
-        self.run.note(|progress| {
-            progress.loop_state.get_or_insert_default().unexplained_skips =
-                Some(skipped).filter(|&count| count > 0)
-        });
-        match judge::fewer_tests(&self.start, &self.now)
-            .filter(|_| manifest.allow_fewer_tests != Some(true))
+    /// Whether the files as they are need no agent.
+    async fn is_finished(&self) -> Result<bool> {
+        if !self.now.verdict.is_green()
+            || self.follow_up.is_some()
+            || self.plan.manifest.goal().is_some()
         {
-            Some(doubt) => {
-                self.run.note(|progress| {
-                    progress.loop_state.get_or_insert_default().doubt = Some(doubt.clone())
-                });
-                Outcome::awaiting_review().because(doubt)
-            }
-            None if manifest.human_gate == Some(true) => Outcome::awaiting_review(),
-            None => Outcome::exited(0),
+            return Ok(false);
         }
+        let is_tried = self.state.history.last().is_some_and(|it| it.fate == Fate::Green);
+        Ok(!self.state.started_green || is_tried && !self.is_unchanged().await?)
+    }
+
+    /// Whether the files are as they were before any work.
+    async fn is_unchanged(&self) -> Result<bool> {
+        let subject = self.subject().await?.0;
+        Ok(subject.tree == self.base_tree(&subject).await?)
+    }
+
+    /// In words such as "after 10 iterations".
+    fn limit_reached(&self) -> Option<String> {
+        let run = self.run;
+        if let Some(budget) = limits::exhausted(run) {
+            return Some(format!("at {}", budget.limit));
+        }
+        // A budget can only be the limit if the agents are seen to draw on it.
+        let is_spending =
+            run.lineage.accounts.iter().any(|it| it.budget.counts(&run.store.spent(&it.job)));
+        let own = &self.state.history[self.state.earlier_iterations as usize..];
+        judge::limit_reached(self.plan, own, is_spending)
     }
 
     /// Takes back the undecided iterations since the last proven one.
     async fn retreat(&mut self) -> Result<()> {
-        let last = self.history.len() as u32;
+        let last = self.state.history.len() as u32;
         let retreat = move |all: &mut Checkpoints| {
             all.retreat(last).map(|saved| (saved, all.rescued.clone()))
         };
         let (saved, rescued) = self.checkpoints.with(retreat).await?;
-        self.now = self.proven.clone();
         let Some(saved) = saved else { return Ok(()) };
+        self.now = self.proven.clone();
         self.run.say(&format!("back to the last proven checkpoint; the rest is saved as {saved}"));
-        let since = self
-            .history
-            .iter_mut()
-            .map(|(it, _)| it)
-            .rev()
-            .take_while(|it| it.verdict != Verdict::Kept);
-        for it in since.filter(|it| it.verdict == Verdict::Undecided && it.taken_back.is_none()) {
-            (it.taken_back, it.rescued) = (Some(saved.clone()), rescued.clone());
+        let since = self.state.history.iter_mut().rev().take_while(|it| !it.fate.is_proven());
+        for it in since.filter(|it| it.fate.is_pending() && it.taken_back.is_none()) {
+            it.taken_back = Some(saved.clone());
+            it.rescued = rescued.clone();
         }
         self.note_changes().await
     }
 
-    async fn note_changes(&self) -> Result<()> {
+    async fn note_changes(&mut self) -> Result<()> {
         let changes = self.checkpoints.with(Checkpoints::all_changes).await?;
         self.run.note(|progress| progress.changes = Some(changes));
         self.publish();
         Ok(())
     }
 
-    async fn iteration(&mut self, number: u32, model: Option<&str>) -> Result<(Record, Verdict)> {
-        let (run, most) = (self.run, self.plan.manifest.max_iterations());
-        run.say(&format!(
-            "iteration {number} of {most}, on {}",
-            model.unwrap_or("the default model")
-        ));
-        emit(run, self.plan, "iteration_start", json!({"iteration": number, "model": model}));
-        self.enter(number, "agent");
-        self.checkpoints.with(Checkpoints::begin).await?;
-        let agent = self.run_agent(number, model).await?;
-
-        let reverted = self.checkpoints.with(move |all| all.enforce_scope(number)).await?;
-        let edited = self.checkpoints.with(|all| all.edited()).await?;
-        let readings = self.read_checks(number).await?;
-        let after = self.counting(readings);
-        let verdict = judge::verdict(&self.proven, &self.now, &after, !edited.is_empty());
-        let own = edited.clone();
-        self.checkpoints.with(move |all| all.settle(number, verdict, own)).await?;
-        let (saved, unprotected, rescued) = self
-            .checkpoints
-            .with(|all| (all.saved(), all.unprotected.clone(), all.rescued.clone()))
-            .await;
-        let shown = |paths: Vec<PathBuf>| {
-            paths.iter().take(100).map(|path| path.display().to_string()).collect()
-        };
-        let iteration = Iteration {
-            iteration: number,
-            job: agent.name.clone(),
-            model: agent.model().or(model).map(String::from),
-            verdict,
-            red: red_names(&after),
-            changed: shown(edited),
-            reverted: shown(reverted),
-            saved,
-            taken_back: None,
-            unprotected: shown(unprotected),
-            rescued,
-            error: agent.error.clone(),
-            usage: agent.progress.usage.unwrap_or_default(),
-        };
-        // Tests that did not compile at the start are counted from when they first ran.
-        for (start, now) in self.start.iter_mut().zip(&after) {
-            let (then, ran) = (
-                start.evidence.tally().unwrap_or_default(),
-                now.evidence.tally().unwrap_or_default().ran(),
-            );
-            if then.passed == 0
-                && ran > then.ran()
-                && ![Verdict::RolledBack, Verdict::Green].contains(&verdict)
-            {
-                *start = now.clone();
-            }
-        }
-        match verdict {
-            Verdict::Green | Verdict::Kept => (self.proven, self.now) = (after.clone(), after),
-            Verdict::Undecided | Verdict::Unchanged => self.now = after,
-            Verdict::RolledBack => {}
-        }
-        run.say(&verdict::iteration(&iteration));
-        emit(run, self.plan, "iteration", json!(iteration));
-        self.history.push((iteration, agent.progress.result.clone().unwrap_or_default()));
-        self.note_changes().await.map(|()| (agent, verdict))
-    }
-
-    async fn run_agent(&mut self, number: u32, model: Option<&str>) -> Result<Record> {
-        let run = self.run;
-        match self.plan.source.as_deref().map(files::read_json) {
-            Some(Ok(manifest)) => self.current = manifest,
-            Some(Err(error)) => run.say(&format!("keeping the earlier rules and guide: {error}")),
-            None => {}
-        }
-        while let Some((id, text)) = run.inbox.take() {
-            run.inbox.settle(id, Ok(()));
-            self.steers.push(text);
-        }
-        let situation = Situation {
-            red: checks::red(&self.now).collect(),
-            history: &self.history,
-            steers: &self.steers,
-        };
-        let prompt = prompt::write(self.plan, &self.current, &situation);
-        let mut task = self.plan.agent_for(model);
-        task.program = confinement::of_agent(self.plan, &task);
-        let slug = run.plan.slug_of_part(&number.to_string());
-        let plan =
-            Plan { slug, ..Plan::new(Kind::Agent(Agent { prompt, task }.into()), run.cwd.clone()) };
-
-        let agent = part::launch(run, plan).await?;
-        let ended = tokio::select! {
-            ended = agent.follow(run, None) => ended,
-            never = part::relay_steers(run, |text| self.steers.push(text)) => match never {},
-        };
-        run.inbox.hold();
-        ended
-    }
-
-    /// Premises are read only the first time.
-    async fn read_checks(&self, iteration: u32) -> Result<Vec<Reading>> {
-        let (run, manifest) = (self.run, &self.plan.manifest);
-        let mut readings: Vec<Reading> = Vec::new();
-        for check in manifest.checks.iter().filter(|check| iteration == 0 || !check.is_premise()) {
-            let began = Instant::now();
-            let holds_it_up =
-                |r: &Reading| r.status != CheckStatus::Green && check.after.contains(&r.check.name);
-            let reading = if readings.iter().any(holds_it_up) {
-                Reading::skipped(check.clone())
-            } else {
-                self.enter(iteration, &check.name);
-                self.read_check(check).await?
-            };
-            let status = json!(reading.status);
-            run.say(&format!("check {}: {}", check.name, status.as_str().unwrap_or_default()));
-            if reading.status == CheckStatus::Red {
-                run.print(format!("{}\n", reading.output).as_bytes());
-            }
-            let (ok, ms) =
-                (reading.status == CheckStatus::Green, began.elapsed().as_millis() as u64);
-            let facts = json!({"iteration": iteration, "name": check.name, "state": status, "ok": ok, "duration_ms": ms});
-            emit(run, self.plan, "sensor", facts);
-            readings.push(reading);
-        }
-        Ok(readings)
-    }
-
-    async fn read_check(&self, check: &Check) -> Result<Reading> {
-        let run = self.run;
-        let mut command = confinement::of_check(run, self.plan, check)?;
-        let needs = pool::needs(&[], Some(&check.cmd), &run.settings.pools)?;
-        let turn = Turn::take(run, 0, &needs).await?;
-        turn.apply(&mut command);
-        let limit = self.plan.manifest.timeout_of(check);
-        let reading =
-            checks::command::read(&run.children, command, check, limit, run.settings.kill_grace)
-                .await;
-        turn.end();
-        reading
-    }
-
-    fn counting(&self, mut readings: Vec<Reading>) -> Vec<Reading> {
-        readings.retain(|Reading { check, .. }| {
-            !check.is_premise() && !self.tolerated.contains(&check.name)
-        });
-        readings
-    }
-
-    fn enter(&self, iteration: u32, phase: &str) {
+    fn publish(&mut self) {
+        let verdict = &self.now.verdict;
+        self.state.iteration = self.state.history.len() as u32;
+        self.state.red = red_names(&self.now.readings);
+        self.state.doubt = if verdict.colour == Colour::Bent { verdict.why.clone() } else { None };
         self.run.note(|progress| {
-            let loop_state = progress.loop_state.get_or_insert_default();
-            (loop_state.iteration, loop_state.phase) = (iteration, Some(phase.to_owned()));
+            progress.loop_state = Some(self.state.clone());
+            progress.verdict = Some(verdict.clone());
         });
-        self.run.save();
-    }
-
-    fn publish(&self) {
-        let history: Vec<_> = self.history.iter().map(|(iteration, _)| iteration.clone()).collect();
-        let (iteration, tolerated) = (history.len() as u32, self.tolerated.clone());
-        let loop_state = LoopState {
-            iteration,
-            phase: None,
-            red: red_names(&self.now),
-            tolerated,
-            history,
-            ..LoopState::default()
-        };
-        self.run.note(|progress| progress.loop_state = Some(loop_state));
         self.run.save();
     }
 }
 
+/// Why the agent's provider or program will not work for it.
+fn refusal(agent: &Record) -> Option<&str> {
+    match agent.progress.failure? {
+        FailureClass::Transient => None,
+        _ => agent.error.as_deref(),
+    }
+}
+
+fn red_names(readings: &[Reading]) -> Vec<String> {
+    checks::red(readings).map(|reading| reading.check.name.clone()).collect()
+}
+
 pub fn conclude(run: &Run, plan: &Loop, outcome: &Outcome) {
+    run.store.leave_items(&run.name, &run.processes.mark);
     let loop_state = run.note(|progress| progress.loop_state.clone()).unwrap_or_default();
-    let mut words = verdict::of_loop(plan, &loop_state, outcome);
+    if loop_state.phase.is_some() {
+        // An agent may have edited the files since the last verdict.
+        run.note(|progress| progress.verdict = None);
+    }
+    let mut lines = words::of_loop(&run.record(), plan, outcome);
     let checks_now =
         plan.source.as_deref().map(|file| files::read_json(file).and_then(Manifest::checked));
     let is_edited = |now: Manifest| {
         now.checks.iter().any(|s| !plan.manifest.checks.iter().any(|own| own.cmd == s.cmd))
     };
-    let edited = checks_now.is_some_and(|now| now.is_ok_and(is_edited));
-    let edited = edited.then(|| {
-        "Note: the manifest's checks were edited meanwhile. That had no effect on this loop.".into()
-    });
     let caveats = run.worktree().into_iter().flat_map(|tree| tree.runtime.caveats);
-    words.extend(caveats.map(|caveat| format!("\nNote: {caveat}.")));
-    words.extend(edited.map(|line: String| format!("\n{line}")));
-    run.note(|progress| {
-        progress.result = Some(words);
-    });
+    lines.extend(caveats.map(|caveat| format!("Note: {caveat}.")));
+    if checks_now.is_some_and(|now| now.is_ok_and(is_edited)) {
+        lines.push(
+            "Note: the manifest's checks were edited meanwhile. That had no effect on this loop."
+                .into(),
+        );
+    }
+    run.note(|progress| progress.result = Some(lines.join("\n")));
     let Outcome { status, exit_code, error } = outcome;
     let facts = json!({"status": status, "exit_code": exit_code, "error": error, "iterations": loop_state.history.len(), "red": loop_state.red});
     emit(run, plan, "run_end", facts);
@@ -401,20 +380,5 @@ pub async fn tidy(run: &Run, plan: &Loop) {
         run.note(|progress| {
             progress.result.get_or_insert_default().extend(words.map(|line| format!("\n{line}")))
         });
-    }
-}
-
-fn red_names(readings: &[Reading]) -> Vec<String> {
-    checks::red(readings).map(|reading| reading.check.name.clone()).collect()
-}
-
-fn emit(run: &Run, plan: &Loop, kind: &str, mut event: Value) {
-    // An iteration's own `job` is its agent's.
-    (event["type"], event["at"], event["loop"]) = (kind.into(), sys::now().into(), json!(run.name));
-    let own = run.store.job_dir(&run.name).join("events.jsonl");
-    for file in [&own].into_iter().chain(&plan.events) {
-        if let Err(cause) = files::append(file, format!("{event}\n").as_bytes()) {
-            run.say(&format!("cannot write to {}: {cause}", listed(&[file.display()])));
-        }
     }
 }

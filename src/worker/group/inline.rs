@@ -16,7 +16,7 @@ use crate::worker::{Run, bash};
 
 pub async fn run(run: &Run, at: usize, script: &Bash) -> Result<()> {
     let item = states::get(run, at);
-    let turn = Turn::take(run, item.number, &run.plan.single().needs).await?;
+    let turn = Turn::take(run, item.number, &run.plan.single().needs, &run.settings.pools).await?;
     let ended = async {
         let path = run.store.item_log_path(&run.name, item.number);
         let open = || LogWriter::open(path.clone(), run.settings.max_log_bytes, None);

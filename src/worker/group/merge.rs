@@ -5,12 +5,14 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::states;
+use super::{combined, states};
 use crate::control::prepare;
 use crate::error::{Error, OrLog, Result};
 use crate::job::group::MergeState;
 use crate::job::worktree::{Change, Isolation, Start};
-use crate::job::{Group, Member, MemberState, Outcome, Record, Status, Workspace, Worktree};
+use crate::job::{
+    Colour, Group, Member, MemberState, Outcome, Record, Status, Workspace, Worktree,
+};
 use crate::sys::blocking::{self, Offloaded};
 use crate::sys::git::{Git, Merged};
 use crate::sys::lock::Lock;
@@ -114,6 +116,22 @@ impl Merger {
     pub async fn set_aside(&self, run: &Run, job: &Record) -> Option<worktree::Discarded> {
         job.kept_worktree()?;
         prepare::discard(&run.store, job, None).await.or_log("discard a member's worktree")
+    }
+
+    /// The outcome of a group whose members have succeeded, once its loops' checks have seen all of
+    /// their work together.
+    pub async fn check(&self, run: &Run, outcome: Outcome) -> Result<Outcome> {
+        let merged = self.tree.with(|tree| tree.commits.clone()).await;
+        let Some(verdict) = combined::verdict(run, &Git::at(&self.checkout), &merged).await? else {
+            return Ok(outcome);
+        };
+        run.note(|progress| progress.verdict = Some(verdict.clone()));
+        let why = verdict.why.unwrap_or_default();
+        Ok(match verdict.colour {
+            Colour::Green => outcome,
+            Colour::Red => Outcome::failed(why),
+            _ => Outcome::awaiting_review().because(why),
+        })
     }
 
     /// Only a group that can still be recovered needs its commits.

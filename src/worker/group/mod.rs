@@ -1,6 +1,7 @@
 //! The group worker. It carries out the scheduler's decisions, and stores each member's state before
 //! it acts on it, so that a recovered group does what an unbroken one would.
 
+mod combined;
 mod inline;
 mod member;
 mod merge;
@@ -54,8 +55,11 @@ pub async fn work(run: &Run, group: &Group) -> Result<Outcome> {
     let scheduler = Scheduler::new(group, &run.members.borrow(), parallel(group));
     let mut driver = Driver { run, group, scheduler, merger, under_way: FuturesUnordered::new() };
     driver.run_all().await;
-    let outcome = outcome(run, group);
+    let mut outcome = outcome(run, group);
     if let Some(merger) = driver.merger {
+        if matches!(outcome.status, Status::Done | Status::Partial) {
+            outcome = merger.check(run, outcome).await?;
+        }
         merger.close(&outcome).await;
     }
     Ok(outcome)
@@ -202,6 +206,7 @@ pub fn conclude(run: &Run, group: &Group, outcome: &Outcome) {
     run.update(|record| {
         record.progress.result = Some(words);
         record.progress.winner = winner.map(|job| job.name.clone());
+        record.progress.verdict = winner.and_then(|job| job.progress.verdict.clone());
         record.progress.changes = winner.and_then(|job| job.progress.changes.clone());
         record.workspace.worktree = winner.and_then(|job| job.workspace.worktree.clone());
     })

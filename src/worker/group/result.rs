@@ -8,6 +8,7 @@ use crate::store::Store;
 use crate::store::log::LogReader;
 use crate::text::{Excerpt, Limit, count, listed};
 use crate::worker::Run;
+use crate::worker::check_loop::words;
 
 /// A list may be long, so its result shows only this many failures and answers.
 const MAX_FAILURES: usize = 10;
@@ -89,8 +90,15 @@ pub fn words(run: &Run, group: &Group, members: &[MemberState]) -> String {
     if group.is_list() && totals.failed > MAX_FAILURES {
         lines.push(format!("And {}.", count(totals.failed - MAX_FAILURES, "more failure")));
     }
-    if group.combine == Combine::Merge && ends(group) > 1 {
-        lines.push("No node has checked all of this work together.".into());
+    match run.record().verdict() {
+        Some(verdict) => {
+            lines.push(format!("The loops' checks on the combined work: {}.", verdict.colour));
+            lines.extend(words::test_edits(verdict));
+        }
+        None if group.combine == Combine::Merge && ends(group) > 1 => {
+            lines.push("No node has checked all of this work together.".into());
+        }
+        None => {}
     }
     let is_unfinished = |(at, member): (usize, &MemberState)| !group.is_success(at, member.status);
     let has_more_answers = group.is_list() && totals.done > MAX_ANSWERS && members[0].job.is_some();

@@ -1,7 +1,7 @@
 //! Which attempt has won, and how they compare.
 
 use crate::job::usage::dollars;
-use crate::job::{Kind, MemberState, Outcome, Pick, Record, Status, report};
+use crate::job::{Colour, Kind, MemberState, Outcome, Pick, Record, Status, Verdict, report};
 use crate::store::Store;
 use crate::text::{Excerpt, Limit, one_line, table};
 
@@ -16,10 +16,15 @@ pub fn outcome(attempts: &[Record], pick: Pick) -> Option<Outcome> {
     winner(attempts, pick).or(refusal)?.outcome()
 }
 
-/// True if the checks pass and no tests were dropped.
+/// True if it has done its task, and the checks pass without having been bent.
 pub fn is_green(attempt: &Record) -> bool {
     passes(attempt)
-        && attempt.progress.loop_state.as_ref().is_some_and(|state| state.doubt.is_none())
+        && attempt.verdict().is_none_or(Verdict::is_green)
+        && attempt
+            .progress
+            .loop_state
+            .as_ref()
+            .is_some_and(|state| state.doubt.is_none() && !state.changed_nothing)
 }
 
 fn passes(attempt: &Record) -> bool {
@@ -51,7 +56,11 @@ pub fn comparison(members: &[MemberState], attempts: &[Record]) -> String {
         };
         let state = match job.status {
             _ if is_green(job) => "green".into(),
-            Status::Partial => "fewer tests".into(),
+            Status::Partial => match job.verdict().map(|verdict| verdict.colour) {
+                Some(Colour::Green) => "no change".into(),
+                Some(Colour::Flaky) => "flaky".into(),
+                _ => "bent tests".into(),
+            },
             Status::Failed if job.exit_code == Some(1) => "red".into(),
             Status::Killed => "stopped".into(),
             _ => job.state(),

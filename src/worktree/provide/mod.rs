@@ -18,12 +18,13 @@ use globset::GlobBuilder;
 
 use self::mirror::Mirror;
 use self::moves::Moves;
+use super::inventory::{Inventory, stamp};
 use super::snapshot::Status;
 use crate::error::{Context, Error, Result};
 use crate::job::worktree::Runtime;
 use crate::settings::Settings;
-use crate::sys::blocking;
 use crate::sys::git::{Git, REPOSITORY_VARIABLES};
+use crate::sys::{blocking, files};
 
 /// The variables that say where code is found.
 const SEARCH_PATHS: [&str; 5] =
@@ -73,6 +74,31 @@ impl Wanted {
 
     pub fn paths(&self) -> Vec<PathBuf> {
         [&self.links[..], &self.copies, &self.venvs].concat()
+    }
+
+    pub fn only_packages(mut self) -> Self {
+        self.links.retain(|path| path.ends_with("node_modules"));
+        self.copies.clear();
+        self
+    }
+
+    /// Leaves out the compiled modules, and returns them.
+    pub fn take_builds(&mut self) -> Vec<PathBuf> {
+        self.copies.extract_if(.., |path| path.extension().is_some_and(|it| it == "so")).collect()
+    }
+
+    /// A digest that changes whenever a copy of these files would.
+    pub fn fingerprint(&self, checkout: &Path) -> Result<String> {
+        let packages = self.links.iter().filter(|path| path.ends_with("node_modules"));
+        let active = env::var_os("VIRTUAL_ENV").map(PathBuf::from);
+        let mut stamps = format!("{checkout:?}{:?}", self.links);
+        for path in packages.chain(&self.copies).chain(&self.venvs).chain(&active) {
+            let own =
+                checkout.join(path).metadata().ok().filter(|it| it.is_file()).map(|it| stamp(&it));
+            let inside = Inventory::of(checkout, path).cannot("list the dependencies")?;
+            stamps += &format!("{path:?}{own:?}{}", inside.digest());
+        }
+        Ok(files::key(&stamps))
     }
 }
 

@@ -179,7 +179,7 @@ fn progress_is_kept_and_a_person_can_steer_and_has_the_last_word() {
     assert!(
         first.heard().contains("OLD GUIDE")
             && !first.heard().contains("broken")
-            && first.tools() == ["bash"]
+            && first.tools() == ["bash", "give_up"]
     );
     manifest["rules"] = json!("NEW RULE");
     sandbox.write(".pi/harness.json", manifest.to_string());

@@ -16,7 +16,7 @@ fn run(sandbox: &Sandbox, sensors: Value) -> Outcome {
         ".pi/harness.json",
         json!({"task": "go", "sandbox": "off", "sensors": sensors}).to_string(),
     );
-    sandbox.run(&["loop", "--wait"])
+    sandbox.run(&["loop", "--if-red", "--wait"])
 }
 
 #[test]
@@ -87,7 +87,8 @@ fn what_this_machine_cannot_give_is_said() {
         let manifest = json!({"task": "go", "sandbox": wanted, "limits": {"memoryMax": "1G"}, "colour": 1,
                               "sensors": [{"name": "a", "cmd": "true"}]});
         sandbox.write(".pi/harness.json", manifest.to_string());
-        let script = format!("PATH=~/bin:$PATH {} bg_loop --wait", super::WITHOUT_NAMESPACES);
+        let script =
+            format!("PATH=~/bin:$PATH {} bg_loop --if-red --wait", super::WITHOUT_NAMESPACES);
         sandbox.command("bash").args(["-c", &script]).run()
     };
     launch("auto").is(expect![[r#"
@@ -124,7 +125,7 @@ fn checks_run_under_the_limits() {
     let limits = json!({"memoryMax": "1G", "cpuQuota": 150, "tasksMax": 99});
     let manifest = json!({"task": "go", "limits": limits, "sensors": [{"name": "a", "cmd": "test $HOME = ~"}]});
     sandbox.write(".pi/harness.json", manifest.to_string());
-    sandbox.sh("PATH=~/bin:$PATH bg_loop --wait");
+    sandbox.sh("PATH=~/bin:$PATH bg_loop --if-red --wait");
     let expected =
         "--property=MemoryMax=1G --property=CPUQuota=150% --property=TasksMax=99 -- bash /";
     assert_has(&sandbox.read("../calls"), expected);

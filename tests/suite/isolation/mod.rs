@@ -15,6 +15,7 @@ mod node;
 mod python;
 mod races;
 mod setups;
+mod verdicts;
 mod worktrees;
 
 use serde_json::Value;

@@ -1,0 +1,79 @@
+//! Planning a loop that goes on from where an earlier one has ended.
+
+use super::request::{self, Options};
+use super::rerun::{self, Mode};
+use super::{Draft, check_loop};
+use crate::control::Caller;
+use crate::control::interrupted::newest_run;
+use crate::control::resolve::resolve;
+use crate::error::{Error, Result};
+use crate::job::check_loop::Loop;
+use crate::job::{Kind, Plan, Record};
+use crate::text::listed;
+
+/// The old loop's task, checks and worktree, with the request's limits and models over its own.
+pub async fn plan(caller: &Caller, job: &str, mut request: request::Loop) -> Result<Draft> {
+    let old = find(caller, job).await?;
+    let has_own_place = request.launch.cwd.is_some() || request.launch.start().is_some();
+    if request.manifest.is_some()
+        || request.graph.is_some()
+        || request.attempts.is_some()
+        || request.launch.away.on.is_some()
+        || request.in_place
+        || has_own_place
+    {
+        return Err(Error::refused("a resumed loop keeps its manifest and its place")
+            .hint("give only limits, models, more checks, or a message with --task"));
+    }
+    let name = old.name.clone();
+    let again = rerun::Request { mode: Mode::Resume, new_env: false, started: &[] };
+    let again = rerun::plan(caller, old, again)?;
+    let Kind::Loop(earlier) = &again.plan.kind else { unreachable!("`find` gives a loop") };
+    let message = request.task.take().filter(|message| !message.trim().is_empty());
+    let mut manifest = earlier.manifest.clone();
+    request.check.retain(|cmd| manifest.checks.iter().all(|check| check.cmd != *cmd));
+    if request.budget().is_set() && request.max_iterations.is_none() {
+        manifest.max_iterations = None;
+    }
+    let planned = check_loop::plan(caller, &request, &again.plan.dir, manifest, None)?;
+    let own = Loop {
+        manifest: planned.manifest,
+        agent: planned.agent,
+        backends: planned.backends,
+        is_bound_by_budget: planned.is_bound_by_budget,
+        events: planned.events.or(earlier.events.clone()),
+        resumes: Some(name),
+        message,
+        ..Loop::clone(earlier)
+    };
+    let launch = Options::resuming(&again.plan, request.launch);
+    let plan = launch.complete(caller, Kind::Loop(own.into())).await?;
+    Ok(Draft { plan: Plan { isolation: again.plan.isolation.clone(), ..plan }, ..again })
+}
+
+/// The loop's newest run. A race stands for its winner.
+async fn find(caller: &Caller, job: &str) -> Result<Record> {
+    let named = resolve(caller, job).await?;
+    let name = named.progress.winner.as_ref().unwrap_or(&named.name);
+    let old = newest_run(&caller.store, name).unwrap_or(named);
+    let refuse = |what: &str| Error::refused(format!("{} {what}", old.name));
+    match old.plan.kind {
+        _ if old.is_live() => Err(refuse("is still running").hint("steer it, or wait for its end")),
+        _ if old.plan.on.is_some() => {
+            Err(refuse("ran on another machine")
+                .hint("restart it, or land its work and go on here"))
+        }
+        Kind::Loop(_) => Ok(old),
+        _ => {
+            let members = caller.store.members(&old)?;
+            let mut loops: Vec<_> =
+                members.iter().filter_map(|it| caller.store.job_of(it)).collect();
+            loops.retain(|job| matches!(job.plan.kind, Kind::Loop(_)));
+            let hint = match &Vec::from_iter(loops.iter().map(|job| &job.name))[..] {
+                [] => "`pi-bg restart` runs any job again".into(),
+                names => format!("resume one of its loops: {}", listed(names)),
+            };
+            Err(refuse("is no loop").hint(hint))
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! From why a loop has stopped to its outcome.
+
+use super::CheckLoop;
+use crate::checks::Reading;
+use crate::error::Result;
+use crate::job::check_loop::Fate;
+use crate::job::{Colour, Outcome};
+
+pub enum Stop {
+    Green,
+    Flaky,
+    GaveUp,
+    /// As in "after 10 iterations".
+    Limit(String),
+    /// Why its last model cannot work.
+    Refused(String),
+}
+
+impl CheckLoop<'_> {
+    pub(super) async fn end(&mut self, stop: Stop) -> Result<Outcome> {
+        let doubted =
+            Outcome::awaiting_review().because(self.now.verdict.why.clone().unwrap_or_default());
+        let when = match stop {
+            _ if self.plan.manifest.goal().is_some() => return Ok(self.end_of_tuning(stop)),
+            Stop::Green => return self.green().await,
+            Stop::Flaky => return Ok(doubted),
+            Stop::GaveUp => return Ok(self.given_up()),
+            Stop::Limit(when) => format!(" {when}"),
+            Stop::Refused(why) => format!(", and its agent cannot work: {why}"),
+        };
+        if self.now.verdict.colour == Colour::Bent {
+            return Ok(doubted);
+        }
+        // Where the checks passed at the start, to retreat would be to drop all of the work.
+        if !self.state.started_green || self.run.worktree().is_none() {
+            self.retreat().await?;
+        }
+        let state = if self.now.verdict.is_green() { "unfinished" } else { "red" };
+        Ok(Outcome::failed(format!("still {state}{when}")))
+    }
+
+    fn given_up(&self) -> Outcome {
+        let reason = self.state.gave_up.as_deref().unwrap_or_default();
+        Outcome::failed(format!("its agent gave up: {reason}"))
+    }
+
+    async fn green(&mut self) -> Result<Outcome> {
+        let tally = |reading: &Reading| reading.evidence.tally().unwrap_or_default();
+        let pairs = self.start.iter().zip(&self.now.readings);
+        let uncounted = pairs.filter(|(start, _)| !start.is_green() && tally(start).passed == 0);
+        let skips: u64 = uncounted
+            .map(|(start, now)| tally(now).skipped.saturating_sub(tally(start).skipped))
+            .sum();
+        self.state.unexplained_skips = (skips > 0).then_some(skips);
+        self.state.changed_nothing = self.state.started_green && self.is_unchanged().await?;
+        self.publish();
+        if self.state.changed_nothing {
+            return Ok(Outcome::awaiting_review().because("the agent changed nothing"));
+        }
+        Ok(self.success())
+    }
+
+    fn success(&self) -> Outcome {
+        if self.plan.manifest.human_gate == Some(true) {
+            return Outcome::awaiting_review();
+        }
+        Outcome::exited(0)
+    }
+
+    fn end_of_tuning(&self, stop: Stop) -> Outcome {
+        match stop {
+            _ if self.state.history.iter().any(|it| it.fate == Fate::Kept) => self.success(),
+            Stop::GaveUp => self.given_up(),
+            Stop::Limit(when) => Outcome::failed(format!("no gain {when}")),
+            Stop::Refused(why) => Outcome::failed(format!("its agent cannot work: {why}")),
+            Stop::Green | Stop::Flaky => Outcome::failed("no gain"),
+        }
+    }
+}
