@@ -55,6 +55,7 @@ need_node_tools() {
 need_project_tools() {
   local tools=target/tools
   npm_install tests/node/runners "vitest, jest and esbuild"
+  npm_install tests/node/neighbours "pi-subagents"
   need git-crypt
   need go golang-go
   need python3

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::plan::request;
 use crate::job::Name;
+use crate::sys::pi::parent::Parent;
 
 /// Each verb that has a tool, the tool, and the arguments that the verb's words give in turn.
 const VERBS: [(&str, &str, &[&str]); 10] = [
@@ -110,6 +111,7 @@ fn as_call(code: &str) -> Option<String> {
     if keys.any(|key| *key == "name") {
         return None;
     }
+    let tool = if verb == "wait" { Parent::from_env().wait_tool() } else { *tool };
     if verb == "restart" {
         args.insert("restart".into(), true.into());
     }

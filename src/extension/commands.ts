@@ -2,6 +2,7 @@
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Binary } from "./binary.ts";
+import { headline } from "./render.ts";
 import { ownUsage } from "./usage.ts";
 import type { Reply } from "./wire.ts";
 
@@ -23,14 +24,18 @@ export function registerCommands(pi: ExtensionAPI, binary: Binary): void {
       if (!name) return;
       const reply = await binary.tool(ctx, "bg_kill", { name });
       // The rest is in the job's notice, which tells the model too.
-      show(ctx, reply.isError ? reply : { ...reply, text: reply.text.split("\n")[0] ?? "" });
+      show(ctx, reply.isError ? reply : { ...reply, text: headline(reply.text, "").text });
     },
   });
 }
 
 async function chooseLiveJob(ctx: ExtensionContext, binary: Binary): Promise<string | undefined> {
   const live = await binary.tool(ctx, "bg_list", { only_running: true });
-  if (live.details.jobs) return ctx.ui.select("Stop which job?", live.details.jobs);
+  if (live.details.jobs) {
+    // The first line has the counts, and each row begins with a name that reaches its job.
+    const rows = live.text.split("\n").slice(1, 1 + live.details.jobs.length);
+    return (await ctx.ui.select("Stop which job?", rows))?.split(" ")[0];
+  }
   show(ctx, live);
   return undefined;
 }

@@ -13,8 +13,8 @@ use crate::tools;
 const BINARY_FILE: &str = "binary-path";
 
 pub const SKILL: &str = "SKILL.md";
-const SKILL_HEADER: &str = "---\nname: pi-bg\ndescription: The `options` of bg_bash, bg_task, task, bg_loop \
-    and the other bg_ tools. Read it for monitors, batches, limits, worktrees and races.\n---\n\n";
+const SKILL_HEADER: &str = "---\nname: pi-bg\ndescription: Recipes and all `options` for bg_bash, bg_task, \
+    bg_loop and the other bg_ tools. Read it for monitors, batches, limits, worktrees and races.\n---\n\n";
 
 pub fn dir(caller: &Caller) -> PathBuf {
     caller.agent_dir.join("extensions/pi-bg")

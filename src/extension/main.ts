@@ -10,7 +10,7 @@ import { Foreground } from "./foreground.ts";
 import { registerGuidance } from "./guidance.ts";
 import { introduce } from "./parent.ts";
 import { renderNotices } from "./render.ts";
-import { offerFreeNames, registerTools } from "./tools.ts";
+import { offerFreeNames, toolRegistrar, WAIT } from "./tools.ts";
 import { registerUndo } from "./undo.ts";
 import type { Manifest, ToolSpec } from "./wire.ts";
 
@@ -33,9 +33,10 @@ export function start(pi: ExtensionAPI, path: string, loaded: string, mayClash =
   const delivery = new Delivery(pi, binary, new SideQuestions(pi, binary));
   const foreground = new Foreground(pi);
   const bash = new Bash(pi, binary, foreground, manifest);
-  const offer = (tools: ToolSpec[]) => registerTools(pi, binary, delivery, foreground, bash, tools);
-  if (mayClash) offerFreeNames(pi, manifest.tools, offer);
-  else offer(manifest.tools);
+  const offer = toolRegistrar(pi, binary, delivery, foreground, bash);
+  const isContested = (tool: ToolSpec) => mayClash || tool.name === WAIT;
+  for (const tool of manifest.tools) if (!isContested(tool)) offer(tool);
+  offerFreeNames(pi, manifest.tools.filter(isContested), offer);
   // The npm package declares the skill itself.
   const hasSkill = () => pi.getCommands().some(({ name }) => name === "skill:pi-bg");
   pi.on("resources_discover", () => ({ skillPaths: hasSkill() ? [] : [manifest.skill] }));

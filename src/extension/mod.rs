@@ -59,6 +59,7 @@ pub async fn serve() -> Result<()> {
                 freed,
                 is_pushed: true,
                 is_impatient: false,
+                is_persons: !gated,
                 progress: &|update| emit("progress", update),
             };
             let work = async {

@@ -12,22 +12,31 @@ import type { Details, Reply, ToolOrder, ToolSpec } from "./wire.ts";
 
 const SNIPPET = "Run a slow command or a server in the background";
 
-export function registerTools(
+/** pi-subagents has a `bg_wait` too. Ours then goes by the second name, which the binary knows. */
+export const WAIT = "bg_wait";
+const OTHER_WAIT = "bg_wait_job";
+
+/** `shownAs` is the name that the model gets, if that is not the tool's own. */
+export type Offer = ToolSpec & { shownAs?: string };
+
+/** Returns the function that gives the model a tool. */
+export function toolRegistrar(
   pi: ExtensionAPI,
   binary: Binary,
   delivery: Delivery,
   foreground: Foreground,
   bash: Bash,
-  tools: ToolSpec[],
-): void {
+): (offer: Offer) => void {
   // pi runs one message's calls in parallel, but a later call may name an earlier one's job. So
   // each waits for the first word of the one before.
   let earlier = Promise.resolve();
-  for (const tool of tools) {
+  return ({ shownAs, ...tool }) => {
+    const name = shownAs ?? tool.name;
     pi.registerTool({
       ...tool,
-      ...toolRenderers(tool.name),
-      label: tool.name,
+      ...toolRenderers(name),
+      name,
+      label: name,
       ...(tool.name === "bg_bash" && { promptSnippet: SNIPPET }),
       // A call from a script is not saved in the session, so it could not deliver a result.
       exposure: "model-only",
@@ -67,23 +76,37 @@ export function registerTools(
         }
       },
     });
-  }
+  };
 }
 
 /** Waits until the other extensions have loaded, since a clash before that keeps pi from starting. */
 export function offerFreeNames(
   pi: ExtensionAPI,
   tools: ToolSpec[],
-  offer: (tools: ToolSpec[]) => void,
+  offer: (tool: Offer) => void,
 ): void {
   let waiting = tools;
   pi.on("session_start", (_event, ctx) => {
     const names = pi.getAllTools().map(({ name }) => name);
-    const taken = waiting.map(({ name }) => name).filter((name) => names.includes(name));
-    offer(waiting.filter(({ name }) => !taken.includes(name)));
+    const taken: string[] = [];
+    for (const tool of waiting) {
+      if (!names.includes(tool.name)) offer(tool);
+      else if (tool.name === WAIT) offerOtherWait(pi, tool, offer);
+      else taken.push(tool.name);
+    }
     waiting = [];
     const text = `Another extension has ${taken.join(", ")}, so the model does not get pi-bg's.`;
     if (taken.length > 0) ctx.ui.notify(`${text} \`pi config\` disables an extension.`, "warning");
+  });
+}
+
+function offerOtherWait(pi: ExtensionAPI, tool: ToolSpec, offer: (tool: Offer) => void): void {
+  const description = `${tool.description} For pi-bg's jobs, which ${WAIT} does not know.`;
+  offer({ ...tool, description, shownAs: OTHER_WAIT });
+  pi.on("tool_call", ({ toolName, input }) => {
+    const namesOurJob = Object.values(input).some((value) => /^pi-bg-/.test(String(value)));
+    if (toolName !== WAIT || !namesOurJob) return undefined;
+    return { block: true, reason: `That is a job of pi-bg's. Call ${OTHER_WAIT} for it.` };
   });
 }
 

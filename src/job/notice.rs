@@ -83,6 +83,11 @@ impl NoticeId {
         Self(format!("{job}.{}", format!("{kind:?}").to_lowercase()))
     }
 
+    /// That the job listens on a port, though its pattern has not matched. Silences count from 1.
+    pub fn listening(job: &Name) -> Self {
+        Self::new(job, NoticeKind::Quiet).numbered(0)
+    }
+
     /// For a kind of which a job may post several.
     pub fn numbered(self, number: u32) -> Self {
         Self(format!("{self}-{number}"))

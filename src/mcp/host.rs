@@ -1,9 +1,13 @@
 //! The agents that can be given pi-bg's tools, and how each names its conversations.
 
+use std::path::PathBuf;
+
 use serde_json::Value;
 
 use crate::store::Store;
 use crate::sys::files;
+
+const CLAUDES_CALL: &str = "claudecode/toolUseId";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Host {
@@ -34,10 +38,7 @@ impl Host {
     /// The conversation that a call is from. One server serves several, one after another or at once.
     pub fn conversation(self, store: &Store, meta: &Value, args: &mut Value) -> Option<String> {
         match self {
-            Self::Claude => {
-                let note = store.call_path(meta["claudecode/toolUseId"].as_str()?);
-                std::fs::read_to_string(&note).ok().inspect(|_| files::discard(&note))
-            }
+            Self::Claude => take_note(store.call_path(meta[CLAUDES_CALL].as_str()?)),
             Self::Codex => meta["threadId"].as_str().map(String::from),
             Self::Opencode => {
                 args.as_object_mut()?.remove("_conversation")?.as_str().map(String::from)
@@ -45,4 +46,15 @@ impl Host {
             Self::Pi | Self::Gemini | Self::Copilot => None,
         }
     }
+
+    /// Where that conversation is, for a host whose conversations move, as into a worktree.
+    pub fn directory(self, store: &Store, meta: &Value) -> Option<PathBuf> {
+        let call = meta[CLAUDES_CALL].as_str().filter(|_| self == Self::Claude)?;
+        take_note(store.call_directory_path(call)).map(PathBuf::from)
+    }
+}
+
+/// What the hook has noted about a call.
+fn take_note(note: PathBuf) -> Option<String> {
+    std::fs::read_to_string(&note).ok().inspect(|_| files::discard(&note))
 }

@@ -17,7 +17,7 @@ use std::time::Duration;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
-    ServerConfig, Tool,
+    ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -41,6 +41,9 @@ use crate::{ops, sys};
 
 /// Some clients give up on a call that is silent for long.
 const HEARTBEAT: Duration = Duration::from_secs(10);
+
+/// Claude Code loads only the definitions that the model asks for, so `bg_bash` may not have said this.
+const HELP: &str = r#"Any bg_ tool lists its other arguments for `options: {"help":true}`."#;
 
 struct Server {
     /// For the calls that name no conversation.
@@ -92,7 +95,7 @@ impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         let guidance = ops::agents::guidance(self.caller, None);
         let mut config = ServerConfig::new(ServerCapabilities::builder().enable_tools().build()).with_instructions(format!(
-            "Jobs outlive this session. A launch's reply says how its result reaches you; results that are ready also come with the next reply.\n{guidance}\n\n{}", tools::manual()
+            "Jobs outlive this session. A launch's reply says how its result reaches you; results that are ready also come with the next reply. {HELP}\n{guidance}\n\n{}", tools::RECIPES
         ));
         config.server_info = Implementation::new("pi-bg", env!("CARGO_PKG_VERSION"));
         config
@@ -104,13 +107,13 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let tool = |tool: tools::Definition| {
-            let description =
-                tool.description.replace("skill pi-bg explains", "server's instructions explain");
-            Tool::new(
-                tool.name,
-                description,
-                tool.parameters.as_object().cloned().unwrap_or_default(),
-            )
+            // A job may run any command.
+            let annotations = ToolAnnotations::new()
+                .read_only(tool.only_reads)
+                .destructive(!tool.only_reads)
+                .open_world(!tool.only_reads);
+            let parameters = tool.parameters.as_object().cloned().unwrap_or_default();
+            Tool::new(tool.name, tool.description, parameters).with_annotations(annotations)
         };
         Ok(ListToolsResult::with_all_items(
             tools::definitions(self.host.is_some_and(Host::can_be_woken))
@@ -136,9 +139,10 @@ impl ServerHandler for Server {
         });
         // A worker's turn is its last, so nothing can wake it.
         let conversation = conversation.filter(|_| self.caller.lineage().depth == 0);
-        let caller = &self
-            .caller
-            .clone()
+        let noted =
+            self.host.and_then(|host| host.directory(&self.caller.store, &json!(context.meta)));
+        let dir = noted.or(person.directory()).unwrap_or_else(|| self.caller.dir.clone());
+        let caller = &Caller { dir, ..self.caller.clone() }
             .with_parent(conversation.as_ref().map(|(host, id)| host.parent(id)));
         let updates = Cell::new(0.0);
         let progress = |update: Reply| {
@@ -155,6 +159,7 @@ impl ServerHandler for Server {
             caller,
             is_pushed: conversation.is_some(),
             is_impatient: true,
+            is_persons: false,
             freed: Default::default(),
             progress: &progress,
         };
@@ -173,7 +178,9 @@ impl ServerHandler for Server {
                 progress(Reply { text: "Still at work.".into(), ..Reply::default() });
             }
         };
-        let gate = self.host.map(|host| HostGate::new(host, caller, Rc::clone(&person), &mut args));
+        // The host's rules are those of the project that it was started in, wherever it is now.
+        let gate =
+            self.host.map(|host| HostGate::new(host, self.caller, Rc::clone(&person), &mut args));
         let work = async {
             let work = tools::call(&request.name, args, &call);
             match gate {
@@ -185,7 +192,9 @@ impl ServerHandler for Server {
             reply = work => reply,
             (_, never) = async { tokio::join!(free, beat) } => never,
         };
-        if let Some(question) = person.question(conversation.as_ref().map(|(_, id)| id.clone())) {
+        if let Some(question) =
+            person.question(conversation.as_ref().map(|(_, id)| id.clone()), &caller.dir)
+        {
             return Ok(CallToolResponse::InputRequired(question));
         }
         if let Some((Host::Codex, id)) = conversation {

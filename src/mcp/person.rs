@@ -4,6 +4,7 @@
 //! and the host makes the call again with the answer.
 
 use std::cell::RefCell;
+use std::path::{Path, PathBuf};
 
 use rmcp::model::{
     CallToolRequestParams, ClientResult, ElicitationAction, InputRequiredResult, InputResponses,
@@ -21,6 +22,7 @@ use crate::sys::files;
 #[derive(Default, Serialize, Deserialize)]
 struct State {
     conversation: Option<String>,
+    directory: Option<PathBuf>,
     /// By the key of each question's text.
     answers: InputResponses,
 }
@@ -55,6 +57,11 @@ impl Person {
         self.state.conversation.clone()
     }
 
+    /// Where that conversation was.
+    pub fn directory(&self) -> Option<PathBuf> {
+        self.state.directory.clone()
+    }
+
     /// False if there is no answer, or none yet. A "no" is an error.
     pub async fn confirms(&self, question: &str) -> Result<bool> {
         let key = files::key(question);
@@ -83,9 +90,18 @@ impl Person {
     }
 
     /// The reply that asks the open question, if there is one.
-    pub fn question(&self, conversation: Option<String>) -> Option<InputRequiredResult> {
+    pub fn question(
+        &self,
+        conversation: Option<String>,
+        dir: &Path,
+    ) -> Option<InputRequiredResult> {
         let requests = self.open.take()?;
-        let state = json!(State { conversation, answers: self.state.answers.clone() }).to_string();
+        let state = json!(State {
+            conversation,
+            directory: dir.to_str().map(PathBuf::from),
+            answers: self.state.answers.clone()
+        })
+        .to_string();
         let reply = json!({"resultType": "input_required", "inputRequests": requests, "requestState": state});
         serde_json::from_value(reply).ok()
     }

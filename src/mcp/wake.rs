@@ -69,14 +69,20 @@ struct HookInput {
     hook_event_name: String,
     session_id: String,
     tool_use_id: Option<String>,
+    cwd: Option<String>,
 }
 
 /// A conversation has at most one hook that waits, and none while one of our tools runs, whose reply
 /// may have the same result. The hook wakes it by exiting 2, with the message on stderr.
 pub async fn hook(host: Host) -> Result<ExitCode> {
-    let HookInput { hook_event_name: event, session_id, tool_use_id } =
+    let HookInput { hook_event_name: event, session_id, tool_use_id, cwd } =
         serde_json::from_reader(io::stdin()).cannot("read the hook's input")?;
     let (store, parent) = (Caller::from_env()?.store, host.parent(&session_id));
+    let call = tool_use_id.filter(|_| event == "PreToolUse");
+    if let (Some(call), Some(cwd)) = (&call, cwd) {
+        files::replace(&store.call_directory_path(call), cwd.as_bytes())
+            .map_err(store.cannot("note a call"))?;
+    }
     // `claude -p` would wait for the hook, perhaps for ever.
     if host == Host::Claude
         && sys::env("CLAUDE_CODE_ENTRYPOINT").is_some_and(|entry| entry.starts_with("sdk"))
@@ -90,7 +96,7 @@ pub async fn hook(host: Host) -> Result<ExitCode> {
     if let Ok(mut earlier) = Connection::to(&socket).await {
         _ = earlier.receive::<()>().await;
     }
-    if let Some(call) = tool_use_id.filter(|_| event == "PreToolUse") {
+    if let Some(call) = call {
         files::replace(&store.call_path(&call), session_id.as_bytes())
             .map_err(store.cannot("note a call"))?;
     }

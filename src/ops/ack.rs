@@ -32,7 +32,10 @@ pub fn covered_by(store: &Store, jobs: &[Record], line: Option<&str>) -> Vec<Not
         {
             let alerts = store.pending_ids(parent).unwrap_or_default().into_iter().filter(is_alert);
             let is_told = |n: &Notice| {
-                !job.is_live() || line.is_some() && n.line.as_deref() == line && n.count <= Some(1)
+                let shows_line = line.is_some() && n.line.as_deref() == line && n.count <= Some(1);
+                let shows_port =
+                    n.id == NoticeId::listening(&job.name) && !job.progress.ports.is_empty();
+                !job.is_live() || shows_line || shows_port
             };
             ids.extend(store.notices(parent, alerts).into_iter().filter(is_told).map(|n| n.id));
         }

@@ -11,8 +11,9 @@ use crate::control::Caller;
 use crate::control::launch::launch;
 use crate::control::plan::{Options, task};
 use crate::error::{Error, OrLog, Result};
-use crate::job::agent::Fork;
+use crate::job::agent::{Fork, PI};
 use crate::job::{Capability, Name, Profile, Role, Status, report};
+use crate::sys::pi::parent;
 use crate::sys::{self, files};
 use crate::text::{clean, count, one_line, quote};
 
@@ -107,9 +108,13 @@ async fn ask(caller: &Caller, question: &str, mut conversation: Vec<Value>) -> R
         .and_then(|mut file| file.write_all(text.as_bytes()).map(|()| file))
         .map_err(caller.store.cannot("copy the conversation"))?;
     let request = task::Request {
-        launch: Options { name: Some("btw".into()), ..Options::default() },
+        launch: Options { name: Some("btw".into()), worktree: Some(false), ..Options::default() },
         prompt: question.into(),
         profile: Profile {
+            // Whatever the settings give read-only agents, only this model has the history cached.
+            backend: Some(PI.into()),
+            model: parent::model(),
+            thinking: parent::thinking(),
             capability: Some(Capability::ReadOnly),
             system_prompt: Some(BRIEF.into()),
             ..Profile::default()

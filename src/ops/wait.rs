@@ -38,7 +38,7 @@ pub struct Request {
     pub pattern: Option<Pattern>,
     /// Whether the pattern ignores earlier output.
     pub only_new: bool,
-    /// Whether to say, with a matching line, which ports the jobs listen on.
+    /// Whether to say which ports the jobs listen on.
     pub finds_ports: bool,
     pub timeout: Option<Duration>,
     /// Return when the caller's parent gets a notice about another job, or a question.
@@ -154,7 +154,7 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
         }
         jobs.push(record);
     }
-    if line.is_some() && request.finds_ports {
+    if request.finds_ports {
         ports::look_up(store, &mut jobs).await;
     }
     // The jobs may have ended in the same moment.

@@ -147,6 +147,11 @@ impl Store {
         self.waker_path(call).with_extension("call")
     }
 
+    /// Where that hook notes the conversation's directory.
+    pub fn call_directory_path(&self, call: &str) -> PathBuf {
+        self.waker_path(call).with_extension("dir")
+    }
+
     fn launches_dir(&self) -> PathBuf {
         self.root.join("launches")
     }

@@ -8,11 +8,12 @@ use crate::control::plan::request;
 use crate::error::Result;
 use crate::job::Record;
 use crate::ops;
+use crate::sys::pi::parent::Parent;
 use crate::text::{Limit, Pattern};
 
-/// Run a slow command or a server as a background job, without `&` or nohup. «Its result is sent to
-/// you, so do not poll or sleep: do other work, or end your turn.|bg_wait returns its result.» The
-/// «skill pi-bg explains|server's instructions explain» `options` of all bg_ tools.
+/// Run a slow command or a server as a background job, without `&`. «Its result is sent to you: do
+/// not poll or sleep.|bg_wait returns its result.» Any bg_ tool lists its other arguments for
+/// `options: {"help":true}`.
 #[derive(Deserialize, JsonSchema)]
 pub struct Bash {
     /// A bash script
@@ -28,8 +29,8 @@ impl Tool for Bash {
     const COMMON: &[&str] = &[
         "command",
         "name",
-        "wait: Seconds to wait for the result first",
-        "notify_on: A regex; you are told at the first matching line",
+        "wait: Seconds to wait first",
+        "notify_on: Regex for a ready line; you are told when it matches or a port opens",
         "interactive: Keep stdin open, for bg_steer",
     ];
 
@@ -51,9 +52,9 @@ impl Tool for Bash {
 /// What follows the output so far, for a call of pi's own `bash` tool that has become a job.
 pub fn moved(job: &Record) -> Reply {
     let follows = if job.quiet {
-        "Call bg_wait for its result."
+        format!("Call {} for its result.", Parent::from_env().wait_tool())
     } else {
-        "Its result will be sent to you, so do not run it again or poll."
+        "Its result will be sent to you, so do not run it again or poll.".into()
     };
     Reply::about(
         job,

@@ -7,7 +7,7 @@ use crate::control::plan::request;
 use crate::error::Result;
 use crate::ops;
 
-/// Start a background job in which fresh agents work in a git worktree until shell checks pass.
+/// In the background, agents work on a task in an isolated git worktree until the checks pass.
 #[derive(Deserialize, JsonSchema)]
 pub struct Loop {
     #[serde(flatten)]
@@ -16,8 +16,12 @@ pub struct Loop {
 
 impl Tool for Loop {
     const NAME: &str = "bg_loop";
-    const COMMON: &[&str] =
-        &["task", "check: Commands that must pass", "name", "attempts: Race 2 to 8"];
+    const COMMON: &[&str] = &[
+        "task",
+        "check: Shell commands",
+        "name",
+        "max_cost: USD in all; it keeps trying until then",
+    ];
 
     async fn call(mut self, call: &Invocation<'_>) -> Result<Reply> {
         // In place, the uncommitted changes are there anyway.

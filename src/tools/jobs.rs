@@ -24,6 +24,7 @@ pub struct Status {
 impl Tool for Status {
     const NAME: &str = "bg_status";
     const COMMON: &[&str] = &["name", "lines"];
+    const ONLY_READS: bool = true;
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let record = ops::status::run(call.caller, &self.name).await?;

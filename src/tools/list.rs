@@ -31,6 +31,7 @@ pub struct List {
 impl Tool for List {
     const NAME: &str = "bg_list";
     const COMMON: &[&str] = &["only_running"];
+    const ONLY_READS: bool = true;
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let store = &call.caller.store;
@@ -62,7 +63,7 @@ impl Tool for List {
         if jobs.len() > shown {
             lines.push(format!("…and {}.", count(jobs.len() - shown, "older job")));
         }
-        if jobs.iter().any(is_unlanded) {
+        if jobs.iter().any(is_unlanded) && !call.is_persons {
             lines.push("bg_worktree shows or lands unlanded work.".into());
         }
         Ok(Reply { text: defuse(&lines.join("\n")), ..reply })

@@ -1,5 +1,6 @@
 //! The tools that a model calls. Each is declared once, here. Its description and its common
-//! arguments are paid for on every request; the other arguments are in a manual.
+//! arguments are paid for on every request; the other arguments are in a manual,
+//! and in the reply to a call for help.
 
 mod bash;
 mod check_loop;
@@ -22,6 +23,8 @@ pub use self::tool::Invocation;
 use self::tool::Tool;
 use crate::error::{Error, Result};
 
+pub const RECIPES: &str = include_str!("manual.md");
+
 pub const START_AGENTS: [&str; 3] =
     [task::Background::NAME, task::Blocking::NAME, check_loop::Loop::NAME];
 
@@ -32,6 +35,8 @@ pub struct Definition {
     pub description: String,
     #[cfg_attr(test, ts(type = "{ properties: Record<string, { type: string }> }"))]
     pub parameters: Value,
+    #[serde(skip)]
+    pub only_reads: bool,
 }
 
 macro_rules! tools {
@@ -42,7 +47,7 @@ macro_rules! tools {
 
         /// What the definitions leave out.
         pub fn manual() -> String {
-            [include_str!("manual.md").to_owned(), $(chapter::<$tool>()),*].concat()
+            [RECIPES.to_owned(), $(chapter::<$tool>()),*].concat()
         }
 
         #[cfg(test)]
@@ -55,7 +60,7 @@ macro_rules! tools {
                 $(<$tool>::NAME => invoke::<$tool>(args, call).await,)*
                 _ => Err(Error::refused(format!("there is no tool named {name:?}"))),
             };
-            result.unwrap_or_else(Reply::from)
+            result.unwrap_or_else(|error| call.refusal(error))
         }
     };
 }
@@ -65,15 +70,20 @@ tools!(
     task::Background,
     task::Blocking,
     check_loop::Loop,
-    wait::Wait,
     jobs::Status,
     list::List,
     jobs::Kill,
     jobs::Steer,
-    worktree::Worktree
+    worktree::Worktree,
+    wait::Wait
 );
 
 async fn invoke<T: Tool>(args: Value, call: &Invocation<'_>) -> Result<Reply> {
+    if schema::asks_for_help(&args) {
+        let lines = Schema::of::<T>().described_but(T::COMMON).join("\n");
+        let text = format!("Nothing was run. {} also takes, in `options`:\n{lines}", T::NAME);
+        return Ok(Reply { text, ..Reply::default() });
+    }
     let bad = format!("bad arguments for {}", T::NAME);
     let args = Schema::of::<T>().checked(args).map_err(|error| error.at(&bad))?;
     serde_json::from_value::<T>(args)
@@ -88,6 +98,7 @@ fn define<T: Tool>(is_pushed: bool) -> Definition {
         name: T::NAME,
         description: for_host(&schema.description, is_pushed),
         parameters: schema.advertised(T::COMMON),
+        only_reads: T::ONLY_READS,
     }
 }
 
@@ -114,6 +125,21 @@ fn for_host(text: &str, is_pushed: bool) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_recipe_needs_only_what_its_tools_definition_has() {
+        let definitions = definitions(true);
+        let calls = RECIPES.split('`').filter_map(|code| code.split_once(' '));
+        let calls: Vec<_> = calls.filter(|(tool, _)| tool.starts_with("bg_")).collect();
+        assert!(calls.len() >= 5);
+        for (name, args) in calls {
+            let tool = definitions.iter().find(|tool| tool.name == name).unwrap();
+            let args: serde_json::Map<_, _> = serde_json::from_str(args).unwrap();
+            for key in args.keys() {
+                assert!(tool.parameters["properties"].get(key).is_some(), "{name} lacks {key}");
+            }
+        }
+    }
 
     #[test]
     fn the_definitions_are_plain_and_fit_their_budget() {

@@ -86,9 +86,7 @@ impl Reply {
 
 impl From<Error> for Reply {
     fn from(error: Error) -> Self {
-        // The message may quote a command or a program's output, so only the hint is reworded.
-        let hint = error.hint.as_deref().map(syntax::for_model);
-        let hint = hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
+        let hint = error.hint.as_ref().map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
         let mut text = clean(&format!("{error}{hint}"));
         text.truncate(text.floor_char_boundary(Limit::MAX.bytes));
         Self { text, is_error: true, ..Self::default() }

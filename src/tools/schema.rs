@@ -142,6 +142,12 @@ impl Schema {
     }
 }
 
+/// Some hosts show a model neither the skill nor the server's instructions.
+pub fn asks_for_help(args: &Value) -> bool {
+    let options = coerced(args[OPTIONS].clone(), "object");
+    [&options, args].iter().any(|given| coerced(given["help"].clone(), "boolean") == true)
+}
+
 /// A zero or something empty is how many models leave an option out.
 fn is_placeholder(value: &Value) -> bool {
     value.as_f64() == Some(0.0) || *value == "" || value.as_array().is_some_and(Vec::is_empty)

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::sync::Mutex;
 
 use super::tool::Tool;
 use super::{Invocation, Reply, wait};
@@ -14,8 +15,8 @@ use crate::ops::wait::Reason;
 use crate::sys::pi::parent;
 use crate::text::Limit;
 
-/// Start another agent as a background job. «Its answer is sent to you.|bg_wait returns its answer.»
-/// `options` has batches, worktrees and limits.
+/// Start an agent as a background job. «Its answer is sent to you.|bg_wait returns its answer.»
+/// Agents cannot commit.
 #[derive(Deserialize, JsonSchema)]
 pub struct Background {
     #[serde(flatten)]
@@ -52,6 +53,9 @@ impl Arguments {
                 .hint("put what the agent needs in the prompt");
             request.fork = Some(parent::session_file().ok_or(unsaved)?);
         }
+        // A job's slug is chosen to differ from those before it, and a host's calls run side by side.
+        static NAMING: Mutex<()> = Mutex::const_new(());
+        let _turn = if request.launch.name.is_none() { Some(NAMING.lock().await) } else { None };
         ops::task::run(caller, request).await
     }
 }
@@ -63,7 +67,8 @@ impl Tool for Background {
         "name",
         "agent",
         "model",
-        "resume: An ended job to continue",
+        "worktree: Isolate its edits",
+        "max_cost: USD",
     ];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {

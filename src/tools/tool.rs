@@ -7,10 +7,12 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use super::reply::Reply;
-use crate::control::Caller;
 use crate::control::launch::Launched;
-use crate::error::Result;
-use crate::job::Record;
+use crate::control::short_names::ShortNames;
+use crate::control::{Caller, syntax};
+use crate::error::{Error, Result};
+use crate::job::{Name, Record};
+use crate::sys::pi::parent::Parent;
 use crate::text::duration;
 
 /// A tool is its arguments. The comment on the type is the tool's description.
@@ -18,6 +20,8 @@ pub trait Tool: JsonSchema + DeserializeOwned {
     const NAME: &str;
     /// The arguments that every request carries, as `Schema::advertised` takes them.
     const COMMON: &[&str];
+    /// Whether it changes nothing, so that a host need not ask the person first.
+    const ONLY_READS: bool = false;
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply>;
 }
@@ -28,6 +32,8 @@ pub struct Invocation<'a> {
     pub is_pushed: bool,
     /// Whether the host gives up on a slow call, so that a cancelled one need not mean the job.
     pub is_impatient: bool,
+    /// Whether the person makes the call, from the panel or by a command, and reads the reply.
+    pub is_persons: bool,
     /// Turns true when the person wants a call that is waiting to return.
     pub freed: watch::Sender<bool>,
     /// Shows the person what a slow call is doing.
@@ -35,6 +41,25 @@ pub struct Invocation<'a> {
 }
 
 impl Invocation<'_> {
+    /// A message may quote a command or a program's output, so only the hint is reworded.
+    pub(super) fn refusal(&self, mut error: Error) -> Reply {
+        if self.is_persons {
+            let reply = Reply::from(error);
+            return Reply { text: ShortNames::new(self.caller).in_text(&reply.text), ..reply };
+        }
+        error.hint = error.hint.as_deref().map(syntax::for_model);
+        error.into()
+    }
+
+    /// pi-bg's own words about a job, in the caller's syntax.
+    pub(super) fn words_about(&self, job: &Name, text: &str) -> String {
+        if self.is_persons {
+            ShortNames::new(self.caller).in_text(text)
+        } else {
+            syntax::calls_about(job, text)
+        }
+    }
+
     /// The reply for a job that has just been launched.
     pub(super) fn started(&self, Launched { record, warnings, .. }: &Launched) -> Reply {
         let verb = if record.running_at.is_some() { "Started" } else { "Queued" };
@@ -48,15 +73,27 @@ impl Invocation<'_> {
             (!slugs.is_empty()).then(|| format!(". Its members run as: {}", slugs.join(", "))),
         );
         let stops = record.plan.kind.stops().map(|stops| stops + " ").unwrap_or_default();
-        Reply::about(record, format!("{text}. {stops}{}", self.what_follows(record)))
-            .warned(warnings)
+        let follows = match record.plan.kind.notify_on() {
+            Some(_) if self.is_told_of(record) => {
+                "You will be told when a line matches, and when it ends.".into()
+            }
+            _ => self.what_follows(record),
+        };
+        Reply::about(record, format!("{text}. {stops}{follows}")).warned(warnings)
     }
 
-    pub(super) fn what_follows(&self, record: &Record) -> &'static str {
-        if !self.is_pushed || record.quiet || record.parent.is_none() {
-            "It goes on in the background. No notice will come: call bg_wait for its result."
+    fn is_told_of(&self, record: &Record) -> bool {
+        self.is_pushed && !record.quiet && record.parent.is_some()
+    }
+
+    pub(super) fn what_follows(&self, record: &Record) -> String {
+        if !self.is_told_of(record) {
+            let wait = Parent::from_env().wait_tool();
+            format!(
+                "It goes on in the background. No notice will come: call {wait} for its result."
+            )
         } else {
-            "It goes on in the background, and its result will be sent to you."
+            "It goes on in the background, and its result will be sent to you.".into()
         }
     }
 }

@@ -7,9 +7,10 @@ use tokio::time::Instant;
 
 use super::tool::{Tool, lines};
 use super::{Invocation, Reply};
-use crate::control::notify;
+use crate::control::feed::Feed;
 use crate::control::resolve::{self, Found};
 use crate::control::wait::Subscription;
+use crate::control::{Caller, notify};
 use crate::error::{Error, Result};
 use crate::job::{Name, NoticeId, NoticeKind, Record, report};
 use crate::ops::wait::{Reason, Request};
@@ -57,6 +58,7 @@ impl Tool for Wait {
         "new: Ignore earlier output",
         "timeout: Seconds; default 300",
     ];
+    const ONLY_READS: bool = true;
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let pattern = given(self.pattern).as_deref().map(Pattern::new).transpose()?;
@@ -116,17 +118,29 @@ pub async fn with_progress(
 ) -> Result<ops::wait::Reply> {
     let (jobs, mut freed): (Vec<_>, _) =
         (names.iter().map(Name::to_string).collect(), call.freed.subscribe());
+    let has_pattern = request.pattern.is_some();
     tokio::select! {
         biased;
         reply = ops::wait::run(call.caller, Request { jobs: jobs.clone(), finds_ports: true, ..request }) => return reply,
         _ = freed.wait_for(|&freed| freed) => {}
+        Ok(()) = until_listening(call.caller, &names[0]), if has_pattern => {}
         never = show_progress(call, &names[0], if_cancelled) => match never {},
     }
     ops::wait::run(
         call.caller,
-        Request { jobs, timeout: Some(Duration::ZERO), ..Request::default() },
+        Request { jobs, timeout: Some(Duration::ZERO), finds_ports: true, ..Request::default() },
     )
     .await
+}
+
+/// A server that is up may never print the line that was guessed for it.
+async fn until_listening(caller: &Caller, name: &Name) -> Result<()> {
+    let (mut feed, id) =
+        (Feed::new(&caller.store, caller.require_parent()?), NoticeId::listening(name));
+    while !caller.store.pending_ids(caller.require_parent()?)?.contains(&id) {
+        feed.changed().await?;
+    }
+    Ok(())
 }
 
 async fn show_progress(call: &Invocation<'_>, name: &Name, if_cancelled: &str) -> Infallible {
@@ -202,5 +216,5 @@ pub fn describe(
         .iter()
         .find(|job| job.is_live())
         .into_iter()
-        .fold(reply, |reply, job| reply.and(call.what_follows(job)))
+        .fold(reply, |reply, job| reply.and(&call.what_follows(job)))
 }

@@ -3,7 +3,7 @@ use serde::Deserialize;
 
 use super::tool::Tool;
 use super::{Invocation, Reply};
-use crate::control::{gate, syntax};
+use crate::control::gate;
 use crate::error::Result;
 use crate::ops;
 use crate::ops::worktree::{Action, Request};
@@ -37,8 +37,7 @@ impl Tool for Worktree {
             Request { message, discard, ..Request::new(&name, action) },
         )
         .await?;
-        let mut reply =
-            Reply { text: syntax::calls_about(&done.job, &done.text), ..Reply::default() };
+        let mut reply = Reply { text: call.words_about(&done.job, &done.text), ..Reply::default() };
         let patch = Excerpt::head(&String::from_utf8_lossy(&done.patch), Limit::MAX);
         if !patch.text.is_empty() {
             reply = reply.and(&quote(&patch.text));

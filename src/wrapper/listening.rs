@@ -45,8 +45,7 @@ pub async fn watch(run: Rc<Run>) {
     let last = run.store.tail(&run.name, Limit::lines(1)).text;
     let text = report::listening(&record, &last);
     let notice = Notice {
-        // Silences are numbered from 1.
-        id: NoticeId::new(&run.name, NoticeKind::Quiet).numbered(0),
+        id: NoticeId::listening(&run.name),
         line: Some(last),
         ..Notice::new(&record, NoticeKind::Quiet, text, sys::now())
     };

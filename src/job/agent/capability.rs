@@ -6,8 +6,11 @@ use serde::{Deserialize, Serialize};
 
 pub const READING: [&str; 4] = ["read", "grep", "find", "ls"];
 pub const EDITING: [&str; 4] = ["write", "edit", "write_stream", "apply_patch"];
-const SHELL: [&str; 7] =
-    ["bash", "powershell", "bg_bash", "bg_wait", "bg_status", "bg_list", "bg_kill"];
+const SHELL: [&str; 8] =
+    ["bash", "powershell", "bg_bash", "bg_wait", OTHER_WAIT, "bg_status", "bg_list", "bg_kill"];
+
+/// The name of `bg_wait` in a pi where another extension has taken that one.
+pub const OTHER_WAIT: &str = "bg_wait_job";
 
 const DELEGATING: [&str; 3] = ["task", "bg_task", "bg_steer"];
 

@@ -48,6 +48,12 @@ impl Parent {
         self.tools.is_some()
     }
 
+    /// What its model calls our tool `bg_wait`.
+    pub fn wait_tool(&self) -> &'static str {
+        let has_other = self.tools.iter().flatten().any(|tool| tool == capability::OTHER_WAIT);
+        if has_other { capability::OTHER_WAIT } else { "bg_wait" }
+    }
+
     /// False if its model has no tool that edits files.
     pub fn edits(&self) -> bool {
         let is_editing = |tool: &String| capability::EDITING.contains(&tool.as_str());

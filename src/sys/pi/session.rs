@@ -96,6 +96,8 @@ pub fn fork(fork: &Fork, to: &Path, cwd: &Path) -> Result<()> {
         "timestamp": Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true),
         "cwd": cwd,
         "parentSession": fork.session,
+        // Ours, for the companion: some providers find their cache by the session's id.
+        "cacheKey": source.get("cacheKey").unwrap_or(&source["id"]),
     });
     let write = || -> io::Result<()> {
         let mut out = BufWriter::new(files::locked_draft(to)?);

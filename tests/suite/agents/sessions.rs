@@ -89,3 +89,31 @@ fn a_fork_starts_from_the_conversation_as_it_was_at_the_launch() {
     assert_has(&short.body.to_string(), "ANSWER-2");
     assert_eq!(sandbox.read("parent.jsonl"), before);
 }
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_fork_repeats_its_parents_request_unless_its_options_need_another() {
+    let (sandbox, model) = crate::support::pi::set_up();
+    let models = sandbox.agent_dir.join("models.json");
+    let keyed = r#""compat":{"promptCacheKeyMode":"enabled"},"api":"#;
+    sandbox.write(&models, sandbox.read(&models).replace(r#""api":"#, keyed));
+    let pi = Pi::open(&sandbox, "s");
+    pi.prompt("go");
+    let request = model.parent();
+    let parents = request.body.clone();
+    assert_eq!(parents["prompt_cache_key"], "s");
+    request.call_all(vec![
+        ("bg_task", json!({"prompt": "SAME", "context": "fork"})),
+        ("bg_task", json!({"prompt": "SEARCHES", "context": "fork", "capability": "read-only"})),
+    ]);
+    let same = model.worker("SAME");
+    same.assert_extends(&parents);
+    assert_has(&same.news(), "Git belongs to the parent");
+    same.bash("echo RA'N'");
+    let same = model.worker("SAME");
+    same.assert_extends(&parents);
+    assert_has(&same.news(), "RAN");
+
+    let searches = model.worker("SEARCHES");
+    assert!(searches.tools().contains(&"grep") && !searches.tools().contains(&"bash"));
+}

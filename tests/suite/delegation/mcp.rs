@@ -80,7 +80,7 @@ fn a_blocking_task_answers_a_client_and_outlives_one_that_gives_up() {
 }
 
 #[test]
-fn a_null_is_no_argument_and_the_instructions_explain_the_options() {
+fn a_null_is_no_argument_and_a_call_for_help_lists_the_options() {
     let sandbox = Sandbox::new();
     let server = sandbox.bg(&["mcp"]).start();
     let send = |message: serde_json::Value| {
@@ -88,7 +88,7 @@ fn a_null_is_no_argument_and_the_instructions_explain_the_options() {
     };
     let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
     send(json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}));
-    assert_has(server.json()["result"]["instructions"].as_str().unwrap(), "`after` (array)");
+    assert_has(server.json()["result"]["instructions"].as_str().unwrap(), "## Recipes");
     send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
     let call = json!({"name": "bg_bash", "arguments": {"command": "true", "after": null, "interactive": null}});
     send(json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": call}));
@@ -96,6 +96,18 @@ fn a_null_is_no_argument_and_the_instructions_explain_the_options() {
         server.json()["result"]["content"][0]["text"].as_str().unwrap(),
         "Started pi-bg-true-",
     );
+    let call = json!({"name": "task", "arguments": {"prompt": "x", "options": {"help": true}}});
+    send(json!({"jsonrpc": "2.0", "id": 3, "method": "tools/call", "params": call}));
+    let help = server.json()["result"]["content"][0]["text"].take();
+    assert_has(help.as_str().unwrap(), "`max_turns` (integer)");
+    assert_eq!(sandbox.records().len(), 1);
+
+    send(json!({"jsonrpc": "2.0", "id": 4, "method": "tools/list"}));
+    let tools = server.json()["result"]["tools"].take();
+    let tools = tools.as_array().unwrap().iter();
+    let reading = tools.filter(|tool| tool["annotations"]["readOnlyHint"].as_bool().unwrap());
+    let names: Vec<_> = reading.map(|tool| &tool["name"]).collect();
+    assert_eq!(names, ["bg_status", "bg_list", "bg_wait"]);
 }
 
 #[test]

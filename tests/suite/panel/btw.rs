@@ -31,15 +31,16 @@ fn it_is_answered_during_a_wait_with_no_free_slot_and_the_model_never_hears_of_i
     let hog = model.worker("Hold the slot.");
     let view = View::open(&sandbox, "--model scripted/large");
     view.enter("the word is plum");
-    model.parent().call("bg_wait", json!({"name": "hog"}));
+    let request = model.parent();
+    let parents = request.body.clone();
+    request.call("bg_wait", json!({"name": "hog"}));
     view.shows("Waiting for hog");
 
     view.command("/btw which word?");
     let side = model.worker("which word?");
     assert_eq!(side.body["model"], "large");
-    let mut tools = side.tools();
-    tools.sort();
-    assert_eq!(tools, ["bg_list", "find", "grep", "ls", "read"]);
+    side.assert_extends(&parents);
+    assert_has(&side.heard(), "only these work now: read, bg_list.");
     assert_has(&side.heard(), "the word is plum\nThis call had not returned yet");
     view.line(&["● running", "btw", "which word?"]);
     side.say("SIDE says plum.");
@@ -149,10 +150,38 @@ fn with_no_session_the_worker_has_the_conversation_and_leaves_no_copy_of_it() {
     chat(&view, &model, "the word is plum");
     view.command("/btw which word?");
     let side = model.worker("which word?");
-    assert_eq!(side.heard(), "the word is plum\nwhich word?");
+    let heard = side.heard();
+    assert!(heard.starts_with("the word is plum\n") && heard.ends_with("\nwhich word?"), "{heard}");
     side.fail(400, "no such model");
     view.shows("Its worker failed after");
     assert!(Sandbox::files_under(&sandbox.state().join("sessions")).is_empty());
     view.command("/btw add");
     view.shows("side question 1 has no reply");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn it_is_shown_the_parents_tools_and_can_use_only_those_that_read() {
+    let (sandbox, model) = set_up();
+    sandbox.configure(json!({"agents": {"read-only": {"model": "scripted/third"}}}));
+    sandbox.write("notes", "PLUM");
+    let view = View::open(&sandbox, "");
+    chat(&view, &model, "hello");
+    view.command("/btw which word?");
+    let side = model.worker("which word?");
+    assert_eq!(side.body["model"], "small");
+    let first = side.body.clone();
+    let calls = vec![
+        ("bash", json!({"command": "touch made"})),
+        ("write", json!({"path": "made", "content": ""})),
+        ("bg_bash", json!({"command": "touch made"})),
+        ("read", json!({"path": "notes"})),
+    ];
+    assert!(calls.iter().all(|(tool, _)| side.tools().contains(tool)));
+    side.call_all(calls);
+    let side = model.worker("which word?");
+    side.assert_extends(&first);
+    assert_count(&side.news(), "not found", 3);
+    assert_has(&side.news(), "PLUM");
+    assert!(!sandbox.work.join("made").exists() && sandbox.records().len() == 1);
 }

@@ -28,7 +28,7 @@ fn the_tools_fit_in_5000_bytes_and_a_skill_explains_the_rest() {
         .iter()
         .for_each(|told| assert_has(&request.system(), told));
     let manual = sandbox.read(skill);
-    ["`repeat` (boolean)", "`max_cost` (number)", "`tasks` (array)"]
+    ["`repeat` (boolean)", "`max_turns` (integer)", "`tasks` (array)"]
         .iter()
         .for_each(|option| assert_has(&manual, option));
     assert!(!manual.contains("): \n"), "an option is not explained:\n{manual}");

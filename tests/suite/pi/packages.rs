@@ -6,14 +6,14 @@ use std::process::Command;
 use serde_json::json;
 
 use super::setup::{RIVAL, offered_tools};
-use super::{finish, start_job};
+use super::{finish, gated, start_job};
 use crate::support::model::Model;
 use crate::support::pi::{Pi, with_model};
 use crate::support::registry::PACKED;
 use crate::support::*;
 
 const TOOLS: &str =
-    "bg_bash bg_task bg_loop bg_wait bg_status bg_list bg_kill bg_steer bg_worktree";
+    "bg_bash bg_task bg_loop bg_status bg_list bg_kill bg_steer bg_worktree bg_wait";
 
 /// A sandbox whose `user` commands find only these programs, and what npm installs.
 fn newcomer(programs: &str) -> (Sandbox, Model) {
@@ -100,7 +100,7 @@ fn pi_starts_and_says_what_to_do_whatever_is_missing_or_in_the_way() {
     sandbox.sh("ln -s $(type -P tmux) ~/only");
     let rival = sandbox.write(sandbox.agent_dir.join("extensions/rival.ts"), RIVAL);
     let pi = open();
-    assert_has(&warning(&pi), "Another extension has bg_wait");
+    assert_has(&warning(&pi), "Another extension has bg_kill");
     assert_count(&offered_tools(&pi, &model), "bg_", 9);
     fs::remove_file(rival).unwrap();
 
@@ -124,4 +124,42 @@ fn pi_install_of_the_source_says_how_to_build_it_until_that_is_done() {
     pi.send(json!({"type": "get_state"}));
     assert_eq!(pi.0.json()["type"], "response");
     assert_eq!(offered_tools(&pi, &model), TOOLS);
+}
+
+#[test]
+#[ignore = "needs the real pi and pi-subagents: run scripts/test"]
+fn both_work_beside_pi_subagents_by_either_route_and_in_either_order() {
+    const THEIRS: &str =
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/node/neighbours/node_modules/pi-subagents");
+    const OWN_INSTALL: &str = "pi-bg install";
+    for sources in
+        [[OWN_INSTALL, THEIRS], [THEIRS, OWN_INSTALL], ["npm:pi-bg", THEIRS], [THEIRS, "npm:pi-bg"]]
+    {
+        let (sandbox, model) = newcomer("tmux");
+        for source in sources {
+            match source {
+                OWN_INSTALL => drop(sandbox.run(&["install"]).ok()),
+                _ => pi_install(&sandbox, source),
+            }
+        }
+        sandbox.configure(json!({"notify": false}));
+        let pi = Pi::start(&mut user(&sandbox, "pi"));
+        pi.prompt("go");
+        model.next().call("bg_bash", gated(&sandbox, "build"));
+        let request = model.next();
+        assert_has(&request.news(), "call bg_wait_job for its result");
+        request.call("bg_wait", json!({"id": sandbox.record("build")["name"]}));
+        let request = model.next();
+        assert_has(&request.news(), "Call bg_wait_job for it.");
+        sandbox.open("build");
+        request.call("bg_wait_job", json!({"name": "build"}));
+        let request = model.next();
+        assert_has(&request.news(), "RESULT-build");
+        request.call("bg_wait", json!({}));
+        let request = model.next();
+        assert_has(&request.news(), "Nothing to wait for");
+        request.call("task", json!({"prompt": "THE TASK"}));
+        model.worker("THE TASK").say("THE ANSWER");
+        assert_has(&model.parent().news(), "THE ANSWER");
+    }
 }

@@ -101,3 +101,42 @@ fn similar_tasks_get_distinct_names() {
         ["last", "review-the-file-printer", "review-the-file-lexer", "review-the-file"]
     );
 }
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_wait_for_a_ready_line_that_was_guessed_wrong_ends_with_the_port() {
+    let (sandbox, model) = set_up();
+    let pi = Pi::open(&sandbox, "s");
+    pi.prompt("go");
+    let command = r#"node -e "net.createServer().listen(0, '127.0.0.1')""#;
+    model.next().call("bg_bash", json!({"command": command, "notify_on": "ready", "wait": 600}));
+    let request = model.next();
+    assert_has(&request.news(), "It listens on port ");
+    request.say("It is up.");
+    pi.settles();
+    assert_count(&pi.is_quiet(&sandbox, &model), "listens on port", 1);
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn the_person_chooses_a_job_to_stop_by_its_row_and_is_told_of_no_tool() {
+    let (sandbox, _model) = set_up();
+    sandbox.repo(&[("a", "a")]);
+    sandbox.configure(json!({"notify": false}));
+    sandbox.sh("export PI_SESSION_ID=s
+                bg_bash --name server 'sleep 600'
+                bg_bash --name edit --worktree --wait 'echo b > a'");
+    let pi = Pi::open(&sandbox, "s");
+    let dialog = |method: &str| pi.event_where(|event| event["method"] == method);
+    let told = || dialog("notify")["message"].as_str().unwrap().to_owned();
+    pi.prompt("/bg-list");
+    let list = told();
+    assert!(list.contains("unlanded") && !list.contains("bg_worktree"), "{list}");
+
+    pi.prompt("/bg-kill");
+    let choice = dialog("select");
+    let row = &choice["options"][0];
+    assert!(row.as_str().unwrap().starts_with("server  running"), "{choice}");
+    pi.send(json!({"type": "extension_ui_response", "id": choice["id"], "value": row}));
+    assert!(told().starts_with("server was killed"));
+}

@@ -9,7 +9,7 @@ use crate::support::pi::{Pi, set_up};
 use crate::support::*;
 
 pub const RIVAL: &str = r#"export default (pi) => pi.registerTool({
-    name: "bg_wait", label: "x", description: "x", parameters: {type: "object"}, execute() {},
+    name: "bg_kill", label: "x", description: "x", parameters: {type: "object"}, execute() {},
 });"#;
 
 pub fn offered_tools(pi: &Pi, model: &Model) -> String {
@@ -29,7 +29,7 @@ fn a_stale_extension_is_replaced_before_it_loads_and_uninstall_removes_it() {
     let tools = offered_tools(&Pi::open(&sandbox, "a"), &model);
     assert_eq!(
         tools,
-        "bg_bash bg_task bg_loop bg_wait bg_status bg_list bg_kill bg_steer bg_worktree"
+        "bg_bash bg_task bg_loop bg_status bg_list bg_kill bg_steer bg_worktree bg_wait"
     );
 
     sandbox.run(&["uninstall"]).ok();
@@ -72,7 +72,7 @@ fn a_clash_of_tool_names_is_found_by_doctor_and_refused_by_install() {
     sandbox.run(&["uninstall"]).ok();
     sandbox.run(&["install"]).is(expect![[r#"
         exit 2
-        err| error: another extension has a tool of the same name: Failed to load extension "~/.pi/agent/extensions/bg-tasks.ts": Tool "bg_wait" conflicts with pi-bg
+        err| error: another extension has a tool of the same name: Failed to load extension "~/.pi/agent/extensions/bg-tasks.ts": Tool "bg_kill" conflicts with pi-bg
         err| hint: remove that extension, or disable it with `pi config`
     "#]]);
     assert!(!sandbox.agent_dir.join("extensions/pi-bg").exists());

@@ -129,7 +129,16 @@ impl Request {
     }
 
     pub fn is_worker(&self) -> bool {
-        self.system().contains("You are a background worker")
+        [self.system(), self.heard()].iter().any(|it| it.contains("You are a background worker"))
+    }
+
+    /// Checks that this request only adds messages to an earlier one, as a provider's cache needs.
+    #[track_caller]
+    pub fn assert_extends(&self, earlier: &Value) {
+        let mut start = self.body.clone();
+        let length = earlier["messages"].as_array().unwrap().len();
+        start["messages"].as_array_mut().unwrap().truncate(length);
+        assert_eq!(start.to_string(), earlier.to_string());
     }
 
     pub fn tools(&self) -> Vec<&str> {

@@ -116,3 +116,50 @@ fn gemini_and_copilot_get_the_tools_and_the_variables_that_jobs_need() {
         assert_eq!(sandbox.records().len(), 1);
     }
 }
+
+fn run_once(sandbox: &Sandbox, line: &str) -> Running {
+    sandbox.command("sh").args(["-c", &format!("exec {line} </dev/null")]).start()
+}
+
+#[test]
+#[ignore = "needs other vendors' agents: run scripts/test-vendors"]
+fn a_job_runs_in_the_worktree_that_claude_has_entered_and_the_projects_rules_still_hold() {
+    let (sandbox, claude) = host("claude");
+    sandbox.repo(&[(".gitignore", ".claude")]);
+    let rules = json!({"permissions": {"deny": ["Bash(touch:*)"]}});
+    sandbox.write(".claude/settings.json", rules.to_string());
+    let _host = run_once(&sandbox, "claude -p go --allowedTools EnterWorktree");
+    claude.model.next().call("EnterWorktree", json!({"name": "side"}));
+    let here = json!({"name": "here", "command": "true", "wait": 30});
+    claude.model.next().call("mcp__pi-bg__bg_bash", here);
+    claude.model.next().call("mcp__pi-bg__bg_bash", json!({"command": "touch x"}));
+    assert_has(&claude.model.next().heard(), "denies this command");
+    assert_eq!(sandbox.record("here")["cwd"], json!(sandbox.work.join(".claude/worktrees/side")));
+}
+
+#[test]
+#[ignore = "needs other vendors' agents: run scripts/test-vendors"]
+fn codex_exec_lists_the_jobs_unasked() {
+    let (sandbox, codex) = host("codex");
+    let _host = run_once(&sandbox, "codex exec --skip-git-repo-check go");
+    codex.model.next().call("mcp__pi_bg.bg_list", json!({}));
+    assert_has(&codex.model.next().heard(), "No jobs.");
+}
+
+#[test]
+#[ignore = "needs other vendors' agents: run scripts/test-vendors"]
+fn claude_and_copilot_find_every_option() {
+    for (name, line, tool) in [
+        ("claude", "claude -p go", "mcp__pi-bg__bg_loop"),
+        ("copilot", "copilot --allow-all-tools -p go", "pi-bg-bg_loop"),
+    ] {
+        let (sandbox, vendor) = host(name);
+        let _host = run_once(&sandbox, line);
+        let request = vendor.model.next();
+        assert_has(&request.heard(), "max_cost");
+        assert_has(&request.heard(), "lists its other arguments");
+        request.call(tool, json!({"options": {"help": true}}));
+        assert_has(&vendor.model.next().heard(), "`max_iterations` (integer)");
+        assert!(sandbox.records().is_empty());
+    }
+}

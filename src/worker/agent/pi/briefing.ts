@@ -19,7 +19,7 @@ toolsFrom: Array<string> | null,
 /**
  * Tools that the wrapper serves, through a dialog with the title `call`.
  */
-tools: Array<WorkerTool>, call: string, };
+tools: Array<WorkerTool>, call: string, fork: ForkBriefing | null, };
 
 /**
  * What lets a file tool refuse a path in the checkout, and name the right one.
@@ -29,5 +29,18 @@ export type Fence = { worktree: string,
  * Folders, each with whether it may be written. The last that holds a path decides.
  */
 folders: Array<[string, boolean]>, };
+
+/**
+ * For a fork that may go on with its parent's system prompt and tools, which the provider has cached.
+ */
+export type ForkBriefing = {
+/**
+ * It stands in for `system_prompt`, as a message.
+ */
+message: string,
+/**
+ * Whether it does so even if it has tools that the parent lacks.
+ */
+isSideQuestion: boolean, };
 
 export type WorkerTool = { name: string, description: string, parameters: object, };

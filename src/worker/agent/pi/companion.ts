@@ -4,8 +4,13 @@ import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { ExtensionAPI, SourceInfo } from "@earendil-works/pi-coding-agent";
-import type { Briefing } from "./briefing.ts";
+import type {
+  ContextWithSystemEvent,
+  ExtensionAPI,
+  ExtensionContext,
+  SourceInfo,
+} from "@earendil-works/pi-coding-agent";
+import type { Briefing, ForkBriefing } from "./briefing.ts";
 
 const PIS_TOOLS = ["read", "bash", "edit", "write", "grep", "find", "ls"];
 const FILE_TOOLS = ["write", "edit", "write_stream", "apply_patch"];
@@ -49,6 +54,8 @@ export default function (pi: ExtensionAPI): void {
     });
   }
 
+  if (briefing.fork) repeatParent(pi, briefing.fork, briefing);
+
   if (pause) {
     pi.on("turn_end", async (event, ctx) => {
       if (event.toolResults.length > 0 && !(await ctx.ui.confirm(pause, ""))) ctx.abort();
@@ -60,6 +67,61 @@ export default function (pi: ExtensionAPI): void {
     const reason = paths.map((path) => refusal(locate(path, ctx.cwd), briefing)).find(Boolean);
     return reason ? { block: true, reason } : undefined;
   });
+}
+
+type Message = ContextWithSystemEvent["messages"][number];
+
+/**
+ * Makes the parent's last request the start of the fork's, so that the provider's cache pays for it.
+ * pi would patch the system prompt and the tools, so those patches are left out of each request.
+ * Its real tools stay its own, and pi refuses a call of any other.
+ */
+function repeatParent(pi: ExtensionAPI, fork: ForkBriefing, briefing: Briefing): void {
+  const workerTools = briefing.tools.map((tool) => tool.name);
+
+  pi.on("context_with_system", ({ messages }, ctx) => {
+    const forkedAt = Date.parse(ctx.sessionManager.getHeader()?.timestamp ?? "");
+    const isPatch = (message: Message) => message.role === "system" && message.timestamp > forkedAt;
+    const start = messages.findIndex(isPatch);
+    // At 0 the prompt is its own, as after a compaction.
+    if (start <= 0) return undefined;
+    const [parents, own] = [messages.slice(0, start), messages.slice(start)];
+    const declared = declaredIn(parents);
+    const active = pi.getActiveTools().filter((name) => !workerTools.includes(name));
+    const hasMoved = own.some((message) => message.role === "system" && message.sections?.cwd);
+    const hasMoreTools = active.some((name) => !declared.includes(name));
+    const differs = hasMoved || hasMoreTools || !hasSameModel(parents, ctx);
+    if (differs && !fork.isSideQuestion) return undefined;
+
+    const usable = declared.filter((name) => pi.getActiveTools().includes(name));
+    const text = `${fork.message}\n\nOf your tools, only these work now: ${usable.join(", ") || "none"}.`;
+    const told: Message = { role: "user", content: [{ type: "text", text }], timestamp: forkedAt };
+    return { messages: [...parents, told, ...own.filter((message) => !isPatch(message))] };
+  });
+
+  pi.on("before_provider_request", ({ payload }, ctx) => {
+    const header = ctx.sessionManager.getHeader() ?? {};
+    const hasKey = payload instanceof Object && "prompt_cache_key" in payload;
+    if (hasKey && payload.prompt_cache_key && "cacheKey" in header) {
+      payload.prompt_cache_key = String(header.cacheKey).slice(0, 64);
+    }
+  });
+}
+
+/** The tools that the model has after these messages. */
+function declaredIn(messages: Message[]): string[] {
+  const names = new Set<string>();
+  for (const message of messages) {
+    if (message.role !== "system") continue;
+    for (const tool of message.toolsRemoved ?? []) names.delete(tool.name);
+    for (const tool of message.toolsAdded ?? []) names.add(tool.name);
+  }
+  return [...names];
+}
+
+function hasSameModel(messages: Message[], { model }: ExtensionContext): boolean {
+  const last = messages.findLast((message) => message.role === "assistant");
+  return !last || (last.provider === model?.provider && last.model === model?.id);
 }
 
 /** Why a file tool may not write there, if it may not. */

@@ -15,7 +15,7 @@ use super::event::{Link, Protocol};
 use super::{briefing, messages};
 use crate::control::caller;
 use crate::error::{Error, Result};
-use crate::job::{Session, Task, Usage};
+use crate::job::{Role, Session, Task, Usage};
 use crate::sys::files;
 use crate::sys::pi::session;
 use crate::worker::Run;
@@ -43,6 +43,33 @@ pub struct Briefing {
     /// Tools that the wrapper serves, through a dialog with the title `call`.
     tools: Vec<messages::WorkerTool>,
     call: &'static str,
+    fork: Option<ForkBriefing>,
+}
+
+/// For a fork that may go on with its parent's system prompt and tools, which the provider has cached.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct ForkBriefing {
+    /// It stands in for `system_prompt`, as a message.
+    message: String,
+    /// Whether it does so even if it has tools that the parent lacks.
+    is_side_question: bool,
+}
+
+impl ForkBriefing {
+    fn of(run: &Run, task: &Task) -> Option<Self> {
+        let profile = &task.profile;
+        let is_side_question = run.plan.role == Role::SideQuestion;
+        let chooses_its_prompt = profile.is_minimal()
+            || profile.skills.is_some()
+            || profile.extensions.is_some()
+            || profile.context_files == Some(false);
+        if task.fork.is_none() || chooses_its_prompt && !is_side_question {
+            return None;
+        }
+        Some(Self { message: briefing::system_prompt(run, task, false), is_side_question })
+    }
 }
 
 pub struct Pi<'a> {
@@ -70,6 +97,7 @@ impl<'a> Pi<'a> {
             tools_from: flags::chosen_extensions(run, task),
             tools,
             call: rpc::CALL,
+            fork: ForkBriefing::of(run, task),
         };
         let write = || {
             if !companion.exists() {
