@@ -44,7 +44,7 @@ async fn run(caller: &Caller, verb: WorktreeVerb, json: bool) -> Result<()> {
     let request = match &verb {
         &WorktreeVerb::List { all } => return list(caller, all, json).await,
         WorktreeVerb::Discard { jobs } => return discard(caller, jobs, json).await,
-        WorktreeVerb::Diff { job, stat } => {
+        WorktreeVerb::Diff { job, stat, since_steer } => {
             let diff = if *stat {
                 Diff::Stat
             } else if is_exact {
@@ -52,7 +52,7 @@ async fn run(caller: &Caller, verb: WorktreeVerb, json: bool) -> Result<()> {
             } else {
                 Diff::Readable
             };
-            Request { diff, ..Request::new(job, Action::Diff) }
+            Request { diff, since_steer: *since_steer, ..Request::new(job, Action::Diff) }
         }
         WorktreeVerb::Apply { job, discard } => {
             Request { discard: *discard, ..Request::new(job, Action::Apply) }

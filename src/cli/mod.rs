@@ -8,6 +8,8 @@ mod morning;
 mod parse;
 mod print;
 mod setup;
+mod summary;
+mod takeover;
 mod verbs;
 mod views;
 

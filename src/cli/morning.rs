@@ -3,59 +3,15 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use super::print::{self, BOLD, DIM};
+use super::print;
 use crate::control::Caller;
 use crate::control::short_names::ShortNames;
 use crate::error::Result;
-use crate::job::usage::dollars;
-use crate::job::{MemberState, Millis, Status};
+use crate::job::{MemberState, Status};
 use crate::ops;
 use crate::ops::pools::User;
 use crate::ops::recover::Action;
 use crate::text::{Pattern, listed, one_line, table};
-
-/// With their titles and the totals, this many matters fit a screen of 24 lines.
-const MAX_MATTERS: usize = 7;
-
-pub async fn summary(caller: &Caller, since: Millis, span: &str, json: bool) -> Result<()> {
-    let reply = ops::summary::run(caller, since).await?;
-    if json {
-        return print::json(&reply);
-    }
-    let sections = [
-        ("Questions", &reply.questions),
-        ("Failures", &reply.failures),
-        ("Work to land", &reply.to_land),
-        ("To recover", &reply.to_recover),
-    ];
-    let shown =
-        |each: usize| sections.iter().map(|(_, matters)| matters.len().min(each)).sum::<usize>();
-    let each = (1..=MAX_MATTERS).rfind(|&each| shown(each) <= MAX_MATTERS).unwrap_or(1);
-    let mut lines = Vec::new();
-    for (title, matters) in sections.into_iter().filter(|(_, matters)| !matters.is_empty()) {
-        let more = if matters.len() > each {
-            format!(", the newest {each} of {}", matters.len())
-        } else {
-            String::new()
-        };
-        lines.push(format!("{BOLD}{title}{BOLD:#}{more}"));
-        for matter in matters.iter().take(each) {
-            lines.push(format!(
-                "  {}",
-                one_line(&format!("{}: {}", matter.job.slug(), matter.detail), 78)
-            ));
-            lines.push(format!("    {DIM}{}{DIM:#}", print::shortened(&matter.command)));
-        }
-    }
-    if lines.is_empty() {
-        lines.push("Nothing needs you.".into());
-    }
-    let totals: Vec<_> =
-        reply.totals.iter().map(|(status, count)| format!("{count} {status}")).collect();
-    let totals = if totals.is_empty() { "no jobs".into() } else { totals.join(", ") };
-    let cost = reply.usage.map(|usage| format!("; {}", dollars(usage.cost))).unwrap_or_default();
-    print::line(&format!("{}\nIn the last {span}: {totals}{cost}.", lines.join("\n")))
-}
 
 pub async fn recover(
     caller: &Caller,

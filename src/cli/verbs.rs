@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::args::{Verb, Wait};
-use super::{completion, git_work, launch, morning, print, setup, views};
+use super::{completion, git_work, launch, morning, print, setup, summary, takeover, views};
 use crate::control::Caller;
 use crate::error::Result;
 use crate::job::{Millis, report};
@@ -36,9 +36,7 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
         }
         Verb::Grep { pattern, jobs } => return morning::grep(&caller, &pattern, &jobs).await,
         Verb::Items { job, status, json } => morning::items(&caller, &job, &status, json).await,
-        Verb::Summary { since, json } => {
-            morning::summary(&caller, ago(&since)?, &since, json).await
-        }
+        Verb::Summary { since, json } => summary::run(&caller, ago(&since)?, &since, json).await,
         Verb::Recover { dry_run, commands, new_env, json } => {
             return morning::recover(
                 &caller,
@@ -89,8 +87,13 @@ pub async fn run(verb: Verb) -> Result<ExitCode> {
         Verb::Attach { job, item } => {
             match ops::attach::run(&caller, &job, item.as_deref()).await? {}
         }
-        Verb::Steer { job, text } => {
-            print::prose(&ops::steer::run(&caller, &job, text).await?.words())
+        Verb::Steer { job, text, now } => {
+            print::prose(&ops::steer::run(&caller, &job, text, now).await?.words("--now"))
+        }
+        Verb::Takeover { job } => takeover::run(&caller, &job).await,
+        Verb::Dismiss { jobs } => {
+            let dismissed = ops::dismiss::run(&caller, &jobs).await?;
+            dismissed.iter().try_for_each(|job| print::line(&ops::dismiss::words(job)))
         }
         Verb::Watch { parent, host, withdrawals } => {
             watch(caller.with_parent(parent.id), host, withdrawals).await

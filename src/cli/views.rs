@@ -80,7 +80,10 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
         ("machine", report::place(record).filter(|_| !record.is_live())),
         ("at", record.position()),
         ("used", report::usage(record)),
-        ("last tool", record.progress.last_tool.clone()),
+        match report::tool_call(record, sys::now()) {
+            Some(call) => ("in a call", Some(call)),
+            None => ("last tool", record.progress.last_tool.clone()),
+        },
         ("directory", Some(far_cwd.unwrap_or(&record.workspace.cwd).display().to_string())),
         (
             "branch",

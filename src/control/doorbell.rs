@@ -38,6 +38,13 @@ pub enum Request {
         /// A peer's message, which is no answer to a question for the parent.
         from_peer: bool,
     },
+    /// A steer for which the agent's tool call or model request is interrupted.
+    SteerNow {
+        text: String,
+    },
+    /// Asks an agent to stop until `GoOn`, and for `Changed` once its process has ended.
+    Pause,
+    GoOn,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -72,8 +79,23 @@ pub async fn answers(store: &Store, name: &Name) -> bool {
 }
 
 /// The wrapper's answer, or nothing if the job has ended.
-pub async fn steer(store: &Store, name: &Name, text: String, from_peer: bool) -> Option<Answer> {
-    ring(store, name, &Request::Steer { text, from_peer }).await.ok()?.receive().await.ok()
+pub async fn ask(store: &Store, name: &Name, request: &Request) -> Option<Answer> {
+    ring(store, name, request).await.ok()?.receive().await.ok()
+}
+
+pub async fn steer(store: &Store, name: &Name, text: String, now: bool) -> Option<Answer> {
+    let request =
+        if now { Request::SteerNow { text } } else { Request::Steer { text, from_peer: false } };
+    ask(store, name, &request).await
+}
+
+/// The answer to a steer once the job's work is over.
+pub fn too_late() -> Error {
+    Error::failed("not delivered: the job ended first")
+}
+
+pub fn is_too_late(error: &Error) -> bool {
+    error.to_string() == too_late().to_string()
 }
 
 impl Answer {

@@ -4,6 +4,7 @@
 //! the doorbell of each of the parent's jobs, and posts the notice itself when one goes dead.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::rc::Rc;
 
 use tokio::sync::Notify;
@@ -23,13 +24,15 @@ pub struct Feed<'a> {
     known: HashSet<Name>,
     followers: JoinSet<()>,
     some_job_ended: Rc<Notify>,
+    _presence: Option<File>,
 }
 
 impl<'a> Feed<'a> {
     pub fn new(store: &'a Store, parent: &'a str) -> Self {
         let files = FileWatch::new(vec![store.outbox_dir(parent), store.live_dir()]);
         let (known, followers, some_job_ended) = Default::default();
-        Self { store, parent, files, known, followers, some_job_ended }
+        let _presence = store.listen_for(parent).or_log("take a lock");
+        Self { store, parent, files, known, followers, some_job_ended, _presence }
     }
 
     /// The pending notices that are not in `seen`, oldest first. `seen` forgets those that have

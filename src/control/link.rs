@@ -68,6 +68,8 @@ pub enum Request {
     Steer {
         id: u64,
         text: String,
+        #[serde(default)]
+        now: bool,
     },
     /// The bytes are for its terminal.
     Keys,

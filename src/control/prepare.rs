@@ -11,7 +11,7 @@ use crate::settings::Settings;
 use crate::store::Store;
 use crate::store::launches::Launch;
 use crate::store::live::Entry;
-use crate::sys::lock::Lock;
+use crate::sys::lock::{self, Lock};
 use crate::sys::pi::session;
 use crate::sys::{blocking, files};
 use crate::text::listed;
@@ -118,6 +118,22 @@ pub async fn prepare(
 
 /// pi does not lock its sessions, and two writers would tangle one.
 pub async fn check_unused(store: &Store, session: &Session) -> Result<()> {
+    if lock::is_held(&takeover_lock(store, session)).unwrap_or(false) {
+        return Err(taken_over());
+    }
+    check_no_job_in(store, session).await
+}
+
+/// Held while a person has the conversation open.
+pub fn takeover_lock(store: &Store, session: &Session) -> PathBuf {
+    store.lock_path(&["takeover", &session.file.to_string_lossy()])
+}
+
+pub fn taken_over() -> Error {
+    Error::refused("a person has that conversation open").hint("wait until they have quit")
+}
+
+pub async fn check_no_job_in(store: &Store, session: &Session) -> Result<()> {
     let users = store.live_where(|entry| entry.session.as_ref() == Some(&session.file))?;
     match first_live(store, users).await? {
         Some(name) => Err(Error::refused(format!("{name} is still working in that session"))
@@ -128,6 +144,14 @@ pub async fn check_unused(store: &Store, session: &Session) -> Result<()> {
 
 /// An ended job's worktree, unless some job still works in it.
 pub async fn idle_worktree(store: &Store, record: &Record) -> Result<Worktree> {
+    if let Some(tree) = &record.workspace.worktree {
+        check_idle(store, tree, None).await?;
+    }
+    worktree_of(store, record).await
+}
+
+/// A job's worktree as it is now, for looking at.
+pub async fn worktree_of(store: &Store, record: &Record) -> Result<Worktree> {
     let Some(tree) = &record.workspace.worktree else {
         let hint = match members_with_worktrees(store, record)[..] {
             [] => "only a job that was started with one does".into(),
@@ -135,7 +159,10 @@ pub async fn idle_worktree(store: &Store, record: &Record) -> Result<Worktree> {
         };
         return Err(Error::refused(format!("{} has no worktree", record.name)).hint(hint));
     };
-    check_idle(store, tree, None).await?;
+    if record.is_live() && (tree.removed || tree.awaits_setup) {
+        return Err(Error::refused(format!("the worktree of {} is not ready yet", record.name))
+            .hint("try again once the job has begun its work"));
+    }
     let tree = tree.clone();
     Ok(blocking::run(move || worktree::current(&tree)).await)
 }

@@ -8,10 +8,11 @@ use futures_util::future::join_all;
 use super::adopt::adopt;
 use super::doorbell::{self, Answer, Request};
 use super::pools::table;
-use super::{notify, on_finish};
+use super::{hooks, notify};
 use crate::error::{OrLog, Result};
 use crate::job::{Condition, Name, Outcome, Record, Role, Status, Worktree};
 use crate::store::Store;
+use crate::store::live::Entry;
 use crate::sys::lock::Lock;
 use crate::sys::process_tree::KILL_TIMEOUT;
 use crate::sys::{self, blocking};
@@ -69,20 +70,28 @@ pub async fn job(store: &Store, name: &Name) -> Result<()> {
             let why = "its wrapper died, so how it ended is unknown";
             let lost = Outcome::without_code(Status::Lost, why);
             record.end_by_clock(lost, sys::now(), sys::platform::clock());
+            record.progress.attention = hooks::attention_at_end(store, &record, Duration::MAX);
             _ = tokio::time::timeout(CLEAR_UP_TIMEOUT, count_changes(&mut record)).await;
             record.output_bytes = store.log(name)?.output_bytes();
             (record.leftovers, record.survivors) = (stopped.stopped, stopped.survivors);
             store.write(&record)?;
         }
         notify::post_result(store, &record)?;
-        let own = store.clone();
-        blocking::run(move || own.sync(&record)).await;
-        if let Some(script) = entry.and_then(|entry| entry.on_finish) {
-            on_finish::start(store, name, &script).or_log("start on_finish");
-        }
+        let (own, ended) = (store.clone(), record.clone());
+        blocking::run(move || own.sync(&ended)).await;
+        entry.inspect(|entry| start_hooks(store, &record, entry));
     }
     store.leave(name);
     Ok(())
+}
+
+fn start_hooks(store: &Store, job: &Record, entry: &Entry) {
+    let on_finish = entry.on_finish.iter().map(|it| hooks::on_finish(store, &job.name, it));
+    let on_attention = entry.on_attention.iter().zip(&job.progress.attention);
+    let on_attention = on_attention.map(|(it, why)| hooks::on_attention(store, job, why, it));
+    for command in on_finish.chain(on_attention) {
+        command.and_then(hooks::start).or_log("start the person's script");
+    }
 }
 
 /// Parts are tethered, so their wrappers are stopping them by now.

@@ -15,7 +15,7 @@ import {
 } from "@earendil-works/pi-tui";
 import type { Binary } from "./binary.ts";
 import { WHOLE_SCREEN } from "./pager.ts";
-import { Patch } from "./patch.ts";
+import { type Landing, Patch, type Review, type Said } from "./patch.ts";
 import { drawRows, tally } from "./rows.ts";
 import { Transcript } from "./transcript.ts";
 import type { Frame, Order, Row } from "./wire.ts";
@@ -134,7 +134,7 @@ class Panel implements Component {
       if (!row || row.job !== armed || isKeyRepeat(data)) this.armed = row?.job;
       else if (row.live) void this.stop(row);
       else if (row.landable) void this.land(row, "discard");
-    } else if (row?.landable && matchesKey(data, "d")) {
+    } else if (row?.reviewable && matchesKey(data, "d")) {
       void this.showPatch(row);
     } else if (row?.landable && matchesKey(data, "a")) {
       // Twice, since someone may only have begun to type.
@@ -170,19 +170,32 @@ class Panel implements Component {
     this.tui.requestRender();
   }
 
-  private async land({ job }: Row, action: "apply" | "discard"): Promise<void> {
-    const reply = await this.call("bg_worktree", { name: job, action });
-    if (!this.session.aborted) this.ctx.ui.notify(reply.text, reply.isError ? "error" : "info");
+  private async land({ job }: Row, action: Landing): Promise<void> {
+    this.tell(await this.call("bg_worktree", { name: job, action }));
   }
 
-  private async showPatch({ job, label }: Row): Promise<void> {
-    const reply = await this.call("bg_worktree", { name: job, action: "diff" });
+  private tell({ text, isError }: Said): void {
+    if (!this.session.aborted) this.ctx.ui.notify(text, isError ? "error" : "info");
+  }
+
+  private async showPatch(row: Row): Promise<void> {
+    const name = row.job;
+    const review: Review = {
+      diff: (since) => this.call("bg_worktree", { name, action: "diff", since_steer: since }),
+      steer: (message) => this.call("bg_steer", { name, message }),
+      land: (how) => void this.land(row, how),
+      tell: (reply) => this.tell(reply),
+    };
+    const { text } = await review.diff(false);
     if (this.session.aborted || !this.focused) return;
-    const patch = new Patch(this.tui, this.theme, label, reply.text, () => overlay.hide());
+    const patch = new Patch(this.tui, this.theme, row, text, review, () => {
+      overlay.hide();
+      if (this.rows.length === 0) this.leave();
+    });
     const overlay = this.tui.showOverlay(patch, WHOLE_SCREEN);
   }
 
-  private call(tool: string, args: object): Promise<{ text: string; isError: boolean }> {
+  private call(tool: string, args: object): Promise<Said> {
     const failed = (error: unknown) => ({ text: String(error), isError: true });
     return this.binary.tool(this.ctx, tool, args).catch(failed);
   }
@@ -240,7 +253,9 @@ class Panel implements Component {
         `Press ${key} again to ${verb} the work of ${selected.label}`,
       );
     }
-    const work = selected.landable && "d diff · a apply · x discard";
+    const work = selected.landable
+      ? "d diff · a apply · x discard"
+      : selected.reviewable && "d diff";
     const place = hidden.length > 0 && `${this.selected + 1} of ${this.rows.length}`;
     return dim("↑↓ select", "enter open", selected.live && "x stop", work, "esc back", place);
   }

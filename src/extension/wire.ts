@@ -213,9 +213,13 @@ results: { customType: string, content: string, display: boolean, details: unkno
 
 export type Row = { job: Name, label: string, state: string, tone: Tone, time: string, detail: string, live: boolean, steerable: boolean,
 /**
- * Whether it has work that can be shown, applied or discarded.
+ * Whether it has work that can be applied or discarded.
  */
-landable: boolean, };
+landable: boolean,
+/**
+ * Whether it has a worktree to show, as it may while it runs.
+ */
+reviewable: boolean, };
 
 export type Seen = {
 /**

@@ -113,8 +113,12 @@ impl Guest {
         let inheritance = Some(Inheritance::capture(is_withheld).with(env));
         let caller =
             Caller { parent: Some(parent), is_model: by_model, inheritance, ..caller.clone() };
-        let settings =
-            Settings { notify: true, on_finish: None, ..caller.settings(Path::new("/"))? };
+        let settings = Settings {
+            notify: true,
+            on_finish: None,
+            on_attention: None,
+            ..caller.settings(Path::new("/"))?
+        };
         let left = |timeout: Duration| {
             timeout.saturating_sub(Duration::from_millis(age_ms)).max(Duration::from_millis(1))
         };

@@ -68,12 +68,12 @@ async fn obey(caller: &Caller, sender: Rc<Sender>, mut receiver: Receiver) -> io
                     }
                 }
             }
-            (Request::Steer { id, text }, Some(job)) => {
+            (Request::Steer { id, text, now }, Some(job)) => {
                 spawn_local(async move {
                     sender
                         .send(&Reply::Steered {
                             id,
-                            answer: doorbell::steer(&store, &job, text, false).await,
+                            answer: doorbell::steer(&store, &job, text, now).await,
                         })
                         .await
                 });

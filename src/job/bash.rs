@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Name;
+
 #[derive(Debug, Clone, Default)]
 pub struct Bash {
     /// A bash script, or `argv` quoted for reading.
@@ -14,6 +16,8 @@ pub struct Bash {
     pub alerts: Alerts,
     /// How often it is run again after a failure.
     pub retries: u32,
+    /// The job whose pool values it gets, for `--in`.
+    pub within: Option<Name>,
 }
 
 impl Bash {

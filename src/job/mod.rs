@@ -1,6 +1,7 @@
 //! A job as plain data: its plan, its record, its name and its notices. Nothing here does I/O.
 
 pub mod agent;
+pub mod attention;
 mod bash;
 mod budget;
 pub mod check_loop;
@@ -35,7 +36,7 @@ pub use kind::{Steering, Work};
 pub use name::Name;
 pub use notice::{Notice, NoticeId, NoticeKind};
 pub use plan::{Combine, Group, Kind, Member, Members, Pick, Plan, Role};
-pub use progress::{Condition, Progress};
+pub use progress::{Condition, Progress, ToolCall};
 pub use record::{Delivery, Process, Record};
 pub use status::{Millis, Outcome, Status};
 pub use stored::StoredPlan;

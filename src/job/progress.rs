@@ -28,6 +28,12 @@ pub struct Progress {
     /// What its agents' own workers used.
     pub delegated: Option<Usage>,
     pub last_tool: Option<String>,
+    /// The call that its agent is in now.
+    pub tool_call: Option<ToolCall>,
+    /// What it calls its person for: an open question, or the way that it has ended.
+    pub attention: Option<Attention>,
+    /// When the person took it off the list of what needs them.
+    pub dismissed_at: Option<Millis>,
     /// How many tokens the model's context holds now, and can hold.
     pub context_tokens: Option<u64>,
     pub context_window: Option<u64>,
@@ -91,6 +97,35 @@ pub struct Progress {
     pub winner: Option<Name>,
 }
 
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// The tool's name and its most telling arguments.
+    pub text: String,
+    pub started_at: Millis,
+    pub last_line: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attention {
+    pub reason: Reason,
+    pub at: Millis,
+    /// The question, the prompt, or why the job is not done.
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Question,
+    Prompt,
+    /// It is a loop in a list, and has not ended as `done`.
+    SetAside,
+    /// It has failed, and nobody else was there to hear that.
+    Failed,
+    LongRun,
+}
+
 /// Why a running job is not getting on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -99,6 +134,10 @@ pub enum Condition {
     Stalled,
     /// It waits for its parent's answer.
     Asking,
+    /// Its command has asked something on its terminal.
+    Prompting,
+    /// A person has taken over its conversation.
+    Paused,
     /// It waits for its provider's usage limit to reset.
     #[serde(rename = "usage_limit")]
     UsageLimit,

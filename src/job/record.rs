@@ -180,6 +180,15 @@ impl Record {
             && self.plan.kind.can_restart()
     }
 
+    /// Whether it has ended, and a steer would continue it.
+    pub fn can_continue(&self) -> bool {
+        let has_conversation = self.plan.kind.agent().is_some() && self.workspace.session.is_some();
+        let is_loop_here = self.plan.kind.check_loop().is_some() && self.plan.on.is_none();
+        !self.is_live()
+            && self.plan.role != Role::SideQuestion
+            && (has_conversation || is_loop_here)
+    }
+
     /// How many changed files wait to be landed.
     pub fn to_land(&self) -> Option<usize> {
         self.kept_worktree().filter(|tree| !tree.landed)?;
@@ -204,6 +213,8 @@ impl Record {
         self.exit_code = outcome.exit_code;
         self.error = outcome.error;
         (self.progress.condition, self.progress.resumes_at) = (None, None);
+        self.progress.tool_call = None;
+        self.progress.attention = None;
         if let Some(totals) = &mut self.progress.items {
             totals.running = 0;
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::{DateTime, Local};
 
 use super::worktree::Loss;
-use super::{Colour, Io, Kind, Millis, Process, Record, Status, Steering};
+use super::{Colour, Condition, Io, Kind, Millis, Process, Record, Status, Steering};
 use crate::text::script::gist;
 use crate::text::{Excerpt, Limit, count, defuse, duration, listed, one_line, quote};
 
@@ -67,6 +67,9 @@ pub fn remarks(record: &Record) -> Vec<String> {
         remarks.push(too_costly(progress.unsearched_lines));
     }
     remarks.extend(ports(record).map(|ports| format!("It listens on {ports}.")));
+    if progress.condition == Some(Condition::Paused) {
+        remarks.push("A person has taken it over, and chooses whether it goes on.".into());
+    }
     if progress.flaky && progress.items.is_none() {
         remarks.push("It was flaky: it succeeded only on a retry.".into());
     }
@@ -151,9 +154,10 @@ pub fn processes(processes: &[Process]) -> String {
     names.join(", ")
 }
 
-/// The headline and the remarks.
+/// The headline, the tool call that it is in, and the remarks.
 pub fn summary(record: &Record, now: Millis) -> String {
-    [vec![headline(record, now)], remarks(record)].concat().join("\n")
+    let call = tool_call(record, now).map(|call| format!("In a call: {call}"));
+    [vec![headline(record, now)], Vec::from_iter(call), remarks(record)].concat().join("\n")
 }
 
 /// What an agent has used, on which model.
@@ -220,6 +224,20 @@ pub fn matched(record: &Record, total: u64, newest: &[String]) -> String {
         quote(&lines.join("\n")),
         ports(record).map(|ports| format!("\nIt listens on {ports}.")).unwrap_or_default()
     )
+}
+
+/// As in "bash make (for 3m10s; last line: linking)".
+pub fn tool_call(record: &Record, now: Millis) -> Option<String> {
+    if record.progress.condition == Some(Condition::Asking) {
+        // Its question says it all.
+        return None;
+    }
+    let call = record.progress.tool_call.as_ref()?;
+    let age = duration::show(Duration::from_secs((now - call.started_at).max(0) as u64 / 1000));
+    Some(match &call.last_line {
+        Some(line) => format!("{} (for {age}; last line: {line})", call.text),
+        None => format!("{} (for {age}; no output)", call.text),
+    })
 }
 
 pub fn resumes_at(record: &Record) -> Option<String> {

@@ -56,6 +56,8 @@ pub struct StoredPlan {
     #[serde(skip_serializing_if = "Needs::is_empty")]
     needs: Needs,
     retries: Option<u32>,
+    #[serde(rename = "in")]
+    within: Option<Name>,
     recovers: Option<Name>,
     /// It repeats the name in `on`, where scripts look for it.
     machine: Option<String>,
@@ -164,6 +166,7 @@ impl StoredPlan {
                 command: Some(bash.command.clone()).filter(|command| !command.is_empty()),
                 argv: bash.argv.clone(),
                 rewritten: bash.rewritten.clone(),
+                within: bash.within.clone(),
                 retries: Some(bash.retries).filter(|&retries| retries > 0),
                 io: Some(bash.io).filter(|&io| io != Io::default()),
                 notify_on: bash.alerts.notify_on.clone(),
@@ -266,6 +269,7 @@ impl StoredPlan {
                     command,
                     argv,
                     rewritten,
+                    within,
                     io,
                     retries,
                     notify_on,
@@ -279,6 +283,7 @@ impl StoredPlan {
                 retries: retries.unwrap_or(0),
                 argv,
                 rewritten,
+                within,
                 io: io.unwrap_or_default(),
                 alerts: Alerts { notify_on, repeat, quiet_after_ms, prompt_after_ms },
             }),

@@ -41,7 +41,7 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Option<Record>> {
         timeout: timeout.map(duration::from_seconds).transpose()?.map(Into::into),
         ..Options::default()
     };
-    let bash = Bash { command, argv, rewritten: None, io: Io::Pipe, alerts: ALERTS, retries: 0 };
+    let bash = Bash { command, argv, io: Io::Pipe, alerts: ALERTS, ..Bash::default() };
     let needs = state.needs.clone();
     let plan = Plan { needs, ..options.complete(caller, Kind::Bash(bash)).await? };
     let call = Some(Call { socket, keeper: keeper.unsigned_abs(), began_at, state });

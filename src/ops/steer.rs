@@ -1,48 +1,159 @@
-//! `steer`: send a message to an agent, or type a line into an interactive job's terminal.
+//! `steer`: send a message to an agent or a loop, which continues it if it has ended, or type a line
+//! into an interactive job's terminal.
 
-use crate::control::Caller;
+use std::time::Duration;
+
 use crate::control::doorbell::{self, Answer};
+use crate::control::interrupted::newest_run;
+use crate::control::launch::launch;
+use crate::control::plan::{request, task};
 use crate::control::resolve::resolve;
-use crate::error::{Error, Result};
-use crate::job::{Record, Status, Steering};
+use crate::control::{Caller, wait};
+use crate::error::{Error, OrLog, Result};
+use crate::job::{Condition, Kind, Record, Role, Status, Steering, Worktree, report};
+use crate::store::Store;
+use crate::sys::{self, blocking};
+use crate::worktree;
 
 const MAX_BYTES: usize = 1 << 20;
 
+/// How long a job that takes no more steers gets to end, so that the steer can continue it.
+const END_TIMEOUT: Duration = Duration::from_secs(30);
+
 pub struct Reply {
+    /// The job that has the steer.
     pub record: Record,
-    /// Whether it waits in the inbox, for an agent that is queued or between attempts.
-    pub held: bool,
+    pub fate: Fate,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    Delivered,
+    /// The agent has it, and reads it when its tool call has ended.
+    Queued,
+    /// It waits in the inbox, for an agent that is queued, paused or between attempts.
+    Held,
+    /// The job had ended, and a new one goes on from it.
+    Continued,
 }
 
 impl Reply {
-    pub fn words(&self) -> String {
-        let name = &self.record.name;
-        match self.held {
-            true => format!(
-                "Not delivered yet: {name} is {}, and gets it when it runs.",
-                self.record.state()
+    /// `now` is how the caller would ask for an interruption.
+    pub fn words(&self, now: &str) -> String {
+        let (name, state) = (&self.record.name, self.record.state());
+        let mut words = match self.fate {
+            Fate::Delivered => format!("Delivered to {name}."),
+            Fate::Queued => format!(
+                "The message is queued until this call of {name} ends: {}\n{now} interrupts the call.",
+                report::tool_call(&self.record, sys::now()).unwrap_or_default()
             ),
-            false => format!("Delivered to {name}."),
-        }
+            Fate::Held => {
+                format!("Not delivered yet: {name} is {state}, and gets it when it runs.")
+            }
+            Fate::Continued => format!("{name} goes on where it had ended."),
+        };
+        words.extend(self.warnings.iter().map(|text| format!("\nWarning: {text}")));
+        words
     }
 }
 
-pub async fn run(caller: &Caller, job: &str, text: String) -> Result<Reply> {
-    let record = resolve(caller, job).await?;
+/// With `now`, the agent's tool call or model request is interrupted for it.
+pub async fn run(caller: &Caller, job: &str, text: String, now: bool) -> Result<Reply> {
+    let record = addressee(&caller.store, resolve(caller, job).await?);
     check(&record, &text)?;
-    match doorbell::steer(&caller.store, &record.name, text, false).await {
-        Some(Answer::Steered(Ok(()))) => Ok(Reply { record, held: false }),
-        Some(Answer::Held) => Ok(Reply { record, held: true }),
-        Some(Answer::Steered(Err(error))) if error.hint.is_some() => Err(error),
-        Some(Answer::Steered(Err(error))) => Err(error.hint(way_on(&record))),
-        _ => Err(Error::failed("not delivered: the job ended first").hint(way_on(&record))),
+    if now && record.plan.kind.steering() == Steering::Typed {
+        return Err(Error::refused(format!("{} has no agent to interrupt", record.name))
+            .hint("a line is typed at once anyway, so send it as a plain steer"));
     }
+    let before = work_so_far(&record).await;
+    let reply = match record.is_live() {
+        true => send(caller, record, text, now).await?,
+        false => go_on(caller, record, text).await?,
+    };
+    if let Some((tree, work)) = before {
+        blocking::run(move || worktree::note_steer(&tree, &work)).await.or_log("note a steer");
+    }
+    Ok(reply)
 }
 
-fn way_on(record: &Record) -> String {
-    match record.plan.kind.agent() {
-        Some(_) => format!("`bg_task --resume {} 'TEXT'` continues an ended agent", record.name),
-        None => format!("`pi-bg restart {}` runs it again", record.name),
+/// Who speaks for an ended job by now: its newest run, an iteration's loop, or a race's winner.
+pub fn addressee(store: &Store, mut job: Record) -> Record {
+    if job.is_live() || job.plan.kind.steering() != Steering::Message {
+        return job;
+    }
+    let whole = job.ancestors.first().filter(|_| job.plan.role == Role::Part);
+    let whole = whole.and_then(|name| store.read(name).ok()?);
+    if let Some(whole) = whole.filter(|whole| matches!(whole.plan.kind, Kind::Loop(_))) {
+        job = whole;
+    }
+    let job = newest_run(store, &job.name).unwrap_or(job);
+    let winner = job.progress.winner.as_ref().filter(|_| !job.is_live());
+    winner.and_then(|winner| newest_run(store, winner)).unwrap_or(job)
+}
+
+/// The job's worktree, and the git tree of what is in it now.
+async fn work_so_far(job: &Record) -> Option<(Worktree, String)> {
+    let tree = job.workspace.worktree.clone().filter(worktree::exists)?;
+    if job.plan.kind.steering() != Steering::Message || tree.awaits_setup {
+        return None;
+    }
+    let look = move || worktree::work(&tree).map(|work| (tree, work.tree));
+    blocking::run(look).await.or_log("look at the work before a steer")
+}
+
+async fn send(caller: &Caller, job: Record, text: String, now: bool) -> Result<Reply> {
+    let store = &caller.store;
+    let answer = doorbell::steer(store, &job.name, text.clone(), now).await;
+    let record = store.require(&job.name)?;
+    let fate = match answer {
+        Some(Answer::Held) => Fate::Held,
+        Some(Answer::Steered(Ok(()))) => match job.progress.condition {
+            Some(Condition::Paused) => Fate::Held,
+            Some(Condition::Asking) => Fate::Delivered,
+            _ if record.progress.tool_call.is_some() && !now => Fate::Queued,
+            _ => Fate::Delivered,
+        },
+        Some(Answer::Steered(Err(error))) if !doorbell::is_too_late(&error) => return Err(error),
+        _ => {
+            let ended = tokio::time::timeout(END_TIMEOUT, wait::ended(store, &job.name)).await;
+            return match ended {
+                // Whoever has just stopped it does not want it back.
+                Ok(Ok(job)) if job.can_continue() && job.status != Status::Killed => {
+                    go_on(caller, job, text).await
+                }
+                _ => Err(doorbell::too_late().hint(way_on(&job))),
+            };
+        }
+    };
+    Ok(Reply { record, fate, warnings: Vec::new() })
+}
+
+async fn go_on(caller: &Caller, old: Record, text: String) -> Result<Reply> {
+    let old = wait::settled(&caller.store, &old.name).await?;
+    let parent = caller.parent.clone().or(old.parent.clone());
+    let caller = &Caller { parent, ..caller.clone() };
+    let resume = Some(old.name.to_string());
+    let launched = if old.plan.kind.agent().is_some() {
+        let request = task::Request { prompt: text, resume, ..Default::default() };
+        Box::pin(launch(caller, Box::pin(task::plan(caller, request)).await?)).await?
+    } else {
+        let request = request::Loop { task: Some(text), resume, ..Default::default() };
+        Box::pin(super::check_loop::run(caller, request)).await?
+    };
+    Ok(Reply { record: launched.record, fate: Fate::Continued, warnings: launched.warnings })
+}
+
+fn way_on(job: &Record) -> String {
+    match &job.plan.kind {
+        _ if job.plan.role == Role::SideQuestion => "ask again with /btw".into(),
+        Kind::Agent(_) | Kind::Loop(_) if job.plan.on.is_none() => {
+            "once it has ended, another steer continues it".into()
+        }
+        Kind::Group(_) if !job.plan.kind.tasks().is_empty() => {
+            format!("steer one of its members; `pi-bg items {}` lists them", job.name)
+        }
+        _ => format!("`pi-bg restart {}` runs it again", job.name),
     }
 }
 
@@ -56,7 +167,7 @@ fn check(record: &Record, text: &str) -> Result<()> {
     let refuse = |message: String, hint: &str| Err(Error::refused(message).hint(hint));
     let has_control = || text.lines().flat_map(str::chars).any(|c| c.is_control() && c != '\t');
     match record.plan.kind.steering() {
-        _ if !record.is_live() => {
+        _ if !record.is_live() && !record.can_continue() => {
             refuse(format!("{name} has ended ({})", record.status), &way_on(record))
         }
         _ if text.len() > MAX_BYTES => {

@@ -1,6 +1,7 @@
 //! `summary`: what needs the person, and what has been done.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::Serialize;
 
@@ -8,17 +9,18 @@ use super::list::{self, Filter};
 use crate::control::Caller;
 use crate::control::plan::rerun;
 use crate::error::Result;
-use crate::job::{Millis, Name, Record, Usage, report};
+use crate::job::{Millis, Name, Record, Steering, Usage, report};
 use crate::store::Store;
 use crate::store::log::LogReader;
-use crate::text::{Limit, one_line};
-use crate::view::overview::{self, Concern, Jobs};
+use crate::text::{Limit, first_errors, one_line};
+use crate::view::overview::{self, Concern, Jobs, Project};
 
 #[derive(Default, Serialize)]
 pub struct Reply {
     pub since: Millis,
     /// Each is newest first.
     pub questions: Vec<Matter>,
+    pub paused: Vec<Matter>,
     pub failures: Vec<Matter>,
     pub to_land: Vec<Matter>,
     pub to_recover: Vec<Matter>,
@@ -30,6 +32,10 @@ pub struct Reply {
 #[derive(Serialize)]
 pub struct Matter {
     pub job: Name,
+    pub dir: PathBuf,
+    pub in_this_project: bool,
+    /// What its agents were to do.
+    pub task: Option<String>,
     pub detail: String,
     /// What to type next.
     pub command: String,
@@ -54,14 +60,23 @@ pub async fn run(caller: &Caller, since: Millis) -> Result<Reply> {
     });
     let mut all: Vec<_> = jobs.values().chain(&older).collect();
     all.sort_by(|a, b| b.age_key().cmp(&a.age_key()));
+    let project = Project::around(&caller.dir);
     for job in all {
         for concern in overview::concerns(job) {
             let name = &job.name;
             let (list, detail, command) = match concern {
-                Concern::Question => (
+                Concern::Question if job.plan.kind.steering() == Steering::Refused => (
                     &mut reply.questions,
-                    question(store, job),
-                    format!("pi-bg steer {name} ANSWER"),
+                    format!("{} (it has no input)", question(job)),
+                    format!("pi-bg kill {name}"),
+                ),
+                Concern::Question => {
+                    (&mut reply.questions, question(job), format!("pi-bg steer {name} ANSWER"))
+                }
+                Concern::Paused => (
+                    &mut reply.paused,
+                    "a person has taken it over".into(),
+                    format!("pi-bg takeover {name}"),
                 ),
                 Concern::Failure if !jobs.contains_key(name) => continue,
                 Concern::Failure => {
@@ -69,7 +84,7 @@ pub async fn run(caller: &Caller, since: Millis) -> Result<Reply> {
                 }
                 Concern::ToLand => (
                     &mut reply.to_land,
-                    report::size_of_work(job),
+                    work_to_land(job.clone()).await,
                     format!("pi-bg worktree diff {name}"),
                 ),
                 Concern::ToRecover => (
@@ -83,15 +98,31 @@ pub async fn run(caller: &Caller, since: Millis) -> Result<Reply> {
                     .into(),
                 ),
             };
-            list.push(Matter { job: name.clone(), detail: one_line(&detail, 200), command });
+            let has_task = !job.plan.kind.tasks().is_empty() && concern != Concern::ToRecover;
+            list.push(Matter {
+                job: name.clone(),
+                dir: job.plan.dir.clone(),
+                in_this_project: project.has(job),
+                task: has_task.then(|| one_line(job.plan.work(), 300)),
+                detail: one_line(&detail, 300),
+                command,
+            });
         }
     }
     Ok(reply)
 }
 
-fn question(store: &Store, job: &Record) -> String {
-    let tail = store.tail(&job.name, Limit::lines(20)).text;
-    tail.rsplit_once("« ").map_or(tail.clone(), |(_, question)| question.into())
+async fn work_to_land(mut job: Record) -> String {
+    super::status::note_if_unchecked(&mut job).await;
+    let size = report::size_of_work(&job);
+    match job.verdict() {
+        Some(verdict) => format!("{}; {size}", verdict.colour),
+        None => size,
+    }
+}
+
+fn question(job: &Record) -> String {
+    job.progress.attention.as_ref().map_or_else(|| job.state(), |it| it.text.clone())
 }
 
 fn first_error(store: &Store, job: &Record) -> String {
@@ -104,11 +135,8 @@ fn first_error(store: &Store, job: &Record) -> String {
     if job.progress.result.is_some() {
         return why;
     }
-    let first = store
-        .log(&job.name)
-        .map(|log| log.first_errors(one).text)
-        .ok()
-        .filter(|line| !line.is_empty());
+    let errors = store.log(&job.name).map(|log| log.first_errors(Limit::lines(60)).text);
+    let first = first_errors::headline(&errors.unwrap_or_default()).map(String::from);
     format!("{why}: {}", first.unwrap_or_else(|| store.tail(&job.name, one).text))
         .trim_end_matches(": ")
         .into()

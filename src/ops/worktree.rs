@@ -47,6 +47,8 @@ pub struct Request<'a> {
     pub job: &'a str,
     pub action: Action,
     pub diff: Diff,
+    /// Whether a diff has only what has changed since the last steer.
+    pub since_steer: bool,
     /// For what was not committed in the worktree.
     pub message: Option<String>,
     /// Whether the worktree goes once its work has landed.
@@ -57,7 +59,15 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub fn new(job: &'a str, action: Action) -> Self {
-        Self { job, action, diff: Diff::Readable, message: None, discard: false, no_verify: false }
+        Self {
+            job,
+            action,
+            diff: Diff::Readable,
+            since_steer: false,
+            message: None,
+            discard: false,
+            no_verify: false,
+        }
     }
 }
 
@@ -87,7 +97,11 @@ pub async fn run(caller: &Caller, request: Request<'_>) -> Result<Reply> {
             .hint("leave --no-verify out, and fix what the hooks report"));
     }
     let record = super::status::run(caller, request.job).await?;
-    let tree = prepare::idle_worktree(&caller.store, &record).await?;
+    let tree = match request.action {
+        Action::Diff => prepare::worktree_of(&caller.store, &record).await?,
+        _ => prepare::idle_worktree(&caller.store, &record).await?,
+    };
+    let tree = if request.since_steer { worktree::since_steer(&tree)? } else { tree };
     let mut reply = Reply {
         job: record.name.clone(),
         changes: record.progress.changes.clone().unwrap_or_default(),

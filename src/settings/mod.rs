@@ -109,6 +109,7 @@ settings! {
     grace_turns: u64 = 2, whole, lower;
     stall_after: Duration = seconds(90), period, change;
     model_silence: Duration = seconds(600), period, change;
+    tool_silence: Option<Switched> = Some(Switched::After(seconds(600))), duration_or_off, change;
     local_providers: Vec<String> = Vec::new(), names, change;
     local_tools: Vec<String> = list(&["read", "bash", "edit", "write"]), names, change;
     ask_timeout: Duration = seconds(600), period, change;
@@ -118,6 +119,8 @@ settings! {
     backends: BTreeMap<String, Vec<String>> = BTreeMap::new(), commands, keep;
     read_only_tools: Vec<String> = Vec::new(), names, keep;
     on_finish: Option<String> = None, script, keep;
+    on_attention: Option<String> = None, script, keep;
+    long_run: Duration = seconds(600), period, keep;
     allow_git: bool = false, switch, keep;
     worktree_dir: Option<String> = None, folder, change;
     worktree_link: Vec<String> = list(&["node_modules"]), names, change;
@@ -261,6 +264,11 @@ impl Settings {
         for key in Self::KEYS.iter().filter(|key| !["allow_git", "pools", "machines"].contains(key))
         {
             if let Some(value) = sys::env(&variable(key)) {
+                // Nor does one choose how the person is called. A blank one turns that off.
+                if *key == "on_attention" && !value.trim().is_empty() {
+                    self.warnings.push(format!("{}: {NOT_FOR_PROJECTS}", variable(key)));
+                    continue;
+                }
                 self.set(key, &value.into(), Owner::User)
                     .map_err(|error| error.at(variable(key)))?;
                 self.displaced_agents.take_if(|_| *key == "agents");

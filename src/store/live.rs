@@ -29,6 +29,7 @@ pub struct Entry {
     pub session: Option<PathBuf>,
     pub cwd: PathBuf,
     pub on_finish: Option<String>,
+    pub on_attention: Option<String>,
     /// The pid and start time of the newest worker process, from the entry's last line.
     #[serde(skip)]
     pub worker: Option<(u32, Millis)>,

@@ -1,16 +1,26 @@
 //! A parent's outbox: one file a notice, kept until it is acknowledged.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::PathBuf;
 
 use super::Store;
 use crate::error::{Context, Result};
 use crate::job::{Name, Notice, NoticeId, NoticeKind, Record};
-use crate::sys::files;
+use crate::sys::{files, lock};
 
 impl Store {
     pub(super) fn notice_path(&self, parent: &str, id: &NoticeId) -> PathBuf {
         self.outbox_dir(parent).join(id.as_str())
+    }
+
+    /// Shows that this process waits for the parent's notices, until the file is dropped.
+    pub fn listen_for(&self, parent: &str) -> io::Result<File> {
+        lock::mark_in_use(&self.lock_path(&["listener", parent]))
+    }
+
+    pub fn has_listener(&self, parent: &str) -> bool {
+        lock::is_in_use(&self.lock_path(&["listener", parent]))
     }
 
     pub fn was_acked(&self, id: &NoticeId) -> bool {

@@ -160,7 +160,7 @@ impl Children {
                 .is_some_and(|group| test_kill_process_group(group).is_err()),
             Some(Root::ThisProcess) => self.certainly_none(),
             // The processes of a call that has moved are its keeper's children.
-            Some(Root::Worker { .. }) | None => false,
+            Some(Root::Worker { .. } | Root::Child(_)) | None => false,
         }
     }
 }

@@ -42,6 +42,17 @@ impl Lock {
     }
 }
 
+/// Marks `path` as in use until the file is dropped. Any number of processes may do so.
+pub fn mark_in_use(path: &Path) -> io::Result<File> {
+    loop {
+        let file = open(path)?;
+        file.lock_shared()?;
+        if is_at(&file, path)? {
+            return Ok(file);
+        }
+    }
+}
+
 /// Whether someone holds `path` exclusively. Observers take the lock shared, so they never
 /// mistake each other for its holder.
 pub fn is_held(path: &Path) -> io::Result<bool> {

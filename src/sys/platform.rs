@@ -44,6 +44,7 @@ mod imp {
     use std::io;
     use std::os::fd::AsFd;
     use std::process::Command;
+    use std::time::Duration;
 
     use crate::error::OrLog;
 
@@ -68,6 +69,17 @@ mod imp {
         pids.split_ascii_whitespace().map(|pid| pid.parse().ok()).collect()
     }
 
+    /// The CPU time of the process's children that have ended.
+    pub fn cpu_of_reaped(pid: u32) -> Option<Duration> {
+        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+        // The name, which may have spaces, comes before these fields.
+        let fields = stat.rsplit_once(')')?.1.split_ascii_whitespace();
+        let ticks: u64 = fields.skip(13).take(2).filter_map(|it| it.parse::<u64>().ok()).sum();
+        // SAFETY: it only reads a constant.
+        let per_second = unsafe { libc::sysconf(libc::_SC_CLK_TCK) };
+        Some(Duration::from_secs(ticks) / u32::try_from(per_second).ok()?)
+    }
+
     /// Whether an environment that seems empty really is, and is not just another user's.
     pub fn shows_environment(pid: u32) -> bool {
         std::fs::File::open(format!("/proc/{pid}/environ")).is_ok()
@@ -88,6 +100,7 @@ mod imp {
     use std::os::fd::AsFd;
     use std::os::unix::process::CommandExt;
     use std::process::Command;
+    use std::time::Duration;
 
     pub const ADOPTS_ORPHANS: bool = false;
 
@@ -100,6 +113,10 @@ mod imp {
     }
 
     pub fn children() -> Option<Vec<u32>> {
+        None
+    }
+
+    pub fn cpu_of_reaped(_: u32) -> Option<Duration> {
         None
     }
 

@@ -41,6 +41,8 @@ pub enum Root {
     ThisProcess,
     /// Every process in the session that this one began.
     Session(u32),
+    /// A child of this process that is known to be alive.
+    Child(u32),
     /// The start time tells the worker from a later process with its pid.
     Worker {
         pid: u32,
@@ -66,6 +68,22 @@ impl ProcessTree {
     pub async fn is_empty(&self) -> bool {
         let tree = self.clone();
         blocking::run(move || Census::new(tree).members().is_empty()).await
+    }
+
+    /// The CPU time that the members have used, with that of the children that they have reaped.
+    pub async fn cpu_time(&self) -> Duration {
+        let mut census = Census::new(self.clone());
+        blocking::run(move || {
+            let pids: Vec<_> = census.members().iter().map(|it| Pid::from_u32(it.pid)).collect();
+            let detail = ProcessRefreshKind::nothing().without_tasks().with_cpu();
+            census.system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), true, detail);
+            let time = |process: &sysinfo::Process| {
+                let reaped = platform::cpu_of_reaped(process.pid().as_u32()).unwrap_or_default();
+                Duration::from_millis(process.accumulated_cpu_time()) + reaped
+            };
+            pids.iter().filter_map(|&pid| census.system.process(pid)).map(time).sum()
+        })
+        .await
     }
 
     /// Those of these processes that are members. It reads only them and their ancestors.
@@ -316,6 +334,7 @@ impl Census {
         match self.root {
             None => false,
             Some(Root::ThisProcess) => process.pid().as_u32() == std::process::id(),
+            Some(Root::Child(pid)) => process.pid().as_u32() == pid,
             Some(Root::Session(leader)) => process.session_id() == Some(Pid::from_u32(leader)),
             Some(Root::Worker { pid, started_at }) => {
                 process.pid().as_u32() == pid

@@ -14,12 +14,21 @@ pub struct FirstErrors {
     /// How many more lines the present block takes, and whether any were left out before them.
     room: usize,
     has_skipped: bool,
+    is_in_traceback: bool,
 }
 
 impl FirstErrors {
     pub fn new(limit: Limit) -> Self {
         let (found, verdicts, lead_in) = Default::default();
-        Self { limit, found, verdicts, lead_in, room: 0, has_skipped: false }
+        Self {
+            limit,
+            found,
+            verdicts,
+            lead_in,
+            room: 0,
+            has_skipped: false,
+            is_in_traceback: false,
+        }
     }
 
     pub fn is_full(&self) -> bool {
@@ -31,7 +40,9 @@ impl FirstErrors {
         if line.trim().is_empty() {
             return;
         }
-        if signs::is_error(line) {
+        let is_exception = self.is_in_traceback && !line.starts_with(' ');
+        self.is_in_traceback = signs::is_traceback(line) || self.is_in_traceback && !is_exception;
+        if signs::is_error(line) || is_exception {
             self.room = BLOCK_LINES;
         } else if signs::is_lead_in(line) {
             self.room = 0;
@@ -54,9 +65,28 @@ impl FirstErrors {
     }
 }
 
+/// The one line of an excerpt that says most about the first error.
+pub fn headline(errors: &str) -> Option<&str> {
+    let mut lines = errors.lines().skip_while(|line| signs::is_lead_in(line));
+    let first = lines.next().or(errors.lines().next())?;
+    if !signs::is_traceback(first) {
+        return Some(first);
+    }
+    lines.find(|line| !line.starts_with([' ', '…'])).or(Some(first))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_traceback_is_summed_up_by_its_exception() {
+        let frames = "  File \"a.py\", line 1, in f\n    f()\n".repeat(9);
+        for exception in ["KeyError: 'id'", "app.DoesNotExist: no user", "KeyboardInterrupt"] {
+            let output = format!("Traceback (most recent call last):\n{frames}{exception}\nbye");
+            assert_eq!(headline(&picked(&output)), Some(exception));
+        }
+    }
 
     fn picked(output: &str) -> String {
         let mut errors = FirstErrors::new(Limit::lines(8));

@@ -37,14 +37,31 @@ pub fn is_lead_in(line: &str) -> bool {
     ["___", "---- ", ">   "].iter().any(|start| line.starts_with(start))
 }
 
-/// Whether a last line with no newline asks for an answer.
+/// Whether a last line with no newline waits for input.
 pub fn is_prompt(line: &str) -> bool {
-    let line = line.trim_end().to_lowercase();
-    line.ends_with(['?', ':', '>', '›', '$', '#'])
-        || ["y/n", "yes/no", "(y)", "press enter", "press any key", "password"]
-            .iter()
-            .any(|words| line.contains(words))
+    is_question(line) || line.trim_end().ends_with(['>', '›', '$', '#'])
+}
+
+/// A prompt that asks for an answer, as that of a shell or an interpreter does not.
+pub fn is_question(line: &str) -> bool {
+    let line = line.trim_end();
+    line.ends_with(['?', ':'])
+        || line.starts_with("? ")
+        || is_sure_prompt(line)
         || line.contains(['?', ':']) && line.ends_with([']', ')']) && !line.contains('%')
+}
+
+/// A question that cannot be mistaken for a report of progress.
+pub fn is_sure_prompt(line: &str) -> bool {
+    let line = line.to_lowercase();
+    ["y/n", "yes/no", "(y)", "press enter", "press any key", "password"]
+        .iter()
+        .any(|words| line.contains(words))
+}
+
+/// Whether Python begins to print an exception here. Its own line is the next one with no indent.
+pub fn is_traceback(line: &str) -> bool {
+    line.starts_with("Traceback (")
 }
 
 #[cfg(test)]

@@ -11,7 +11,8 @@ use crate::error::Result;
 use crate::job::{Plan, Steering, report};
 use crate::ops;
 use crate::ops::restart::Restarted;
-use crate::text::Limit;
+use crate::ops::steer::Fate;
+use crate::text::{Limit, defuse};
 
 /// Show a job's state and last output now.
 #[derive(Deserialize, JsonSchema)]
@@ -76,23 +77,30 @@ impl Tool for Kill {
     }
 }
 
-/// Send a message to a running agent, or type a line into an interactive job.
+/// Message an agent or loop; an ended one goes on. Or type a line into an interactive job.
 #[derive(Deserialize, JsonSchema)]
 pub struct Steer {
     name: String,
     message: String,
+    /// Interrupt its current call
+    #[serde(default)]
+    now: bool,
 }
 
 impl Tool for Steer {
     const NAME: &str = "bg_steer";
-    const COMMON: &[&str] = &["name", "message"];
+    const COMMON: &[&str] = &["name", "message", "now"];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         // The job may be a shell.
         if resolve(call.caller, &self.name).await?.plan.kind.steering() == Steering::Typed {
             gate::ask(&self.message).await?;
         }
-        let steered = ops::steer::run(call.caller, &self.name, self.message).await?;
-        Ok(Reply::about(&steered.record, steered.words()))
+        let steered = ops::steer::run(call.caller, &self.name, self.message, self.now).await?;
+        let reply = Reply::about(&steered.record, defuse(&steered.words("`now: true`")));
+        Ok(match steered.fate {
+            Fate::Continued => reply.and(&call.what_follows(&steered.record)),
+            Fate::Delivered | Fate::Queued | Fate::Held => reply,
+        })
     }
 }

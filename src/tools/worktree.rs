@@ -19,6 +19,9 @@ pub struct Worktree {
     /// Discard the worktree once its work has landed
     #[serde(default)]
     discard: bool,
+    /// With diff, only what has changed since the job was last steered
+    #[serde(default)]
+    since_steer: bool,
 }
 
 impl Tool for Worktree {
@@ -26,7 +29,8 @@ impl Tool for Worktree {
     const COMMON: &[&str] = &["name", "action"];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
-        let Self { name, action, message, discard } = self;
+        let Self { name, action, message, discard, since_steer } = self;
+        let since_steer = since_steer && action == Action::Diff;
         if action != Action::Diff {
             let verb = serde_json::json!(action);
             let verb = verb.as_str().unwrap_or_default();
@@ -34,7 +38,7 @@ impl Tool for Worktree {
         }
         let done = ops::worktree::run(
             call.caller,
-            Request { message, discard, ..Request::new(&name, action) },
+            Request { message, discard, since_steer, ..Request::new(&name, action) },
         )
         .await?;
         let mut reply = Reply { text: call.words_about(&done.job, &done.text), ..Reply::default() };

@@ -10,6 +10,9 @@ use crate::text::{Excerpt, Limit, clean};
 
 const MAX_DIFF: Limit = Limit { lines: 20_000, bytes: 2 << 20 };
 
+/// As much as the main thread has, where the commands run the same operations.
+const STACK_BYTES: usize = 8 << 20;
+
 #[derive(Clone, PartialEq)]
 pub struct Action {
     pub job: Name,
@@ -18,11 +21,13 @@ pub struct Action {
 
 #[derive(Clone, PartialEq)]
 pub enum Verb {
-    Steer(String),
+    Steer { text: String, now: bool },
+    Dismiss,
     Stop,
     Restart { new_env: bool },
-    Diff,
+    Diff { since_steer: bool },
     Apply,
+    Merge,
     Discard,
 }
 
@@ -35,10 +40,12 @@ pub enum Done {
 impl Action {
     pub fn under_way(&self) -> String {
         let doing = match self.verb {
-            Verb::Steer(_) => "Steering",
+            Verb::Steer { .. } => "Steering",
+            Verb::Dismiss => "Dismissing",
             Verb::Stop => "Stopping",
             Verb::Restart { .. } => "Restarting",
-            Verb::Diff => "Reading the diff of",
+            Verb::Diff { .. } => "Reading the diff of",
+            Verb::Merge => "Merging",
             Verb::Apply => "Applying",
             Verb::Discard => "Discarding",
         };
@@ -47,9 +54,17 @@ impl Action {
 
     /// Takes a thread and a runtime of its own, because calls to git block.
     pub fn run(&self, caller: &Caller) -> Result<Done> {
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+            let thread = thread.spawn_scoped(scope, || self.run_here(caller)).cannot("start")?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    fn run_here(&self, caller: &Caller) -> Result<Done> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.cannot("start")?;
-        let done = tokio::task::LocalSet::new().block_on(&runtime, self.call(caller));
+        let done = tokio::task::LocalSet::new().block_on(&runtime, Box::pin(self.call(caller)));
         runtime.shutdown_background();
         done
     }
@@ -58,7 +73,18 @@ impl Action {
         let job = self.job.as_str();
         let on_worktree = |action| worktree::run(caller, worktree::Request::new(job, action));
         let words = match &self.verb {
-            Verb::Steer(text) => ops::steer::run(caller, job, text.clone()).await?.words(),
+            Verb::Steer { text, now } => {
+                let reply = ops::steer::run(caller, job, text.clone(), *now).await?;
+                let words = reply.words("A steer with S");
+                if reply.record.name != self.job {
+                    return Ok(Done::Started(reply.record.name, clean(&words)));
+                }
+                words
+            }
+            Verb::Dismiss => {
+                let dismissed = ops::dismiss::run(caller, &[job.to_owned()]).await?;
+                dismissed.iter().map(ops::dismiss::words).collect()
+            }
             Verb::Stop => {
                 let stopped = ops::kill::run(caller, &[job.to_owned()]).await?.jobs;
                 stopped.iter().try_for_each(ops::kill::check_stopped)?;
@@ -76,10 +102,14 @@ impl Action {
                 words.extend(launched.warnings.iter().map(|text| format!("\nWarning: {text}")));
                 return Ok(Done::Started(launched.record.name, clean(&words)));
             }
-            Verb::Diff => match on_worktree(worktree::Action::Diff).await? {
-                reply if reply.patch.is_empty() => reply.text,
-                reply => return Ok(Done::Diff(self.readable(&reply.patch))),
-            },
+            &Verb::Diff { since_steer } => {
+                let all = worktree::Request::new(job, worktree::Action::Diff);
+                match worktree::run(caller, worktree::Request { since_steer, ..all }).await? {
+                    reply if reply.patch.is_empty() => reply.text,
+                    reply => return Ok(Done::Diff(self.readable(&reply.patch))),
+                }
+            }
+            Verb::Merge => on_worktree(worktree::Action::Merge).await?.text,
             Verb::Apply => on_worktree(worktree::Action::Apply).await?.text,
             Verb::Discard => on_worktree(worktree::Action::Discard).await?.text,
         };

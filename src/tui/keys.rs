@@ -16,29 +16,30 @@ use crate::view::overview;
 const HELP: &str = "\
 Move
   ↑ ↓  k j     select a job, or scroll
-  PgUp PgDn    by a page
-  Home End     to the first or the last (also g G)
+  PgUp PgDn    by a page; Home and End (g G) go to the first and the last
   ← →  h l     fold or unfold a job's parts
   Enter        open the job's output on the whole screen
   /            filter by name, state, kind, text, model, parent or directory
   Esc          go back, or clear the filter
 The selected job
   a            attach to its pane; the pane's last line says how to come back
-  s            steer an agent, or type a line into an interactive command
+  s  S         steer it, which continues an ended agent; S interrupts it
+  t            take over: pause it, and talk to its agent yourself
   x            stop it, and all that it started
   r  R         restart it; R gives it this terminal's environment
-Its worktree, once it has ended
-  d            show the diff
-  A            apply the work to the checkout, uncommitted
+  z            dismiss it from what needs you
+Its worktree
+  d  c         show the diff; c has only what has changed since the last steer
+  A  M         apply the work to the checkout, uncommitted; or merge it
   D            discard the worktree; the work stays in a git ref
 The dashboard
-  ?            this help
   Ctrl-L       paint the screen again
   q  Ctrl-C    quit; the jobs go on";
 
 pub enum Effect {
     Start(Action),
     Attach(Name),
+    TakeOver(Name),
     Repaint,
     Quit,
 }
@@ -67,8 +68,8 @@ fn answer(state: &mut State, mut prompt: Prompt, event: &Event) -> Option<Effect
         (Prompt::Confirm(action, _), Some(KeyCode::Char('y' | 'Y'))) => {
             return Some(Effect::Start(action.clone()));
         }
-        (Prompt::Steer(job, input), Some(KeyCode::Enter)) => {
-            let verb = Verb::Steer(input.value().to_owned());
+        (Prompt::Steer { job, input, now }, Some(KeyCode::Enter)) => {
+            let verb = Verb::Steer { text: input.value().to_owned(), now: *now };
             return Some(Effect::Start(Action { job: job.clone(), verb }));
         }
         (Prompt::Filter(_), Some(KeyCode::Esc)) => {
@@ -77,7 +78,7 @@ fn answer(state: &mut State, mut prompt: Prompt, event: &Event) -> Option<Effect
         }
         (Prompt::Confirm(..), Some(_)) | (_, Some(KeyCode::Enter | KeyCode::Esc)) => return None,
         (Prompt::Confirm(..), None) => {}
-        (Prompt::Steer(_, input), _) => edit(input, event),
+        (Prompt::Steer { input, .. }, _) => edit(input, event),
         (Prompt::Filter(_), Some(KeyCode::Up)) => state.step(Step::Rows(-1)),
         (Prompt::Filter(_), Some(KeyCode::Down)) => state.step(Step::Rows(1)),
         (Prompt::Filter(input), _) => {
@@ -141,10 +142,23 @@ fn on_job(state: &mut State, letter: char) -> Result<Option<Effect>> {
     let apart = whole.map(|whole| format!(", apart from {whole}")).unwrap_or_default();
     let (verb, question) = match (letter, &job.workspace.worktree) {
         ('a', _) => return Ok(Some(Effect::Attach(job.name.clone()))),
-        ('s', _) => {
+        ('t', _) => return Ok(Some(Effect::TakeOver(job.name.clone()))),
+        ('z', _) if job.is_interrupted() => {
+            (Verb::Dismiss, format!("Dismiss {slug}, so that it is not recovered?"))
+        }
+        ('z', _) => return Ok(Some(Effect::Start(action(Verb::Dismiss)))),
+        ('c', _) => {
+            let since_steer = !matches!(state.view, View::Diff { since_steer: true, .. });
+            return Ok(Some(Effect::Start(action(Verb::Diff { since_steer }))));
+        }
+        ('s' | 'S', _) => {
             // Before the person has typed in vain.
             ops::steer::check_open(job)?;
-            state.prompt = Some(Prompt::Steer(job.name.clone(), Input::default()));
+            state.prompt = Some(Prompt::Steer {
+                job: job.name.clone(),
+                input: Input::default(),
+                now: letter == 'S',
+            });
             return Ok(None);
         }
         ('x', _) if job.is_live() => (Verb::Stop, format!("Stop {slug}?")),
@@ -162,12 +176,21 @@ fn on_job(state: &mut State, letter: char) -> Result<Option<Effect>> {
         ('A', Some(tree)) if job.kept_worktree().is_some() => {
             (Verb::Apply, format!("Apply the work of {slug} to {}?", tree.checkout.display()))
         }
+        ('M', Some(tree)) if job.kept_worktree().is_some() => {
+            (Verb::Merge, format!("Merge the work of {slug} into {}?", tree.checkout.display()))
+        }
+        ('A' | 'M' | 'D', Some(_)) if job.is_live() => {
+            return Err(Error::refused(format!("{slug} is still running in that worktree"))
+                .hint("d shows its work so far"));
+        }
         ('D', Some(tree)) if job.kept_worktree().is_some() => (
             Verb::Discard,
             format!("Discard the worktree of {slug} and the branch {}?", tree.branch),
         ),
         // With no worktree at hand, the diff's refusal says why.
-        ('d' | 'A' | 'D', _) => return Ok(Some(Effect::Start(action(Verb::Diff)))),
+        ('d' | 'A' | 'M' | 'D', _) => {
+            return Ok(Some(Effect::Start(action(Verb::Diff { since_steer: false }))));
+        }
         _ => return Ok(None),
     };
     state.prompt = Some(Prompt::Confirm(action(verb), question));

@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::pager::Step;
 use crate::job::{Name, Record};
-use crate::view::overview::{self, Jobs};
+use crate::sys;
+use crate::view::overview::{self, Concern, Jobs, Project};
 
 /// How much of a command or a prompt the filter searches.
 const SEARCHED_BYTES: usize = 2000;
@@ -23,6 +24,7 @@ pub struct Row {
 pub struct List {
     pub jobs: Jobs,
     pub rows: Vec<Row>,
+    project: Project,
     filter: String,
     at: usize,
     /// Whether a job is unfolded, where a person chose. Others are while anything in them is live.
@@ -32,6 +34,10 @@ pub struct List {
 }
 
 impl List {
+    pub fn new(project: Project) -> Self {
+        Self { project, ..Self::default() }
+    }
+
     pub fn selected(&self) -> Option<&Record> {
         self.jobs.get(&self.rows.get(self.at)?.job)
     }
@@ -94,7 +100,8 @@ impl List {
         (self.top, self.at)
     }
 
-    /// Makes the rows anew: live work first, then what ended last. The selection stays on its job.
+    /// Makes the rows anew. Jobs that wait for an answer come first, and then this project's: the live
+    /// ones, those that need the person, and what ended last. The selection stays on its job.
     pub fn arrange(&mut self) {
         let selected = self.rows.get(self.at).map(|row| row.job.clone());
         // A loop's end must not fold away the iteration that someone is reading.
@@ -109,9 +116,19 @@ impl List {
             below.entry(owner).or_default().push(job);
         }
         let mut tops = below.remove(&None).unwrap_or_default();
+        let now = sys::now();
+        let urgent = self.lines_of(|job| overview::concerns(job).any(Concern::is_urgent));
+        let needy = self.lines_of(|job| overview::needs_person(job, now));
         tops.sort_by_cached_key(|job| {
             let is_live = live.contains(&job.name);
-            (is_live, job.completed_at.filter(|_| !is_live), job.age_key())
+            (
+                urgent.contains(&job.name),
+                self.project.has(job),
+                is_live,
+                needy.contains(&job.name),
+                job.completed_at.filter(|_| !is_live),
+                job.age_key(),
+            )
         });
 
         let mut rows = Vec::new();
@@ -120,7 +137,7 @@ impl List {
             let mut parts = below.remove(&Some(&job.name)).unwrap_or_default();
             let chosen = self.unfolded.get(&job.name).copied();
             if !self.filter.is_empty() || chosen.unwrap_or_else(|| live.contains(&job.name)) {
-                parts.sort_by_key(|part| Reverse(part.age_key()));
+                parts.sort_by_cached_key(|part| Reverse((number_in(job, part), part.age_key())));
                 stack.extend(parts.drain(..).map(|part| (part, depth + 1)));
             }
             let label = self.label(job);
@@ -143,6 +160,7 @@ impl List {
             return true;
         }
         let (work, state) = (job.plan.work(), job.state());
+        let concerns: Vec<_> = overview::concerns(job).map(Concern::words).collect();
         let profile = job.plan.kind.agent().map(|agent| &agent.task.profile);
         let fields = [
             job.name.as_str(),
@@ -150,6 +168,7 @@ impl List {
             profile.and_then(|profile| profile.agent.as_deref()).unwrap_or_default(),
             profile.and_then(|profile| profile.backend.as_deref()).unwrap_or_default(),
             &state,
+            &concerns.join(" "),
             job.plan.kind.noun(),
             &work[..work.floor_char_boundary(SEARCHED_BYTES)],
             job.model().unwrap_or_default(),
@@ -168,5 +187,16 @@ impl List {
             Some(whole.plan.kind.part_name(own))
         });
         short.or(job.plan.label.clone()).unwrap_or_else(|| slug.to_owned())
+    }
+}
+
+/// A member's place in its group, since members that start together are launched in any order.
+fn number_in(whole: &Record, part: &Record) -> Option<usize> {
+    match whole.plan.kind.group()? {
+        group if group.is_list() => part.plan.slug.rsplit('-').next()?.parse().ok(),
+        group => group
+            .members()
+            .iter()
+            .position(|it| whole.plan.slug_of_part(&it.name) == part.plan.slug),
     }
 }

@@ -66,6 +66,7 @@ async fn show(caller: &Caller, signals: &mut Signals, actions: &mut Actions) -> 
     let mut hang_up = std::pin::pin!(sys::reader_gone());
     loop {
         screen.draw(|frame| draw::all(frame, &mut state))?;
+        state.calls.drain(..).try_for_each(|line| screen.notify(&line))?;
         let next_second = Duration::from_millis(1000 - sys::now().rem_euclid(1000).unsigned_abs());
         tokio::select! {
             code = signals.next() => return Ok(code),
@@ -89,6 +90,12 @@ async fn show(caller: &Caller, signals: &mut Signals, actions: &mut Actions) -> 
                         }
                         screen.resume()?;
                     }
+                    Some(Effect::TakeOver(job)) => {
+                        screen.suspend();
+                        state.message = take_over(caller, &job).await.err().map(Err);
+                        signals.forget_interrupts()?;
+                        screen.resume()?;
+                    }
                     None => {}
                 }
                 state.list.looks_further().then(|| wants_older.notify_one());
@@ -103,6 +110,17 @@ async fn show(caller: &Caller, signals: &mut Signals, actions: &mut Actions) -> 
             }
             () = tokio::time::sleep(next_second), if state.list.has_live() => {}
         }
+    }
+}
+
+/// Lends the terminal to `pi-bg takeover`.
+async fn take_over(caller: &Caller, job: &Name) -> Result<()> {
+    ops::takeover::find(caller, job.as_str()).await?;
+    let mut command = tokio::process::Command::new(sys::own_binary()?);
+    match command.args(["takeover", job.as_str()]).status().await.cannot("run pi-bg")?.success() {
+        true => Ok(()),
+        false => Err(Error::failed("the takeover failed")
+            .hint(format!("`pi-bg takeover {job}` in a shell says why"))),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Taking the terminal, and giving it back however the dashboard ends.
 
-use std::io::{self, BufWriter, Stdout};
+use std::io::{self, BufWriter, Stdout, Write};
 use std::mem::ManuallyDrop;
 use std::process::ExitCode;
 
@@ -41,6 +41,13 @@ impl Screen {
 
     pub fn draw(&mut self, paint: impl FnOnce(&mut Frame)) -> Result<()> {
         self.terminal.draw(paint).map(drop).cannot("draw")
+    }
+
+    /// Shows the terminal's notification where it has one, and rings its bell. The line must have no
+    /// control characters.
+    pub fn notify(&mut self, line: &str) -> Result<()> {
+        let out = self.terminal.backend_mut();
+        write!(out, "\x1b]9;pi-bg: {line}\x1b\\\x07").and_then(|()| out.flush()).cannot("draw")
     }
 
     /// Makes the next `draw` paint every cell.
@@ -86,6 +93,14 @@ impl Signals {
         let catch = |signal: Signal| Ok((signal, unix::signal(SignalKind::from(signal.as_raw()))?));
         let caught = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM].map(catch);
         caught.into_iter().collect::<io::Result<_>>().map(Self).cannot("catch signals")
+    }
+
+    /// A Ctrl-C while another program had the terminal was meant for that one.
+    pub fn forget_interrupts(&mut self) -> Result<()> {
+        for (_, came) in self.0.iter_mut().filter(|(signal, _)| *signal == Signal::INT) {
+            *came = unix::signal(SignalKind::interrupt()).cannot("catch signals")?;
+        }
+        Ok(())
     }
 
     pub async fn next(&mut self) -> ExitCode {

@@ -4,15 +4,16 @@ use std::collections::HashMap;
 
 use tui_input::Input;
 
-use super::action::{Action, Done};
+use super::action::{Action, Done, Verb};
 use super::feed::News;
 use super::list::List;
 use super::pager::{Pager, Step};
 use crate::control::Caller;
 use crate::error::{Error, Result};
-use crate::job::Name;
-use crate::ops;
+use crate::job::{Millis, Name, Record};
 use crate::text::{Excerpt, Limit, clean};
+use crate::view::overview::Project;
+use crate::{ops, sys};
 
 /// How much of a log is read: for a row, for each new output, and once for scrolling back.
 const LAST_LINE: Limit = Limit { lines: 1, bytes: 4 << 10 };
@@ -23,14 +24,14 @@ const SCROLLBACK: Limit = Limit { lines: 10_000, bytes: 1 << 20 };
 pub enum View {
     Jobs,
     Output,
-    Diff(Pager),
+    Diff { pager: Pager, since_steer: bool },
     Help(Pager),
 }
 
 /// What the last line asks for. It names its job, since the list can change meanwhile.
 pub enum Prompt {
     Filter(Input),
-    Steer(Name, Input),
+    Steer { job: Name, input: Input, now: bool },
     Confirm(Action, String),
 }
 
@@ -52,13 +53,16 @@ pub struct State {
     last_lines: HashMap<Name, String>,
     /// A job to select as soon as it has a row.
     awaited: Option<Name>,
+    opened_at: Millis,
+    /// What jobs have called the person for since the last drawing.
+    pub calls: Vec<String>,
 }
 
 impl State {
     pub fn new(caller: Caller) -> Self {
         Self {
+            list: List::new(Project::around(&caller.dir)),
             caller,
-            list: List::default(),
             has_loaded: false,
             has_older: false,
             unreadable: Vec::new(),
@@ -71,6 +75,8 @@ impl State {
             output_is_stale: false,
             last_lines: HashMap::new(),
             awaited: None,
+            opened_at: sys::now(),
+            calls: Vec::new(),
         }
     }
 
@@ -80,6 +86,9 @@ impl State {
         for (name, record) in news.changed {
             self.last_lines.remove(&name);
             self.output_is_stale |= self.output_of.as_ref() == Some(&name);
+            if let Some(record) = &record {
+                self.note_call(record);
+            }
             match record {
                 Some(record) => self.list.jobs.insert(name, record),
                 None => self.list.jobs.remove(&name),
@@ -88,10 +97,20 @@ impl State {
         (self.has_loaded, self.unreadable) = (true, news.unreadable);
         self.list.arrange();
         // Another job must not slip in under an open view.
-        if self.selected() != before && matches!(self.view, View::Output | View::Diff(_)) {
+        if self.selected() != before && matches!(self.view, View::Output | View::Diff { .. }) {
             self.close_view();
         }
         self.awaited.take_if(|job| self.list.select(job));
+    }
+
+    fn note_call(&mut self, job: &Record) {
+        let known = self.list.jobs.get(&job.name).and_then(|old| old.progress.attention.as_ref());
+        if let Some(attention) = &job.progress.attention
+            && attention.at >= self.opened_at
+            && known != Some(attention)
+        {
+            self.calls.push(attention.line(job));
+        }
     }
 
     pub fn begin(&mut self, action: &Action) {
@@ -101,11 +120,15 @@ impl State {
     pub fn end(&mut self, action: &Action, done: Result<Done>) {
         self.under_way.retain(|other| other != action);
         let is_selected = self.selected().as_ref() == Some(&action.job);
-        if is_selected && done.is_ok() && matches!(self.view, View::Diff(_)) {
+        let only_looked = matches!(action.verb, Verb::Diff { .. });
+        if is_selected && done.is_ok() && !only_looked && matches!(self.view, View::Diff { .. }) {
             self.close_view();
         }
         match done {
-            Ok(Done::Diff(patch)) if is_selected => self.view = View::Diff(Pager::at_start(&patch)),
+            Ok(Done::Diff(patch)) if is_selected => {
+                let since_steer = action.verb == Verb::Diff { since_steer: true };
+                self.view = View::Diff { pager: Pager::at_start(&patch), since_steer };
+            }
             Ok(Done::Diff(_)) => {}
             Ok(Done::Started(job, words)) => {
                 self.awaited = (is_selected && !self.list.select(&job)).then_some(job);
@@ -129,7 +152,7 @@ impl State {
         self.awaited = None;
         match &mut self.view {
             View::Jobs => self.list.step(step),
-            View::Diff(pager) | View::Help(pager) => pager.scroll(step),
+            View::Diff { pager, .. } | View::Help(pager) => pager.scroll(step),
             View::Output => {
                 if self.output.follows() && step.goes_back() {
                     self.read_output(SCROLLBACK);

@@ -6,12 +6,14 @@ use std::time::Duration;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 
+use super::overview;
 use crate::control::Caller;
 use crate::control::observe::observe_all;
 use crate::control::wait::Subscription;
 use crate::error::{Error, Result};
 use crate::job::{Name, Record};
 use crate::store::Store;
+use crate::sys;
 use crate::sys::file_watch::FileWatch;
 
 /// The least time between two words from one job, however fast it prints.
@@ -95,13 +97,17 @@ impl Board {
         self.jobs.extend(records.into_iter().map(|record| (record.name.clone(), record)));
     }
 
-    /// Ended jobs have no doorbell to tell that their work has been landed, discarded or recovered.
+    /// Ended jobs have no doorbell to tell that they have been landed, discarded, dismissed or run
+    /// again. An old failure is no longer put first, and so is not read again.
     fn discarded(&self) -> impl Iterator<Item = Name> {
-        let has_changed = |job: &&Record| {
-            let landed =
-                |job: &Record| (job.kept_worktree().map(|tree| tree.landed), job.is_interrupted());
-            landed(job) != (None, false)
-                && self.store.read(&job.name).iter().flatten().any(|now| landed(now) != landed(job))
+        let now = sys::now();
+        let has_changed = move |job: &&Record| {
+            let state = |job: &Record| {
+                let landed = job.kept_worktree().map(|tree| tree.landed);
+                (landed, !job.is_live() && overview::needs_person(job, now))
+            };
+            state(job) != (None, false)
+                && self.store.read(&job.name).iter().flatten().any(|new| state(new) != state(job))
         };
         self.jobs.values().filter(has_changed).map(|job| job.name.clone())
     }

@@ -2,8 +2,11 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::path::{Path, PathBuf};
 
-use crate::job::{Condition, Name, Record, Role, Status, Usage, pool};
+use crate::job::attention::Reason;
+use crate::job::{Condition, Millis, Name, Record, Role, Status, Usage, pool};
+use crate::settings::trust;
 
 pub type Jobs = HashMap<Name, Record>;
 
@@ -77,32 +80,79 @@ pub fn usage(jobs: &Jobs) -> Option<Usage> {
     agents.filter_map(|job| job.progress.usage).reduce(|sum, usage| sum + usage)
 }
 
+/// The project that the person is in: its working tree, and its checkout if that is another.
+#[derive(Default)]
+pub struct Project(Vec<PathBuf>);
+
+impl Project {
+    pub fn around(dir: &Path) -> Self {
+        if dir.as_os_str().is_empty() {
+            return Self::default();
+        }
+        let top = trust::project(dir);
+        Self(vec![trust::in_checkout(&top), top])
+    }
+
+    pub fn has(&self, job: &Record) -> bool {
+        self.0.iter().any(|top| job.plan.dir.starts_with(top) || job.workspace.cwd.starts_with(top))
+    }
+}
+
 /// Why a job needs its person.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Concern {
+    /// An agent's, or a command's on its terminal.
     Question,
+    Paused,
     Failure,
     ToLand,
     ToRecover,
 }
 
-/// A loop or a group speaks for its parts, but for their questions and a batch's worktrees.
+impl Concern {
+    /// Whether the job stands still until the person acts.
+    pub fn is_urgent(self) -> bool {
+        matches!(self, Self::Question | Self::Paused)
+    }
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Question => "asking",
+            Self::Paused => "paused",
+            Self::Failure => "failure",
+            Self::ToLand => "to land",
+            Self::ToRecover => "to recover",
+        }
+    }
+}
+
+/// A loop or a group speaks for its parts, but for their questions, a batch's worktrees and the items
+/// that are set aside.
 pub fn concerns(job: &Record) -> impl Iterator<Item = Concern> + use<> {
-    let is_whole = job.plan.role == Role::Standalone && job.progress.successor.is_none();
+    let progress = &job.progress;
+    let is_open = progress.successor.is_none() && progress.dismissed_at.is_none();
+    let is_set_aside = progress.attention.as_ref().is_some_and(|it| it.reason == Reason::SetAside);
+    let stands_alone = job.plan.role == Role::Standalone || is_set_aside;
     let has_failed = matches!(job.status, Status::Failed | Status::Timeout | Status::Partial);
+    let is_agent = job.plan.kind.agent().is_some();
+    let asks = match progress.condition {
+        Some(Condition::Asking) => is_agent,
+        Some(Condition::Prompting) => job.plan.kind.command().is_some(),
+        _ => false,
+    };
     let all = [
-        (
-            Concern::Question,
-            job.progress.condition == Some(Condition::Asking) && job.plan.kind.agent().is_some(),
-        ),
-        (Concern::Failure, has_failed && is_whole),
-        (
-            Concern::ToLand,
-            job.to_land().is_some()
-                && job.progress.successor.is_none()
-                && (is_whole || job.plan.kind.agent().is_some()),
-        ),
+        (Concern::Question, asks),
+        (Concern::Paused, progress.condition == Some(Condition::Paused) && is_agent),
+        (Concern::Failure, has_failed && stands_alone),
+        (Concern::ToLand, job.to_land().is_some() && (stands_alone || is_agent)),
         (Concern::ToRecover, job.is_interrupted()),
     ];
-    all.into_iter().filter_map(|(concern, holds)| holds.then_some(concern))
+    all.into_iter().filter_map(move |(concern, holds)| (holds && is_open).then_some(concern))
+}
+
+/// Whether it has a concern, other than a failure of more than a day ago.
+pub fn needs_person(job: &Record, now: Millis) -> bool {
+    const DAY: Millis = 24 * 3600 * 1000;
+    let is_recent = job.completed_at.is_some_and(|at| now - at < DAY);
+    concerns(job).any(|concern| concern != Concern::Failure || is_recent)
 }

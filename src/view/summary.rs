@@ -3,11 +3,13 @@
 
 use super::overview::{self, Jobs, Wait};
 use crate::job::usage::dollars;
-use crate::job::{Condition, Kind, Record, Role, Status, report};
+use crate::job::{Condition, Kind, Millis, Record, Role, Status, report};
 use crate::store::Store;
+use crate::sys;
 use crate::text::{Limit, count, one_line};
 
 const WIDTH: usize = 240;
+const LONG_CALL: Millis = 10_000;
 
 pub struct Summary {
     /// How many changed files wait to be landed.
@@ -40,7 +42,10 @@ impl Summary {
         let usage = usage.filter(|usage| usage.turns > 0 && !is_talk);
         let own = usage.filter(|_| job.plan.kind.agent().is_some());
         let news = match &job.plan.kind {
-            Kind::Agent(_) => answer(job).or(progress.last_tool.clone()),
+            _ if let Some(open) = progress.attention.as_ref().filter(|_| job.is_live()) => {
+                Some(open.text.clone())
+            }
+            Kind::Agent(_) => answer(job).or(long_call(job)).or(progress.last_tool.clone()),
             Kind::Loop(_) | Kind::Group(_) => job.position(),
             Kind::Bash(_) | Kind::Other(_) => Some(last_line()).filter(|line| !line.is_empty()),
         };
@@ -114,6 +119,13 @@ fn joined(pieces: impl IntoIterator<Item = Option<String>>) -> String {
     one_line(&pieces.into_iter().flatten().collect::<Vec<_>>().join(" · "), WIDTH)
 }
 
+/// With its age and its last line, once it has run for long enough to wonder about.
+fn long_call(job: &Record) -> Option<String> {
+    let now = sys::now();
+    let call = job.progress.tool_call.as_ref()?;
+    (now - call.started_at >= LONG_CALL).then(|| report::tool_call(job, now))?
+}
+
 fn answer(job: &Record) -> Option<String> {
     let answer = job.progress.result.as_ref().filter(|_| !job.is_live())?;
     // Markdown's marks are only noise on one line.
@@ -123,7 +135,7 @@ fn answer(job: &Record) -> Option<String> {
 /// A race stands for its winner only.
 pub fn to_land(job: &Record, jobs: &Jobs) -> Option<usize> {
     if job.workspace.worktree.is_some() {
-        return job.to_land();
+        return job.to_land().filter(|_| job.progress.successor.is_none());
     }
     let members = job.progress.members.iter().filter_map(|member| jobs.get(member.job.as_ref()?));
     members.filter_map(Record::to_land).reduce(|a, b| a + b)

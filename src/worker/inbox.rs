@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::json;
 use tokio::sync::{Notify, oneshot};
 
-use crate::control::doorbell::Answer;
+use crate::control::doorbell::{Answer, too_late};
 use crate::error::{Context, Error, Result};
 use crate::sys::{self, files};
 
@@ -30,10 +30,19 @@ enum State {
     Closed,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    Plain,
+    /// A peer's message, which is no answer to a question for the parent.
+    FromPeer,
+    /// The agent is interrupted for it.
+    Urgent,
+}
+
 struct Steer {
     id: SteerId,
     text: String,
-    from_peer: bool,
+    manner: Manner,
     /// Whether the present worker has been given it.
     taken: bool,
     receipt: Option<oneshot::Sender<Answer>>,
@@ -52,11 +61,11 @@ impl Inbox {
     }
 
     /// The receipt says what has become of the steer, as soon as that is known.
-    pub fn post(&self, text: String, from_peer: bool) -> oneshot::Receiver<Answer> {
+    pub fn post(&self, text: String, manner: Manner) -> oneshot::Receiver<Answer> {
         let (sender, receipt) = oneshot::channel();
         let id = self.last_id.get() + 1;
         self.last_id.set(id);
-        let mut steer = Steer { id, text, from_peer, taken: false, receipt: Some(sender) };
+        let mut steer = Steer { id, text, manner, taken: false, receipt: Some(sender) };
         match self.admit(&steer.text) {
             Ok(()) => {
                 if self.state.get() == State::Holding {
@@ -99,6 +108,11 @@ impl Inbox {
         }
     }
 
+    /// The same for a worker that is replaced at once, so senders wait for the next to accept.
+    pub fn take_back(&self) {
+        self.steers.borrow_mut().iter_mut().for_each(|steer| steer.taken = false);
+    }
+
     /// Returns the steers that were never heard.
     pub fn close(&self) -> Vec<String> {
         self.state.set(State::Closed);
@@ -123,8 +137,12 @@ impl Inbox {
         }
     }
 
-    pub fn is_from_peer(&self, id: SteerId) -> bool {
-        self.steers.borrow().iter().any(|steer| steer.id == id && steer.from_peer)
+    pub fn manner(&self, id: SteerId) -> Option<Manner> {
+        self.steers.borrow().iter().find(|steer| steer.id == id).map(|steer| steer.manner)
+    }
+
+    pub fn is_urgent(&self, id: SteerId) -> bool {
+        self.manner(id) == Some(Manner::Urgent)
     }
 
     /// The worker has the steer, and will hear it.
@@ -139,8 +157,4 @@ impl Inbox {
             steer.answer(Answer::Steered(result));
         }
     }
-}
-
-fn too_late() -> Error {
-    Error::failed("not delivered: the job ended first")
 }

@@ -13,10 +13,12 @@ mod inbox;
 pub mod isolation;
 mod output;
 mod part;
+mod pause;
 mod remote;
 mod run;
 mod safeguards;
 mod slurm;
+mod surroundings;
 
 use std::convert::Infallible;
 use std::rc::Rc;
@@ -25,6 +27,7 @@ use crate::error::{Error, Result};
 use crate::job::machine::Placement;
 use crate::job::{Kind, Outcome, Record, Status, Steering};
 use crate::sys::line_editor::LineEditor;
+pub use inbox::Manner;
 pub use run::Run;
 
 /// Does the job's work. The wrapper drops this future to stop it, and ends its processes.
@@ -32,6 +35,7 @@ pub async fn work(run: &Rc<Run>) -> Outcome {
     let work = async {
         // Boxed, so that a job holds only the memory of what it does.
         Box::pin(isolation::set_up(run)).await?;
+        Box::pin(surroundings::take_on(run)).await?;
         Box::pin(safeguards::set_up(run)).await?;
         match (run.plan.destination(), run.plan.kind.steering()) {
             (Some(_), Steering::Message) => {
@@ -77,7 +81,7 @@ async fn read_keyboard(run: &Run) -> Infallible {
     loop {
         let line = editor.press(&run.pane.keys().await);
         run.pane.show_typing(editor.text());
-        line.map(|line| run.inbox.post(line, false));
+        line.map(|line| run.inbox.post(line, Manner::Plain));
     }
 }
 

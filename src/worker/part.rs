@@ -100,6 +100,8 @@ fn account(run: &Run, record: &Record) {
         usage: progress.usage,
         delegated: progress.delegated,
         condition: progress.condition,
+        // A group's members have rows of their own, and are too many to speak for.
+        tool_call: progress.tool_call.clone().filter(|_| run.plan.kind.group().is_none()),
     };
     let mut parts = run.parts.borrow_mut();
     if parts.get(&record.name) != Some(&part) {
@@ -110,6 +112,7 @@ fn account(run: &Run, record: &Record) {
         run.note(|own| {
             (own.usage, own.delegated) = (sum(|part| part.usage), sum(|part| part.delegated));
             own.condition = parts.values().find_map(|part| part.condition);
+            own.tool_call = parts.values().find_map(|part| part.tool_call.clone());
         });
         run.save();
     }
@@ -147,7 +150,7 @@ pub async fn relay_steers(run: &Run, mut passed_on: impl FnMut(String)) -> Infal
         let listening = if asking.is_empty() { those(|part| part.takes_steers) } else { asking };
         let mut is_taken = false;
         for name in listening {
-            is_taken |= doorbell::steer(&run.store, &name, text.clone(), false)
+            is_taken |= doorbell::steer(&run.store, &name, text.clone(), run.inbox.is_urgent(id))
                 .await
                 .is_some_and(|a| a.is_taken());
         }

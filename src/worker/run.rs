@@ -15,6 +15,7 @@ use tokio::sync::watch;
 use super::bounds::Bounds;
 use super::inbox::Inbox;
 use super::output::Output;
+use super::pause::Pause;
 use crate::checks;
 use crate::control::call::Call;
 use crate::control::caller;
@@ -24,8 +25,8 @@ use crate::control::spec::Spec;
 use crate::error::{Context, Error, OrLog, Result};
 use crate::job::machine::Far;
 use crate::job::{
-    Account, Condition, Kind, MemberState, Name, Plan, Progress, Record, Role, Steering, Usage,
-    Worktree,
+    Account, Condition, Kind, MemberState, Name, Plan, Progress, Record, Role, Steering, ToolCall,
+    Usage, Worktree,
 };
 use crate::settings::Settings;
 use crate::store::live::{Entry, Lineage, Liveness};
@@ -71,10 +72,11 @@ pub struct Run {
     pub silences: watch::Sender<()>,
     /// The link that its launch has opened.
     pub(super) link: RefCell<Option<(Link, Checked)>>,
-    /// How long it has gone without its pools, waiting for a usage limit to reset.
+    /// How long it has been paused, or has waited for a usage limit to reset.
     pub time_aside: Cell<Duration>,
     pub(super) pool_variables: RefCell<Variables>,
     pub inbox: Inbox,
+    pub pause: Pause,
     pub pane: Rc<Pane>,
     pub processes: ProcessTree,
     pub children: Rc<Children>,
@@ -100,6 +102,7 @@ pub(super) struct PartState {
     pub usage: Option<Usage>,
     pub delegated: Option<Usage>,
     pub condition: Option<Condition>,
+    pub tool_call: Option<ToolCall>,
 }
 
 impl Run {
@@ -140,6 +143,7 @@ impl Run {
             lineage: lineage.clone(),
             cwd: record.workspace.cwd.clone(),
             on_finish: settings.on_finish.clone(),
+            on_attention: settings.on_attention.clone(),
             session: record.workspace.session.as_ref().map(|session| session.file.clone()),
             worker: call.as_ref().map(|call| (call.keeper, call.began_at)),
         };
@@ -181,6 +185,7 @@ impl Run {
             silences: Default::default(),
             link: RefCell::default(),
             time_aside: Cell::default(),
+            pause: Pause::default(),
             pool_variables: RefCell::default(),
             children,
             changes,

@@ -13,7 +13,7 @@ use crate::control::doorbell::{Answer, Request};
 use crate::error::Error;
 use crate::job::{Outcome, Status};
 use crate::sys::socket::{Connection, Listener};
-use crate::worker::{Run, away, group};
+use crate::worker::{Manner, Run, away, group};
 
 /// Stops answering when dropped.
 pub struct Doorbell {
@@ -108,12 +108,30 @@ impl Handler {
                 let why = "it was given up on, and may still be running on its machine";
                 self.kills.send(Outcome::without_code(Status::Lost, why)).map_err(io::Error::other)
             }
-            Request::Steer { text, from_peer } => {
-                client
-                    .send(&self.run.inbox.post(text, from_peer).await.map_err(io::Error::other)?)
-                    .await
+            Request::Steer { text, from_peer: false } => {
+                self.steer(client, text, Manner::Plain).await
+            }
+            Request::Steer { text, from_peer: true } => {
+                self.steer(client, text, Manner::FromPeer).await
+            }
+            Request::SteerNow { text } => self.steer(client, text, Manner::Urgent).await,
+            Request::Pause => {
+                let mut ended = self.ended.subscribe();
+                tokio::select! {
+                    () = self.run.pause.request() => {}
+                    _ = ended.wait_for(|&ended| ended) => return Ok(()),
+                }
+                client.send(&Answer::Changed).await
+            }
+            Request::GoOn => {
+                self.run.pause.lift();
+                client.send(&Answer::Changed).await
             }
         }
+    }
+
+    async fn steer(&self, mut client: Connection, text: String, manner: Manner) -> io::Result<()> {
+        client.send(&self.run.inbox.post(text, manner).await.map_err(io::Error::other)?).await
     }
 
     async fn keep_informed(self, mut client: Connection, of_changes: bool) -> io::Result<()> {

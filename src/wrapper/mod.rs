@@ -3,8 +3,10 @@
 
 mod call;
 mod doorbell;
+mod hooks;
 mod listening;
 mod monitor;
+mod prompts;
 mod queue;
 mod signals;
 mod silence;
@@ -23,9 +25,10 @@ use self::monitor::Monitor;
 use self::signals::Signals;
 use self::stops::Stops;
 use self::wind_down::wind_down;
+use crate::control::hooks::attention_at_end;
 use crate::control::interrupted::note_successor;
 use crate::control::spec::Spec;
-use crate::control::{kill, notify, on_finish, retention};
+use crate::control::{kill, notify, retention};
 use crate::error::{Context, Error, OrLog, Result};
 use crate::job::{Outcome, Role, Status, report};
 use crate::store::WRITE_RETRY;
@@ -35,8 +38,6 @@ use crate::sys::tmux::Server;
 use crate::sys::{self, blocking, platform};
 use crate::text::{self};
 use crate::worker::{self, Run};
-
-const ON_FINISH_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub async fn wrap(handover: &Path) -> Result<()> {
     sys::inheritance::lift_own_limits();
@@ -97,7 +98,7 @@ pub async fn wrap(handover: &Path) -> Result<()> {
     tracing::debug!(job = %run.name, "reported");
 
     run.pane.show(farewell(&run).as_bytes());
-    on_finish(&run).await;
+    Box::pin(hooks::at_end(&run)).await;
     retention::run_if_due(&run.store, &run.settings).await.or_log("expire old jobs");
     let leftover_work = async {
         run.output.log.settled().await;
@@ -176,6 +177,8 @@ async fn supervise(
             biased;
             outcome = worker::work(run) => outcome,
             never = silence::watch(run) => match never {},
+            never = prompts::watch(run) => match never {},
+            never = hooks::call_for_answers(run) => match never {},
             outcome = stops::time_out(run, Instant::now(), run.plan.run_timeout()) => outcome,
         }
     };
@@ -212,6 +215,7 @@ async fn report(
 ) -> Result<()> {
     let mut written = run.update(|record| {
         record.end_by_clock(outcome, sys::now(), platform::clock());
+        record.progress.attention = attention_at_end(&run.store, record, run.settings.long_run);
         record.leftovers.extend(stopped.stopped);
         record.survivors.extend(stopped.survivors);
     });
@@ -229,17 +233,6 @@ async fn report(
             return Err(error);
         }
         written = run.update(|_| {});
-    }
-}
-
-async fn on_finish(run: &Run) {
-    let Some(script) = &run.settings.on_finish else { return };
-    let command = on_finish::command(&run.store, &run.name, script);
-    if let Some(mut child) =
-        command.and_then(|command| run.children.spawn(command)).or_log("start on_finish")
-        && tokio::time::timeout(ON_FINISH_TIMEOUT, child.exited()).await.is_err()
-    {
-        child.kill_group();
     }
 }
 

@@ -6,7 +6,8 @@ use crate::support::pi::with_model;
 use crate::support::sshd::Remote;
 use crate::support::*;
 
-const SECTIONS: [&str; 6] = ["dev server", "slow test", "Python", "night's", "GPU box", "in CI"];
+const SECTIONS: [&str; 7] =
+    ["dev server", "slow test", "Python", "night's", "GPU box", "in CI", "two versions"];
 
 fn sections() -> impl Iterator<Item = &'static str> {
     include_str!("../../docs/guide.md").split("\n## ").skip(1)
@@ -43,6 +44,31 @@ fn a_dev_server() {
     assert_has(&sandbox.sh(start), "http://localhost:");
     sandbox.sh(stop);
     assert_eq!(Vec::from_iter(sandbox.records().iter().map(|job| &job["status"])), ["killed"; 2]);
+}
+
+#[test]
+#[ignore = "needs Node: run scripts/test"]
+fn two_versions_side_by_side() {
+    let (sandbox, [start, try_out]) = (node_project(), blocks(SECTIONS[6]));
+    let free = [(); 2].map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let ports = free.map(|socket| socket.local_addr().unwrap().port().to_string());
+    sandbox.configure(json!({"pools": {"port": {"values": ports, "env": "PORT"}}}));
+    let server = "require('http').createServer((_, out) => out.end(require('./version.json')))
+        .listen(process.env.PORT, '127.0.0.1', () => console.log(`localhost:${process.env.PORT}`));";
+    let smoke =
+        "fetch(`http://127.0.0.1:${process.env.PORT}`).then(it => it.text()).then(console.log)";
+    let scripts = json!({"scripts": {"dev": "node server.js", "e2e": "node e2e.js"}}).to_string();
+    sandbox.repo(&[
+        ("server.js", server),
+        ("e2e.js", smoke),
+        ("package.json", &scripts),
+        ("version.json", r#""COMMITTED""#),
+    ]);
+    sandbox.write("version.json", r#""EDITED""#);
+    let started = sandbox.sh(start);
+    ports.iter().for_each(|port| assert_has(&started, &format!("localhost:{port}")));
+    let tried = sandbox.sh(try_out);
+    assert!(tried.find("COMMITTED").unwrap() < tried.find("EDITED").unwrap(), "{tried}");
 }
 
 #[test]

@@ -126,7 +126,7 @@ mod tests {
 
     #[test]
     fn each_tool_has_every_option_of_its_command() {
-        assert_tool_has_options::<Bash>("bg_bash", &[("script", "command")]);
+        assert_tool_has_options::<Bash>("bg_bash", &[("script", "command"), ("within", "in")]);
         assert_tool_has_options::<Loop>("bg_loop", &[]);
         for tool in ["bg_task", "task"] {
             let other_names = [("timeout", "job_timeout"), ("batch", "tasks"), ("fork", "context")];

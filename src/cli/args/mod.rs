@@ -198,11 +198,27 @@ pub enum Verb {
         #[arg(long)]
         item: Option<String>,
     },
-    /// Send a message to an agent, or type a line into an interactive job's terminal
+    /// Send a message to an agent or a loop, or type a line into an interactive job's terminal
+    ///
+    /// An agent or a loop that has ended goes on, under the same short name and in its worktree.
     Steer {
         job: String,
         #[arg(allow_hyphen_values = true)]
         text: String,
+        /// Interrupt the agent's tool call or model request, so that it reads this at once
+        #[arg(long)]
+        now: bool,
+    },
+    /// Pause a worker, and open its conversation in the interactive agent
+    ///
+    /// When you quit, you choose whether the job goes on.
+    Takeover { job: String },
+    /// Take ended jobs off the summary and the dashboard's list of what needs you
+    ///
+    /// Their records and worktrees stay. An interrupted job is no longer recovered.
+    Dismiss {
+        #[arg(required = true, value_name = "JOB")]
+        jobs: Vec<String>,
     },
     /// Run a job again as a new one, first stopping it if it is live
     ///

@@ -16,6 +16,9 @@ pub enum WorktreeVerb {
         /// Only how many lines it changes in each file
         #[arg(long)]
         stat: bool,
+        /// Only what has changed since the job was last steered
+        #[arg(long)]
+        since_steer: bool,
     },
     /// Merge the work into your files, uncommitted
     Apply {

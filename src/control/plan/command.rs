@@ -1,10 +1,11 @@
 //! Planning a script or a program, once or for each item of a list.
 
-use super::request::{Command, Span};
+use super::request::{Command, Options, Span};
 use super::{Draft, list, machine};
 use crate::control::Caller;
+use crate::control::resolve::resolve;
 use crate::error::{Context, Error, Result};
-use crate::job::{Alerts, Bash, Io, Kind};
+use crate::job::{Alerts, Bash, Io, Kind, Record, pool};
 use crate::text::Pattern;
 
 const PROMPT_AFTER_MS: u64 = 10_000;
@@ -32,8 +33,40 @@ pub async fn plan(caller: &Caller, request: Command) -> Result<Draft> {
     if !argv.is_empty() {
         command = shlex::try_join(argv.iter().map(String::as_str)).cannot("quote the command")?;
     }
+    let other = match request.within.filter(|job| !job.is_empty()) {
+        Some(job) => Some(enter(caller, &job, &mut launch).await?),
+        None => None,
+    };
+    let named_pools = pool::needs(&launch.needs, None, &Default::default())?;
     let (planner, placement) = machine::choose(caller, &mut launch)?;
-    let bash = Bash { command, argv, rewritten: None, io, alerts, retries };
-    let single = launch.complete(&planner, Kind::Bash(bash)).await?;
+    let within = other.as_ref().map(|job| job.name.clone());
+    let bash = Bash { command, argv, rewritten: None, io, alerts, retries, within };
+    let mut single = launch.complete(&planner, Kind::Bash(bash)).await?;
+    if let Some(other) = other.filter(Record::is_live) {
+        // A pool's `match` must not give it a value of its own in place of that job's.
+        single.needs.retain(|pool, _| {
+            named_pools.contains_key(pool) || !other.plan.needs.contains_key(pool)
+        });
+    }
     machine::place(list::of(single.into(), &request.list)?, placement)
+}
+
+/// Points the launch at the directory of the job that `--in` names, and returns that job.
+async fn enter(caller: &Caller, job: &str, launch: &mut Options) -> Result<Record> {
+    if launch.cwd.is_some() || launch.start().is_some() || launch.away.on.is_some() {
+        return Err(Error::refused("it cannot run both in another job and somewhere else")
+            .hint("leave out the directory, the worktree and the machine"));
+    }
+    let job = resolve(caller, job).await?;
+    let name = &job.name;
+    if job.plan.on.is_some() {
+        return Err(Error::refused(format!("{name} runs on another machine"))
+            .hint("start this job on that machine too, or name a directory here"));
+    }
+    if job.workspace.worktree.as_ref().is_some_and(|tree| tree.removed) {
+        let hint = if job.is_live() { "wait until it has started" } else { "restart it first" };
+        return Err(Error::refused(format!("the worktree of {name} is not there")).hint(hint));
+    }
+    launch.cwd = Some(job.workspace.cwd.clone());
+    Ok(job)
 }

@@ -127,6 +127,10 @@ pub struct Command {
     #[command(flatten)]
     #[serde(flatten)]
     pub list: List,
+    /// Run it in this job's directory, with that job's worktree environment and pool values
+    #[arg(long = "in", value_name = "JOB")]
+    #[serde(rename = "in")]
+    pub within: Option<String>,
     /// Run a command or an item that fails again, this many times at most
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = LIMITS)]
     pub retries: u32,

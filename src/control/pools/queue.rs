@@ -13,8 +13,8 @@ use super::{admission, deadlock};
 use crate::control::doorbell::{self, Answer, Request};
 use crate::control::repair;
 use crate::error::{Error, OrLog, Result};
-use crate::job::Name;
 use crate::job::pool::{Needs, Pool};
+use crate::job::{Name, Record};
 use crate::store::{Store, with_room};
 use crate::sys::socket::Listener;
 use crate::sys::{self, platform};
@@ -73,20 +73,38 @@ pub fn variables(ticket: &Ticket) -> Variables {
         let holders: Vec<_> = ticket.above.iter().chain([&ticket.job]).map(Name::as_str).collect();
         variables.push((HOLDERS.into(), Some(holders.join(",").into())));
     }
-    for (name, claim) in ticket.claims.iter().filter(|(_, claim)| !claim.values.is_empty()) {
-        // Two shares of one GPU are still one GPU, and CUDA rejects a list that repeats one.
-        let mut values = Vec::new();
-        for value in &claim.values {
-            if !values.contains(value) {
-                values.push(value.clone());
-            }
-        }
-        let own = format!("PI_BG_{}", name.to_uppercase().replace('-', "_"));
-        for variable in [own].into_iter().chain(claim.pool.env.clone()) {
-            variables.push((variable, Some(values.join(",").into())));
-        }
+    for (name, claim) in &ticket.claims {
+        variables.extend(of_pool(name, &claim.pool, &claim.values));
     }
     variables
+}
+
+/// The values that a job holds now. Those of an ended job may be another's already.
+pub fn values_of(job: &Record, pools: &BTreeMap<String, Pool>) -> Variables {
+    if !job.is_live() {
+        return Variables::new();
+    }
+    let held = job.progress.holds.iter();
+    held.flat_map(|(name, values)| {
+        of_pool(name, pools.get(name).unwrap_or(&Pool::default()), values)
+    })
+    .collect()
+}
+
+fn of_pool(name: &str, pool: &Pool, held: &[String]) -> Variables {
+    // Two shares of one GPU are still one GPU, and CUDA rejects a list that repeats one.
+    let mut values = Vec::new();
+    for value in held {
+        if !values.contains(value) {
+            values.push(value.clone());
+        }
+    }
+    if values.is_empty() {
+        return Variables::new();
+    }
+    let own = format!("PI_BG_{}", name.to_uppercase().replace('-', "_"));
+    let names = [own].into_iter().chain(pool.env.clone());
+    names.map(|variable| (variable, Some(values.join(",").into()))).collect()
 }
 
 /// Takes a place in the queue without waiting. Returns the ticket if it is admitted at once.

@@ -11,6 +11,8 @@ pub struct Vendor {
     pub name: &'static str,
     pub command: &'static str,
     pub install: &'static str,
+    /// The command that opens a conversation for a person, given its id as one more argument.
+    pub resume: &'static [&'static str],
     /// Whether it can be stopped before all that its capability forbids.
     pub is_held: bool,
     pub set_up: fn(&Profile, Option<&str>) -> SetUp,
@@ -54,6 +56,7 @@ const UNKNOWN: Vendor = Vendor {
     name: "",
     command: "",
     install: "install it",
+    resume: &[],
     is_held: false,
     set_up: |_, _| SetUp::default(),
     login: None,
@@ -74,6 +77,7 @@ pub const PRESETS: [Vendor; 7] = [
         name: "claude",
         command: "claude-agent-acp",
         install: "npm install -g @agentclientprotocol/claude-agent-acp",
+        resume: &["claude", "--resume"],
         is_held: true,
         set_up: claude,
         errors: &["API Error: ", "Failed to authenticate."],
@@ -86,6 +90,7 @@ pub const PRESETS: [Vendor; 7] = [
         name: "gemini",
         command: "gemini --acp",
         install: "npm install -g @google/gemini-cli",
+        resume: &["gemini", "--resume"],
         is_held: true,
         set_up: gemini,
         titles_commands: true,
@@ -108,6 +113,7 @@ pub const PRESETS: [Vendor; 7] = [
         name: "copilot",
         command: "copilot --acp --stdio",
         install: "npm install -g @github/copilot",
+        resume: &["copilot", "--resume"],
         is_held: true,
         set_up: copilot,
         notes: &["Info: ", "Warning: "],
@@ -121,6 +127,7 @@ pub const PRESETS: [Vendor; 7] = [
         name: "opencode",
         command: "opencode acp",
         install: "npm install -g opencode-ai",
+        resume: &["opencode", "--session"],
         is_held: true,
         tool_name: |kind, _, title| match kind {
             "execute" => "bash",
@@ -144,6 +151,7 @@ pub const PRESETS: [Vendor; 7] = [
         name: CODEX,
         command: "codex app-server",
         install: "npm install -g @openai/codex",
+        resume: &["codex", "resume"],
         reports_tokens: true,
         is_held: true,
         ..UNKNOWN

@@ -70,6 +70,8 @@ fn facts(jobs: &Jobs, job: &Record, width: usize, rows: usize) -> Vec<Line<'stat
             "waiting",
             overview::wait(jobs, job).map(|wait| wrapped(&wait.to_string(), Style::new().yellow())),
         ),
+        ("asks", question(job).map(|text| wrapped(text, Style::new().yellow()))),
+        ("call", report::tool_call(job, sys::now()).map(|call| plain(&call))),
         ("reason", job.error.as_deref().map(|why| wrapped(why, look::of(job.status).1))),
         (job.plan.kind.work().label("command", "task"), work.map(plain)),
         ("at", job.position().map(|at| plain(&at))),
@@ -88,6 +90,11 @@ fn facts(jobs: &Jobs, job: &Record, width: usize, rows: usize) -> Vec<Line<'stat
         }
     }
     lines
+}
+
+fn question(job: &Record) -> Option<&str> {
+    let open = job.progress.attention.as_ref().filter(|it| it.reason.awaits_answer())?;
+    Some(&open.text)
 }
 
 /// Its agent file and its backend, as far as it has them.

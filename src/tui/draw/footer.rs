@@ -10,11 +10,12 @@ use unicode_width::UnicodeWidthChar;
 use super::look::DIM;
 use super::pieces::{padded, rule};
 use crate::error::Error;
-use crate::job::Record;
+use crate::job::{Record, Status};
 use crate::ops;
 use crate::text::{clean, one_line};
 use crate::tui::pager::wrap;
 use crate::tui::state::{Prompt, State, View};
+use crate::view::overview;
 
 pub struct Footer {
     lines: Vec<Line<'static>>,
@@ -44,7 +45,10 @@ pub fn lay_out(state: &State, screen: Rect) -> Footer {
             footer.say(&format!("{question} [y/N]"), Style::new().yellow().bold());
         }
         Some(Prompt::Filter(input)) => footer.field("filter", input),
-        Some(Prompt::Steer(job, input)) => footer.field(&format!("steer {}", job.slug()), input),
+        Some(Prompt::Steer { job, input, now }) => {
+            let verb = if *now { "interrupt" } else { "steer" };
+            footer.field(&format!("{verb} {}", job.slug()), input)
+        }
         None => footer.hints(state),
     }
     footer
@@ -110,7 +114,10 @@ impl Footer {
                 }
             }
             View::Output => keys.insert(0, ("↑↓", "scroll")),
-            View::Diff(_) => keys = vec![("↑↓", "scroll"), ("A", "apply"), ("D", "discard")],
+            View::Diff { since_steer, .. } => {
+                keys.retain(|(key, _)| "sAMD".contains(key));
+                keys.push(("c", if since_steer { "all changes" } else { "since steer" }));
+            }
             View::Help(_) => {}
         }
         let line = |keys: &[(&str, &str)]| -> Line<'static> {
@@ -129,10 +136,13 @@ fn keys_for(job: &Record) -> Vec<(&'static str, &'static str)> {
         ("a", "attach", job.is_live()),
         ("s", "steer", ops::steer::check_open(job).is_ok()),
         ("x", "stop", job.is_live()),
-        ("d", "diff", has_work),
+        ("d", "diff", job.workspace.worktree.as_ref().is_some_and(|tree| !tree.removed)),
         ("A", "apply", has_work),
+        ("M", "merge", has_work),
         ("D", "discard", has_work),
         ("r", "restart", true),
+        ("t", "take over", job.status == Status::Running && !job.plan.kind.tasks().is_empty()),
+        ("z", "dismiss", !job.is_live() && overview::concerns(job).next().is_some()),
     ];
     keys.into_iter().filter(|key| key.2).map(|(key, what, _)| (key, what)).collect()
 }

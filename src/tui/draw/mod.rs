@@ -37,7 +37,10 @@ pub fn all(frame: &mut Frame, state: &mut State) {
         View::Jobs if state.list.rows.is_empty() => nothing(frame, body, state),
         View::Jobs => jobs(frame, body, state),
         View::Output => detail::draw(frame, body, state),
-        View::Diff(pager) => page(frame, body, &format!("diff of {slug}"), pager, look::of_diff),
+        View::Diff { pager, since_steer } => {
+            let since = if *since_steer { " since the last steer" } else { "" };
+            page(frame, body, &format!("diff of {slug}{since}"), pager, look::of_diff)
+        }
         View::Help(pager) => page(frame, body, "keys", pager, look::of_help),
     }
     footer.draw(frame, bottom);
@@ -74,16 +77,14 @@ fn totals(frame: &mut Frame, area: Rect, state: &State) {
         .map(|(number, status)| Span::styled(format!("{number} {status}"), look::of(status).1));
     let unreadable = Some(state.unreadable.len()).filter(|&number| number > 0);
     let unreadable = unreadable.map(|number| format!("{number} unreadable").red());
-    let concerns = [
-        (Concern::Question, "asking"),
-        (Concern::ToLand, "to land"),
-        (Concern::ToRecover, "to recover"),
-    ]
-    .map(|(concern, words)| {
-        let number =
-            jobs.values().filter(|job| overview::concerns(job).any(|own| own == concern)).count();
-        (number > 0).then(|| format!("{number} {words}").yellow())
-    });
+    let concerns =
+        [Concern::Question, Concern::Paused, Concern::ToLand, Concern::ToRecover].map(|concern| {
+            let number = jobs
+                .values()
+                .filter(|job| overview::concerns(job).any(|own| own == concern))
+                .count();
+            (number > 0).then(|| format!("{number} {}", concern.words()).yellow())
+        });
     let mut left = joined(
         counts
             .chain(concerns.into_iter().flatten())

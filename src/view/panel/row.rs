@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::job::{Condition, Millis, Name, Record, Role, Status, Steering};
 use crate::text::{duration, one_line};
-use crate::view::overview;
+use crate::view::overview::{self, Concern};
 
 /// How long an ended job keeps its row, unless it has work to land.
 const STAY: Millis = 30_000;
@@ -23,8 +23,10 @@ pub struct Row {
     detail: String,
     live: bool,
     steerable: bool,
-    /// Whether it has work that can be shown, applied or discarded.
+    /// Whether it has work that can be applied or discarded.
     landable: bool,
+    /// Whether it has a worktree to show, as it may while it runs.
+    reviewable: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -53,7 +55,9 @@ impl Row {
         let steerable = match job.plan.kind.steering() {
             Steering::Refused => false,
             Steering::Typed => job.status == Status::Running,
-            Steering::Message => job.is_live() && !job.plan.kind.tasks().is_empty(),
+            Steering::Message => {
+                job.is_live() && !job.plan.kind.tasks().is_empty() || job.can_continue()
+            }
         };
         Self {
             job: job.name.clone(),
@@ -64,14 +68,22 @@ impl Row {
             detail,
             live: job.is_live(),
             steerable,
-            landable: job.to_land().is_some(),
+            landable: waits_to_land(job),
+            reviewable: waits_to_land(job)
+                || job.status == Status::Running && job.workspace.worktree.is_some(),
         }
     }
 }
 
+/// The work of a job that has gone on as another is that one's.
+fn waits_to_land(job: &Record) -> bool {
+    let progress = &job.progress;
+    job.to_land().is_some() && progress.successor.is_none() && progress.dismissed_at.is_none()
+}
+
 /// How long until the job's row changes by the clock alone. `None` once it has left.
 pub fn lasts(job: &Record, now: Millis) -> Option<Duration> {
-    if job.to_land().is_some() && job.plan.role != Role::Part {
+    if waits_to_land(job) && job.plan.role != Role::Part {
         return Some(Duration::from_secs(3600));
     }
     // All clocks move together, so that many jobs cost no more frames than one.
@@ -98,6 +110,7 @@ pub fn listed(jobs: &HashMap<Name, Record>, now: Millis) -> Vec<&Record> {
         let top = group(job).unwrap_or(job);
         (
             top.plan.role != Role::SideQuestion,
+            !overview::concerns(top).any(Concern::is_urgent),
             !top.is_live(),
             top.status == Status::Queued,
             top.age_key(),

@@ -2,13 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::time::Duration;
 
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::{LocalBoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep_until};
 
 use super::briefing;
+use super::calls::Calls;
 use super::ending::End;
 use super::event::{Event, Message, Order, Protocol, Stop};
 use super::limits::{self, Ruling};
@@ -18,10 +20,18 @@ use super::state::AgentState;
 use super::watchdog::{Alarm, Watchdog};
 use crate::error::Error;
 use crate::job::agent::schema;
-use crate::job::{Condition, Failure, FailureClass, Outcome, Usage};
+use crate::job::{Condition, Failure, FailureClass, Outcome, Status, Usage};
+use crate::settings::Switched;
 use crate::sys::blocking;
-use crate::text::one_line;
-use crate::worker::inbox::SteerId;
+use crate::text::{duration, one_line};
+use crate::worker::Run;
+use crate::worker::inbox::{Manner, SteerId};
+
+/// How long a tool call's newest line may wait to be stored.
+const OUTPUT_PACE: Duration = Duration::from_millis(500);
+
+/// An agent that takes longer to give its messages back is stopped anyway, and may hear them twice.
+const WITHDRAW_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A message that the model has yet to hear.
 #[derive(Default)]
@@ -43,6 +53,9 @@ struct Attempt<'a, 'run> {
     /// The refusals that it has been told of.
     refusals: HashSet<String>,
     busy: bool,
+    tool_calls: Calls,
+    /// When to store a call's newest line.
+    save_due: Option<Instant>,
     calls: FuturesUnordered<LocalBoxFuture<'run, Order>>,
     paused: bool,
     out_of_grace: bool,
@@ -56,12 +69,17 @@ pub async fn run(
 ) -> Result<End, Error> {
     let run = agent.run;
     let process = Process::start(run, protocol, agent.profile.model_after(fallbacks)).await?;
+    let reopening = agent.reopening.take();
     run.note(|progress| {
-        *progress.attempts.get_or_insert(0) += 1;
+        let attempts = progress.attempts.unwrap_or(0) + u32::from(reopening.is_none());
+        progress.attempts = Some(attempts.max(1));
         progress.usage.get_or_insert_default();
         progress.condition = None;
     });
-    let opening = if protocol.remembers_prompt() { briefing::CONTINUE } else { run.plan.work() };
+    let opening = match protocol.remembers_prompt() {
+        true => reopening.as_deref().unwrap_or(briefing::CONTINUE),
+        false => run.plan.work(),
+    };
     let mut attempt = Attempt {
         agent,
         process,
@@ -70,6 +88,8 @@ pub async fn run(
         unheard: HashMap::new(),
         refusals: HashSet::new(),
         busy: false,
+        tool_calls: Calls::new(tool_silence(run), Instant::now()),
+        save_due: None,
         calls: FuturesUnordered::new(),
         paused: false,
         out_of_grace: false,
@@ -79,18 +99,43 @@ pub async fn run(
     run.inbox.open();
 
     let end = attempt.follow().await;
-    let Attempt { agent, process, .. } = attempt;
+    if let End::Interrupted(_) = end {
+        _ = tokio::time::timeout(WITHDRAW_TIMEOUT, attempt.withdraw_messages()).await;
+    }
+    let Attempt { agent, process, calls, .. } = attempt;
+    // This withdraws an open question.
+    drop(calls);
+    if let End::Interrupted(_) = end {
+        process.interrupt(run).await;
+    }
     agent.transcript.break_off();
     match end {
         End::Finished(_) => run.close_inbox(),
-        End::Failed(..) => {
+        End::Failed(_) | End::Interrupted(_) => {
             run.note(|p| p.result.iter_mut().for_each(|result| agent.answer.break_off(result)))
         }
     }
-    run.note(|progress| progress.delegated = protocol.delegated());
+    run.note(|progress| {
+        progress.delegated = protocol.delegated();
+        progress.tool_call = None;
+    });
     run.save();
     process.end(run.settings.kill_grace).await;
     Ok(end)
+}
+
+fn tool_silence(run: &Run) -> Option<Duration> {
+    match run.settings.tool_silence? {
+        Switched::After(limit) => Some(limit),
+        Switched::Off => None,
+    }
+}
+
+/// Whether something that the agent has started waits in a queue, as a command does for its pool.
+fn waits_in_queue(run: &Run) -> bool {
+    let below = run.store.live_where(|entry| entry.ancestors.contains(&run.name));
+    let mut jobs = below.iter().flatten().filter_map(|name| run.store.read(name).ok()?);
+    jobs.any(|job| job.status == Status::Queued)
 }
 
 impl Attempt<'_, '_> {
@@ -106,8 +151,11 @@ impl Attempt<'_, '_> {
                 self.opening.is_none() && !self.unheard.values().any(|said| said.is_prompt);
             let flow = tokio::select! {
                 biased;
-                (steer, text) = run.inbox.next(), if takes_steers => {
-                    self.on_steer(steer, text);
+                (steer, text) = run.inbox.next(), if takes_steers => self.on_steer(steer, text),
+                () = run.pause.wanted() => Break(End::Interrupted(briefing::TAKEN_OVER.into())),
+                Some(()) = OptionFuture::from(self.save_due.map(sleep_until)) => {
+                    self.save_due = None;
+                    run.save();
                     Continue(())
                 }
                 Some(reply) = self.calls.next() => {
@@ -120,9 +168,30 @@ impl Attempt<'_, '_> {
                     Err(death) => Break(End::Failed(Failure::transient(death.to_string()))),
                 },
                 () = sleep_until(self.watchdog.due()) => self.on_alarm(),
+                Some(()) = OptionFuture::from(self.tool_calls.due().map(sleep_until)) => {
+                    self.on_silent_call().await
+                }
             };
             if let Break(end) = flow {
                 return end;
+            }
+        }
+    }
+
+    /// The next attempt gets the steers that this one has not heard, so this one must not keep them.
+    async fn withdraw_messages(&mut self) {
+        if self.unheard.is_empty() {
+            return;
+        }
+        self.process.order(Order::Withdraw);
+        self.process.order(Order::Probe);
+        while let Ok(event) = self.process.next().await {
+            match event {
+                Event::Alive { .. } => return,
+                Event::Heard { .. } | Event::Message(_) | Event::Spent { .. } => {
+                    _ = self.on(event).await
+                }
+                _ => {}
             }
         }
     }
@@ -146,13 +215,49 @@ impl Attempt<'_, '_> {
     }
 
     /// While a question is open, the next steer is its answer.
-    fn on_steer(&mut self, steer: SteerId, text: String) {
+    fn on_steer(&mut self, steer: SteerId, text: String) -> ControlFlow<End> {
         let AgentState { run, messages, .. } = *self.agent;
-        if !run.inbox.is_from_peer(steer) && messages.answer(text.clone()).is_ok() {
+        let manner = run.inbox.manner(steer);
+        if manner != Some(Manner::FromPeer) && messages.answer(text.clone()).is_ok() {
             self.agent.transcript.steer(&text);
             run.inbox.settle(steer, Ok(()));
+            self.tool_calls.excuse(Instant::now());
+        } else if manner == Some(Manner::Urgent) {
+            self.agent.transcript.note("interrupted for a steer");
+            let call = self.tool_calls.current();
+            return Break(End::Interrupted(briefing::interrupted(call.as_ref())));
         } else {
             self.steer(vec![steer], text);
+        }
+        Continue(())
+    }
+
+    async fn on_silent_call(&mut self) -> ControlFlow<End> {
+        let run = self.agent.run;
+        if self.agent.messages.is_asking() || waits_in_queue(run) {
+            self.tool_calls.excuse(Instant::now());
+        } else if self.tool_calls.has_hung(run.processes.cpu_time().await, Instant::now())
+            && let Some(call) = self.tool_calls.current()
+        {
+            let silence = duration::show(tool_silence(run).unwrap_or_default());
+            self.agent.transcript.note(format!("stopped a call that was silent for {silence}"));
+            return Break(End::Interrupted(briefing::hung(&call, &silence)));
+        }
+        Continue(())
+    }
+
+    /// Keeps the record's view of the running call current.
+    fn follow_calls(&mut self, event: &Event) {
+        self.tool_calls.notice(event, Instant::now());
+        let call = self.tool_calls.current();
+        if self.agent.run.record().progress.tool_call == call {
+            return;
+        }
+        self.agent.run.note(|progress| progress.tool_call = call);
+        if let Event::ToolOutput { .. } = event {
+            self.save_due.get_or_insert(Instant::now() + OUTPUT_PACE);
+        } else {
+            self.unsaved = true;
         }
     }
 
@@ -192,6 +297,7 @@ impl Attempt<'_, '_> {
             );
         }
         self.agent.transcript.add(&event);
+        self.follow_calls(&event);
         self.check_repeats(&event)?;
         match event {
             Event::Alive { model, context_window } => {

@@ -1,6 +1,6 @@
 //! What a worker is told about its situation, beside its prompt.
 
-use crate::job::{Task, Worktree};
+use crate::job::{Task, ToolCall, Worktree};
 use crate::worker::Run;
 
 const PREAMBLE: &str = "\
@@ -24,6 +24,31 @@ pub const CONTINUE: &str = "\
 [pi-bg] You were interrupted by a transient error, and processes that you had started have been \
 stopped. Go on with your task from where you were. Do not repeat what is done; if the last tool \
 call has no result, first check whether it took effect.";
+
+pub const TAKEN_OVER: &str = "\
+[pi-bg] A person paused you, and may have talked to you or changed files since. They have left, and \
+you are a background worker again. Go on with your task, and keep to what they said. If a tool \
+call was cut short, first check whether it took effect.";
+
+/// Comes before the steer that an agent was interrupted for.
+pub fn interrupted(call: Option<&ToolCall>) -> String {
+    let stopped = call.map(|call| format!(" {}", stopped(call))).unwrap_or_default();
+    format!("[pi-bg] You were interrupted for the message below.{stopped}")
+}
+
+pub fn hung(call: &ToolCall, silence: &str) -> String {
+    format!(
+        "[pi-bg] A tool call printed nothing for {silence}. {} Find out why it hangs, or go another \
+         way. If it needs that long, give it a timeout of its own.",
+        stopped(call)
+    )
+}
+
+fn stopped(call: &ToolCall) -> String {
+    let last = call.last_line.as_ref().map(|line| format!(" Its last line was {line:?}."));
+    let (text, last) = (&call.text, last.unwrap_or_default());
+    format!("The call {text:?} was stopped, and may be half done.{last}")
+}
 
 pub fn system_prompt(run: &Run, task: &Task, has_messages: bool) -> String {
     let profile = &task.profile;

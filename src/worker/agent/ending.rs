@@ -10,6 +10,8 @@ const MISFIT: &str = "its answer does not fit the output schema";
 pub enum End {
     Finished(Outcome),
     Failed(Failure),
+    /// The agent is stopped where it is, and starts again in its conversation with this message.
+    Interrupted(String),
 }
 
 #[derive(Default)]

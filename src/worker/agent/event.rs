@@ -49,6 +49,8 @@ pub enum Order {
     Say { id: u64, text: String },
     /// Ends the run that is going on, if the agent can hear a waiting message only after that.
     Interrupt,
+    /// Drops the messages that it has not heard, if it would add them to its conversation as it ends.
+    Withdraw,
     /// Asks for `Alive`, which only shows that the process still listens.
     Probe,
     /// Lets it go on from a `Pause`.
@@ -88,13 +90,25 @@ pub enum Event {
     },
     Message(Message),
     ToolStart {
+        /// A fingerprint of the call's id.
+        #[serde(skip)]
+        id: u64,
+        #[serde(skip)]
+        may_be_silent: bool,
         name: String,
         summary: String,
         /// A fingerprint of all its arguments.
         #[serde(skip)]
         input: u64,
     },
+    /// A call has printed something.
+    ToolOutput {
+        id: u64,
+        last_line: Option<String>,
+    },
     ToolEnd {
+        #[serde(skip)]
+        id: u64,
         name: String,
         failed: bool,
         output: String,
@@ -140,16 +154,34 @@ pub enum Event {
 }
 
 impl Event {
-    pub fn tool_start(name: String, summary: String, args: &Value) -> Self {
-        Self::ToolStart { name, summary, input: fingerprint(args) }
+    pub fn tool_start(id: &str, name: String, summary: String, args: &Value) -> Self {
+        let may_be_silent = may_be_silent(&name, args);
+        Self::ToolStart {
+            id: fingerprint(id),
+            may_be_silent,
+            name,
+            summary,
+            input: fingerprint(args),
+        }
     }
 
-    pub fn tool_end(name: String, failed: bool, output: &str) -> Self {
+    pub fn tool_output(id: &str, output: &str) -> Self {
+        let line = output.rsplit(['\n', '\r']).find(|line| !line.trim().is_empty());
+        Self::ToolOutput { id: fingerprint(id), last_line: line.map(|line| one_line(line, 200)) }
+    }
+
+    pub fn tool_end(id: &str, name: String, failed: bool, output: &str) -> Self {
         let last = output.ceil_char_boundary(output.len().saturating_sub(TOOL_TEXT));
         // copilot numbers its shells, which makes no result new.
         let lines: Vec<_> = output.lines().filter(|line| !line.starts_with("<shellId:")).collect();
         let result = fingerprint((failed, lines));
-        Self::ToolEnd { name, failed, output: output[last..].to_owned(), result }
+        Self::ToolEnd {
+            id: fingerprint(id),
+            name,
+            failed,
+            output: output[last..].to_owned(),
+            result,
+        }
     }
 
     /// What to say about a line that is no part of the protocol.
@@ -203,6 +235,25 @@ pub fn gist_of_call(args: &Value) -> String {
         Some(all) if !all.is_empty() => one_line(&args.to_string(), TOOL_TEXT),
         _ => String::new(),
     }
+}
+
+/// Whether a call is a wait, or has a timeout of its own.
+pub fn may_be_silent(tool: &str, args: &Value) -> bool {
+    const WAITING_TOOLS: [&str; 3] = ["task", "subagent", "ask_parent"];
+    let is_set = |value: &Value| !value.is_null() && *value != 0 && *value != "";
+    let mut arguments = args.as_object().into_iter().flatten();
+    let words: Vec<_> =
+        args["command"].as_str().unwrap_or_default().split([' ', '\n', ';', '(', '\'']).collect();
+    let is_bounded = |pair: &[&str]| match pair {
+        ["pi-bg", "wait"] | ["bg_wait", _] => true,
+        ["timeout", next] => next.starts_with(|c: char| c.is_ascii_digit() || c == '-'),
+        _ => false,
+    };
+    WAITING_TOOLS.contains(&tool)
+        || tool.starts_with("bg_")
+        || tool.contains("wait")
+        || arguments.any(|(key, value)| key.to_lowercase().contains("timeout") && is_set(value))
+        || words.windows(2).any(is_bounded)
 }
 
 pub fn fingerprint(of: impl Hash) -> u64 {

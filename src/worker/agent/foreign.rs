@@ -75,12 +75,7 @@ impl<'a> Foreign<'a> {
 
     /// The conversation to continue.
     pub fn conversation(&self) -> Option<String> {
-        let notes = std::fs::read_to_string(&self.session.file).ok()?;
-        Some(
-            json_lines::parse(notes.lines().last()?.as_bytes())?["conversation"]
-                .as_str()?
-                .to_owned(),
-        )
+        conversation_in(self.session)
     }
 
     /// What the conversation had cost when that was last noted. An agent reports only this total.
@@ -113,6 +108,13 @@ impl<'a> Foreign<'a> {
             "{error} (authentication failed: log in with {backend}'s own command, then try again)"
         ))
     }
+}
+
+/// The agent's own id for the conversation that a session file stands for.
+pub fn conversation_in(session: &Session) -> Option<String> {
+    let notes = std::fs::read_to_string(&session.file).ok()?;
+    let last = json_lines::parse(notes.lines().last()?.as_bytes())?;
+    last["conversation"].as_str().map(String::from)
 }
 
 /// Cuts a stream of text and tool calls into the model's turns, which these agents do not mark.
@@ -152,15 +154,21 @@ impl Turns {
         })
     }
 
-    pub fn start_tool(&mut self, name: String, summary: String, args: &Value) -> Vec<Event> {
+    pub fn start_tool(
+        &mut self,
+        id: &str,
+        name: String,
+        summary: String,
+        args: &Value,
+    ) -> Vec<Event> {
         let turn = (self.running == 0 || self.has_text()).then(|| self.end(Stop::Tools));
         self.running += 1;
-        turn.into_iter().chain([Event::tool_start(name, summary, args)]).collect()
+        turn.into_iter().chain([Event::tool_start(id, name, summary, args)]).collect()
     }
 
-    pub fn end_tool(&mut self, name: String, failed: bool, output: &str) -> Vec<Event> {
+    pub fn end_tool(&mut self, id: &str, name: String, failed: bool, output: &str) -> Vec<Event> {
         self.running = self.running.saturating_sub(1);
-        [Event::tool_end(name, failed, output)]
+        [Event::tool_end(id, name, failed, output)]
             .into_iter()
             .chain((self.running == 0 && self.pauses).then_some(Event::Pause))
             .chain((self.running == 0).then_some(Event::Asking))

@@ -6,8 +6,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, oneshot};
 
-use crate::control::doorbell;
+use crate::control::doorbell::{self, Request};
 use crate::error::OrLog;
+use crate::job::attention::{Attention, Reason};
 use crate::job::{Condition, Notice, NoticeKind, Record, name};
 use crate::sys;
 use crate::text::{clean, duration, one_line, quote};
@@ -15,6 +16,8 @@ use crate::worker::Run;
 
 /// Not a model's tool. We call it for a tool call that one of the person's rules wants asked.
 pub const ASK_PERMISSION: &str = "ask_permission";
+
+const ASK: &str = "ask_parent";
 
 const MAX_BYTES: usize = 16_000;
 const MAX_MESSAGES: u32 = 100;
@@ -27,7 +30,7 @@ const TOOLS: [(&str, &str, &[&str]); 4] = [
         &["message"],
     ),
     (
-        "ask_parent",
+        ASK,
         "Ask your parent, and wait for the reply. Only when you are blocked or a wrong guess is costly.",
         &["question"],
     ),
@@ -50,7 +53,7 @@ pub struct WorkerTool {
     parameters: Value,
 }
 
-/// A job whose parent's model is not there to hear it gets no tools to talk with.
+/// With no parent's model to hear it, a job can at most ask the person.
 pub fn tools(run: &Run) -> Vec<WorkerTool> {
     let define = |&(name, description, arguments): &(&'static str, &'static str, &[&str])| {
         let properties: Value =
@@ -58,17 +61,19 @@ pub fn tools(run: &Run) -> Vec<WorkerTool> {
         let parameters = json!({"type": "object", "properties": properties, "required": arguments});
         WorkerTool { name, description, parameters }
     };
-    let mut tools = Vec::new();
-    if has_listener(run) {
-        tools.extend(TOOLS.iter().map(define));
-    }
+    let is_offered = |tool: &&(&str, _, _)| has_parent(run) || tool.0 == ASK && can_ask(run);
+    let mut tools: Vec<_> = TOOLS.iter().filter(is_offered).map(define).collect();
     if run.plan.kind.agent().is_some_and(|agent| agent.task.may_give_up) {
         tools.push(define(&GIVE_UP));
     }
     tools
 }
 
-pub fn has_listener(run: &Run) -> bool {
+pub fn can_ask(run: &Run) -> bool {
+    has_parent(run) || run.settings.on_attention.is_some() && run.record().delivery.is_none()
+}
+
+fn has_parent(run: &Run) -> bool {
     let record = run.record();
     record.parent.is_some() && record.delivery.is_none()
 }
@@ -93,6 +98,7 @@ struct OpenQuestion<'a>(&'a Run);
 
 impl Drop for OpenQuestion<'_> {
     fn drop(&mut self) {
+        self.0.note(|progress| progress.attention = None);
         if let Some(parent) = &self.0.record().parent {
             self.0.store.withdraw_questions(parent, &self.0.name).or_log("withdraw a question");
         }
@@ -128,7 +134,7 @@ impl Messages {
                     format!("{} says, and goes on:\n{}", run.name, quote(&text("message")?));
                 self.post(run, NoticeKind::Message, words).map(|()| "Sent.".into())
             }
-            "ask_parent" => Ok(self.ask(run, &text("question")?).await?.unwrap_or_else(|| {
+            ASK => Ok(self.ask(run, &text("question")?).await?.unwrap_or_else(|| {
                 let timeout = duration::show(run.settings.ask_timeout);
                 format!(
                     "No answer came within {timeout}. Decide for yourself, and say what you assumed."
@@ -166,13 +172,13 @@ impl Messages {
         let record = run.record();
         let mut notice = Notice::new(&record, kind, text, sys::now());
         notice.id = notice.id.numbered(self.count()?);
-        let parent = record.parent.as_deref().ok_or("You have no parent.")?;
-        run.store.post(parent, &notice).map_err(|error| error.to_string())
+        let post = |parent: &String| run.store.post(parent, &notice);
+        record.parent.iter().try_for_each(post).map_err(|error| error.to_string())
     }
 
     /// Anything but a yes is an error, which says why the call is declined.
     async fn ask_permission(&self, run: &Run, question: &str) -> Result<String, String> {
-        if !has_listener(run) {
+        if !can_ask(run) {
             return Err("nobody is there to ask".into());
         }
         let _turn = self.permission.lock().await;
@@ -191,7 +197,11 @@ impl Messages {
         let (name, timeout) = (&run.name, duration::show(run.settings.ask_timeout));
         let (sender, answer) = oneshot::channel();
         self.question.replace(Some(sender));
-        run.note(|progress| progress.condition = Some(Condition::Asking));
+        run.note(|progress| {
+            progress.condition = Some(Condition::Asking);
+            let text = clean(question);
+            progress.attention = Some(Attention { reason: Reason::Question, at: sys::now(), text });
+        });
         run.save();
         let words = format!(
             "{name} asks, and waits up to {timeout} for your answer by bg_steer:\n{}",
@@ -217,7 +227,8 @@ impl Messages {
             run.name,
             quote(message)
         );
-        match doorbell::steer(&run.store, &peer.name, text, true).await {
+        match doorbell::ask(&run.store, &peer.name, &Request::Steer { text, from_peer: true }).await
+        {
             Some(answer) if answer.is_taken() => Ok(format!("Sent to {}.", peer.name)),
             _ => Err(format!("Not delivered: {} has ended, or has too much to read.", peer.name)),
         }

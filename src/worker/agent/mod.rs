@@ -6,6 +6,7 @@ mod answer;
 mod approval;
 mod attempt;
 mod briefing;
+mod calls;
 mod codex;
 mod dialect;
 mod ending;
@@ -29,6 +30,7 @@ use self::answer::Answer;
 use self::ending::{End, Ending};
 use self::event::Protocol;
 use self::foreign::Foreign;
+pub use self::foreign::conversation_in;
 use self::limits::Limits;
 use self::messages::Messages;
 use self::repeats::Repeats;
@@ -64,6 +66,7 @@ pub async fn work(run: &Run, task: &Task) -> Result<Outcome> {
         ending: Ending::default(),
         repeats: Repeats::default(),
         last_message_id: 0,
+        reopening: None,
     };
     let session = run.record().workspace.session.clone();
     let session = &session.ok_or(Error::failed("the job has no session file"))?;
@@ -82,13 +85,24 @@ async fn run_with_retries(mut agent: AgentState<'_>, protocol: &impl Protocol) -
     let (run, max_resumes) = (agent.run, agent.profile.max_resumes.unwrap_or(0));
     let (mut resumes, mut fallbacks, mut key_pauses) = (0, 0, KEY_PAUSES.into_iter());
     loop {
+        if run.pause.is_wanted() {
+            wait_for_person(run).await;
+            agent.reopening = Some(briefing::TAKEN_OVER.into());
+        }
+        run.pause.set_down(false);
         let failure = match attempt::run(&mut agent, protocol, fallbacks).await? {
             End::Finished(outcome) => {
                 stop_workers_at_limit(&agent).await;
                 return Ok(outcome);
             }
+            End::Interrupted(message) => {
+                run.inbox.take_back();
+                agent.reopening = Some(message);
+                continue;
+            }
             End::Failed(failure) => failure,
         };
+        run.pause.set_down(true);
         tracing::debug!(class = ?failure.class, resumes, "an attempt failed");
         if let FailureClass::UsageLimit { resets_at: Some(at) } = failure.class
             && let Some(Switched::After(longest)) = run.settings.limit_wait
@@ -141,6 +155,20 @@ async fn stop_workers_at_limit(AgentState { run, limits, .. }: &AgentState<'_>) 
     let stop =
         async |worker: &Name| kill::kill(&run.store, worker, &why).await.or_log("stop a worker");
     join_all(workers.iter().map(stop)).await;
+}
+
+async fn wait_for_person(run: &Run) {
+    const STEP: Duration = Duration::from_secs(1);
+    run.pause.set_down(true);
+    run.inbox.hold();
+    run.note(|progress| progress.condition = Some(Condition::Paused));
+    run.save();
+    run.say("paused: a person has taken over");
+    while run.pause.is_wanted() {
+        // The pause does not count towards the limit on the run.
+        run.time_aside.update(|earlier| earlier + STEP);
+        _ = tokio::time::timeout(STEP, run.pause.lifted()).await;
+    }
 }
 
 async fn wait_for_reset(run: &Run, at: Millis) -> Result<()> {

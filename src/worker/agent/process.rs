@@ -19,6 +19,7 @@ use crate::error::{Context, OrLog, Result};
 use crate::guard;
 use crate::job::Failure;
 use crate::sys::children::Child;
+use crate::sys::process_tree::{ProcessTree, Root};
 use crate::sys::terminal::Pipes;
 use crate::sys::{blocking, process};
 use crate::text::{Lines, one_line};
@@ -144,6 +145,16 @@ impl<'a> Process<'a> {
         Death {
             how: how.into(),
             last_words: self.stderr.iter().rfind(explains).or_else(last).cloned(),
+        }
+    }
+
+    /// Stops the agent and its running calls. What earlier calls have left in the background has
+    /// another parent by now, and lives on.
+    pub async fn interrupt(&self, run: &Run) {
+        if self.exit.is_none() {
+            let mark = format!("{}/agent", run.processes.mark);
+            let tree = ProcessTree { mark, token: None, root: Some(Root::Child(self.child.pid)) };
+            tree.stop(run.settings.kill_grace).await;
         }
     }
 

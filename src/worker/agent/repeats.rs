@@ -55,7 +55,7 @@ struct Round {
 impl Repeats {
     pub fn notice(&mut self, event: &Event, now: Instant) -> Option<Ruling> {
         match event {
-            Event::ToolStart { name, summary, input } => {
+            Event::ToolStart { name, summary, input, .. } => {
                 let round = self.round.get_or_insert_with(|| Round {
                     began: now,
                     name: name.clone(),
@@ -113,10 +113,12 @@ mod tests {
     fn play(calls: impl Iterator<Item = (&'static str, u64, u64)>) -> Vec<(usize, bool)> {
         let (mut repeats, mut now, mut rulings) = (Repeats::default(), Instant::now(), Vec::new());
         for (number, (command, result, seconds)) in (1..=40).zip(calls) {
-            let start = Event::ToolStart { name: "bash".into(), summary: command.into(), input: 0 };
+            let start = Event::tool_start("", "bash".into(), command.into(), &"".into());
             repeats.notice(&start, now);
             now += Duration::from_secs(seconds);
-            match repeats.notice(&Event::tool_end("bash".into(), true, &result.to_string()), now) {
+            match repeats
+                .notice(&Event::tool_end("", "bash".into(), true, &result.to_string()), now)
+            {
                 Some(Ruling::Warn) => {
                     rulings.push((number, false));
                     repeats.unheard_warning = Some(7);

@@ -19,4 +19,6 @@ pub struct AgentState<'a> {
     pub ending: Ending,
     pub repeats: Repeats,
     pub last_message_id: u64,
+    /// What the next attempt begins with, if it follows an interruption and not an error.
+    pub reopening: Option<String>,
 }

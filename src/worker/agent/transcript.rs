@@ -53,6 +53,7 @@ impl<'a> Transcript<'a> {
             // It shows as the steer that it leads to.
             Event::Misplaced { .. } => return,
             Event::Alive { .. } | Event::Pause | Event::Context { .. } => return,
+            Event::ToolOutput { .. } => return,
             Event::Call { args, .. } => {
                 let said = args["message"].as_str().or(args["question"].as_str());
                 self.lines(STEER, "« ", &Excerpt::head(said.unwrap_or_default(), Limit::MAX).text);

@@ -143,7 +143,7 @@ mod tests {
 
     #[test]
     fn a_quiet_tool_is_no_stall_unless_its_agent_is_deaf() {
-        let events = [Event::Asking, Event::tool_start("bash".into(), "".into(), &"".into())];
+        let events = [Event::Asking, Event::tool_start("", "bash".into(), "".into(), &"".into())];
         assert!(alarms(&events, true).iter().all(|(_, a)| *a == Alarm::Probe { stalled: false }));
         assert!(matches!(alarms(&events, false)[..], [(90, _), (120, Alarm::GiveUp(_))]));
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use self::mirror::Mirror;
 use super::{Run, away};
-use crate::control::doorbell::Answer;
+use crate::control::doorbell::{self, Answer};
 use crate::control::link::{self, Checked, Order, Reply, Request};
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::{Outcome, Status, Steering};
@@ -192,7 +192,7 @@ async fn pass_on(
             },
             (id, text) = run.inbox.next() => {
                 unanswered.borrow_mut().push(id);
-                sender.send(&Request::Steer { id, text }).await?;
+                sender.send(&Request::Steer { id, text, now: run.inbox.is_urgent(id) }).await?;
             }
             keys = run.pane.keys(), if steering != Steering::Message => if steering == Steering::Typed {
                 sender.send_with(&Request::Keys, keys).await?;
@@ -205,7 +205,7 @@ fn steered(answer: Option<Answer>) -> Result<()> {
     match answer {
         Some(Answer::Steered(result)) => result,
         Some(Answer::Held) => Ok(()),
-        _ => Err(Error::failed("not delivered: the job ended first")),
+        _ => Err(doorbell::too_late()),
     }
 }
 

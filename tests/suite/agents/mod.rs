@@ -2,6 +2,7 @@
 
 mod failures;
 mod in_pi;
+mod interrupting;
 mod limits;
 mod queue;
 mod results;

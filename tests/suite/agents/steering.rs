@@ -12,7 +12,8 @@ fn a_steer_reaches_the_model_once_whenever_it_comes() {
     sandbox.shows(&job, "/usage/tools", 1);
     sandbox.run(&["steer", &job, "/etc is off limits"]).is(expect![[r#"
         exit 0
-        out| Delivered to go.
+        out| The message is queued until this call of go ends: bash until [ -e ~/tool.open ]; do sleep 0.02; done (for SPAN; no output)
+        out| --now interrupts the call.
     "#]]);
     sandbox.open("tool");
 
@@ -31,16 +32,69 @@ fn a_steer_reaches_the_model_once_whenever_it_comes() {
     assert_fields(&sandbox.ended(&job), expected);
     assert_has(&sandbox.log(&job), "» and be polite\n");
     assert_count(&sandbox.read(sandbox.state().join(format!("jobs/{job}/inbox.jsonl"))), "\n", 2);
-    sandbox.run(&["steer", &job, "late"]).is(expect![[r#"
-        exit 2
-        err| error: go has ended (done)
-        err| hint: `bg_task --resume go 'TEXT'` continues an ended agent
-    "#]]);
 }
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
-fn a_steer_that_races_the_end_is_heard_or_refused() {
+fn a_steer_continues_an_ended_agent_under_its_name_and_in_its_worktree() {
+    let (sandbox, model) = with_model();
+    sandbox.repo(&[]);
+    let first = sandbox.task(&["--parent", "p", "--name", "fix", "--worktree", "THE TASK"]);
+    model.next().bash("echo FIRST > code");
+    model.next().say("Fixed.");
+    let old = sandbox.ended(&first);
+    sandbox.run(&["worktree", "diff", "fix", "--since-steer"]).exits(2);
+    sandbox.run(&["steer", "fix", "Add the docs."]).is(expect![[r#"
+        exit 0
+        out| fix goes on where it had ended.
+    "#]]);
+    let request = model.next();
+    assert_eq!(request.news(), "Add the docs.");
+    assert_has(&request.heard(), "THE TASK");
+    // The old job's full name reaches the one that has gone on from it.
+    assert_has(&sandbox.run(&["steer", &first, "Briefly."]).ok(), "Delivered");
+    request.bash("echo SECOND > docs");
+    model.worker("Briefly.").say("Added.");
+
+    let new = sandbox.ended("fix");
+    assert_fields(&new, json!({"status": "done", "parent": "p", "cwd": old["cwd"]}));
+    assert_eq!(sandbox.record(&first)["successor"], new["name"]);
+    let since = sandbox.run(&["worktree", "diff", "fix", "--since-steer"]).ok();
+    assert!(since.contains("+SECOND") && !since.contains("+FIRST"), "{since}");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_steer_continues_a_green_loop_and_its_checks_run_again() {
+    let (sandbox, model) = with_model();
+    sandbox.repo(&[]);
+    let first =
+        sandbox.run(&["loop", "--name", "l", "--task", "THE TASK", "--check", "test -e it"]).ok();
+    model.next().bash("echo FIRST > it");
+    model.next().say("Made.");
+    let old = sandbox.ended(&first);
+    assert_has(&sandbox.run(&["summary"]).ok(), "l: green; 1 file, 1 line\n    > THE TASK\n");
+
+    assert_has(&sandbox.run(&["steer", "l", "THE COMMENT"]).ok(), "l goes on");
+    let request = model.worker("THE COMMENT");
+    assert_has(&request.heard(), "THE TASK");
+    request.bash("rm it");
+    model.next().say("Broke it.");
+    model.worker("THE COMMENT").bash("echo FIRST > it; echo SECOND > docs");
+    model.next().say("Mended.");
+    let new = sandbox.ended("l");
+    assert_fields(
+        &new,
+        json!({"status": "done", "cwd": old["cwd"], "verdict": {"colour": "green"}}),
+    );
+    assert_ne!(new["verdict"]["tree"], old["verdict"]["tree"]);
+    let since = sandbox.run(&["worktree", "diff", "l", "--since-steer"]).ok();
+    assert!(since.contains("+SECOND") && !since.contains("+FIRST"), "{since}");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_steer_that_races_the_end_is_heard_or_continues_the_job() {
     let (sandbox, model) = with_model();
     for round in 0..4 {
         let job = sandbox.task(&["go"]);
@@ -51,11 +105,10 @@ fn a_steer_that_races_the_end_is_heard_or_refused() {
             request.say("answer");
             steer.join().unwrap()
         });
-        if steered.code == Some(0) {
-            model.worker("one more thing").say("noted");
-        }
-        let result = if steered.code == Some(0) { "answer\n\nnoted" } else { "answer" };
-        assert_fields(&sandbox.ended(&job), json!({"status": "done", "result": result}));
+        let has_continued = steered.ok().contains("goes on where");
+        model.worker("one more thing").say("noted");
+        let result = if has_continued { "noted" } else { "answer\n\nnoted" };
+        assert_fields(&sandbox.ended("go"), json!({"status": "done", "result": result}));
         assert!(model.is_idle());
     }
 }

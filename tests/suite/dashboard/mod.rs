@@ -3,6 +3,7 @@
 mod actions;
 mod agents;
 mod looking;
+mod needs;
 mod terminal;
 
 use std::fs;

@@ -16,6 +16,7 @@ mod python;
 mod races;
 mod setups;
 mod verdicts;
+mod within;
 mod worktrees;
 
 use serde_json::Value;

@@ -45,6 +45,19 @@ fn changes(sandbox: &Sandbox, venv: &str) -> String {
 
 #[test]
 #[ignore = "needs Python's tools: run scripts/test"]
+fn a_job_in_another_jobs_worktree_imports_that_worktrees_code() {
+    let sandbox = Sandbox::new();
+    project(&sandbox, "setuptools.build_meta", "src/calc", "uv venv -q; uv pip install -q -e .");
+    let printed = sandbox.sh(". .venv/bin/activate
+        bg_bash --name w --worktree --wait 'sed -i s/checkout/worktree/ src/calc/__init__.py'
+        bg_bash --wait --no-tty --cwd .worktrees/w/tests calc
+        bg_bash --wait --no-tty --in w 'python -c \"import calc; calc.main()\"'
+        bg_bash --wait --no-tty calc");
+    assert_eq!(printed, "worktree\nworktree\ncheckout");
+}
+
+#[test]
+#[ignore = "needs Python's tools: run scripts/test"]
 fn an_editable_install_imports_the_worktrees_code_whoever_made_it_and_however_it_is_called() {
     let uv = "uv venv -q; uv pip install -q -e .";
     for (backend, folder, install) in [

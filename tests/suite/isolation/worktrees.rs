@@ -16,7 +16,7 @@ fn eight_jobs_at_once_each_get_a_worktree_with_the_unpushed_commit() {
         std::thread::scope(|scope| [(); 8].map(|()| scope.spawn(start)).map(|t| t.join().unwrap()));
     assert_eq!(sandbox.sh("echo $(ls .worktrees)"), "w w-2 w-3 w-4 w-5 w-6 w-7 w-8");
     assert_eq!(sandbox.sh("git status --porcelain"), "");
-    for action in ["diff", "apply", "discard"] {
+    for action in ["apply", "discard"] {
         sandbox.run(&["worktree", action, &jobs[0]]).is(expect![[r#"
             exit 2
             err| error: pi-bg-w-TIME is still running in that worktree

@@ -1,5 +1,6 @@
 //! A night's work: pools, lists, recovery, and the look in the morning.
 
+mod attention;
 mod lists;
 mod morning;
 mod pools;

@@ -51,6 +51,52 @@ fn the_summary_puts_what_needs_the_person_first_and_fits_a_screen() {
 }
 
 #[test]
+fn the_summary_fills_a_tall_terminal_with_this_project_first_and_entries_can_be_dismissed() {
+    let sandbox = Sandbox::new();
+    sandbox.repo(&[]);
+    let trace =
+        r#"printf '%s\n' 'Traceback (most recent call last):' '  File "a.py"' "KeyError: 'id'""#;
+    sandbox.ended(&sandbox.launch(&["--name", "python", &format!("{trace}; exit 1")]));
+    for number in 0..11 {
+        sandbox.ended(&sandbox.launch(&["--name", &format!("own{number}"), "false"]));
+    }
+    sandbox.ended(&sandbox.launch(&["--name", "work", "--worktree", "touch new"]));
+    sandbox.ended(&sandbox.launch(&["--name", "other", "--cwd", "../tmp", "false"]));
+    let low = sandbox.run(&["summary"]).ok();
+    assert!(!low.contains("other") && low.contains("more did not fit"), "{low}");
+
+    let screen = Screen::open(&sandbox, "read; pi-bg summary");
+    screen.tmux(&["resize-window", "-x", "100", "-y", "50"]);
+    until("the terminal has grown", || {
+        let tty = screen.tmux(&["display", "-p", "#{pane_tty}"]);
+        sandbox.sh(&format!("stty size < {tty}")) == "50 100"
+    });
+    screen.press("Enter");
+    let tall = screen.shows("[exit 0]");
+    let (here, elsewhere) = tall.split_once("Failures in other projects").unwrap();
+    assert_count(here, "pi-bg status", 12);
+    assert_has(here, "python: exit code 1: KeyError: 'id'");
+    assert_has(elsewhere, &format!("in {}/tmp", sandbox.home.display()));
+
+    sandbox.launch(&["--name", "live", "sleep 600"]);
+    let dismiss = |jobs: &[&str]| sandbox.bg(&["dismiss"]).args(jobs).run();
+    all_are(
+        [dismiss(&["own0", "live"]), dismiss(&["python", "work"])],
+        expect![[r#"
+            exit 2
+            err| error: live is still running
+            err| hint: only an ended job can be dismissed; answer it, or kill it
+            exit 0
+            out| Dismissed python.
+            out| Dismissed work. Its work stays, and `pi-bg worktree list` shows it.
+        "#]],
+    );
+    let all = sandbox.run(&["summary", "--json"]).json();
+    assert_eq!((all["failures"].as_array().unwrap().len(), &all["to_land"]), (12, &json!([])));
+    assert_has(&sandbox.run(&["worktree", "list"]).ok(), "work");
+}
+
+#[test]
 fn a_list_can_be_narrowed_also_over_records_that_no_journal_has() {
     let sandbox = Sandbox::new();
     sandbox.launch(&["--name", "live", "sleep 600"]);

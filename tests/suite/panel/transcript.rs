@@ -62,7 +62,10 @@ fn an_agent_is_watched_as_it_writes_and_steered() {
     assert_eq!(steered.news(), "do mind the fix");
     steered.say("Minded.");
     view.line(&["✓ done", "review", "2 turns"]);
-    assert_has(&view.hides("Type to steer"), "Half a sentence.");
+    assert_has(&view.shows("Half a sentence."), "Type to steer");
+    view.enter("and the docs");
+    view.shows("goes on where it had ended");
+    assert_eq!(model.worker("Review").news(), "and the docs");
 }
 
 #[test]

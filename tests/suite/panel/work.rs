@@ -42,6 +42,45 @@ fn a_jobs_work_can_be_shown_applied_and_discarded() {
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
+fn from_the_diff_a_comment_continues_the_agent_and_its_work_is_merged() {
+    let (sandbox, model) = set_up();
+    sandbox.repo(&[]);
+    let view = View::open(&sandbox, "");
+    sandbox.task(&["--parent", "s", "--worktree", "--name", "fix", "Fix it."]);
+    model.worker("Fix it.").bash("echo FIRST > code");
+    model.worker("Fix it.").say("Fixed.");
+    model.next_hearing("Fixed.").say("Seen one.");
+    view.idle_after("Seen one.");
+    view.press("Down");
+    view.shows("d diff");
+    view.press("d");
+    view.shows("+FIRST");
+    view.press("s");
+    view.shows("enter send");
+    view.enter("Add the docs.");
+    view.shows("goes on where it had ended");
+    model.worker("Add the docs.").bash("echo SECOND > docs");
+    model.worker("Add the docs.").say("Added.");
+    model.next_hearing("Added.").say("Seen two.");
+    view.idle_after("Seen two.");
+
+    view.line(&["›", "fix", "± 2 files"]);
+    view.press("d");
+    view.shows("+FIRST");
+    view.press("c");
+    view.shows("fix since the last steer");
+    assert!(view.hides("+FIRST").contains("+SECOND"));
+    view.press("m");
+    view.shows("Press m again to merge the work of fix");
+    view.press("m");
+    view.until("nothing is left to land", |screen| {
+        !screen.contains('±') && screen.contains("Seen two.")
+    });
+    assert_eq!(sandbox.sh("git ls-tree --name-only HEAD"), "code\ndocs");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
 fn work_that_waits_to_be_landed_is_there_when_the_session_is_reopened() {
     let (sandbox, _model) = set_up();
     sandbox.repo(&[]);

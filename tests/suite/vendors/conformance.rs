@@ -25,7 +25,9 @@ for_each_vendor!(pi, codex, claude, gemini, copilot, opencode; [
     reads_whatever_its_capability_and_does_no_more_than_that_allows,
     an_error_is_never_done_and_a_transient_one_is_got_over,
     stops_at_a_kill_or_a_limit_on_turns,
-    is_told_and_then_stopped_if_it_repeats_a_call
+    is_told_and_then_stopped_if_it_repeats_a_call,
+    is_interrupted_in_a_call_and_in_a_request_and_keeps_its_conversation,
+    is_taken_over_in_its_own_program
 ]);
 
 fn works_under_the_guard_and_can_be_steered_and_resumed(sandbox: &Sandbox, vendor: &Vendor) {
@@ -204,4 +206,41 @@ fn is_told_and_then_stopped_if_it_repeats_a_call(sandbox: &Sandbox, vendor: &Ven
     assert!(was_told, "{}", sandbox.log(&job));
     assert_eq!(record["status"], "partial", "{record}\n{}", sandbox.log(&job));
     assert_has(&record["error"].to_string(), "repeating the same");
+}
+
+fn is_interrupted_in_a_call_and_in_a_request_and_keeps_its_conversation(
+    sandbox: &Sandbox,
+    vendor: &Vendor,
+) {
+    let job = vendor.task(sandbox, &["THE TASK"]);
+    vendor.shell(vendor.model.next(), "echo $$ >> pids; exec sleep 600");
+    let pid = sandbox.pids(1)[0];
+    until("the call shows", || sandbox.record(&job)["tool_call"].is_object());
+    let mut open = Vec::new();
+    for steer in ["IN A CALL", "IN A REQUEST"] {
+        sandbox.run(&["steer", "--now", &job, steer]).ok();
+        let mut requests = std::iter::repeat_with(|| vendor.model.next());
+        let request = requests.find(|it| it.heard().contains(steer)).unwrap();
+        assert_has(&request.heard(), "THE TASK");
+        assert!(!is_running(pid));
+        open.push(request);
+    }
+    let last = open.pop().unwrap();
+    assert_has(&last.heard(), "IN A CALL");
+    last.say("Done.");
+    assert_fields(
+        &sandbox.ended(&job),
+        json!({"status": "done", "result": "Done.", "attempts": 1}),
+    );
+}
+
+fn is_taken_over_in_its_own_program(sandbox: &Sandbox, vendor: &Vendor) {
+    let job = vendor.task(sandbox, &["THE TASK"]);
+    vendor.shell(vendor.model.next(), "touch FIRST-STEP");
+    let _thinking = vendor.model.next();
+    let screen = Screen::open(sandbox, &format!("read; pi-bg takeover {job}"));
+    screen.tmux(&["resize-window", "-x", "120", "-y", "60"]);
+    screen.press("Enter");
+    screen.shows("FIRST-STEP");
+    assert_eq!(sandbox.record(&job)["condition"], "paused");
 }

@@ -187,6 +187,7 @@ impl<'a> Updates<'a> {
                 .filter(|text| !text.is_empty())
                 .collect();
             events.extend(self.turns.end_tool(
+                &call.tool_call_id,
                 kind(&call).into(),
                 status == "failed",
                 &output.join("\n"),
@@ -202,6 +203,11 @@ impl<'a> Updates<'a> {
                     format!("it {deed} unasked, beyond its capability {}", self.capability());
                 events.push(Event::Failed { error: Failure::permanent(error) });
             }
+        } else if let (call, _) = &self.calls[at]
+            && status == "in_progress"
+            && let Some(part) = call.content.iter().flatten().last()
+        {
+            events.push(Event::tool_output(&call.tool_call_id, &part.content.text));
         }
         events
     }
@@ -215,11 +221,9 @@ impl<'a> Updates<'a> {
         let summary = summary.or(call.title.clone()).unwrap_or_default();
         // Not every agent shows a call's arguments.
         let edits: Vec<_> = call.content.iter().flatten().map(|part| &part.new_text).collect();
-        self.turns.start_tool(
-            kind(call).into(),
-            summary,
-            &serde_json::json!([call.raw_input, edits]),
-        )
+        let mut args = call.raw_input.clone().filter(Value::is_object).unwrap_or(json!({}));
+        args["shown_edits"] = json!(edits);
+        self.turns.start_tool(&call.tool_call_id, kind(call).into(), summary, &args)
     }
 
     /// Some agents never say that a pending call has begun.

@@ -355,6 +355,7 @@ impl Client<'_> {
                 return vec![self.turns.end(Stop::Tools), Event::Asking];
             }
             Notification::Delta { delta, .. } => self.turns.say(&delta),
+            Notification::Output { item_id, delta, .. } => Event::tool_output(&item_id, &delta),
             Notification::ItemCompleted { item: Item::AgentMessage { text }, .. }
                 if !self.turns.has_text() =>
             {
@@ -369,8 +370,8 @@ impl Client<'_> {
                     gist_of_call(call["changes"].get(0).or(call.get("arguments")).unwrap_or(call));
                 // The rest, such as its id, differs each time.
                 let args = ["command", "cwd", "changes", "tool", "arguments", "query"];
-                let args = args.iter().map(|key| call[key].clone()).collect();
-                return self.turns.start_tool(name.into(), gist, &args);
+                let args = args.iter().map(|&key| (key, call[key].clone())).collect();
+                return self.turns.start_tool(text(&call["id"]), name.into(), gist, &args);
             }
             Notification::ItemCompleted { ref item, .. }
                 if let Some((name, ended)) = tool(item) =>
@@ -379,7 +380,8 @@ impl Client<'_> {
                 let result = ended.call["result"]["content"].as_array().into_iter().flatten();
                 let result: String = result.filter_map(|part| part["text"].as_str()).collect();
                 let output = ended.aggregated_output.as_deref().unwrap_or(&result);
-                let mut events = self.turns.end_tool(name.into(), failed, output);
+                let mut events =
+                    self.turns.end_tool(text(&ended.call["id"]), name.into(), failed, output);
                 events.extend(self.trespass(item));
                 return events;
             }
@@ -395,8 +397,8 @@ impl Client<'_> {
                 if run.event_name == "preToolUse" && run.status == "blocked" =>
             {
                 let why: String = run.entries.iter().map(|entry| text(&entry["text"])).collect();
-                let begun = self.turns.start_tool("tool".into(), why.clone(), &json!(why));
-                return [begun, self.turns.end_tool("tool".into(), true, &why)].concat();
+                let begun = self.turns.start_tool("", "tool".into(), why.clone(), &json!(why));
+                return [begun, self.turns.end_tool("", "tool".into(), true, &why)].concat();
             }
             Notification::TurnCompleted { turn, .. } => return self.end_turn(turn),
             _ => Event::Delta { text: String::new() },

@@ -138,6 +138,8 @@ pub enum Notification {
     ItemCompleted { thread_id: String, item: Item },
     #[serde(rename = "item/agentMessage/delta")]
     Delta { thread_id: String, delta: String },
+    #[serde(rename = "item/commandExecution/outputDelta")]
+    Output { thread_id: String, item_id: String, delta: String },
     #[serde(rename = "thread/tokenUsage/updated")]
     Usage { thread_id: String, turn_id: Option<String>, token_usage: TokenUsage },
     #[serde(rename = "hook/completed")]
@@ -153,6 +155,7 @@ impl Notification {
         | Self::ItemStarted { thread_id, .. }
         | Self::ItemCompleted { thread_id, .. }
         | Self::Delta { thread_id, .. }
+        | Self::Output { thread_id, .. }
         | Self::Usage { thread_id, .. }
         | Self::HookCompleted { thread_id, .. }
         | Self::Error { thread_id, .. }) = self;

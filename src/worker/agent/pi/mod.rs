@@ -89,7 +89,7 @@ impl<'a> Pi<'a> {
         let tools = messages::tools(run);
         let has_limit = task.profile.max_turns.is_some() || task.profile.budget().is_set();
         let facts = Briefing {
-            system_prompt: briefing::system_prompt(run, task, messages::has_listener(run)),
+            system_prompt: briefing::system_prompt(run, task, messages::can_ask(run)),
             pause: has_limit.then_some(rpc::PAUSE),
             guards_git: task.profile.guards_git(),
             fence: run.bounds.borrow().fence.clone(),

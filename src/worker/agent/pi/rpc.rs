@@ -60,6 +60,7 @@ impl Dialect for Rpc {
         match order {
             Order::Probe => self.outbox.push(Command::GetState),
             Order::Interrupt => {}
+            Order::Withdraw => self.outbox.push(Command::ClearQueue),
             Order::Proceed => self.answer(self.pause.clone(), DialogAnswer::Confirmed(true)),
             Order::Reply { call, result } => {
                 self.answer(call, DialogAnswer::Value(json!(result).to_string()))
@@ -89,14 +90,15 @@ impl Dialect for Rpc {
             Incoming::MessageUpdate { assistant_message_event: Update::TextDelta { delta } } => {
                 Event::Delta { text: delta }
             }
-            Incoming::MessageUpdate { .. } | Incoming::ToolExecutionUpdate => {
-                Event::Delta { text: String::new() }
+            Incoming::MessageUpdate { .. } => Event::Delta { text: String::new() },
+            Incoming::ToolExecutionStart { tool_call_id, tool_name, args } => {
+                Event::tool_start(&tool_call_id, tool_name, gist_of_call(&args), &args)
             }
-            Incoming::ToolExecutionStart { tool_name, args } => {
-                Event::tool_start(tool_name, gist_of_call(&args), &args)
+            Incoming::ToolExecutionUpdate { tool_call_id, partial_result } => {
+                Event::tool_output(&tool_call_id, &partial_result.text())
             }
-            Incoming::ToolExecutionEnd { tool_name, is_error, result } => {
-                Event::tool_end(tool_name, is_error, &result.text())
+            Incoming::ToolExecutionEnd { tool_call_id, tool_name, is_error, result } => {
+                Event::tool_end(&tool_call_id, tool_name, is_error, &result.text())
             }
             Incoming::AutoRetryStart { error_message } => {
                 Event::Retrying { error: faults::reported(error_message) }

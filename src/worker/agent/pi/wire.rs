@@ -9,6 +9,7 @@ use crate::sys::pi::session::PiUsage;
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Command {
+    ClearQueue,
     GetCommands,
     GetState,
     Prompt {
@@ -45,12 +46,22 @@ pub enum Incoming {
         message: Message,
     },
     ToolExecutionStart {
+        #[serde(default)]
+        tool_call_id: String,
         tool_name: String,
         #[serde(default)]
         args: Value,
     },
-    ToolExecutionUpdate,
+    ToolExecutionUpdate {
+        #[serde(default)]
+        tool_call_id: String,
+        #[serde(default)]
+        #[serde_as(as = "DefaultOnError")]
+        partial_result: Body,
+    },
     ToolExecutionEnd {
+        #[serde(default)]
+        tool_call_id: String,
         tool_name: String,
         #[serde(default)]
         #[serde_as(as = "DefaultOnError")]
