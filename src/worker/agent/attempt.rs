@@ -10,7 +10,7 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep_until};
 
 use super::briefing;
-use super::calls::Calls;
+use super::calls::{Calls, tool_silence, waits_in_queue};
 use super::ending::End;
 use super::event::{Event, Message, Order, Protocol, Stop};
 use super::limits::{self, Ruling};
@@ -20,11 +20,9 @@ use super::state::AgentState;
 use super::watchdog::{Alarm, Watchdog};
 use crate::error::Error;
 use crate::job::agent::schema;
-use crate::job::{Condition, Failure, FailureClass, Outcome, Status, Usage};
-use crate::settings::Switched;
+use crate::job::{Condition, Failure, FailureClass, Outcome, Usage};
 use crate::sys::blocking;
 use crate::text::{duration, one_line};
-use crate::worker::Run;
 use crate::worker::inbox::{Manner, SteerId};
 
 /// How long a tool call's newest line may wait to be stored.
@@ -122,20 +120,6 @@ pub async fn run(
     run.save();
     process.end(run.settings.kill_grace).await;
     Ok(end)
-}
-
-fn tool_silence(run: &Run) -> Option<Duration> {
-    match run.settings.tool_silence? {
-        Switched::After(limit) => Some(limit),
-        Switched::Off => None,
-    }
-}
-
-/// Whether something that the agent has started waits in a queue, as a command does for its pool.
-fn waits_in_queue(run: &Run) -> bool {
-    let below = run.store.live_where(|entry| entry.ancestors.contains(&run.name));
-    let mut jobs = below.iter().flatten().filter_map(|name| run.store.read(name).ok()?);
-    jobs.any(|job| job.status == Status::Queued)
 }
 
 impl Attempt<'_, '_> {

@@ -5,9 +5,11 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::event::{Event, Stop};
-use crate::job::ToolCall;
+use crate::job::{Status, ToolCall};
+use crate::settings::Switched;
 use crate::sys;
 use crate::text::one_line;
+use crate::worker::Run;
 
 /// A silent call is at work if the job's processes use at least one part in this many of a core.
 const BUSY_SHARE: u32 = 20;
@@ -92,6 +94,20 @@ impl Calls {
         self.excuse(now);
         is_idle
     }
+}
+
+pub fn tool_silence(run: &Run) -> Option<Duration> {
+    match run.settings.tool_silence? {
+        Switched::After(limit) => Some(limit),
+        Switched::Off => None,
+    }
+}
+
+/// Whether something that the agent has started waits in a queue, as a command does for its pool.
+pub fn waits_in_queue(run: &Run) -> bool {
+    let below = run.store.live_where(|entry| entry.ancestors.contains(&run.name));
+    let mut jobs = below.iter().flatten().filter_map(|name| run.store.read(name).ok()?);
+    jobs.any(|job| job.status == Status::Queued)
 }
 
 #[cfg(test)]

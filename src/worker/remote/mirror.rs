@@ -88,6 +88,8 @@ impl<'a> Mirror<'a> {
         let (own, slurm) = (run.far(|far| far.clone()), progress.far.take().unwrap_or_default());
         // Its parts are jobs there, and their names would mean nothing here.
         progress.members.iter_mut().for_each(|member| member.job = None);
+        // Whether its end calls the person is decided here.
+        progress.attention.take_if(|attention| !attention.reason.awaits_answer());
         progress.result =
             progress.result.map(|text| text.replace(name.as_str(), run.name.as_str()));
         let far = Far {

@@ -178,3 +178,27 @@ fn a_project_that_the_parent_distrusts_is_closed_to_its_workers() {
     model.parent().call("bg_task", json!({"prompt": "UNDER PI"}));
     assert!(!model.worker("UNDER PI").system().contains("PROJECT TEXT"));
 }
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn the_model_interrupts_a_worker_and_continues_it_after_its_end() {
+    let (sandbox, model) = set_up();
+    let pi = Pi::open(&sandbox, "s");
+    pi.prompt("delegate");
+    model.parent().call("bg_task", json!({"name": "w", "prompt": "THE TASK"}));
+    model.worker("THE TASK").bash("echo waiting for lock; sleep 600");
+    sandbox.shows("w", "/tool_call/last_line", "waiting for lock");
+    model.parent().call("bg_steer", json!({"name": "w", "message": "PATIENT"}));
+    let request = model.parent();
+    assert_has(&request.news(), "last line: waiting for lock)\n`now: true` interrupts the call.");
+    request.call("bg_steer", json!({"name": "w", "message": "URGENT", "now": true}));
+    model.worker("URGENT").say("FIRST ANSWER");
+
+    let comment = json!({"name": "w", "message": "Update the docs too."});
+    model.next_hearing("FIRST ANSWER").call("bg_steer", comment);
+    let request = model.parent();
+    assert_has(&request.news(), "goes on where it had ended");
+    request.say("ok");
+    model.worker("Update the docs too.").say("SECOND ANSWER");
+    assert_count(&model.next_hearing("SECOND ANSWER").heard(), "SECOND ANSWER", 1);
+}

@@ -27,6 +27,7 @@ for_each_vendor!(pi, codex, claude, gemini, copilot, opencode; [
     stops_at_a_kill_or_a_limit_on_turns,
     is_told_and_then_stopped_if_it_repeats_a_call,
     is_interrupted_in_a_call_and_in_a_request_and_keeps_its_conversation,
+    is_told_of_a_silent_call,
     is_taken_over_in_its_own_program
 ]);
 
@@ -213,8 +214,10 @@ fn is_interrupted_in_a_call_and_in_a_request_and_keeps_its_conversation(
     vendor: &Vendor,
 ) {
     let job = vendor.task(sandbox, &["THE TASK"]);
-    vendor.shell(vendor.model.next(), "echo $$ >> pids; exec sleep 600");
-    let pid = sandbox.pids(1)[0];
+    let mark = format!("sleep 600.{}", fastrand::u32(..));
+    vendor.shell(vendor.model.next(), &format!("exec {mark}"));
+    let runs = || sandbox.command("pgrep").args(["-fx", &mark]).run().code == Some(0);
+    until("its command runs", runs);
     until("the call shows", || sandbox.record(&job)["tool_call"].is_object());
     let mut open = Vec::new();
     for steer in ["IN A CALL", "IN A REQUEST"] {
@@ -222,7 +225,7 @@ fn is_interrupted_in_a_call_and_in_a_request_and_keeps_its_conversation(
         let mut requests = std::iter::repeat_with(|| vendor.model.next());
         let request = requests.find(|it| it.heard().contains(steer)).unwrap();
         assert_has(&request.heard(), "THE TASK");
-        assert!(!is_running(pid));
+        assert!(!runs());
         open.push(request);
     }
     let last = open.pop().unwrap();
@@ -234,13 +237,29 @@ fn is_interrupted_in_a_call_and_in_a_request_and_keeps_its_conversation(
     );
 }
 
+fn is_told_of_a_silent_call(sandbox: &Sandbox, vendor: &Vendor) {
+    sandbox.configure(json!({"tool_silence": "3s"}));
+    let job = vendor.task(sandbox, &["THE TASK"]);
+    vendor.shell(vendor.model.next(), "sleep 600");
+    // Some agents ask their model again while a call still runs.
+    let mut unanswered = Vec::new();
+    let told = loop {
+        match vendor.model.next() {
+            request if request.heard().contains("printed nothing for 3s") => break request,
+            request => unanswered.push(request),
+        }
+    };
+    told.say("Gave up.");
+    assert_fields(&sandbox.ended(&job), json!({"status": "done", "result": "Gave up."}));
+}
+
 fn is_taken_over_in_its_own_program(sandbox: &Sandbox, vendor: &Vendor) {
     let job = vendor.task(sandbox, &["THE TASK"]);
-    vendor.shell(vendor.model.next(), "touch FIRST-STEP");
+    vendor.shell(vendor.model.next(), "true");
     let _thinking = vendor.model.next();
     let screen = Screen::open(sandbox, &format!("read; pi-bg takeover {job}"));
     screen.tmux(&["resize-window", "-x", "120", "-y", "60"]);
     screen.press("Enter");
-    screen.shows("FIRST-STEP");
+    screen.shows("THE TASK");
     assert_eq!(sandbox.record(&job)["condition"], "paused");
 }
