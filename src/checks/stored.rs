@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use super::Reading;
 use crate::error::OrLog;
+use crate::job::Record;
 use crate::job::check_loop::Suite;
 use crate::job::check_loop::manifest::Check;
-use crate::job::{Record, Role};
 use crate::store::Store;
 use crate::sys::files;
 
@@ -17,13 +17,7 @@ pub struct StoredReadings {
 impl StoredReadings {
     /// A part shares them with the whole job that it belongs to.
     pub fn of(store: &Store, job: &Record) -> Self {
-        let mut whole = job.clone();
-        while whole.plan.role == Role::Part
-            && let Some(above) = whole.ancestors.first().and_then(|name| store.read(name).ok()?)
-        {
-            whole = above;
-        }
-        Self { dir: store.job_dir(&whole.name).join("readings") }
+        Self { dir: store.job_dir(&store.whole_of(job).name).join("readings") }
     }
 
     fn path(&self, tree: &str, suite: &Suite, check: &Check) -> PathBuf {

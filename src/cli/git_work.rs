@@ -7,12 +7,13 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::args::{Commit, LoopHelper, WorktreeVerb};
 use super::print::{self, DIM, GREEN, RED};
-use crate::control::Caller;
-use crate::control::resolve::resolve_all;
-use crate::error::{Context, Result};
-use crate::job::{Record, report};
+use crate::control::launch::Launched;
+use crate::control::pools::deadlock::{self, Stage};
+use crate::control::{Caller, wait};
+use crate::error::{Context, Error, Result};
+use crate::job::{Name, Record, report};
 use crate::ops::loop_verify::Finding;
-use crate::ops::worktree::{Action, Request};
+use crate::ops::worktree::{Action, Reply, Request};
 use crate::text::{clean, one_line, table};
 use crate::worker::check_loop::words;
 use crate::worker::group::standings;
@@ -21,72 +22,133 @@ use crate::{ops, sys};
 
 /// After Ctrl-C, a step that has begun to change files ends before the prompt comes back.
 pub async fn worktree(caller: &Caller, verb: WorktreeVerb, json: bool) -> Result<ExitCode> {
-    if matches!(verb, WorktreeVerb::List { .. } | WorktreeVerb::Diff { .. }) {
-        return run(caller, verb, json).await.map(|()| ExitCode::SUCCESS);
-    }
-    let mut interrupt = signal(SignalKind::interrupt()).cannot("catch Ctrl-C")?;
-    tokio::select! {
-        biased;
-        _ = interrupt.recv() => {}
-        done = run(caller, verb, json) => return done.map(|()| ExitCode::SUCCESS),
-    }
-    tokio::select! {
-        () = sys::uninterrupted::finished() => {}
-        _ = interrupt.recv() => {}
-    }
-    print::hint("nothing is half done; run the command again to finish");
-    Ok(ExitCode::from(130))
-}
-
-async fn run(caller: &Caller, verb: WorktreeVerb, json: bool) -> Result<()> {
     // A person gets clean text, and a pipe a patch that applies.
     let is_exact = !std::io::stdout().is_terminal();
-    let request = match &verb {
-        &WorktreeVerb::List { all } => return list(caller, all, json).await,
-        WorktreeVerb::Discard { jobs } => return discard(caller, jobs, json).await,
-        WorktreeVerb::Diff { job, stat, since_steer } => {
-            let diff = if *stat {
-                Diff::Stat
-            } else if is_exact {
-                Diff::Exact
-            } else {
-                Diff::Readable
-            };
-            Request { diff, since_steer: *since_steer, ..Request::new(job, Action::Diff) }
+    let request = match verb {
+        WorktreeVerb::List { all } => {
+            return list(caller, all, json).await.map(|()| ExitCode::SUCCESS);
         }
-        WorktreeVerb::Apply { job, discard } => {
-            Request { discard: *discard, ..Request::new(job, Action::Apply) }
+        WorktreeVerb::Diff { job, stat, since_steer } => {
+            let diff = match (stat, is_exact) {
+                (true, _) => Diff::Stat,
+                (_, true) => Diff::Exact,
+                _ => Diff::Readable,
+            };
+            Request { diff, since_steer, ..Request::new(vec![job], Action::Diff) }
+        }
+        WorktreeVerb::Apply { jobs, discard } => {
+            Request { discard, ..Request::new(jobs, Action::Apply) }
         }
         WorktreeVerb::Merge(commit) => committing(commit, Action::Merge),
         WorktreeVerb::CherryPick(commit) => committing(commit, Action::CherryPick),
+        WorktreeVerb::Update { job, onto } => {
+            Request { onto, ..Request::new(vec![job], Action::Update) }
+        }
+        WorktreeVerb::Discard { jobs } => Request::new(jobs, Action::Discard),
     };
-    let action = request.action;
-    let reply = ops::worktree::run(caller, request).await?;
-    match action {
-        _ if json => print::json(&reply),
-        Action::Diff if is_exact => print::raw(&reply.patch),
-        Action::Diff => print::line(&coloured(&clean(&String::from_utf8_lossy(&reply.patch)))),
-        _ => print::prose(&clean(&reply.text)),
+    let mut printer = Printer { action: request.action, json, is_exact, exit: ExitCode::SUCCESS };
+    let run = ops::worktree::run(caller, request, |reply| printer.print(reply));
+    let mut interrupt = signal(SignalKind::interrupt()).cannot("catch Ctrl-C")?;
+    let launched = tokio::select! {
+        biased;
+        _ = interrupt.recv() => None,
+        launched = run => Some(launched?),
+    };
+    let Some(launched) = launched else {
+        tokio::select! {
+            () = sys::uninterrupted::finished() => {}
+            _ = interrupt.recv() => {}
+        }
+        if printer.action != Action::Diff {
+            print::hint("nothing is half done; run the command again to finish");
+        }
+        return Ok(ExitCode::from(130));
+    };
+    let Some(Launched { record, warnings, .. }) = launched else { return Ok(printer.exit) };
+    warnings.iter().for_each(|warning| print::warning(warning));
+    let name = &record.name;
+    tokio::select! {
+        biased;
+        _ = interrupt.recv() => {
+            print::hint(&format!("{name} goes on; `bg_kill {name}` stops it"));
+            Ok(ExitCode::from(130))
+        }
+        followed = follow(caller, name, &mut printer) => followed.map(|()| printer.exit),
     }
 }
 
-fn committing(commit: &Commit, action: Action) -> Request<'_> {
+fn committing(commit: Commit, action: Action) -> Request {
+    let Commit { jobs, message, check, onto, force, no_verify, discard } = commit;
     Request {
-        message: commit.message.clone(),
-        discard: commit.discard,
-        no_verify: commit.no_verify,
-        ..Request::new(&commit.job, action)
+        message,
+        checks: check,
+        onto,
+        force,
+        no_verify,
+        discard,
+        ..Request::new(jobs, action)
     }
 }
 
-/// With `--json`, each job's reply is one value.
-async fn discard(caller: &Caller, jobs: &[String], json: bool) -> Result<()> {
-    // First, so that a mistyped name discards nothing.
-    for job in resolve_all(caller, jobs).await? {
-        let reply = ops::worktree::run(caller, Request::new(job.as_str(), Action::Discard)).await?;
-        if json { print::json(&reply) } else { print::prose(&clean(&reply.text)) }?;
+/// Shows a landing's progress on stderr, and then replies as a landing without a job does.
+async fn follow(caller: &Caller, name: &Name, printer: &mut Printer) -> Result<()> {
+    let job = name.as_str();
+    let request =
+        ops::logs::Request { job, last_lines: None, follow: true, plain: true, item: None };
+    let ended = async {
+        match ops::logs::run(caller, request, std::io::stderr()).await? {
+            Some(record) => Ok(record),
+            None => wait::ended(&caller.store, name).await,
+        }
+    };
+    let record = tokio::select! {
+        biased;
+        record = ended => record?,
+        refusal = deadlock::of_wait(caller, std::slice::from_ref(name), Stage::End, false) => return Err(refusal),
+    };
+    let reports = &record.progress.landings;
+    let has_finished = matches!(record.exit_code, Some(0 | 1));
+    for report in reports.iter().filter(|report| has_finished || report.commit.is_some()) {
+        printer.print(match report.error.clone() {
+            Some(error) if reports.len() > 1 => Err(error.at(&report.job)),
+            Some(error) => Err(error),
+            None => Ok(Reply { report: report.clone(), patch: Vec::new() }),
+        })?;
+    }
+    if !has_finished {
+        return Err(Error::failed(report::headline(&record, sys::now()))
+            .hint("nothing is half done; run the command again to finish"));
     }
     Ok(())
+}
+
+struct Printer {
+    action: Action,
+    /// With `--json`, each job's reply is one value.
+    json: bool,
+    is_exact: bool,
+    exit: ExitCode,
+}
+
+impl Printer {
+    fn print(&mut self, reply: Result<Reply>) -> Result<()> {
+        let Reply { report, patch } = match reply {
+            Ok(reply) => reply,
+            Err(error) => {
+                let code = print::exit_code(&error);
+                self.exit = ExitCode::from(code);
+                print::error(&error);
+                let value = print::error_value(&error.to_string(), error.hint.as_deref(), code);
+                return if self.json { print::json(&value) } else { Ok(()) };
+            }
+        };
+        match self.action {
+            _ if self.json => print::json(&report),
+            Action::Diff if self.is_exact => print::raw(&patch),
+            Action::Diff => print::line(&coloured(&clean(&String::from_utf8_lossy(&patch)))),
+            _ => print::prose(&clean(&report.text)),
+        }
+    }
 }
 
 async fn list(caller: &Caller, all: bool, json: bool) -> Result<()> {

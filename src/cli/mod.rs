@@ -18,7 +18,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use crate::control::session::WRAP_VERB;
-use crate::error::{Context, ErrorKind, Result};
+use crate::error::{Context, Result};
 use crate::extension::keeper;
 use crate::mcp::wake;
 use crate::permissions::hook;
@@ -31,7 +31,7 @@ pub fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
         tracing::debug!(kind = ?error.kind, "the command failed");
         print::error(&error);
-        let code = if error.kind == ErrorKind::Refused { 2 } else { 1 };
+        let code = print::exit_code(&error);
         print::error_as_json(&error.to_string(), error.hint.as_deref(), code);
         ExitCode::from(code)
     })

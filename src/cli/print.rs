@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::control::Caller;
 use crate::control::short_names::ShortNames;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::text::clean;
 
 pub const BOLD: Style = Style::new().bold();
@@ -65,14 +65,20 @@ pub fn error(error: &Error) {
     }
 }
 
+pub fn exit_code(error: &Error) -> u8 {
+    if error.kind == ErrorKind::Refused { 2 } else { 1 }
+}
+
 /// Under `--json`, unless a reply is there already.
 pub fn error_as_json(message: &str, hint: Option<&str>, exit_code: u8) {
     let mut flags = std::env::args_os().take_while(|arg| arg != "--");
     if flags.any(|flag| flag == "--json") && !HAS_REPLIED.load(Relaxed) {
-        _ = json(
-            &serde_json::json!({"error": {"message": message, "hint": hint, "exit_code": exit_code}}),
-        );
+        _ = json(&error_value(message, hint, exit_code));
     }
+}
+
+pub fn error_value(message: &str, hint: Option<&str>, exit_code: u8) -> serde_json::Value {
+    serde_json::json!({"error": {"message": message, "hint": hint, "exit_code": exit_code}})
 }
 
 pub fn warning(text: &str) {

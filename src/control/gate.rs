@@ -11,10 +11,12 @@ use serde::Deserialize;
 
 use super::Caller;
 use crate::error::{Context, Error, Result};
+use crate::guard;
 use crate::job::agent::{Ceiling, PI, capability, tools};
 use crate::job::check_loop::Loop;
 use crate::job::{Bash, Kind, Member, MemberState, Plan, Role, Task};
 use crate::permissions::host::Source;
+use crate::sys::git::Git;
 use crate::sys::pi::parent::Parent;
 use crate::sys::{blocking, files, shell};
 use crate::text::script::with_pipefail;
@@ -105,7 +107,35 @@ pub async fn admit(
         let remark = remark(caller, dir, machine.as_deref(), &items);
         Setting { remark, dir, items: &items, is_local }.admit(command).await?;
     }
+    admit_landing(caller, plan).await?;
     limit_workers(caller, plan).await
+}
+
+/// A landing writes to the checkout, as `worktree merge` does, and runs its own checks.
+async fn admit_landing(caller: &Caller, plan: &mut Plan) -> Result<()> {
+    let landings: Vec<_> = plan.with_members().into_iter().flat_map(|it| &it.landing).collect();
+    if landings.is_empty() {
+        return Ok(());
+    }
+    if landings.iter().any(|landing| landing.no_verify) {
+        return Err(Error::refused("only a person can skip the commit hooks")
+            .hint("start the landing anew, with them"));
+    }
+    if guard::covers(&Git::at(&plan.dir).common_dir()?) {
+        return Err(guard::refusal("merge or --land"));
+    }
+    if landings.iter().any(|landing| landing.jobs.is_empty()) {
+        ask_to_write("pi-bg loop --land").await?;
+    }
+    let Plan { landing: Some(landing), dir, .. } = plan else { return Ok(()) };
+    let setting =
+        Setting { remark: remark(caller, dir, None, &[]), dir, items: &[], is_local: true };
+    for check in &landing.checks {
+        if let Some(rewritten) = setting.rewrite(check).await? {
+            landing.rewritten.insert(check.clone(), rewritten);
+        }
+    }
+    Ok(())
 }
 
 enum Command<'a> {

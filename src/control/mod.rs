@@ -10,6 +10,7 @@ pub mod gate;
 pub mod hooks;
 pub mod interrupted;
 pub mod kill;
+pub mod landing;
 pub mod launch;
 pub mod legacy;
 pub mod link;

@@ -14,7 +14,6 @@ use crate::store::live::Entry;
 use crate::sys::lock::{self, Lock};
 use crate::sys::pi::session;
 use crate::sys::{blocking, files};
-use crate::text::listed;
 use crate::worktree::{self, Made, Work};
 
 /// What a launch has made so far.
@@ -147,17 +146,14 @@ pub async fn idle_worktree(store: &Store, record: &Record) -> Result<Worktree> {
     if let Some(tree) = &record.workspace.worktree {
         check_idle(store, tree, None).await?;
     }
-    worktree_of(store, record).await
+    worktree_of(record).await
 }
 
 /// A job's worktree as it is now, for looking at.
-pub async fn worktree_of(store: &Store, record: &Record) -> Result<Worktree> {
+pub async fn worktree_of(record: &Record) -> Result<Worktree> {
     let Some(tree) = &record.workspace.worktree else {
-        let hint = match members_with_worktrees(store, record)[..] {
-            [] => "only a job that was started with one does".into(),
-            ref kept => format!("its members have their own: {}", listed(kept)),
-        };
-        return Err(Error::refused(format!("{} has no worktree", record.name)).hint(hint));
+        return Err(Error::refused(format!("{} has no worktree", record.name))
+            .hint("only a job that was started with one does"));
     };
     if record.is_live() && (tree.removed || tree.awaits_setup) {
         return Err(Error::refused(format!("the worktree of {} is not ready yet", record.name))
@@ -215,6 +211,13 @@ pub fn note(store: &Store, record: &Record, change: impl Fn(&mut Worktree)) {
             store.write(&job).or_log("note what became of a worktree");
         }
     }
+}
+
+/// After an update, from which the work is measured against another commit.
+pub fn note_update(store: &Store, record: &Record, now: &Worktree) {
+    note(store, record, |tree| {
+        (tree.head, tree.base) = (now.head.clone(), now.base.clone());
+    });
 }
 
 /// A live job, other than `except`, that runs in this folder or below it.

@@ -15,9 +15,9 @@ pub struct Audience {
 }
 
 impl Reason {
-    /// Whether the job stands still until someone answers.
+    /// Whether the job stands still until someone answers it, or clears its way.
     pub fn awaits_answer(self) -> bool {
-        matches!(self, Self::Question | Self::Prompt)
+        matches!(self, Self::Question | Self::Prompt | Self::Blocked)
     }
 
     /// Why an ended job calls for its person, if it does.
@@ -48,6 +48,7 @@ impl Attention {
         let line = match self.reason {
             Reason::Question => format!("{slug} asks: {text}"),
             Reason::Prompt => format!("{slug} waits at a prompt: {text}"),
+            Reason::Blocked => format!("{slug} waits to land: {text}"),
             Reason::SetAside => format!("{slug} was set aside: {text}"),
             Reason::Failed | Reason::LongRun => {
                 report::headline(job, self.at).replacen(job.name.as_str(), slug, 1)

@@ -52,6 +52,7 @@ impl Kind {
                 Combine::Answers => "batch group",
                 Combine::Merge => "graph group",
                 Combine::Winner(_) => "race group",
+                Combine::Land => "landing group",
             },
             Self::Other(fields) => {
                 fields.get("kind").and_then(|kind| kind.as_str()).unwrap_or_default()
@@ -275,6 +276,7 @@ impl Kind {
                 Some(text)
             }
             Self::Group(group) if group.is_list() => progress.items.map(|all| all.to_string()),
+            Self::Group(group) if group.combine == Combine::Land => None,
             Self::Group(group) => {
                 Some(members_position(&progress.members, group.members().len(), is_live))
             }

@@ -9,6 +9,7 @@ mod clock;
 mod failure;
 pub mod group;
 mod kind;
+pub mod landing;
 pub mod machine;
 pub mod name;
 pub mod notice;

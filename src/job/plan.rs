@@ -11,6 +11,7 @@ use super::agent::Agent;
 use super::bash::Bash;
 use super::budget::Budget;
 use super::check_loop::Loop;
+use super::landing::Landing;
 use super::machine::Placement;
 use super::name::{self, Name};
 use super::pool::Needs;
@@ -35,6 +36,8 @@ pub struct Plan {
     pub needs: Needs,
     pub keep_background: bool,
     pub on: Option<Placement>,
+    /// For a loop or a race that lands its work, and for a group that lands other jobs'.
+    pub landing: Option<Landing>,
 }
 
 /// `kind.rs` has what each kind must answer.
@@ -92,6 +95,9 @@ pub enum Combine {
     Merge,
     /// The members are attempts at one task, and the winner's worktree becomes the group's.
     Winner(Pick),
+    /// The work of ended jobs is merged onto a branch. The plan's `landing` names them, and the
+    /// group has no members to run.
+    Land,
 }
 
 #[derive(

@@ -8,6 +8,7 @@ use serde_with::skip_serializing_none;
 
 use super::check_loop::LoopState;
 use super::group::{MemberState, MergeState, Totals};
+use super::landing::Report;
 use super::machine::Far;
 use super::pool::Holds;
 use super::worktree::{Change, Loss};
@@ -95,6 +96,11 @@ pub struct Progress {
     pub merged: Option<MergeState>,
     /// The attempt whose work is a race's.
     pub winner: Option<Name>,
+    /// The job in which that attempt has gone on, to land its work.
+    pub lander: Option<Name>,
+    /// What has become of the work that it was to land: its own, or that of each job that it names.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub landings: Vec<Report>,
 }
 
 #[skip_serializing_none]
@@ -119,6 +125,8 @@ pub struct Attention {
 pub enum Reason {
     Question,
     Prompt,
+    /// Its work waits to land.
+    Blocked,
     /// It is a loop in a list, and has not ended as `done`.
     SetAside,
     /// It has failed, and nobody else was there to hear that.
@@ -143,6 +151,8 @@ pub enum Condition {
     UsageLimit,
     /// Its machine does not answer. It may well be running there.
     Unreachable,
+    /// Its work waits to land, since something of the person's is in the way.
+    Blocked,
 }
 
 impl fmt::Display for Condition {

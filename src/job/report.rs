@@ -7,6 +7,7 @@ use chrono::{DateTime, Local};
 
 use super::worktree::Loss;
 use super::{Colour, Condition, Io, Kind, Millis, Process, Record, Status, Steering};
+use crate::error::Error;
 use crate::text::script::gist;
 use crate::text::{Excerpt, Limit, count, defuse, duration, listed, one_line, quote};
 
@@ -91,6 +92,12 @@ pub fn remarks(record: &Record) -> Vec<String> {
     if has_come_back && record.plan.on.as_ref().is_some_and(|on| !on.fetch.is_empty()) {
         remarks.push("It has left no file to fetch.".into());
     }
+    if progress.condition == Some(Condition::Blocked) {
+        remarks.push(match progress.landings.last().and_then(|it| it.error.as_ref()) {
+            Some(why) => waits_to_land(why),
+            None => format!("{WAITS_TO_LAND}. Its log says what is in the way."),
+        });
+    }
     if record.is_interrupted() {
         remarks.push("If nobody meant to stop it, `pi-bg recover` takes it up.".into());
     }
@@ -134,6 +141,13 @@ pub fn remarks(record: &Record) -> Vec<String> {
         remarks.extend(losses(&progress.losses));
     }
     remarks
+}
+
+pub const WAITS_TO_LAND: &str = "The work waits to land";
+
+pub fn waits_to_land(why: &Error) -> String {
+    let why = one_line(&why.to_string(), 900);
+    format!("{WAITS_TO_LAND}, since {why}. It goes on by itself once the way is clear.")
 }
 
 pub fn too_costly(lines: u64) -> String {

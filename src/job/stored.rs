@@ -12,6 +12,7 @@ use serde_with::skip_serializing_none;
 
 use super::agent::{Agent, Task};
 use super::check_loop::Loop;
+use super::landing::Landing;
 use super::machine::Placement;
 use super::pool::Needs;
 use super::{
@@ -63,6 +64,7 @@ pub struct StoredPlan {
     machine: Option<String>,
     on: Option<Box<Placement>>,
     each: Option<Box<StoredEach>>,
+    landing: Option<Box<Landing>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     keep_background: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -97,6 +99,9 @@ struct StoredGroup {
     members: Vec<StoredMember>,
     /// Whether it is a graph.
     combines: bool,
+    /// Whether it only lands other jobs' work.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    lands: bool,
     own_files: Vec<PathBuf>,
     /// Only a race has this.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -142,6 +147,7 @@ impl StoredPlan {
             needs: plan.needs.clone(),
             machine: plan.on.as_ref().map(|on| on.name.clone()),
             on: plan.on.clone().map(Box::new),
+            landing: plan.landing.clone().map(Box::new),
             recovers: workspace.recovers.clone(),
             keep_background: plan.keep_background,
             aside: plan.role == Role::SideQuestion,
@@ -193,6 +199,7 @@ impl StoredPlan {
                     let group = StoredGroup {
                         members: members.iter().map(StoredMember::from).collect(),
                         combines: group.combine == Combine::Merge,
+                        lands: group.combine == Combine::Land,
                         own_files: group.own_files.clone(),
                         pick: if let Combine::Winner(pick) = group.combine {
                             Some(pick)
@@ -255,6 +262,7 @@ impl StoredPlan {
             needs: std::mem::take(&mut self.needs),
             keep_background: self.keep_background,
             on: self.on.take().map(|on| *on),
+            landing: self.landing.take().map(|landing| *landing),
             kind: self.into_kind(),
         };
         (plan, workspace)
@@ -300,11 +308,12 @@ impl StoredPlan {
                 Kind::Group(Group { budget: each.budget, ..list }.into())
             }
             ("group", Self { prompt: Some(title), group: Some(group), .. }) => {
-                let StoredGroup { members, combines, own_files, pick, budget } = group;
+                let StoredGroup { members, combines, lands, own_files, pick, budget } = group;
                 let members = Members::Named(members.into_iter().map(Member::from).collect());
                 let combine = match pick {
                     Some(pick) => Combine::Winner(pick),
                     None if combines => Combine::Merge,
+                    None if lands => Combine::Land,
                     None => Combine::Answers,
                 };
                 Kind::Group(Group { title, members, combine, budget, own_files }.into())

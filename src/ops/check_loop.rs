@@ -4,11 +4,11 @@ use crate::control::Caller;
 use crate::control::launch::{Launched, launch};
 use crate::control::plan::check_loop::{events_file, find_manifest, locate};
 use crate::control::plan::request::Loop;
-use crate::control::plan::{graph, loops, machine, resume_loop};
+use crate::control::plan::{Draft, graph, landing, loops, machine, resume_loop};
 use crate::control::wait::Subscription;
 use crate::error::{Error, Result};
 use crate::job::check_loop::manifest::Manifest;
-use crate::job::{Budget, MemberState, Plan, Status};
+use crate::job::{Budget, MemberState, Status};
 use crate::sys::files;
 use crate::sys::git::Git;
 use crate::text::value::given;
@@ -36,11 +36,14 @@ pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
         return Err(Error::refused("a race is of one loop, with a worktree for each attempt")
             .hint("leave out the attempts, or else the graph, --in-place and --on"));
     }
+    let lands = landing::asked_for(&request, &git, placement.is_some())?;
+    let has_own_start = request.launch.include_wip || request.launch.base.is_some();
+    lands.iter().for_each(|plan| landing::start_from_branch(&mut request, plan));
     let is_ours = worktree::containing(&git.top).is_some();
     if is_race || !request.in_place && !is_ours {
         request.launch.worktree = Some(true);
     }
-    let draft = if let Some(file) = &request.graph {
+    let mut draft = if let Some(file) = &request.graph {
         if request.manifest.is_some()
             || request.task.is_some()
             || !request.check.is_empty()
@@ -59,16 +62,20 @@ pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
         request.launch.cwd = Some(dir);
         loops::plan(caller, request, files::read_json(&file)?, Some(file)).await?.into()
     };
+    if lands.is_some() && !has_own_start {
+        landing::warn_of_changes(caller, &mut draft)?;
+    }
+    landing::add(&mut draft, lands)?;
     if is_race {
-        return launch_race(caller, draft.plan).await;
+        return launch_race(caller, draft).await;
     }
     launch(caller, machine::place(draft, placement.clone())?).await
 }
 
 /// Returns once the attempts have their worktrees, so that the checkout is the person's again and
 /// the warnings about them can be given.
-async fn launch_race(caller: &Caller, plan: Plan) -> Result<Launched> {
-    let mut launched = launch(caller, plan.into()).await?;
+async fn launch_race(caller: &Caller, draft: Draft) -> Result<Launched> {
+    let mut launched = launch(caller, draft).await?;
     let (store, name) = (&caller.store, launched.record.name.clone());
     let mut changes = Subscription::new(store, &name, true).await;
     loop {

@@ -1,21 +1,21 @@
-//! `worktree`: look at an ended job's work, land it, or discard it.
+//! `worktree`: look at ended jobs' work, update it, land it, or discard it.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::control::{Caller, prepare};
+use crate::control::launch::{Launched, launch};
+use crate::control::{Caller, landing, prepare};
 use crate::error::{Error, OrLog, Result};
 use crate::guard;
-use crate::job::worktree::Change;
-use crate::job::{Name, Record, Role, Worktree};
+use crate::job::landing::{Landing, Method, Report};
+use crate::job::{Combine, Group, Kind, Members, Plan, Record, Role, Status, Worktree, name};
+use crate::sys::blocking::{self, Offloaded};
+use crate::sys::crash;
 use crate::sys::git::Git;
-use crate::sys::{blocking, crash};
 use crate::text::listed;
 use crate::text::value::given;
-use crate::worktree::{self, Commits, Diff, Discarded, Landed, Landing, Work, transfer};
+use crate::worktree::{self, Diff, Lander};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -25,49 +25,68 @@ pub enum Action {
     #[serde(alias = "cherry_pick")]
     CherryPick,
     Merge,
+    Update,
     Discard,
 }
 
-#[derive(Serialize)]
 pub struct Reply {
-    pub job: Name,
-    pub changes: Vec<Change>,
-    /// What was done, in words.
-    pub text: String,
-    /// The checkout's new HEAD.
-    pub commit: Option<String>,
-    /// The git ref that holds discarded work, and the folder for what git does not hold.
-    pub saved: Option<String>,
-    pub moved: Option<PathBuf>,
-    #[serde(skip)]
+    pub report: Report,
     pub patch: Vec<u8>,
 }
 
-pub struct Request<'a> {
-    pub job: &'a str,
+pub struct Request {
+    /// A group that has no worktree stands for its members.
+    pub jobs: Vec<String>,
     pub action: Action,
     pub diff: Diff,
     /// Whether a diff has only what has changed since the last steer.
     pub since_steer: bool,
-    /// For what was not committed in the worktree.
     pub message: Option<String>,
-    /// Whether the worktree goes once its work has landed.
+    /// The branch, if not the one that is checked out.
+    pub onto: Option<String>,
+    pub checks: Vec<String>,
+    /// Whether a worktree goes once its work has landed.
     pub discard: bool,
-    /// Skips the commit hooks. Only a person may.
+    /// These skip the checks and the commit hooks. Only a person may.
+    pub force: bool,
     pub no_verify: bool,
 }
 
-impl<'a> Request<'a> {
-    pub fn new(job: &'a str, action: Action) -> Self {
+impl Request {
+    pub fn new(jobs: Vec<String>, action: Action) -> Self {
         Self {
-            job,
+            jobs,
             action,
             diff: Diff::Readable,
             since_steer: false,
             message: None,
+            onto: None,
+            checks: Vec::new(),
             discard: false,
+            force: false,
             no_verify: false,
         }
+    }
+
+    fn commits(&self) -> bool {
+        matches!(self.action, Action::Merge | Action::CherryPick)
+    }
+
+    fn check(&self, caller: &Caller) -> Result<()> {
+        if self.no_verify && caller.lineage().by_model {
+            return Err(Error::refused("only a person can skip the commit hooks")
+                .hint("leave --no-verify out, and fix what the hooks report"));
+        }
+        if self.force && caller.lineage().by_model {
+            return Err(Error::refused("only a person can land work without its checks")
+                .hint("leave --force out, and make the checks pass"));
+        }
+        let has_branch = self.commits() || self.action == Action::Update;
+        if !self.commits() && !self.checks.is_empty() || !has_branch && self.onto.is_some() {
+            return Err(Error::refused("checks and a branch are for work that is committed")
+                .hint("use merge or cherry-pick, or leave them out"));
+        }
+        Ok(())
     }
 }
 
@@ -91,193 +110,258 @@ pub fn list(caller: &Caller, with_landed: bool) -> Result<Vec<Record>> {
     Ok(jobs)
 }
 
-pub async fn run(caller: &Caller, request: Request<'_>) -> Result<Reply> {
-    if request.no_verify && caller.lineage().by_model {
-        return Err(Error::refused("only a person can skip the commit hooks")
-            .hint("leave --no-verify out, and fix what the hooks report"));
-    }
-    let record = super::status::run(caller, request.job).await?;
-    let tree = match request.action {
-        Action::Diff => prepare::worktree_of(&caller.store, &record).await?,
-        _ => prepare::idle_worktree(&caller.store, &record).await?,
-    };
-    let tree = if request.since_steer { worktree::since_steer(&tree)? } else { tree };
-    let mut reply = Reply {
-        job: record.name.clone(),
-        changes: record.progress.changes.clone().unwrap_or_default(),
-        text: String::new(),
-        commit: None,
-        saved: None,
-        moved: None,
-        patch: Vec::new(),
-    };
-    let job = Job { caller, record, tree };
-    if job.repeat_discard(&request, &mut reply).await? {
-        return Ok(reply);
-    }
-    let work = job.in_background(worktree::work).await?;
-    reply.changes = work.changes.clone();
-    let how = match request.action {
-        Action::Diff => {
-            let text = format!("{}: {}.", job.tree.path.display(), files(&work));
-            let patch = worktree::diff(&job.tree, &work, request.diff)?;
-            return Ok(Reply { text, patch, ..reply });
-        }
-        Action::Discard => return job.discard(work, false, &mut reply).await.map(|()| reply),
-        Action::Apply => Landing::Apply,
-        _ if guard::covers(&Git::at(&job.tree.checkout).common_dir()?) => {
-            return Err(guard::refusal("merge or cherry-pick"));
-        }
-        Action::CherryPick => Landing::CherryPick,
-        Action::Merge => Landing::Merge,
-    };
-    let commits = Commits {
-        message: given(request.message)
-            .unwrap_or_else(|| worktree::message::for_work(&job.record, &work.changes)),
-        merge_message: worktree::message::for_merge(&job.record, &job.tree, &work.changes),
-        run_hooks: !request.no_verify,
-    };
-    let landed = Arc::new(work);
-    job.land(Arc::clone(&landed), how, commits, &mut reply).await?;
+/// Tells `each` what has become of each job, and goes on after one has failed. Work that is to be
+/// checked is left to a new job, which is returned.
+pub async fn run(
+    caller: &Caller,
+    mut request: Request,
+    mut each: impl FnMut(Result<Reply>) -> Result<()>,
+) -> Result<Option<Launched>> {
+    request.onto = given(request.onto);
+    request.checks.retain(|check| !check.trim().is_empty());
+    request.check(caller)?;
+    // First, so that a mistyped name changes nothing.
+    let jobs = find(caller, &request).await?;
+    let mut landing = plan_landing(&request, &jobs)?;
+    let has_checks = |job: &Job| landing::checked_job(&job.sharers).is_some();
+    let is_checked = request.commits()
+        && !request.force
+        && (!request.checks.is_empty() || jobs.iter().any(has_checks));
 
-    let after = |error: Error| error.after("the work has landed, but");
-    let landed = Arc::into_inner(landed).expect("the landing is over");
-    let landed_tree = landed.tree.clone();
-    let work = job.in_background(|tree| landed.refreshed(tree)).await.map_err(after)?;
-    let is_all = work.tree == landed_tree;
-    prepare::note(&caller.store, &job.record, |tree| tree.landed = is_all);
-    crash::point();
-    if !is_all {
-        reply.say("The worktree has changed meanwhile, so it stays. Land it again for the rest.");
-    } else if request.discard {
-        job.discard(work, true, &mut reply).await.map_err(after)?;
-    } else {
-        reply.say("The worktree stays until you discard it.");
+    for job in &jobs {
+        match job.run(&request, &landing, is_checked).await {
+            Ok(Some(reply)) => each(Ok(reply))?,
+            Ok(None) => landing.jobs.push(job.record.name.clone()),
+            Err(error) if jobs.len() > 1 => each(Err(error.at(&job.record.name)))?,
+            Err(error) => return Err(error),
+        }
     }
-    Ok(reply)
+    let Some(first) = landing.jobs.first() else { return Ok(None) };
+    let slug = name::slug(&format!("land-{}", first.slug()));
+    let title = format!("Land {} on {}", listed(&landing.jobs), landing.onto.name());
+    let kind = Kind::Group(Group::new(title, Members::Named(Vec::new()), Combine::Land).into());
+    let checkout = jobs[0].worktree().checkout.clone();
+    let plan = Plan { slug, landing: Some(landing), ..Plan::new(kind, checkout) };
+    launch(caller, plan.into()).await.map(Some)
 }
 
-impl Reply {
-    fn say(&mut self, line: impl AsRef<str>) {
-        if !self.text.is_empty() {
-            self.text.push('\n');
+async fn find<'a>(caller: &'a Caller, request: &Request) -> Result<Vec<Job<'a>>> {
+    let (store, mut jobs) = (&caller.store, Vec::<Job>::new());
+    for given in &request.jobs {
+        let named = landing::resolve_work(caller, given).await?;
+        let is_member = named.workspace.worktree.is_none();
+        let records = if is_member { members(caller, &named, request)? } else { vec![named] };
+        for record in records {
+            if !jobs.iter().flat_map(|job| &job.sharers).any(|job| job.name == record.name) {
+                let sharers = landing::sharers(store, &record);
+                jobs.push(Job { caller, record, sharers, is_member });
+            }
         }
-        self.text.push_str(line.as_ref());
     }
+    if jobs.is_empty() {
+        return Err(Error::refused("no job is named").hint("`pi-bg worktree list` shows them"));
+    }
+    Ok(jobs)
 }
 
-/// An ended job with a worktree.
+/// Those of a group's members whose work is left.
+fn members(caller: &Caller, group: &Record, request: &Request) -> Result<Vec<Record>> {
+    let name = &group.name;
+    if group.is_live() && group.plan.kind.group().is_some() {
+        return Err(Error::refused(format!("{name} is still running"))
+            .hint("wait for its end, or name the members that have ended"));
+    }
+    let mut members = landing::members(&caller.store, group);
+    if members.is_empty() {
+        return Err(Error::refused(format!("{name} has no worktree"))
+            .hint("only a job that was started with one does"));
+    }
+    members.retain(|job| job.kept_worktree().is_some());
+    if members.is_empty() {
+        return Err(Error::refused(format!("no member of {name} has a worktree left"))
+            .hint(format!("`pi-bg items {name}` shows what has become of each")));
+    }
+    if group.plan.kind.is_race() && request.action != Action::Discard {
+        let names: Vec<_> = members.iter().map(|job| &job.name).collect();
+        return Err(Error::refused(format!("{name} has no winner, and so no worktree"))
+            .hint(format!("its members have their own: {}", listed(&names))));
+    }
+    Ok(members)
+}
+
+fn plan_landing(request: &Request, jobs: &[Job]) -> Result<Landing> {
+    let mut landing = Landing {
+        method: match request.action {
+            Action::Apply => Method::Apply,
+            Action::CherryPick => Method::CherryPick,
+            _ => Method::Merge,
+        },
+        message: given(request.message.clone()),
+        discard: request.discard,
+        no_verify: request.no_verify,
+        checks: request.checks.clone(),
+        ..Landing::default()
+    };
+    if !request.commits() && request.action != Action::Update {
+        return Ok(landing);
+    }
+    let checkout = Git::at(&jobs[0].worktree().checkout);
+    if jobs.iter().any(|job| job.worktree().checkout != checkout.top) {
+        return Err(Error::refused("these jobs were started in different checkouts")
+            .hint("name the jobs of one checkout at a time"));
+    }
+    if request.commits() && guard::covers(&checkout.common_dir()?) {
+        return Err(guard::refusal("merge or cherry-pick"));
+    }
+    landing.onto = worktree::onto(&checkout, request.onto.as_deref())?;
+    if request.action == Action::Update && landing.onto.start.is_some() {
+        return Err(Error::refused(format!("there is no branch {}", landing.onto.name()))
+            .hint("name the branch that the work is to land on"));
+    }
+    Ok(landing)
+}
+
+/// A job that has, or has had, a worktree.
 struct Job<'a> {
     caller: &'a Caller,
     record: Record,
-    tree: Worktree,
+    sharers: Vec<Record>,
+    /// Whether only its group was named.
+    is_member: bool,
 }
 
 impl Job<'_> {
-    /// Hooks and signing can take minutes, and a server has other calls to answer meanwhile.
-    async fn in_background<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Worktree) -> T + Send + 'static,
-    ) -> T {
-        let tree = self.tree.clone();
-        blocking::run(move || work(&tree)).await
+    fn worktree(&self) -> &Worktree {
+        self.record.workspace.worktree.as_ref().expect("it was found by its worktree")
     }
 
-    async fn land(
+    /// Returns nothing for work that may land, and is to be checked first.
+    async fn run(
         &self,
-        work: Arc<Work>,
-        how: Landing,
-        commits: Commits,
-        reply: &mut Reply,
-    ) -> Result<()> {
-        let checkout = self.tree.checkout.display();
-        let files = files(&work);
-        let landed =
-            self.in_background(move |tree| worktree::land(tree, &work, how, &commits)).await?;
-        let (copied, left) = match self.record.progress.far.as_ref().map(|far| &far.fetched) {
-            Some(Some(_)) => transfer::copy_fetched(&self.tree)?,
-            _ => Default::default(),
+        request: &Request,
+        landing: &Landing,
+        is_checked: bool,
+    ) -> Result<Option<Reply>> {
+        let Self { caller, record, .. } = self;
+        let tree = match request.action {
+            Action::Diff => prepare::worktree_of(record).await?,
+            _ => prepare::idle_worktree(&caller.store, record).await?,
         };
-        match &landed {
-            None if copied.len() + left.len() > 0 => {
-                reply.say("It has changed no file that git tracks.");
+        let tree = if request.since_steer { worktree::since_steer(&tree)? } else { tree };
+        let changes = record.progress.changes.clone().unwrap_or_default();
+        let mut report = Report::new(record.name.clone(), changes);
+        if self.repeat_discard(request, &mut report).await? {
+            return Ok(Some(Reply { report, patch: Vec::new() }));
+        }
+        let lander = landing::lander(&self.sharers, tree, landing).await?;
+        report.changes = lander.work.changes.clone();
+        let mut patch = Vec::new();
+        match request.action {
+            Action::Diff => {
+                let path = lander.worktree.path.display();
+                report.say(format!("{path}: {}.", landing::files(&lander.work)));
+                patch = worktree::diff(&lander.worktree, &lander.work, request.diff)?;
             }
-            None => reply.say(format!("Nothing to do: {checkout} already has this work.")),
-            Some(_) if how == Landing::Apply => {
-                reply.say(format!("Applied to {checkout}, uncommitted: {files}."));
+            Action::Discard => {
+                let discarded = prepare::discard(&caller.store, record, Some(lander.work)).await?;
+                crash::point();
+                landing::describe_discard(&caller.store, record, discarded, false, &mut report);
             }
-            Some(Landed { object, .. }) => {
-                reply.say(format!("Committed in {checkout} as {object:.10}: {files}."));
-                reply.commit = Some(object.clone());
+            Action::Update => self.update(lander, &mut report).await?,
+            Action::Apply | Action::CherryPick | Action::Merge => {
+                let objection = landing::objection(&self.sharers, &lander.work);
+                self.check_state(request, objection.as_deref())?;
+                if is_checked {
+                    return Ok(None);
+                }
+                self.land(lander, landing, &mut report).await?;
+                objection.inspect(|why| report.say(format!("The work is not green: {why}.")));
             }
         }
-        let named =
-            |paths: &[PathBuf]| listed(&Vec::from_iter(paths.iter().map(|path| path.display())));
-        if !copied.is_empty() {
-            reply.say(format!("Copied its fetched files to {checkout}: {}.", named(&copied)));
+        Ok(Some(Reply { report, patch }))
+    }
+
+    fn check_state(&self, request: &Request, objection: Option<&str>) -> Result<()> {
+        if let Some(why) = objection
+            && request.commits()
+            && !request.force
+        {
+            return Err(landing::refusal(&self.record.name, why));
         }
-        if !left.is_empty() {
-            reply.say(format!(
-                "These fetched files would overwrite yours, and are not copied: {}.",
-                named(&left)
-            ));
-        }
-        if let Some(dir) = landed.and_then(|landed| landed.rescued) {
-            reply.say(format!(
-                "Some overwritten files had more in them than git sees. Copies are in {}",
-                dir.display()
-            ));
-            reply.moved = Some(dir);
+        let last = self.sharers.last().unwrap_or(&self.record);
+        let status = last.status;
+        let is_green = landing::checked_job(&self.sharers).is_some_and(landing::has_ended_green);
+        if self.is_member && status != Status::Done && !is_green && !request.force {
+            return Err(Error::refused(format!("it is {status}, so it is left out"))
+                .hint("name it by itself to land its work"));
         }
         Ok(())
     }
 
-    async fn discard(&self, work: Work, has_landed: bool, reply: &mut Reply) -> Result<()> {
-        let discarded = prepare::discard(&self.caller.store, &self.record, Some(work)).await?;
-        crash::point();
-        self.report(discarded, has_landed, reply);
+    async fn land(&self, lander: Lander, landing: &Landing, report: &mut Report) -> Result<()> {
+        // Hooks and signing can take minutes, and a server has other calls to answer meanwhile.
+        let (landed, lander) = blocking::run(move || (lander.land(), lander)).await;
+        let update = landing.how_to_update(&self.record.name);
+        let landed = landed.map_err(|setback| setback.into_error(update))?;
+        landing::describe(&lander, landed.as_ref(), report);
+        let (store, lander) = (&self.caller.store, Offloaded::new(lander));
+        let cleared =
+            landing::clear_up(store, &self.record, &lander, landing.discard, report).await;
+        cleared.map(drop).map_err(|error| error.after("the work has landed, but"))
+    }
+
+    async fn update(&self, lander: Lander, report: &mut Report) -> Result<()> {
+        // A recovery goes back to the loop's last checkpoint, and would undo the branch's work.
+        if let Some(job) = landing::checked_job(&self.sharers).filter(|job| job.was_cut_short()) {
+            return Err(Error::refused(format!("{} was interrupted", job.name))
+                .hint("recover it or resume it first"));
+        }
+        let Lander { mut worktree, work, onto, .. } = lander;
+        report.branch = onto.branch.clone();
+        let (branch, path) = (onto.name().to_owned(), worktree.path.display().to_string());
+        let update = move || {
+            let updated = worktree::update(&mut worktree, &work, &onto)?;
+            Ok::<_, Error>((updated, worktree::measure(&mut worktree)?, worktree))
+        };
+        let (updated, changes, now) = blocking::run(update).await?;
+        prepare::note_update(&self.caller.store, &self.record, &now);
+        report.changes = changes;
+        if !updated.has_changed {
+            report.say(format!("Nothing to do: {path} already has the tip of {branch}."));
+        } else if updated.conflicts.is_empty() {
+            report.say(format!("Brought {branch} into {path}, with no conflict."));
+        } else {
+            let files = listed(&updated.conflicts);
+            report.say(format!("Brought {branch} into {path}. These files conflict: {files}."));
+            report.say("Resolve them there, or resume the agent to do it, and then merge.");
+        }
+        if updated.has_undone_commits {
+            report.say("Its own commits did not apply, and are now uncommitted changes.");
+        }
+        updated.saved.iter().for_each(|it| report.say(format!("The work as it was is in {it}.")));
+        updated.rescued.into_iter().for_each(|dir| landing::note_rescued(dir, report));
+        (report.conflicts, report.saved) = (updated.conflicts, updated.saved);
         Ok(())
     }
 
     /// Finishes a discard that was interrupted. True if the request has nothing more to do.
-    async fn repeat_discard(&self, request: &Request<'_>, reply: &mut Reply) -> Result<bool> {
-        let Some(discarded) = self.in_background(worktree::removed).await? else {
+    async fn repeat_discard(&self, request: &Request, report: &mut Report) -> Result<bool> {
+        let (store, tree) = (&self.caller.store, self.worktree().clone());
+        let Some(discarded) = blocking::run(move || worktree::removed(&tree)).await? else {
             return Ok(false);
         };
-        prepare::note(&self.caller.store, &self.record, |tree| {
+        prepare::note(store, &self.record, |tree| {
             tree.removed = true;
             tree.saved = discarded.saved.clone();
         });
-        let has_landed = self.record.workspace.worktree.as_ref().is_some_and(|tree| tree.landed);
-        if request.discard && has_landed {
-            reply.say(format!("Its work has landed in {} already.", self.tree.checkout.display()));
+        let has_landed = self.worktree().landed && (request.discard || request.commits());
+        if has_landed {
+            let checkout = self.worktree().checkout.display();
+            report.say(format!("Its work has landed in {checkout} already."));
         } else if request.action != Action::Discard {
             return Ok(false);
         }
-        self.report(discarded, request.discard, reply);
+        landing::describe_discard(store, &self.record, discarded, has_landed, report);
         Ok(true)
     }
-
-    fn report(&self, Discarded { saved, moved }: Discarded, has_landed: bool, reply: &mut Reply) {
-        let Worktree { path, branch, .. } = &self.tree;
-        reply.say(format!("Removed {} and the branch {branch}.", path.display()));
-        if !has_landed && let Some(saved) = &saved {
-            reply.say(format!("To get the work back: git branch recovered {saved}"));
-        }
-        reply.saved = saved;
-        if let Some(dir) = moved {
-            reply.say(format!("What git does not hold is now in {}", dir.display()));
-            reply.moved = Some(dir);
-        }
-        let others = prepare::members_with_worktrees(&self.caller.store, &self.record);
-        if !others.is_empty() {
-            reply.say(format!("These attempts still have their worktrees: {}.", listed(&others)));
-        }
-    }
-}
-
-fn files(work: &Work) -> String {
-    let changed =
-        if work.changes.is_empty() { "no changed files".into() } else { listed(&work.changes) };
-    work.omissions().into_iter().fold(changed, |files, warning| format!("{files}; {warning}"))
 }

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 
 use super::Store;
 use crate::error::{Context, Error, OrLog, Result};
-use crate::job::{Name, NoticeId, NoticeKind, Record};
+use crate::job::{Name, NoticeId, NoticeKind, Record, Role};
 use crate::sys::files;
 
 /// A name that no other launch can take. It is given back on drop, unless it has a record.
@@ -25,6 +25,23 @@ impl Drop for Reservation<'_> {
 }
 
 impl Store {
+    /// The job that this one is a part of, at any depth, or else itself.
+    pub fn whole_of(&self, job: &Record) -> Record {
+        let mut whole = job.clone();
+        while whole.plan.role == Role::Part
+            && let Some(above) = whole.ancestors.first().and_then(|name| self.read(name).ok()?)
+        {
+            whole = above;
+        }
+        whole
+    }
+
+    /// The interrupted jobs that this one goes on from, newest first.
+    pub fn recovered_runs<'a>(&'a self, job: &Record) -> impl Iterator<Item = Record> + use<'a> {
+        let recovered = |job: &Record| self.read(job.workspace.recovers.as_ref()?).ok()?;
+        std::iter::successors(recovered(job), recovered)
+    }
+
     /// Creates the job's empty log, unless the name is taken.
     pub fn reserve(&self, name: &Name) -> Result<Option<Reservation<'_>>> {
         if self.record_path(name).exists()

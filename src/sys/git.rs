@@ -115,6 +115,10 @@ impl Git {
         self.call(["rev-parse", &format!("{commit}^{{tree}}")]).text()
     }
 
+    pub fn is_ancestor(&self, older: &str, newer: &str) -> bool {
+        self.call(["merge-base", "--is-ancestor", older, newer]).run().is_ok()
+    }
+
     pub fn commit_tree(&self, tree: &str, parents: &[&str], message: &str) -> GitCommand {
         let parents = parents.iter().flat_map(|parent| ["-p", parent]);
         self.call(["commit-tree", tree]).args(parents).input(message)
@@ -137,14 +141,27 @@ impl Git {
 
     /// Merges in memory.
     pub fn merge(&self, ours: &str, theirs: &str) -> Result<Merged> {
+        let (tree, conflicts) = self.merge_with_markers(ours, theirs)?;
+        Ok(if conflicts.is_empty() { Merged::Tree(tree) } else { Merged::Conflicts(conflicts) })
+    }
+
+    /// The merged tree, and the files that conflict in it.
+    pub fn merge_with_markers(&self, ours: &str, theirs: &str) -> Result<(String, Vec<String>)> {
         let args =
             ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs];
         let output = self.call(args).output()?;
         let mut fields =
             fields(&output.stdout).map(|field| String::from_utf8_lossy(field).into_owned());
         match (output.status.code(), fields.next()) {
-            (Some(0), Some(tree)) => Ok(Merged::Tree(tree)),
-            (Some(1), Some(_)) => Ok(Merged::Conflicts(fields.collect())),
+            (Some(0), Some(tree)) => Ok((tree, Vec::new())),
+            (Some(1), Some(tree)) => {
+                let mut files: Vec<_> = fields.collect();
+                // git names no file for some conflicts, such as a folder that was split in two.
+                if files.is_empty() {
+                    files.push("a renamed folder".into());
+                }
+                Ok((tree, files))
+            }
             _ => Err(failure(&output).hint("merging needs git 2.38 or later")),
         }
     }

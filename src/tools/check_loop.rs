@@ -21,6 +21,7 @@ impl Tool for Loop {
         "check: Shell commands",
         "name",
         "max_cost: USD in all; it keeps trying until then",
+        "land: Commit it once green",
     ];
 
     async fn call(mut self, call: &Invocation<'_>) -> Result<Reply> {

@@ -71,7 +71,7 @@ impl Action {
 
     async fn call(&self, caller: &Caller) -> Result<Done> {
         let job = self.job.as_str();
-        let on_worktree = |action| worktree::run(caller, worktree::Request::new(job, action));
+        let request = |action| worktree::Request::new(vec![job.into()], action);
         let words = match &self.verb {
             Verb::Steer { text, now } => {
                 let reply = ops::steer::run(caller, job, text.clone(), *now).await?;
@@ -103,17 +103,36 @@ impl Action {
                 return Ok(Done::Started(launched.record.name, clean(&words)));
             }
             &Verb::Diff { since_steer } => {
-                let all = worktree::Request::new(job, worktree::Action::Diff);
-                match worktree::run(caller, worktree::Request { since_steer, ..all }).await? {
-                    reply if reply.patch.is_empty() => reply.text,
-                    reply => return Ok(Done::Diff(self.readable(&reply.patch))),
-                }
+                let diff = worktree::Request { since_steer, ..request(worktree::Action::Diff) };
+                return self.on_worktree(caller, diff).await;
             }
-            Verb::Merge => on_worktree(worktree::Action::Merge).await?.text,
-            Verb::Apply => on_worktree(worktree::Action::Apply).await?.text,
-            Verb::Discard => on_worktree(worktree::Action::Discard).await?.text,
+            Verb::Merge => return self.on_worktree(caller, request(worktree::Action::Merge)).await,
+            Verb::Apply => return self.on_worktree(caller, request(worktree::Action::Apply)).await,
+            Verb::Discard => {
+                return self.on_worktree(caller, request(worktree::Action::Discard)).await;
+            }
         };
         Ok(Done::Said(clean(&words)))
+    }
+
+    /// For a group, the words and the patch are those of all its members.
+    async fn on_worktree(&self, caller: &Caller, request: worktree::Request) -> Result<Done> {
+        let (mut lines, mut patch) = (Vec::new(), Vec::new());
+        let keep = |reply: Result<worktree::Reply>| {
+            let reply = reply?;
+            lines.push(reply.report.text);
+            patch.extend(reply.patch);
+            Ok(())
+        };
+        Ok(match worktree::run(caller, request, keep).await? {
+            Some(landing) => {
+                let words =
+                    format!("Started {}, which runs the checks first.", landing.record.name);
+                Done::Started(landing.record.name, words)
+            }
+            None if patch.is_empty() => Done::Said(clean(&lines.join("\n"))),
+            None => Done::Diff(self.readable(&patch)),
+        })
     }
 
     fn readable(&self, patch: &[u8]) -> String {

@@ -138,6 +138,7 @@ pub fn concerns(job: &Record) -> impl Iterator<Item = Concern> + use<> {
     let asks = match progress.condition {
         Some(Condition::Asking) => is_agent,
         Some(Condition::Prompting) => job.plan.kind.command().is_some(),
+        Some(Condition::Blocked) => progress.attention.is_some(),
         _ => false,
     };
     let all = [

@@ -11,6 +11,7 @@ pub mod group;
 pub mod holding;
 mod inbox;
 pub mod isolation;
+mod landing;
 mod output;
 mod part;
 mod pause;
@@ -25,7 +26,7 @@ use std::rc::Rc;
 
 use crate::error::{Error, Result};
 use crate::job::machine::Placement;
-use crate::job::{Kind, Outcome, Record, Status, Steering};
+use crate::job::{Combine, Kind, Outcome, Record, Status, Steering};
 use crate::sys::line_editor::LineEditor;
 pub use inbox::Manner;
 pub use run::Run;
@@ -49,6 +50,10 @@ pub async fn work(run: &Rc<Run>) -> Outcome {
             Kind::Bash(bash) => bash::work(run, bash).await,
             Kind::Agent(agent) => steerable(run, Box::pin(agent::work(run, &agent.task))).await,
             Kind::Loop(plan) => steerable(run, Box::pin(check_loop::work(run, plan))).await,
+            Kind::Group(group) if group.combine == Combine::Land => {
+                let plan = run.plan.landing.as_ref().ok_or(Error::refused("no work is named"))?;
+                Ok(Box::pin(landing::jobs::work(run, plan)).await)
+            }
             Kind::Group(group) if run.plan.kind.steering() == Steering::Refused => {
                 Box::pin(group::work(run, group)).await
             }
@@ -94,6 +99,9 @@ pub fn conclude(run: &Run, outcome: &Outcome) {
     safeguards::take_over_losses(run, &parts);
     match &run.plan.kind {
         Kind::Loop(plan) => check_loop::conclude(run, plan, outcome),
+        Kind::Group(group) if group.combine == Combine::Land => {
+            run.note(|progress| progress.result = Some(landing::jobs::words(&progress.landings)));
+        }
         Kind::Group(group) => group::conclude(run, group, outcome),
         Kind::Bash(_) | Kind::Agent(_) | Kind::Other(_) => {}
     }

@@ -32,7 +32,9 @@ pub use check_tree::{CheckTree, Contents};
 pub use checkout::scratch_copy;
 pub use create::{Made, Note, place, plan, ready, undo};
 pub use find::{all_trees, containing};
-pub use land::{Commits, Landed, Landing, land};
+pub use land::{
+    Amend, Commits, Landed, Lander, Prepared, Setback, current, is_on_branch, onto, update,
+};
 pub use large::LargeFiles;
 pub use provide::environment;
 pub use removal::{Discarded, REMOVE, removed};
@@ -221,13 +223,6 @@ fn landed_ref(worktree: &Worktree) -> String {
 /// The file that claims a worktree's place, and describes it as it was last made.
 fn claim(worktree: &Worktree) -> Result<PathBuf> {
     Ok(Git::at(&worktree.checkout).own_dir()?.join("places").join(name(worktree)))
-}
-
-/// The worktree as it is now. A later job may have made it anew, from another commit.
-pub fn current(worktree: &Worktree) -> Worktree {
-    claim(worktree)
-        .and_then(|claim| crate::sys::files::read_json(&claim))
-        .unwrap_or_else(|_| worktree.clone())
 }
 
 /// git's own commands fail when worktrees are added or removed at the same moment.

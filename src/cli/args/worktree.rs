@@ -22,15 +22,23 @@ pub enum WorktreeVerb {
     },
     /// Merge the work into your files, uncommitted
     Apply {
-        job: String,
+        #[arg(required = true, value_name = "JOB")]
+        jobs: Vec<String>,
         /// Then discard the worktree
         #[arg(long)]
         discard: bool,
     },
-    /// Copy its commits onto HEAD, and commit the rest
+    /// Like merge, but with copies of the job's own commits
     CherryPick(Commit),
-    /// Commit the rest, and merge it into HEAD
+    /// Commit each job's work onto the branch, once its checks pass on the result
     Merge(Commit),
+    /// Bring the branch into the job's worktree, and mark the conflicts there
+    Update {
+        job: String,
+        /// The branch that the work is to land on [default: the one that is checked out]
+        #[arg(long, value_name = "BRANCH")]
+        onto: Option<String>,
+    },
     /// Remove the worktrees and their branches, and say how to get the work back
     Discard {
         #[arg(required = true, value_name = "JOB")]
@@ -40,10 +48,21 @@ pub enum WorktreeVerb {
 
 #[derive(Args)]
 pub struct Commit {
-    pub job: String,
-    /// The commit message [default: what changed, and then an agent's task]
+    /// Jobs, or groups whose members have worktrees
+    #[arg(required = true, value_name = "JOB")]
+    pub jobs: Vec<String>,
+    /// The commit message [default: an agent's task, or which files a command changed]
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     pub message: Option<String>,
+    /// Commands that must pass on the result, besides a loop's own checks
+    #[arg(long, value_name = "CMD")]
+    pub check: Vec<String>,
+    /// Land on this branch, which is created if need be [default: the one that is checked out]
+    #[arg(long, value_name = "BRANCH")]
+    pub onto: Option<String>,
+    /// Skip the checks, and land work that is not green; only a person may
+    #[arg(long, conflicts_with = "check")]
+    pub force: bool,
     /// Skip the commit hooks; only a person may
     #[arg(long)]
     pub no_verify: bool,

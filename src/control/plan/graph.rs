@@ -207,6 +207,9 @@ impl Graph<'_> {
     /// The options of a loop or a graph, over those of the graph around it.
     fn loop_options(&self, name: String, fields: Fields) -> Result<(Member, Loop)> {
         let mut own: Loop = request::of_member(fields)?;
+        if own.land || own.onto.is_some() {
+            return Err(refuse("a node's work goes into the graph's, and cannot land by itself"));
+        }
         if own.graph.is_some() {
             return Err(refuse("a graph within a graph is written as `nodes`"));
         }

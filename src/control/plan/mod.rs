@@ -7,6 +7,7 @@ pub mod check_loop;
 pub mod command;
 mod draft;
 pub mod graph;
+pub mod landing;
 mod lineage;
 mod list;
 pub mod loops;

@@ -279,6 +279,12 @@ pub struct Loop {
     /// Work in this checkout, and not in a worktree
     #[arg(long, help_heading = WORKTREE)]
     pub in_place: bool,
+    /// Commit the green work to the branch, once the checks pass there too
+    #[arg(long, help_heading = WORKTREE)]
+    pub land: bool,
+    /// Land on this branch, which is created if need be [default: the one that is checked out]
+    #[arg(long, value_name = "BRANCH", requires = "land", help_heading = WORKTREE)]
+    pub onto: Option<String>,
     /// Append its progress to this file as JSON lines; only a person can ask for that
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]

@@ -2,13 +2,14 @@
 
 use super::request::{self, Options};
 use super::rerun::{self, Mode};
-use super::{Draft, check_loop};
+use super::{Draft, check_loop, landing};
 use crate::control::Caller;
 use crate::control::interrupted::newest_run;
 use crate::control::resolve::resolve;
 use crate::error::{Error, Result};
 use crate::job::check_loop::Loop;
 use crate::job::{Kind, Plan, Record};
+use crate::sys::git::Git;
 use crate::text::listed;
 
 /// The old loop's task, checks and worktree, with the request's limits and models over its own.
@@ -46,9 +47,18 @@ pub async fn plan(caller: &Caller, job: &str, mut request: request::Loop) -> Res
         message,
         ..Loop::clone(earlier)
     };
+    request.in_place = again.plan.isolation.is_none();
+    let lands = landing::asked_for(&request, &Git::around(&again.plan.dir)?, false)?;
+    // Without --onto, it keeps the branch that it had.
+    let lands = match again.plan.landing.clone() {
+        Some(earlier) if request.onto.is_none() => Some(earlier),
+        _ => lands,
+    };
     let launch = Options::resuming(&again.plan, request.launch);
     let plan = launch.complete(caller, Kind::Loop(own.into())).await?;
-    Ok(Draft { plan: Plan { isolation: again.plan.isolation.clone(), ..plan }, ..again })
+    let mut draft =
+        Draft { plan: Plan { isolation: again.plan.isolation.clone(), ..plan }, ..again };
+    landing::add(&mut draft, lands).map(|()| draft)
 }
 
 /// The loop's newest run. A race stands for its winner.

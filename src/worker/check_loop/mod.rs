@@ -6,6 +6,7 @@ mod ending;
 mod events;
 mod iteration;
 mod judge;
+mod landing;
 mod prompt;
 pub mod words;
 
@@ -53,6 +54,9 @@ pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
     let names: Vec<_> = manifest.checks.iter().map(|check| &check.name).collect();
     let facts = json!({"sensors": names, "models": manifest.ladder(), "max_iterations": plan.max_iterations()});
     emit(run, plan, "run_start", facts);
+    if has_landed_before(run).await {
+        return Ok(Outcome::exited(0));
+    }
     let checkpoints = checkpoints(run, plan).await?;
     let git = checkpoints.git.clone();
     let Some(_alone) = isolation::claim_tree(run, &git)? else {
@@ -73,8 +77,23 @@ pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
     if let Some(objection) = this.begin().await? {
         return Ok(Outcome::exited(2).because(format!("refused: {objection}")));
     }
-    let stop = this.iterate().await?;
-    this.end(stop).await
+    this.finish().await
+}
+
+/// Whether the job that this one recovers was interrupted only after its work had landed.
+async fn has_landed_before(run: &Run) -> bool {
+    let Some(plan) = &run.plan.landing else { return false };
+    let job = run.record().clone();
+    if !Box::pin(super::landing::finish_earlier(run, plan, &job)).await {
+        return false;
+    }
+    let mut earlier = run.store.recovered_runs(&job).map(|old| old.progress);
+    if let Some(old) = earlier.find(|old| old.loop_state.is_some()) {
+        run.note(|progress| {
+            (progress.loop_state, progress.verdict) = (old.loop_state, old.verdict)
+        });
+    }
+    true
 }
 
 async fn checkpoints(run: &Run, plan: &Loop) -> Result<Checkpoints> {

@@ -1,6 +1,7 @@
 //! A loop put into words.
 
 use crate::job::check_loop::{Fate, Iteration, Loop, LoopState, Samples};
+use crate::job::landing::Report;
 use crate::job::{Colour, Outcome, Record, Status, Verdict};
 use crate::text::{count, listed, one_line, table};
 
@@ -67,6 +68,7 @@ pub fn of_loop(record: &Record, plan: &Loop, outcome: &Outcome) -> Vec<String> {
     let state = record.progress.loop_state.clone().unwrap_or_default();
     let verdict = record.progress.verdict.clone().unwrap_or_default();
     let mut lines = vec![headline(plan, &state, &verdict, outcome)];
+    lines.extend(record.progress.landings.iter().map(Report::words).filter(|it| !it.is_empty()));
     if state.phase.is_some() && state.iteration as usize > state.history.len() {
         lines.push(format!(
             "Iteration {} was cut short: its edits are in place, unjudged.",
@@ -133,8 +135,10 @@ fn headline(plan: &Loop, state: &LoopState, verdict: &Verdict, outcome: &Outcome
             let said = state.history.last().and_then(|it| it.account.as_deref());
             format!("The agent changed nothing. It said: {}", said.unwrap_or("nothing"))
         }
-        (Status::Done, _) => format!("Green {after}."),
-        (Status::Partial, _) => format!("Green {after}. The manifest asks for a person's review."),
+        (Status::Partial, _) if plan.manifest.human_gate == Some(true) => {
+            format!("Green {after}. The manifest asks for a person's review.")
+        }
+        _ if is_success => format!("Green {after}."),
         _ if !state.red.is_empty() => format!("Red {after}: {}.", listed(&state.red)),
         _ if state.has_begun => format!("The checks passed, but the task is unfinished {after}."),
         _ => "Stopped before the checks had been read.".into(),

@@ -11,6 +11,7 @@ pub mod standings;
 pub mod states;
 #[cfg(test)]
 mod tests;
+mod winner;
 
 use std::pin::pin;
 use std::time::Duration;
@@ -61,6 +62,15 @@ pub async fn work(run: &Run, group: &Group) -> Result<Outcome> {
             outcome = merger.check(run, outcome).await?;
         }
         merger.close(&outcome).await;
+    }
+    if let Combine::Winner(pick) = group.combine
+        && run.plan.landing.is_some()
+        && outcome.status == Status::Done
+    {
+        let attempts = standings::attempts(&run.store, &run.members.borrow());
+        if let Some(won) = standings::winner(&attempts, pick) {
+            return Box::pin(winner::land(run, group, won.clone())).await;
+        }
     }
     Ok(outcome)
 }
@@ -202,10 +212,15 @@ pub fn conclude(run: &Run, group: &Group, outcome: &Outcome) {
     };
     let attempts = standings::attempts(&run.store, &members);
     let winner = standings::winner(&attempts, pick);
-    let words = standings::words(&members, &attempts, winner);
+    let lander = run.record().progress.lander.as_ref().and_then(|job| run.store.read(job).ok()?);
+    let name = winner.map(|job| job.name.clone());
+    let words = standings::words(&members, &attempts, winner, lander.as_ref());
+    let winner = lander.as_ref().or(winner);
     run.update(|record| {
         record.progress.result = Some(words);
-        record.progress.winner = winner.map(|job| job.name.clone());
+        record.progress.winner = name;
+        record.progress.landings =
+            lander.iter().flat_map(|it| it.progress.landings.clone()).collect();
         record.progress.verdict = winner.and_then(|job| job.progress.verdict.clone());
         record.progress.changes = winner.and_then(|job| job.progress.changes.clone());
         record.workspace.worktree = winner.and_then(|job| job.workspace.worktree.clone());

@@ -96,8 +96,13 @@ fn agent(attempt: &Record) -> String {
     )
 }
 
-/// The race's result.
-pub fn words(members: &[MemberState], attempts: &[Record], winner: Option<&Record>) -> String {
+/// The race's result. `lander` is the job in which the winner has gone on.
+pub fn words(
+    members: &[MemberState],
+    attempts: &[Record],
+    winner: Option<&Record>,
+    lander: Option<&Record>,
+) -> String {
     let verdict = |job: &Record| {
         Excerpt::head(
             job.progress.result.as_deref().unwrap_or_default(),
@@ -106,7 +111,7 @@ pub fn words(members: &[MemberState], attempts: &[Record], winner: Option<&Recor
         .text
     };
     let mut lines = vec![winner.map_or("No attempt has won.".into(), |job| {
-        format!("{} has won. {}", job.name, verdict(job))
+        format!("{} has won. {}", job.name, verdict(lander.unwrap_or(job)))
     })];
     lines.push(comparison(members, attempts));
     if attempts

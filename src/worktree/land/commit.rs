@@ -1,10 +1,10 @@
 //! The commits of a landing. They are made in the person's name, and are on no branch yet.
 
+use super::Setback;
 use super::hooks::{Draft, Hooks};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::job::Worktree;
 use crate::sys::git::{Git, GitCommand, Merged};
-use crate::text::listed;
 
 pub struct Committer<'a> {
     git: &'a Git,
@@ -28,16 +28,16 @@ impl<'a> Committer<'a> {
     }
 
     /// A new commit on `parent`, or `parent` itself if it has that tree.
-    pub fn commit(&self, parent: &str, tree: &str, message: &str) -> Result<String> {
+    pub fn commit(&self, parent: &str, tree: &str, message: &str) -> Result<String, Setback> {
         self.commit_with_hooks(&[parent], tree, message)
     }
 
-    pub fn merge(&self, head: &str, tip: &str, message: &str) -> Result<String> {
+    pub fn merge(&self, head: &str, tip: &str, message: &str) -> Result<String, Setback> {
         self.commit_with_hooks(&[head, tip], &clean(self.git.merge(head, tip)?)?, message)
     }
 
     /// As in git, a copy keeps its author and its message, and no hook runs for it.
-    pub fn cherry_pick(&self, head: &str, range: &str) -> Result<String> {
+    pub fn cherry_pick(&self, head: &str, range: &str) -> Result<String, Setback> {
         let git = self.git;
         let mut new = head.to_owned();
         for commit in git.call(["rev-list", "--reverse", "--first-parent", range]).text()?.lines() {
@@ -59,7 +59,12 @@ impl<'a> Committer<'a> {
         Ok(new)
     }
 
-    fn commit_with_hooks(&self, parents: &[&str], tree: &str, message: &str) -> Result<String> {
+    fn commit_with_hooks(
+        &self,
+        parents: &[&str],
+        tree: &str,
+        message: &str,
+    ) -> Result<String, Setback> {
         if self.git.tree_of(parents[0])? == tree {
             return Ok(parents[0].to_owned());
         }
@@ -67,7 +72,7 @@ impl<'a> Committer<'a> {
         if let Some(hooks) = &self.hooks {
             draft = hooks.run(parents, &draft)?;
         }
-        self.commit_tree(&draft.tree, parents, &draft.message).text()
+        Ok(self.commit_tree(&draft.tree, parents, &draft.message).text()?)
     }
 
     fn commit_tree(&self, tree: &str, parents: &[&str], message: &str) -> GitCommand {
@@ -76,13 +81,9 @@ impl<'a> Committer<'a> {
     }
 }
 
-pub fn clean(merged: Merged) -> Result<String> {
+pub fn clean(merged: Merged) -> Result<String, Setback> {
     match merged {
         Merged::Tree(tree) => Ok(tree),
-        Merged::Conflicts(files) => {
-            Err(Error::failed(format!("the work conflicts in: {}", listed(&files))).hint(
-                "nothing was changed; `diff` shows the work, so that you can merge those by hand",
-            ))
-        }
+        Merged::Conflicts(files) => Err(Setback::Conflict(files)),
     }
 }

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, access};
 use tempfile::TempDir;
 
+use super::Setback;
 use crate::error::{Context, Error, OrLog, Result};
 use crate::job::Worktree;
 use crate::sys::files;
@@ -47,7 +48,7 @@ impl<'a> Hooks<'a> {
     }
 
     /// Returns the commit as the hooks have left it, unless one of them rejects it.
-    pub fn run(&self, parents: &[&str], draft: &Draft) -> Result<Draft> {
+    pub fn run(&self, parents: &[&str], draft: &Draft) -> Result<Draft, Setback> {
         let scratch = Scratch::new(self.worktree, parents, &draft.tree)?;
         let file = scratch.git_dir.path().join("COMMIT_EDITMSG");
         fs::write(&file, format!("{}\n", draft.message.trim_end())).cannot("write the message")?;
@@ -63,12 +64,13 @@ impl<'a> Hooks<'a> {
         let message = git.call(["stripspace"]).input(message).text()?;
         if message.is_empty() {
             return Err(Error::failed("a hook has left the commit's message empty")
-                .hint("nothing was changed; fix the hook, and try again"));
+                .hint("nothing was changed; fix the hook, and try again")
+                .into());
         }
         Ok(Draft { tree: git.call(["write-tree"]).text()?, message })
     }
 
-    fn run_one(&self, git: &Git, name: &str, args: &[&OsStr]) -> Result<()> {
+    fn run_one(&self, git: &Git, name: &str, args: &[&OsStr]) -> Result<(), Setback> {
         let mut setting = OsString::from("core.hooksPath=");
         setting.push(&self.dir);
         let run = git.call(["-c".as_ref(), setting.as_os_str()]).env("GIT_EDITOR", ":");
@@ -83,9 +85,10 @@ impl<'a> Hooks<'a> {
             "commit-msg" => "give a message that it accepts".into(),
             _ => format!("fix that in {}", self.worktree.path.display()),
         };
-        Err(Error::failed(format!("the {name} hook has rejected the work{said}")).hint(format!(
+        let error = Error::failed(format!("the {name} hook has rejected the work{said}")).hint(format!(
             "nothing was changed; {fix}, and try again. A person can skip hooks with --no-verify"
-        )))
+        ));
+        Err(if name == "commit-msg" { Setback::Message(error) } else { Setback::Hook(error) })
     }
 }
 

@@ -51,50 +51,53 @@ impl<'a> Switch<'a> {
         })?;
         Ok(shelter.path_if_used())
     }
+
+    /// Changes nothing, and refuses if files are in the way of moving HEAD now.
+    pub fn check(&self, top: &Path) -> Result<()> {
+        let dir = files::private_temp_dir("pi-bg-index-").cannot("create a temporary directory")?;
+        Way::find(top, "".as_ref(), self.from, self.to, dir.path(), true).map(drop)
+    }
 }
 
-struct Planner<'a> {
-    top: &'a Path,
-    switch: &'a Switch<'a>,
-    journal: &'a mut Journal,
-    shelter: &'a Shelter,
+/// The changes in one repository, once nothing is in their way.
+struct Way {
+    /// With indexes of the changed files as they are, and as they are to be.
+    old: Git,
+    new: Git,
+    edits: Vec<(Option<Stamp>, Edit)>,
+    /// The submodules that move.
+    links: Vec<Edit>,
 }
 
-impl Planner<'_> {
-    /// Plans the changes in the repository at `folder`: the working tree itself, or a submodule.
-    fn add(&mut self, folder: &Path, from: &str, to: &str) -> Result<()> {
-        let git = Git::at(self.top.join(folder));
+impl Way {
+    /// For the repository at `folder` below `top`. The indexes go into the folder `indexes`.
+    fn find(
+        top: &Path,
+        folder: &Path,
+        from: &str,
+        to: &str,
+        indexes: &Path,
+        moves_head: bool,
+    ) -> Result<Self> {
+        let git = Git::at(top.join(folder));
         let (links, edits): (Vec<_>, Vec<_>) = edits(&git, from, to)?
             .into_iter()
             .partition(|edit| commit_in(&edit.old).and(commit_in(&edit.new)).is_some());
         // Before git reads the files, so that any later write shows.
-        let mut edits: Vec<_> =
+        let edits: Vec<_> =
             edits.into_iter().map(|edit| (file_at(&git.top, &edit.path), edit)).collect();
-        let indexes = tempfile::tempdir_in(self.journal.dir()).cannot("create a directory")?;
-        let old = git.with_index(&indexes.path().join("old"));
-        let new = git.with_index(&indexes.path().join("new"));
+        let old = git.with_index(&indexes.join("old"));
+        let new = git.with_index(&indexes.join("new"));
         add_files(&old, edits.iter().map(|(_, edit)| (&*edit.old, &*edit.path)))?;
         add_files(&new, edits.iter().map(|(_, edit)| (&*edit.new, &*edit.path)))?;
-
-        self.check_files(folder, &old, &new, &mut edits)?;
-        check_way(&git.top, folder, &edits)?;
-        self.write_aside(folder, &new, to, &edits)?;
-        let doomed = edits.iter().filter(|(file, _)| file.is_some()).map(|(_, edit)| &edit.path);
-        let doomed = doomed.filter(|path| !git.top.join(path).is_symlink()).cloned().collect();
-        for path in unheld(&old, doomed)? {
-            self.shelter.copy(&git.top.join(&path), &folder.join(&path))?;
-        }
-        links.iter().try_for_each(|link| self.add_submodule(folder, link))
+        let mut way = Self { old, new, edits, links };
+        way.check_files(folder, moves_head)?;
+        check_way(&git.top, folder, &way.edits).map(|()| way)
     }
 
     /// Refuses if a file is neither as it was nor as it is to be. Drops those that need no change.
-    fn check_files(
-        &self,
-        folder: &Path,
-        old: &Git,
-        new: &Git,
-        edits: &mut Vec<(Option<Stamp>, Edit)>,
-    ) -> Result<()> {
+    fn check_files(&mut self, folder: &Path, moves_head: bool) -> Result<()> {
+        let Self { old, new, edits, .. } = self;
         let not_old = differing(old)?;
         let is_unexpected = |file: &Option<Stamp>, edit: &Edit| {
             file.is_some() && (!is_file(&edit.old) || not_old.contains(&edit.path))
@@ -118,13 +121,38 @@ impl Planner<'_> {
         if changed.is_empty() {
             return Ok(());
         }
-        let next = match self.switch.head {
-            Some(_) => "commit those files first, or use `apply`, which merges with them",
-            None if folder != Path::new("") => "commit those files in their submodule first",
-            None => "try again",
+        let next = match moves_head {
+            true => "commit those files first, or use `apply`, which merges with them",
+            false if folder != Path::new("") => "commit those files in their submodule first",
+            false => "try again",
         };
         Err(Error::failed(format!("uncommitted changes are in the way in: {}", listed(&changed)))
             .hint(format!("nothing was changed; {next}")))
+    }
+}
+
+struct Planner<'a> {
+    top: &'a Path,
+    switch: &'a Switch<'a>,
+    journal: &'a mut Journal,
+    shelter: &'a Shelter,
+}
+
+impl Planner<'_> {
+    /// Plans the changes in the repository at `folder`: the working tree itself, or a submodule.
+    fn add(&mut self, folder: &Path, from: &str, to: &str) -> Result<()> {
+        let git = Git::at(self.top.join(folder));
+        let indexes = tempfile::tempdir_in(self.journal.dir()).cannot("create a directory")?;
+        let moves_head = self.switch.head.is_some();
+        let Way { old, new, edits, links } =
+            Way::find(self.top, folder, from, to, indexes.path(), moves_head)?;
+        self.write_aside(folder, &new, to, &edits)?;
+        let doomed = edits.iter().filter(|(file, _)| file.is_some()).map(|(_, edit)| &edit.path);
+        let doomed = doomed.filter(|path| !git.top.join(path).is_symlink()).cloned().collect();
+        for path in unheld(&old, doomed)? {
+            self.shelter.copy(&git.top.join(&path), &folder.join(&path))?;
+        }
+        links.iter().try_for_each(|link| self.add_submodule(folder, link))
     }
 
     fn write_aside(

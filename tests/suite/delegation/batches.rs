@@ -114,7 +114,7 @@ fn a_worktree_that_one_step_asks_for_is_the_whole_chains() {
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
-fn a_batch_names_the_members_that_have_work_to_land() {
+fn a_batch_stands_for_the_members_that_have_work_to_land() {
     let (sandbox, model) = with_model();
     sandbox.repo(&[]);
     let job = batch(&sandbox, json!([{"prompt": "WRITE"}]), &["--worktree"]).ok();
@@ -123,9 +123,10 @@ fn a_batch_names_the_members_that_have_work_to_land() {
     sandbox.ended(&job);
     assert_has(&sandbox.log(&job), "✗ the reason\n");
     sandbox.run(&["worktree", "diff", &job]).is(expect![[r#"
-        exit 2
-        err| error: b has no worktree
-        err| hint: its members have their own: b-1
+        exit 0
+        out| diff --git a/file b/file
+        out| new file mode 100644
+        out| index HASH..HASH
     "#]]);
 }
 

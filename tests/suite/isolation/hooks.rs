@@ -50,13 +50,15 @@ fn hooks_are_the_checkouts_and_have_the_worktrees_packages_and_may_rewrite_the_c
 
     sandbox.run(&["worktree", "merge", "w", "-m", "Renew"]).ok();
     assert_eq!(sandbox.sh("cat a .worktrees/w/a; git status -s; git ls-files node*"), "NEW\nnew");
-    assert_eq!(sandbox.sh("git log -1 --format=%B HEAD^2"), "Renew\n\nReviewed: yes");
+    assert_eq!(sandbox.sh("git log -1 --format=%B"), "Renew\n\nReviewed: yes");
     assert_has(&sandbox.run(&["worktree", "merge", "w"]).ok(), "Nothing to do");
-    assert_eq!(
-        sandbox.sh("echo $(< ~/hooks)"),
-        "pre-commit pre-merge-commit post-commit post-merge"
-    );
+    assert_eq!(sandbox.sh("echo $(< ~/hooks)"), "pre-commit post-commit post-merge");
     assert_eq!(sandbox.sh("git worktree list | wc -l; find ~/.cache/pi-bg/hooks -type f"), "2");
+
+    isolated(&sandbox, "own", &[], "touch c; git add .; git -c core.hooksPath=. commit -qm c");
+    sandbox.sh("git -c core.hooksPath=. commit -qm ours --allow-empty; rm ~/hooks");
+    sandbox.run(&["worktree", "merge", "own"]).ok();
+    assert_eq!(sandbox.sh("echo $(< ~/hooks)"), "pre-merge-commit post-commit post-merge");
 }
 
 #[test]
@@ -91,7 +93,7 @@ fn a_file_that_is_saved_in_the_worktree_during_signing_keeps_the_worktree() {
     let sandbox = while_signing("echo late > .worktrees/w/late");
     sandbox.run(&["worktree", "merge", "w", "--discard"]).is(expect![[r#"
         exit 0
-        out| Committed in ~/work as HASH: M file.
+        out| Committed to main in ~/work as HASH: M file.
         out| The worktree has changed meanwhile, so it stays. Land it again for the rest.
     "#]]);
     assert_has(&sandbox.sh("git cat-file commit HEAD"), "gpgsig signature");

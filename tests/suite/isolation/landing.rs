@@ -77,6 +77,12 @@ fn a_conflict_names_its_files_and_changes_nothing() {
             err| error: the work conflicts in: both
             err| hint: nothing was changed; `diff` shows the work, so that you can merge those by hand
             exit 1
+            err| error: the work conflicts in: both
+            err| hint: nothing was changed; `pi-bg worktree update w --onto main` brings the branch into its worktree
+            exit 1
+            err| error: the work conflicts in: both
+            err| hint: nothing was changed; `diff` shows the work, so that you can merge those by hand
+            exit 1
             err| error: uncommitted changes are in the way in: both
             err| hint: nothing was changed; commit those files first, or use `apply`, which merges with them
             exit 1
@@ -123,11 +129,7 @@ fn work_that_landed_and_was_thrown_away_is_not_taken_to_be_there() {
     sandbox.run(&["worktree", "apply", "w"]).ok();
     sandbox.sh("echo ours > file; git commit -qam ours");
     for action in ACTIONS {
-        sandbox.run(&["worktree", action, "w"]).is(expect![[r#"
-            exit 1
-            err| error: the work conflicts in: file
-            err| hint: nothing was changed; `diff` shows the work, so that you can merge those by hand
-        "#]]);
+        assert_has(&sandbox.run(&["worktree", action, "w"]).exits(1).stderr, "conflicts in: file");
     }
 }
 
@@ -172,7 +174,7 @@ fn a_merge_does_not_bring_back_commits_that_the_checkout_has_left_behind() {
     let before = sandbox.checkout();
     sandbox.run(&["worktree", "merge", "w"]).is(expect![[r#"
         exit 1
-        err| error: HEAD lacks commits that the work began on, and a merge would bring them in
+        err| error: main lacks commits that the work began on, and a merge would bring them in
         err| hint: cherry-pick lands only the work; or first `git merge HASH`
     "#]]);
     assert_eq!(sandbox.checkout(), before);
@@ -228,7 +230,7 @@ fn work_is_listed_and_measured_until_it_has_landed_with_a_message_of_ones_own() 
     sandbox.run(&["worktree", "cherry-pick", "one", "-m", "Count to three", "--discard"]).is(
         expect![[r#"
             exit 0
-            out| Committed in ~/work as HASH: M a.
+            out| Committed to main in ~/work as HASH: M a.
             out| Removed ~/work/.worktrees/one and the branch agent/one.
         "#]],
     );

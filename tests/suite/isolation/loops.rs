@@ -44,7 +44,7 @@ fn a_model_that_makes_it_worse_is_rolled_back_the_next_goes_green_and_merge_land
     assert_has(&request.news(), "+module.exports = (a, b) => a + b");
     request.call("bg_worktree", json!({"name": "fix", "action": "merge"}));
     model.parent().say("merged");
-    assert_eq!(sandbox.sh("node --test > /dev/null; git log --format=%s"), "Update add.js\nfirst");
+    assert_eq!(sandbox.sh("node --test > /dev/null; git log --format=%s"), "Fix add\nfirst");
     assert_fields(
         &sandbox.run(&["cost", "--json"]).json(),
         json!({"total": {"usage": {"cost": 1.0}}}),

@@ -2,13 +2,16 @@
 
 mod backups;
 mod bounds;
+mod branches;
 mod bytes;
+mod checked;
 mod copies;
 mod graphs;
 mod guard;
 mod hooks;
 mod judge;
 mod landing;
+mod landing_loops;
 mod loops;
 mod manifests;
 mod node;

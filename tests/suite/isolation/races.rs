@@ -42,15 +42,17 @@ fn the_first_green_wins_with_one_notice_and_a_losers_work_can_still_be_landed() 
     "#]]);
     sandbox.run(&["worktree", "list"]).is(expect![[r#"
         exit 0
-        out| JOB  STATUS  WORK             WORKTREE
-        out| r    done    1 file, 1 line   ~/work/.worktrees/r-2
-        out| r-1  killed  1 file, 0 lines  ~/work/.worktrees/r-1
+        out| JOB  STATUS       WORK             WORKTREE
+        out| r    done, green  1 file, 1 line   ~/work/.worktrees/r-2
+        out| r-1  killed       1 file, 0 lines  ~/work/.worktrees/r-1
     "#]]);
     sandbox.run(&["worktree", "merge", "r", "--discard"]).is(expect![[r#"
         exit 0
-        out| Committed in ~/work as HASH: A fixed.
+        out| Committed to main in ~/work as HASH: A fixed.
         out| Removed ~/work/.worktrees/r-2 and the branch agent/r-2.
         out| These attempts still have their worktrees: r-1.
+        err| [pi-bg] checking the work of pi-bg-r-TIME on main
+        err| [pi-bg] check test -e fixed: green
     "#]]);
     sandbox.run(&["worktree", "apply", "r-1"]).ok();
     assert_eq!(sandbox.sh("echo *"), "fixed half");
