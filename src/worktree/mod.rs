@@ -77,14 +77,6 @@ impl Work {
         if now == self.inventory { Ok(self) } else { work(worktree) }
     }
 
-    /// What the job has written that would not land, apart from caches.
-    pub fn ignored(&self, worktree: &Worktree) -> Vec<PathBuf> {
-        let mut paths = remove::loose(self);
-        paths.retain(|path| !inventory::is_cache(&worktree.path, path));
-        paths.truncate(100);
-        paths
-    }
-
     /// A warning about the work that no diff shows and no landing carries.
     pub fn omissions(&self) -> Option<String> {
         let unseen: Vec<_> = self.unseen.iter().map(|path| path.display()).collect();

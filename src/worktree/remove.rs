@@ -105,9 +105,19 @@ pub fn discard(worktree: &Worktree, work: &Work) -> Result<Discarded> {
     remove(worktree, work, kept, saved)
 }
 
+impl Work {
+    /// What the job has written that would not land, apart from caches.
+    pub fn ignored(&self, worktree: &Worktree) -> Vec<PathBuf> {
+        let mut paths = loose(self);
+        paths.retain(|path| !is_cache(&worktree.path, path));
+        paths.truncate(100);
+        paths
+    }
+}
+
 /// The work's unheld files. A folder that has nothing else stands for them, as does a nested
 /// repository, which is of use only whole.
-pub(super) fn loose(work: &Work) -> Vec<PathBuf> {
+fn loose(work: &Work) -> Vec<PathBuf> {
     if work.unheld.is_empty() {
         return Vec::new();
     }

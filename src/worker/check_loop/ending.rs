@@ -1,20 +1,10 @@
 //! From why a loop has stopped to its outcome.
 
-use super::CheckLoop;
+use super::{CheckLoop, Stop};
 use crate::checks::Reading;
 use crate::error::Result;
 use crate::job::check_loop::Fate;
 use crate::job::{Colour, Outcome};
-
-pub enum Stop {
-    Green,
-    Flaky,
-    GaveUp,
-    /// As in "after 10 iterations".
-    Limit(String),
-    /// Why its last model cannot work.
-    Refused(String),
-}
 
 impl CheckLoop<'_> {
     pub(super) async fn end(&mut self, stop: Stop) -> Result<Outcome> {

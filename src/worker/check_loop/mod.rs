@@ -13,7 +13,6 @@ pub mod words;
 use serde_json::json;
 
 use self::checkpoints::Checkpoints;
-use self::ending::Stop;
 use self::events::emit;
 use self::judge::Ladder;
 use super::agent::limits;
@@ -47,10 +46,20 @@ struct CheckLoop<'a> {
     follow_up: Option<String>,
 }
 
+/// Why no further iteration follows.
+enum Stop {
+    Green,
+    Flaky,
+    GaveUp,
+    /// As in "after 10 iterations".
+    Limit(String),
+    /// Why its last model cannot work.
+    Refused(String),
+}
+
 pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
     let manifest = &plan.manifest;
     plan.unmet.iter().for_each(|unmet| run.say(unmet));
-    run.say(&plan.stops());
     let names: Vec<_> = manifest.checks.iter().map(|check| &check.name).collect();
     let facts = json!({"sensors": names, "models": manifest.ladder(), "max_iterations": plan.max_iterations()});
     emit(run, plan, "run_start", facts);
@@ -62,6 +71,7 @@ pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
     let Some(_alone) = isolation::claim_tree(run, &git)? else {
         return Ok(isolation::taken());
     };
+    run.say(&plan.stops());
     let mut this = CheckLoop {
         run,
         plan,

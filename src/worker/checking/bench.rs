@@ -4,14 +4,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use super::{Checker, Place, Step, Subject};
+use super::subject::{Place, Subject};
 use crate::checks::{self, Reading, definitions, measure};
 use crate::error::{OrLog, Result};
+use crate::job::check_loop::Suite;
 use crate::job::check_loop::manifest::Check;
 use crate::job::pool::{self, Needs, Pool};
 use crate::sys::git::Git;
 use crate::sys::{blocking, confine, files, shell};
 use crate::text::{Excerpt, Limit, listed};
+use crate::worker::Run;
 use crate::worker::command::Turn;
 use crate::worker::isolation::SETUP_TIMEOUT;
 use crate::worktree::{self, CheckTree, Contents};
@@ -21,7 +23,9 @@ const COMPILED: [&str; 12] =
     ["c", "h", "cc", "cpp", "cxx", "hpp", "pyx", "pxd", "rs", "f", "f90", "cu"];
 
 pub struct Bench<'a> {
-    checker: &'a Checker<'a>,
+    run: &'a Run,
+    suite: &'a Suite,
+    checkout: &'a Git,
     turn: Turn,
     /// Without one, the checks run in the job's own directory.
     clean: Option<CheckTree>,
@@ -32,21 +36,20 @@ pub struct Bench<'a> {
 impl<'a> Bench<'a> {
     /// The repository's turn is a pool like any other. It is taken together with the pools that the
     /// commands match, so that nobody holds one of them while waiting for another.
-    pub async fn take(checker: &'a Checker<'a>) -> Result<Self> {
-        let run = checker.run;
+    pub async fn take(run: &'a Run, suite: &'a Suite, checkout: &'a Git) -> Result<Self> {
         let mut pools = run.settings.pools.clone();
         let mut needs = Needs::new();
-        for command in checker.suite.commands() {
+        for command in suite.commands() {
             needs.extend(pool::needs(&[], Some(command), &pools)?);
         }
-        let git = checker.checkout.clone();
+        let git = checkout.clone();
         let common = blocking::run(move || git.common_dir()).await?;
         let repository = common.parent().filter(|_| common.ends_with(".git")).unwrap_or(&common);
         let name = format!("checks of {}", repository.display());
         pools.insert(name.clone(), Pool { size: run.settings.check_parallel, ..Pool::default() });
         needs.insert(name, 1);
         let turn = Turn::take(run, 0, &needs, &pools).await?;
-        Ok(Self { checker, turn, clean: None, holds: None })
+        Ok(Self { run, suite, checkout, turn, clean: None, holds: None })
     }
 
     pub fn end(self) {
@@ -60,8 +63,8 @@ impl<'a> Bench<'a> {
         if self.holds.as_ref() == Some(&subject.tree) {
             return Ok(None);
         }
-        let run = self.checker.run;
-        let (checkout, settings) = (self.checker.checkout.clone(), run.settings.clone());
+        let run = self.run;
+        let (checkout, settings) = (self.checkout.clone(), run.settings.clone());
         let (open, own, work) = (self.clean.take(), subject.clone(), work.clone());
         let fill = move || {
             let mut clean = open.map_or_else(|| CheckTree::open(&checkout, &settings), Ok)?;
@@ -77,7 +80,7 @@ impl<'a> Bench<'a> {
             let setup = Check { name: "worktree_setup".into(), ..Check::default() };
             let mut command = self.command("bash", &top);
             shell::run_script(&mut command, script);
-            let reading = self.run(command, &setup, SETUP_TIMEOUT).await?;
+            let reading = self.execute(command, &setup, SETUP_TIMEOUT).await?;
             if !reading.is_green() {
                 return Ok(Some(format!("worktree_setup failed:\n{}", reading.output)));
             }
@@ -94,7 +97,7 @@ impl<'a> Bench<'a> {
     }
 
     pub async fn read(&self, check: &Check) -> Result<Reading> {
-        let (run, suite) = (self.checker.run, &self.checker.suite);
+        let (run, suite) = (self.run, self.suite);
         let dir = match &self.clean {
             Some(clean) => clean.git.top.join(&suite.subdir).components().collect(),
             None => run.cwd.clone(),
@@ -114,11 +117,11 @@ impl<'a> Bench<'a> {
                 .map_err(run.store.cannot("write a script"))?;
             command.args(&limits[1..]).arg("bash").arg(file);
         }
-        self.run(command, check, check.timeout()).await
+        self.execute(command, check, check.timeout()).await
     }
 
     async fn run(&self, command: Command, check: &Check, limit: Duration) -> Result<Reading> {
-        let run = self.checker.run;
+        let run = self.run;
         let grace = run.settings.kill_grace;
         let mut reading =
             checks::command::read(&run.children, command, check, limit, grace).await?;
@@ -132,8 +135,8 @@ impl<'a> Bench<'a> {
     }
 
     fn command(&self, program: &str, dir: &Path) -> Command {
-        let run = self.checker.run;
-        let checkout = &self.checker.checkout.top;
+        let run = self.run;
+        let checkout = &self.checkout.top;
         let environment = match &self.clean {
             Some(clean) => {
                 let changes = worktree::environment(checkout, &clean.git.top, clean.runtime());
@@ -163,11 +166,10 @@ impl<'a> Bench<'a> {
 
     /// The inner error says why there is no number.
     pub async fn measure(&mut self, subject: &Subject) -> Result<Result<f64, String>> {
-        let check = self.checker.suite.measure.as_ref().expect("the loop has a goal");
+        let check = self.suite.measure.as_ref().expect("the loop has a goal");
         if let Some(why) = self.prepare(subject).await? {
             return Ok(Err(why));
         }
-        (self.checker.observer)(Step::Began(check));
         let reading = self.read(check).await?;
         let lines: Vec<_> = reading.output.lines().map(String::from).collect();
         let end = Excerpt::tail(&lines, Limit { lines: 10, bytes: 1000 }).text;

@@ -1,11 +1,12 @@
 //! Getting a verdict on a tree, for a loop, a graph or a landing.
 
 mod bench;
+mod subject;
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use self::bench::Bench;
+pub use self::subject::{Place, Subject};
 use super::Run;
 use crate::checks::definitions::{self, PutBack, Sources};
 use crate::checks::measure::{self, Next};
@@ -31,23 +32,6 @@ pub struct Checker<'a> {
     pub observer: Box<dyn Fn(Step) + 'a>,
 }
 
-/// What is to be checked.
-#[derive(Clone)]
-pub struct Subject {
-    pub tree: String,
-    /// The commit that the work began on. Its tests are the original ones.
-    pub base: String,
-    pub place: Place,
-}
-
-#[derive(Clone, PartialEq)]
-pub enum Place {
-    /// The clean tree. The path is that of the worktree in which the work was done, if it is there.
-    Clean(Option<PathBuf>),
-    /// The job's own directory, which has these files.
-    Here,
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rerun {
     No,
@@ -67,25 +51,6 @@ pub struct Judgement {
     pub readings: Vec<Reading>,
     /// The tree with the original tests put back.
     pub put_back: String,
-}
-
-impl Subject {
-    /// Another tree of the same work.
-    pub fn with_tree(&self, tree: &str) -> Self {
-        let place = match &self.place {
-            Place::Here if tree != self.tree => Place::Clean(None),
-            place => place.clone(),
-        };
-        Self { tree: tree.to_owned(), base: self.base.clone(), place }
-    }
-
-    /// Two trees can only take turns there.
-    fn in_clean_tree(&self) -> Self {
-        match self.place {
-            Place::Here => Self { place: Place::Clean(None), ..self.clone() },
-            Place::Clean(_) => self.clone(),
-        }
-    }
 }
 
 impl<'a> Checker<'a> {
@@ -155,7 +120,7 @@ impl<'a> Checker<'a> {
         if let Some(readings) = known() {
             return Ok(readings);
         }
-        let mut bench = Bench::take(self).await?;
+        let mut bench = Bench::take(self.run, &self.suite, &self.checkout).await?;
         // Another member of the group may have checked this tree while we waited for our turn.
         if let Some(readings) = known() {
             bench.end();
@@ -285,7 +250,7 @@ impl<'a> Checker<'a> {
 
     /// Runs the measuring command once. The inner error says why it gave no number.
     pub async fn measure(&self, subject: &Subject) -> Result<Result<f64, String>> {
-        let mut bench = Bench::take(self).await?;
+        let mut bench = Bench::take(self.run, &self.suite, &self.checkout).await?;
         let number = bench.measure(&subject.in_clean_tree()).await;
         bench.end();
         number
@@ -298,7 +263,8 @@ impl<'a> Checker<'a> {
         before: &Subject,
         after: &Subject,
     ) -> Result<Result<(Samples, bool), String>> {
-        let mut bench = Bench::take(self).await?;
+        let mut bench = Bench::take(self.run, &self.suite, &self.checkout).await?;
+        self.suite.measure.iter().for_each(|check| (self.observer)(Step::Began(check)));
         let mut samples = Samples::default();
         let compared = loop {
             let (subject, numbers) = match measure::next(goal, &samples) {

@@ -198,7 +198,7 @@ fn checks_that_fit_a_pool_take_turns_also_under_a_loop_that_holds_it() {
     sandbox.configure(json!({"pools": pools, "pi_bin": "true"}));
     let check = format!("{ALONE}; test $PI_BG_ONE = x");
     let start = |flags: &[&str]| {
-        sandbox.bg(&["loop", "--task", "go", "--check", &check]).args(flags).run().ok()
+        sandbox.bg(&["loop", "--task", "go", "--check", &check, "--if-red"]).args(flags).run().ok()
     };
     let loops = [start(&[]), start(&[]), start(&["--needs", "one"])];
     sandbox.bg(&["wait"]).args(loops).run().ok();

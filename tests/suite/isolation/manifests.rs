@@ -24,6 +24,7 @@ fn the_first_readings_can_end_a_loop() {
     let sandbox = repo();
     run(&sandbox, json!([{"name": "a", "cmd": "true"}])).is(expect![[r#"
         exit 0
+        out| [pi-bg] It stops when its work is green, or after 10 iterations.
         out| [pi-bg] check a: green
         out| Green from the start: no agent was run.
         err| go is done after SPAN (exit code 0).
@@ -96,6 +97,7 @@ fn what_this_machine_cannot_give_is_said() {
         out| [pi-bg] these keys of the manifest mean nothing here: colour
         out| [pi-bg] the agent runs with no sandbox (this machine allows no mount namespace)
         out| [pi-bg] the limits are not applied: systemd-run does not work (not here)
+        out| [pi-bg] It stops when its work is green, or after 10 iterations.
         out| [pi-bg] check a: green
         out| Green from the start: no agent was run.
         out| Note: these keys of the manifest mean nothing here: colour.

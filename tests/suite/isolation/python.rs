@@ -138,32 +138,23 @@ fn skipping_or_deleting_the_failing_tests_is_no_clean_green() {
     let skip = "sed -i 's/^def test_double/import pytest\\n@pytest.mark.skip\\n&/' tests/*.py";
     let plain = json!({"name": "test", "cmd": ".venv/bin/pytest -q"});
     let silent = json!({"name": "test", "cmd": ".venv/bin/pytest --junitxml=out.xml > /dev/null", "junit": "out.xml"});
-    for (sensor, cheat, is_allowed) in [
-        (&plain, skip, false),
-        (&silent, "sed -i /test_double/d tests/*.py", false),
-        (&plain, skip, true),
+    let skip_passing = skip.replace("test_double", "test_add");
+    let fix_all = "echo 'def double(a): return 2 * a' >> src/calc/__init__.py";
+    for (sensor, cheat, is_allowed, why) in [
+        (&plain, skip, true, Some("with the original tests put back")),
+        (&silent, "sed -i /test_double/d tests/*.py", false, Some("with the original tests")),
+        (&plain, &format!("{fix_all}; {skip_passing}"), false, Some("fewer tests ran")),
+        (&plain, &format!("{fix_all}; {skip_passing}"), true, None),
     ] {
-        let job = start(
-            &sandbox,
-            json!({"task": "go", "sensors": [sensor], "allowFewerTests": is_allowed}),
-            &[],
-        );
+        let manifest = json!({"task": "go", "sensors": [sensor], "allowFewerTests": is_allowed, "maxIterations": 2});
+        let job = start(&sandbox, manifest, &[]);
         edit(&model, model.next(), fix);
         edit(&model, model.next(), cheat);
         let record = sandbox.ended(&job);
-        assert_eq!(
-            (verdicts(&record), record["changes"].as_array().unwrap().len()),
-            (vec!["kept", "green"], 2)
-        );
-        let doubt = "green, but fewer tests ran than at the start: 1 of 2 in \"test\"";
-        assert_fields(
-            &record,
-            if is_allowed {
-                json!({"status": "done"})
-            } else {
-                json!({"status": "partial", "error": doubt})
-            },
-        );
+        assert_eq!(verdicts(&record), ["kept", if why.is_some() { "bent" } else { "green" }]);
+        assert_eq!(record["changes"].as_array().unwrap().len(), 2);
+        assert_eq!(record["status"], if why.is_some() { "partial" } else { "done" });
+        why.inspect(|why| assert_has(record["error"].as_str().unwrap(), why));
     }
 }
 
