@@ -1,6 +1,7 @@
 //! Launching, observing, waiting and killing: what both the verbs and the wrapper need.
 
 mod adopt;
+pub mod backlog;
 pub mod call;
 pub mod caller;
 pub mod claim;

@@ -59,6 +59,14 @@ impl Budget {
         cost.or(count.map(|most| format!("{} tokens", tokens(most))))
     }
 
+    /// Each in words such as "at $2.00".
+    pub fn limits(&self) -> Vec<String> {
+        let cost = self.max_cost.map(|most| format!("at {}", dollars(most)));
+        cost.into_iter()
+            .chain(self.max_tokens.map(|most| format!("at {} tokens", tokens(most))))
+            .collect()
+    }
+
     /// Whether some of this usage is of a kind that it limits.
     pub fn counts(&self, spent: &Usage) -> bool {
         self.max_cost.is_some() && spent.cost > 0.0

@@ -48,6 +48,7 @@ impl Kind {
             Self::Agent(_) => "agent",
             Self::Loop(_) => "loop",
             Self::Group(group) => match group.combine {
+                _ if self.is_backlog() => "backlog group",
                 _ if group.is_list() => "list group",
                 Combine::Answers => "batch group",
                 Combine::Merge => "graph group",
@@ -99,11 +100,35 @@ impl Kind {
         if let Self::Loop(check_loop) = self { Some(check_loop) } else { None }
     }
 
-    /// For a loop or a race, a sentence that says what will stop it.
+    /// Itself if it is a loop, or the loops among its members and theirs.
+    pub fn loops_mut(&mut self) -> Vec<&mut Loop> {
+        match self {
+            Self::Loop(check_loop) => vec![check_loop],
+            Self::Group(group) => {
+                group.members_mut().iter_mut().flat_map(|it| it.plan.kind.loops_mut()).collect()
+            }
+            Self::Bash(_) | Self::Agent(_) | Self::Other(_) => Vec::new(),
+        }
+    }
+
+    /// Whether it is a list whose items are loops or races.
+    pub fn is_backlog(&self) -> bool {
+        self.item().is_some_and(|item| item.kind.check_loop().is_some() || item.kind.is_race())
+    }
+
+    /// For a loop, a race or a backlog, what will stop it.
     pub fn stops(&self) -> Option<String> {
         match self.group() {
             Some(race) if self.is_race() => {
                 Some(race.member(0).plan.kind.check_loop()?.stops_within(race.budget))
+            }
+            Some(list) if self.is_backlog() => {
+                let each =
+                    list.member(0).plan.kind.stops()?.replacen("It stops", "Each item stops", 1);
+                let limits = list.budget.limits();
+                let whole = (!limits.is_empty())
+                    .then(|| format!(" The whole stops {}.", limits.join(" or ")));
+                Some(each + &whole.unwrap_or_default())
             }
             _ => self.check_loop().map(Loop::stops),
         }

@@ -1,7 +1,8 @@
-//! `loop`: run agents until checks are green, as one loop, a race or a graph.
+//! `loop`: run agents until checks are green, as one loop, a race, a backlog or a graph.
 
 use crate::control::Caller;
 use crate::control::launch::{Launched, launch};
+use crate::control::plan::backlog::Backlog;
 use crate::control::plan::check_loop::{events_file, find_manifest, locate};
 use crate::control::plan::request::Loop;
 use crate::control::plan::{Draft, graph, landing, loops, machine, resume_loop};
@@ -20,6 +21,7 @@ pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
     if let Some(job) = given(request.resume.take()) {
         return launch(caller, resume_loop::plan(caller, &job, request).await?).await;
     }
+    let backlog = Backlog::take(caller, &mut request)?;
     let (caller, placement) = &machine::choose(caller, &mut request.launch)?;
     // Its copy on the far machine is as good as a worktree.
     request.in_place |= caller.plans_for_far;
@@ -66,6 +68,9 @@ pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
         landing::warn_of_changes(caller, &mut draft)?;
     }
     landing::add(&mut draft, lands)?;
+    if let Some(backlog) = backlog {
+        return launch(caller, backlog.of(draft, &git)?).await;
+    }
     if is_race {
         return launch_race(caller, draft).await;
     }

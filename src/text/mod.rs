@@ -1,5 +1,6 @@
 //! Cleaning, cutting, matching and reading text.
 
+pub mod checklist;
 pub mod duration;
 mod excerpt;
 pub mod first_errors;

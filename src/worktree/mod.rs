@@ -21,6 +21,7 @@ mod snapshot;
 mod staged;
 mod submodules;
 mod switch;
+pub mod ticks;
 pub mod transfer;
 mod vanished;
 
@@ -32,9 +33,7 @@ pub use check_tree::{CheckTree, Contents};
 pub use checkout::scratch_copy;
 pub use create::{Made, Note, place, plan, ready, undo};
 pub use find::{all_trees, containing};
-pub use land::{
-    Amend, Commits, Landed, Lander, Prepared, Setback, current, is_on_branch, onto, update,
-};
+pub use land::{Commits, Landed, Lander, Prepared, Setback, current, is_on_branch, onto, update};
 pub use large::LargeFiles;
 pub use provide::environment;
 pub use removal::{Discarded, REMOVE, removed};

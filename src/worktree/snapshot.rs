@@ -230,6 +230,15 @@ impl Snapshots {
         self.amended(tree, [entry.as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat())
     }
 
+    /// The tree with other contents, as git stores them, in one of its files.
+    pub fn with_contents(&self, tree: &str, path: &Path, contents: &[u8]) -> Result<String> {
+        let object = self.git.call(["hash-object", "-w", "--stdin"]).input(contents).text()?;
+        let old =
+            self.git.call(["--literal-pathspecs", "ls-tree", tree, "--"]).args([path]).text()?;
+        let entry = format!("{old:.6} {object}\t");
+        self.amended(tree, [entry.as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat())
+    }
+
     fn amended(&self, tree: &str, entries: Vec<u8>) -> Result<String> {
         let scratch = self.git.with_index(&self.dir.path().join("scratch"));
         scratch.call(["read-tree", tree]).run()?;

@@ -2,6 +2,7 @@
 //! machine, and reports their medians. `docs/performance.md` explains the rows.
 
 mod agents;
+mod backlog;
 mod calls;
 mod history;
 mod machines;
@@ -41,6 +42,7 @@ fn main() {
         ("queues", queues::measure),
         ("machines", machines::measure),
         ("agents", agents::measure),
+        ("backlog", backlog::measure),
         ("worktree", worktrees::measure),
         ("calls", calls::measure),
         ("idle", idle),

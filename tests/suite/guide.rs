@@ -2,12 +2,13 @@
 
 use serde_json::json;
 
+use crate::support::model::Model;
 use crate::support::pi::with_model;
 use crate::support::sshd::Remote;
 use crate::support::*;
 
-const SECTIONS: [&str; 7] =
-    ["dev server", "slow test", "Python", "night's", "GPU box", "in CI", "two versions"];
+const SECTIONS: [&str; 8] =
+    ["dev server", "slow test", "Python", "night's", "GPU box", "in CI", "two versions", "backlog"];
 
 fn sections() -> impl Iterator<Item = &'static str> {
     include_str!("../../docs/guide.md").split("\n## ").skip(1)
@@ -97,6 +98,23 @@ fn a_loop_in_a_python_project() {
     assert_eq!(person.exit_code(), Some(0));
     sandbox.sh(land);
     assert_has(&sandbox.sh("git show HEAD:calc.py"), "a + b");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_backlog() {
+    let (sandbox, [evening, morning]) = (node_project(), blocks(SECTIONS[7]));
+    let model = Model::start(&sandbox);
+    sandbox.repo(&[]);
+    let mut person = sandbox.command("bash").args(["-ec", evening]).start();
+    for (item, file) in [("--version", "version.js"), ("README", "README.md")] {
+        model.worker(item).bash(&format!("touch {file}"));
+        model.worker(item).say("Done.");
+    }
+    assert_eq!(person.exit_code(), Some(0));
+    let seen = sandbox.sh(morning);
+    assert_has(&seen, "1. Add a --version flag: landed as ");
+    assert_count(&seen, "Say in the README how to start the server", 2);
 }
 
 #[test]

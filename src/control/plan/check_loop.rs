@@ -129,6 +129,7 @@ pub fn plan(
         is_untrusted: untrusted.is_some(),
         origin: dir.to_owned(),
         events: request.events.clone(),
+        checklist: request.checklist.clone(),
         agent,
         backends,
         ..Loop::default()

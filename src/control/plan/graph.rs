@@ -213,8 +213,8 @@ impl Graph<'_> {
         if own.graph.is_some() {
             return Err(refuse("a graph within a graph is written as `nodes`"));
         }
-        if own.resume.is_some() {
-            return Err(refuse("a node cannot resume a loop"));
+        if own.resume.is_some() || own.list.each.is_some() {
+            return Err(refuse("a node cannot resume a loop, or be a backlog"));
         }
         if own.in_place {
             return Err(has_worktree_already());

@@ -1,4 +1,4 @@
-//! Planning one command or one agent for each item of a list.
+//! Planning one command, agent or loop for each item of a list.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -23,12 +23,19 @@ pub fn of(single: Draft, request: &List) -> Result<Draft> {
         Some(Items::Given(items)) => list::items(items.iter().map(String::as_str))?,
         Some(Items::File(file)) => list::items(read(file)?.lines())?,
     };
+    with_items(single, items, request.parallel)
+}
+
+pub fn with_items(single: Draft, items: Vec<String>, at_once: Option<usize>) -> Result<Draft> {
     let Draft { mut plan, warnings, .. } = single;
     let is_sound = match &plan.kind {
         Kind::Bash(bash) => bash.io != Io::Interactive && !plan.keep_background,
-        kind => kind.agent().is_some_and(|agent| agent.task.resumes.is_none()),
+        kind => {
+            kind.agent().is_none_or(|agent| agent.task.resumes.is_none())
+                && (kind.group().is_none() || kind.is_race())
+        }
     };
-    if !is_sound || request.parallel == Some(0) {
+    if !is_sound || at_once == Some(0) {
         return Err(Error::refused(
             "a list runs one command or one new agent for each item, at least one at a time",
         )
@@ -41,15 +48,16 @@ pub fn of(single: Draft, request: &List) -> Result<Draft> {
         bash.io = Io::Pipe;
     } else {
         item.isolation = plan.isolation.take();
+        item.landing = plan.landing.take();
         parallel = PARALLEL_AGENTS;
     }
     let member = Member::new(String::new(), item).into();
-    let members = Members::Each { member, parallel: request.parallel.unwrap_or(parallel) };
+    let members = Members::Each { member, parallel: at_once.unwrap_or(parallel) };
     plan.kind = Kind::Group(Group::new(String::new(), members, Combine::Answers).into());
     Ok(Draft { warnings, ..Draft::from(plan).with_items(items) })
 }
 
-fn read(file: &Path) -> Result<String> {
+pub fn read(file: &Path) -> Result<String> {
     let mut text = String::new();
     let read = if file == Path::new("-") {
         io::stdin().take(MAX_BYTES + 1).read_to_string(&mut text)

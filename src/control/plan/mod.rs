@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod agents;
 pub mod backend;
+pub mod backlog;
 pub mod check_loop;
 pub mod command;
 mod draft;

@@ -103,7 +103,7 @@ pub struct Away {
 #[serde(default)]
 pub struct List {
     /// Run it for each of these items, as one job; the item is $1 in a script, and {item} in a
-    /// prompt. The flag names a file with one item a line, or - for stdin
+    /// prompt. The flag names a file with one item a line (for a loop, a Markdown checklist), or - for stdin
     #[arg(long, value_name = "FILE", help_heading = GROUPS)]
     pub each: Option<Items>,
     /// How many items run at once [default: a command for each core, or 4 agents]
@@ -235,6 +235,13 @@ pub struct Loop {
     #[arg(long, value_name = "CMD")]
     #[serde(deserialize_with = "list")]
     pub check: Vec<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub list: List,
+    /// The checklist that `list` has been read from.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub checklist: Option<PathBuf>,
     /// Let the agents change existing tests and their configuration, for a task that calls for it
     #[arg(long)]
     pub allow_test_changes: bool,

@@ -16,7 +16,6 @@ pub use self::manifest::Goal;
 use self::manifest::{Check, MAX_ITERATIONS, Manifest};
 pub use self::state::{Fate, Iteration, LoopState, Samples};
 pub use self::suite::Suite;
-use super::usage::{dollars, tokens};
 use super::{Budget, Name, Task};
 use crate::text::count;
 
@@ -57,6 +56,8 @@ pub struct Loop {
     /// See `Suite::allow_old_failures`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_old_failures: bool,
+    /// The checklist that its task is from. Only pi-bg ticks that, so edits to it are reverted.
+    pub checklist: Option<PathBuf>,
     /// The ended loop that it goes on from, and what that loop's last agent is to hear.
     pub resumes: Option<Name>,
     pub message: Option<String>,
@@ -119,10 +120,7 @@ impl Loop {
         if self.manifest.goal().is_none() {
             limits.push("when its work is green".to_owned());
         }
-        for budget in [shared, self.manifest.budget()] {
-            limits.extend(budget.max_cost.map(|most| format!("at {}", dollars(most))));
-            limits.extend(budget.max_tokens.map(|most| format!("at {} tokens", tokens(most))));
-        }
+        limits.extend([shared, self.manifest.budget()].iter().flat_map(Budget::limits));
         let count = if self.is_bound_by_budget {
             format!("after {MAX_STALLED} iterations in a row without progress")
         } else {
@@ -136,6 +134,12 @@ impl Loop {
 
     pub fn own_files(&self) -> Vec<PathBuf> {
         let guides = self.manifest.guide.iter().map(|entry| self.origin.join(entry));
-        self.source.iter().chain(&self.events).cloned().chain(guides).collect()
+        self.source
+            .iter()
+            .chain(&self.events)
+            .chain(&self.checklist)
+            .cloned()
+            .chain(guides)
+            .collect()
     }
 }

@@ -155,14 +155,25 @@ impl Checkpoints {
     }
 
     pub fn enforce_scope(&mut self, iteration: u32) -> Result<Vec<PathBuf>> {
-        let Some(scope) = self.scope.clone() else { return Ok(Vec::new()) };
+        let scope = self.scope.clone();
+        let checklist = self.checklist();
+        if scope.is_none() && checklist.is_none() {
+            return Ok(Vec::new());
+        }
         let dir =
             self.job.workspace.cwd.strip_prefix(&self.git.top).unwrap_or(Path::new("")).to_owned();
         let reverted = self.take_back(iteration, |path| {
-            !path.strip_prefix(&dir).is_ok_and(|path| scope.allows(path))
+            let allows = |scope: &Scope| path.strip_prefix(&dir).is_ok_and(|it| scope.allows(it));
+            checklist.as_deref() == Some(path) || !scope.as_ref().is_none_or(allows)
         })?;
         files::discard(&self.unchecked(&self.job.name));
         Ok(reverted)
+    }
+
+    /// A backlog's file, from the top of the tree. Items that each ticked their own box would conflict.
+    fn checklist(&self) -> Option<PathBuf> {
+        let file = self.job.plan.kind.check_loop()?.checklist.as_ref()?;
+        Some(file.strip_prefix(&self.job.workspace.worktree.as_ref()?.checkout).ok()?.to_owned())
     }
 
     /// Does what the fate of the iteration's edits calls for.

@@ -28,6 +28,16 @@ pub fn objection(first: &[Reading], tolerated: &[String]) -> Option<String> {
     })
 }
 
+/// Work may begin on a red branch only if its own failures could be told from the old ones.
+pub fn objection_to_red_start(start: &[Reading]) -> Option<String> {
+    let unnamed = red(start).find(|reading| !reading.adds_no_failure(reading))?;
+    Some(format!(
+        "the check {:?} fails before any work, and its output does not name all the failing tests; \
+         make it pass first, or give a check that lists them",
+        unnamed.check.name
+    ))
+}
+
 /// What `baseline` forgives: checks that failed at the start, and those that only they hold up.
 pub fn tolerated(first: &[Reading]) -> Vec<String> {
     let mut tolerated = Vec::new();

@@ -57,7 +57,7 @@ impl CheckLoop<'_> {
         let message = attempts.message.clone().or(plan.message.clone());
         let plan = Landing { message, ..plan.clone() };
         let checks = Checks::of_loop(self.checker.suite.clone(), self.now.verdict.clone());
-        let Err(failure) = landing::own(run, &plan, &checks, None).await else {
+        let Err(failure) = landing::own(run, &plan, &checks).await else {
             return Ok(Some(outcome));
         };
         let error = failure.to_error(&plan, &run.name);

@@ -150,6 +150,12 @@ impl CheckLoop<'_> {
                 first.into_iter().filter(|it| self.checker.suite.counts(&it.check)).collect();
         }
         self.read_start(&subject).await?;
+        if self.checker.suite.allow_old_failures
+            && !is_going_on
+            && let Some(objection) = judge::objection_to_red_start(&self.start)
+        {
+            return Ok(Some(objection));
+        }
         if let Some(objection) = self.measure_start(&subject).await? {
             return Ok(Some(objection));
         }

@@ -43,6 +43,13 @@ pub fn write(
          \"{MARKER}\" and the reason. That ends the loop, and your work is kept.\n",
         manifest.task.trim()
     );
+    if plan.checklist.is_some() {
+        text += "Do only this item. Its box is ticked for you, so leave the list as it is.\n";
+    }
+    if plan.allow_old_failures && now.verdict.is_green() && now.verdict.why.is_some() {
+        text +=
+            "Some tests fail already. Fix them only if they are your task, and add no failure.\n";
+    }
     if !manifest.write_scope.is_empty() {
         let patterns = manifest.write_scope.join(", ");
         text +=

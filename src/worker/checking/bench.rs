@@ -120,7 +120,7 @@ impl<'a> Bench<'a> {
         self.execute(command, check, check.timeout()).await
     }
 
-    async fn run(&self, command: Command, check: &Check, limit: Duration) -> Result<Reading> {
+    async fn execute(&self, command: Command, check: &Check, limit: Duration) -> Result<Reading> {
         let run = self.run;
         let grace = run.settings.kill_grace;
         let mut reading =

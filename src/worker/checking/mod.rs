@@ -3,6 +3,7 @@
 mod bench;
 mod subject;
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use self::bench::Bench;

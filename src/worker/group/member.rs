@@ -2,7 +2,7 @@
 
 use super::merge::Merger;
 use super::scheduler::SERVED;
-use super::states;
+use super::{backlog, states};
 use crate::control::plan::{Draft, rerun};
 use crate::error::{Error, Result};
 use crate::job::group::{chain, list};
@@ -73,6 +73,9 @@ async fn draft(run: &Run, group: &Group, at: usize, merger: Option<&Merger>) -> 
         } else {
             with_answers(&run.store, &agent.prompt, member, &run.members.borrow())
         };
+    }
+    if run.plan.kind.is_backlog() {
+        backlog::fill(&mut plan, &state.text).await;
     }
     if let Some(merger) = merger {
         let isolation = merger.isolation_for(run, group, member).await?;

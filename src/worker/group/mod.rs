@@ -1,6 +1,7 @@
 //! The group worker. It carries out the scheduler's decisions, and stores each member's state before
 //! it acts on it, so that a recovered group does what an unbroken one would.
 
+mod backlog;
 mod combined;
 mod inline;
 mod member;
@@ -36,6 +37,7 @@ struct Driver<'a> {
     group: &'a Group,
     scheduler: Scheduler<'a>,
     merger: Option<Merger>,
+    streak: backlog::Streak,
     /// The members that are running or being stopped, and what their ends mean.
     under_way: FuturesUnordered<LocalBoxFuture<'a, Option<Event>>>,
 }
@@ -54,7 +56,14 @@ pub async fn work(run: &Run, group: &Group) -> Result<Outcome> {
         blocking::run(move || store.take_over_item_logs(&name, &items)).await;
     }
     let scheduler = Scheduler::new(group, &run.members.borrow(), parallel(group));
-    let mut driver = Driver { run, group, scheduler, merger, under_way: FuturesUnordered::new() };
+    let mut driver = Driver {
+        run,
+        group,
+        scheduler,
+        merger,
+        streak: Default::default(),
+        under_way: FuturesUnordered::new(),
+    };
     driver.run_all().await;
     let mut outcome = outcome(run, group);
     if let Some(merger) = driver.merger {
@@ -130,6 +139,12 @@ impl Driver<'_> {
             Decision::Start(at) => self.start(at).await,
             Decision::Collect(at) => {
                 let ending = self.collect(at).await;
+                if run.plan.kind.is_backlog()
+                    && let Some(job) = run.store.job_of(&states::get(run, at))
+                    && let Some(why) = self.streak.after(&job)
+                {
+                    self.scheduler.halt(why);
+                }
                 self.scheduler.on(Event::Ended(at, ending));
             }
             Decision::Skip(at, why) => {
@@ -150,6 +165,10 @@ impl Driver<'_> {
         let (run, group) = (self.run, self.group);
         let work = if let Some(bash) = run.plan.kind.item().and_then(|item| item.kind.command()) {
             inline::run(run, at, bash).boxed_local()
+        } else if let MemberState { resumes: None, text, .. } = states::get(run, at)
+            && backlog::is_ticked(run, text).await
+        {
+            states::end(run, at, Outcome::exited(0)).map(Ok).boxed_local()
         } else {
             match member::launch(run, group, at, self.merger.as_ref()).await {
                 Ok(job) => member::follow(run, at, job).boxed_local(),
@@ -190,6 +209,13 @@ pub(super) fn outcome(run: &Run, group: &Group) -> Outcome {
     }
     if members.iter().any(MemberState::is_cut_short) {
         run.note(|progress| progress.interrupted = true);
+    }
+    let mut started = members.iter().filter(|it| it.status != Status::Skipped).peekable();
+    if run.plan.kind.is_backlog()
+        && let Some(why) = started.peek().and_then(|first| first.error.clone())
+        && started.all(|item| item.exit_code == Some(2))
+    {
+        return Outcome::exited(2).because(why);
     }
     result::outcome(group, &members, &run.store.spent(&run.name))
 }

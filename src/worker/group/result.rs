@@ -1,5 +1,6 @@
 //! What a group's members add up to: its outcome, and the words of its result.
 
+use crate::control::backlog;
 use crate::job::group::Totals;
 use crate::job::{
     Combine, Group, Kind, MemberState, Name, Outcome, Record, Role, Status, Usage, report,
@@ -45,6 +46,12 @@ pub fn outcome(group: &Group, members: &[MemberState], spent: &Usage) -> Outcome
 /// that no later member has taken up, and the last output of those that failed.
 pub fn words(run: &Run, group: &Group, members: &[MemberState]) -> String {
     let (store, name) = (&run.store, &run.name);
+    if run.plan.kind.is_backlog() {
+        let entries = backlog::entries(store, name, members);
+        return format!("{}.\n{}", backlog::totals(&entries), backlog::lines(&entries).join("\n"))
+            .trim_end()
+            .into();
+    }
     let totals = Totals::of(members);
     let mut lines = Vec::new();
     if group.is_list() {

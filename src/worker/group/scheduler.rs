@@ -64,6 +64,8 @@ pub struct Scheduler<'a> {
     winner: Option<usize>,
     spent: Usage,
     is_price_overdue: bool,
+    /// Why no further member starts.
+    halted: Option<String>,
 }
 
 impl Ending {
@@ -86,6 +88,7 @@ impl<'a> Scheduler<'a> {
             winner: None,
             spent: Usage::default(),
             is_price_overdue: false,
+            halted: None,
         };
         for (at, member) in members.iter().enumerate() {
             let phase = if member.status.is_live() {
@@ -122,6 +125,11 @@ impl<'a> Scheduler<'a> {
             Event::Spent(usage) => self.spent = usage,
             Event::PriceOverdue => self.is_price_overdue = true,
         }
+    }
+
+    /// Skips the members that have not started.
+    pub fn halt(&mut self, why: String) {
+        self.halted.get_or_insert(why);
     }
 
     /// The caller carries out each decision before it asks for the next. Nothing means that the
@@ -167,7 +175,7 @@ impl<'a> Scheduler<'a> {
     }
 
     fn turn(&self, at: usize) -> Turn {
-        if let Some(why) = self.race_is_over() {
+        if let Some(why) = self.race_is_over().or(self.halted.clone()) {
             return Turn::Never { why, is_cut_short: false };
         }
         match self.turn_by_order(at) {

@@ -24,7 +24,7 @@ use crate::sys::git::Git;
 use crate::sys::lock::Lock;
 use crate::sys::{self, crash};
 use crate::text::defuse;
-use crate::worktree::{self, Amend, Discarded, Landed, Lander, Setback};
+use crate::worktree::{self, Discarded, Landed, Lander, Setback, ticks};
 
 /// A blocked landing looks for a change this often, and tries again now and then without one.
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -76,6 +76,7 @@ impl<'a> Passage<'a> {
         let landed;
         (self.report, landed) = self.lander.with(finish).await;
         store(self.run, &self.report).await;
+        tick(self.landing, self.job, &mut self.report).await;
         if let Some(landed) = landed {
             self.lander.with(move |lander| lander.run_after_hooks(&landed)).await;
         }
@@ -180,17 +181,25 @@ impl<'a> Passage<'a> {
 }
 
 /// Lands the running job's own work. Without an error, the branch has it and the worktree is gone.
-pub async fn own(
-    run: &Run,
-    landing: &Landing,
-    checks: &Checks,
-    amend: Option<Box<Amend>>,
-) -> Result<(), Failure> {
+pub async fn own(run: &Run, landing: &Landing, checks: &Checks) -> Result<(), Failure> {
     let job = run.record().clone();
     let tree = run.worktree().ok_or(Error::failed("it has no worktree to land from"))?;
     let mut lander = landing::lander(std::slice::from_ref(&job), tree, landing).await?;
-    lander.commits.amend = amend;
+    if let Some(tick) = landing.tick.clone() {
+        let onto = landing.onto.clone();
+        lander.commits.amend =
+            Some(Box::new(move |git, tree| ticks::in_tree(git, tree, &tick, &onto)));
+    }
     Passage::new(run, landing, &job, lander).land(checks).await
+}
+
+/// Ticks a backlog's item, if the commit that has landed its work has not.
+async fn tick(landing: &Landing, job: &Record, report: &mut Report) {
+    let (Some(tick), Some(tree)) = (landing.tick.clone(), &job.workspace.worktree) else { return };
+    let (git, onto) = (Git::at(&tree.checkout), landing.onto.clone());
+    if let Err(error) = blocking::run(move || ticks::in_place(&git, &tick, &onto)).await {
+        report.say(format!("Its box is not ticked: {error}."));
+    }
 }
 
 /// Stores why the running job's own work has not landed.
@@ -214,6 +223,7 @@ pub async fn finish_earlier(run: &Run, landing: &Landing, job: &Record) -> bool 
     // What it said of the worktree may no longer be true.
     report.text = report.text.lines().next().unwrap_or_default().to_owned();
     report.prepared = None;
+    tick(landing, job, &mut report).await;
     store(run, &report).await;
     let tree = blocking::run(move || (worktree::removed(&tree), worktree::current(&tree))).await;
     match tree {

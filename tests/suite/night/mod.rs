@@ -1,6 +1,7 @@
 //! A night's work: pools, lists, recovery, and the look in the morning.
 
 mod attention;
+mod backlogs;
 mod lists;
 mod morning;
 mod pools;

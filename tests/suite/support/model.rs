@@ -86,9 +86,13 @@ impl Model {
 
     /// Answers a request, if one comes soon. Its sender may die at any moment.
     pub fn answer_any(&self, text: &str) {
-        if let Some(request) = self.receive(Duration::from_millis(50)) {
+        if let Some(request) = self.soon() {
             request.say(text);
         }
+    }
+
+    pub fn soon(&self) -> Option<Request> {
+        self.receive(Duration::from_millis(50))
     }
 
     /// Whether every request so far has been taken. Ask only once those who could send have ended.

@@ -148,6 +148,10 @@ impl Running {
     }
 
     /// The pids of its children that have this argument.
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn children_running(&self, argument: &str) -> Vec<u32> {
         let system = sysinfo::System::new_all().unwrap();
         let matching = system.processes().values().filter(|process| {
