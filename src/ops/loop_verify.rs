@@ -1,5 +1,6 @@
 //! `loop verify`: prove that each check notices its canary, in a scratch copy of the checkout.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -42,7 +43,9 @@ pub async fn run(
             .hint("a canary is a command that plants the fault which its check must catch"));
     }
     let (git, settings) = (Git::around(&dir)?, caller.settings(&dir)?);
-    let tree = Snapshots::new(&git, Vec::new())?.take()?;
+    let mut snapshots = Snapshots::new(&git, Vec::new())?;
+    let private = snapshots.leave_out_private()?;
+    let tree = snapshots.take()?;
     let children = Children::adopt().cannot("watch child processes")?;
     let mut findings = Vec::new();
     for check in &manifest.checks {
@@ -53,6 +56,12 @@ pub async fn run(
                 let (copy, runtime) =
                     blocking::run(move || worktree::scratch_copy(&own.0, &own.1, &own.2)).await?;
                 let (top, checkout) = (copy.path(), git.top.as_path());
+                for file in &private {
+                    files::with_dir(&top.join(file), || {
+                        fs::copy(checkout.join(file), top.join(file))
+                    })
+                    .cannot(format!("copy {}", file.display()))?;
+                }
                 let dir = top.join(dir.strip_prefix(checkout).unwrap_or("".as_ref()));
                 let environment = Inheritance::capture(|_| false)
                     .with(worktree::environment(checkout, top, &runtime))

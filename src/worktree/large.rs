@@ -1,5 +1,6 @@
 //! Large untracked files, which no snapshot takes in unless it has to. A hard link to each costs
-//! nothing, and still has its contents after the file has been removed or replaced.
+//! nothing, and still has its contents after the file has been removed or replaced. Private files
+//! stay out in the same way, with a copy in place of the link.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,21 +14,38 @@ use crate::error::{Context, OrLog, Result};
 use crate::sys::files;
 
 pub struct LargeFiles {
-    /// Each with its link, and its stamp when it was last looked at.
-    files: Vec<(PathBuf, PathBuf, Option<Stamp>)>,
+    files: Vec<Held>,
     _links: TempDir,
 }
 
+struct Held {
+    path: PathBuf,
+    link: PathBuf,
+    /// The file's and the link's, when they were last looked at.
+    stamps: [Option<Stamp>; 2],
+}
+
 impl LargeFiles {
-    pub fn leave_out(snapshots: &mut Snapshots) -> Result<Self> {
+    /// `is_persons` says whether the tree is the person's, and not a job's own.
+    pub fn leave_out(snapshots: &mut Snapshots, is_persons: bool) -> Result<Self> {
         let dir = snapshots.git.own_dir()?;
         let links = files::create_dir(&dir).and_then(|()| TempDir::with_prefix_in("large-", dir));
         let (links, mut files) = (links.cannot("create a temporary directory")?, Vec::new());
-        for path in snapshots.leave_out_new(|_, file| file.len() > LARGE_BYTES)? {
-            let (file, link) =
-                (snapshots.git.top.join(&path), links.path().join(files.len().to_string()));
-            fs::hard_link(&file, &link).or_log("link a large file");
-            files.push((path, link, stamp_of(&file)));
+        let large = snapshots.leave_out_new(|_, file| file.len() > LARGE_BYTES)?;
+        let private = if is_persons { snapshots.leave_out_private()? } else { Vec::new() };
+        for path in large.iter().chain(&private) {
+            let file = snapshots.git.top.join(path);
+            let link = links.path().join(files.len().to_string());
+            if large.contains(path) {
+                fs::hard_link(&file, &link).or_log("link a large file");
+            } else {
+                fs::copy(&file, &link).or_log("copy a private file");
+            }
+            files.push(Held {
+                path: path.clone(),
+                stamps: [stamp_of(&file), stamp_of(&link)],
+                link,
+            });
         }
         Ok(Self { files, _links: links })
     }
@@ -40,16 +58,16 @@ impl LargeFiles {
         trees: &mut [&mut String],
     ) -> Result<Vec<PathBuf>> {
         let mut overwritten = Vec::new();
-        for (path, link, before) in std::mem::take(&mut self.files) {
+        for Held { path, link, stamps: [before, linked] } in std::mem::take(&mut self.files) {
             let now = stamp_of(&snapshots.git.top.join(&path));
-            if now != before && stamp_of(&link) == before {
+            if now != before && linked.is_some() && stamp_of(&link) == linked {
                 for tree in trees.iter_mut() {
                     **tree = snapshots.with_file(tree, &path, &link)?;
                 }
                 snapshots.left_out.retain(|out| *out != path);
             } else {
                 overwritten.extend((now != before).then(|| path.clone()));
-                self.files.push((path, link, now));
+                self.files.push(Held { stamps: [now, stamp_of(&link)], path, link });
             }
         }
         Ok(overwritten)

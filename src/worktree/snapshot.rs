@@ -6,6 +6,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -174,6 +175,16 @@ impl Snapshots {
         });
         self.left_out.extend(paths.clone());
         Ok(paths)
+    }
+
+    /// Leaves out the untracked files that only their owner can read, and returns them. As git
+    /// objects, they could be read by whoever can read the repository.
+    pub fn leave_out_private(&mut self) -> Result<Vec<PathBuf>> {
+        let objects = self.git.git_path("objects")?.metadata();
+        if objects.is_ok_and(|folder| folder.mode() & 0o011 == 0) {
+            return Ok(Vec::new());
+        }
+        self.leave_out_new(|_, file| file.is_file() && file.mode() & 0o044 == 0)
     }
 
     fn new_files(&self) -> Result<Vec<PathBuf>> {

@@ -46,7 +46,7 @@ impl Checkpoints {
         let own_files = worktree::relative(&git.top, &job.plan.kind.own_files());
         let provided = job.workspace.worktree.iter().flat_map(|tree| tree.provided.clone());
         let mut snapshots = Snapshots::new(&git, provided.chain(own_files.clone()).collect())?;
-        let large = LargeFiles::leave_out(&mut snapshots)?;
+        let large = LargeFiles::leave_out(&mut snapshots, job.workspace.worktree.is_none())?;
         let first = snapshots.take()?;
         Ok(Self {
             store,

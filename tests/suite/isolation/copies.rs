@@ -51,6 +51,17 @@ fn a_worktree_has_ignored_instructions_and_what_worktreeinclude_lists() {
 }
 
 #[test]
+fn a_loop_in_place_and_verify_make_no_git_object_of_a_private_file() {
+    let sandbox = Sandbox::new();
+    project(&sandbox);
+    sandbox.configure(json!({"pi_bin": "true"}));
+    sandbox.sh("chmod 755 .git/objects; echo hidden > key; chmod 600 key
+         bg_loop --in-place --if-red --task go --check 'grep hidden key' --wait
+         pi-bg loop verify
+         if git cat-file -e $(git hash-object key); then exit 1; fi");
+}
+
+#[test]
 fn copies_are_as_private_as_their_originals() {
     let sandbox = Sandbox::new();
     project(&sandbox);
