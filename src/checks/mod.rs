@@ -10,4 +10,4 @@ pub mod report;
 pub mod stored;
 pub mod verdict;
 
-pub use reading::{CheckStatus, Reading, red};
+pub use reading::{CheckStatus, Reading, failed_tests, red};

@@ -1,5 +1,6 @@
 //! What one run of one check has shown.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -74,6 +75,11 @@ impl Reading {
 
 pub fn red(readings: &[Reading]) -> impl Iterator<Item = &Reading> {
     readings.iter().filter(|reading| !reading.is_green())
+}
+
+/// The failing tests, as far as the checks name them.
+pub fn failed_tests(readings: &[Reading]) -> BTreeSet<String> {
+    readings.iter().filter_map(|reading| reading.evidence.failed_tests()).flatten().collect()
 }
 
 impl fmt::Display for CheckStatus {

@@ -26,7 +26,8 @@ pub fn forgive(suite: &Suite, readings: &[Reading], before: &[Reading]) -> Vec<R
     let mut readings = readings.to_vec();
     if suite.allow_old_failures {
         for (reading, before) in readings.iter_mut().zip(before) {
-            if reading.adds_no_failure(before) {
+            let failed = reading.evidence.failed_tests().unwrap_or_default();
+            if reading.adds_no_failure(before) && failed.is_disjoint(&suite.fixed) {
                 reading.status = CheckStatus::Green;
             }
         }

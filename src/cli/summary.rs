@@ -1,11 +1,11 @@
 //! `summary` on one screen.
 
 use super::print::{self, BOLD, DIM};
-use crate::control::Caller;
+use crate::control::{Caller, backlog};
 use crate::error::Result;
 use crate::job::Millis;
 use crate::job::usage::dollars;
-use crate::ops::summary::{self, Matter, Reply};
+use crate::ops::summary::{self, Backlog, Matter, Reply};
 use crate::text::one_line;
 
 /// The columns and rows to fill where the output is no terminal.
@@ -33,7 +33,15 @@ pub async fn run(caller: &Caller, since: Millis, span: &str, json: bool) -> Resu
     let mut sections = sections(&reply);
     fit(&mut sections, height.saturating_sub(OTHER_LINES));
 
+    // A long backlog scrolls off the top, so the lines that need the person come last.
     let mut lines = Vec::new();
+    for Backlog { job, items } in &reply.backlogs {
+        lines.push(format!("{BOLD}Backlog {}{BOLD:#}: {}", job.slug(), backlog::totals(items)));
+        let alike = items.chunk_by(|a, b| a.state == b.state).rev();
+        lines.extend(
+            alike.flat_map(backlog::lines).map(|line| format!("  {}", print::shortened(&line))),
+        );
+    }
     for Section { title, matters, shown, .. } in sections.iter().filter(|it| it.shown > 0) {
         let more =
             (*shown < matters.len()).then(|| format!(", the newest {shown} of {}", matters.len()));
@@ -41,7 +49,7 @@ pub async fn run(caller: &Caller, since: Millis, span: &str, json: bool) -> Resu
         lines.extend(matters[..*shown].iter().flat_map(|matter| entry(matter, width)));
     }
     let left_out: usize = sections.iter().map(|it| it.matters.len() - it.shown).sum();
-    if sections.is_empty() {
+    if lines.is_empty() {
         lines.push("Nothing needs you.".into());
     } else if left_out > 0 {
         lines.push(format!(

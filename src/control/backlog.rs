@@ -3,10 +3,11 @@
 use serde::Serialize;
 
 use super::interrupted::newest_run;
+use crate::job::landing::Report;
 use crate::job::usage::dollars;
-use crate::job::{Colour, MemberState, Name, Record, Status};
+use crate::job::{Colour, MemberState, Millis, Name, Record, Status};
 use crate::store::Store;
-use crate::text::{checklist, count, one_line};
+use crate::text::{checklist, count, listed, one_line};
 
 const MAX_LINES: usize = 200;
 
@@ -17,10 +18,14 @@ pub struct Entry {
     pub state: State,
     pub commit: Option<String>,
     pub reason: Option<String>,
+    /// What a person should know of it, even if it has landed.
+    pub notes: Vec<String>,
     /// US dollars, over all of its runs.
     pub cost: f64,
     /// The one command to go on with.
     pub command: Option<String>,
+    #[serde(skip)]
+    landing: Option<(Millis, Report)>,
 }
 
 /// What needs the person comes first.
@@ -75,9 +80,30 @@ fn entry(store: &Store, backlog: &Name, item: &MemberState) -> Entry {
         state,
         commit,
         reason: reason.filter(|_| has_reason).map(|why| one_line(why, 200)),
+        notes: job.as_ref().map(|job| notes(job, state)).unwrap_or_default(),
+        landing: job.as_ref().and_then(|job| {
+            let landed = job.progress.landings.iter().find(|report| report.commit.is_some())?;
+            Some((job.completed_at?, landed.clone()))
+        }),
         cost: job.map_or(0.0, |job| cost(store, job)),
         command,
     }
+}
+
+fn notes(job: &Record, state: State) -> Vec<String> {
+    let mut notes = Vec::new();
+    let mut note = |what: &str, names: &[String]| {
+        if !names.is_empty() {
+            notes.push(one_line(&format!("{what}: {}", listed(names)), 200));
+        }
+    };
+    if let (State::SetAside, Some(loop_state)) = (state, &job.progress.loop_state) {
+        let has_names = !loop_state.failed_tests.is_empty();
+        note("fails", if has_names { &loop_state.failed_tests } else { &loop_state.red });
+    }
+    job.verdict().inspect(|verdict| note("edited tests", &verdict.test_edits));
+    job.progress.landings.iter().for_each(|report| note("flaky", &report.flaky));
+    notes
 }
 
 fn way_on(job: &Record) -> String {
@@ -116,18 +142,36 @@ impl State {
     }
 }
 
-/// As in "2 set aside, 28 landed".
+/// As in "2 set aside, 28 landed on main; $4.20.", and what still fails there.
 pub fn totals(entries: &[Entry]) -> String {
-    let alike = entries.chunk_by(|a, b| a.state == b.state);
-    let counts = alike.map(|alike| format!("{} {}", alike.len(), alike[0].state.words()));
-    counts.reduce(|a, b| format!("{a}, {b}")).unwrap_or("No item was left to do".into())
+    let landings = entries.iter().filter_map(|entry| entry.landing.as_ref());
+    let last = landings.max_by_key(|(at, _)| *at).map(|(_, report)| report);
+    let branch = last.and_then(|report| report.branch.as_ref());
+    let words = |alike: &[Entry]| match (alike[0].state, branch) {
+        (State::Landed, Some(branch)) => format!("{} landed on {branch}", alike.len()),
+        (state, _) => format!("{} {}", alike.len(), state.words()),
+    };
+    let counts = entries.chunk_by(|a, b| a.state == b.state).map(words);
+    let mut text =
+        counts.reduce(|a, b| format!("{a}, {b}")).unwrap_or("No item was left to do".into());
+    let cost: f64 = entries.iter().map(|entry| entry.cost).sum();
+    text.extend((cost > 0.0).then(|| format!("; {}", dollars(cost))));
+    text.push('.');
+    if let Some(report) = last.filter(|report| !report.still_failing.is_empty()) {
+        text += &format!(
+            " These tests failed before, and still do: {}.",
+            listed(&report.still_failing)
+        );
+    }
+    text
 }
 
 pub fn lines(entries: &[Entry]) -> Vec<String> {
-    let line = |Entry { number, text, state, commit, reason, cost, command }: &Entry| {
+    let line = |Entry { number, text, state, commit, reason, notes, cost, command, .. }: &Entry| {
         let mut line = format!("{number}. {}: {}", text.trim_end_matches('.'), state.words());
         line.extend(commit.as_ref().map(|commit| format!(" as {commit:.10}")));
-        line.extend(reason.as_ref().map(|why| format!(" ({why})")));
+        let remarks = reason.iter().chain(notes).cloned().reduce(|a, b| format!("{a}; {b}"));
+        line.extend(remarks.map(|remarks| format!(" ({remarks})")));
         line.extend((*cost > 0.0).then(|| format!(", {}", dollars(*cost))));
         line.push('.');
         line.extend(command.as_ref().map(|command| format!(" `{command}`")));

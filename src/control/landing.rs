@@ -6,13 +6,17 @@ use std::path::PathBuf;
 use super::resolve::resolve;
 use super::{Caller, prepare};
 use crate::error::{Error, Result};
-use crate::job::landing::{Landing, Method, Report};
+use crate::job::check_loop::Loop;
+use crate::job::landing::{Landing, Method, Onto, Report};
 use crate::job::{Name, Record, Status, Worktree};
 use crate::store::Store;
 use crate::sys::blocking::{self, Offloaded};
 use crate::sys::crash;
-use crate::text::{listed, one_line};
-use crate::worktree::{self, Commits, Discarded, Landed, Lander, Work, message, transfer};
+use crate::sys::git::Git;
+use crate::text::{checklist, listed, one_line};
+use crate::worktree::{
+    self, Amend, Commits, Discarded, Landed, Lander, Work, message, ticks, transfer,
+};
 
 /// The job that a caller means when it is about work. A newer job of the same name that has none
 /// does not hide it.
@@ -66,15 +70,26 @@ pub async fn lander(sharers: &[Record], tree: Worktree, landing: &Landing) -> Re
     // A resumed agent's prompt is a remark on its task, unless the task's work has landed already.
     let is_unlanded = |job: &&Record| job.workspace.worktree.iter().any(|tree| !tree.landed);
     let job = sharers.iter().find(is_unlanded).or(sharers.last()).expect("a job has the worktree");
-    let given = || landing.message.clone();
+    let item = job.own_loop().and_then(|it| it.item.as_deref());
+    let given =
+        || landing.message.clone().or_else(|| message::of_task(&checklist::own_words(item?)));
+    let amend = job.own_loop().and_then(Loop::tick).map(|tick| {
+        let onto = landing.onto.clone();
+        Box::new(move |git: &Git, tree: &str| ticks::in_tree(git, tree, &tick, &onto)) as Box<Amend>
+    });
+    // An item is one commit, which also ticks its box.
+    let method = match landing.method {
+        Method::Merge if item.is_some() => Method::Squash,
+        method => method,
+    };
     let commits = Commits {
         message: given().unwrap_or_else(|| message::for_work(job, &work.changes)),
         merge_message: given().unwrap_or_else(|| message::for_merge(job, &worktree, &work.changes)),
         run_hooks: !landing.no_verify,
         are_checked: false,
-        amend: None,
+        amend,
     };
-    Ok(Lander { worktree, work, method: landing.method, onto: landing.onto.clone(), commits })
+    Ok(Lander { worktree, work, method, onto: landing.onto.clone(), commits })
 }
 
 /// Says what has landed where.
@@ -144,6 +159,7 @@ pub async fn clear_up(
     if record.progress.far.as_ref().is_some_and(|far| far.fetched.is_some()) {
         copy_fetched(&tree, report)?;
     }
+    tick(record, &lander.with(|it| it.onto.clone()).await, report).await;
     let is_all = tree.landed;
     prepare::note(store, record, |tree| tree.landed = is_all);
     crash::point();
@@ -161,6 +177,21 @@ pub async fn clear_up(
         describe_discard(store, record, discarded, true, report);
     }
     Ok(tree)
+}
+
+/// Ticks a backlog's item, unless the commit that has landed its work has. It is safe to repeat.
+pub async fn tick(job: &Record, onto: &Onto, report: &mut Report) {
+    let (Some(tick), Some(tree)) = (job.own_loop().and_then(Loop::tick), &job.workspace.worktree)
+    else {
+        return;
+    };
+    let (git, onto) = (Git::at(&tree.checkout), onto.clone());
+    if let Err(error) = blocking::run(move || ticks::in_place(&git, &tick, &onto)).await {
+        let line = format!("Its box is not ticked: {error}.");
+        if !report.text.contains(&line) {
+            report.say(line);
+        }
+    }
 }
 
 fn copy_fetched(tree: &Worktree, report: &mut Report) -> Result<()> {

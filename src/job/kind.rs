@@ -111,9 +111,8 @@ impl Kind {
         }
     }
 
-    /// Whether it is a list whose items are loops or races.
     pub fn is_backlog(&self) -> bool {
-        self.item().is_some_and(|item| item.kind.check_loop().is_some() || item.kind.is_race())
+        self.group().is_some_and(Group::is_backlog)
     }
 
     /// For a loop, a race or a backlog, what will stop it.

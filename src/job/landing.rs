@@ -31,11 +31,10 @@ pub struct Landing {
     /// By a check's command, the script that runs in its place. See `Bash::rewritten`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rewritten: BTreeMap<String, String>,
-    pub tick: Option<Tick>,
 }
 
 /// The item of a checklist that the work is for, whose box is ticked as it lands.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Tick {
     pub file: PathBuf,
     pub item: String,

@@ -185,6 +185,13 @@ impl Group {
         matches!(self.members, Members::Each { .. })
     }
 
+    /// Whether it is a list whose items are loops or races.
+    pub fn is_backlog(&self) -> bool {
+        let is_loop =
+            |item: &Member| item.plan.kind.check_loop().is_some() || item.plan.kind.is_race();
+        self.is_list() && is_loop(self.member(0))
+    }
+
     /// As they are written, so a list has only one.
     pub fn members(&self) -> &[Member] {
         match &self.members {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::check_loop::Loop;
 use super::{
     Clock, Millis, Name, Outcome, Plan, Progress, Role, Status, Verdict, Workspace, Worktree,
 };
@@ -147,6 +148,12 @@ impl Record {
     /// Its worktree, if the job has ended and left one to land or discard.
     pub fn kept_worktree(&self) -> Option<&Worktree> {
         self.workspace.worktree.as_ref().filter(|tree| !self.is_live() && !tree.removed)
+    }
+
+    /// The loop whose work it has: itself, or any attempt if it is a race.
+    pub fn own_loop(&self) -> Option<&Loop> {
+        let kind = &self.plan.kind;
+        if kind.is_race() { kind.members()[0].plan.kind.check_loop() } else { kind.check_loop() }
     }
 
     /// It holds for the tree that it names, which the worktree may have left since.

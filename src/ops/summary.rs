@@ -1,13 +1,13 @@
 //! `summary`: what needs the person, and what has been done.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use serde::Serialize;
 
 use super::list::{self, Filter};
-use crate::control::Caller;
 use crate::control::plan::rerun;
+use crate::control::{Caller, backlog};
 use crate::error::Result;
 use crate::job::{Millis, Name, Record, Steering, Usage, report};
 use crate::store::Store;
@@ -24,9 +24,16 @@ pub struct Reply {
     pub failures: Vec<Matter>,
     pub to_land: Vec<Matter>,
     pub to_recover: Vec<Matter>,
+    pub backlogs: Vec<Backlog>,
     /// By status. A loop or a group is one job.
     pub totals: BTreeMap<String, usize>,
     pub usage: Option<Usage>,
+}
+
+#[derive(Serialize)]
+pub struct Backlog {
+    pub job: Name,
+    pub items: Vec<backlog::Entry>,
 }
 
 #[derive(Serialize)]
@@ -61,8 +68,21 @@ pub async fn run(caller: &Caller, since: Millis) -> Result<Reply> {
     let mut all: Vec<_> = jobs.values().chain(&older).collect();
     all.sort_by(|a, b| b.age_key().cmp(&a.age_key()));
     let project = Project::around(&caller.dir);
+    let is_open =
+        |job: &Record| job.progress.successor.is_none() && job.progress.dismissed_at.is_none();
+    // A backlog's lines say what has become of its items.
+    let mut told = HashSet::new();
+    for job in jobs.values().filter(|job| job.plan.kind.is_backlog() && is_open(job)) {
+        let items = store.members(job)?;
+        told.extend(items.iter().filter_map(|item| item.job.clone()).chain([job.name.clone()]));
+        let items = backlog::entries(store, &job.name, &items);
+        reply.backlogs.push(Backlog { job: job.name.clone(), items });
+    }
     for job in all {
         for concern in overview::concerns(job) {
+            if told.contains(&job.name) && matches!(concern, Concern::Failure | Concern::ToLand) {
+                continue;
+            }
             let name = &job.name;
             let (list, detail, command) = match concern {
                 Concern::Question if job.plan.kind.steering() == Steering::Refused => (

@@ -17,6 +17,10 @@ impl Store {
         files::with_dir(&link, || symlink(top, &link))
     }
 
+    pub fn has_check_trees(&self) -> bool {
+        self.root().join("checks").exists()
+    }
+
     /// Forgets each tree for which `remove` returns true.
     pub fn expire_check_trees(&self, remove: impl Fn(&Path) -> bool) {
         let dir = self.root().join("checks");

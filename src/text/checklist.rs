@@ -39,7 +39,7 @@ struct Line<'a> {
 pub fn items(file: &str) -> Vec<Item> {
     let lines = lines(file);
     let prose = || lines.iter().filter_map(|(_, line)| line.as_ref());
-    let has_boxes = prose().any(|line| line.tick.is_some());
+    let has_boxes = has_boxes(file);
     let has_bullets = has_boxes || prose().any(|line| line.has_bullet);
     let is_item = |line: &Line| match line.heading {
         _ if has_boxes => line.tick.is_some(),
@@ -71,6 +71,10 @@ pub fn items(file: &str) -> Vec<Item> {
         }
     }
     items
+}
+
+pub fn has_boxes(file: &str) -> bool {
+    lines(file).iter().filter_map(|(_, line)| line.as_ref()).any(|line| line.tick.is_some())
 }
 
 /// How many of the following lines belong to an item.
@@ -199,16 +203,18 @@ pub fn own_words(text: &str) -> String {
     format!("{}\n{details}", title(own)).trim_end().to_owned()
 }
 
-/// The item that was read with this text. Its details or its heading may have changed since.
+/// The item that was read with this text. Its details may have changed since.
 pub fn find<'a>(items: &'a [Item], text: &str) -> Option<&'a Item> {
     fn heading(text: &str) -> Option<&str> {
         text.split_once(UNDER).map(|(_, above)| above)
     }
     let wanted = title(text);
-    let alike = items.iter().filter(|item| title(&item.text) == wanted);
+    let alike = items
+        .iter()
+        .filter(|item| heading(&item.text) == heading(text) && title(&item.text) == wanted);
     alike.min_by_key(|item| {
         let is_same = item.text.replace("[x]", "[ ]") == text.replace("[x]", "[ ]");
-        (heading(&item.text) != heading(text), !is_same, item.is_ticked)
+        (!is_same, item.is_ticked)
     })
 }
 

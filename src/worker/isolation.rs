@@ -4,14 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Run;
+use crate::checks::definitions;
 use crate::control::prepare::{self, Prepared};
 use crate::control::repair;
 use crate::error::{Context, Error, OrLog, Result};
 use crate::job::{Outcome, Worktree};
+use crate::settings::Settings;
 use crate::sys::git::Git;
 use crate::sys::lock::Lock;
 use crate::sys::{blocking, shell};
-use crate::worktree;
+use crate::worktree::{self, CheckTree};
 
 /// Only so that a command which hangs does not keep a job with no timeout for ever.
 pub const SETUP_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -26,6 +28,10 @@ pub async fn set_up(run: &Run) -> Result<()> {
     let Some(mut tree) = run.worktree().filter(|tree| tree.awaits_setup) else {
         return Ok(());
     };
+    if run.store.has_check_trees() {
+        let settings = run.settings.clone();
+        tree = blocking::run(move || add_kept_packages(tree, &settings)).await?;
+    }
     if let Some(script) = &run.settings.worktree_setup {
         run.say("setting up the worktree");
         let mut command = run.command("bash");
@@ -53,6 +59,17 @@ pub async fn set_up(run: &Run) -> Result<()> {
     .await;
     run.update(|record| record.workspace.worktree = Some(tree)).or_log("store the record");
     Ok(())
+}
+
+/// The worktree may begin on work that has added a dependency, which the checkout lacks.
+fn add_kept_packages(mut tree: Worktree, settings: &Settings) -> Result<Worktree> {
+    let checkout = Git::at(&tree.checkout);
+    let dependencies = definitions::dependencies(&checkout, &checkout.tree_of(&tree.base)?)?;
+    if let Some(kept) = CheckTree::with_packages(&checkout, &dependencies, settings)? {
+        tree.provided.extend(kept.give_packages(&tree.path, settings)?);
+        worktree::mark_ready(&tree, false);
+    }
+    Ok(tree)
 }
 
 /// For a job that has waited for others.

@@ -4,9 +4,9 @@
 //! It shares the repository as a linked worktree does, but keeps its own part of `.git` inside
 //! itself. So git lists it nowhere, and deleting the folder is all that it takes to remove it.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,9 @@ use crate::sys::{self, files};
 
 const LOCK: &str = ".git/pi-bg-lock";
 const STATE: &str = ".git/pi-bg-state.json";
+
+/// A folder with one of these is kept up to date by its own tool, whatever sources go.
+const SELF_CLEANING: [&str; 4] = ["CACHEDIR.TAG", "CMakeCache.txt", "build.ninja", "pyvenv.cfg"];
 
 pub struct CheckTree {
     pub git: Git,
@@ -56,27 +59,77 @@ struct State {
     /// The checkout's builds that were left out, since the work has changed their sources.
     outdated: Vec<PathBuf>,
     is_set_up: bool,
+    /// The git tree that it last had.
+    tree: Option<String>,
+    /// The digest of the checkout's packages, when it was filled.
+    checkout_packages: String,
 }
 
 impl CheckTree {
     /// The first of the repository's check trees that is free.
     pub fn open(checkout: &Git, settings: &Settings) -> Result<Self> {
-        let common = checkout.common_dir()?;
-        let folder = files::resolve(&folder(checkout, settings)?);
-        let key = files::key(&common.to_string_lossy());
         for number in 1.. {
-            let top = folder.join(format!(".checks-{key:.8}-{number}"));
-            exclude_folder(checkout, &top)?;
-            let lock = make_as_private(&checkout.top, &top)
-                .and_then(|()| Lock::try_acquire(&top.join(LOCK)))
-                .cannot(format!("create {}", top.display()))?;
-            if let Some(_alone) = lock {
-                let state = files::read_json(&top.join(STATE)).unwrap_or_default();
-                let tree = Self { git: Git::at(top), checkout: checkout.clone(), state, _alone };
-                return tree.link(&common).map(|()| tree);
+            let top = place(checkout, settings, &number.to_string())?;
+            if let Some(tree) = Self::open_at(checkout, top, Lock::try_acquire)? {
+                return Ok(tree);
             }
         }
         unreachable!("some tree is free")
+    }
+
+    /// Saves the packages that green work has installed. Once it has landed, later work declares
+    /// them too, and the person's checkout does not have them yet. Returns where they are.
+    pub fn keep_packages(
+        checkout: &Git,
+        contents: &Contents,
+        settings: &Settings,
+    ) -> Result<PathBuf> {
+        let top = place(checkout, settings, &contents.dependencies)?;
+        Self::wait_for(checkout, top.clone())?.fill(contents, settings).map(|()| top)
+    }
+
+    /// The tree that has kept these dependencies, unless the person has installed any since.
+    pub fn with_packages(
+        checkout: &Git,
+        dependencies: &str,
+        settings: &Settings,
+    ) -> Result<Option<Self>> {
+        let top = place(checkout, settings, dependencies)?;
+        if !top.join(STATE).exists() {
+            return Ok(None);
+        }
+        let kept = Self::wait_for(checkout, top)?;
+        let is_current = !kept.state.made_from.is_empty()
+            && kept.state.checkout_packages
+                == packages_of(checkout, settings)?.fingerprint(&checkout.top)?;
+        Ok(is_current.then_some(kept))
+    }
+
+    /// Replaces the packages of another tree with its own. Returns their paths.
+    pub fn give_packages(&self, to: &Path, settings: &Settings) -> Result<Vec<PathBuf>> {
+        let packages = packages_of(&self.git, settings)?;
+        remove(to, &packages.paths())?;
+        provide(&self.git, &packages, to).map(|(paths, _)| paths)
+    }
+
+    fn wait_for(checkout: &Git, top: PathBuf) -> Result<Self> {
+        let tree = Self::open_at(checkout, top, |lock| Lock::wait_for(lock).map(Some))?;
+        Ok(tree.expect("it has waited for the lock"))
+    }
+
+    fn open_at(
+        checkout: &Git,
+        top: PathBuf,
+        lock: fn(&Path) -> io::Result<Option<Lock>>,
+    ) -> Result<Option<Self>> {
+        exclude_folder(checkout, &top)?;
+        let lock = make_as_private(&checkout.top, &top).and_then(|()| lock(&top.join(LOCK)));
+        let Some(_alone) = lock.cannot(format!("create {}", top.display()))? else {
+            return Ok(None);
+        };
+        let state = files::read_json(&top.join(STATE)).unwrap_or_default();
+        let tree = Self { git: Git::at(top), checkout: checkout.clone(), state, _alone };
+        tree.link(&checkout.common_dir()?).map(|()| Some(tree))
     }
 
     fn link(&self, common: &Path) -> Result<()> {
@@ -124,13 +177,12 @@ impl CheckTree {
         let mut installed = None;
         let mut packages = None;
         if let Some(work) = contents.installed_in.as_ref().map(Git::at) {
-            let own = Wanted::among(&work, &status(&work)?, settings)?.only_packages();
+            let own = packages_of(&work, settings)?;
             packages = Some(own.fingerprint(&work.top)?);
             installed = Some((work, own));
         }
-        // A worktree's packages also serve later trees that declare the same, as after its landing.
         let is_current = self.state.made_from == made_from
-            && (packages.is_none() || packages == self.state.packages)
+            && packages == self.state.packages
             && self.state.provided.iter().all(|path| self.git.top.join(path).exists());
         if is_current {
             return self.check_out(contents);
@@ -139,21 +191,33 @@ impl CheckTree {
         self.state.made_from.clear();
         self.save()?;
         let old = std::mem::take(&mut self.state);
-        self.remove(old.provided.iter().chain(&old.outdated).chain(&outdated))?;
-        self.remove(&wanted.paths())?;
+        self.state.tree = old.tree;
+        remove(&self.git.top, old.provided.iter().chain(&old.outdated).chain(&outdated))?;
+        remove(&self.git.top, &wanted.paths())?;
         self.check_out(contents)?;
         let (mut provided, runtime) = provide(&self.checkout, &wanted, &self.git.top)?;
         if let Some((work, own)) = installed {
-            self.remove(&own.paths())?;
+            remove(&self.git.top, &own.paths())?;
             provided.extend(provide(&work, &own, &self.git.top)?.0);
         }
-        self.state = State { made_from, packages, provided, runtime, outdated, is_set_up: false };
+        let checkout_packages = wanted.only_packages().fingerprint(&self.checkout.top)?;
+        let tree = self.state.tree.take();
+        self.state = State {
+            made_from,
+            packages,
+            provided,
+            runtime,
+            outdated,
+            is_set_up: false,
+            tree,
+            checkout_packages,
+        };
         self.save()
     }
 
     /// Leaves the tree's files, those that were provided, and those that git ignores.
-    pub fn check_out(&self, Contents { tree, base, .. }: &Contents) -> Result<()> {
-        let git = &self.git;
+    pub fn check_out(&mut self, Contents { tree, base, .. }: &Contents) -> Result<()> {
+        let git = &self.git.clone();
         files::replace(&git.top.join(".git/HEAD"), format!("{base}\n").as_bytes())
             .cannot("prepare the tree for the checks")?;
         share_filter_data(&self.checkout, git)?;
@@ -162,27 +226,41 @@ impl CheckTree {
         add_submodules(&self.checkout, git)?;
         let mut strays = untracked(git)?;
         strays.retain(|path| !self.state.provided.iter().any(|own| path.starts_with(own)));
-        self.remove(&strays)?;
+        remove(&self.git.top, &strays)?;
+        if self.state.tree.as_ref() != Some(tree) {
+            self.remove_orphaned_builds(tree)?;
+            self.state.tree = Some(tree.clone());
+            self.save()?;
+        }
         git.call(NO_HOOKS).args(["reset", "--quiet", "--mixed", "--intent-to-add"]).run()
     }
 
-    /// With the folders that this leaves empty. A link on the way could lead to the checkout's files.
-    fn remove<'a>(&self, paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-        for path in paths {
-            let whole: PathBuf = self.git.top.join(path).components().collect();
-            let above = || whole.ancestors().skip(1).take_while(|dir| *dir != self.git.top);
-            if above().any(Path::is_symlink) {
-                continue;
-            }
-            let removed = match whole.symlink_metadata() {
-                Ok(file) if file.is_dir() => fs::remove_dir_all(&whole),
-                Ok(_) => fs::remove_file(&whole),
-                Err(_) => continue,
-            };
-            removed.cannot(format!("remove {}", whole.display()))?;
-            above().take_while(|dir| fs::remove_dir(dir).is_ok()).count();
+    /// Most builds leave what they have made of a source that is gone, and the checks would use that.
+    fn remove_orphaned_builds(&mut self, tree: &str) -> Result<()> {
+        let git = &self.git;
+        let gone = |last: &String| {
+            git.call(["diff-tree", "-r", "--diff-filter=D", last, tree]).text().ok()
+        };
+        if self.state.tree.as_ref().and_then(gone).is_some_and(|gone| gone.is_empty()) {
+            return Ok(());
         }
-        Ok(())
+        let is_spared = |path: &PathBuf| {
+            let is_provided = |own: &PathBuf| path.starts_with(own) || own.starts_with(path);
+            let is_self_cleaning = |dir: &Path| {
+                dir.ends_with("node_modules")
+                    || SELF_CLEANING.iter().any(|sign| git.top.join(dir).join(sign).exists())
+            };
+            self.state.provided.iter().any(is_provided)
+                || path.ancestors().filter(|dir| *dir != Path::new("")).any(is_self_cleaning)
+        };
+        let mut builds = status(git)?.ignored;
+        builds.retain(|path| !is_spared(path));
+        if !builds.is_empty() {
+            // The set-up may have made some of them.
+            self.state.is_set_up = false;
+            self.save()?;
+        }
+        remove(&self.git.top, &builds)
     }
 
     pub fn runtime(&self) -> &Runtime {
@@ -226,4 +304,32 @@ impl CheckTree {
         let doomed = top.with_extension(format!("gone-{}", std::process::id()));
         fs::rename(top, &doomed).and_then(|()| fs::remove_dir_all(doomed)).is_ok()
     }
+}
+
+fn place(checkout: &Git, settings: &Settings, label: &str) -> Result<PathBuf> {
+    let key = files::key(&checkout.common_dir()?.to_string_lossy());
+    Ok(files::resolve(&folder(checkout, settings)?).join(format!(".checks-{key:.8}-{label:.12}")))
+}
+
+fn packages_of(git: &Git, settings: &Settings) -> Result<Wanted> {
+    Ok(Wanted::among(git, &status(git)?, settings)?.only_packages())
+}
+
+/// With the folders that this leaves empty. A link on the way could lead to the checkout's files.
+fn remove<'a>(top: &Path, paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    for path in paths {
+        let whole: PathBuf = top.join(path).components().collect();
+        let above = || whole.ancestors().skip(1).take_while(|dir| *dir != top);
+        if above().any(Path::is_symlink) {
+            continue;
+        }
+        let removed = match whole.symlink_metadata() {
+            Ok(file) if file.is_dir() => fs::remove_dir_all(&whole),
+            Ok(_) => fs::remove_file(&whole),
+            Err(_) => continue,
+        };
+        removed.cannot(format!("remove {}", whole.display()))?;
+        above().take_while(|dir| fs::remove_dir(dir).is_ok()).count();
+    }
+    Ok(())
 }

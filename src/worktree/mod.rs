@@ -33,7 +33,9 @@ pub use check_tree::{CheckTree, Contents};
 pub use checkout::scratch_copy;
 pub use create::{Made, Note, place, plan, ready, undo};
 pub use find::{all_trees, containing};
-pub use land::{Commits, Landed, Lander, Prepared, Setback, current, is_on_branch, onto, update};
+pub use land::{
+    Amend, Commits, Landed, Lander, Prepared, Setback, current, is_on_branch, onto, update,
+};
 pub use large::LargeFiles;
 pub use provide::environment;
 pub use removal::{Discarded, REMOVE, removed};

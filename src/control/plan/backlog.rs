@@ -7,7 +7,6 @@ use super::request::{Items, List, Loop};
 use super::{Draft, list};
 use crate::control::Caller;
 use crate::error::{Error, Result};
-use crate::job::landing::Tick;
 use crate::job::{Budget, Kind, group};
 use crate::sys::files;
 use crate::sys::git::Git;
@@ -65,11 +64,16 @@ impl Backlog {
             // Otherwise, on a branch with two bugs, neither fix could be the first to land.
             check_loop.allow_old_failures = true;
         }
-        if let (Some(landing), Some(file)) = (&mut single.plan.landing, &self.file) {
+        if let (Some(landing), Some(file)) = (&single.plan.landing, &self.file) {
             // Another branch may have the ticks of an earlier run.
             let is_ticked = ticks::reader(checkout, file, &landing.onto);
             self.items.retain(|item| !is_ticked(item));
-            landing.tick = Some(Tick { file: file.clone(), item: String::new() });
+            if !checklist::has_boxes(&files::read_text(file)?) {
+                let name = file.display();
+                single.warnings.push(format!(
+                    "{name} has no boxes to tick, so another run would do every item again"
+                ));
+            }
         }
         if self.items.is_empty() {
             single.warnings.push("every item is ticked, so there is nothing to do".into());

@@ -28,6 +28,7 @@ pub async fn plan(caller: &Caller, job: &str, mut request: request::Loop) -> Res
             .hint("give only limits, models, more checks, or a message with --task"));
     }
     let name = old.name.clone();
+    let has_landed = old.workspace.worktree.as_ref().is_some_and(|tree| tree.landed);
     let again = rerun::Request { mode: Mode::Resume, new_env: false, started: &[] };
     let again = rerun::plan(caller, old, again)?;
     let Kind::Loop(earlier) = &again.plan.kind else { unreachable!("`find` gives a loop") };
@@ -46,6 +47,8 @@ pub async fn plan(caller: &Caller, job: &str, mut request: request::Loop) -> Res
         events: planned.events.or(earlier.events.clone()),
         resumes: Some(name),
         message,
+        // More work on an item that has landed is not that item again.
+        checklist: earlier.checklist.clone().filter(|_| !has_landed),
         ..Loop::clone(earlier)
     };
     request.in_place = again.plan.isolation.is_none();

@@ -16,6 +16,7 @@ pub use self::manifest::Goal;
 use self::manifest::{Check, MAX_ITERATIONS, Manifest};
 pub use self::state::{Fate, Iteration, LoopState, Samples};
 pub use self::suite::Suite;
+use super::landing::Tick;
 use super::{Budget, Name, Task};
 use crate::text::count;
 
@@ -58,6 +59,8 @@ pub struct Loop {
     pub allow_old_failures: bool,
     /// The checklist that its task is from. Only pi-bg ticks that, so edits to it are reverted.
     pub checklist: Option<PathBuf>,
+    /// The text of the backlog's item that it is for.
+    pub item: Option<String>,
     /// The ended loop that it goes on from, and what that loop's last agent is to hear.
     pub resumes: Option<Name>,
     pub message: Option<String>,
@@ -92,10 +95,15 @@ impl Loop {
             measure: manifest.goal().map(|(_, command)| timed(Check::of_command(command))),
             protect: manifest.protect.clone(),
             tolerated: Vec::new(),
+            fixed: Default::default(),
             allow_old_failures: self.allow_old_failures,
             allow_test_changes: manifest.allow_test_changes == Some(true),
             allow_fewer_tests: manifest.allow_fewer_tests == Some(true),
         }
+    }
+
+    pub fn tick(&self) -> Option<Tick> {
+        Some(Tick { file: self.checklist.clone()?, item: self.item.clone()? })
     }
 
     pub fn max_iterations(&self) -> u32 {

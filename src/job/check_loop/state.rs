@@ -1,5 +1,6 @@
 //! How far a loop has come.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -41,6 +42,12 @@ pub struct LoopState {
     pub ignored: Vec<String>,
     /// The end of the output of the first red check in the last iteration.
     pub last_failure: Option<String>,
+    /// The first of the tests that failed then, if the checks name them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed_tests: Vec<String>,
+    /// See `Suite::fixed`.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub fixed: BTreeSet<String>,
     /// The reason with which its last agent gave up.
     pub gave_up: Option<String>,
     /// The number that it is to improve, as it was at the start.

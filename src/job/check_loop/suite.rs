@@ -1,6 +1,6 @@
 //! A set of checks, with all that it takes to run them and to judge their results.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,8 @@ pub struct Suite {
     pub tolerated: Vec<String>,
     /// Whether a check may stay red, as long as no test fails that passed at the start.
     pub allow_old_failures: bool,
+    /// The tests that the work has once fixed, and that may therefore not fail again.
+    pub fixed: BTreeSet<String>,
     pub allow_test_changes: bool,
     pub allow_fewer_tests: bool,
 }

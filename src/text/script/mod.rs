@@ -59,8 +59,14 @@ struct Parser<'a> {
     /// Where the `cd` commands so far have led.
     dir: PathBuf,
     read: Read<'a>,
-    /// Where the commands stand that write to a pipe.
-    writers: Vec<Range<usize>>,
+    writers: Vec<Writer>,
+}
+
+/// A command that writes to a pipe.
+struct Writer {
+    place: Range<usize>,
+    /// Whether its pipeline looks for bad news, so that the pipeline's failure is the script's success.
+    is_search: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -107,13 +113,40 @@ impl<'a> Parser<'a> {
                 Some(token) if !CLOSERS.contains(&token.text) => token.start,
                 _ => return Some(commands),
             };
-            let mut act = self.command()?;
-            while self.eat(&["&&", "||", "|", "|&"]) {
-                let later = self.command()?;
+            let mut act = self.pipeline()?;
+            while self.eat(&["&&", "||"]) {
+                let later = self.pipeline()?;
                 act = self.then(act, later);
             }
             commands.push((start, if self.eat(&["&"]) { Act::Background } else { act }));
         }
+    }
+
+    fn pipeline(&mut self) -> Option<Act> {
+        let mut writers = Vec::new();
+        let mut is_negated = false;
+        let mut act = Act::Nothing;
+        let reader = loop {
+            while let Some(word @ ("\n" | "time" | "!")) = self.tokens.first().map(|it| it.text) {
+                is_negated |= word == "!";
+                self.next();
+            }
+            let first = *self.tokens.first()?;
+            let later = self.command()?;
+            act = self.then(act, later);
+            let end = self.tokens.first().map(|token| token.start);
+            if !self.eat(&["|", "|&"]) {
+                break first.text;
+            }
+            writers.push(first.start..end?);
+        };
+        let mut rest = self.tokens.iter().map(|it| it.text).filter(|it| ![";", "\n"].contains(it));
+        let is_condition = matches!(rest.next(), Some("then" | "do"))
+            || matches!(self.tokens, [and, next, ..] if and.text == "&&" && ["exit", "false", "{"].contains(&next.text));
+        let is_search =
+            is_negated || is_condition && ["grep", "egrep", "fgrep", "rg"].contains(&reader);
+        self.writers.extend(writers.into_iter().map(|place| Writer { place, is_search }));
+        Some(act)
     }
 
     fn block(&mut self) -> Option<Act> {
@@ -133,8 +166,6 @@ impl<'a> Parser<'a> {
     fn command(&mut self) -> Option<Act> {
         self.depth += 1;
         (self.depth < MAX_DEPTH).then_some(())?;
-        while self.eat(&["\n", "!", "time"]) {}
-        let start = self.tokens.first()?.start;
         let act = match self.next()? {
             "{" => self.blocks(&[], "}")?,
             "(" => self.blocks(&[], ")")?,
@@ -151,9 +182,6 @@ impl<'a> Parser<'a> {
         let is_compound_end = |token: &Token| !token.is_word() || CLOSERS.contains(&token.text);
         while self.tokens.first().is_some_and(|token| !is_compound_end(token)) {
             self.next();
-        }
-        if let Some(pipe) = self.tokens.first().filter(|token| ["|", "|&"].contains(&token.text)) {
-            self.writers.push(start..pipe.start);
         }
         self.depth -= 1;
         Some(act)
@@ -184,6 +212,7 @@ impl<'a> Parser<'a> {
             self.next();
         }
         self.eat(&[")"]);
+        while self.eat(&["\n"]) {}
         let body = self.command()?;
         self.functions.insert(name, body);
         Some(Act::Bookkeeping)

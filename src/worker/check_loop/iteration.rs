@@ -55,6 +55,10 @@ impl CheckLoop<'_> {
         } else {
             self.checker.judge(&subject, &self.start).await?
         };
+        let after = self.unless_flaky(after);
+        if after.verdict.is_green() && !is_same {
+            self.checker.keep_packages(&subject).await?;
+        }
         let Ruling { fate, is_progress, why, measured } =
             self.rule(&agent, &subject, &after, !edited.is_empty()).await?;
 
@@ -85,6 +89,8 @@ impl CheckLoop<'_> {
         };
         self.state.ignored = ignored;
         self.state.last_failure = last_failure(&after.readings);
+        let red: Vec<_> = checks::red(&after.readings).cloned().collect();
+        self.state.failed_tests = checks::failed_tests(&red).into_iter().take(100).collect();
         self.take_in(fate, after);
         run.say(&words::iteration(&iteration));
         emit(run, self.plan, "iteration", json!(iteration));

@@ -1,13 +1,13 @@
 //! `--land`: landing a loop's green work, and giving what stops it back to the agent that wrote it.
 
 use super::{CheckLoop, checkpoints};
+use crate::checks;
 use crate::control::prepare;
 use crate::error::{Error, Result};
 use crate::job::landing::Landing;
 use crate::job::{Outcome, Status};
 use crate::sys::blocking::{self, Offloaded};
 use crate::text::{listed, one_line, quote};
-use crate::worker::checking::Rerun;
 use crate::worker::landing::{self, Checks, Failure};
 use crate::worktree::{self, Setback};
 
@@ -114,12 +114,12 @@ impl CheckLoop<'_> {
 
         self.checkpoints = Offloaded::new(checkpoints(run, self.plan).await?);
         let subject = self.subject().await?.0;
+        // What the work has fixed still fails on the branch, and must not be forgiven for that.
+        let fixed = &checks::failed_tests(&self.start) - &checks::failed_tests(&self.now.readings);
+        self.state.fixed.extend(fixed);
+        self.checker.suite.fixed = self.state.fixed.clone();
         self.start.clear();
-        self.read_start(&subject).await?;
-        // No test of the branch's may get lost in resolving a conflict.
-        let tip = subject.with_tree(&self.base_tree(&subject).await?);
-        self.start = self.checker.read(&tip, Rerun::No).await?;
-        Ok(())
+        self.read_start(&subject).await
     }
 }
 

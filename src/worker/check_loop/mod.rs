@@ -16,13 +16,13 @@ use self::checkpoints::Checkpoints;
 use self::events::emit;
 use self::judge::Ladder;
 use super::agent::limits;
-use super::checking::{Checker, Judgement, Place, Step, Subject};
+use super::checking::{Checker, Judgement, Place, Rerun, Step, Subject};
 use super::{Run, isolation};
 use crate::checks::{self, Reading};
 use crate::error::Result;
 use crate::job::check_loop::manifest::Manifest;
 use crate::job::check_loop::{Fate, Loop, LoopState};
-use crate::job::{Colour, FailureClass, Outcome, Record, Workspace};
+use crate::job::{Colour, FailureClass, Outcome, Record, Verdict, Workspace};
 use crate::sys::blocking::{self, Offloaded};
 use crate::sys::files;
 use crate::sys::git::Git;
@@ -44,6 +44,7 @@ struct CheckLoop<'a> {
     now: Judgement,
     /// What the last agent is to hear next, in its own conversation.
     follow_up: Option<String>,
+    found_flaky: Option<Verdict>,
 }
 
 /// Why no further iteration follows.
@@ -83,6 +84,7 @@ pub async fn work(run: &Run, plan: &Loop) -> Result<Outcome> {
         proven: Judgement::default(),
         now: Judgement::default(),
         follow_up: None,
+        found_flaky: None,
     };
     if let Some(objection) = this.begin().await? {
         return Ok(Outcome::exited(2).because(format!("refused: {objection}")));
@@ -136,6 +138,7 @@ impl CheckLoop<'_> {
             self.state.base = Some(self.checkpoints.with(Checkpoints::commit_first).await?);
         }
         self.checker.suite.tolerated = self.state.tolerated.clone();
+        self.checker.suite.fixed = self.state.fixed.clone();
         let subject = self.subject().await?.0;
         if !is_going_on {
             let first = self.checker.read_all(&subject).await?;
@@ -146,8 +149,10 @@ impl CheckLoop<'_> {
             if let Some(objection) = judge::objection(&first, &self.state.tolerated) {
                 return Ok(Some(objection));
             }
-            self.start =
-                first.into_iter().filter(|it| self.checker.suite.counts(&it.check)).collect();
+            if self.run.record().workspace.restarts.is_none() {
+                self.start = first;
+                self.start.retain(|reading| self.checker.suite.counts(&reading.check));
+            }
         }
         self.read_start(&subject).await?;
         if self.checker.suite.allow_old_failures
@@ -160,8 +165,9 @@ impl CheckLoop<'_> {
             return Ok(Some(objection));
         }
         let is_green = self.now.verdict.is_green();
-        let wants_agent =
-            self.follow_up.is_some() || !is_going_on && self.plan.manifest.if_red != Some(true);
+        let is_spared =
+            self.plan.manifest.if_red == Some(true) && self.start.iter().all(Reading::is_green);
+        let wants_agent = self.follow_up.is_some() || !is_going_on && !is_spared;
         self.state.started_green |= is_green && wants_agent;
         self.state.has_begun = true;
         self.publish();
@@ -170,22 +176,32 @@ impl CheckLoop<'_> {
 
     /// Judges the files as they are against the commit that the work is based on.
     async fn read_start(&mut self, subject: &Subject) -> Result<()> {
-        let base = self.base_tree(subject).await?;
+        let base = subject.with_tree(&self.base_tree(subject).await?);
         if self.checker.suite.allow_old_failures {
             // A red that is only flaky must not excuse that test for the whole loop.
-            self.start = self.checker.read_sure(&subject.with_tree(&base)).await?;
+            self.start = self.checker.read_sure(&base).await?;
+        } else if self.start.is_empty() {
+            self.start = self.checker.read(&base, Rerun::No).await?;
         }
-        self.now = if subject.tree == base && !self.start.is_empty() {
+        let judgement = if subject.tree == base.tree {
             self.checker.judge_start(subject, &self.start)
         } else {
-            let start = if self.checker.suite.allow_old_failures { &self.start[..] } else { &[] };
-            self.checker.judge(subject, start).await?
+            self.checker.judge(subject, &self.start).await?
         };
-        if !self.checker.suite.allow_old_failures {
-            self.start = self.now.readings.clone();
-        }
+        self.now = self.unless_flaky(judgement);
         self.proven = self.now.clone();
         Ok(())
+    }
+
+    /// A lucky run does not clear a tree that an earlier job has found flaky.
+    fn unless_flaky(&self, mut judgement: Judgement) -> Judgement {
+        if let Some(flaky) = &self.found_flaky
+            && flaky.tree == judgement.verdict.tree
+            && judgement.verdict.is_green()
+        {
+            judgement.verdict = flaky.clone();
+        }
+        judgement
     }
 
     async fn measure_start(&mut self, subject: &Subject) -> Result<Option<String>> {
@@ -215,6 +231,9 @@ impl CheckLoop<'_> {
         let state_of = |name| run.store.read(name).ok()??.progress.loop_state;
         let recovered = recovers.as_ref().and_then(state_of).filter(LoopState::can_go_on);
         let resumed = self.plan.resumes.as_ref().and_then(state_of).filter(LoopState::can_go_on);
+        let earlier = recovers.as_ref().or(self.plan.resumes.as_ref());
+        let verdict = earlier.and_then(|name| run.store.read(name).ok()??.progress.verdict);
+        self.found_flaky = verdict.filter(|verdict| verdict.colour == Colour::Flaky);
         let is_going_on = recovered.is_some() || resumed.is_some();
         if let Some(state) = recovered {
             self.state = state;

@@ -136,14 +136,18 @@ fn guide(plan: &Loop, entry: &str) -> String {
     }
 }
 
-fn section(Reading { check, status, output, .. }: &Reading, with_output: bool) -> String {
+fn section(Reading { check, status, output, evidence, .. }: &Reading, with_output: bool) -> String {
     let hint = check.hint.as_ref().map(|hint| format!("Hint: {hint}\n")).unwrap_or_default();
     let state = match status {
         CheckStatus::Skipped => format!("Not run until these pass: {}", check.after.join(", ")),
         _ if with_output => quote(output),
         _ => "Run it to see its output.".into(),
     };
-    format!("### {}\nCommand: {}\n{hint}{state}\n", check.name, check.cmd)
+    // The output is cut in its middle, which may be where they are.
+    let failed = evidence.failed_tests().map(|tests| Vec::from_iter(tests.into_iter().take(30)));
+    let failed =
+        failed.map(|tests| format!("Failing tests: {}\n", tests.join("; "))).unwrap_or_default();
+    format!("### {}\nCommand: {}\n{hint}{failed}{state}\n", check.name, check.cmd)
 }
 
 fn attempt(it: &Iteration) -> String {

@@ -81,6 +81,9 @@ pub fn of_loop(record: &Record, plan: &Loop, outcome: &Outcome) -> Vec<String> {
     lines.extend(test_edits(&verdict));
     if !verdict.is_green() {
         lines.extend(ignored_files(&state));
+        if !state.failed_tests.is_empty() {
+            lines.push(format!("These tests fail: {}.", listed(&state.failed_tests)));
+        }
         if let Some(output) = &state.last_failure {
             lines.push("The last failure:".into());
             lines.extend(indented(output));

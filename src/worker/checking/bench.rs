@@ -68,7 +68,13 @@ impl<'a> Bench<'a> {
         let (open, own, work) = (self.clean.take(), subject.clone(), work.clone());
         let fill = move || {
             let mut clean = open.map_or_else(|| CheckTree::open(&checkout, &settings), Ok)?;
-            let contents = contents(&checkout, own, work)?;
+            let mut contents = contents(&checkout, own, work)?;
+            let mut kept = None;
+            if contents.installed_in.is_none() {
+                kept = CheckTree::with_packages(&checkout, &contents.dependencies, &settings)?;
+            }
+            contents.installed_in =
+                contents.installed_in.or(kept.as_ref().map(|it| it.git.top.clone()));
             clean.fill(&contents, &settings).map(|()| (clean, contents))
         };
         let (clean, contents) = blocking::run(fill).await?;
@@ -181,7 +187,7 @@ impl<'a> Bench<'a> {
     }
 }
 
-fn contents(
+pub fn contents(
     git: &Git,
     Subject { tree, base, .. }: Subject,
     work: Option<PathBuf>,

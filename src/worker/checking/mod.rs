@@ -14,13 +14,14 @@ use crate::checks::measure::{self, Next};
 use crate::checks::stored::StoredReadings;
 use crate::checks::verdict::{self, Decision, Runs};
 use crate::checks::{CheckStatus, Reading, red};
-use crate::error::Result;
+use crate::error::{OrLog, Result};
 use crate::job::Verdict;
 use crate::job::check_loop::manifest::Check;
 use crate::job::check_loop::{Goal, Samples, Suite};
 use crate::sys::blocking;
 use crate::sys::git::Git;
 use crate::text::{Excerpt, Limit};
+use crate::worktree::{CheckTree, Contents};
 
 const TEST_DIFF: Limit = Limit { lines: 60, bytes: 3000 };
 
@@ -247,6 +248,23 @@ impl<'a> Checker<'a> {
         let is_noise = |line: &&str| line.starts_with("diff --git ") || line.starts_with("index ");
         let patch = Vec::from_iter(patch.lines().filter(|line| !is_noise(line))).join("\n");
         Ok(Some(Excerpt::head(&patch, TEST_DIFF).text))
+    }
+
+    /// See `CheckTree::keep_packages`. With a set-up, each tree installs its own.
+    pub async fn keep_packages(&self, subject: &Subject) -> Result<()> {
+        let (git, subject, settings) =
+            (self.checkout.clone(), subject.clone(), self.run.settings.clone());
+        let (Place::Clean(work), None) = (subject.place.clone(), &settings.worktree_setup) else {
+            return Ok(());
+        };
+        let keep = move || match bench::contents(&git, subject, work)? {
+            Contents { installed_in: None, .. } => Ok(None),
+            contents => CheckTree::keep_packages(&git, &contents, &settings).map(Some),
+        };
+        if let Some(top) = blocking::run(keep).await? {
+            self.run.store.note_check_tree(&top).or_log("note a check tree");
+        }
+        Ok(())
     }
 
     /// Runs the measuring command once. The inner error says why it gave no number.

@@ -7,7 +7,7 @@ use crate::sys::blocking;
 use crate::sys::git::Git;
 use crate::text::{checklist, one_line};
 use crate::worker::Run;
-use crate::worktree::{message, ticks};
+use crate::worktree::ticks;
 
 /// After this many items in a row have failed alike, the cause is not in the items.
 const MAX_ALIKE: usize = 3;
@@ -15,6 +15,7 @@ const MAX_ALIKE: usize = 3;
 /// Gives the item to its loop, or to each attempt of its race.
 pub async fn fill(plan: &mut Plan, item: &str) {
     for check_loop in plan.kind.loops_mut() {
+        check_loop.item = Some(item.to_owned());
         let manifest = &mut check_loop.manifest;
         manifest.task = list::fill(&manifest.task, item);
         if checklist::changes_tests(item) {
@@ -24,11 +25,7 @@ pub async fn fill(plan: &mut Plan, item: &str) {
     if let Some(race) = plan.kind.group_mut() {
         race.title = list::fill(&race.title, item);
     }
-    let Some(landing) = &mut plan.landing else { return };
-    landing.message = message::of_task(&checklist::own_words(item));
-    if let Some(tick) = &mut landing.tick {
-        tick.item = item.to_owned();
-    }
+    let Some(landing) = &plan.landing else { return };
     let (git, branch) = (Git::at(&plan.dir), format!("refs/heads/{}", landing.onto.name()));
     // A branch that is yet to be created starts where the launch has found it.
     let Some(tip) = blocking::run(move || git.commit_of(&branch)).await else { return };
@@ -41,11 +38,14 @@ pub async fn fill(plan: &mut Plan, item: &str) {
 
 /// Whether the person, or an earlier run, has ticked the item since the launch.
 pub async fn is_ticked(run: &Run, item: String) -> bool {
-    let landing = run.plan.kind.item().and_then(|item| item.landing.clone());
-    let Some((tick, onto)) = landing.and_then(|it| Some((it.tick?, it.onto))) else { return false };
+    let Some(plan) = run.plan.kind.item().filter(|_| run.plan.kind.is_backlog()) else {
+        return false;
+    };
+    let file = plan.with_members().iter().find_map(|it| it.kind.check_loop()?.checklist.clone());
+    let Some(file) = file else { return false };
+    let onto = plan.landing.clone().unwrap_or_default().onto;
     let dir = run.plan.dir.clone();
-    let read =
-        move || Git::around(&dir).is_ok_and(|git| ticks::reader(&git, &tick.file, &onto)(&item));
+    let read = move || Git::around(&dir).is_ok_and(|git| ticks::reader(&git, &file, &onto)(&item));
     blocking::run(read).await
 }
 
@@ -77,9 +77,12 @@ impl Streak {
     }
 }
 
-/// Without the numbers, which are times, counts and addresses.
+/// The failing tests, or else its errors without the numbers, which are times, counts and addresses.
 fn way_of_failing(job: &Record) -> String {
     let state = job.progress.loop_state.clone().unwrap_or_default();
+    if !state.failed_tests.is_empty() {
+        return state.failed_tests.join("\n");
+    }
     let idle = state.history.last().filter(|it| it.changed.is_empty());
     let rejections = job.progress.landings.iter().flat_map(|it| &it.error).map(|it| it.to_string());
     let parts =

@@ -39,7 +39,12 @@ pub fn outcome(group: &Group, members: &[MemberState], spent: &Usage) -> Outcome
     let is_parallel_batch = group.combine == Combine::Answers
         && !group.is_list()
         && group.members().iter().all(|member| member.gathers || member.after.is_empty());
-    if is_parallel_batch && done > 0 { Outcome::partial(why) } else { Outcome::failed(why) }
+    let is_backlog = group.is_backlog();
+    if (is_parallel_batch || is_backlog) && done > 0 {
+        Outcome::partial(why)
+    } else {
+        Outcome::failed(why)
+    }
 }
 
 /// Every named member's state, or a list's totals and first failures. With them come the answers
@@ -48,7 +53,7 @@ pub fn words(run: &Run, group: &Group, members: &[MemberState]) -> String {
     let (store, name) = (&run.store, &run.name);
     if run.plan.kind.is_backlog() {
         let entries = backlog::entries(store, name, members);
-        return format!("{}.\n{}", backlog::totals(&entries), backlog::lines(&entries).join("\n"))
+        return format!("{}\n{}", backlog::totals(&entries), backlog::lines(&entries).join("\n"))
             .trim_end()
             .into();
     }

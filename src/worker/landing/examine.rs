@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::failure::Failure;
 use crate::checks::verdict::forgive;
-use crate::checks::{Reading, red};
+use crate::checks::{Reading, failed_tests, red};
 use crate::control::landing::has_ended_green;
 use crate::error::Result;
 use crate::job::check_loop::Suite;
@@ -99,7 +99,7 @@ impl Checks {
             let flaky = readings.iter().filter(|it| it.is_flaky).map(|it| it.check.name.clone());
             let flaky: BTreeSet<_> = flaky.chain(report.flaky.drain(..)).collect();
             report.flaky = flaky.into_iter().collect();
-            report.still_failing.extend(failed_tests(&readings));
+            report.still_failing.extend(failed_tests(&Vec::from_iter(red(&readings).cloned())));
         }
         Ok(())
     }
@@ -215,8 +215,4 @@ impl Examination<'_> {
             format!("merged with {branch}, tests that the work had fixed fail again: {tests}");
         Err(Failure::Red { why, readings })
     }
-}
-
-fn failed_tests(readings: &[Reading]) -> BTreeSet<String> {
-    red(readings).filter_map(|reading| reading.evidence.failed_tests()).flatten().collect()
 }

@@ -16,6 +16,7 @@ use super::Run;
 use crate::control::{landing, prepare};
 use crate::error::{Context, Error, OrLog, Result};
 use crate::job::attention::{Attention, Reason};
+use crate::job::check_loop::Loop;
 use crate::job::landing::{Landing, Report};
 use crate::job::{Condition, Notice, NoticeKind, Record, report};
 use crate::store::WRITE_RETRY;
@@ -76,7 +77,6 @@ impl<'a> Passage<'a> {
         let landed;
         (self.report, landed) = self.lander.with(finish).await;
         store(self.run, &self.report).await;
-        tick(self.landing, self.job, &mut self.report).await;
         if let Some(landed) = landed {
             self.lander.with(move |lander| lander.run_after_hooks(&landed)).await;
         }
@@ -89,6 +89,10 @@ impl<'a> Passage<'a> {
         if !self.job.is_live() {
             // It may have been resumed while this landing waited.
             prepare::idle_worktree(&self.run.store, self.job).await?;
+        } else if self.is_ticked().await {
+            let error =
+                Error::failed("its item has been ticked meanwhile, so it may have landed already");
+            return Err(error.into());
         }
         let are_checked = !checks.is_empty();
         let prepare = move |lander: &mut Lander| {
@@ -107,8 +111,24 @@ impl<'a> Passage<'a> {
         let landed = self.lander.with(move |lander| lander.advance(&prepared)).await;
         if landed.is_err() {
             self.report.prepared = None;
+        } else {
+            // Within the turn, so that another run of the same backlog sees it.
+            landing::tick(
+                self.job,
+                &self.landing.onto,
+                &mut Report::new(self.job.name.clone(), Vec::new()),
+            )
+            .await;
         }
         Ok(landed?)
+    }
+
+    async fn is_ticked(&self) -> bool {
+        let Some(tick) = self.job.own_loop().and_then(Loop::tick) else { return false };
+        let read = move |it: &mut Lander| {
+            ticks::reader(&Git::at(&it.worktree.checkout), &tick.file, &it.onto)(&tick.item)
+        };
+        self.lander.with(read).await
     }
 
     async fn take_turn(&self) -> Result<Lock> {
@@ -184,22 +204,8 @@ impl<'a> Passage<'a> {
 pub async fn own(run: &Run, landing: &Landing, checks: &Checks) -> Result<(), Failure> {
     let job = run.record().clone();
     let tree = run.worktree().ok_or(Error::failed("it has no worktree to land from"))?;
-    let mut lander = landing::lander(std::slice::from_ref(&job), tree, landing).await?;
-    if let Some(tick) = landing.tick.clone() {
-        let onto = landing.onto.clone();
-        lander.commits.amend =
-            Some(Box::new(move |git, tree| ticks::in_tree(git, tree, &tick, &onto)));
-    }
+    let lander = landing::lander(std::slice::from_ref(&job), tree, landing).await?;
     Passage::new(run, landing, &job, lander).land(checks).await
-}
-
-/// Ticks a backlog's item, if the commit that has landed its work has not.
-async fn tick(landing: &Landing, job: &Record, report: &mut Report) {
-    let (Some(tick), Some(tree)) = (landing.tick.clone(), &job.workspace.worktree) else { return };
-    let (git, onto) = (Git::at(&tree.checkout), landing.onto.clone());
-    if let Err(error) = blocking::run(move || ticks::in_place(&git, &tick, &onto)).await {
-        report.say(format!("Its box is not ticked: {error}."));
-    }
 }
 
 /// Stores why the running job's own work has not landed.
@@ -223,7 +229,7 @@ pub async fn finish_earlier(run: &Run, landing: &Landing, job: &Record) -> bool 
     // What it said of the worktree may no longer be true.
     report.text = report.text.lines().next().unwrap_or_default().to_owned();
     report.prepared = None;
-    tick(landing, job, &mut report).await;
+    landing::tick(job, &landing.onto, &mut report).await;
     store(run, &report).await;
     let tree = blocking::run(move || (worktree::removed(&tree), worktree::current(&tree))).await;
     match tree {

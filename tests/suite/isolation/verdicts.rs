@@ -38,6 +38,25 @@ fn a_check_that_passes_with_nothing_edited_is_reported_as_flaky() {
     let record = sandbox.ended(&job);
     assert_fields(&record, json!({"status": "partial", "verdict": {"colour": "flaky"}}));
     assert_has(result(&record), "both passed and failed on the same files: s");
+
+    let again = sandbox.sh("bg_loop --resume l");
+    model.next().say("It still does.");
+    assert_eq!(sandbox.ended(&again)["verdict"]["colour"], "flaky");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_resume_does_not_take_lost_tests_for_granted() {
+    let (sandbox, model) = with_model();
+    sandbox.repo(&[]);
+    let check =
+        "test -e skip && echo '1 passed, 1 skipped' || { echo '1 passed, 1 failed'; false; }";
+    let job = once(&sandbox, check, &[]);
+    edit(&model, model.next(), "touch skip");
+    assert_eq!(sandbox.ended(&job)["verdict"]["colour"], "bent");
+    let again = sandbox.sh("bg_loop --resume l");
+    model.next().say("It is fine.");
+    assert_eq!(sandbox.ended(&again)["verdict"]["colour"], "bent");
 }
 
 #[test]

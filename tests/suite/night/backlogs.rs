@@ -69,8 +69,8 @@ fn items_land_in_order_with_their_ticks_and_a_second_run_does_only_what_is_left(
         ["HEAD~", "HEAD"].map(|commit| sandbox.sh(&format!("git rev-parse --short=10 {commit}")));
     let aside = sandbox.record("todo-3")["name"].as_str().unwrap().to_owned();
     let lines = format!(
-        "1 set aside, 2 landed.\n3. Fly: set aside (its agent gave up: no wings), $0.25. `bg_loop --resume {aside}`\n\
-         1. Add a: landed as {a}, $0.50.\n2. Add b: landed as {b}, $0.50."
+        "1 set aside, 2 landed on main; $1.25.\n3. Fly: set aside (its agent gave up: no wings), $0.25. `bg_loop --resume {aside}`\n\
+         1. Add a: landed as {a}, $0.50.\n2. Add b: landed as {b} (edited tests: check.sh), $0.50."
     );
     assert_eq!(record["result"], lines);
     assert_has(&sandbox.run(&["summary"]).ok(), "3. Fly: set aside");
@@ -109,7 +109,7 @@ fn another_branch_collects_the_work_and_its_ticks_also_from_races() {
     let before = sandbox.checkout();
     let launch = "bg_loop --each TODO.md --check true --land --onto night -j 1 --attempts 2";
     let record = serve(&sandbox, &model, &sandbox.sh(launch), adds_its_file);
-    assert_has(record["result"].as_str().unwrap(), "2 landed.");
+    assert_has(record["result"].as_str().unwrap(), "2 landed on night");
     assert_eq!(
         (titles(&sandbox, "night"), sandbox.checkout()),
         ("first,Add a,Add b".into(), before)
@@ -156,6 +156,74 @@ fn items_that_fail_alike_stop_the_rest_and_one_that_is_resumed_lands() {
     let again = sandbox.run(&["restart", &job, "--failed"]).ok();
     serve(&sandbox, &model, &again, adds_its_file);
     assert_eq!(titles(&sandbox, "main"), "first,Add 2,Add 1,Add 3,Add 4,Add 5");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn later_items_get_a_landed_dependency_and_no_build_of_a_source_that_is_gone() {
+    let (sandbox, model) = with_model();
+    let build = "mkdir -p dist; cp src/* dist; cat dist/lib && ! test -e dist/bad";
+    let needs = "! grep -q new package.json || test -e node_modules/new/index.js";
+    let todo = "- [ ] Depend\n- [ ] Spoil\n- [ ] Rename\n- [ ] Use\n";
+    let files = [("package.json", "{}"), (".gitignore", "dist\nnode_modules\n"), ("src/lib", "")];
+    sandbox.repo(&[&files[..], &[("TODO.md", todo)]].concat());
+    let launch = format!(
+        "bg_loop --each TODO.md --check '{build}' --check '{needs}' --land -j 1 --max-iterations 1"
+    );
+    let job = sandbox.sh(&launch);
+    serve(&sandbox, &model, &job, |request| {
+        match &*item(&request) {
+        "Depend" => request.bash(
+            r#"echo '{"dependencies": {"new": "1"}}' > package.json; mkdir -p node_modules/new; touch node_modules/new/index.js"#,
+        ),
+        "Spoil" => request.bash("touch src/bad"),
+        "Rename" => request.bash("mv src/lib src/other"),
+        _ => request.bash("cp node_modules/new/index.js used"),
+    }
+    });
+    assert_eq!(super::statuses(&sandbox, &job), ["done", "failed", "failed", "done"]);
+    assert_eq!(titles(&sandbox, "main"), "first,Depend,Use");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn an_item_that_is_merged_by_hand_is_ticked_and_another_run_does_not_land_it_again() {
+    let (sandbox, model) = with_model();
+    sandbox.repo(&[("TODO.md", "# Files\n- [ ] Add a\n")]);
+    let slow = sandbox.sh("bg_loop --name slow --each TODO.md --check true --land");
+    let thinking = model.next();
+    let job = sandbox.sh("bg_loop --each TODO.md --check true");
+    let record = serve(&sandbox, &model, &job, adds_its_file);
+    assert_has(
+        record["result"].as_str().unwrap(),
+        "1. Add a: green, $0.50. `pi-bg worktree merge ",
+    );
+    sandbox.run(&["worktree", "merge", "todo"]).ok();
+    assert_eq!(sandbox.sh("git show HEAD:TODO.md"), "# Files\n- [x] Add a");
+
+    thinking.bash("touch again");
+    let record = serve(&sandbox, &model, &slow, |_| panic!("no other agent has work"));
+    assert_has(record["result"].as_str().unwrap(), "has been ticked meanwhile");
+    assert_eq!(sandbox.sh("git log --format=%B"), "Add a\n\nfirst");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_fix_that_is_lost_in_a_conflict_does_not_land_on_the_red_branch() {
+    let (sandbox, model) = with_model();
+    let test = "require('node:test')('is_fixed', () => require('assert').match(require('fs').readFileSync('code', 'utf8'), /fixed/))";
+    sandbox.repo(&[("a.test.js", test), ("code", "broken\n")]);
+    let job =
+        sandbox.sh("echo Fix | bg_loop --each - --check 'node --test' --land --max-iterations 2");
+    let record = serve(&sandbox, &model, &job, |request| {
+        if request.news().contains("conflict") {
+            return request.bash("echo theirs > code");
+        }
+        sandbox.sh("echo theirs > code; git commit -qam theirs");
+        request.bash("echo fixed | tee code changelog")
+    });
+    assert_has(record["result"].as_str().unwrap(), "fails: is_fixed");
+    assert_eq!(titles(&sandbox, "main"), "first,theirs");
 }
 
 /// What an agent does for an item of the long night. It is safe to repeat.
@@ -231,7 +299,7 @@ fn thirty_items_on_a_real_project_land_once_each_whatever_is_killed_meanwhile() 
 
     let result = record["result"].as_str().unwrap();
     assert!(
-        result.starts_with("2 set aside, 28 landed.") && recoveries >= 3,
+        result.starts_with("2 set aside, 28 landed on main") && recoveries >= 3,
         "{recoveries}: {result}"
     );
     items.retain(|item| !item.starts_with("Cheat") && !item.starts_with("Square"));
