@@ -128,7 +128,7 @@ fn claim_place(
         made.claim = Some(choose_place(git, worktree, slug, settings)?);
         note(worktree, &made)?;
     } else {
-        *worktree = current(worktree);
+        *worktree = Worktree { from: worktree.from.clone(), ..current(worktree) };
     }
     worktree.removed = false;
     worktree.landed = false;

@@ -6,6 +6,7 @@ use crate::control::interrupted::newest_run;
 use crate::error::{Error, Result};
 use crate::job::agent::Agent;
 use crate::job::group::again;
+use crate::job::worktree::Start;
 use crate::job::{Kind, MemberState, Name, Plan, Record, Role, Session, Status, Workspace, name};
 use crate::store::{Scope, Store};
 use crate::sys::environment;
@@ -149,7 +150,13 @@ fn draft(store: &Store, old: Record, request: Request) -> Result<Draft> {
 
     let members = members(store, &old, request.mode)?;
     // A race's worktree is its winner's, and a remote job's holds what has come back.
-    let worktree = if plan.isolation.is_some() { old.workspace.worktree } else { None };
+    let mut worktree = if plan.isolation.is_some() { old.workspace.worktree } else { None };
+    // Its work is on its branch by now, so that is where a new worktree starts.
+    if let (Some(tree), Some(landing)) = (&mut worktree, &plan.landing)
+        && tree.landed
+    {
+        tree.from = Start::Base(format!("refs/heads/{}", landing.onto.name()));
+    }
     let workspace = Workspace {
         cwd: plan.dir.clone(),
         restarts: (is_recovery || worktree.is_some()).then(|| old.name.clone()),

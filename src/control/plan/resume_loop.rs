@@ -8,9 +8,11 @@ use crate::control::interrupted::newest_run;
 use crate::control::resolve::resolve;
 use crate::error::{Error, Result};
 use crate::job::check_loop::Loop;
+use crate::job::landing::Landing;
 use crate::job::{Kind, Plan, Record};
 use crate::sys::git::Git;
 use crate::text::listed;
+use crate::worktree::message::of_task;
 
 /// The old loop's task, checks and worktree, with the request's limits and models over its own.
 pub async fn plan(caller: &Caller, job: &str, mut request: request::Loop) -> Result<Draft> {
@@ -33,6 +35,8 @@ pub async fn plan(caller: &Caller, job: &str, mut request: request::Loop) -> Res
     let again = rerun::plan(caller, old, again)?;
     let Kind::Loop(earlier) = &again.plan.kind else { unreachable!("`find` gives a loop") };
     let message = request.task.take().filter(|message| !message.trim().is_empty());
+    // What follows work that has landed is a task of its own, and gives the next commit its title.
+    let next_commit = message.as_deref().filter(|_| has_landed).and_then(of_task);
     let mut manifest = earlier.manifest.clone();
     request.check.retain(|cmd| manifest.checks.iter().all(|check| check.cmd != *cmd));
     if request.budget().is_set() && request.max_iterations.is_none() {
@@ -58,6 +62,7 @@ pub async fn plan(caller: &Caller, job: &str, mut request: request::Loop) -> Res
         Some(earlier) if request.onto.is_none() => Some(earlier),
         _ => lands,
     };
+    let lands = lands.map(|it| Landing { message: next_commit.or(it.message), ..it });
     let launch = Options::resuming(&again.plan, request.launch);
     let plan = launch.complete(caller, Kind::Loop(own.into())).await?;
     let mut draft =

@@ -253,3 +253,21 @@ fn a_model_merges_with_a_check_that_has_passed_its_gate() {
     assert!(!sandbox.home.join("forbidden").exists());
     assert_eq!(sandbox.sh("git log night --format=%s"), "Add b\nAdd a\nfirst");
 }
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_model_whose_own_edits_are_in_the_way_hears_that_and_then_the_result() {
+    let (sandbox, model) = set_up();
+    sandbox.repo(&[("file", "")]);
+    let job = isolated(&sandbox, "w", &[], "echo theirs > file")["name"].take();
+    sandbox.write("file", "mine");
+    let pi = Pi::open(&sandbox, "s");
+    pi.prompt("land it");
+    let call = json!({"name": job, "action": "merge", "options": {"check": "true"}});
+    model.parent().call("bg_worktree", call);
+    let request = model.parent();
+    assert_has(&request.news(), "changes are in the way in: file");
+    request.bash("git checkout file");
+    model.next_hearing("Committed to main");
+    assert_eq!(sandbox.read("file"), "theirs\n");
+}

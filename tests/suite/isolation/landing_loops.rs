@@ -118,6 +118,19 @@ fn work_that_cannot_land_within_the_limits_is_kept_and_a_resume_lands_it() {
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
+fn a_loop_that_is_resumed_after_its_landing_goes_on_from_the_branch() {
+    let (sandbox, model) = project();
+    let job = launch(&sandbox, &[]);
+    edit(&model, model.next(), "echo 1 >> list");
+    assert_landed(&sandbox, &job, "Add one\nfirst");
+    let job = sandbox.run(&["loop", "--resume", &job, "--task", "Add two."]).ok();
+    mend(&model, &["Add two."], "echo 2 >> list");
+    assert_landed(&sandbox, &job, "Add two\nAdd one\nfirst");
+    assert_eq!(sandbox.read("list"), "0\n1\n2\n");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
 fn a_loop_waits_for_the_persons_edits_and_tells_its_parent() {
     let (sandbox, model) = project();
     sandbox.configure(json!({"on_attention": r#"echo "$1" > ~/line; mv ~/line ~/called"#}));
