@@ -23,6 +23,11 @@ need() {
   local program=$1 package=${2:-$1}
   have "$program" && return
   say "Installing the system package $package, because $program is missing"
+  install_package "$package"
+}
+
+install_package() {
+  local package=$1
   if have apt-get; then
     as_root apt-get update -qq
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$package" >/dev/null
@@ -69,6 +74,53 @@ need_project_tools() {
   ln -sf ../venv/bin/{poetry,ruff,uv} "$tools/bin"
   ln -sf "$(python3 -c 'import os, sys; print(os.path.realpath(sys.executable))')" "$tools/bin/python3"
   cat tests/python/*.txt >"$tools/installed"
+}
+
+# For the table of cheats and honest fixes: pytest, googletest, and releases of other people's projects.
+need_real_projects() {
+  local to=$PWD/target/tools/projects wheels=$PWD/target/tools/wheels
+  local python=(parse==1.20.1 parse==1.20.2 inflection==0.3.1 inflection==0.4.0)
+  local node=(zod@4.1.9 zod@4.1.11 json-schema-traverse@0.3.1 json-schema-traverse@0.4.1)
+  local crate='shlex = "=1.2.1"' stamp archive release
+  need g++
+  if ! echo '#include <gtest/gtest.h>' | g++ -E -x c++ - &>/dev/null; then
+    say "Installing googletest"
+    if have apt-get; then install_package libgtest-dev; else install_package googletest; fi
+  fi
+  stamp="${python[*]} ${node[*]} $crate $(cat tests/python/wheels.txt)"
+  [[ $(cat "$to/installed" 2>/dev/null) != "$stamp" ]] || return 0
+  say "Fetching some real projects into $to"
+  rm -rf "$to"
+  mkdir -p "$to/fetch/src"
+  (
+    cd "$to/fetch"
+    python3 -m venv ../venv
+    ../venv/bin/pip install --quiet --no-index --find-links "$wheels" pytest
+    for release in "${python[@]}"; do
+      ../../venv/bin/pip download --quiet --no-deps --no-binary "${release%==*}" "$release"
+    done
+    npm pack --silent "${node[@]}" >/dev/null
+    for archive in *gz; do
+      mkdir "../${archive%.t*}"
+      tar -xzf "$archive" --strip-components=1 -C "../${archive%.t*}"
+    done
+    touch src/lib.rs
+    printf '[workspace]\n[package]\nname = "a"\nedition = "2021"\n[dependencies]\n%s\n' "$crate" >Cargo.toml
+    cargo vendor --quiet --respect-source-config >/dev/null
+    mv vendor/shlex ..
+    # Debian has the source of Go's libraries, and so needs no module proxy.
+    if have apt-get; then
+      apt-get download -qq golang-github-google-uuid-dev 2>/dev/null ||
+        { as_root apt-get update -qq && apt-get download -qq golang-github-google-uuid-dev; }
+      dpkg -x ./*.deb deb
+      mv deb/usr/share/gocode/src/github.com/google/uuid ..
+    else
+      GOMODCACHE=$PWD/go go mod download -modcacherw github.com/google/uuid@v1.3.0
+      mv go/github.com/google/uuid@v1.3.0 ../uuid
+    fi
+  )
+  rm -rf "$to/fetch"
+  echo "$stamp" >"$to/installed"
 }
 
 # The tests start their own sshd and Slurm, on loopback.

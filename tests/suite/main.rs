@@ -2,6 +2,7 @@
 //! slow. The tests that need pi are ignored by a plain `cargo test`; `scripts/test` runs them.
 
 mod agents;
+mod cheats;
 mod dashboard;
 mod delegation;
 mod faults;
