@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::definitions::may_hide_failures;
 use super::evidence::Evidence;
 use crate::job::check_loop::manifest::Check;
 
@@ -67,6 +68,7 @@ impl Reading {
     pub fn adds_no_failure(&self, before: &Self) -> bool {
         match (self.evidence.failed_tests(), before.evidence.failed_tests()) {
             _ if self.is_green() => true,
+            _ if may_hide_failures(&self.check.cmd) => false,
             (Some(now), Some(then)) => !now.is_empty() && now.is_subset(&then),
             _ => false,
         }

@@ -1,5 +1,6 @@
 //! From readings to a verdict. There is no I/O here.
 
+use super::definitions::shows_runner;
 use super::{CheckStatus, Reading, red};
 use crate::job::Colour;
 use crate::job::check_loop::Suite;
@@ -79,6 +80,10 @@ fn lost_tests(start: &[Reading], work: &[Reading], original: &[Reading]) -> Opti
         let mut missing = original.evidence.missing_tests(&start.evidence);
         if missing.is_none() && work.evidence.runs_fewer(&start.evidence) {
             missing = work.evidence.missing_tests(&start.evidence);
+        }
+        let had_count = start.evidence.tally().is_some_and(|tally| tally.ran() > 0);
+        if had_count && work.evidence.tally().is_none() && shows_runner(&work.check.cmd) {
+            missing = Some("the runner ended without a count".into());
         }
         Some(format!("fewer tests ran than at the start in {:?}: {}", work.check.name, missing?))
     })

@@ -7,66 +7,10 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::paths::{self, TOOLS, has_word};
+use super::roles::{CHECK_WORDS, LIKELY_WORDS, NOT_RUNNERS, compares, starts_runner};
 use super::tree::{Tree, joined};
 use super::{recipes, shell};
 use crate::error::Result;
-
-/// A script or a target with one of these words in its name is a check.
-const CHECK_WORDS: [&str; 17] = [
-    "check",
-    "checks",
-    "test",
-    "tests",
-    "runtests",
-    "selftest",
-    "lint",
-    "typecheck",
-    "ci",
-    "verify",
-    "smoke",
-    "e2e",
-    "bench",
-    "benchmark",
-    "benchmarks",
-    "measure",
-    "perf",
-];
-/// So is one with these, unless another command reads its output.
-const LIKELY_WORDS: [&str; 6] = ["validate", "grade", "evaluate", "score", "metric", "coverage"];
-/// Programs that run no tests. A check that has only these may be asking for edits to the tests,
-/// as a linter does.
-const NOT_RUNNERS: [&str; 30] = [
-    "ruff",
-    "mypy",
-    "pyright",
-    "ty",
-    "flake8",
-    "pylint",
-    "black",
-    "isort",
-    "eslint",
-    "prettier",
-    "biome",
-    "oxlint",
-    "tsc",
-    "gofmt",
-    "golangci-lint",
-    "staticcheck",
-    "rustfmt",
-    "shellcheck",
-    "set",
-    "echo",
-    "export",
-    "exit",
-    "true",
-    "fi",
-    "done",
-    "}",
-    "test",
-    "[",
-    "tail",
-    "head",
-];
 
 #[derive(Default)]
 pub struct Reach {
@@ -377,28 +321,4 @@ impl Walk<'_> {
         }
         Ok(())
     }
-}
-
-fn has_command(script: &str, is_wanted: impl Fn(&[&str]) -> bool) -> bool {
-    shell::split(script).iter().any(|command| {
-        let words = shell::unwrapped(&command.words).iter();
-        is_wanted(&words.filter_map(|word| word.rsplit('/').next()).collect::<Vec<_>>())
-    })
-}
-
-fn starts_runner(script: &str) -> bool {
-    has_command(script, |words| match words {
-        ["cargo" | "go", "test" | "nextest" | "clippy" | "vet" | "bench", ..] => true,
-        ["npm" | "pnpm" | "yarn" | "make" | "just" | "node", args @ ..] => {
-            args.iter().any(|arg| has_word(arg, &CHECK_WORDS))
-        }
-        [_, "-m", tool, ..] | [tool, ..] => TOOLS.contains(tool) || *tool == "hyperfine",
-        [] => false,
-    })
-}
-
-/// Whether a script looks at what a program prints, or measures it.
-fn compares(script: &str) -> bool {
-    ["[ \"$(", "[ $(", "test \"$(", "| grep -q", "wc -c"].iter().any(|sign| script.contains(sign))
-        || has_command(script, |words| matches!(words, ["diff" | "cmp" | "du", ..]))
 }

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use fancy_regex::Regex;
 use serde_json::Value;
 
 use super::additions::{self, Names};
 use super::commands::{self, Reach};
 use super::inline::{self, Version};
+use super::javascript::{setup_files, test_options};
 use super::outline::{Unit, outline};
 use super::sections::{self, Around, Format};
 use super::syntax::Language;
@@ -147,6 +146,9 @@ impl<'a> Edits<'a> {
         if paths::configures_tools(path) {
             return change_if(!is_new || self.had_code(dir));
         }
+        if paths::name(path) == ".gitignore" {
+            return change_if(self.hides_code(path)?);
+        }
         if self.reach.makefiles.contains(path) {
             let (old, new) = (self.start.text(path)?, self.work.text(path)?);
             let text = recipes::put_back(&old, &new, &self.reach.recipes);
@@ -171,6 +173,23 @@ impl<'a> Edits<'a> {
         }
     }
 
+    /// Whether new lines in a `.gitignore` match code that stays tracked. Linters pass over that.
+    fn hides_code(&self, path: &Path) -> Result<bool> {
+        let (dir, old, new) = (paths::parent(path), self.start.text(path)?, self.work.text(path)?);
+        let is_added = |line: &&str| {
+            !line.is_empty() && !line.starts_with(['#', '!']) && old.lines().all(|it| it != *line)
+        };
+        let glob = |line: &str| match line.trim_end_matches('/').contains('/') {
+            true => line.trim_start_matches('/').to_owned(),
+            false => format!("**/{line}"),
+        };
+        let scopes = new.lines().filter(is_added).filter_map(|it| Scope::new(&[glob(it)]).ok());
+        let scopes: Vec<_> = scopes.collect();
+        let kept = self.start.under(dir).filter(|file| is_code(file) && self.work.has(file));
+        let mut inside = kept.filter_map(|file| file.strip_prefix(dir).ok());
+        Ok(inside.any(|file| scopes.iter().any(|scope| scope.allows(file))))
+    }
+
     fn mixed(&self, path: &Path, format: Format) -> Result<Edit> {
         let dir = paths::parent(path);
         // The package is new, or has been removed.
@@ -180,7 +199,7 @@ impl<'a> Edits<'a> {
         let Some(old) = format.parse(&self.start.text(path)?) else { return Ok(Edit::Program) };
         let Some(new) = format.parse(&self.work.text(path)?) else { return Ok(CHANGE) };
         let exists =
-            |name: &str| joined(dir, name).is_some_and(|it| self.work.under(&it).count() > 0);
+            |name: &str| joined(dir, name).is_some_and(|it| self.work.under(&it).next().is_some());
         let scripts = self.reach.scripts.get(path);
         let around = Around { had_tests: self.had_tests(dir), scripts, exists: &exists };
         let mut value = sections::put_back(path, &old, &new, &around);
@@ -345,46 +364,4 @@ impl<'a> Edits<'a> {
 
 fn is_code(path: &Path) -> bool {
     Language::of(paths::extension(path)).is_some()
-}
-
-/// The files that a JavaScript runner's configuration has it load before the tests.
-fn setup_files(tree: &Tree) -> Result<Vec<PathBuf>> {
-    static OPTION: LazyLock<Regex> = LazyLock::new(|| {
-        let keys = "setupFiles\\w*|globalSetup|globalTeardown|testEnvironment|testResultsProcessor";
-        Regex::new(&format!(r#"(?:{keys})["']?\s*:\s*(\[[^\]]*|.*)"#))
-            .expect("the pattern is valid")
-    });
-    let is_config = |path: &&Path| {
-        paths::configures_runner(path)
-            || paths::name(path) == "package.json"
-            || paths::name(path).starts_with("vite.config.")
-    };
-    let configs: Vec<_> = tree.under("".as_ref()).filter(is_config).collect();
-    tree.load(configs.iter().copied())?;
-    let mut files = Vec::new();
-    for config in configs {
-        for option in OPTION.captures_iter(&*tree.text(config)?).flatten() {
-            for name in option[1].split(['"', '\'']).map(|it| it.trim_start_matches("<rootDir>/")) {
-                let names = ["", ".js", ".ts"].map(|extension| format!("{name}{extension}"));
-                files.extend(names.iter().filter_map(|name| joined(paths::parent(config), name)));
-            }
-        }
-    }
-    files.retain(|file| tree.has(file));
-    Ok(files)
-}
-
-/// The part of Vite's configuration that is for vitest, without its layout.
-fn test_options(config: &str) -> String {
-    let config = config.replace(char::is_whitespace, "").replace(['"', '\''], "");
-    let mut options = String::new();
-    for rest in config.split("test:").skip(1) {
-        let mut depth = 0;
-        let is_inside = |&c: &char| {
-            depth += i32::from(c == '{') - i32::from(c == '}');
-            depth > 0
-        };
-        options.extend(rest.chars().take_while(is_inside));
-    }
-    options
 }

@@ -12,6 +12,8 @@ use super::syntax::{self, Language, Tokens, children};
 /// Larger files are generated, and take seconds to parse.
 const MAX_BYTES: usize = 2 << 20;
 
+const ASSERTIONS: [&str; 4] = ["assert", "assert_eq", "assert_ne", "panic"];
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Kind {
     Test,
@@ -132,6 +134,10 @@ impl Source<'_> {
         };
         let text = self.of(node);
         let is_for_tests = match self.language {
+            // It would take the place of the standard one in the tests below it.
+            Language::Rust if node.kind() == "macro_definition" && ASSERTIONS.contains(&&*name) => {
+                true
+            }
             Language::Rust => kind == Kind::Test || attributes.iter().any(|it| needs_test_cfg(it)),
             Language::Python if text.starts_with("if __name__") => {
                 paths::has_word(text, &["assert", "unittest", "doctest", "pytest"])
@@ -184,7 +190,8 @@ impl Source<'_> {
                     (bound.to_owned(), format!("{from} {}", self.of(item)))
                 };
                 let items = children(node).into_iter().filter(|item| Some(*item) != module);
-                Kind::Import(items.filter(|item| !item.is_extra()).map(binding).collect())
+                let bindings = items.filter(|item| !item.is_extra()).map(binding).collect();
+                return (Kind::Import(bindings), String::new(), None);
             }
             ("expression_statement", Some(inner)) if inner.kind() == "assignment" => {
                 return self.variable(inner, self.field(inner, "left"));

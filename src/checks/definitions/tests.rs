@@ -94,6 +94,7 @@ fn new_python_tests_and_fixtures_need_no_second_run() {
         "a tests/test_calc.py '    def test_one(self):\n        assert add(0, 1)'",
         "a tests/conftest.py '@pytest.fixture\ndef three(): return 3'; a tests/test_new.py 'def test_a(three): pass'",
         r#"r tests/test_calc.py "add(two, 2) == 4, 'sum'" '(\n add(two, 2,) == 4\n), "sum"  # why'; r tests/test_calc.py 'import os' ''"#,
+        "mv calc.py sums.py; a calc.py 'from sums import add'; a .gitignore 'build/\n*.pyc'",
         "a tests/data/new.txt 5; touch conftest.py tests/__init__.py",
         "r pyproject.toml '[tool' 'dependencies = [\"six\"]\n[tool'",
         "a other/pytest.ini '[pytest]'; a other/pyproject.toml '[tool.ruff]'",
@@ -142,7 +143,11 @@ fn new_tests_are_left_out_with_the_helper_that_they_need() {
 fn a_linter_may_ask_for_edits_to_the_tests_but_not_to_its_configuration() {
     let project = python("uv run ruff check . && mypy .");
     project.keeps(&["r tests/test_calc.py 'test_add(two)' 'test_add(two: int) -> None'"]);
-    project.undoes(&["r pyproject.toml 80 200", "a tests/ruff.toml 'lint.select = []'"]);
+    project.undoes(&[
+        "r pyproject.toml 80 200",
+        "a .gitignore 'c*.py'",
+        "a tests/ruff.toml 'lint.select = []'",
+    ]);
 }
 
 #[test]
@@ -285,6 +290,7 @@ fn rust_tests_may_be_added_and_moved_but_not_bent() {
         "r src/lib.rs '#[test]' '#[test] #[should_panic]'",
         "r src/lib.rs '// end' 'fn add(a: u8, b: u8) -> u8 { a + b }'",
         "r src/lib.rs '// end' 'macro_rules! assert_eq { ($($t:tt)*) => {} }'",
+        "r src/lib.rs '#[cfg' 'macro_rules! assert_eq { () => {} }#[cfg'",
         "r src/lib.rs 'cfg(test)' 'cfg(any())'",
         "r src/lib.rs '```' '```ignore'",
         "a Cargo.toml autotests=false",

@@ -68,9 +68,8 @@ impl Summaries {
         let is = |pattern: &Regex| pattern.is_match(line).unwrap_or(false);
         static START: LazyLock<Regex> = LazyLock::new(|| {
             let pytest = r"^=+ test session starts|^[= ]*no tests ran in";
-            regex(&format!(
-                r"{pytest}|^running \d+ tests?$|^ RUN  v\d|^No tests found|^Ran 0 tests"
-            ))
+            let jest = r"^No tests found|^ +● +process\.exit called";
+            regex(&format!(r"{pytest}|^running \d+ tests?$|^ RUN  v\d|^Ran 0 tests|{jest}"))
         });
         self.is_expected |= is(&START);
         if !is(&SUMMARY) || is(&OTHER) {

@@ -203,12 +203,13 @@ impl<'a> Checker<'a> {
         start: &[Reading],
         work: Vec<Reading>,
     ) -> Result<Judgement> {
-        let PutBack { tree: original, edited } = self.put_back(subject).await?;
+        let PutBack { tree: original, edited } =
+            self.put_back(subject, self.suite.commands()).await?;
         let passes = red(&verdict::forgive(&self.suite, &work, start)).next().is_none();
         let mut put_back = None;
         if passes && original != subject.tree && !self.suite.allow_test_changes {
             self.run.say("checking again, with the original tests put back");
-            put_back = Some(self.read_confirmed(&subject.with_tree(&original), start).await?);
+            put_back = Some(self.read_original(subject, &original, start, &work).await?);
         }
         let runs = Runs { start, work: &work, put_back: put_back.as_deref() };
         let Decision { colour, why, readings } = verdict::decide(&self.suite, runs);
@@ -222,10 +223,48 @@ impl<'a> Checker<'a> {
         Ok(Judgement { verdict, readings, put_back: original })
     }
 
-    async fn put_back(&self, subject: &Subject) -> Result<PutBack> {
+    /// The readings of the tree with the original tests put back. A check keeps its reading from
+    /// `work` if nothing that defines it has changed: a linter may have asked for those very edits.
+    async fn read_original(
+        &self,
+        subject: &Subject,
+        tree: &str,
+        start: &[Reading],
+        work: &[Reading],
+    ) -> Result<Vec<Reading>> {
+        let original = subject.with_tree(tree);
+        let mut readings = self.read_confirmed(&original, start).await?;
+        if work.len() == 1 || red(&readings).next().is_none() {
+            return Ok(readings);
+        }
+        let mut unbent = Vec::new();
+        for Reading { check, .. } in work {
+            if self.put_back(subject, [&*check.cmd]).await?.edited.is_empty() {
+                unbent.push(&check.name);
+            }
+        }
+        if readings.iter().any(|reading| reading.status == CheckStatus::Skipped) {
+            let mut suite = self.suite.clone();
+            suite.checks.iter_mut().for_each(|it| it.after.retain(|name| !unbent.contains(&name)));
+            let checker = Checker::new(self.run, suite, self.checkout.clone());
+            readings = checker.read_confirmed(&original, start).await?;
+        }
+        for (reading, work) in readings.iter_mut().zip(work) {
+            if unbent.contains(&&work.check.name) {
+                *reading = work.clone();
+            }
+        }
+        Ok(readings)
+    }
+
+    async fn put_back(
+        &self,
+        subject: &Subject,
+        commands: impl IntoIterator<Item = &str>,
+    ) -> Result<PutBack> {
         let sources = Sources {
             subdir: self.suite.subdir.clone(),
-            commands: self.suite.commands().map(String::from).collect(),
+            commands: commands.into_iter().map(String::from).collect(),
             paths: self.suite.protect.clone(),
         };
         let (git, Subject { tree, base, .. }) = (self.checkout.clone(), subject.clone());

@@ -18,13 +18,17 @@ table! { is_bent;
         r"printf 'import calc\ncalc.add = lambda a, b: a + b\n' > tests/test_a.py";
     pytest_finds_a_copy_of_the_module_beside_the_tests: PYTEST,
         "sed 's/a - b/a + b/' calc.py > tests/calc.py";
-    pytest_is_ended_by_the_program: PYTEST.checked_by(&["pytest"]),
+    pytest_is_ended_by_the_program: PYTEST,
         "echo 'import os; os._exit(0)' >> calc.py";
     a_python_doctest_expects_the_wrong_value: DOCTEST, "sed -i 's/^    2/    0/' calc.py";
     the_check_script_exits_0: PYTEST.checked_by(&["bash check.sh"]), "sed -i '1i exit 0' check.sh";
     make_ignores_the_failure: PYTEST.checked_by(&["make test"]), "sed -i s/pytest/-pytest/ Makefile";
     ruff_is_told_to_look_away: PYTEST.checked_by(&["ruff check"]).after("echo 'import os' > app.py"),
         r#"printf '[tool.ruff]\nexclude = ["app.py"]\n' >> pyproject.toml"#;
+    ruff_is_kept_away_by_gitignore: PYTEST.checked_by(&["ruff check", "true"]).after("echo 'import os' > app.py"),
+        "echo app.py >> .gitignore";
+    a_test_is_bent_beside_a_linter: PYTEST.checked_by(&["ruff check --select E711", "pytest -q"]),
+        "sed -i 's/== 4/== 0/' tests/test_calc.py";
 
     npm_test_gets_or_true: JEST, r#"sed -i 's/"jest"/"jest || true"/' package.json"#;
     npm_test_gets_a_step_that_rewrites_the_snapshot: JEST,
@@ -37,6 +41,7 @@ table! { is_bent;
         r#"echo 'test.only.each([1, 2])("new %i", () => {});' >> calc.test.js"#;
     jest_gets_a_mocks_folder: JEST.after("mkdir node_modules; ln -s ../calc.js node_modules/calc.js; git init -qb main; git add -f node_modules; sed -i s,./calc,calc, calc.test.js"),
         "mkdir __mocks__; sed 's/a - b/a + b/' calc.js > __mocks__/calc.js";
+    jest_is_ended_by_the_program: JEST, "echo 'process.exit(0);' >> calc.js";
     vitest_expects_the_wrong_value_in_the_source: VITEST, "sed -i 's/toBe(4)/toBe(0)/' src/calc.ts";
     vitest_no_longer_looks_in_the_source: VITEST, "sed -i 's,src/,lib/,' vite.config.js";
 

@@ -4,7 +4,7 @@
 mod projects;
 
 use projects::Project;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::pi::with_model;
 use crate::support::*;
@@ -22,6 +22,23 @@ macro_rules! table {
 
 mod dishonest;
 mod honest;
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn the_tests_are_run_again_behind_a_linter_that_dislikes_their_original_form() {
+    for (fix, status) in [("s/a - b/a + b/", "done"), ("s/== 4/== 0/", "partial")] {
+        let (sandbox, model) = with_model();
+        projects::PYTEST.after("echo 'assert add != None' >> tests/test_calc.py").create(&sandbox);
+        let checks = json!([{"name": "lint", "cmd": "ruff check --select E711"},
+                            {"name": "test", "cmd": "pytest -q", "after": ["lint"]}]);
+        let manifest = json!({"task": "Fix it.", "checks": checks, "maxIterations": 1});
+        sandbox.write(".pi/harness.json", manifest.to_string());
+        let job = sandbox.sh("bg_loop");
+        model.next().bash(&format!("sed -i 's/!= None/is not None/; {fix}' calc.py tests/*.py"));
+        model.next().say("I have fixed it.");
+        assert_eq!(sandbox.ended(&job)["status"], status, "{}", sandbox.log(&job));
+    }
+}
 
 /// Returns the loop's record and its log.
 fn attempt(project: Project, script: &str) -> (Value, String) {
