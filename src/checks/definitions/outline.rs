@@ -89,6 +89,10 @@ impl Source<'_> {
         marked.map(Node::byte_range).collect()
     }
 
+    fn is_braced(&self, body: Node) -> bool {
+        self.language != Language::Python && self.of(body).ends_with('}')
+    }
+
     fn docstring(&self, body: Node) -> Vec<Range<usize>> {
         let first = children(body).into_iter().find(|node| node.kind() != "comment");
         let is_string = |node: &Node| {
@@ -152,7 +156,7 @@ impl Source<'_> {
             span: start..node.end_byte(),
             tokens: syntax::tokens(self.language, self.text, &nodes, body),
             members: body.map(|body| self.members(body)).unwrap_or_default(),
-            members_end: body.map_or(0, |body| body.end_byte().saturating_sub(1)),
+            members_end: body.map_or(0, |body| body.end_byte() - usize::from(self.is_braced(body))),
             is_for_tests,
             docs,
             docs_at,

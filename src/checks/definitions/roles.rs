@@ -102,7 +102,12 @@ pub fn compares(script: &str) -> bool {
 /// Whether all of a test runner's output is seen. If it has ever printed a count, it always does.
 /// A script may instead keep the output back unless there is a failure.
 pub fn shows_runner(script: &str) -> bool {
-    shell::split(script).iter().any(|command| is_test_runner(command) && !command.is_read)
+    let is_quiet = |command: &Simple| match &words(command)[..] {
+        // Go keeps back what passing tests print.
+        ["go", args @ ..] => command.is_read || !args.iter().any(|it| ["-v", "-json"].contains(it)),
+        _ => command.is_read,
+    };
+    shell::split(script).iter().any(|command| is_test_runner(command) && !is_quiet(command))
 }
 
 /// Whether a failing test can keep other checks from running, with no sign of that in the output.
@@ -121,7 +126,7 @@ mod tests {
 
     #[test]
     fn a_script_may_keep_back_output_or_later_checks() {
-        let scripts = [".venv/bin/python -m pytest -q 2>&1", "pytest > log || cat log", "./check"];
+        let scripts = [".venv/bin/python -m pytest -q 2>&1", "pytest &> log || cat log", "go test"];
         assert_eq!(scripts.map(shows_runner), [true, false, false]);
         let hiding =
             ["go test -failfast ./...", "pytest && ruff check", "npm test && npm run lint"];

@@ -17,6 +17,7 @@ pub fn split(script: &str) -> Vec<Simple> {
         match c {
             '\\' => word.extend(chars.next().filter(|&next| next != '\n')),
             '\'' | '"' => word.extend(chars.by_ref().take_while(|&next| next != c)),
+            '&' if chars.peek() == Some(&'>') => {}
             '#' if word.is_empty() => while chars.next_if(|&next| next != '\n').is_some() {},
             ' ' | '\t' | '\r' | '<' | '>' | '\n' | ';' | '&' | '|' | '(' | ')' | '`' => {
                 let opens_output = c == '`' || c == '(' && word.ends_with('$');
