@@ -312,7 +312,10 @@ impl<'a> Edits<'a> {
         let is_python = paths::extension(path) == "py";
         // In Python, `test_connection` is a test only in a file that a check names.
         let has_tests = !is_python || self.reach.named.contains(path) && self.start.has(path);
-        let tests = |unit| if has_tests { inline::tests_of(unit) } else { Unit::default() };
+        let tests = |unit| match has_tests {
+            true => inline::without_inherited_imports(inline::tests_of(unit), &old),
+            false => Unit::default(),
+        };
         let (old_tests, new_tests) = (tests(&old), tests(&new));
         if !self.work.has(path) {
             return Ok(if old_tests.members.is_empty() { Edit::Program } else { CHANGE });

@@ -35,6 +35,21 @@ pub fn tests_of(group: &Unit) -> Unit {
     tests
 }
 
+/// Drops from a module of tests the imports that the file had at the start. Old tests got those
+/// through `use super::*`, and need their own once the program no longer has them.
+pub fn without_inherited_imports(mut tests: Unit, start: &Unit) -> Unit {
+    let is_inherited = |binding: &(String, String)| {
+        let has_it = |unit: &Unit| matches!(&unit.kind, Kind::Import(all) if all.contains(binding));
+        binding.0 != "*" && start.members.iter().any(has_it)
+    };
+    for unit in tests.members.iter_mut().flat_map(|module| &mut module.members) {
+        if let Kind::Import(bindings) = &mut unit.kind {
+            bindings.retain(|binding| !is_inherited(binding));
+        }
+    }
+    tests
+}
+
 /// Each test, in a form that is the same wherever it stands.
 pub fn each_test(unit: &Unit) -> BTreeSet<String> {
     let tests = unit.all().into_iter().filter(|unit| unit.kind == Kind::Test);

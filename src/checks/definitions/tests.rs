@@ -300,6 +300,15 @@ fn rust_tests_may_be_added_and_moved_but_not_bent() {
 }
 
 #[test]
+fn rust_tests_may_import_what_the_program_no_longer_does() {
+    let lib = "use std::fs;\n#[cfg(test)]\nmod tests {\n    use super::*;\n    #[test] fn a() { fs::read(A); }\n}\n";
+    let project = project("cargo test", &[("src/lib.rs", lib)]);
+    project
+        .keeps(&["r src/lib.rs 'use std::fs;' ''; r src/lib.rs '#[test]' 'use std::fs; #[test]'"]);
+    project.undoes(&["r src/lib.rs '#[test]' 'use fake::fs; #[test]'"]);
+}
+
+#[test]
 fn rust_tests_are_put_back_around_the_new_code() {
     let script = "echo 'pub fn add(a: u8, b: u8) -> u8 { a * b }' > src/lib.rs";
     expect![[r#"
