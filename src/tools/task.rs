@@ -16,7 +16,7 @@ use crate::sys::pi::parent;
 use crate::text::Limit;
 
 /// Start an agent as a background job. «Its answer is sent to you.|bg_wait returns its answer.»
-/// Agents cannot commit.
+/// Agents cannot commit: to land tested work, use bg_loop.
 #[derive(Deserialize, JsonSchema)]
 pub struct Background {
     #[serde(flatten)]
@@ -69,6 +69,7 @@ impl Tool for Background {
         "model",
         "worktree: Isolate its edits",
         "max_cost: USD",
+        "resume: An ended job to continue",
     ];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {

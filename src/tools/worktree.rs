@@ -13,7 +13,7 @@ use crate::ops::worktree::{Action, Request};
 use crate::text::value::list;
 use crate::text::{Excerpt, Limit, Pattern, quote};
 
-/// Review or land the work in an ended job's worktree. apply leaves it uncommitted; update marks
+/// Review or land the work in a job's worktree. apply leaves it uncommitted; update marks
 /// conflicts there.
 #[derive(Deserialize, JsonSchema)]
 pub struct Worktree {
@@ -68,7 +68,7 @@ impl Tool for Worktree {
         let share = done.len();
         let mut replies: Vec<_> = done
             .into_iter()
-            .map(|it| it.map_or_else(Reply::from, |it| describe(call, it, share)))
+            .map(|it| it.map_or_else(|error| call.refusal(error), |it| describe(call, it, share)))
             .collect();
         if let Some(launched) = launched {
             replies.push(follow(call, launched).await?);

@@ -6,6 +6,7 @@ mod gates;
 mod moving;
 mod notices;
 mod packages;
+mod recipes;
 mod replies;
 mod sessions;
 mod setup;
