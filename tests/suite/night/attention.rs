@@ -113,3 +113,32 @@ fn an_agent_from_the_shell_can_ask_once_there_is_a_way_to_call() {
     sandbox.wrapper_gone(&job);
     calls(&sandbox, 2);
 }
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn an_item_that_is_set_aside_calls_at_once_and_a_steer_lands_it() {
+    let (sandbox, model) = with_model();
+    listen(&sandbox, json!({}));
+    sandbox.repo(&[("TODO.md", "- [ ] Support Windows\n- [ ] Add a flag\n")]);
+    let args = ["loop", "--each", "TODO.md", "--check", "true", "--land", "--name", "todo"];
+    let list = sandbox.run(&args).ok();
+    let flag = model.worker("Add a flag");
+    model.worker("Support Windows").call("give_up", json!({"reason": "NO MACHINE"}));
+    model.worker("Support Windows").say("Gave up.");
+    let line = &calls(&sandbox, 1)[0];
+    assert!(line.starts_with("todo-1 was set aside: ") && line.contains("NO MACHINE"), "{line}");
+    assert_eq!(details(&sandbox)["reason"], "set_aside");
+
+    flag.bash("touch flag");
+    model.worker("Add a flag").say("Added.");
+    sandbox.wrapper_gone(&list);
+    assert!(calls(&sandbox, 2)[1].starts_with("todo ended"));
+    assert_count(&sandbox.run(&["summary"]).ok(), "NO MACHINE", 1);
+
+    sandbox.run(&["steer", "todo-1", "USE WINE"]).ok();
+    model.worker("USE WINE").bash("touch windows");
+    model.worker("USE WINE").say("Supported.");
+    sandbox.wrapper_gone("todo-1");
+    assert_eq!(sandbox.sh("git ls-tree --name-only HEAD"), "TODO.md\nflag\nwindows");
+    calls(&sandbox, 2);
+}

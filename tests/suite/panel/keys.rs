@@ -67,9 +67,9 @@ fn down_is_left_to_history_to_completions_and_to_selectors() {
 
         gated(&sandbox, "two");
         view.command("/bg-kill");
-        view.shows("→ pi-bg-two");
+        view.shows("→ two");
         view.press("Down");
-        assert!(!view.shows("→ pi-bg-one").contains(FOCUSED));
+        assert!(!view.shows("→ one").contains(FOCUSED));
     }
 }
 
