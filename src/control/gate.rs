@@ -98,7 +98,7 @@ pub async fn admit(
     if !caller.lineage().by_model || plan.role == Role::SideQuestion {
         return Ok(Vec::new());
     }
-    let is_local = plan.destination().is_none();
+    let is_local = !plan.is_mirrored();
     let machine = plan.on.as_ref().map(|on| on.name.clone());
     let is_list = plan.kind.item().is_some();
     let items =
@@ -268,7 +268,7 @@ async fn limit_workers(caller: &Caller, plan: &mut Plan) -> Result<Vec<String>> 
         return Ok(Vec::new());
     }
     let parent = Parent::from_env();
-    let is_local = plan.destination().is_none();
+    let is_local = !plan.is_mirrored();
     let mut ceiling = parent.ceiling(&caller.store.kit_dir(), caller.trusts_project());
     let mut edits = parent.edits();
     let rules = GATE.try_with(|gate| gate.rules()).ok().flatten();

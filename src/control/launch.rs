@@ -59,7 +59,7 @@ pub async fn launch_with(
     let mut warnings = warnings(caller, &draft, std::mem::take(&mut settings.warnings));
     let Draft { plan, mut workspace, call, members, merged, toolchain, .. } = draft;
     let lineage = lineage(caller, &plan, &settings)?;
-    if plan.destination().is_none() {
+    if !plan.is_mirrored() {
         for planned in plan.with_members() {
             queue::check(&caller.store, &planned.needs, &settings.pools).await?;
         }

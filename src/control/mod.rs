@@ -14,7 +14,6 @@ pub mod kill;
 pub mod landing;
 pub mod launch;
 pub mod legacy;
-pub mod link;
 pub mod notify;
 pub mod observe;
 pub mod plan;

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::control::link::{Checked, Order};
 use crate::control::plan::{Draft, machine, options};
 use crate::control::pools::queue;
 use crate::control::{Caller, launch};
@@ -17,7 +16,9 @@ use crate::settings::Settings;
 use crate::store::{Scope, Store};
 use crate::sys::inheritance::Inheritance;
 use crate::sys::lock::Lock;
-use crate::sys::{blocking, files, slurm, tmux};
+use crate::sys::{blocking, files, tmux};
+use crate::worker::machine::check_onward;
+use crate::worker::machine::link::{Checked, Order};
 use crate::worktree::far_trees::{self, FarTrees};
 
 /// It is written before the launch and again after it.
@@ -49,9 +50,7 @@ pub async fn check(caller: &Caller, order: Order) -> Result<Checked> {
     if which::which("tmux").is_err() {
         tmux::version().await?;
     }
-    if let Some(args) = plan.on.and_then(|on| on.slurm) {
-        slurm::check(args).await?;
-    }
+    check_onward(&plan).await?;
     let guests = files::names_in(&caller.store.guests_dir(&order.origin)).unwrap_or_default();
     Ok(Checked {
         trees: FarTrees::known(&order.origin),

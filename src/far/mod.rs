@@ -10,11 +10,11 @@ use std::rc::Rc;
 use tokio::task::spawn_local;
 
 use self::guest::Guest;
-use crate::control::link::{Reply, Request};
 use crate::control::{Caller, doorbell, kill};
 use crate::error::{Context, OrLog, Result};
 use crate::sys::frames::{self, Receiver, Sender};
 use crate::sys::{diagnostics, ssh};
+use crate::worker::machine::link::{Reply, Request};
 
 pub async fn serve() -> Result<()> {
     let caller = Caller { parent: None, host: None, job: None, ..Caller::from_env()? };

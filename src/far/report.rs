@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use globset::GlobBuilder;
 
 use super::guest::{self, Guest};
-use crate::control::link::{Order, Reply};
 use crate::control::wait::Subscription;
 use crate::error::{Context, Result};
 use crate::job::{Name, NoticeKind, Record, Status};
 use crate::store::Store;
 use crate::sys::blocking;
 use crate::sys::frames::Sender;
+use crate::worker::machine::link::{Order, Reply};
 use crate::worktree::far_trees;
 
 pub async fn all(

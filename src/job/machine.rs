@@ -17,6 +17,51 @@ pub struct Machine {
     pub slurm: Option<Vec<String>>,
 }
 
+/// How a machine is reached from here. A cluster behind ssh is reached by ssh, and from there by
+/// Slurm.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Route {
+    Ssh,
+    Slurm,
+}
+
+/// What a machine can do. Outside `worker/machine/`, code asks this, and not which kind it is.
+#[derive(Clone, Copy)]
+pub struct Abilities {
+    /// Its own pi-bg does the work, with its own files, programs and pools. The job here only
+    /// mirrors that.
+    pub has_own_pi_bg: bool,
+    /// A batch system runs the job. It takes only commands and lists of them, with no terminal, and
+    /// has options of its own.
+    pub is_batch: bool,
+}
+
+impl Machine {
+    /// The machine that `--on` means by a name that is not in the settings.
+    pub fn unlisted(name: &str) -> Self {
+        Self { ssh: Some(name.into()), slurm: None }
+    }
+
+    pub fn route(&self) -> Route {
+        if self.ssh.is_some() { Route::Ssh } else { Route::Slurm }
+    }
+
+    pub fn abilities(&self) -> Abilities {
+        Abilities { has_own_pi_bg: self.ssh.is_some(), is_batch: self.slurm.is_some() }
+    }
+
+    pub fn add_batch_options(&mut self, options: Vec<String>) {
+        if let Some(own) = &mut self.slurm {
+            own.extend(options);
+        }
+    }
+
+    /// What is left of the route for the machine's own pi-bg. Nothing if that runs the job itself.
+    pub fn onward(self) -> Option<Self> {
+        self.slurm.is_some().then_some(Self { ssh: None, ..self })
+    }
+}
+
 /// Where a job was asked to run, and what goes there and comes back.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -24,8 +69,8 @@ pub struct Machine {
 pub struct Placement {
     /// The machine's name in the settings, or else its destination.
     pub name: String,
-    pub ssh: Option<String>,
-    pub slurm: Option<Vec<String>>,
+    #[serde(flatten)]
+    pub machine: Machine,
     /// The names of the variables that travel.
     pub env: Vec<String>,
     /// Globs for the ignored files that come back.
@@ -48,6 +93,8 @@ pub struct Far {
     pub job: Option<String>,
     pub cwd: Option<PathBuf>,
     pub slurm_id: Option<String>,
+    /// The cluster that gave that id, if it is not the login node's own.
+    pub cluster: Option<String>,
     pub node: Option<String>,
     /// Why Slurm keeps it queued, or why the machine is unreachable.
     pub reason: Option<String>,

@@ -133,9 +133,9 @@ pub struct Member {
 }
 
 impl Plan {
-    /// The ssh destination whose own pi-bg does the work. The job here then only follows that.
-    pub fn destination(&self) -> Option<&str> {
-        self.on.as_ref()?.ssh.as_deref()
+    /// True if another machine's pi-bg does the work, and the job here only follows that.
+    pub fn is_mirrored(&self) -> bool {
+        self.on.as_ref().is_some_and(|on| on.machine.abilities().has_own_pi_bg)
     }
 
     pub fn awaited(&self) -> impl Iterator<Item = &Name> {

@@ -275,6 +275,7 @@ pub fn place(record: &Record) -> Option<String> {
         record.progress.far.clone().unwrap_or_default(),
     );
     words.extend(far.slurm_id.map(|id| format!(", Slurm job {id}")));
+    words.extend(far.cluster.map(|cluster| format!(" of {cluster}")));
     words.extend(far.node.map(|node| format!(" on {node}")));
     words.extend(far.reason.map(|reason| format!(" ({reason})")));
     Some(one_line(&words, 300))

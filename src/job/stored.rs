@@ -244,7 +244,7 @@ impl StoredPlan {
         let in_checkout = |tree: &Worktree| tree.checkout.join(&tree.subdir).components().collect();
         // Its worktree is its winner's, or holds what has come back.
         let is_result = self.group.as_ref().is_some_and(|group| group.pick.is_some())
-            || self.on.as_ref().is_some_and(|on| on.ssh.is_some());
+            || self.on.as_ref().is_some_and(|on| on.machine.abilities().has_own_pi_bg);
         let plan = Plan {
             slug: std::mem::take(&mut self.slug),
             label: self.label.take(),

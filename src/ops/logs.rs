@@ -33,7 +33,7 @@ pub async fn run(
     let Record { name, plan, .. } = resolve(caller, request.job).await?;
     let item = async |given| super::items::one(caller, name.as_str(), given).await;
     // An item's own log is on its machine, but the job's has all of its lines.
-    let label = match request.item.take_if(|_| plan.destination().is_some()) {
+    let label = match request.item.take_if(|_| plan.is_mirrored()) {
         Some(given) => Some(format!("[{}] ", item(given).await?.label())),
         None => None,
     };

@@ -115,7 +115,7 @@ fn plan(caller: &Caller, old: Record, changes: &Changes, started: &[Name]) -> Re
     let Some(command) = &changes.command else { return Ok(draft) };
     options::check_text(command)?;
     let pools = caller.settings(&draft.plan.dir)?.pools;
-    let is_here = draft.plan.destination().is_none();
+    let is_here = !draft.plan.is_mirrored();
     let plan = draft.plan.single_mut();
     let Kind::Bash(bash) = &mut plan.kind else {
         return Err(Error::refused(format!("{name} runs no command")).hint("leave --command out"));

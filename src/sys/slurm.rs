@@ -12,10 +12,33 @@ use crate::text::one_line;
 /// They try for long if the controller is down.
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// Each cluster counts its own jobs.
+#[derive(Debug, Clone, PartialEq)]
+pub struct JobId {
+    pub number: String,
+    /// Nothing for this machine's own, which can be asked even without accounting.
+    pub cluster: Option<String>,
+}
+
+impl JobId {
+    /// From `NUMBER` or `NUMBER;CLUSTER`, as `sbatch --parsable` prints it.
+    pub fn parse(line: &str) -> Option<Self> {
+        let mut parts = line.trim().split(';').map(String::from);
+        let number = parts.next().filter(|number| number.parse::<u32>().is_ok())?;
+        Some(Self { number, cluster: parts.next() })
+    }
+
+    pub fn line(&self) -> String {
+        match &self.cluster {
+            Some(cluster) => format!("{};{cluster}", self.number),
+            None => self.number.clone(),
+        }
+    }
+}
+
 /// A job, or a task of an array.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Row {
-    pub name: String,
     /// An array's own, for all of its tasks.
     pub id: String,
     /// Nothing for a whole job, and in accounting for all of an array's tasks that never began.
@@ -23,6 +46,47 @@ pub struct Row {
     pub state: String,
     pub node: String,
     pub reason: String,
+    /// The path of its batch script. Unlike its name, nobody can change that.
+    pub script: String,
+}
+
+/// Why `sbatch` has given no id.
+#[derive(Debug, PartialEq)]
+pub enum Trouble {
+    /// The controller was not reached.
+    Unsent,
+    /// The controller may have taken the job, or may still do so.
+    Unanswered,
+    /// The account may not have that many jobs at once, or the array is too long.
+    TooMany,
+    Refused,
+}
+
+impl Trouble {
+    pub fn of(error: &Error) -> Self {
+        let said = error.to_string();
+        let has = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
+        if has(&["(connect failure)"]) {
+            Self::Unsent
+        } else if has(&["SubmitJob", "Invalid job array specification"]) {
+            Self::TooMany
+        } else if has(&[
+            "timed out",
+            "cannot hear",
+            "Unable to contact",
+            "Zero Bytes",
+            "Communication",
+            "Connection",
+            "Unexpected message",
+            "standby mode",
+            "temporarily",
+            "can't be reached",
+        ]) {
+            Self::Unanswered
+        } else {
+            Self::Refused
+        }
+    }
 }
 
 /// What it printed, or else its complaint.
@@ -34,96 +98,120 @@ pub async fn call(mut command: Command) -> Result<String> {
     let output = output
         .cannot(format!("run {program}"))
         .map_err(|error| error.hint("Slurm's commands must be on PATH"))?;
-    let said = || Error::failed(one_line(&String::from_utf8_lossy(&output.stderr), 400));
-    output
-        .status
-        .success()
-        .then(|| String::from_utf8_lossy(&output.stdout).into_owned())
-        .ok_or_else(said)
+    if output.status.success() {
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+    }
+    if output.status.code().is_none() {
+        return Err(Error::failed(format!("cannot hear from {program}: it was killed")));
+    }
+    Err(Error::failed(one_line(&String::from_utf8_lossy(&output.stderr), 400)))
 }
 
-/// The person's own defaults for the output would change what is parsed here.
-async fn ask(program: &str, args: &[&str]) -> Result<String> {
+/// The person's own defaults would change which jobs are meant, and what is parsed here.
+async fn ask(program: &str, cluster: Option<&str>, args: &[&str]) -> Result<String> {
     let mut command = Command::new(program);
-    let defaults = std::env::vars_os().filter(|(name, _)| {
-        ["SQUEUE_", "SCANCEL_"].iter().any(|own| name.to_string_lossy().starts_with(own))
-    });
-    defaults.for_each(|(name, _)| _ = command.env_remove(name));
-    command.args(args);
+    for (name, _) in std::env::vars_os() {
+        let defaults = ["SQUEUE_", "SCANCEL_", "SINFO_", "SLURM_CLUSTERS"];
+        if defaults.iter().any(|start| name.to_string_lossy().starts_with(start)) {
+            command.env_remove(name);
+        }
+    }
+    command.args(cluster.map(|cluster| format!("--clusters={cluster}"))).args(args);
     call(command).await
 }
 
-/// Refuses what `sbatch` would, and also what no node could ever run.
-pub async fn check(args: Vec<String>) -> Result<()> {
-    let mut command = Command::new("sbatch");
-    command.args(args).args(["--test-only", "--wrap=true"]);
-    match call(command).await {
-        Err(error) if !error.to_string().contains("not available (down") => {
-            let hint = error.hint.clone().unwrap_or(
-                "check the machine's `slurm` setting and --sbatch; `sinfo` lists the partitions"
-                    .into(),
-            );
-            Err(error.into_refusal().hint(hint))
-        }
-        _ => Ok(()),
+/// Whether `sbatch` would take a job for which `sbatch --test-only` has given this error. The test
+/// also fails for a job that would only have to wait.
+pub async fn would_wait(error: &Error, cluster: Option<&str>) -> bool {
+    let said = error.to_string();
+    if said.contains("not available (down") || said.contains("SubmitJob") {
+        return true;
     }
+    if !said.contains("node configuration is not available") {
+        return false;
+    }
+    let states = ask("sinfo", cluster, &["--all", "--noheader", "--format=%T"]).await;
+    let is_in_service = |state: &str| ["idle", "mixed", "allocated", "completing"].contains(&state);
+    !states.unwrap_or_default().lines().filter(|line| !line.contains(':')).all(is_in_service)
 }
 
-fn user() -> String {
-    format!("--user={}", rustix::process::getuid().as_raw())
+/// Whether the controller may have refused a job for what it left out, such as an account, and not for
+/// what it asked for.
+pub fn may_lack_an_option(error: &Error) -> bool {
+    let said = error.to_string();
+    let asked = ["partition name", "generic resource", "Invalid qos", "feature", "configuration"];
+    said.contains("allocation failure")
+        && Trouble::of(error) == Trouble::Refused
+        && !asked.iter().any(|sign| said.contains(sign))
 }
 
 /// All of the user's jobs that the controller remembers, ended ones too.
-pub async fn queue() -> Result<Vec<Row>> {
-    let table = ask(
-        "squeue",
-        &[&user(), "--all", "--array", "--noheader", "--states=all", "--format=%F|%K|%T|%N|%r|%j"],
-    )
-    .await?;
+pub async fn queue(cluster: Option<&str>) -> Result<Vec<Row>> {
+    let user = format!("--user={}", rustix::process::getuid().as_raw());
+    let mut args =
+        vec![&user, "--all", "--array", "--noheader", "--states=all", "--format=%F|%K|%T|%N|%r|%o"];
+    if cluster.is_none() {
+        args.push("--federation");
+    }
     let row = |line: &str| {
-        let [id, task, state, node, reason, name] =
+        let [id, task, state, node, reason, script] =
             line.splitn(6, '|').map(String::from).collect::<Vec<_>>().try_into().ok()?;
-        Some(Row { name, id, task: task.parse().ok(), state, node, reason })
+        Some(Row { id, task: task.parse().ok(), state, node, reason, script })
     };
-    Ok(table.lines().filter_map(row).collect())
+    let table = ask("squeue", cluster, &args).await?;
+    // A federation revokes its copies of a job once one of them has started.
+    Ok(table.lines().filter_map(row).filter(|row| row.state != "REVOKED").collect())
 }
 
 /// The states that accounting has, where it is on.
-pub async fn accounted(id: &str) -> Vec<Row> {
-    let table = ask(
-        "sacct",
-        &["--jobs", id, "--allocations", "--noheader", "--parsable2", "--format=JobID,State"],
-    )
-    .await;
+pub async fn accounted(id: &JobId) -> Vec<Row> {
+    let args = [
+        "--jobs",
+        &id.number,
+        "--allocations",
+        "--noheader",
+        "--parsable2",
+        "--format=JobID,State",
+    ];
+    let table = ask("sacct", id.cluster.as_deref(), &args).await;
     let row = |line: &str| {
         let (job, state) = line.split_once('|')?;
         let task = job.split_once('_').and_then(|(_, task)| task.parse().ok());
-        Some(Row { id: id.into(), task, state: state.split(' ').next()?.into(), ..Row::default() })
+        let state = state.split(' ').next()?.into();
+        Some(Row { id: id.number.clone(), task, state, ..Row::default() })
     };
     table.unwrap_or_default().lines().filter_map(row).collect()
 }
 
 /// Whether the controller itself says that it has no such job.
-pub async fn has_forgotten(id: &str) -> bool {
-    ask("scontrol", &["show", "job", id])
+pub async fn has_forgotten(id: &JobId) -> bool {
+    ask("scontrol", id.cluster.as_deref(), &["show", "job", &id.number])
         .await
         .is_err_and(|error| error.to_string().contains("Invalid job id"))
 }
 
-pub async fn cancel(name: &str) -> Result<()> {
-    ask("scancel", &[&user(), &format!("--name={name}")]).await.map(drop)
+/// A job that has ended is no error.
+pub async fn cancel(id: &JobId) -> Result<()> {
+    ask("scancel", id.cluster.as_deref(), &["--quiet", &id.number]).await.map(drop)
 }
 
-/// How many tasks an array may have.
-pub async fn max_array() -> Result<usize> {
-    let config = ask("scontrol", &["show", "config"]).await?;
-    let number = |key: &str| {
-        config.lines().find(|line| line.starts_with(key))?.rsplit(' ').next()?.parse::<usize>().ok()
-    };
+pub struct Config {
+    pub cluster: String,
+    /// How many tasks an array may have.
+    pub max_array: usize,
+}
+
+pub async fn config(cluster: Option<&str>) -> Result<Config> {
+    let config = ask("scontrol", cluster, &["show", "config"]).await?;
+    let value = |key: &str| config.lines().find(|line| line.starts_with(key))?.rsplit(' ').next();
+    let number = |key: &str| value(key)?.parse::<usize>().ok();
     let tasks = config
         .split_once("max_array_tasks=")
         .and_then(|(_, rest)| rest.split([',', '\n']).next()?.parse().ok());
     // Every task counts as a job, and others have some too.
     let limits = [number("MaxArraySize"), number("MaxJobCount").map(|jobs| jobs / 2), tasks];
-    Ok(limits.into_iter().flatten().min().unwrap_or(1000).max(1))
+    Ok(Config {
+        cluster: value("ClusterName").unwrap_or_default().into(),
+        max_array: limits.into_iter().flatten().min().unwrap_or(1000).max(1),
+    })
 }

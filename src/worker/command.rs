@@ -56,8 +56,22 @@ impl Turn {
 pub async fn with_retries(
     run: &Run,
     retries: u32,
-    mut attempt: impl AsyncFnMut(u32) -> Result<Outcome>,
+    attempt: impl AsyncFnMut(u32) -> Result<Outcome>,
     mut before_retry: impl AsyncFnMut(&str, u32),
+) -> Result<Outcome> {
+    let pause = async |line: &str, number, pause| {
+        before_retry(line, number).await;
+        tokio::time::sleep(pause).await;
+    };
+    retry(run, retries, attempt, pause).await
+}
+
+/// The same for a caller that does the pausing itself. `pause` is also given the length.
+pub async fn retry(
+    run: &Run,
+    retries: u32,
+    mut attempt: impl AsyncFnMut(u32) -> Result<Outcome>,
+    mut pause: impl AsyncFnMut(&str, u32, Duration),
 ) -> Result<Outcome> {
     let mut number = 1;
     loop {
@@ -65,15 +79,14 @@ pub async fn with_retries(
         if outcome.status == Status::Done || number > retries {
             return Ok(outcome);
         }
-        let pause = retry_pause(run, number);
+        let length = retry_pause(run, number);
         let why = outcome.error.unwrap_or_default();
         number += 1;
-        before_retry(&format!("{why}; trying again in {}", duration::show(pause)), number).await;
-        tokio::time::sleep(pause).await;
+        pause(&format!("{why}; trying again in {}", duration::show(length)), number, length).await;
     }
 }
 
 /// A tenth of an agent's pause, since no provider has to recover. It doubles up to 64 times that.
-pub fn retry_pause(run: &Run, failures: u32) -> Duration {
+fn retry_pause(run: &Run, failures: u32) -> Duration {
     run.settings.retry_backoff / 10 * 2_u32.pow(failures.min(7) - 1)
 }

@@ -20,7 +20,7 @@ pub fn ticket(run: &Run) -> Option<Ticket> {
         former_name,
         ..queue::ticket(&run.name, &run.plan.needs, &run.settings.pools)
     };
-    (ticket.agent.is_some() || !ticket.claims.is_empty() && run.plan.destination().is_none())
+    (ticket.agent.is_some() || !ticket.claims.is_empty() && !run.plan.is_mirrored())
         .then_some(ticket)
 }
 

@@ -1,7 +1,6 @@
 //! What each kind of job does while it runs.
 
 pub mod agent;
-pub mod away;
 mod bash;
 mod bounds;
 pub mod check_loop;
@@ -12,20 +11,18 @@ pub mod holding;
 mod inbox;
 pub mod isolation;
 mod landing;
+pub mod machine;
 mod output;
 mod part;
 mod pause;
-mod remote;
 mod run;
 mod safeguards;
-mod slurm;
 mod surroundings;
 
 use std::convert::Infallible;
 use std::rc::Rc;
 
 use crate::error::{Error, Result};
-use crate::job::machine::Placement;
 use crate::job::{Combine, Kind, Outcome, Record, Status, Steering};
 use crate::sys::line_editor::LineEditor;
 pub use inbox::Manner;
@@ -38,13 +35,11 @@ pub async fn work(run: &Rc<Run>) -> Outcome {
         Box::pin(isolation::set_up(run)).await?;
         Box::pin(surroundings::take_on(run)).await?;
         Box::pin(safeguards::set_up(run)).await?;
-        match (run.plan.destination(), run.plan.kind.steering()) {
-            (Some(_), Steering::Message) => {
-                return steerable(run, Box::pin(remote::work(run))).await;
-            }
-            (Some(_), _) => return Box::pin(remote::work(run)).await,
-            (None, _) if run.plan.on.is_some() => return Box::pin(slurm::work(run)).await,
-            (None, _) => {}
+        if let Some(driver) = machine::driver_of(&run.plan) {
+            return match run.plan.kind.steering() {
+                Steering::Message => steerable(run, driver.work(run)).await,
+                _ => driver.work(run).await,
+            };
         }
         match &run.plan.kind {
             Kind::Bash(bash) => bash::work(run, bash).await,
@@ -66,9 +61,9 @@ pub async fn work(run: &Rc<Run>) -> Outcome {
 
 /// Makes sure that its machine can run the job, while its launcher is still there to be told.
 pub async fn check_machine(run: &Run) -> Result<()> {
-    match run.plan.on.as_ref().filter(|_| !run.record().is_away()) {
-        Some(Placement { ssh: Some(_), .. }) => Box::pin(remote::prepare(run)).await,
-        Some(Placement { slurm: Some(args), .. }) => crate::sys::slurm::check(args.clone()).await,
+    let is_sent = run.record().is_away();
+    match machine::driver_of(&run.plan) {
+        Some(driver) if !is_sent => driver.prepare(run).await,
         _ => Ok(()),
     }
 }
@@ -92,7 +87,7 @@ async fn read_keyboard(run: &Run) -> Infallible {
 
 /// Completes the record, however the work ended, once the job's processes are gone.
 pub fn conclude(run: &Run, outcome: &Outcome) {
-    if run.plan.destination().is_some() {
+    if run.plan.is_mirrored() {
         return;
     }
     let parts = part::account_all(run);
@@ -112,8 +107,11 @@ pub fn conclude(run: &Run, outcome: &Outcome) {
 
 /// What is left to do in git. The wrapper drops this future if a kill or a timeout cannot wait.
 pub async fn tidy(run: &Run) {
-    if run.plan.destination().is_some() {
-        return remote::tidy(run).await;
+    if let Some(driver) = machine::driver_of(&run.plan) {
+        driver.tidy(run).await;
+    }
+    if run.plan.is_mirrored() {
+        return;
     }
     if let Kind::Loop(plan) = &run.plan.kind {
         Box::pin(check_loop::tidy(run, plan)).await;

@@ -19,7 +19,6 @@ use super::pause::Pause;
 use crate::checks;
 use crate::control::call::Call;
 use crate::control::caller;
-use crate::control::link::Checked;
 use crate::control::pools::queue::Variables;
 use crate::control::spec::Spec;
 use crate::error::{Context, Error, OrLog, Result};
@@ -39,6 +38,7 @@ use crate::sys::process_tree::{ProcessTree, Root, Stopped};
 use crate::sys::ssh::Link;
 use crate::sys::{self, diagnostics, platform};
 use crate::text::clean;
+use crate::worker::machine::link::Checked;
 use crate::worktree::{self, Backup};
 
 /// Nobody is there to quit a pager or to close an editor.

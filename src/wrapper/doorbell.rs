@@ -13,7 +13,8 @@ use crate::control::doorbell::{Answer, Request};
 use crate::error::Error;
 use crate::job::{Outcome, Status};
 use crate::sys::socket::{Connection, Listener};
-use crate::worker::{Manner, Run, away, group};
+use crate::worker::machine::contact;
+use crate::worker::{Manner, Run, group};
 
 /// Stops answering when dropped.
 pub struct Doorbell {
@@ -96,7 +97,7 @@ impl Handler {
                 let (mut troubles, is_far) = (self.trouble.subscribe(), self.run.plan.on.is_some());
                 let trouble = tokio::select! {
                     trouble = troubles.wait_for(Option::is_some) => trouble.map(|t| t.clone()),
-                    error = away::kill_fails(&self.run), if is_far => return client.send(&Answer::Unreachable(error)).await,
+                    error = contact::kill_fails(&self.run), if is_far => return client.send(&Answer::Unreachable(error)).await,
                 };
                 match trouble {
                     Ok(Some(error)) => client.send(&Answer::Unrecorded(error)).await,

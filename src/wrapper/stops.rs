@@ -11,7 +11,8 @@ use crate::error::OrLog;
 use crate::job::{Delivery, Outcome, Status};
 use crate::sys::socket::Connection;
 use crate::text::duration;
-use crate::worker::{Run, away};
+use crate::worker::Run;
+use crate::worker::machine::contact;
 
 pub struct Stops {
     pub kills: UnboundedReceiver<Outcome>,
@@ -35,7 +36,7 @@ impl Stops {
                 std::process::exit(0);
             }
             (self.tether, self.timeout) = (None, None);
-            away::ask_to_stop(run, outcome);
+            contact::ask_to_stop(run, outcome);
         }
     }
 

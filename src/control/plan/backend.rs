@@ -78,7 +78,7 @@ pub async fn check_permissions(store: &Store, plan: &Plan) -> Result<Vec<String>
 
 /// Other vendors' agents that will run on this machine, with their directories.
 fn local_tasks(plan: &Plan) -> Vec<(&Task, &Path)> {
-    if plan.destination().is_some() {
+    if plan.is_mirrored() {
         return Vec::new();
     }
     let members = plan.kind.members();

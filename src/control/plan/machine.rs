@@ -8,7 +8,7 @@ use super::request::Away;
 use super::{Draft, Options, agent, check_loop};
 use crate::control::Caller;
 use crate::error::{Error, Result};
-use crate::job::machine::{Machine, Placement};
+use crate::job::machine::{Abilities, Machine, Placement};
 use crate::job::worktree::Start;
 use crate::job::{Alerts, Combine, Io, Kind, Plan, Role, pool};
 use crate::settings::Settings;
@@ -31,12 +31,9 @@ pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<
     };
     let settings = caller.settings(&caller.dir)?;
     check_allowed(caller, &settings, &name)?;
-    let Machine { ssh, mut slurm } = settings
-        .machines
-        .get(&name)
-        .cloned()
-        .unwrap_or(Machine { ssh: Some(name.clone()), slurm: None });
-    if slurm.is_none() && !sbatch.is_empty() || ssh.is_none() && !fetch.is_empty() {
+    let mut machine = settings.machines.get(&name).cloned().unwrap_or(Machine::unlisted(&name));
+    let Abilities { has_own_pi_bg, is_batch } = machine.abilities();
+    if !is_batch && !sbatch.is_empty() || !has_own_pi_bg && !fetch.is_empty() {
         return refuse(
             format!("that option means nothing for {name}"),
             "--sbatch is for a machine with `slurm`, and --fetch for one with `ssh`",
@@ -63,12 +60,9 @@ pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<
             "give a pattern such as 'out/*.pt'",
         );
     }
-    slurm.iter_mut().for_each(|args| args.extend(sbatch.clone()));
-    if slurm.iter().flatten().any(|arg| arg.starts_with("--ar") || arg.starts_with("-a")) {
-        return refuse("pi-bg makes its own arrays".into(), "give the tasks as items, with --each");
-    }
-    let mut placement = Placement { name, ssh, slurm, env, fetch, ..Placement::default() };
-    if placement.ssh.is_some() {
+    machine.add_batch_options(sbatch);
+    let mut placement = Placement { name, machine, env, fetch, ..Placement::default() };
+    if has_own_pi_bg {
         let git = options.directory(caller).and_then(|dir| Git::around(&dir)).ok();
         placement.dir = git.is_none().then(|| options.cwd.take().unwrap_or_default());
         // What comes back is a worktree in any case.
@@ -80,7 +74,7 @@ pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<
             placement.base = Some(git.and_then(|git| git.commit_of(&revision)).ok_or_else(none)?);
         }
     }
-    Ok((Caller { plans_for_far: placement.ssh.is_some(), ..caller.clone() }, Some(placement)))
+    Ok((Caller { plans_for_far: has_own_pi_bg, ..caller.clone() }, Some(placement)))
 }
 
 /// A model may use only the machines that its person has named.
@@ -104,14 +98,13 @@ pub fn place(mut draft: Draft, placement: Option<Placement>) -> Result<Draft> {
     let single = plan.single();
     let has_worktrees = single.isolation.is_some()
         || plan.kind.members().iter().any(|member| member.plan.isolation.is_some());
+    let is_batch = on.machine.abilities().is_batch;
     let unfit = match &single.kind {
-        Kind::Bash(bash)
-            if on.slurm.is_some() && (bash.io == Io::Interactive || plan.keep_background) =>
-        {
+        Kind::Bash(bash) if is_batch && (bash.io == Io::Interactive || plan.keep_background) => {
             Some("an interactive job, or one that keeps its background")
         }
         Kind::Bash(_) => None,
-        _ if on.slurm.is_some() => Some("agents, since Slurm runs only commands"),
+        _ if is_batch => Some("agents, since Slurm runs only commands"),
         Kind::Group(group) if group.combine != Combine::Answers => Some("a race or a graph"),
         _ if has_worktrees => Some("members with worktrees of their own"),
         kind if kind.tasks().iter().any(|task| task.fork.is_some() || task.resumes.is_some()) => {
@@ -123,13 +116,15 @@ pub fn place(mut draft: Draft, placement: Option<Placement>) -> Result<Draft> {
         return Err(Error::refused(format!("{} cannot take {what}", on.name))
             .hint("run it here, or leave that out"));
     }
-    draft.plan = for_slurm(Plan { on: Some(on), ..draft.plan });
+    draft.plan = for_batch(Plan { on: Some(on), ..draft.plan });
     Ok(draft)
 }
 
 /// An array is one job to the pools.
-fn for_slurm(mut plan: Plan) -> Plan {
-    if plan.kind.item().is_some() && plan.on.as_ref().is_some_and(|on| on.slurm.is_some()) {
+fn for_batch(mut plan: Plan) -> Plan {
+    if plan.kind.item().is_some()
+        && plan.on.as_ref().is_some_and(|on| on.machine.abilities().is_batch)
+    {
         let mut needs = std::mem::take(&mut plan.single_mut().needs);
         plan.needs.append(&mut needs);
     }
@@ -144,12 +139,14 @@ pub fn fit(
     from: &Path,
     to: &Path,
 ) -> Result<Plan> {
-    let on = plan.on.take().filter(|on| on.slurm.is_some());
+    let on = plan.on.take();
     let mut plan = move_to(caller, settings, plan, from, to)?;
     // The job that has sent it does the waiting, and watches the output.
     [&mut plan.after, &mut plan.after_any, &mut plan.after_match].into_iter().for_each(Vec::clear);
-    let on = on.map(|on| Placement { name: on.name, slurm: on.slurm, ..Placement::default() });
-    Ok(for_slurm(Plan { role: Role::Standalone, on, ..plan }))
+    let on = on.and_then(|Placement { name, machine, env, .. }| {
+        Some(Placement { name, machine: machine.onward()?, env, ..Placement::default() })
+    });
+    Ok(for_batch(Plan { role: Role::Standalone, on, ..plan }))
 }
 
 fn move_to(

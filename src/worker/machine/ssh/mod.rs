@@ -1,6 +1,7 @@
-//! The worker of a job that runs over ssh. It has the pi-bg there start the job, and follows that
+//! Jobs over ssh. The wrapper has the pi-bg there start the job, and follows that
 //! over as many links as it takes.
 
+pub mod link;
 mod mirror;
 mod results;
 
@@ -9,15 +10,20 @@ use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
 
+use self::link::{Checked, Order, Reply, Request};
 use self::mirror::Mirror;
-use super::{Run, away};
+use super::contact;
+use super::interface::{Driver, Step};
 use crate::control::doorbell::{self, Answer};
-use crate::control::link::{self, Checked, Order, Reply, Request};
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::{Outcome, Status, Steering};
+use crate::job::machine::Placement;
+use crate::job::{Name, Outcome, Plan, Record, Status, Steering};
+use crate::store::Store;
+use crate::sys::children::Children;
 use crate::sys::frames::Sender;
 use crate::sys::ssh::Link;
 use crate::sys::{self, blocking};
+use crate::worker::Run;
 use crate::worktree::transfer;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -26,12 +32,43 @@ const MAX_PAUSE: Duration = Duration::from_secs(30);
 /// What is not released in this time is released by the next job for that machine.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
+pub struct Ssh;
+
+impl Driver for Ssh {
+    fn probe<'a>(
+        &self,
+        store: &'a Store,
+        children: &'a Children,
+        on: Placement,
+    ) -> Step<'a, Result<()>> {
+        Box::pin(async move {
+            let on = Placement { dir: Some(Default::default()), ..on };
+            let plan = Plan { on: Some(on), ..Plan::default() };
+            let mut link = link::open(store, children, link::host(&plan)).await?;
+            let trial = Record::new(Name::new("check", 0, 1), plan, 0);
+            link::check(&mut link, Order::of(store, &trial, false)).await.map(drop)
+        })
+    }
+
+    fn prepare<'a>(&self, run: &'a Run) -> Step<'a, Result<()>> {
+        Box::pin(prepare(run))
+    }
+
+    fn work<'a>(&self, run: &'a Run) -> Step<'a, Result<Outcome>> {
+        Box::pin(work(run))
+    }
+
+    fn tidy<'a>(&self, run: &'a Run) -> Step<'a, ()> {
+        Box::pin(tidy(run))
+    }
+}
+
 fn order(run: &Run) -> Box<Order> {
     Order::of(&run.store, &run.record(), run.lineage.by_model)
 }
 
 async fn open(run: &Run) -> Result<Link> {
-    link::open(&run.store, &run.children, run.plan.destination().unwrap_or_default()).await
+    link::open(&run.store, &run.children, link::host(&run.plan)).await
 }
 
 async fn open_checked(run: &Run) -> Result<(Link, Checked)> {
@@ -45,7 +82,7 @@ async fn open_checked(run: &Run) -> Result<(Link, Checked)> {
 
 /// Takes the snapshot while the link comes up. A job that waits for others gets their files too, and
 /// so does both later.
-pub async fn prepare(run: &Run) -> Result<()> {
+async fn prepare(run: &Run) -> Result<()> {
     if run.plan.awaited().next().is_some() {
         return open_checked(run).await.map(drop);
     }
@@ -65,7 +102,7 @@ async fn take_snapshot(run: &Run) -> Result<()> {
     Ok(())
 }
 
-pub async fn work(run: &Run) -> Result<Outcome> {
+async fn work(run: &Run) -> Result<Outcome> {
     // Only the first wrapper has the variables, so only that one may launch.
     let (mut may_launch, mut pause) = (!run.record().is_away(), FIRST_PAUSE);
     if may_launch {
@@ -82,7 +119,7 @@ pub async fn work(run: &Run) -> Result<Outcome> {
             Err(error) if error.kind == ErrorKind::Refused && !run.record().is_away() => {
                 return Err(error);
             }
-            Err(error) => away::note_silence(run, &error),
+            Err(error) => contact::note_silence(run, &error),
         }
         run.inbox.hold();
         pause = if sys::now() - began > 60_000 { FIRST_PAUSE } else { pause };
@@ -146,7 +183,7 @@ async fn launch(run: &Run) -> Result<Link> {
     let pack = blocking::run(move || {
         code.map(|code| transfer::pack(&transfer::home(&code), &code.tree, &trees)).transpose()
     });
-    let (pack, noted) = tokio::join!(pack, away::note_sent(run));
+    let (pack, noted) = tokio::join!(pack, contact::note_sent(run));
     let (pack, order) = (noted.and(pack)?, order(run));
     let is_home = |job: &_| {
         run.store
@@ -209,7 +246,7 @@ fn steered(answer: Option<Answer>) -> Result<()> {
     }
 }
 
-pub async fn tidy(run: &Run) {
+async fn tidy(run: &Run) {
     run.link.take();
     if let Some(code) = run.far(|far| far.code.clone()) {
         let name = run.name.clone();

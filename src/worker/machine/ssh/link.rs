@@ -8,10 +8,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::doorbell::Answer;
+use crate::control::doorbell::Answer;
 use crate::error::{Error, Result};
 use crate::job::machine::Code;
-use crate::job::{MemberState, Name, Notice, Record, StoredPlan};
+use crate::job::{MemberState, Name, Notice, Plan, Record, StoredPlan};
 use crate::store::Store;
 use crate::sys;
 use crate::sys::children::Children;
@@ -121,6 +121,11 @@ pub struct Checked {
     pub trees: Vec<String>,
     /// This origin's jobs that have not been released.
     pub guests: Vec<Name>,
+}
+
+/// The job's machine, as `ssh` takes it.
+pub fn host(plan: &Plan) -> &str {
+    plan.on.as_ref().and_then(|on| on.machine.ssh.as_deref()).unwrap_or_default()
 }
 
 pub async fn open(store: &Store, children: &Children, destination: &str) -> Result<Link> {

@@ -1,7 +1,7 @@
 //! Making this job's log, record and notices say what the far job's do.
 
+use super::link::Reply;
 use super::results::Results;
-use crate::control::link::Reply;
 use crate::error::{Error, OrLog};
 use crate::job::machine::Far;
 use crate::job::{
@@ -85,7 +85,7 @@ impl<'a> Mirror<'a> {
             ..
         } = theirs;
         let run = self.run;
-        let (own, slurm) = (run.far(|far| far.clone()), progress.far.take().unwrap_or_default());
+        let (own, onward) = (run.far(|far| far.clone()), progress.far.take().unwrap_or_default());
         // Its parts are jobs there, and their names would mean nothing here.
         progress.members.iter_mut().for_each(|member| member.job = None);
         // Whether its end calls the person is decided here.
@@ -95,9 +95,10 @@ impl<'a> Mirror<'a> {
         let far = Far {
             job: Some(name.to_string()),
             cwd: Some(workspace.cwd),
-            slurm_id: slurm.slurm_id,
-            node: slurm.node,
-            reason: slurm.reason,
+            slurm_id: onward.slurm_id,
+            cluster: onward.cluster,
+            node: onward.node,
+            reason: onward.reason,
             ..own
         };
         let [was_asking, is_asking] = [run.record().progress.condition, progress.condition]

@@ -1,4 +1,4 @@
-//! One `squeue` for all jobs. Whoever finds the last answer too old asks again, for everyone.
+//! One `squeue` for all jobs on a cluster. Whoever finds the last answer too old asks again, for everyone.
 
 use std::time::Duration;
 
@@ -13,8 +13,13 @@ use crate::sys::{self, files};
 const MIN_INTERVAL: Millis = 1000;
 
 /// Returns when Slurm was asked, which was at `since` or later, and what it said.
-pub async fn since(store: &Store, since: Millis) -> (Millis, Result<Vec<Row>>) {
-    let path = store.squeue_path(&sys::env("SLURM_CONF").unwrap_or_default());
+pub async fn since(
+    store: &Store,
+    cluster: Option<&str>,
+    since: Millis,
+) -> (Millis, Result<Vec<Row>>) {
+    let config = sys::env("SLURM_CONF").unwrap_or_default();
+    let path = store.squeue_path(&format!("{config};{}", cluster.unwrap_or_default()));
     let _alone = Lock::acquire(store.lock_path(&[&path.to_string_lossy()])).await;
     let last: Option<(Millis, Result<Vec<Row>, Error>)> =
         std::fs::read(&path).ok().and_then(|json| serde_json::from_slice(&json).ok());
@@ -28,7 +33,7 @@ pub async fn since(store: &Store, since: Millis) -> (Millis, Result<Vec<Row>>) {
         }
         None => {}
     }
-    let listing = (sys::now(), slurm::queue().await);
+    let listing = (sys::now(), slurm::queue(cluster).await);
     let stored = serde_json::to_vec(&listing)
         .cannot("encode it")
         .and_then(|json| files::replace(&path, &json).cannot("store it"));

@@ -1,5 +1,8 @@
 //! Commands and lists on a real Slurm.
 
+mod plain;
+mod submitting;
+
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -130,8 +133,7 @@ fn a_controller_that_is_down_is_no_end() {
     let (sandbox, mut cluster) = login_node("");
     let job = submit(&sandbox, &[&format!("echo up; {}", sandbox.gate("end"))]);
     sandbox.shows(&job, "/status", "running");
-    signal(cluster.controller.as_ref().unwrap().child.id(), Signal::TERM);
-    cluster.controller.as_mut().unwrap().exit_code();
+    cluster.stop_controller();
     assert_has(&sandbox.run(&["kill", &job]).exits(1).stderr, "may still be running");
     assert_fields(&sandbox.record(&job), json!({"status": "running", "condition": "unreachable"}));
     cluster.controller = Some(Cluster::start_controller(&sandbox));
@@ -140,13 +142,25 @@ fn a_controller_that_is_down_is_no_end() {
 
 #[test]
 #[ignore = "needs Slurm: run scripts/test"]
-fn idle_jobs_leave_slurm_alone() {
-    let (sandbox, _cluster) = login_node("");
+fn idle_jobs_and_a_long_epilog_leave_slurm_alone() {
+    let sandbox = Sandbox::new();
+    sandbox.configure(json!({"machines": {"hpc": {"slurm": []}}}));
+    let epilog = sandbox.script("epilog", "/bin/sleep 14");
+    let _cluster = Cluster::start(&sandbox, &format!("Epilog={epilog}"));
     let jobs = [(); 3].map(|()| submit(&sandbox, &["--sbatch=--hold", "true"]));
     jobs.iter().for_each(|job| drop(slurm_id(&sandbox, job)));
     sandbox.sh(": > ~/calls");
     sandbox.run(&["wait", &jobs[0], "--timeout", "5"]).exits(124);
     assert!(sandbox.read("../calls").lines().count() <= 1);
+    sandbox.run(&["kill", &jobs[0], &jobs[1], &jobs[2]]).ok();
+
+    let job = submit(&sandbox, &[&sandbox.gate("end")]);
+    sandbox.shows(&job, "/status", "running");
+    sandbox.sh(": > ~/calls");
+    sandbox.open("end");
+    assert_eq!(sandbox.ended(&job)["status"], "done");
+    let calls = sandbox.read("../calls");
+    assert!(calls.lines().count() <= 9, "{calls}");
 }
 
 #[test]

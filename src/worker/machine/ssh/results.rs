@@ -6,7 +6,7 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::control::link::Reply;
+use super::link::{self, Reply};
 use crate::error::{Context, Error, Result};
 use crate::job::Worktree;
 use crate::sys::{blocking, files};
@@ -73,7 +73,7 @@ impl<'a> Results<'a> {
     pub async fn finish(&mut self, far_failure: Option<Error>) {
         let kept = self.keep().await;
         if let Some(error) = far_failure.or(self.failure.take()).or(kept.err()) {
-            let (run, machine) = (self.run, self.run.plan.destination().unwrap_or_default());
+            let (run, machine) = (self.run, link::host(&self.run.plan));
             let dir = run.far(|far| far.cwd.clone()).unwrap_or_default();
             run.far(|far| {
                 far.stranded = Some(format!(

@@ -1,11 +1,11 @@
-//! What jobs over ssh and on Slurm have in common: only their machine can end them.
+//! Keeping in touch with a machine of any kind. Once a job is sent, only its machine can end it.
 
 use std::time::Duration;
 
-use super::Run;
 use crate::error::{Error, Result};
 use crate::job::{Condition, Outcome};
 use crate::sys::{blocking, files};
+use crate::worker::Run;
 
 /// How long a kill waits to hear from a machine that has not been given up yet.
 const KILL_TIMEOUT: Duration = Duration::from_secs(20);
@@ -23,6 +23,14 @@ pub fn ask_to_stop(run: &Run, outcome: Outcome) {
     run.far(|far| far.stop = Some(outcome));
     run.save();
     run.stop_requests.send_replace(());
+}
+
+/// Sleeps between two tries, unless the job is to be stopped.
+pub(super) async fn pause(run: &Run, length: Duration) {
+    let mut stop_requests = run.stop_requests.subscribe();
+    if run.far(|far| far.stop.is_none()) {
+        _ = tokio::time::timeout(length, stop_requests.changed()).await;
+    }
 }
 
 pub(super) fn note_silence(run: &Run, why: &Error) {

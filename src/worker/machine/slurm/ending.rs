@@ -19,6 +19,23 @@ pub fn is_final(state: &str) -> bool {
     FINAL.contains(&state)
 }
 
+/// True for a job that is pending, held or requeued.
+pub fn is_waiting(state: &str) -> bool {
+    const ON_A_NODE: [&str; 7] =
+        ["RUNNING", "COMPLETING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "STAGE_OUT"];
+    !is_final(state) && !ON_A_NODE.contains(&state)
+}
+
+/// Whether someone has cancelled a whole array of this size, and not only the items that hung.
+/// Slurm does not say. `last` has, for each cancelled task at the end, whether it had begun.
+pub fn is_whole_array(last: &[bool], size: usize) -> bool {
+    last.len() > 1 && (last.len() == size || last.contains(&false))
+}
+
+pub fn cancelled() -> Outcome {
+    Outcome::killed("it was cancelled in Slurm")
+}
+
 /// A task's state, from the rows of its submission. Nothing if Slurm has forgotten it.
 pub fn state_of(index: usize, rows: &[Row], has_begun: bool) -> Option<&str> {
     let state = |task| rows.iter().find(|row| row.task == task).map(|row| row.state.as_str());
@@ -28,8 +45,11 @@ pub fn state_of(index: usize, rows: &[Row], has_begun: bool) -> Option<&str> {
 }
 
 /// For a job that Slurm has forgotten: its state, as slurmstepd has written it into the job's output.
-pub fn state_from(said: &str) -> Option<&'static str> {
-    let line = said.lines().rfind(|line| line.contains("CANCELLED AT"))?;
+/// If that output is elsewhere, all that is known is whether the job was told to stop.
+pub fn state_from(said: &str, was_stopped: bool) -> Option<&'static str> {
+    let Some(line) = said.lines().rfind(|line| line.contains("CANCELLED AT")) else {
+        return was_stopped.then_some("CANCELLED");
+    };
     let causes = [
         ("TIME LIMIT", "TIMEOUT"),
         ("NODE FAILURE", "NODE_FAIL"),
@@ -60,10 +80,13 @@ pub fn outcome(state: Option<&str>, said: &str, exit: Option<&str>) -> Outcome {
         (Some("TIMEOUT" | "DEADLINE"), _) => {
             ended(Status::Timeout, "it reached Slurm's time limit")
         }
-        (Some("CANCELLED"), _) => Outcome::killed("it was cancelled in Slurm"),
+        (Some("CANCELLED"), _) => cancelled(),
         (Some("PREEMPTED"), _) => Outcome::killed("Slurm pre-empted it"),
         (Some("NODE_FAIL" | "BOOT_FAIL"), _) => ended(Status::Failed, "its node failed"),
         (_, Some(Ok(code))) => Outcome::exited(code),
+        _ if exit == Some("no-directory") => {
+            ended(Status::Failed, "its directory is not there on the compute node")
+        }
         (_, Some(Err(_))) => ended(Status::Timeout, "it was still running at its limit"),
         (Some("COMPLETED"), None) => Outcome::exited(0),
         (Some(_), None) => ended(
@@ -80,12 +103,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn cancelling_the_items_that_hang_is_not_cancelling_the_array() {
+        assert!(!is_whole_array(&[true], 1) && !is_whole_array(&[true, true], 5));
+        assert!(is_whole_array(&[true, true], 2) && is_whole_array(&[false, true], 5));
+    }
+
+    #[test]
     fn a_forgotten_job_is_judged_by_what_it_has_left() {
         let judge = |cause: &str, exit| {
             let said = format!(
                 "slurmstepd: error: *** JOB 7 ON a CANCELLED AT 2026-01-01T10:00:00{cause} ***"
             );
-            outcome(state_from(&said), &said, exit).status
+            outcome(state_from(&said, true), &said, exit).status
         };
         assert_eq!(judge(" DUE TO TIME LIMIT", Some("0")), Status::Timeout);
         assert_eq!(judge("", Some("143")), Status::Killed);
