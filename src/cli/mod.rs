@@ -24,7 +24,7 @@ use crate::mcp::wake;
 use crate::permissions::hook;
 use crate::sys::{login, ssh};
 use crate::worktree::{REMOVE, SWITCH};
-use crate::{extension, far, guard, sys, wrapper};
+use crate::{extension, guard, remote, sys, wrapper};
 
 /// Runs the `pi-bg` command with this process's arguments.
 pub fn main() -> ExitCode {
@@ -76,7 +76,7 @@ async fn dispatch(words: Vec<OsString>) -> Result<ExitCode> {
             Box::pin(wrapper::wrap(Path::new(&socket))).await?;
         }
         (Some(verb), None) if verb == extension::VERB => Box::pin(extension::serve()).await?,
-        (Some(verb), None) if verb == ssh::VERB => Box::pin(far::serve()).await?,
+        (Some(verb), None) if verb == ssh::VERB => Box::pin(remote::serve()).await?,
         (Some(verb), Some(host)) if verb == wake::VERB => {
             let host = clap::ValueEnum::from_str(&host.to_string_lossy(), false)
                 .cannot("name the host")?;

@@ -70,7 +70,7 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
     let after: Vec<_> = plan.awaited().map(Name::as_str).collect();
     let size = ByteSize(record.output_bytes).display().si();
     let profile = plan.kind.agent().map(|agent| &agent.task.profile);
-    let far_cwd = record.progress.far.as_ref().and_then(|far| far.cwd.as_ref());
+    let remote_cwd = record.progress.remote.as_ref().and_then(|remote| remote.cwd.as_ref());
     let fields = [
         ("name", plan.label.clone()),
         ("full name", (short != name.as_str()).then(|| name.to_string())),
@@ -84,7 +84,7 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
             Some(call) => ("in a call", Some(call)),
             None => ("last tool", record.progress.last_tool.clone()),
         },
-        ("directory", Some(far_cwd.unwrap_or(&record.workspace.cwd).display().to_string())),
+        ("directory", Some(remote_cwd.unwrap_or(&record.workspace.cwd).display().to_string())),
         (
             "branch",
             record

@@ -45,7 +45,7 @@ pub struct Caller {
     /// Whether this is a call of a model's, through a tool.
     pub is_model: bool,
     /// Whether it plans for a machine behind ssh, whose own programs, models and pools apply.
-    pub plans_for_far: bool,
+    pub plans_for_remote: bool,
     /// What its jobs inherit, if not what this process has.
     pub inheritance: Option<Inheritance>,
 }
@@ -65,7 +65,7 @@ impl Caller {
             tethers: false,
             // pi's shell tool sets both.
             is_model: sys::env("PI_SESSION_ID").and(sys::env("PI_MODEL")).is_some(),
-            plans_for_far: false,
+            plans_for_remote: false,
             inheritance: None,
         })
     }

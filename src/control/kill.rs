@@ -37,7 +37,7 @@ async fn stop(store: &Store, name: &Name, why: &str) -> Result<Record> {
         && let record = observe::observe(store, name).await?
         && record.is_live()
     {
-        if record.is_away() {
+        if record.is_on_machine() {
             return Err(Error::failed(format!("{name} has no wrapper to reach its machine"))
                 .hint("`pi-bg doctor` checks tmux"));
         }
@@ -45,13 +45,13 @@ async fn stop(store: &Store, name: &Name, why: &str) -> Result<Record> {
     }
     let grace = store.entry(name).map_or(Duration::ZERO, |entry| entry.kill_grace);
     let has_rung = doorbell.is_some();
-    let is_away = || store.read(name).iter().flatten().any(Record::is_away);
+    let is_on_machine = || store.read(name).iter().flatten().any(Record::is_on_machine);
     let unrecorded = async {
         match doorbell.as_mut()?.receive().await {
             Ok(Answer::Unrecorded(error)) => Some(error.after(format!("{name} has ended, but"))),
             Ok(Answer::Unreachable(error)) => Some(error),
             // Its wrapper has died, perhaps before it could note the kill for the next one.
-            Err(_) if is_away() => {
+            Err(_) if is_on_machine() => {
                 Some(Error::failed(format!("the wrapper of {name} has died")).hint("try again"))
             }
             _ => None,
@@ -84,7 +84,7 @@ async fn stop(store: &Store, name: &Name, why: &str) -> Result<Record> {
 
 /// For a machine that is never going to answer again. Any other job is killed as usual.
 pub async fn abandon(store: &Store, name: &Name) -> Result<Record> {
-    if observe::observe(store, name).await?.is_away() {
+    if observe::observe(store, name).await?.is_on_machine() {
         doorbell::ring(store, name, &Request::Abandon).await.cannot("reach the job's wrapper")?;
         return wait::ended(store, name).await;
     }

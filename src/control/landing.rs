@@ -156,7 +156,7 @@ pub async fn clear_up(
         Ok::<_, Error>(Worktree { landed: lander.work.tree == landed, ..lander.worktree.clone() })
     };
     let mut tree = lander.with(refresh).await?;
-    if record.progress.far.as_ref().is_some_and(|far| far.fetched.is_some()) {
+    if record.progress.remote.as_ref().is_some_and(|remote| remote.fetched.is_some()) {
         copy_fetched(&tree, report)?;
     }
     tick(record, &lander.with(|it| it.onto.clone()).await, report).await;

@@ -103,9 +103,9 @@ pub async fn launch_with(
             warnings.extend(
                 record
                     .progress
-                    .far
+                    .remote
                     .iter()
-                    .filter_map(|far| far.code.as_ref())
+                    .filter_map(|remote| remote.code.as_ref())
                     .flat_map(transfer::caveats),
             );
             prepared.hand_over();

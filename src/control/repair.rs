@@ -50,7 +50,7 @@ pub async fn job(store: &Store, name: &Name) -> Result<()> {
         stopped = entry.processes().stop(grace).await;
         store.leave_items(name, &entry.mark);
     }
-    if let Some(mut record) = store.read(name).ok().flatten().filter(Record::is_away) {
+    if let Some(mut record) = store.read(name).ok().flatten().filter(Record::is_on_machine) {
         // Until the new wrapper has heard from its machine.
         record.progress.condition = Some(Condition::Unreachable);
         store.write(&record)?;

@@ -11,7 +11,7 @@ use super::Outcome;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Machine {
-    /// A destination, as `ssh` takes it.
+    /// A host, as `ssh` takes it.
     pub ssh: Option<String>,
     /// Arguments for `sbatch`.
     pub slurm: Option<Vec<String>>,
@@ -66,8 +66,8 @@ impl Machine {
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Placement {
-    /// The machine's name in the settings, or else its destination.
+pub struct RemotePlan {
+    /// The machine's name in the settings, or else its ssh host.
     pub name: String,
     #[serde(flatten)]
     pub machine: Machine,
@@ -75,7 +75,7 @@ pub struct Placement {
     pub env: Vec<String>,
     /// Globs for the ignored files that come back.
     pub fetch: Vec<String>,
-    /// The far directory, from the far home, for a job that takes no code along.
+    /// The remote directory, from the remote home, for a job that takes no code along.
     pub dir: Option<PathBuf>,
     /// The commit to send in place of the working tree.
     pub base: Option<String>,
@@ -85,7 +85,7 @@ pub struct Placement {
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Far {
+pub struct RemoteState {
     /// True from just before the launch is sent. From then on, only the machine can end the job.
     pub is_sent: bool,
     pub code: Option<Code>,
@@ -115,7 +115,7 @@ pub struct Far {
 #[serde(default)]
 pub struct Code {
     pub checkout: PathBuf,
-    /// The same for all worktrees of a repository, which so share a far cache.
+    /// The same for all worktrees of a repository, which so share a remote cache.
     pub repository: String,
     /// git's folder, which outlasts a linked worktree.
     pub common_dir: PathBuf,

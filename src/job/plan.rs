@@ -12,7 +12,7 @@ use super::bash::Bash;
 use super::budget::Budget;
 use super::check_loop::Loop;
 use super::landing::Landing;
-use super::machine::Placement;
+use super::machine::RemotePlan;
 use super::name::{self, Name};
 use super::pool::Needs;
 use super::status::Status;
@@ -35,7 +35,7 @@ pub struct Plan {
     pub after_match: Vec<Name>,
     pub needs: Needs,
     pub keep_background: bool,
-    pub on: Option<Placement>,
+    pub on: Option<RemotePlan>,
     /// For a loop or a race that lands its work, and for a group that lands other jobs'.
     pub landing: Option<Landing>,
 }

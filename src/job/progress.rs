@@ -9,7 +9,7 @@ use serde_with::skip_serializing_none;
 use super::check_loop::LoopState;
 use super::group::{MemberState, MergeState, Totals};
 use super::landing::Report;
-use super::machine::Far;
+use super::machine::RemoteState;
 use super::pool::Holds;
 use super::worktree::{Change, Loss};
 use super::{FailureClass, Millis, Name, Usage, Verdict};
@@ -74,7 +74,8 @@ pub struct Progress {
     pub passed: Vec<Name>,
     /// A group's totals.
     pub items: Option<Totals>,
-    pub far: Option<Box<Far>>,
+    #[serde(rename = "far")]
+    pub remote: Option<Box<RemoteState>>,
     /// Steers that never reached the model.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub undelivered: Vec<String>,

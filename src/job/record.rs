@@ -162,8 +162,8 @@ impl Record {
     }
 
     /// Whether it may be running on another machine, whatever becomes of its wrapper here.
-    pub fn is_away(&self) -> bool {
-        self.is_live() && self.progress.far.as_ref().is_some_and(|far| far.is_sent)
+    pub fn is_on_machine(&self) -> bool {
+        self.is_live() && self.progress.remote.as_ref().is_some_and(|remote| remote.is_sent)
     }
 
     pub fn outcome(&self) -> Option<Outcome> {

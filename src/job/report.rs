@@ -81,13 +81,19 @@ pub fn remarks(record: &Record) -> Vec<String> {
     remarks
         .extend(place(record).filter(|_| record.is_live()).map(|place| format!("It is {place}.")));
     remarks.extend(
-        progress.far.iter().filter_map(|far| far.stranded.as_ref()).map(|why| one_line(why, 500)),
+        progress
+            .remote
+            .iter()
+            .filter_map(|remote| remote.stranded.as_ref())
+            .map(|why| one_line(why, 500)),
     );
-    remarks.extend(progress.far.iter().filter_map(|far| far.fetched.as_ref()).map(|dir| {
-        format!("Its fetched files are in {}; copy those that you want to keep.", dir.display())
-    }));
-    let has_come_back = progress.far.as_ref().is_some_and(|far| {
-        far.outcome.is_some() && far.fetched.is_none() && far.stranded.is_none()
+    remarks.extend(progress.remote.iter().filter_map(|remote| remote.fetched.as_ref()).map(
+        |dir| {
+            format!("Its fetched files are in {}; copy those that you want to keep.", dir.display())
+        },
+    ));
+    let has_come_back = progress.remote.as_ref().is_some_and(|remote| {
+        remote.outcome.is_some() && remote.fetched.is_none() && remote.stranded.is_none()
     });
     if has_come_back && record.plan.on.as_ref().is_some_and(|on| !on.fetch.is_empty()) {
         remarks.push("It has left no file to fetch.".into());
@@ -270,14 +276,14 @@ pub fn holds(record: &Record) -> Option<String> {
 
 /// As in "on hpc, Slurm job 12 on node4".
 pub fn place(record: &Record) -> Option<String> {
-    let (mut words, far) = (
+    let (mut words, remote) = (
         format!("on {}", record.plan.on.as_ref()?.name),
-        record.progress.far.clone().unwrap_or_default(),
+        record.progress.remote.clone().unwrap_or_default(),
     );
-    words.extend(far.slurm_id.map(|id| format!(", Slurm job {id}")));
-    words.extend(far.cluster.map(|cluster| format!(" of {cluster}")));
-    words.extend(far.node.map(|node| format!(" on {node}")));
-    words.extend(far.reason.map(|reason| format!(" ({reason})")));
+    words.extend(remote.slurm_id.map(|id| format!(", Slurm job {id}")));
+    words.extend(remote.cluster.map(|cluster| format!(" of {cluster}")));
+    words.extend(remote.node.map(|node| format!(" on {node}")));
+    words.extend(remote.reason.map(|reason| format!(" ({reason})")));
     Some(one_line(&words, 300))
 }
 

@@ -13,7 +13,7 @@ use serde_with::skip_serializing_none;
 use super::agent::{Agent, Task};
 use super::check_loop::Loop;
 use super::landing::Landing;
-use super::machine::Placement;
+use super::machine::RemotePlan;
 use super::pool::Needs;
 use super::{
     Alerts, Bash, Budget, Combine, Group, Io, Kind, Member, Members, Name, Pick, Plan, Record,
@@ -62,7 +62,7 @@ pub struct StoredPlan {
     recovers: Option<Name>,
     /// It repeats the name in `on`, where scripts look for it.
     machine: Option<String>,
-    on: Option<Box<Placement>>,
+    on: Option<Box<RemotePlan>>,
     each: Option<Box<StoredEach>>,
     landing: Option<Box<Landing>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -22,9 +22,9 @@ pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
         return launch(caller, resume_loop::plan(caller, &job, request).await?).await;
     }
     let backlog = Backlog::take(caller, &mut request)?;
-    let (caller, placement) = &machine::choose(caller, &mut request.launch)?;
-    // Its copy on the far machine is as good as a worktree.
-    request.in_place |= caller.plans_for_far;
+    let (caller, remote) = &machine::choose(caller, &mut request.launch)?;
+    // Its copy on the remote machine is as good as a worktree.
+    request.in_place |= caller.plans_for_remote;
     let dir = request.launch.directory(caller)?;
     let git = Git::around(&dir)?;
     Budget { max_cost: request.member.max_cost_each, max_tokens: None }.check()?;
@@ -34,11 +34,11 @@ pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
         );
     }
     let is_race = loops::attempts(&request)?.is_some();
-    if is_race && (request.in_place || request.graph.is_some() || placement.is_some()) {
+    if is_race && (request.in_place || request.graph.is_some() || remote.is_some()) {
         return Err(Error::refused("a race is of one loop, with a worktree for each attempt")
             .hint("leave out the attempts, or else the graph, --in-place and --on"));
     }
-    let lands = landing::asked_for(&request, &git, placement.is_some())?;
+    let lands = landing::asked_for(&request, &git, remote.is_some())?;
     let has_own_start = request.launch.include_wip || request.launch.base.is_some();
     lands.iter().for_each(|plan| landing::start_from_branch(&mut request, plan));
     let is_ours = worktree::containing(&git.top).is_some();
@@ -74,7 +74,7 @@ pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
     if is_race {
         return launch_race(caller, draft).await;
     }
-    launch(caller, machine::place(draft, placement.clone())?).await
+    launch(caller, machine::assign(draft, remote.clone())?).await
 }
 
 /// Returns once the attempts have their worktrees, so that the checkout is the person's again and

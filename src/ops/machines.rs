@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::control::Caller;
 use crate::error::{Context, Result};
-use crate::job::machine::{Machine, Placement};
+use crate::job::machine::{Machine, RemotePlan};
 use crate::sys::children::Children;
 use crate::worker::machine::driver;
 
@@ -21,7 +21,8 @@ pub struct Entry {
 pub async fn run(caller: &Caller) -> Result<Vec<Entry>> {
     let children = Children::adopt().cannot("watch child processes")?;
     let entry = async |(name, machine): (String, Machine)| {
-        let on = Placement { name: name.clone(), machine: machine.clone(), ..Placement::default() };
+        let on =
+            RemotePlan { name: name.clone(), machine: machine.clone(), ..RemotePlan::default() };
         let error = driver(&machine).probe(&caller.store, &children, on).await.err();
         Entry {
             name,

@@ -100,7 +100,7 @@ fn held_up(job: &Record, earlier: &[Entry]) -> Option<Action> {
 /// this caller's environment.
 async fn reconnect(store: &Store) -> Result<()> {
     let is_cut_off = |job: &Record| {
-        job.is_away()
+        job.is_on_machine()
             && job.progress.condition == Some(Condition::Unreachable)
             && job.plan.role == Role::Standalone
     };

@@ -98,7 +98,7 @@ impl Store {
     }
 
     /// What is known of the jobs that another state directory has sent here.
-    pub fn guests_dir(&self, origin: &str) -> PathBuf {
+    pub fn remote_jobs_dir(&self, origin: &str) -> PathBuf {
         self.root.join("guests").join(files::key(origin))
     }
 

@@ -1,6 +1,6 @@
 //! Reaching a pi-bg on another machine, through the person's own `ssh`.
 //!
-//! The far command is just `sh`, which every login shell reads alike. All else goes to its stdin.
+//! The remote command is just `sh`, which every login shell reads alike. All else goes to its stdin.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -47,7 +47,7 @@ pub struct Link {
 
 /// The process, which is killed when this is dropped.
 pub struct Ssh {
-    destination: String,
+    host: String,
     child: Child,
     stderr: File,
 }
@@ -63,7 +63,7 @@ impl Ssh {
     pub fn failure(&mut self) -> Error {
         let mut said = Vec::new();
         _ = self.stderr.rewind().and_then(|()| (&self.stderr).take(1 << 20).read_to_end(&mut said));
-        let (said, name) = (String::from_utf8_lossy(&said), &self.destination);
+        let (said, name) = (String::from_utf8_lossy(&said), &self.host);
         let last =
             said.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("the link has dropped");
         let error =
@@ -85,15 +85,11 @@ impl Ssh {
     }
 }
 
-pub async fn connect(children: &Children, destination: &str) -> Result<Link> {
+pub async fn connect(children: &Children, host: &str) -> Result<Link> {
     let start = || {
         let ((ours, theirs), stderr) = (UnixStream::pair()?, tempfile::tempfile()?);
         let mut command = Command::new("ssh");
-        command.args(OPTIONS.iter().flat_map(|option| ["-o", option])).args([
-            "--",
-            destination,
-            "sh",
-        ]);
+        command.args(OPTIONS.iter().flat_map(|option| ["-o", option])).args(["--", host, "sh"]);
         command
             .stdin(OwnedFd::from(theirs.try_clone()?))
             .stdout(OwnedFd::from(theirs))
@@ -101,10 +97,7 @@ pub async fn connect(children: &Children, destination: &str) -> Result<Link> {
         terminal::detach(&mut command, false);
         ours.set_nonblocking(true)?;
         let stream = tokio::net::UnixStream::from_std(ours)?;
-        io::Result::Ok((
-            stream,
-            Ssh { destination: destination.into(), child: children.spawn(command)?, stderr },
-        ))
+        io::Result::Ok((stream, Ssh { host: host.into(), child: children.spawn(command)?, stderr }))
     };
     let (stream, mut ssh) =
         start().cannot("run ssh").map_err(|error| error.hint("install OpenSSH's client"))?;
@@ -135,7 +128,7 @@ pub async fn connect(children: &Children, destination: &str) -> Result<Link> {
             || format!("ours does not run there ({})", ssh.failure()),
             |theirs| format!("it is {theirs}, unlike this machine"),
         );
-        return Err(Error::refused(format!("{destination} has no fitting pi-bg, and {why}")).hint(
+        return Err(Error::refused(format!("{host} has no fitting pi-bg, and {why}")).hint(
             format!(
                 "install pi-bg {} there, on its PATH or in ~/.local/bin",
                 env!("CARGO_PKG_VERSION")
@@ -146,7 +139,7 @@ pub async fn connect(children: &Children, destination: &str) -> Result<Link> {
     Ok(Link { sender, receiver, ssh })
 }
 
-/// The next line of ours, past whatever the far shell's start-up files print.
+/// The next line of ours, past whatever the remote shell's start-up files print.
 async fn answer(input: &mut (impl AsyncBufReadExt + Unpin)) -> Option<String> {
     let mut line = Vec::new();
     while !line.starts_with(b"pi-bg-far ") {

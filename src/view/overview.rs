@@ -44,7 +44,7 @@ impl fmt::Display for Wait {
 
 /// What a queued job waits for.
 pub fn wait(jobs: &Jobs, job: &Record) -> Option<Wait> {
-    if job.is_away() {
+    if job.is_on_machine() {
         return None;
     }
     let awaited = |job: &Record| -> Vec<_> {

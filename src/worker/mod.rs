@@ -61,7 +61,7 @@ pub async fn work(run: &Rc<Run>) -> Outcome {
 
 /// Makes sure that its machine can run the job, while its launcher is still there to be told.
 pub async fn check_machine(run: &Run) -> Result<()> {
-    let is_sent = run.record().is_away();
+    let is_sent = run.record().is_on_machine();
     match machine::driver_of(&run.plan) {
         Some(driver) if !is_sent => driver.prepare(run).await,
         _ => Ok(()),

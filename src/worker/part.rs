@@ -42,7 +42,7 @@ pub async fn prepare(run: &Run, mut draft: Draft) -> Result<Part> {
         item: None,
         tethers: true,
         is_model: false,
-        plans_for_far: false,
+        plans_for_remote: false,
         inheritance: Some(inheritance.with(run.pool_variables.borrow().clone())),
     };
     let settings =

@@ -22,7 +22,7 @@ use crate::control::caller;
 use crate::control::pools::queue::Variables;
 use crate::control::spec::Spec;
 use crate::error::{Context, Error, OrLog, Result};
-use crate::job::machine::Far;
+use crate::job::machine::RemoteState;
 use crate::job::{
     Account, Condition, Kind, MemberState, Name, Plan, Progress, Record, Role, Steering, ToolCall,
     Usage, Worktree,
@@ -151,7 +151,7 @@ impl Run {
         if let Some((keeper, began_at)) = entry.worker {
             liveness.note_worker(keeper, began_at).or_log("note the keeper");
         }
-        if !record.is_away() {
+        if !record.is_on_machine() {
             store.set_newest(&record);
             store.note_step(Step::Launched, &record);
             note_beginnings(&store, &mut record, &members)
@@ -159,7 +159,7 @@ impl Run {
         }
         store
             .write(&record)
-            .inspect_err(|_| _ = (!record.is_away()).then(|| store.leave(&record.name)))?;
+            .inspect_err(|_| _ = (!record.is_on_machine()).then(|| store.leave(&record.name)))?;
         // From here on the record answers for the worktree.
         launch.iter().try_for_each(|id| store.end_launch(id))?;
         let inbox = store.job_dir(&record.name).join("inbox.jsonl");
@@ -240,8 +240,8 @@ impl Run {
         change(&mut self.record.borrow_mut().progress)
     }
 
-    pub fn far<T>(&self, change: impl FnOnce(&mut Far) -> T) -> T {
-        self.note(|progress| change(progress.far.get_or_insert_default()))
+    pub fn remote<T>(&self, change: impl FnOnce(&mut RemoteState) -> T) -> T {
+        self.note(|progress| change(progress.remote.get_or_insert_default()))
     }
 
     /// Stores what has been noted. Work goes on even if that fails.

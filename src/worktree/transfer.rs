@@ -78,7 +78,7 @@ pub fn forget(code: &Code, job: &Name) {
     home(code).call(["update-ref", "-d", &sent_ref(job)]).run().or_log("remove a snapshot's ref");
 }
 
-/// How the far files differ from the checkout's.
+/// How the remote files differ from the checkout's.
 pub fn caveats(code: &Code) -> Vec<String> {
     let has = |file: &str, text: &str| {
         fs::read_to_string(code.checkout.join(file)).is_ok_and(|all| all.contains(text))
@@ -145,7 +145,7 @@ pub fn bring_back(
         from: Start::Base(code.head.clone()),
         ..Worktree::default()
     };
-    // It is there to be read and landed, so it gets nothing that the far job did not have.
+    // It is there to be read and landed, so it gets nothing that the remote job did not have.
     let bare =
         Settings { worktree_link: Vec::new(), worktree_copy: Vec::new(), ..settings.clone() };
     create::ready(&mut worktree, slug, &bare, note)?;

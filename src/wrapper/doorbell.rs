@@ -94,10 +94,11 @@ impl Handler {
             Request::Kill { why } => {
                 tracing::debug!(job = %self.run.name, "told to stop");
                 _ = self.kills.send(Outcome::killed(why));
-                let (mut troubles, is_far) = (self.trouble.subscribe(), self.run.plan.on.is_some());
+                let (mut troubles, is_remote) =
+                    (self.trouble.subscribe(), self.run.plan.on.is_some());
                 let trouble = tokio::select! {
                     trouble = troubles.wait_for(Option::is_some) => trouble.map(|t| t.clone()),
-                    error = contact::kill_fails(&self.run), if is_far => return client.send(&Answer::Unreachable(error)).await,
+                    error = contact::kill_fails(&self.run), if is_remote => return client.send(&Answer::Unreachable(error)).await,
                 };
                 match trouble {
                     Ok(Some(error)) => client.send(&Answer::Unrecorded(error)).await,

@@ -116,7 +116,7 @@ pub async fn wrap(handover: &Path) -> Result<()> {
 fn age(run: &Run) -> Duration {
     match &run.call {
         Some(call) => call.age(),
-        None if run.record().is_away() => run.record().age(sys::now(), &platform::clock()),
+        None if run.record().is_on_machine() => run.record().age(sys::now(), &platform::clock()),
         None => Duration::ZERO,
     }
 }
@@ -153,7 +153,7 @@ async fn supervise(
     let published: Result<_> = Ok(run.record().clone());
     // A job that is being killed can then never leave a child behind: either the child is in
     // the live index by now, or its launcher is dead.
-    if launcher.send(&published).await.is_err() && !run.record().is_away() {
+    if launcher.send(&published).await.is_err() && !run.record().is_on_machine() {
         let is_recovery = run.record().workspace.recovers.is_some();
         run.note(|progress| progress.interrupted = is_recovery);
         return Outcome::killed("its launcher died before it could start");

@@ -43,7 +43,7 @@ pub async fn join(run: &Run) {
 
 /// Marks the job as running when its turn has come, or says why that will never be.
 pub async fn wait_turn(run: &Run) -> Result<(), Outcome> {
-    if run.record().status != Status::Queued || run.record().is_away() {
+    if run.record().status != Status::Queued || run.record().is_on_machine() {
         return Ok(());
     }
     let (plan, say) =

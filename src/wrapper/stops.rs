@@ -28,7 +28,7 @@ impl Stops {
     pub async fn next_final(&mut self, run: &Run) -> Outcome {
         loop {
             let outcome = self.next(run).await;
-            if !run.record().is_away() || outcome.status == Status::Lost {
+            if !run.record().is_on_machine() || outcome.status == Status::Lost {
                 return outcome;
             }
             if run.record().progress.interrupted {

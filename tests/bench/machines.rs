@@ -10,32 +10,32 @@ use crate::support::sshd::Remote;
 use crate::{SETTLE, compare_in, median_ms, time, warm};
 
 pub fn measure() {
-    let near = warm();
-    let _remote = Remote::with_config(&near, warm(), "");
-    near.sh("for d in $(seq 50); do mkdir $d; for f in $(seq 100); do echo $d $f > $d/$f; done; done; echo gate > .gitignore");
-    near.repo(&[]);
+    let local = warm();
+    let _remote = Remote::with_config(&local, warm(), "");
+    local.sh("for d in $(seq 50); do mkdir $d; for f in $(seq 100); do echo $d $f > $d/$f; done; done; echo gate > .gitignore");
+    local.repo(&[]);
     let ours = || {
-        near.sh("echo $RANDOM > 1/1");
-        time(&mut near.bg(&["bash", "--wait", "--on", "direct", "true"]))
+        local.sh("echo $RANDOM > 1/1");
+        time(&mut local.bg(&["bash", "--wait", "--on", "direct", "true"]))
     };
     ours();
     compare_in(
         21,
-        "a far job on 5,000 files",
+        "a remote job on 5,000 files",
         3.0,
         ours,
-        ("ssh true", || time(near.command("ssh").args(["direct", "true"]))),
+        ("ssh true", || time(local.command("ssh").args(["direct", "true"]))),
     );
     for (title, dir) in [("with those files", "."), ("with none", "/")] {
-        let took = median_ms((0..21).map(|_| wake(&near, dir)).collect());
+        let took = median_ms((0..21).map(|_| wake(&local, dir)).collect());
         println!("{:36} {took:6.2} ms (target: 50 ms)", format!("its exit to a waiter, {title}"));
     }
 }
 
-fn wake(near: &Sandbox, dir: &str) -> std::time::Duration {
-    let gate = near.work.join("gate");
-    let job = near.launch(&["--on", "direct", "--cwd", dir, &format!("cat {}", gate.display())]);
-    let mut waiter = near.bg(&["wait", &job]).stdout(Stdio::null()).spawn().unwrap();
+fn wake(local: &Sandbox, dir: &str) -> std::time::Duration {
+    let gate = local.work.join("gate");
+    let job = local.launch(&["--on", "direct", "--cwd", dir, &format!("cat {}", gate.display())]);
+    let mut waiter = local.bg(&["wait", &job]).stdout(Stdio::null()).spawn().unwrap();
     let gate = File::options().write(true).open(gate).unwrap();
     sleep(SETTLE * 5);
     let began = Instant::now();

@@ -40,8 +40,8 @@ pub fn resolve(
     task.profile.run_timeout_ms.take_if(|_| task.has_default_timeout);
     task.has_default_timeout = call.run_timeout_ms.or(task.profile.run_timeout_ms).is_none();
     let defaults = Profile {
-        model: parent::model().filter(|_| is_pi && !caller.plans_for_far),
-        thinking: parent::thinking().filter(|_| is_pi && !caller.plans_for_far),
+        model: parent::model().filter(|_| is_pi && !caller.plans_for_remote),
+        thinking: parent::thinking().filter(|_| is_pi && !caller.plans_for_remote),
         grace_turns: Some(settings.grace_turns),
         max_resumes: Some(settings.max_resumes),
         run_timeout_ms: Some(if caller.tethers { TETHERED_TIMEOUT_MS } else { TIMEOUT_MS }),
@@ -53,7 +53,7 @@ pub fn resolve(
     task.profile = Profile { system_prompt, ..call.over(task.profile).over(defaults) };
     check_capability(&task.profile, settings)?;
     options::check_size(task.profile.system_prompt.as_deref().unwrap_or_default())?;
-    if caller.plans_for_far { Ok(task) } else { with_program(caller, settings, dir, task) }
+    if caller.plans_for_remote { Ok(task) } else { with_program(caller, settings, dir, task) }
 }
 
 /// The part that depends on the machine that runs it.

@@ -22,7 +22,7 @@ pub async fn plan(caller: &Caller, mut request: Task, defaults: Profile) -> Resu
         request.launch.timeout = request.job_timeout.take();
         request.prompt = decoded(request.prompt);
     }
-    let (caller, placement) = &machine::choose(caller, &mut request.launch)?;
+    let (caller, remote) = &machine::choose(caller, &mut request.launch)?;
     let is_batch = !request.batch.tasks.is_empty();
     let each = request.member.max_cost_each;
     let mut budget = Budget::default();
@@ -59,7 +59,7 @@ pub async fn plan(caller: &Caller, mut request: Task, defaults: Profile) -> Resu
         group.budget = budget;
     }
     draft.warnings.extend(warnings);
-    machine::place(draft, placement.clone())
+    machine::assign(draft, remote.clone())
 }
 
 /// What the call says beside its tasks is their default. Every task is checked before any starts.

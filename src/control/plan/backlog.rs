@@ -27,7 +27,7 @@ impl Backlog {
         let List { each: Some(each), parallel } = std::mem::take(&mut request.list) else {
             return Ok(None);
         };
-        if request.in_place || request.graph.is_some() || request.launch.away.on.is_some() {
+        if request.in_place || request.graph.is_some() || request.launch.machine.on.is_some() {
             return Err(Error::refused("each item of a backlog is a loop with a worktree here")
                 .hint("leave out --in-place, --graph and --on"));
         }

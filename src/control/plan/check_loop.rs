@@ -135,7 +135,7 @@ pub fn plan(
         ..Loop::default()
     };
     plan.unmet = backend::caveats(&plan.agent.profile, &settings);
-    if !caller.plans_for_far {
+    if !caller.plans_for_remote {
         try_out(&mut plan)?;
     }
     Ok(plan)

@@ -38,7 +38,7 @@ pub async fn plan(caller: &Caller, request: Command) -> Result<Draft> {
         None => None,
     };
     let named_pools = pool::needs(&launch.needs, None, &Default::default())?;
-    let (planner, placement) = machine::choose(caller, &mut launch)?;
+    let (planner, remote) = machine::choose(caller, &mut launch)?;
     let within = other.as_ref().map(|job| job.name.clone());
     let bash = Bash { command, argv, rewritten: None, io, alerts, retries, within };
     let mut single = launch.complete(&planner, Kind::Bash(bash)).await?;
@@ -48,12 +48,12 @@ pub async fn plan(caller: &Caller, request: Command) -> Result<Draft> {
             named_pools.contains_key(pool) || !other.plan.needs.contains_key(pool)
         });
     }
-    machine::place(list::of(single.into(), &request.list)?, placement)
+    machine::assign(list::of(single.into(), &request.list)?, remote)
 }
 
 /// Points the launch at the directory of the job that `--in` names, and returns that job.
 async fn enter(caller: &Caller, job: &str, launch: &mut Options) -> Result<Record> {
-    if launch.cwd.is_some() || launch.start().is_some() || launch.away.on.is_some() {
+    if launch.cwd.is_some() || launch.start().is_some() || launch.machine.on.is_some() {
         return Err(Error::refused("it cannot run both in another job and somewhere else")
             .hint("leave out the directory, the worktree and the machine"));
     }

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use globset::Glob;
 
-use super::request::Away;
+use super::request::MachineOptions;
 use super::{Draft, Options, agent, check_loop};
 use crate::control::Caller;
 use crate::error::{Error, Result};
-use crate::job::machine::{Abilities, Machine, Placement};
+use crate::job::machine::{Abilities, Machine, RemotePlan};
 use crate::job::worktree::Start;
 use crate::job::{Alerts, Combine, Io, Kind, Plan, Role, pool};
 use crate::settings::Settings;
@@ -16,9 +16,9 @@ use crate::sys::git::Git;
 use crate::text::listed;
 
 /// Takes out of the options what is about the machine. The rest is planned with the returned caller,
-/// and then given to `place`.
-pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<Placement>)> {
-    let Away { on, env, fetch, sbatch } = std::mem::take(&mut options.away);
+/// and then given to `assign`.
+pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<RemotePlan>)> {
+    let MachineOptions { on, env, fetch, sbatch } = std::mem::take(&mut options.machine);
     let refuse = |what: String, hint: &str| Err(Error::refused(what).hint(hint));
     let Some(name) = on else {
         return match [env, fetch, sbatch].concat()[..] {
@@ -61,20 +61,20 @@ pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<
         );
     }
     machine.add_batch_options(sbatch);
-    let mut placement = Placement { name, machine, env, fetch, ..Placement::default() };
+    let mut remote = RemotePlan { name, machine, env, fetch, ..RemotePlan::default() };
     if has_own_pi_bg {
         let git = options.directory(caller).and_then(|dir| Git::around(&dir)).ok();
-        placement.dir = git.is_none().then(|| options.cwd.take().unwrap_or_default());
+        remote.dir = git.is_none().then(|| options.cwd.take().unwrap_or_default());
         // What comes back is a worktree in any case.
         if let Some(Start::Base(revision)) = options.take_start() {
             let none = || {
                 Error::refused(format!("{revision:?} names no commit"))
                     .hint("give a branch, a tag or a hash")
             };
-            placement.base = Some(git.and_then(|git| git.commit_of(&revision)).ok_or_else(none)?);
+            remote.base = Some(git.and_then(|git| git.commit_of(&revision)).ok_or_else(none)?);
         }
     }
-    Ok((Caller { plans_for_far: has_own_pi_bg, ..caller.clone() }, Some(placement)))
+    Ok((Caller { plans_for_remote: has_own_pi_bg, ..caller.clone() }, Some(remote)))
 }
 
 /// A model may use only the machines that its person has named.
@@ -92,8 +92,8 @@ pub fn check_allowed(caller: &Caller, settings: &Settings, name: &str) -> Result
     ))
 }
 
-pub fn place(mut draft: Draft, placement: Option<Placement>) -> Result<Draft> {
-    let Some(on) = placement else { return Ok(draft) };
+pub fn assign(mut draft: Draft, remote: Option<RemotePlan>) -> Result<Draft> {
+    let Some(on) = remote else { return Ok(draft) };
     let plan = &draft.plan;
     let single = plan.single();
     let has_worktrees = single.isolation.is_some()
@@ -131,7 +131,7 @@ fn for_batch(mut plan: Plan) -> Plan {
     plan
 }
 
-/// The plan as the far machine runs it. The checkout `from` is at `to` there.
+/// The plan as the remote machine runs it. The checkout `from` is at `to` there.
 pub fn fit(
     caller: &Caller,
     settings: &Settings,
@@ -143,8 +143,8 @@ pub fn fit(
     let mut plan = move_to(caller, settings, plan, from, to)?;
     // The job that has sent it does the waiting, and watches the output.
     [&mut plan.after, &mut plan.after_any, &mut plan.after_match].into_iter().for_each(Vec::clear);
-    let on = on.and_then(|Placement { name, machine, env, .. }| {
-        Some(Placement { name, machine: machine.onward()?, env, ..Placement::default() })
+    let on = on.and_then(|RemotePlan { name, machine, env, .. }| {
+        Some(RemotePlan { name, machine: machine.onward()?, env, ..RemotePlan::default() })
     });
     Ok(for_batch(Plan { role: Role::Standalone, on, ..plan }))
 }

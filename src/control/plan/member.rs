@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::request::{Away, Options};
+use super::request::{MachineOptions, Options};
 use super::{Draft, backend, check_loop};
 use crate::control::Caller;
 use crate::error::{Error, Result};
@@ -18,7 +18,7 @@ use crate::text::value::{names, plain};
 /// Takes the name and the order out of a member's options. The rest is planned like any launch, and
 /// given to `fill`.
 pub fn take(options: &mut Options, name: String) -> Result<Member> {
-    if options.away != Away::default() {
+    if options.machine != MachineOptions::default() {
         return Err(Error::refused("a member cannot have a machine of its own")
             .hint("start it as a job of its own, with --on"));
     }

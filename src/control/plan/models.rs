@@ -93,7 +93,7 @@ fn among(usable: &[String], model: &str) -> Option<String> {
 /// A minimal worker loads no extensions, but one of them may be where its models come from.
 pub async fn keep_provider(caller: &Caller, task: &mut Task) -> Option<String> {
     let profile = &task.profile;
-    if !profile.is_minimal() || profile.backend() != PI || caller.plans_for_far {
+    if !profile.is_minimal() || profile.backend() != PI || caller.plans_for_remote {
         return None;
     }
     let fallbacks = profile.fallback_models.iter().flatten().map(|model| Some(model.as_str()));

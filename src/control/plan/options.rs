@@ -55,7 +55,7 @@ impl Options {
             }
         }
         let command =
-            kind.work().label(Some(kind.work().text()), None).filter(|_| !caller.plans_for_far);
+            kind.work().label(Some(kind.work().text()), None).filter(|_| !caller.plans_for_remote);
         let isolated =
             |from| worktree::plan(&dir, from, &kind.own_files(), &caller.settings(&dir)?);
         let mut isolation = self.start().map(isolated).transpose()?;

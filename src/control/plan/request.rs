@@ -64,7 +64,7 @@ pub struct Options {
     pub needs: Vec<String>,
     #[command(flatten)]
     #[serde(flatten)]
-    pub away: Away,
+    pub machine: MachineOptions,
     /// Let it run until its last process exits, instead of stopping what it leaves behind
     #[arg(long, help_heading = LIMITS)]
     pub keep_background: bool,
@@ -81,8 +81,8 @@ pub struct Options {
 
 #[derive(Clone, Default, PartialEq, Args, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Away {
-    /// Run it on a machine from the settings, or on any ssh destination that a person names
+pub struct MachineOptions {
+    /// Run it on a machine from the settings, or on any ssh host that a person names
     #[arg(long, value_name = "MACHINE", help_heading = MACHINES)]
     pub on: Option<String>,
     /// Send these variables along

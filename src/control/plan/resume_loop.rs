@@ -22,7 +22,7 @@ pub async fn plan(caller: &Caller, job: &str, mut request: request::Loop) -> Res
         || request.graph.is_some()
         || request.attempts.is_some()
         || request.list.each.is_some()
-        || request.launch.away.on.is_some()
+        || request.launch.machine.on.is_some()
         || request.in_place
         || has_own_place
     {

@@ -53,11 +53,11 @@ async fn fresh(caller: &Caller, request: Request) -> Result<Draft> {
         profile.capability = Some(Capability::ReadOnly);
         file = choices(&profile)?;
     }
-    if file.worktree == Some(true) && !caller.plans_for_far {
+    if file.worktree == Some(true) && !caller.plans_for_remote {
         launch.worktree.get_or_insert(true);
     }
     let fork = fork.map(|fork| check_fork(caller, fork)).transpose()?;
-    if !caller.plans_for_far
+    if !caller.plans_for_remote
         && profile.backend.as_deref().unwrap_or(file.profile.backend()) == PI
         && profile.model.is_none()
     {

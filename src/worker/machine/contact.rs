@@ -12,15 +12,15 @@ const KILL_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// On the disk before anything is sent, so that not even a power cut gets the job called ended.
 pub(super) async fn note_sent(run: &Run) -> Result<()> {
-    run.far(|far| far.is_sent = true);
-    run.update(|_| {}).inspect_err(|_| run.far(|far| far.is_sent = false))?;
+    run.remote(|remote| remote.is_sent = true);
+    run.update(|_| {}).inspect_err(|_| run.remote(|remote| remote.is_sent = false))?;
     let record = run.store.record_path(&run.name);
     blocking::run(move || files::sync(&record)).await.map_err(run.store.cannot("sync a record"))
 }
 
 /// It is stored, so that it is also carried out by a later wrapper.
 pub fn ask_to_stop(run: &Run, outcome: Outcome) {
-    run.far(|far| far.stop = Some(outcome));
+    run.remote(|remote| remote.stop = Some(outcome));
     run.save();
     run.stop_requests.send_replace(());
 }
@@ -28,7 +28,7 @@ pub fn ask_to_stop(run: &Run, outcome: Outcome) {
 /// Sleeps between two tries, unless the job is to be stopped.
 pub(super) async fn pause(run: &Run, length: Duration) {
     let mut stop_requests = run.stop_requests.subscribe();
-    if run.far(|far| far.stop.is_none()) {
+    if run.remote(|remote| remote.stop.is_none()) {
         _ = tokio::time::timeout(length, stop_requests.changed()).await;
     }
 }
@@ -36,7 +36,7 @@ pub(super) async fn pause(run: &Run, length: Duration) {
 pub(super) fn note_silence(run: &Run, why: &Error) {
     let why = why.to_string();
     let was = run.note(|progress| progress.condition.replace(Condition::Unreachable));
-    if run.far(|far| far.reason.replace(why.clone())).as_ref() != Some(&why)
+    if run.remote(|remote| remote.reason.replace(why.clone())).as_ref() != Some(&why)
         || was != Some(Condition::Unreachable)
     {
         run.pane.show(format!("\r\n[pi-bg] {why}; trying again\n").as_bytes());
@@ -54,7 +54,8 @@ pub async fn kill_fails(run: &Run) -> Error {
         if is_cut_off() {
             let (name, why) = (
                 &run.name,
-                run.far(|far| far.reason.clone()).unwrap_or("its machine does not answer".into()),
+                run.remote(|remote| remote.reason.clone())
+                    .unwrap_or("its machine does not answer".into()),
             );
             return Error::failed(format!("{name} may still be running: {why}"))
                 .hint(format!("it is stopped as soon as its machine answers; `bg_kill --abandon {name}` gives up on it"));

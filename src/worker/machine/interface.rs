@@ -4,7 +4,7 @@ use futures_util::future::LocalBoxFuture;
 
 use crate::error::Result;
 use crate::job::Outcome;
-use crate::job::machine::Placement;
+use crate::job::machine::RemotePlan;
 use crate::store::Store;
 use crate::sys::children::Children;
 use crate::worker::Run;
@@ -22,7 +22,7 @@ pub trait Driver {
         &self,
         store: &'a Store,
         children: &'a Children,
-        on: Placement,
+        on: RemotePlan,
     ) -> Step<'a, Result<()>>;
 
     /// Checks that the machine can run this job, while its launcher is still there to be told. It

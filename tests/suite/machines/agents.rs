@@ -1,4 +1,4 @@
-//! Agents and loops on the far machine, and a pi that waits for one.
+//! Agents and loops on the remote machine, and a pi that waits for one.
 
 use serde_json::json;
 
@@ -11,67 +11,68 @@ use crate::support::*;
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
 fn an_agent_uses_the_far_pi_and_can_ask_and_be_steered() {
-    let (near, remote) = pair();
-    let model = Model::start(&remote.far);
-    near.repo(&[("a", "1\n")]);
-    near.configure(json!({"pi_bin": "none-here"}));
-    let (job, watch) = (near.task(&["--on", "box", "--parent", "p", "Change a"]), near.watch("p"));
+    let (local, remote) = pair();
+    let model = Model::start(&remote.machine);
+    local.repo(&[("a", "1\n")]);
+    local.configure(json!({"pi_bin": "none-here"}));
+    let (job, watch) =
+        (local.task(&["--on", "box", "--parent", "p", "Change a"]), local.watch("p"));
     model.next().call("ask_parent", json!({"question": "To what?"}));
     assert_fields(&watch.json(), json!({"kind": "question", "job": job}));
-    near.run(&["steer", &job, "To two."]).ok();
+    local.run(&["steer", &job, "To two."]).ok();
     let request = model.next();
     assert_has(&request.news(), "To two.");
     request.bash("echo 2 > a");
     model.next().say("Changed.");
     assert_fields(
-        &near.ended(&job),
+        &local.ended(&job),
         json!({"status": "done", "result": "Changed.", "changes": [{"status": "M", "path": "a"}]}),
     );
-    assert_eq!(near.run(&["cost", "--json"]).json()["total"]["usage"]["cost"], 0.75);
+    assert_eq!(local.run(&["cost", "--json"]).json()["total"]["usage"]["cost"], 0.75);
 }
 
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
 fn a_loop_runs_there_or_here_with_its_check_there() {
-    for is_far in [true, false] {
-        let (near, remote) = pair();
-        let model = Model::start(if is_far { &remote.far } else { &near });
-        near.repo(&[("a", "broken\n")]);
-        let check = format!("grep fixed a && test $HOME = {}", remote.far.home.display());
-        let (sensor, on) = if is_far {
+    for is_remote in [true, false] {
+        let (local, remote) = pair();
+        let model = Model::start(if is_remote { &remote.machine } else { &local });
+        local.repo(&[("a", "broken\n")]);
+        let check = format!("grep fixed a && test $HOME = {}", remote.machine.home.display());
+        let (sensor, on) = if is_remote {
             (check, &["--on", "box"][..])
         } else {
             (format!("bg_bash --on box --wait '{check}'"), &[][..])
         };
-        let job = near.bg(&["loop", "--task", "Fix a", "--check", &sensor]).args(on).run().ok();
+        let job = local.bg(&["loop", "--task", "Fix a", "--check", &sensor]).args(on).run().ok();
         model.next().bash("echo fixed > a");
         model.next().say("Fixed.");
-        assert_eq!(near.ended(&job)["status"], "done", "{}", near.log(&job));
-        near.run(&["worktree", "merge", &job]).ok();
-        assert_eq!(near.read("a"), "fixed\n");
+        assert_eq!(local.ended(&job)["status"], "done", "{}", local.log(&job));
+        local.run(&["worktree", "merge", &job]).ok();
+        assert_eq!(local.read("a"), "fixed\n");
     }
 }
 
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
 fn pi_is_woken_once_by_a_job_that_ended_while_the_link_was_down() {
-    let (near, model) = set_up();
-    let (remote, pi) = (Remote::start(&near), Pi::open(&near, "s"));
+    let (local, model) = set_up();
+    let (remote, pi) = (Remote::start(&local), Pi::open(&local, "s"));
     pi.prompt("go");
     let request = model.next();
     assert_has(&request.system(), "the machines are: box");
     request.call("bg_bash", json!({"command": "true", "options": {"on": "direct"}}));
     let request = model.next();
     assert_has(&request.news(), "not one of the person's machines");
-    request.call("bg_bash", json!({"name": "far", "command": format!("echo up; {}; echo RE''SULT", near.gate("end")), "options": {"on": "box"}}));
+    request.call("bg_bash", json!({"name": "far", "command": format!("echo up; {}; echo RE''SULT", local.gate("end")), "options": {"on": "box"}}));
     model.next().say("started");
     pi.settles();
-    near.printed("far", "up");
+    local.printed("far", "up");
     remote.cut();
-    near.open("end");
-    remote.far.ended("far");
+    local.open("end");
+    remote.machine.ended("far");
     remote.restore();
     model.next().say("seen");
     pi.settles();
-    assert_count(&pi.is_quiet(&near, &model), "RESULT", 1);
+    assert_count(&pi.is_quiet(&local, &model), "RESULT", 1);
 }

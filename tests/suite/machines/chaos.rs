@@ -22,14 +22,14 @@ fn kill_a_wrapper(sandbox: &Sandbox, rng: &mut fastrand::Rng) {
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
 fn no_job_runs_twice_or_is_misreported_or_left_behind() {
-    let (near, remote) = pair();
-    let (far, is_calm) = (&remote.far, AtomicBool::new(false));
-    near.repo(&[("a", "none\n")]);
-    far.configure(json!({"kill_grace": 0.1}));
-    far.sh("mkdir ran ended");
+    let (local, remote) = pair();
+    let (machine, is_calm) = (&remote.machine, AtomicBool::new(false));
+    local.repo(&[("a", "none\n")]);
+    machine.configure(json!({"kill_grace": 0.1}));
+    machine.sh("mkdir ran ended");
     let wanted =
         std::env::var("CHAOS_JOBS").map_or(20, |jobs| jobs.parse::<usize>().unwrap() / 100);
-    let marks = far.work.display();
+    let marks = machine.work.display();
     let launched: Vec<_> = std::thread::scope(|scope| {
         scope.spawn(|| {
             let mut rng = fastrand::Rng::with_seed(1);
@@ -37,12 +37,12 @@ fn no_job_runs_twice_or_is_misreported_or_left_behind() {
                 sleep(Duration::from_millis(rng.u64(..1500)));
                 match rng.u8(..5) {
                     0 | 1 => remote.cut(),
-                    2 | 3 => kill_a_wrapper(&near, &mut rng),
-                    _ => kill_a_wrapper(far, &mut rng),
+                    2 | 3 => kill_a_wrapper(&local, &mut rng),
+                    _ => kill_a_wrapper(machine, &mut rng),
                 }
                 sleep(Duration::from_millis(rng.u64(..100)));
                 remote.restore();
-                near.run(&["list", "--running"]);
+                local.run(&["list", "--running"]);
             }
         });
         let launch = |n: usize| {
@@ -50,7 +50,7 @@ fn no_job_runs_twice_or_is_misreported_or_left_behind() {
                 "echo >> {marks}/ran/{n}; for n in 1 2 3 4 5; do echo $n; sleep 0.2; done; echo {n} > a; touch {marks}/ended/{n}; exit {}",
                 n % 2
             );
-            let launch = near.run(&[
+            let launch = local.run(&[
                 "bash",
                 "--on",
                 "box",
@@ -69,14 +69,14 @@ fn no_job_runs_twice_or_is_misreported_or_left_behind() {
 
     let mut whole = 0;
     for (n, job) in launched {
-        let (record, log) = (near.ended(&job), near.log(&job));
+        let (record, log) = (local.ended(&job), local.log(&job));
         assert!("1\n2\n3\n4\n5\n".starts_with(&log), "{log}");
-        assert!(near.pending().contains(&format!("{job}.finished")));
+        assert!(local.pending().contains(&format!("{job}.finished")));
         match record["status"].as_str().unwrap() {
             "done" | "failed" => {
                 assert_eq!((&record["exit_code"], log.len()), (&json!(n % 2), 10), "{record:#}");
                 assert_eq!(
-                    near.read(format!(
+                    local.read(format!(
                         "{}/a",
                         record["worktree"]["path"].as_str().unwrap_or_else(|| panic!("{record:#}"))
                     )),
@@ -84,17 +84,17 @@ fn no_job_runs_twice_or_is_misreported_or_left_behind() {
                 );
                 whole += 1;
             }
-            // Either it never began, or the far machine says the same.
+            // Either it never began, or the remote machine says the same.
             status => match record["far"]["job"].as_str() {
-                None => assert!(!far.work.join(format!("ran/{n}")).exists(), "{record:#}"),
-                Some(theirs) => assert_eq!(far.record(theirs)["status"], status, "{record:#}"),
+                None => assert!(!machine.work.join(format!("ran/{n}")).exists(), "{record:#}"),
+                Some(theirs) => assert_eq!(machine.record(theirs)["status"], status, "{record:#}"),
             },
         }
     }
     assert!(whole > 0);
-    assert_eq!(far.sh("find ran -type f -size +1c"), "");
-    until("no job is live", || near.run(&["list", "--running", "--json"]).json() == json!([]));
-    run_on_box(&near, "true");
-    assert_eq!((far.live(), far.pending()), Default::default());
-    until("no process is left", || near.processes().is_empty());
+    assert_eq!(machine.sh("find ran -type f -size +1c"), "");
+    until("no job is live", || local.run(&["list", "--running", "--json"]).json() == json!([]));
+    run_on_box(&local, "true");
+    assert_eq!((machine.live(), machine.pending()), Default::default());
+    until("no process is left", || local.processes().is_empty());
 }

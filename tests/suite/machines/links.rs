@@ -9,48 +9,53 @@ use crate::support::*;
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
 fn the_job_goes_on_and_its_log_has_no_gap_and_no_repeat() {
-    let (near, remote) = pair();
-    let job =
-        on_box(&near, &[&format!("seq 100000; {}; seq 100001 200000; exit 3", near.gate("more"))]);
-    near.printed(&job, "^100000");
+    let (local, remote) = pair();
+    let job = on_box(
+        &local,
+        &[&format!("seq 100000; {}; seq 100001 200000; exit 3", local.gate("more"))],
+    );
+    local.printed(&job, "^100000");
     remote.cut();
-    near.shows(&job, "/condition", "unreachable");
-    near.open("more");
-    remote.far.ended(near.record(&job)["far"]["job"].as_str().unwrap());
-    assert_eq!(near.record(&job)["status"], "running");
+    local.shows(&job, "/condition", "unreachable");
+    local.open("more");
+    remote.machine.ended(local.record(&job)["far"]["job"].as_str().unwrap());
+    assert_eq!(local.record(&job)["status"], "running");
     remote.restore();
     assert_fields(
-        &near.ended(&job),
+        &local.ended(&job),
         json!({"status": "failed", "exit_code": 3, "condition": null}),
     );
-    near.sh(&format!("seq 200000 | cmp - <(pi-bg logs {job})"));
+    local.sh(&format!("seq 200000 | cmp - <(pi-bg logs {job})"));
 }
 
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
 fn a_kill_that_cannot_get_through_fails_and_is_carried_out_later_and_a_timeout_holds_there() {
-    let (near, remote) = pair();
+    let (local, remote) = pair();
     let start = |name, limit| {
-        on_box(&near, &["--name", name, "--timeout", limit, "echo $$ >> work/pids; exec sleep 600"])
+        on_box(
+            &local,
+            &["--name", name, "--timeout", limit, "echo $$ >> work/pids; exec sleep 600"],
+        )
     };
     let jobs = [start("killed", "600"), start("abandoned", "600")];
-    remote.far.pids(2);
+    remote.machine.pids(2);
     let timed = start("timed", "6");
-    let pids = remote.far.pids(3);
-    [&jobs[0], &jobs[1], &timed].iter().for_each(|job| near.shows(job, "/status", "running"));
+    let pids = remote.machine.pids(3);
+    [&jobs[0], &jobs[1], &timed].iter().for_each(|job| local.shows(job, "/status", "running"));
     remote.cut();
-    let failed = near.run(&["kill", &jobs[0]]).exits(1).stderr;
+    let failed = local.run(&["kill", &jobs[0]]).exits(1).stderr;
     assert_has(&failed, "may still be running: cannot reach box");
-    near.run(&["kill", "--abandon", &jobs[1]]).ok();
+    local.run(&["kill", "--abandon", &jobs[1]]).ok();
     until("its time is up", || !is_running(pids[2]));
     assert_eq!(
-        [&jobs[0], &jobs[1], &timed].map(|job| near.record(job)["status"].clone()),
+        [&jobs[0], &jobs[1], &timed].map(|job| local.record(job)["status"].clone()),
         ["running", "lost", "running"]
     );
-    signal(near.wrapper_pid(&jobs[0]), Signal::KILL);
+    signal(local.wrapper_pid(&jobs[0]), Signal::KILL);
     remote.restore();
     assert_eq!(
-        [&jobs[0], &timed].map(|job| near.ended(job)["status"].clone()),
+        [&jobs[0], &timed].map(|job| local.ended(job)["status"].clone()),
         ["killed", "timeout"]
     );
     assert_eq!(pids.into_iter().filter(|&pid| is_running(pid)).count(), 1);
@@ -59,31 +64,31 @@ fn a_kill_that_cannot_get_through_fails_and_is_carried_out_later_and_a_timeout_h
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
 fn after_a_reboot_here_it_is_found_again_and_after_one_there_it_is_lost() {
-    let (near, remote) = pair();
-    near.repo(&[]);
+    let (local, remote) = pair();
+    local.repo(&[]);
     let job = on_box(
-        &near,
+        &local,
         &[
             "--parent",
             "p",
-            &format!("echo one; {}; echo two; echo half > done; sleep 600", near.gate("more")),
+            &format!("echo one; {}; echo two; echo half > done; sleep 600", local.gate("more")),
         ],
     );
-    near.printed(&job, "one");
-    let wrapper = near.wrapper_pid(&job);
-    near.tmux(&["kill-server"]);
+    local.printed(&job, "one");
+    let wrapper = local.wrapper_pid(&job);
+    local.tmux(&["kill-server"]);
     until("its wrapper is gone", || !is_running(wrapper));
-    assert_eq!(near.run(&["recover"]).ok(), "There is nothing to recover.");
-    near.processes().into_iter().for_each(|pid| _ = kill_process(pid, Signal::KILL));
-    near.open("more");
-    near.printed(&job, "two");
+    assert_eq!(local.run(&["recover"]).ok(), "There is nothing to recover.");
+    local.processes().into_iter().for_each(|pid| _ = kill_process(pid, Signal::KILL));
+    local.open("more");
+    local.printed(&job, "two");
     until("it has written", || {
-        remote.far.sh("cat ~/.cache/pi-bg/trees/*/*/1/done || true") == "half"
+        remote.machine.sh("cat ~/.cache/pi-bg/trees/*/*/1/done || true") == "half"
     });
-    remote.far.tmux(&["kill-server"]);
+    remote.machine.tmux(&["kill-server"]);
     assert_fields(
-        &near.ended(&job),
+        &local.ended(&job),
         json!({"status": "lost", "changes": [{"status": "A", "path": "done"}]}),
     );
-    assert_eq!((near.log(&job).as_str(), near.pending().len()), ("one\ntwo\n", 1));
+    assert_eq!((local.log(&job).as_str(), local.pending().len()), ("one\ntwo\n", 1));
 }

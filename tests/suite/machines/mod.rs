@@ -12,17 +12,17 @@ use crate::support::Sandbox;
 use crate::support::sshd::Remote;
 
 fn pair() -> (Sandbox, Remote) {
-    let near = Sandbox::new();
-    let remote = Remote::start(&near);
-    (near, remote)
+    let local = Sandbox::new();
+    let remote = Remote::start(&local);
+    (local, remote)
 }
 
-fn on_box(near: &Sandbox, args: &[&str]) -> String {
-    near.launch(&[&["--on", "box"], args].concat())
+fn on_box(local: &Sandbox, args: &[&str]) -> String {
+    local.launch(&[&["--on", "box"], args].concat())
 }
 
 /// The output of a script that must succeed there.
 #[track_caller]
-fn run_on_box(near: &Sandbox, script: &str) -> String {
-    near.run(&["bash", "--wait", "--on", "box", script]).ok()
+fn run_on_box(local: &Sandbox, script: &str) -> String {
+    local.run(&["bash", "--wait", "--on", "box", script]).ok()
 }

@@ -1,4 +1,4 @@
-//! A far job behaves as one here does.
+//! A remote job behaves as one here does.
 
 use serde_json::json;
 
@@ -9,11 +9,11 @@ use crate::support::*;
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
 fn it_runs_in_the_far_home_with_only_the_variables_that_are_named() {
-    let (near, remote) = pair();
-    remote.far.write("../.profile", "echo Welcome; export PATH=$HOME/own:$PATH");
-    remote.far.write("../.bashrc", "printf 'no newline'");
-    remote.far.script("../own/tool", "echo from the profile");
-    let mut launch = near.bg(&[
+    let (local, remote) = pair();
+    remote.machine.write("../.profile", "echo Welcome; export PATH=$HOME/own:$PATH");
+    remote.machine.write("../.bashrc", "printf 'no newline'");
+    remote.machine.script("../own/tool", "echo from the profile");
+    let mut launch = local.bg(&[
         "bash",
         "--on",
         "box",
@@ -22,19 +22,19 @@ fn it_runs_in_the_far_home_with_only_the_variables_that_are_named() {
         "pwd; echo ${#TOKEN} ${OTHER-none}; tool; sleep 600",
     ]);
     let job = launch.env("TOKEN", "canary-value").env("OTHER", "x").run().ok();
-    near.printed(&job, "profile");
+    local.printed(&job, "profile");
     assert_eq!(
-        near.log(&job),
-        format!("{}\n12 none\nfrom the profile\n", remote.far.home.display())
+        local.log(&job),
+        format!("{}\n12 none\nfrom the profile\n", remote.machine.home.display())
     );
     assert_fields(
-        &near.record(&job),
+        &local.record(&job),
         json!({"machine": "box", "status": "running", "kind": "bash"}),
     );
     assert_eq!(
-        near.sh(&format!(
+        local.sh(&format!(
             "grep -rl canary-'value' ~ {} || pgrep -f canary-'[v]alue' || true",
-            remote.far.home.display()
+            remote.machine.home.display()
         )),
         ""
     );
@@ -51,8 +51,8 @@ fn it_runs_in_the_far_home_with_only_the_variables_that_are_named() {
         r#"basename "$PWD"; echo "$0"; exit 3"#,
         "`a` \\ !b\n",
     ];
-    remote.far.write("it's $here/a", "");
-    near.run(&odd).is(expect![[r#"
+    remote.machine.write("it's $here/a", "");
+    local.run(&odd).is(expect![[r#"
         exit 3
         out| it's $here
         out| `a` \ !b
@@ -65,16 +65,16 @@ fn it_runs_in_the_far_home_with_only_the_variables_that_are_named() {
 #[ignore = "needs sshd: run scripts/test"]
 fn with_no_pi_bg_there_ours_is_copied_once_whatever_the_login_shell() {
     for shell in ["tcsh", "fish"] {
-        let (near, far) = (Sandbox::new(), Sandbox::new());
+        let (local, machine) = (Sandbox::new(), Sandbox::new());
         let path = format!("PATH={}", which::which("tmux").unwrap().parent().unwrap().display());
         let config = format!(
             r#"ForceCommand env {path}:/usr/bin:/bin SHELL=$(command -v {shell}) {shell} -c "$SSH_ORIGINAL_COMMAND""#
         );
-        let remote = Remote::with_config(&near, far, &config);
+        let remote = Remote::with_config(&local, machine, &config);
         let copies = [(); 2].map(|()| {
             (
-                run_on_box(&near, "echo \"it's\" $((1 + 1))"),
-                remote.far.sh("ls -i ~/.cache/pi-bg/bin/*/*"),
+                run_on_box(&local, "echo \"it's\" $((1 + 1))"),
+                remote.machine.sh("ls -i ~/.cache/pi-bg/bin/*/*"),
             )
         });
         assert_eq!((copies[0].0.as_str(), copies[0].1.lines().count()), ("it's 2", 1));
@@ -85,27 +85,28 @@ fn with_no_pi_bg_there_ours_is_copied_once_whatever_the_login_shell() {
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
 fn what_cannot_work_is_one_clear_error_and_leaves_nothing() {
-    let (near, remote) = pair();
-    near.repo(&[]);
-    let launch = |args: &[&str]| near.bg(&["bash", "--parent", "p"]).args(args).arg("true").run();
+    let (local, remote) = pair();
+    local.repo(&[]);
+    let launch = |args: &[&str]| local.bg(&["bash", "--parent", "p"]).args(args).arg("true").run();
     let mut outcomes = vec![
         launch(&["--on", "closed"]),
         launch(&["--on", "box", "--needs", "gpu"]),
         launch(&["--on", "box", "--cwd", "/nowhere"]),
         launch(&["--on", "box", "--env", "A=secret"]),
         launch(&["--fetch", "a"]),
-        near.bg(&["bash", "--on", "direct", "true"])
+        local
+            .bg(&["bash", "--on", "direct", "true"])
             .envs([("PI_SESSION_ID", "s"), ("PI_MODEL", "m")])
             .run(),
-        near.run(&["machines"]),
+        local.run(&["machines"]),
     ];
-    remote.far.sh("mv ~/user.pub ~/other.pub");
-    outcomes.push(near.run(&["machines"]));
-    near.write("../known_hosts", format!("far {}", remote.far.read("../other.pub")));
+    remote.machine.sh("mv ~/user.pub ~/other.pub");
+    outcomes.push(local.run(&["machines"]));
+    local.write("../known_hosts", format!("far {}", remote.machine.read("../other.pub")));
     outcomes.push(launch(&["--on", "box"]));
-    near.write("../known_hosts", "");
+    local.write("../known_hosts", "");
     outcomes.push(launch(&["--on", "box"]));
-    let user = format!("{}@", near.sh("id -un"));
+    let user = format!("{}@", local.sh("id -un"));
     all_are(
         outcomes.into_iter().map(|it| Outcome { stdout: it.stdout.replace(&user, ""), ..it }),
         expect![[r#"
@@ -140,37 +141,37 @@ fn what_cannot_work_is_one_clear_error_and_leaves_nothing() {
             err| hint: run `ssh box` once, and check the key
         "#]],
     );
-    assert!(near.records().is_empty() && near.live().is_empty() && near.pending().is_empty());
-    assert_eq!(near.sh("git for-each-ref 'refs/pi-bg*'"), "");
+    assert!(local.records().is_empty() && local.live().is_empty() && local.pending().is_empty());
+    assert_eq!(local.sh("git for-each-ref 'refs/pi-bg*'"), "");
 }
 
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
 fn monitors_steers_keys_and_a_kill_reach_across() {
-    let (near, remote) = pair();
+    let (local, remote) = pair();
     let script = "echo $$ > work/pids; echo ready; while read line; do echo got $line; done";
-    let job = on_box(&near, &["--parent", "p", "--interactive", "--notify-on", "ready", script]);
-    assert_eq!(near.watch("p").json()["line"], "ready");
-    near.run(&["steer", &job, "one"]).ok();
-    near.printed(&job, "got one");
-    let screen = Screen::open(&near, &format!("pi-bg attach {job}"));
+    let job = on_box(&local, &["--parent", "p", "--interactive", "--notify-on", "ready", script]);
+    assert_eq!(local.watch("p").json()["line"], "ready");
+    local.run(&["steer", &job, "one"]).ok();
+    local.printed(&job, "got one");
+    let screen = Screen::open(&local, &format!("pi-bg attach {job}"));
     screen.shows("got one");
     screen.enter("two");
     screen.shows("got two");
-    assert_eq!(near.run(&["kill", &job, "--json"]).exits(0).json()["jobs"][0]["status"], "killed");
-    assert!(!is_running(remote.far.pids(1)[0]) && remote.far.pending().is_empty());
+    assert_eq!(local.run(&["kill", &job, "--json"]).exits(0).json()["jobs"][0]["status"], "killed");
+    assert!(!is_running(remote.machine.pids(1)[0]) && remote.machine.pending().is_empty());
 }
 
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
 fn it_waits_for_jobs_here_and_for_pools_there() {
-    let (near, remote) = pair();
-    remote.far.configure(json!({"pools": {"gpu": {"values": ["far-0"]}}}));
-    remote.far.launch(&["--needs", "gpu", &near.gate("free")]);
-    let first = near.launch(&[&near.gate("first")]);
-    near.write("list", "a\nb\n");
+    let (local, remote) = pair();
+    remote.machine.configure(json!({"pools": {"gpu": {"values": ["far-0"]}}}));
+    remote.machine.launch(&["--needs", "gpu", &local.gate("free")]);
+    let first = local.launch(&[&local.gate("first")]);
+    local.write("list", "a\nb\n");
     let job = on_box(
-        &near,
+        &local,
         &[
             "--after",
             &first,
@@ -181,18 +182,18 @@ fn it_waits_for_jobs_here_and_for_pools_there() {
             "echo $1 on $PI_BG_GPU; test $1 = a",
         ],
     );
-    assert_eq!(remote.far.records().len(), 1);
-    near.open("first");
+    assert_eq!(remote.machine.records().len(), 1);
+    local.open("first");
     until("it waits there", || {
-        remote.far.run(&["pools", "--json"]).json()[0]["waiting"] != json!([])
+        remote.machine.run(&["pools", "--json"]).json()[0]["waiting"] != json!([])
     });
-    near.open("free");
+    local.open("free");
     assert_fields(
-        &near.ended(&job),
+        &local.ended(&job),
         json!({"status": "failed", "items": {"done": 1, "failed": 1}}),
     );
-    assert_eq!(near.run(&["logs", &job, "--item", "2"]).ok(), "b on far-0");
-    near.run(&["restart", "--wait", "--failed", &job]).is(expect![[r#"
+    assert_eq!(local.run(&["logs", &job, "--item", "2"]).ok(), "b on far-0");
+    local.run(&["restart", "--wait", "--failed", &job]).is(expect![[r#"
         exit 1
         out| [2] b on far-0
         out| 1 of 2 done, 1 failed.
@@ -206,12 +207,12 @@ fn it_waits_for_jobs_here_and_for_pools_there() {
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
 fn fifty_jobs_at_once_stay_within_sshds_limits() {
-    let (near, remote) = pair();
-    let script = format!("echo $$ >> work/pids; {}", near.gate("all").replace("0.02", "1"));
+    let (local, remote) = pair();
+    let script = format!("echo $$ >> work/pids; {}", local.gate("all").replace("0.02", "1"));
     let jobs: Vec<_> =
-        (0..50).map(|_| near.bg(&["bash", "--on", "box", &script]).start()).collect();
+        (0..50).map(|_| local.bg(&["bash", "--on", "box", &script]).start()).collect();
     let names: Vec<_> = jobs.iter().map(Running::line).collect();
-    remote.far.pids(50);
-    near.open("all");
-    near.bg(&["wait"]).args(names).run().ok();
+    remote.machine.pids(50);
+    local.open("all");
+    local.bg(&["wait"]).args(names).run().ok();
 }

@@ -12,7 +12,7 @@ pub struct Remote {
     _sshd: Mutex<Running>,
     /// The open connections, or nothing while the link is down.
     link: Arc<Mutex<Option<Vec<TcpStream>>>>,
-    pub far: Sandbox,
+    pub machine: Sandbox,
 }
 
 pub fn free_port() -> u16 {
@@ -21,15 +21,15 @@ pub fn free_port() -> u16 {
 
 impl Remote {
     /// `near` reaches it as `box`, which is also a machine in its settings, and past the link as `direct`.
-    pub fn start(near: &Sandbox) -> Self {
-        Self::with_config(near, Sandbox::new(), "")
+    pub fn start(local: &Sandbox) -> Self {
+        Self::with_config(local, Sandbox::new(), "")
     }
 
     /// The first value of a setting wins, so `config` overrides.
-    pub fn with_config(near: &Sandbox, far: Sandbox, config: &str) -> Self {
-        let (home, ours) = (far.home.display().to_string(), near.home.display());
-        far.sh("cd; for key in host user; do ssh-keygen -qt ed25519 -N '' -f $key; done");
-        let variables: Vec<_> = far
+    pub fn with_config(local: &Sandbox, machine: Sandbox, config: &str) -> Self {
+        let (home, ours) = (machine.home.display().to_string(), local.home.display());
+        machine.sh("cd; for key in host user; do ssh-keygen -qt ed25519 -N '' -f $key; done");
+        let variables: Vec<_> = machine
             .command("")
             .get_envs()
             .map(|(name, value)| format!(r#""{}={}""#, name.display(), value.unwrap().display()))
@@ -45,13 +45,14 @@ impl Remote {
                     variables.join(" ")
                 );
                 sshd = Some(
-                    far.command("/usr/sbin/sshd")
+                    machine
+                        .command("/usr/sbin/sshd")
                         .arg("-Def")
-                        .arg(far.write("../sshd_config", settings))
+                        .arg(machine.write("../sshd_config", settings))
                         .start(),
                 );
             }
-            far.home.join("sshd.pid").exists()
+            machine.home.join("sshd.pid").exists()
         });
 
         let (relay, link) =
@@ -61,16 +62,16 @@ impl Remote {
             HostKeyAlias far\nUserKnownHostsFile {ours}/known_hosts\n",
             relay.local_addr().unwrap().port()
         );
-        near.write("../ssh_config", hosts);
-        near.write("../known_hosts", format!("far {}", far.read("../host.pub")));
-        near.script(
+        local.write("../ssh_config", hosts);
+        local.write("../known_hosts", format!("far {}", machine.read("../host.pub")));
+        local.script(
             "../shims/ssh",
             &format!(
                 r#"exec {} -F {ours}/ssh_config "$@""#,
                 which::which("ssh").unwrap().display()
             ),
         );
-        near.configure(json!({"machines": {"box": {"ssh": "box"}}}));
+        local.configure(json!({"machines": {"box": {"ssh": "box"}}}));
         let state = Arc::downgrade(&link);
         thread::spawn(move || {
             for (client, state) in
@@ -83,7 +84,7 @@ impl Remote {
                 }
             }
         });
-        Self { _sshd: sshd.unwrap().into(), link, far }
+        Self { _sshd: sshd.unwrap().into(), link, machine }
     }
 
     pub fn cut(&self) {

@@ -154,11 +154,11 @@ impl Follower<'_> {
         let is_waiting = !live.is_empty() && live.iter().all(|row| ending::is_waiting(&row.state));
         let node = live.iter().copied().chain(rows).map(|row| &row.node).find(|it| !it.is_empty());
         let reason = live.first().map(|row| &row.reason).filter(|why| *why != "None");
-        run.far(|far| {
-            far.slurm_id = Some(self.id.number.clone());
-            far.cluster = self.id.cluster.clone();
-            far.node = if is_waiting { None } else { node.cloned() };
-            far.reason = if is_waiting { reason.cloned() } else { None };
+        run.remote(|remote| {
+            remote.slurm_id = Some(self.id.number.clone());
+            remote.cluster = self.id.cluster.clone();
+            remote.node = if is_waiting { None } else { node.cloned() };
+            remote.reason = if is_waiting { reason.cloned() } else { None };
         });
         let has_run =
             !self.tasks.spool.signs_of_life().is_empty() || !live.is_empty() && !is_waiting;

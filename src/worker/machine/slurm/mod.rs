@@ -19,7 +19,7 @@ use self::tasks::Tasks;
 use super::contact;
 use super::interface::{Driver, Step};
 use crate::error::{Context, Error, Result};
-use crate::job::machine::Placement;
+use crate::job::machine::RemotePlan;
 use crate::job::{Bash, Group, Members, Outcome, Plan, Status};
 use crate::store::Store;
 use crate::sys::children::Children;
@@ -29,7 +29,7 @@ use crate::worker::{Run, command, group};
 pub struct Slurm;
 
 impl Driver for Slurm {
-    fn probe<'a>(&self, _: &'a Store, _: &'a Children, on: Placement) -> Step<'a, Result<()>> {
+    fn probe<'a>(&self, _: &'a Store, _: &'a Children, on: RemotePlan) -> Step<'a, Result<()>> {
         Box::pin(async move { check(&Plan { on: Some(on), ..Plan::default() }).await })
     }
 
@@ -81,11 +81,11 @@ async fn work(run: &Run) -> Result<Outcome> {
     let id = run.store.id().map_err(run.store.cannot("read the id"))?;
     let spool = Spool(files::cache_dir().join("slurm").join(format!("{}-{id:.6}", run.name)));
     let tasks = Tasks { run, bash, parallel, spool };
-    let outcome = match run.far(|far| far.outcome.clone()) {
+    let outcome = match run.remote(|remote| remote.outcome.clone()) {
         Some(outcome) => outcome,
         None => run_all(&tasks).await.inspect_err(|_| tasks.spool.remove())?,
     };
-    run.far(|far| (far.outcome, far.reason) = (Some(outcome.clone()), None));
+    run.remote(|remote| (remote.outcome, remote.reason) = (Some(outcome.clone()), None));
     if run.update(|_| {}).is_ok() {
         tasks.spool.remove();
     }
@@ -129,7 +129,7 @@ async fn run_all(tasks: &Tasks<'_>) -> Result<Outcome> {
             // A stop that came too late changes nothing.
             Some(outcome).filter(|outcome| outcome.status == Status::Done || tasks.stop().is_none())
         }
-        None => run.far(|far| far.outcome.clone()),
+        None => run.remote(|remote| remote.outcome.clone()),
     };
     outcome.or(tasks.stop()).ok_or(Error::failed("Slurm never ran it"))
 }

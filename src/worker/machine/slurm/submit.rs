@@ -160,7 +160,9 @@ fn note_silence(tasks: &Tasks<'_>, why: &Error) {
 
 fn note_no_room(tasks: &Tasks<'_>) {
     let run = tasks.run;
-    run.far(|far| far.reason = Some("the account has as many jobs as it may submit".into()));
+    run.remote(|remote| {
+        remote.reason = Some("the account has as many jobs as it may submit".into())
+    });
     let stored = run.update(|record| {
         record.progress.condition.take_if(|it| *it == Condition::Unreachable);
         record.status = Status::Queued;

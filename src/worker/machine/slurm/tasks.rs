@@ -20,13 +20,13 @@ pub struct Tasks<'a> {
 impl Tasks<'_> {
     /// The outcome that a kill or a timeout has asked for.
     pub fn stop(&self) -> Option<Outcome> {
-        self.run.far(|far| far.stop.clone())
+        self.run.remote(|remote| remote.stop.clone())
     }
 
     /// The attempt that a task is at, or waits for. Nothing once it has ended.
     pub fn attempt(&self, task: usize) -> Option<u32> {
         if task == 0 {
-            let has_ended = self.run.far(|far| far.outcome.is_some());
+            let has_ended = self.run.remote(|remote| remote.outcome.is_some());
             return (!has_ended).then(|| self.run.record().progress.attempts.unwrap_or(1));
         }
         let item = &self.run.members.borrow()[task - 1];
@@ -76,7 +76,7 @@ impl Tasks<'_> {
             });
             // A stop that came too late changes nothing.
             let stop = self.stop().filter(|_| outcome.status == Status::Killed);
-            return run.far(|far| far.outcome = Some(stop.unwrap_or(outcome)));
+            return run.remote(|remote| remote.outcome = Some(stop.unwrap_or(outcome)));
         }
         self.copy_item_output(task).await;
         let is_skipped = outcome.status == Status::Killed && !has_begun && attempt == 1;

@@ -21,7 +21,7 @@ use crate::sys::ssh::{self, Link};
 /// By default sshd starts to refuse connections once ten have yet to log in.
 const MAX_HANDSHAKES: u32 = 4;
 
-/// The origin and the job's name are the key of the far launch, so one that is sent twice runs once.
+/// The origin and the job's name are the key of the remote launch, so one that is sent twice runs once.
 #[derive(Serialize, Deserialize)]
 pub struct Order {
     pub origin: String,
@@ -39,7 +39,7 @@ impl Order {
             origin: store.id().unwrap_or_default(),
             job: job.name.clone(),
             plan: StoredPlan::new(&job.plan, &job.workspace),
-            code: job.progress.far.as_ref().and_then(|far| far.code.clone()),
+            code: job.progress.remote.as_ref().and_then(|remote| remote.code.clone()),
             by_model,
             age_ms: job.age(sys::now(), &sys::platform::clock()).as_millis() as u64,
         })
@@ -76,7 +76,7 @@ pub enum Request {
     Kill {
         why: String,
     },
-    /// The job's results are safe, so its far files may go. The answer is `Released`.
+    /// The job's results are safe, so its remote files may go. The answer is `Released`.
     Release {
         origin: String,
         job: Name,
@@ -120,7 +120,8 @@ pub struct Checked {
     /// Of each repository of this origin, the newest snapshots that are there.
     pub trees: Vec<String>,
     /// This origin's jobs that have not been released.
-    pub guests: Vec<Name>,
+    #[serde(rename = "guests")]
+    pub remote_jobs: Vec<Name>,
 }
 
 /// The job's machine, as `ssh` takes it.
@@ -128,8 +129,8 @@ pub fn host(plan: &Plan) -> &str {
     plan.on.as_ref().and_then(|on| on.machine.ssh.as_deref()).unwrap_or_default()
 }
 
-pub async fn open(store: &Store, children: &Children, destination: &str) -> Result<Link> {
-    let turn = |number: u32| store.lock_path(&["ssh", destination, &number.to_string()]);
+pub async fn open(store: &Store, children: &Children, host: &str) -> Result<Link> {
+    let turn = |number: u32| store.lock_path(&["ssh", host, &number.to_string()]);
     let free = (0..MAX_HANDSHAKES).find_map(|number| Lock::try_acquire(&turn(number)).ok()?);
     let _turn = match free {
         Some(lock) => lock,
@@ -137,7 +138,7 @@ pub async fn open(store: &Store, children: &Children, destination: &str) -> Resu
             .await
             .map_err(store.cannot("take a lock"))?,
     };
-    ssh::connect(children, destination).await
+    ssh::connect(children, host).await
 }
 
 /// A refusal is an error of that kind, and a lost link is not.

@@ -1,9 +1,9 @@
-//! Making this job's log, record and notices say what the far job's do.
+//! Making this job's log, record and notices say what the remote job's do.
 
 use super::link::Reply;
 use super::results::Results;
 use crate::error::{Error, OrLog};
-use crate::job::machine::Far;
+use crate::job::machine::RemoteState;
 use crate::job::{
     Condition, MemberState, Millis, Notice, NoticeId, Outcome, Progress, Record, Status,
 };
@@ -13,7 +13,7 @@ use crate::worker::Run;
 
 pub struct Mirror<'a> {
     run: &'a Run,
-    /// Why the far launch has failed.
+    /// Why the remote launch has failed.
     refusal: Option<Error>,
     ended: Option<Outcome>,
     results: Results<'a>,
@@ -24,9 +24,13 @@ impl<'a> Mirror<'a> {
         Self { run, refusal: None, ended: None, results: Results::new(run) }
     }
 
-    /// How much of the far job's output is here. The log has nothing else in it.
+    /// How much of the remote job's output is here. The log has nothing else in it.
     pub fn place(&self) -> u64 {
-        self.run.output.log.output_bytes().saturating_add_signed(self.run.far(|far| far.skew))
+        self.run
+            .output
+            .log
+            .output_bytes()
+            .saturating_add_signed(self.run.remote(|remote| remote.skew))
     }
 
     /// Returns the outcome once there is no more to come.
@@ -36,7 +40,9 @@ impl<'a> Mirror<'a> {
             Reply::Output { end } => {
                 run.output.pour(&bytes).await;
                 if self.place() != end {
-                    run.far(|far| far.skew = end as i64 - run.output.log.output_bytes() as i64);
+                    run.remote(|remote| {
+                        remote.skew = end as i64 - run.output.log.output_bytes() as i64
+                    });
                     run.save();
                 }
             }
@@ -55,7 +61,8 @@ impl<'a> Mirror<'a> {
     }
 
     fn never_ran(&mut self) -> Outcome {
-        let (stop, was_there) = self.run.far(|far| (far.stop.clone(), far.job.is_some()));
+        let (stop, was_there) =
+            self.run.remote(|remote| (remote.stop.clone(), remote.job.is_some()));
         match (self.refusal.take(), stop) {
             (Some(error), _) => Outcome::without_code(Status::Failed, error.to_string()),
             _ if was_there => {
@@ -85,14 +92,15 @@ impl<'a> Mirror<'a> {
             ..
         } = theirs;
         let run = self.run;
-        let (own, onward) = (run.far(|far| far.clone()), progress.far.take().unwrap_or_default());
+        let (own, onward) =
+            (run.remote(|remote| remote.clone()), progress.remote.take().unwrap_or_default());
         // Its parts are jobs there, and their names would mean nothing here.
         progress.members.iter_mut().for_each(|member| member.job = None);
         // Whether its end calls the person is decided here.
         progress.attention.take_if(|attention| !attention.reason.awaits_answer());
         progress.result =
             progress.result.map(|text| text.replace(name.as_str(), run.name.as_str()));
-        let far = Far {
+        let remote = RemoteState {
             job: Some(name.to_string()),
             cwd: Some(workspace.cwd),
             slurm_id: onward.slurm_id,
@@ -109,9 +117,9 @@ impl<'a> Mirror<'a> {
         // A reboot there ends a job with a signal if there is time, and else with no word.
         let status =
             if progress.interrupted && status == Status::Killed { Status::Lost } else { status };
-        // The far job was given only what was left of the limit.
+        // The remote job was given only what was left of the limit.
         let limit =
-            run.plan.timeout.filter(|_| status == Status::Timeout && far.slurm_id.is_none());
+            run.plan.timeout.filter(|_| status == Status::Timeout && remote.slurm_id.is_none());
         let error = limit
             .map(|limit| format!("it reached its limit of {}", duration::show(limit)))
             .or(error);
@@ -130,7 +138,7 @@ impl<'a> Mirror<'a> {
             record.status = if status.is_live() { status } else { record.status };
             (record.leftovers, record.survivors) = (leftovers, survivors);
             record.progress = Progress {
-                far: Some(far.into()),
+                remote: Some(remote.into()),
                 successor: None,
                 changes: record.progress.changes.take(),
                 ..progress

@@ -16,7 +16,7 @@ use super::contact;
 use super::interface::{Driver, Step};
 use crate::control::doorbell::{self, Answer};
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::machine::Placement;
+use crate::job::machine::RemotePlan;
 use crate::job::{Name, Outcome, Plan, Record, Status, Steering};
 use crate::store::Store;
 use crate::sys::children::Children;
@@ -39,10 +39,10 @@ impl Driver for Ssh {
         &self,
         store: &'a Store,
         children: &'a Children,
-        on: Placement,
+        on: RemotePlan,
     ) -> Step<'a, Result<()>> {
         Box::pin(async move {
-            let on = Placement { dir: Some(Default::default()), ..on };
+            let on = RemotePlan { dir: Some(Default::default()), ..on };
             let plan = Plan { on: Some(on), ..Plan::default() };
             let mut link = link::open(store, children, link::host(&plan)).await?;
             let trial = Record::new(Name::new("check", 0, 1), plan, 0);
@@ -94,29 +94,29 @@ async fn prepare(run: &Run) -> Result<()> {
 async fn take_snapshot(run: &Run) -> Result<()> {
     let (on, dir, name) =
         (run.plan.on.clone().unwrap_or_default(), run.plan.dir.clone(), run.name.clone());
-    if on.dir.is_none() && run.far(|far| far.code.is_none()) {
+    if on.dir.is_none() && run.remote(|remote| remote.code.is_none()) {
         let code =
             blocking::run(move || transfer::snapshot(&dir, on.base.as_deref(), &name)).await?;
-        run.far(|far| far.code = Some(code));
+        run.remote(|remote| remote.code = Some(code));
     }
     Ok(())
 }
 
 async fn work(run: &Run) -> Result<Outcome> {
     // Only the first wrapper has the variables, so only that one may launch.
-    let (mut may_launch, mut pause) = (!run.record().is_away(), FIRST_PAUSE);
+    let (mut may_launch, mut pause) = (!run.record().is_on_machine(), FIRST_PAUSE);
     if may_launch {
         take_snapshot(run).await?;
     }
     loop {
-        if let Some(outcome) = run.far(|far| far.outcome.clone()) {
+        if let Some(outcome) = run.remote(|remote| remote.outcome.clone()) {
             return Ok(outcome);
         }
         let (mut stop_requests, began) = (run.stop_requests.subscribe(), sys::now());
-        may_launch &= run.far(|far| far.job.is_none() && far.stop.is_none());
+        may_launch &= run.remote(|remote| remote.job.is_none() && remote.stop.is_none());
         match follow(run, may_launch).await {
             Ok(()) => continue,
-            Err(error) if error.kind == ErrorKind::Refused && !run.record().is_away() => {
+            Err(error) if error.kind == ErrorKind::Refused && !run.record().is_on_machine() => {
                 return Err(error);
             }
             Err(error) => contact::note_silence(run, &error),
@@ -163,8 +163,8 @@ async fn follow(run: &Run, may_launch: bool) -> Result<()> {
         unanswered.take().into_iter().for_each(|id| run.inbox.settle(id, Err(unsure())));
         return Err(ssh.failure());
     };
-    run.far(|far| (far.outcome, far.reason) = (Some(outcome), None));
-    if run.update(|_| {}).is_ok() && run.far(|far| far.stranded.is_none()) {
+    run.remote(|remote| (remote.outcome, remote.reason) = (Some(outcome), None));
+    if run.update(|_| {}).is_ok() && run.remote(|remote| remote.stranded.is_none()) {
         let release = Request::Release { origin: order(run).origin, job: run.name.clone() };
         _ = tokio::time::timeout(RELEASE_TIMEOUT, async {
             (sender.send(&release).await, receiver.receive::<Reply>().await)
@@ -175,11 +175,11 @@ async fn follow(run: &Run, may_launch: bool) -> Result<()> {
 }
 
 async fn launch(run: &Run) -> Result<Link> {
-    let (mut link, Checked { trees, guests }) = match run.link.take() {
+    let (mut link, Checked { trees, remote_jobs }) = match run.link.take() {
         Some(opened) => opened,
         None => open_checked(run).await?,
     };
-    let code = run.far(|far| far.code.clone());
+    let code = run.remote(|remote| remote.code.clone());
     let pack = blocking::run(move || {
         code.map(|code| transfer::pack(&transfer::home(&code), &code.tree, &trees)).transpose()
     });
@@ -190,13 +190,13 @@ async fn launch(run: &Run) -> Result<Link> {
             .read(job)
             .iter()
             .flatten()
-            .filter_map(|job| job.progress.far.as_ref())
-            .any(|far| far.outcome.is_some() && far.stranded.is_none())
+            .filter_map(|job| job.progress.remote.as_ref())
+            .any(|remote| remote.outcome.is_some() && remote.stranded.is_none())
     };
     let names = run.plan.on.iter().flat_map(|on| &on.env);
     let env = names.filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))).collect();
     let send = async {
-        for job in guests.into_iter().filter(is_home) {
+        for job in remote_jobs.into_iter().filter(is_home) {
             link.sender.send(&Request::Release { origin: order.origin.clone(), job }).await?;
             link.receiver.receive::<Reply>().await?;
         }
@@ -212,7 +212,7 @@ async fn launch(run: &Run) -> Result<Link> {
     }
 }
 
-/// Sends the far job what reaches this one: a kill, steers and keys.
+/// Sends the remote job what reaches this one: a kill, steers and keys.
 async fn pass_on(
     run: &Run,
     sender: &Sender,
@@ -223,8 +223,8 @@ async fn pass_on(
     run.inbox.open();
     loop {
         tokio::select! {
-            // The far job has its own timeout.
-            _ = stop_requests.changed() => if let Some(Outcome { status: Status::Killed, error, .. }) = run.far(|far| far.stop.clone()) {
+            // The remote job has its own timeout.
+            _ = stop_requests.changed() => if let Some(Outcome { status: Status::Killed, error, .. }) = run.remote(|remote| remote.stop.clone()) {
                 sender.send(&Request::Kill { why: error.unwrap_or_default() }).await?;
             },
             (id, text) = run.inbox.next() => {
@@ -248,7 +248,7 @@ fn steered(answer: Option<Answer>) -> Result<()> {
 
 async fn tidy(run: &Run) {
     run.link.take();
-    if let Some(code) = run.far(|far| far.code.clone()) {
+    if let Some(code) = run.remote(|remote| remote.code.clone()) {
         let name = run.name.clone();
         blocking::run(move || transfer::forget(&code, &name)).await;
     }

@@ -1,4 +1,4 @@
-//! The files that come back from a far job. They are gathered in the job's own folder, and become
+//! The files that come back from a remote job. They are gathered in the job's own folder, and become
 //! its worktree only once all of them are here.
 
 use std::fs::{self, File};
@@ -69,14 +69,14 @@ impl<'a> Results<'a> {
         Ok(())
     }
 
-    /// If that fails, the far files stay where they are, and the record says so.
-    pub async fn finish(&mut self, far_failure: Option<Error>) {
+    /// If that fails, the remote files stay where they are, and the record says so.
+    pub async fn finish(&mut self, remote_failure: Option<Error>) {
         let kept = self.keep().await;
-        if let Some(error) = far_failure.or(self.failure.take()).or(kept.err()) {
+        if let Some(error) = remote_failure.or(self.failure.take()).or(kept.err()) {
             let (run, machine) = (self.run, link::host(&self.run.plan));
-            let dir = run.far(|far| far.cwd.clone()).unwrap_or_default();
-            run.far(|far| {
-                far.stranded = Some(format!(
+            let dir = run.remote(|remote| remote.cwd.clone()).unwrap_or_default();
+            run.remote(|remote| {
+                remote.stranded = Some(format!(
                     "Its files have not all come back, and are still in {machine}:{} ({error}). Once you have them, remove that tree.",
                     dir.display()
                 ))
@@ -86,8 +86,8 @@ impl<'a> Results<'a> {
 
     async fn keep(&mut self) -> Result<()> {
         let (run, folder) = (self.run, self.folder());
-        let Some(code) = run.far(|far| far.code.clone()) else {
-            run.far(|far| far.fetched = (!self.fetched.is_empty()).then_some(folder));
+        let Some(code) = run.remote(|remote| remote.code.clone()) else {
+            run.remote(|remote| remote.fetched = (!self.fetched.is_empty()).then_some(folder));
             return Ok(());
         };
         if self.tree.is_none() && self.fetched.is_empty() || run.worktree().is_some() {
@@ -116,7 +116,9 @@ impl<'a> Results<'a> {
             Ok::<_, Error>((worktree, changes, launch))
         };
         let (worktree, changes, launch) = blocking::run(make).await?;
-        run.far(|far| far.fetched = has_fetched.then(|| worktree.path.join(&worktree.subdir)));
+        run.remote(|remote| {
+            remote.fetched = has_fetched.then(|| worktree.path.join(&worktree.subdir))
+        });
         run.update(|record| {
             (record.workspace.worktree, record.progress.changes) = (Some(worktree), changes)
         })?;

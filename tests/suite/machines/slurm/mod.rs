@@ -166,19 +166,20 @@ fn idle_jobs_and_a_long_epilog_leave_slurm_alone() {
 #[test]
 #[ignore = "needs Slurm: run scripts/test"]
 fn through_ssh_a_list_becomes_arrays_within_the_limit_and_its_files_come_back() {
-    let (near, far) = (Sandbox::new(), Sandbox::new());
-    let _cluster = Cluster::start(&far, "MaxArraySize=3");
-    let _remote = Remote::with_config(&near, far, "");
-    near.configure(json!({"machines": {"hpc": {"ssh": "box", "slurm": ["--partition=main"]}}}));
-    near.repo(&[("list", "a\nb c\n$d\nbad\nflaky\n")]);
+    let (local, machine) = (Sandbox::new(), Sandbox::new());
+    let _cluster = Cluster::start(&machine, "MaxArraySize=3");
+    let _remote = Remote::with_config(&local, machine, "");
+    local.configure(json!({"machines": {"hpc": {"ssh": "box", "slurm": ["--partition=main"]}}}));
+    local.repo(&[("list", "a\nb c\n$d\nbad\nflaky\n")]);
     let script = r#"echo "$1" is task $SLURM_ARRAY_TASK_ID; case $1 in bad) exit 4;; flaky) ! mkdir once 2>&-;; a) echo x > made;; esac"#;
-    let job = submit(&near, &["--each", "list", "--retries", "1", script]);
+    let job = submit(&local, &["--each", "list", "--retries", "1", script]);
     let totals = json!({"total": 5, "done": 4, "failed": 1, "flaky": 1});
     assert_fields(
-        &near.ended(&job),
+        &local.ended(&job),
         json!({"status": "failed", "items": totals, "changes": [{"status": "A", "path": "made"}]}),
     );
-    near.command("sh")
+    local
+        .command("sh")
         .args(["-c", &format!("pi-bg logs {job} | sort -u; pi-bg items {job}")])
         .run()
         .is(expect![[r#"

@@ -19,11 +19,11 @@ use crate::sys::lock::Lock;
 use crate::sys::{blocking, files, tmux};
 use crate::worker::machine::check_onward;
 use crate::worker::machine::link::{Checked, Order};
-use crate::worktree::far_trees::{self, FarTrees};
+use crate::worktree::remote_trees::{self, RemoteTrees};
 
 /// It is written before the launch and again after it.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Guest {
+pub struct RemoteJob {
     job: Option<Name>,
     /// The working tree that it has taken.
     pub top: Option<PathBuf>,
@@ -31,13 +31,13 @@ pub struct Guest {
     is_closed: bool,
 }
 
-/// The far job's parent. While its notice is unacknowledged, its record does not expire.
+/// The remote job's parent. While its notice is unacknowledged, its record does not expire.
 pub fn parent(origin: &str, job: &Name) -> String {
     format!("{job} of {origin}")
 }
 
 fn path(store: &Store, origin: &str, job: &Name) -> PathBuf {
-    store.guests_dir(origin).join(job.as_str())
+    store.remote_jobs_dir(origin).join(job.as_str())
 }
 
 pub async fn check(caller: &Caller, order: Order) -> Result<Checked> {
@@ -51,10 +51,11 @@ pub async fn check(caller: &Caller, order: Order) -> Result<Checked> {
         tmux::version().await?;
     }
     check_onward(&plan).await?;
-    let guests = files::names_in(&caller.store.guests_dir(&order.origin)).unwrap_or_default();
+    let remote_jobs =
+        files::names_in(&caller.store.remote_jobs_dir(&order.origin)).unwrap_or_default();
     Ok(Checked {
-        trees: FarTrees::known(&order.origin),
-        guests: guests.iter().filter_map(|name| Name::parse(name)).collect(),
+        trees: RemoteTrees::known(&order.origin),
+        remote_jobs: remote_jobs.iter().filter_map(|name| Name::parse(name)).collect(),
     })
 }
 
@@ -64,22 +65,23 @@ fn directory(plan: &Plan) -> Result<PathBuf> {
     options::directory(&files::expand_tilde("~".as_ref()).join(files::expand_tilde(dir)))
 }
 
-impl Guest {
+impl RemoteJob {
     /// The job may have started although its launcher did not live to note that.
     async fn open(store: &Store, order: &Order, slug: &str) -> Result<(Lock, Self)> {
         let parent = parent(&order.origin, &order.job);
         let lock = Lock::acquire(store.lock_path(&["guest", &parent]))
             .await
             .map_err(store.cannot("take a lock"))?;
-        let mut guest: Self =
+        let mut remote_job: Self =
             files::read_json(&path(store, &order.origin, &order.job)).unwrap_or_default();
-        guest.job = guest.job.or_else(|| Some(store.newest(Scope::Parent(&parent), slug)?.name));
-        Ok((lock, guest))
+        remote_job.job =
+            remote_job.job.or_else(|| Some(store.newest(Scope::Parent(&parent), slug)?.name));
+        Ok((lock, remote_job))
     }
 
     fn save(&self, store: &Store, origin: &str, job: &Name) -> Result<()> {
-        let json = serde_json::to_vec(self).cannot("encode a guest")?;
-        files::replace(&path(store, origin, job), &json).map_err(store.cannot("note a guest"))
+        let json = serde_json::to_vec(self).cannot("encode a remote job")?;
+        files::replace(&path(store, origin, job), &json).map_err(store.cannot("note a remote job"))
     }
 
     pub async fn launch(
@@ -90,8 +92,8 @@ impl Guest {
         pack: File,
     ) -> Result<()> {
         let store = &caller.store;
-        let (_alone, mut guest) = Self::open(store, &order, order.job.slug()).await?;
-        if guest.job.is_some() || guest.is_closed {
+        let (_alone, mut remote_job) = Self::open(store, &order, order.job.slug()).await?;
+        if remote_job.job.is_some() || remote_job.is_closed {
             return Ok(());
         }
         let Order { origin, job, plan, code, by_model, age_ms } = order;
@@ -99,13 +101,13 @@ impl Guest {
         let (from, to) = match code {
             None => (plan.dir.clone(), directory(&plan)?),
             Some(code) => {
-                let (trees, owner) = (FarTrees::of(&origin, &code.repository), parent.clone());
+                let (trees, owner) = (RemoteTrees::of(&origin, &code.repository), parent.clone());
                 let from = code.checkout.clone();
                 let top = blocking::run(move || trees.take(&owner, &code, pack)).await?;
-                (from, guest.top.insert(top).clone())
+                (from, remote_job.top.insert(top).clone())
             }
         };
-        guest.save(store, &origin, &job)?;
+        remote_job.save(store, &origin, &job)?;
         let env = env.into_iter().map(|(name, value)| (name, Some(value.into())));
         // With SSH_CLIENT, the job's bash would read `.bashrc` again, and print what that prints.
         let is_withheld = |name: &str| name == "SSH_CLIENT" || Caller::is_own_variable(name);
@@ -129,30 +131,30 @@ impl Guest {
             machines: plan.on.iter().map(|on| (on.name.clone(), Default::default())).collect(),
             ..settings
         };
-        guest.job = Some(
+        remote_job.job = Some(
             launch::launch_with(&caller, settings, Draft { members, ..plan.into() })
                 .await?
                 .record
                 .name,
         );
-        guest.save(store, &origin, &job)
+        remote_job.save(store, &origin, &job)
     }
 
     /// Nothing if it has not been launched. Then it never is.
     pub async fn find(store: &Store, order: &Order) -> Result<Option<(Self, Name)>> {
-        let (_alone, mut guest) = Self::open(store, order, order.job.slug()).await?;
-        guest.is_closed = guest.job.is_none();
-        if guest.is_closed {
-            guest.save(store, &order.origin, &order.job)?;
+        let (_alone, mut remote_job) = Self::open(store, order, order.job.slug()).await?;
+        remote_job.is_closed = remote_job.job.is_none();
+        if remote_job.is_closed {
+            remote_job.save(store, &order.origin, &order.job)?;
         }
-        Ok(guest.job.clone().map(|job| (guest, job)))
+        Ok(remote_job.job.clone().map(|job| (remote_job, job)))
     }
 
     pub fn release(store: &Store, origin: &str, job: &Name) -> Result<()> {
         let (path, parent) = (path(store, origin, job), parent(origin, job));
-        let guest: Self = files::read_json(&path).unwrap_or_default();
+        let remote_job: Self = files::read_json(&path).unwrap_or_default();
         store.pending_ids(&parent)?.iter().try_for_each(|id| store.ack(&parent, id))?;
-        guest.top.iter().for_each(|top| far_trees::release(top, &parent));
+        remote_job.top.iter().for_each(|top| remote_trees::release(top, &parent));
         files::discard(&path);
         Ok(())
     }

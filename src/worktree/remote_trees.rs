@@ -14,9 +14,9 @@ use crate::sys::lock::Lock;
 /// How many snapshots a sender is told of. The next is seldom like an older one.
 const MAX_KNOWN: usize = 8;
 
-pub struct FarTrees(PathBuf);
+pub struct RemoteTrees(PathBuf);
 
-impl FarTrees {
+impl RemoteTrees {
     pub fn of(origin: &str, repository: &str) -> Self {
         Self(Self::all_of(origin).join(repository.replace(['/', '.'], "-")))
     }

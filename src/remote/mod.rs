@@ -1,7 +1,7 @@
-//! The far end of an ssh link. It starts an ordinary job for another machine, and reports on it. The
+//! The remote end of an ssh link. It starts an ordinary job for another machine, and reports on it. The
 //! job does not depend on this process, which ends with the link.
 
-mod guest;
+mod remote_job;
 mod report;
 
 use std::io::{self, Write};
@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use tokio::task::spawn_local;
 
-use self::guest::Guest;
+use self::remote_job::RemoteJob;
 use crate::control::{Caller, doorbell, kill};
 use crate::error::{Context, OrLog, Result};
 use crate::sys::frames::{self, Receiver, Sender};
@@ -38,7 +38,7 @@ async fn obey(caller: &Caller, sender: Rc<Sender>, mut receiver: Receiver) -> io
             (Request::Check(order), _) => {
                 sender
                     .send(
-                        &guest::check(caller, *order)
+                        &remote_job::check(caller, *order)
                             .await
                             .map_or_else(Reply::Refused, Reply::Checked),
                     )
@@ -47,18 +47,18 @@ async fn obey(caller: &Caller, sender: Rc<Sender>, mut receiver: Receiver) -> io
             (Request::Pack, _) => pack.write_all(&bytes)?,
             (Request::Launch { order, env, members }, _) => {
                 let pack = std::mem::replace(&mut pack, tempfile::tempfile()?);
-                if let Err(error) = Guest::launch(caller, *order, env, members, pack).await {
+                if let Err(error) = RemoteJob::launch(caller, *order, env, members, pack).await {
                     sender.send(&Reply::Refused(error)).await?;
                 }
             }
             (Request::Follow { order, from }, _) => {
-                match Guest::find(&store, &order).await.map_err(io::Error::other)? {
+                match RemoteJob::find(&store, &order).await.map_err(io::Error::other)? {
                     None => sender.send(&Reply::Unknown).await?,
-                    Some((guest, job)) => {
+                    Some((remote_job, job)) => {
                         followed = Some(job.clone());
                         spawn_local(async move {
                             if let Err(error) =
-                                report::all(&store, &sender, guest, job, *order, from).await
+                                report::all(&store, &sender, remote_job, job, *order, from).await
                             {
                                 // The other side reads this as why the link has ended, and tries again.
                                 eprintln!("{error}");
@@ -90,7 +90,7 @@ async fn obey(caller: &Caller, sender: Rc<Sender>, mut receiver: Receiver) -> io
             }
             (Request::Steer { .. } | Request::Keys | Request::Kill { .. }, None) => {}
             (Request::Release { origin, job }, _) => {
-                Guest::release(&store, &origin, &job).or_log("release a job");
+                RemoteJob::release(&store, &origin, &job).or_log("release a job");
                 sender.send(&Reply::Released).await?;
             }
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 
-use super::guest::{self, Guest};
+use super::remote_job::{self, RemoteJob};
 use crate::control::wait::Subscription;
 use crate::error::{Context, Result};
 use crate::job::{Name, NoticeKind, Record, Status};
@@ -15,12 +15,12 @@ use crate::store::Store;
 use crate::sys::blocking;
 use crate::sys::frames::Sender;
 use crate::worker::machine::link::{Order, Reply};
-use crate::worktree::far_trees;
+use crate::worktree::remote_trees;
 
 pub async fn all(
     store: &Store,
     sender: &Sender,
-    guest: Guest,
+    remote_job: RemoteJob,
     job: Name,
     order: Order,
     from: u64,
@@ -28,7 +28,8 @@ pub async fn all(
     let send = async |reply: Reply, bytes| {
         sender.send_with(&reply, bytes).await.cannot("write to the link")
     };
-    let (parent, mut log) = (guest::parent(&order.origin, &order.job), store.follow_log(&job)?);
+    let (parent, mut log) =
+        (remote_job::parent(&order.origin, &order.job), store.follow_log(&job)?);
     log.seek(from);
     let (mut changes, mut ended) = (Subscription::new(store, &job, true).await, None);
     let (mut told_record, mut told_notices, mut items_place) = (String::new(), HashSet::new(), 0);
@@ -62,17 +63,23 @@ pub async fn all(
             None => ended = changes.next().await?,
         }
     };
-    let files = send_files(sender, guest, order, &record).await;
+    let files = send_files(sender, remote_job, order, &record).await;
     send(Reply::Done(files.err()), Vec::new()).await
 }
 
-async fn send_files(sender: &Sender, guest: Guest, order: Order, job: &Record) -> Result<()> {
-    let (cwd, top) = (&job.workspace.cwd, guest.top.clone());
-    let whole = blocking::run(move || top.iter().try_for_each(|top| far_trees::check_whole(top)));
+async fn send_files(
+    sender: &Sender,
+    remote_job: RemoteJob,
+    order: Order,
+    job: &Record,
+) -> Result<()> {
+    let (cwd, top) = (&job.workspace.cwd, remote_job.top.clone());
+    let whole =
+        blocking::run(move || top.iter().try_for_each(|top| remote_trees::check_whole(top)));
     let whole = tokio::task::spawn_local(whole);
-    if let Some((top, code)) = guest.top.clone().zip(order.code)
+    if let Some((top, code)) = remote_job.top.clone().zip(order.code)
         && let Some((tree, pack)) =
-            blocking::run(move || far_trees::result(&top, &code.tree)).await?
+            blocking::run(move || remote_trees::result(&top, &code.tree)).await?
     {
         sender
             .send_file(&Reply::Pack, &pack)
