@@ -10,7 +10,7 @@ use crate::support::*;
 
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
-fn an_agent_uses_the_far_pi_and_can_ask_and_be_steered() {
+fn an_agent_uses_the_remote_pi_and_can_ask_and_be_steered() {
     let (local, remote) = pair();
     let model = Model::start(&remote.machine);
     local.repo(&[("a", "1\n")]);
@@ -48,7 +48,8 @@ fn a_loop_runs_there_or_here_with_its_check_there() {
         model.next().bash("echo fixed > a");
         model.next().say("Fixed.");
         assert_eq!(local.ended(&job)["status"], "done", "{}", local.log(&job));
-        local.run(&["worktree", "merge", &job]).ok();
+        // A landing would run the check here, where it is made to fail.
+        local.bg(&["worktree", "merge", &job]).args(is_remote.then_some("--force")).run().ok();
         assert_eq!(local.read("a"), "fixed\n");
     }
 }

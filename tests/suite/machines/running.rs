@@ -8,7 +8,7 @@ use crate::support::*;
 
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
-fn it_runs_in_the_far_home_with_only_the_variables_that_are_named() {
+fn it_runs_in_the_remote_home_with_only_the_variables_that_are_named() {
     let (local, remote) = pair();
     remote.machine.write("../.profile", "echo Welcome; export PATH=$HOME/own:$PATH");
     remote.machine.write("../.bashrc", "printf 'no newline'");
