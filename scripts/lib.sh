@@ -62,6 +62,7 @@ need_project_tools() {
   npm_install tests/node/runners "vitest, jest and esbuild"
   npm_install tests/node/neighbours "pi-subagents"
   need git-crypt
+  need git-lfs
   need go golang-go
   need python3
   cat tests/python/*.txt | cmp -s - "$tools/installed" && return
@@ -76,10 +77,10 @@ need_project_tools() {
   cat tests/python/*.txt >"$tools/installed"
 }
 
-# For the table of cheats and honest fixes: pytest, googletest, and releases of other people's projects.
+# Releases of other people's projects, and pytest and googletest to test them with.
 need_real_projects() {
   local to=$PWD/target/tools/projects wheels=$PWD/target/tools/wheels
-  local python=(parse==1.20.1 parse==1.20.2 inflection==0.3.1 inflection==0.4.0)
+  local python=(parse==1.20.1 parse==1.20.2 inflection==0.3.1 inflection==0.4.0 pluggy==1.5.0 pluggy==1.6.0)
   local node=(zod@4.1.9 zod@4.1.11 json-schema-traverse@0.3.1 json-schema-traverse@0.4.1)
   local crate='shlex = "=1.2.1"' stamp archive release
   need g++
@@ -96,6 +97,7 @@ need_real_projects() {
     cd "$to/fetch"
     python3 -m venv ../venv
     ../venv/bin/pip install --quiet --no-index --find-links "$wheels" pytest
+    ../venv/bin/pip install --quiet setuptools-scm==9.2.2
     for release in "${python[@]}"; do
       ../../venv/bin/pip download --quiet --no-deps --no-binary "${release%==*}" "$release"
     done

@@ -17,12 +17,14 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
+use crate::control::Caller;
 use crate::control::session::WRAP_VERB;
 use crate::error::{Context, Result};
 use crate::extension::keeper;
 use crate::mcp::wake;
 use crate::permissions::hook;
 use crate::sys::{login, ssh};
+use crate::worker::machine::link;
 use crate::worktree::{REMOVE, SWITCH};
 use crate::{extension, guard, remote, sys, wrapper};
 
@@ -48,7 +50,8 @@ fn run() -> Result<ExitCode> {
     }
     match words.get(1..).unwrap_or_default() {
         [verb] if verb == login::VERB => {
-            return print::line(&login::describe()).map(|()| ExitCode::SUCCESS);
+            return print::line(&login::describe(Caller::is_own_variable))
+                .map(|()| ExitCode::SUCCESS);
         }
         [verb, spec] if verb == hook::VERB => return Ok(hook::run(&spec.to_string_lossy())),
         [verb, _, ..] if verb == ssh::VERB => {
@@ -77,6 +80,10 @@ async fn dispatch(words: Vec<OsString>) -> Result<ExitCode> {
         }
         (Some(verb), None) if verb == extension::VERB => Box::pin(extension::serve()).await?,
         (Some(verb), None) if verb == ssh::VERB => Box::pin(remote::serve()).await?,
+        (Some(verb), Some(host)) if verb == link::VERB && words.len() == 5 => {
+            Box::pin(link::serve(&host.to_string_lossy(), words[3].as_ref(), words[4].as_ref()))
+                .await?;
+        }
         (Some(verb), Some(host)) if verb == wake::VERB => {
             let host = clap::ValueEnum::from_str(&host.to_string_lossy(), false)
                 .cannot("name the host")?;

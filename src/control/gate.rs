@@ -14,6 +14,7 @@ use crate::error::{Context, Error, Result};
 use crate::guard;
 use crate::job::agent::{Ceiling, PI, capability, tools};
 use crate::job::check_loop::Loop;
+use crate::job::machine::RemotePlan;
 use crate::job::{Bash, Kind, Member, MemberState, Plan, Role, Task};
 use crate::permissions::host::Source;
 use crate::sys::git::Git;
@@ -98,13 +99,12 @@ pub async fn admit(
     if !caller.lineage().by_model || plan.role == Role::SideQuestion {
         return Ok(Vec::new());
     }
-    let is_local = !plan.is_mirrored();
-    let machine = plan.on.as_ref().map(|on| on.name.clone());
     let is_list = plan.kind.item().is_some();
     let items =
         if is_list { members.iter().map(|it| it.text.as_str()).collect() } else { Vec::new() };
-    for (command, dir, items) in commands(plan, items) {
-        let remark = remark(caller, dir, machine.as_deref(), &items);
+    for Found { command, dir, on, items } in commands(plan, None, items) {
+        let remark = remark(caller, dir, on.map(|on| on.name.as_str()), &items);
+        let is_local = on.is_none_or(|on| !on.machine.abilities().has_own_pi_bg);
         Setting { remark, dir, items: &items, is_local }.admit(command).await?;
     }
     admit_landing(caller, plan).await?;
@@ -144,21 +144,32 @@ enum Command<'a> {
     Checks(&'a mut Loop),
 }
 
-/// Every command that this work may run, in members at any depth, each with its directory and the
-/// items that it runs for.
+/// A command, with where it runs and the items that it runs for.
+struct Found<'a> {
+    command: Command<'a>,
+    dir: &'a Path,
+    on: Option<&'a RemotePlan>,
+    items: Vec<&'a str>,
+}
+
+/// Every command that this work may run, in members at any depth. `above` is its group's machine.
 fn commands<'a>(
     plan: &'a mut Plan,
+    above: Option<&'a RemotePlan>,
     items: Vec<&'a str>,
-) -> Vec<(Command<'a>, &'a Path, Vec<&'a str>)> {
-    let Plan { kind, dir, .. } = plan;
+) -> Vec<Found<'a>> {
+    let Plan { kind, dir, on, .. } = plan;
     let dir = dir.as_path();
+    let on = on.as_ref().or(above);
     match kind {
-        Kind::Bash(bash) => vec![(Command::Job(bash), dir, items)],
-        Kind::Loop(check_loop) => vec![(Command::Checks(check_loop), dir, Vec::new())],
+        Kind::Bash(bash) => vec![Found { command: Command::Job(bash), dir, on, items }],
+        Kind::Loop(own) => {
+            vec![Found { command: Command::Checks(own), dir, on, items: Vec::new() }]
+        }
         Kind::Group(group) => {
             let of_member = |member: &'a mut Member| {
                 let own = member.items.iter().map(String::as_str);
-                commands(&mut member.plan, items.iter().copied().chain(own).collect())
+                commands(&mut member.plan, on, items.iter().copied().chain(own).collect())
             };
             group.members_mut().iter_mut().flat_map(of_member).collect()
         }
@@ -268,7 +279,7 @@ async fn limit_workers(caller: &Caller, plan: &mut Plan) -> Result<Vec<String>> 
         return Ok(Vec::new());
     }
     let parent = Parent::from_env();
-    let is_local = !plan.is_mirrored();
+    let are_local = are_local(plan);
     let mut ceiling = parent.ceiling(&caller.store.kit_dir(), caller.trusts_project());
     let mut edits = parent.edits();
     let rules = GATE.try_with(|gate| gate.rules()).ok().flatten();
@@ -276,13 +287,8 @@ async fn limit_workers(caller: &Caller, plan: &mut Plan) -> Result<Vec<String>> 
     if let Some(rules) = rules {
         edits &= add_host_rules(caller, rules, &mut ceiling).await?;
     }
-    if !is_local {
-        ceiling.extensions.clear();
-        ceiling.flags.clear();
-        ceiling.project_extensions.clear();
-    }
     let mut warnings = Vec::new();
-    for task in plan.kind.tasks() {
+    for (task, &is_local) in plan.kind.tasks().into_iter().zip(&are_local) {
         let backend = task.profile.backend();
         if backend != PI && !edits && may_edit(task) {
             return Err(Error::refused(format!("you may not edit files, so {backend} may not"))
@@ -311,13 +317,28 @@ async fn limit_workers(caller: &Caller, plan: &mut Plan) -> Result<Vec<String>> 
             }
         }
     }
-    for task in plan.kind.tasks_mut() {
+    for (task, is_local) in plan.kind.tasks_mut().into_iter().zip(are_local) {
         // On another machine, the ceiling that has come with the plan stays.
         if task.profile.backend() == PI && (is_known || task.ceiling.is_none()) {
-            task.ceiling = Some(ceiling.clone());
+            let own = task.ceiling.insert(ceiling.clone());
+            if !is_local {
+                own.extensions.clear();
+                own.flags.clear();
+                own.project_extensions.clear();
+            }
         }
     }
     Ok(warnings)
+}
+
+/// For each of the plan's agents, whether it runs on this machine.
+fn are_local(plan: &Plan) -> Vec<bool> {
+    match plan.kind.group() {
+        Some(group) if !plan.is_mirrored() => {
+            group.members().iter().flat_map(|member| are_local(&member.plan)).collect()
+        }
+        _ => vec![!plan.is_mirrored(); plan.kind.tasks().len()],
+    }
 }
 
 /// Returns whether those rules let the host edit files.

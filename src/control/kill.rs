@@ -26,7 +26,10 @@ pub async fn kill(store: &Store, name: &Name, why: &str) -> Result<Record> {
         if was_live { stop(store, name, why).await? } else { wait::ended(store, name).await? };
     // Kill child jobs here too, in case the wrapper ended first.
     if was_live || record.status == Status::Lost {
-        record.survivors.extend(Box::pin(kill_descendants(store, name)).await);
+        for survivors in Box::pin(kill_each_descendant(store, name)).await {
+            let survivors = survivors.map_err(|it| it.after(format!("{name} has ended, but")))?;
+            record.survivors.extend(survivors);
+        }
     }
     Ok(record)
 }
@@ -93,17 +96,18 @@ pub async fn abandon(store: &Store, name: &Name) -> Result<Record> {
 
 /// Kills every live job that `ancestor` started, directly or not, and returns what survives.
 pub async fn kill_descendants(store: &Store, ancestor: &Name) -> Vec<Process> {
+    let killed = kill_each_descendant(store, ancestor).await;
+    killed.into_iter().filter_map(|it| it.or_log("stop a child job")).flatten().collect()
+}
+
+async fn kill_each_descendant(store: &Store, ancestor: &Name) -> Vec<Result<Vec<Process>>> {
     let call = store.read(ancestor).ok().flatten().and_then(|job| job.call);
     let is_below = |entry: &Entry| {
         entry.ancestors.contains(ancestor) || call.is_some() && entry.lineage.call == call
     };
     let names = store.live_where(is_below).unwrap_or_default();
     let why = format!("{ancestor}, which started it, was stopped");
-    let killed = join_all(
-        names.iter().map(async |name| kill(store, name, &why).await.or_log("stop a child job")),
-    )
-    .await;
-    killed.into_iter().flatten().flat_map(|record| record.survivors).collect()
+    join_all(names.iter().map(async |name| Ok(kill(store, name, &why).await?.survivors))).await
 }
 
 /// The tmux server that has the job's session.

@@ -14,9 +14,8 @@ use crate::sys::blocking::{self, Offloaded};
 use crate::sys::crash;
 use crate::sys::git::Git;
 use crate::text::{checklist, listed, one_line};
-use crate::worktree::{
-    self, Amend, Commits, Discarded, Landed, Lander, Work, message, ticks, transfer,
-};
+use crate::worktree::transfer::{self, Copied};
+use crate::worktree::{self, Amend, Commits, Discarded, Landed, Lander, Work, message, ticks};
 
 /// The job that a caller means when it is about work. A newer job of the same name that has none
 /// does not hide it.
@@ -156,8 +155,10 @@ pub async fn clear_up(
         Ok::<_, Error>(Worktree { landed: lander.work.tree == landed, ..lander.worktree.clone() })
     };
     let mut tree = lander.with(refresh).await?;
-    if record.progress.remote.as_ref().is_some_and(|remote| remote.fetched.is_some()) {
-        copy_fetched(&tree, report)?;
+    let has_fetched = |job: &Record| job.progress.remote.iter().any(|it| it.fetched.is_some());
+    if record.progress.remote.is_some() && sharers(store, record).iter().any(has_fetched) {
+        let own = tree.clone();
+        describe_fetched(blocking::run(move || transfer::copy_fetched(&own)).await?, &tree, report);
     }
     tick(record, &lander.with(|it| it.onto.clone()).await, report).await;
     let is_all = tree.landed;
@@ -194,8 +195,11 @@ pub async fn tick(job: &Record, onto: &Onto, report: &mut Report) {
     }
 }
 
-fn copy_fetched(tree: &Worktree, report: &mut Report) -> Result<()> {
-    let (copied, left) = transfer::copy_fetched(tree)?;
+fn describe_fetched(
+    Copied { copied, left, replaced }: Copied,
+    tree: &Worktree,
+    report: &mut Report,
+) {
     if report.text.starts_with("Nothing to do") && copied.len() + left.len() > 0 {
         report.text = "It has changed no file that git tracks.".into();
     }
@@ -204,12 +208,14 @@ fn copy_fetched(tree: &Worktree, report: &mut Report) -> Result<()> {
         let checkout = tree.checkout.display();
         report.say(format!("Copied its fetched files to {checkout}: {}.", named(&copied)));
     }
+    if let Some(dir) = replaced {
+        report.say(format!("The files that they have replaced are in {}", dir.display()));
+        report.moved = Some(dir);
+    }
     if !left.is_empty() {
         let left = named(&left);
-        report
-            .say(format!("These fetched files would overwrite yours, and are not copied: {left}."));
+        report.say(format!("A folder or a link is in the way of these fetched files: {left}."));
     }
-    Ok(())
 }
 
 pub fn describe_discard(

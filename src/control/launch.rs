@@ -12,13 +12,13 @@ use super::prepare::{Prepared, prepare};
 use super::spec::Spec;
 use super::{Caller, gate, repair, session};
 use crate::error::{Context, Error, OrLog, Result};
+use crate::job::machine::Code;
 use crate::job::{Delivery, Name, Plan, Progress, Record, Role, Workspace};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::sys;
 use crate::sys::inheritance::Inheritance;
 use crate::sys::socket::Connection;
-use crate::worktree::transfer;
 
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -59,12 +59,10 @@ pub async fn launch_with(
     let mut warnings = warnings(caller, &draft, std::mem::take(&mut settings.warnings));
     let Draft { plan, mut workspace, call, members, merged, toolchain, .. } = draft;
     let lineage = lineage(caller, &plan, &settings)?;
-    if !plan.is_mirrored() {
-        for planned in plan.with_members() {
-            queue::check(&caller.store, &planned.needs, &settings.pools).await?;
-        }
+    for planned in plan.with_members_here() {
+        queue::check(&caller.store, &planned.needs, &settings.pools).await?;
     }
-    plan.on.iter().try_for_each(|on| machine::check_allowed(caller, &settings, &on.name))?;
+    machine::check_all_allowed(caller, &settings, &plan)?;
     // The wrapper first gets in touch with the machine, and may have to copy this program there.
     let limit = if plan.on.is_some() { 30 * HANDOVER_TIMEOUT } else { HANDOVER_TIMEOUT };
     if plan.role != Role::Part {
@@ -100,14 +98,8 @@ pub async fn launch_with(
             warnings.extend(
                 record.workspace.worktree.iter().flat_map(|tree| tree.runtime.caveats.clone()),
             );
-            warnings.extend(
-                record
-                    .progress
-                    .remote
-                    .iter()
-                    .filter_map(|remote| remote.code.as_ref())
-                    .flat_map(transfer::caveats),
-            );
+            let code = record.progress.remote.as_ref().and_then(|remote| remote.code.as_ref());
+            warnings.extend(code.and_then(Code::held_back));
             prepared.hand_over();
             let resumed = record.plan.kind.agent().and_then(|agent| agent.task.resumes.as_ref());
             let resumed =

@@ -1,6 +1,7 @@
 //! Expiring the records and logs of ended jobs.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -12,7 +13,7 @@ use crate::job::{Name, Record, Role};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::sys::{self, blocking};
-use crate::worktree::{self, CheckTree};
+use crate::worktree::{self, CheckTree, transfer};
 
 const INTERVAL: Duration = Duration::from_secs(3600);
 
@@ -26,7 +27,7 @@ pub struct Expired {
     pub recent: usize,
     /// Jobs that are kept, however old, because a notice about them is not acknowledged.
     pub undelivered: usize,
-    /// Jobs that are kept, however old, because their worktree is.
+    /// Jobs that are kept, however old, because their worktree or their fetched files are.
     pub with_worktree: usize,
     /// Parts of a loop or a group that still runs or is to be recovered, which will read their results.
     pub in_use: usize,
@@ -57,6 +58,16 @@ pub fn retention(record: &Record, otherwise: Duration) -> Duration {
         UNTIL_RECOVERED
     } else {
         record.retention_ms.map_or(otherwise, Duration::from_millis)
+    }
+}
+
+fn has_unlanded_work(job: &Record) -> bool {
+    let fetched = job.progress.remote.as_ref().and_then(|remote| remote.fetched.as_ref());
+    let has_files =
+        |dir: &PathBuf| transfer::matching(dir, &["**".into()]).is_ok_and(|all| !all.is_empty());
+    match &job.workspace.worktree {
+        Some(tree) => worktree::exists(tree),
+        None => fetched.is_some_and(has_files),
     }
 }
 
@@ -99,7 +110,7 @@ pub async fn expire(store: &Store, age: impl Fn(&Record) -> Option<Duration>) ->
             });
             if is_unread {
                 expired.undelivered += 1;
-            } else if record.workspace.worktree.as_ref().is_some_and(worktree::exists) {
+            } else if has_unlanded_work(&record) {
                 expired.with_worktree += 1;
             } else if record.plan.role == Role::Part
                 && record.ancestors.first().is_some_and(|whole| is_in_use(store, whole))

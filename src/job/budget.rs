@@ -42,6 +42,14 @@ impl Budget {
         *self != Self::default()
     }
 
+    /// The stricter of each limit.
+    pub fn least(self, other: Self) -> Self {
+        Self {
+            max_cost: self.max_cost.into_iter().chain(other.max_cost).reduce(f64::min),
+            max_tokens: self.max_tokens.into_iter().chain(other.max_tokens).min(),
+        }
+    }
+
     pub fn check(&self) -> Result<()> {
         if self.max_cost.is_some_and(|most| !most.is_finite() || most <= 0.0)
             || self.max_tokens == Some(0)

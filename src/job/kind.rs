@@ -184,6 +184,23 @@ impl Kind {
         }
     }
 
+    /// Makes its budget at most this.
+    pub fn limit(&mut self, most: Budget) {
+        let Budget { max_cost, max_tokens } = self.budget().least(most);
+        match self {
+            Self::Agent(agent) => {
+                agent.task.profile.max_cost = max_cost;
+                agent.task.profile.max_tokens = max_tokens;
+            }
+            Self::Loop(check_loop) => {
+                check_loop.manifest.max_cost = max_cost;
+                check_loop.manifest.max_tokens = max_tokens;
+            }
+            Self::Group(group) => group.budget = Budget { max_cost, max_tokens },
+            Self::Bash(_) | Self::Other(_) => {}
+        }
+    }
+
     /// How many of its agents may run at once.
     pub fn agents_at_once(&self) -> usize {
         let below = |member: &Member| member.plan.kind.agents_at_once();

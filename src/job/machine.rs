@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::Outcome;
+use super::{Name, Outcome, Usage};
+use crate::text::listed;
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -75,10 +76,27 @@ pub struct RemotePlan {
     pub env: Vec<String>,
     /// Globs for the ignored files that come back.
     pub fetch: Vec<String>,
-    /// The remote directory, from the remote home, for a job that takes no code along.
+    /// Globs for the ignored or private files that travel.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub send: Vec<String>,
+    /// For a job that takes no project along, the remote directory, from the remote home. An empty
+    /// one stands for a fresh folder.
     pub dir: Option<PathBuf>,
     /// The commit to send in place of the working tree.
     pub base: Option<String>,
+    pub resumes: Option<Resumed>,
+}
+
+/// The job on a machine that a new one there goes on from.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Resumed {
+    pub job: Name,
+    pub cwd: PathBuf,
+    /// An agent's conversation.
+    pub session: Option<PathBuf>,
+    /// What a loop's agent is to hear.
+    pub message: Option<String>,
 }
 
 /// How the job stands on its machine.
@@ -86,12 +104,21 @@ pub struct RemotePlan {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RemoteState {
-    /// True from just before the launch is sent. From then on, only the machine can end the job.
+    /// True from just before the launch is sent, until its work begins to land here. Meanwhile, only
+    /// the machine can end the job.
     pub is_sent: bool,
     pub code: Option<Code>,
-    /// The name of its job there, and that job's directory.
+    /// The name of its job there, that job's directory, and its agent's conversation once that has begun.
     pub job: Option<String>,
     pub cwd: Option<PathBuf>,
+    pub session: Option<PathBuf>,
+    /// The name of the login node that it was sent to.
+    pub login_node: Option<String>,
+    /// For a loop that has been sent again: its last job there, and what its agents and their own
+    /// workers have used so far.
+    pub resumes: Option<Resumed>,
+    pub earlier_usage: Option<Usage>,
+    pub earlier_delegated: Option<Usage>,
     pub slurm_id: Option<String>,
     /// The cluster that gave that id, if it is not the login node's own.
     pub cluster: Option<String>,
@@ -110,6 +137,27 @@ pub struct RemoteState {
     pub skew: i64,
 }
 
+impl RemoteState {
+    /// Whether the machine has nothing of the job's that is not here too.
+    pub fn is_home(&self) -> bool {
+        self.stranded.is_none() && (self.outcome.is_some() || !self.is_sent)
+    }
+
+    /// What a job that goes on from this one needs. Nothing if this one never began there.
+    pub fn to_resume(&self) -> Option<Resumed> {
+        let own = || {
+            let job = Name::parse(self.job.as_ref()?)?;
+            Some(Resumed {
+                job,
+                cwd: self.cwd.clone()?,
+                session: self.session.clone(),
+                message: None,
+            })
+        };
+        own().or(self.resumes.clone())
+    }
+}
+
 /// The snapshot of a working tree that a job runs on.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -119,12 +167,24 @@ pub struct Code {
     pub repository: String,
     /// git's folder, which outlasts a linked worktree.
     pub common_dir: PathBuf,
-    /// The rules for ignoring files that are not in the tree itself.
-    pub excludes: String,
-    /// Untracked repositories in it, which are left out.
-    pub nested: Vec<PathBuf>,
+    /// The first of the untracked files that have stayed here, since they may be secret.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub held: Vec<PathBuf>,
     pub head: String,
     /// A commit of `tree`.
     pub base: String,
     pub tree: String,
+}
+
+impl Code {
+    /// A warning about the files that have stayed here.
+    pub fn held_back(&self) -> Option<String> {
+        let held = Vec::from_iter(self.held.iter().map(|path| path.display()));
+        (!held.is_empty()).then(|| {
+            format!(
+                "not sent, since they may be secret: {}; `--send` names files to send",
+                listed(&held)
+            )
+        })
+    }
 }

@@ -164,6 +164,15 @@ impl Plan {
         [self].into_iter().chain(below).collect()
     }
 
+    /// Those of `with_members` that no other machine's pi-bg runs.
+    pub fn with_members_here(&self) -> Vec<&Self> {
+        if self.is_mirrored() {
+            return Vec::new();
+        }
+        let below = self.kind.members().iter().flat_map(|member| member.plan.with_members_here());
+        [self].into_iter().chain(below).collect()
+    }
+
     /// The slug of a job that runs as a part of this one.
     pub fn slug_of_part(&self, label: &str) -> String {
         name::slug(&format!("{}-{label}", self.slug))

@@ -189,11 +189,12 @@ impl Record {
 
     /// Whether it has ended, and a steer would continue it.
     pub fn can_continue(&self) -> bool {
-        let has_conversation = self.plan.kind.agent().is_some() && self.workspace.session.is_some();
-        let is_loop_here = self.plan.kind.check_loop().is_some() && self.plan.on.is_none();
+        let remote_session = self.progress.remote.as_ref().and_then(|it| it.session.as_ref());
+        let has_conversation = self.plan.kind.agent().is_some()
+            && (self.workspace.session.is_some() || remote_session.is_some());
         !self.is_live()
             && self.plan.role != Role::SideQuestion
-            && (has_conversation || is_loop_here)
+            && (has_conversation || self.plan.kind.check_loop().is_some())
     }
 
     /// How many changed files wait to be landed.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Local};
 
+use super::machine::{Code, RemoteState};
 use super::worktree::Loss;
 use super::{Colour, Condition, Io, Kind, Millis, Process, Record, Status, Steering};
 use crate::error::Error;
@@ -80,23 +81,8 @@ pub fn remarks(record: &Record) -> Vec<String> {
     );
     remarks
         .extend(place(record).filter(|_| record.is_live()).map(|place| format!("It is {place}.")));
-    remarks.extend(
-        progress
-            .remote
-            .iter()
-            .filter_map(|remote| remote.stranded.as_ref())
-            .map(|why| one_line(why, 500)),
-    );
-    remarks.extend(progress.remote.iter().filter_map(|remote| remote.fetched.as_ref()).map(
-        |dir| {
-            format!("Its fetched files are in {}; copy those that you want to keep.", dir.display())
-        },
-    ));
-    let has_come_back = progress.remote.as_ref().is_some_and(|remote| {
-        remote.outcome.is_some() && remote.fetched.is_none() && remote.stranded.is_none()
-    });
-    if has_come_back && record.plan.on.as_ref().is_some_and(|on| !on.fetch.is_empty()) {
-        remarks.push("It has left no file to fetch.".into());
+    if let Some(remote) = &progress.remote {
+        remarks.extend(remote_files(record, remote));
     }
     if progress.condition == Some(Condition::Blocked) {
         remarks.push(match progress.landings.last().and_then(|it| it.error.as_ref()) {
@@ -161,6 +147,26 @@ pub fn too_costly(lines: u64) -> String {
         "The pattern was too costly to try on {}, so it may have missed a match. Use fewer back-references and look-arounds.",
         count(lines, "line")
     )
+}
+
+/// What has stayed here, what has stayed there, and what has been fetched.
+fn remote_files(record: &Record, remote: &RemoteState) -> Vec<String> {
+    let mut remarks = Vec::from_iter(remote.stranded.as_ref().map(|why| one_line(why, 500)));
+    if record.status == Status::Failed
+        && let Some(held) = remote.code.as_ref().and_then(Code::held_back)
+    {
+        remarks.push(format!("Some files were {}.", one_line(&held, 500)));
+    }
+    let has_globs = record.plan.on.as_ref().is_some_and(|on| !on.fetch.is_empty());
+    if let Some(dir) = remote.fetched.as_ref().map(|dir| dir.display()) {
+        remarks.push(match remote.code {
+            Some(_) => format!("Its fetched files are in {dir}, and land with its work."),
+            None => format!("Its fetched files are in {dir}, until you move or delete them."),
+        });
+    } else if has_globs && remote.outcome.is_some() && remote.stranded.is_none() {
+        remarks.push("It has written no file to fetch.".into());
+    }
+    remarks
 }
 
 pub fn processes(processes: &[Process]) -> String {

@@ -63,6 +63,9 @@ pub struct StoredPlan {
     /// It repeats the name in `on`, where scripts look for it.
     machine: Option<String>,
     on: Option<Box<RemotePlan>>,
+    /// Whether a job on another machine is sent from its worktree. Otherwise that only holds its results.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    sent_from_worktree: bool,
     each: Option<Box<StoredEach>>,
     landing: Option<Box<Landing>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -147,6 +150,7 @@ impl StoredPlan {
             needs: plan.needs.clone(),
             machine: plan.on.as_ref().map(|on| on.name.clone()),
             on: plan.on.clone().map(Box::new),
+            sent_from_worktree: plan.is_mirrored() && plan.isolation.is_some(),
             landing: plan.landing.clone().map(Box::new),
             recovers: workspace.recovers.clone(),
             keep_background: plan.keep_background,
@@ -244,7 +248,8 @@ impl StoredPlan {
         let in_checkout = |tree: &Worktree| tree.checkout.join(&tree.subdir).components().collect();
         // Its worktree is its winner's, or holds what has come back.
         let is_result = self.group.as_ref().is_some_and(|group| group.pick.is_some())
-            || self.on.as_ref().is_some_and(|on| on.machine.abilities().has_own_pi_bg);
+            || self.on.as_ref().is_some_and(|on| on.machine.abilities().has_own_pi_bg)
+                && !self.sent_from_worktree;
         let plan = Plan {
             slug: std::mem::take(&mut self.slug),
             label: self.label.take(),

@@ -5,7 +5,7 @@ use crate::control::launch::{Launched, launch};
 use crate::control::plan::backlog::Backlog;
 use crate::control::plan::check_loop::{events_file, find_manifest, locate};
 use crate::control::plan::request::Loop;
-use crate::control::plan::{Draft, graph, landing, loops, machine, resume_loop};
+use crate::control::plan::{Draft, graph, landing, loops, resume_loop};
 use crate::control::wait::Subscription;
 use crate::error::{Error, Result};
 use crate::job::check_loop::manifest::Manifest;
@@ -22,9 +22,6 @@ pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
         return launch(caller, resume_loop::plan(caller, &job, request).await?).await;
     }
     let backlog = Backlog::take(caller, &mut request)?;
-    let (caller, remote) = &machine::choose(caller, &mut request.launch)?;
-    // Its copy on the remote machine is as good as a worktree.
-    request.in_place |= caller.plans_for_remote;
     let dir = request.launch.directory(caller)?;
     let git = Git::around(&dir)?;
     Budget { max_cost: request.member.max_cost_each, max_tokens: None }.check()?;
@@ -34,14 +31,18 @@ pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
         );
     }
     let is_race = loops::attempts(&request)?.is_some();
-    if is_race && (request.in_place || request.graph.is_some() || remote.is_some()) {
+    if is_race && (request.in_place || request.graph.is_some()) {
         return Err(Error::refused("a race is of one loop, with a worktree for each attempt")
-            .hint("leave out the attempts, or else the graph, --in-place and --on"));
+            .hint("leave out the attempts, or else the graph and --in-place"));
     }
-    let lands = landing::asked_for(&request, &git, remote.is_some())?;
+    let lands = landing::asked_for(&request, &git)?;
     let has_own_start = request.launch.include_wip || request.launch.base.is_some();
     lands.iter().for_each(|plan| landing::start_from_branch(&mut request, plan));
     let is_ours = worktree::containing(&git.top).is_some();
+    request.launch.keeps_worktree =
+        is_race || request.graph.is_some() || backlog.is_some() || lands.is_some();
+    // For a loop on its own, its copy on another machine is as good as a worktree.
+    request.in_place |= request.launch.machine.on.is_some() && !request.launch.keeps_worktree;
     if is_race || !request.in_place && !is_ours {
         request.launch.worktree = Some(true);
     }
@@ -74,7 +75,7 @@ pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
     if is_race {
         return launch_race(caller, draft).await;
     }
-    launch(caller, machine::assign(draft, remote.clone())?).await
+    launch(caller, draft).await
 }
 
 /// Returns once the attempts have their worktrees, so that the checkout is the person's again and

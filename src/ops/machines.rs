@@ -7,7 +7,7 @@ use crate::control::Caller;
 use crate::error::{Context, Result};
 use crate::job::machine::{Machine, RemotePlan};
 use crate::sys::children::Children;
-use crate::worker::machine::driver;
+use crate::worker::machine::{driver, link};
 
 #[derive(Serialize)]
 pub struct Entry {
@@ -20,6 +20,7 @@ pub struct Entry {
 
 pub async fn run(caller: &Caller) -> Result<Vec<Entry>> {
     let children = Children::adopt().cannot("watch child processes")?;
+    link::forget_failures(&caller.store);
     let entry = async |(name, machine): (String, Machine)| {
         let on =
             RemotePlan { name: name.clone(), machine: machine.clone(), ..RemotePlan::default() };

@@ -12,6 +12,7 @@ use crate::job::{Condition, Name, Record, Role};
 use crate::store::Store;
 use crate::sys::lock::Lock;
 use crate::sys::process;
+use crate::worker::machine::link;
 
 #[derive(Clone, Copy)]
 pub struct Request {
@@ -99,6 +100,7 @@ fn held_up(job: &Record, earlier: &[Entry]) -> Option<Action> {
 /// A wrapper that cannot reach its machine may only lack an ssh agent. The repair starts another, with
 /// this caller's environment.
 async fn reconnect(store: &Store) -> Result<()> {
+    link::forget_failures(store);
     let is_cut_off = |job: &Record| {
         job.is_on_machine()
             && job.progress.condition == Some(Condition::Unreachable)

@@ -147,7 +147,7 @@ async fn go_on(caller: &Caller, old: Record, text: String) -> Result<Reply> {
 fn way_on(job: &Record) -> String {
     match &job.plan.kind {
         _ if job.plan.role == Role::SideQuestion => "ask again with /btw".into(),
-        Kind::Agent(_) | Kind::Loop(_) if job.plan.on.is_none() => {
+        Kind::Agent(_) | Kind::Loop(_) if job.is_live() => {
             "once it has ended, another steer continues it".into()
         }
         Kind::Group(_) if !job.plan.kind.tasks().is_empty() => {

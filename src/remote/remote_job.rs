@@ -1,82 +1,98 @@
 //! A job that another machine has sent: starting it once, finding it again, and letting it go.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 
-use crate::control::plan::{Draft, machine, options};
-use crate::control::pools::queue;
+use super::check;
+use crate::control::plan::{Draft, machine};
 use crate::control::{Caller, launch};
-use crate::error::{Context, Result};
-use crate::job::{MemberState, Name, Plan};
+use crate::error::{Context, OrLog, Result};
+use crate::job::machine::Resumed;
+use crate::job::{Kind, MemberState, Name, Plan, Session};
 use crate::settings::Settings;
 use crate::store::{Scope, Store};
-use crate::sys::inheritance::Inheritance;
 use crate::sys::lock::Lock;
-use crate::sys::{blocking, files, tmux};
-use crate::worker::machine::check_onward;
-use crate::worker::machine::link::{Checked, Order};
-use crate::worktree::remote_trees::{self, RemoteTrees};
+use crate::sys::{self, blocking, files, login};
+use crate::worker::machine::messages::{Order, owner};
+use crate::worktree::transfer::remote_trees::{self, Contents, RemoteTrees};
+use crate::worktree::transfer::{self, FILES, Project};
+
+/// How long a launch may go on after its link has ended.
+pub const LAUNCH_TIMEOUT: Duration = Duration::from_secs(1800);
+
+const AGENT: &str = "SSH_AUTH_SOCK";
 
 /// It is written before the launch and again after it.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct RemoteJob {
     job: Option<Name>,
-    /// The working tree that it has taken.
+    /// The working tree that it has taken, and what is in that.
     pub top: Option<PathBuf>,
+    pub contents: Contents,
+    /// The files that `--fetch` matched before it began, and that are so not its own.
+    earlier_files: BTreeMap<PathBuf, Stamp>,
     /// Its sender has been told that it never ran, so a launch that is still on its way must not.
     is_closed: bool,
 }
 
-/// The remote job's parent. While its notice is unacknowledged, its record does not expire.
-pub fn parent(origin: &str, job: &Name) -> String {
-    format!("{job} of {origin}")
+/// It changes with any write, whatever the clock does.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Stamp(u64, u64, i64, i64);
+
+pub struct Launch {
+    pub order: Order,
+    pub env: BTreeMap<String, String>,
+    pub members: Vec<MemberState>,
+    pub project: Option<Project>,
+    /// The folder with its shipment.
+    pub arrived: TempDir,
 }
 
 fn path(store: &Store, origin: &str, job: &Name) -> PathBuf {
     store.remote_jobs_dir(origin).join(job.as_str())
 }
 
-pub async fn check(caller: &Caller, order: Order) -> Result<Checked> {
-    let (settings, plan) = (caller.settings("/".as_ref())?, order.plan.into_plan());
-    let (dir, from) = (directory(&plan)?, plan.dir.clone());
-    let plan = machine::fit(caller, &settings, plan, &from, &dir)?;
-    for planned in plan.with_members() {
-        queue::check(&caller.store, &planned.needs, &settings.pools).await?;
-    }
-    if which::which("tmux").is_err() {
-        tmux::version().await?;
-    }
-    check_onward(&plan).await?;
-    let remote_jobs =
-        files::names_in(&caller.store.remote_jobs_dir(&order.origin)).unwrap_or_default();
-    Ok(Checked {
-        trees: RemoteTrees::known(&order.origin),
-        remote_jobs: remote_jobs.iter().filter_map(|name| Name::parse(name)).collect(),
-    })
+/// The job's way to a forwarded ssh agent. Each link has its own socket, and points this at it.
+fn agent_link(owner: &str) -> PathBuf {
+    files::cache_dir().join("agents").join(files::key(owner))
 }
 
-/// For a job with no code.
-fn directory(plan: &Plan) -> Result<PathBuf> {
-    let dir = plan.on.as_ref().and_then(|on| on.dir.as_deref()).unwrap_or("".as_ref());
-    options::directory(&files::expand_tilde("~".as_ref()).join(files::expand_tilde(dir)))
+fn point_at_agent(owner: &str) -> Option<PathBuf> {
+    let socket = sys::env(AGENT)?;
+    let link = agent_link(owner);
+    files::discard(&link);
+    files::with_dir(&link, || symlink(&socket, &link)).or_log("link to the ssh agent")?;
+    Some(link)
+}
+
+fn stamps(dir: &Path, globs: &[String]) -> Result<BTreeMap<PathBuf, Stamp>> {
+    let stamped = |path: PathBuf| {
+        let file = dir.join(&path).metadata().ok()?;
+        Some((path, Stamp(file.ino(), file.len(), file.ctime(), file.ctime_nsec())))
+    };
+    Ok(transfer::matching(dir, globs)?.into_iter().filter_map(stamped).collect())
 }
 
 impl RemoteJob {
     /// The job may have started although its launcher did not live to note that.
-    async fn open(store: &Store, order: &Order, slug: &str) -> Result<(Lock, Self)> {
-        let parent = parent(&order.origin, &order.job);
-        let lock = Lock::acquire(store.lock_path(&["guest", &parent]))
-            .await
-            .map_err(store.cannot("take a lock"))?;
-        let mut remote_job: Self =
+    async fn open(store: &Store, order: &Order) -> Result<(Lock, Self)> {
+        let owner = order.owner();
+        let lock = Lock::acquire(store.lock_path(&["guest", &owner]));
+        let lock = lock.await.map_err(store.cannot("take a lock"))?;
+        let mut this: Self =
             files::read_json(&path(store, &order.origin, &order.job)).unwrap_or_default();
-        remote_job.job =
-            remote_job.job.or_else(|| Some(store.newest(Scope::Parent(&parent), slug)?.name));
-        Ok((lock, remote_job))
+        // A loop that must mend its work is sent again, and goes on from the job that it was.
+        let is_current = |job: &Name| order.resumes.as_ref().is_none_or(|it| it.job != *job);
+        let newest = || Some(store.newest(Scope::Parent(&owner), order.job.slug())?.name);
+        this.job = this.job.filter(is_current).or_else(newest).filter(is_current);
+        Ok((lock, this))
     }
 
     fn save(&self, store: &Store, origin: &str, job: &Name) -> Result<()> {
@@ -84,36 +100,38 @@ impl RemoteJob {
         files::replace(&path(store, origin, job), &json).map_err(store.cannot("note a remote job"))
     }
 
-    pub async fn launch(
-        caller: &Caller,
-        order: Order,
-        env: BTreeMap<String, String>,
-        members: Vec<MemberState>,
-        pack: File,
-    ) -> Result<()> {
+    pub async fn launch(caller: &Caller, launch: Launch) -> Result<()> {
+        let Launch { order, env, members, project, arrived } = launch;
         let store = &caller.store;
-        let (_alone, mut remote_job) = Self::open(store, &order, order.job.slug()).await?;
-        if remote_job.job.is_some() || remote_job.is_closed {
+        let (_alone, mut this) = Self::open(store, &order).await?;
+        if this.job.is_some() || this.is_closed {
             return Ok(());
         }
-        let Order { origin, job, plan, code, by_model, age_ms } = order;
-        let (parent, mut plan) = (parent(&origin, &job), plan.into_plan());
-        let (from, to) = match code {
-            None => (plan.dir.clone(), directory(&plan)?),
-            Some(code) => {
-                let (trees, owner) = (RemoteTrees::of(&origin, &code.repository), parent.clone());
-                let from = code.checkout.clone();
-                let top = blocking::run(move || trees.take(&owner, &code, pack)).await?;
-                (from, remote_job.top.insert(top).clone())
+        let owner = order.owner();
+        let Order { origin, job, plan, code, resumes, budget, by_model, age_ms, .. } = order;
+        let mut plan = plan.into_plan();
+        let fetch = plan.on.clone().unwrap_or_default().fetch;
+        let start = project.as_ref().map(|project| project.start.clone());
+        let (from, to) = match code.zip(project) {
+            Some((code, project)) => {
+                let trees = RemoteTrees::of(&origin, &project);
+                let dir = arrived.path().to_owned();
+                let top = this.take_tree(trees, &owner, project, dir, resumes.as_ref()).await?;
+                (code.checkout, top)
+            }
+            None => {
+                let earlier = resumes.as_ref().map(|it| it.cwd.clone());
+                let dir = check::named_directory(&plan)?.or(earlier);
+                (plan.dir.clone(), dir.unwrap_or(remote_trees::fresh_folder(&origin, job.as_str())))
             }
         };
-        remote_job.save(store, &origin, &job)?;
+        this.save(store, &origin, &job)?;
+
+        let agent = point_at_agent(&owner).map(|link| (AGENT.to_owned(), Some(link.into())));
         let env = env.into_iter().map(|(name, value)| (name, Some(value.into())));
-        // With SSH_CLIENT, the job's bash would read `.bashrc` again, and print what that prints.
-        let is_withheld = |name: &str| name == "SSH_CLIENT" || Caller::is_own_variable(name);
-        let inheritance = Some(Inheritance::capture(is_withheld).with(env));
+        let inheritance = Some(login::inheritance()?.with(agent).with(env));
         let caller =
-            Caller { parent: Some(parent), is_model: by_model, inheritance, ..caller.clone() };
+            Caller { parent: Some(owner), is_model: by_model, inheritance, ..caller.clone() };
         let settings = Settings {
             notify: true,
             on_finish: None,
@@ -123,39 +141,124 @@ impl RemoteJob {
         let left = |timeout: Duration| {
             timeout.saturating_sub(Duration::from_millis(age_ms)).max(Duration::from_millis(1))
         };
-        (plan.timeout, plan.slug) = (plan.timeout.map(left), job.slug().into());
-        let plan = machine::fit(&caller, &settings, plan, &from, &to)?;
-        std::fs::create_dir_all(&plan.dir).cannot("create the job's directory")?;
+        plan.timeout = plan.timeout.map(left);
+        plan.slug = job.slug().into();
+        plan.kind.limit(budget);
+        let mut plan = machine::fit(&caller, &settings, plan, &from, &to)?;
+        fs::create_dir_all(&plan.dir).cannot("create the job's directory")?;
+        plan.dir = files::resolve(&plan.dir);
+
+        let dir = plan.dir.clone();
+        let add_files = move || {
+            let extras = transfer::move_in(&arrived.path().join(FILES), &dir)?;
+            let extras = extras.iter().map(|path| dir.join(path)).collect();
+            stamps(&dir, &fetch).map(|stamps| (extras, stamps))
+        };
+        (this.contents.extras, this.earlier_files) = blocking::run(add_files).await?;
+        this.save(store, &origin, &job)?;
+
         // The sender has decided who may use which machine.
         let settings = Settings {
             machines: plan.on.iter().map(|on| (on.name.clone(), Default::default())).collect(),
             ..settings
         };
-        remote_job.job = Some(
-            launch::launch_with(&caller, settings, Draft { members, ..plan.into() })
-                .await?
-                .record
-                .name,
-        );
-        remote_job.save(store, &origin, &job)
+        let draft = Draft { members, ..going_on(plan, resumes, start) };
+        this.job = Some(launch::launch_with(&caller, settings, draft).await?.record.name);
+        this.save(store, &origin, &job)
+    }
+
+    async fn take_tree(
+        &mut self,
+        trees: RemoteTrees,
+        owner: &str,
+        project: Project,
+        arrived: PathBuf,
+        resumes: Option<&Resumed>,
+    ) -> Result<PathBuf> {
+        let earlier = resumes.and_then(|it| trees.around(&it.cwd));
+        let take = {
+            let owner = owner.to_owned();
+            let earlier = earlier.clone();
+            move || trees.take(&owner, &project, &arrived, earlier)
+        };
+        let (top, contents) = blocking::run(take).await?;
+        if let Some(earlier) = earlier
+            && earlier != top
+            && resumes.is_some_and(|it| it.session.is_some())
+        {
+            remote_trees::release(&top, owner);
+            let holder = remote_trees::other_holder(&earlier, owner);
+            return Err(check::tree_in_use(holder.as_deref().unwrap_or("another")));
+        }
+        self.contents = contents;
+        Ok(self.top.insert(top).clone())
+    }
+
+    /// Whether the job was sent to another login node, so that this one cannot tell how it is.
+    /// A machine may also have been renamed, and then still has the job on its own disk.
+    pub fn is_on_other_node(store: &Store, order: &Order) -> bool {
+        let is_known = path(store, &order.origin, &order.job).exists();
+        order.login_node.as_ref().is_some_and(|node| *node != sys::node_name())
+            && (!is_known || files::is_on_network(store.root()))
     }
 
     /// Nothing if it has not been launched. Then it never is.
     pub async fn find(store: &Store, order: &Order) -> Result<Option<(Self, Name)>> {
-        let (_alone, mut remote_job) = Self::open(store, order, order.job.slug()).await?;
-        remote_job.is_closed = remote_job.job.is_none();
-        if remote_job.is_closed {
-            remote_job.save(store, &order.origin, &order.job)?;
-        }
-        Ok(remote_job.job.clone().map(|job| (remote_job, job)))
+        let (_alone, mut this) = Self::open(store, order).await?;
+        let Some(job) = this.job.clone() else {
+            this.is_closed = true;
+            return this.save(store, &order.origin, &order.job).map(|()| None);
+        };
+        point_at_agent(&order.owner());
+        Ok(Some((this, job)))
+    }
+
+    /// The files below its directory that match, and that it has written.
+    pub fn own_files(&self, dir: &Path, globs: &[String]) -> Result<Vec<PathBuf>> {
+        let mut now = stamps(dir, globs)?;
+        now.retain(|path, stamp| self.earlier_files.get(path) != Some(stamp));
+        Ok(now.into_keys().map(|path| dir.join(path)).collect())
     }
 
     pub fn release(store: &Store, origin: &str, job: &Name) -> Result<()> {
-        let (path, parent) = (path(store, origin, job), parent(origin, job));
-        let remote_job: Self = files::read_json(&path).unwrap_or_default();
-        store.pending_ids(&parent)?.iter().try_for_each(|id| store.ack(&parent, id))?;
-        remote_job.top.iter().for_each(|top| remote_trees::release(top, &parent));
+        let path = path(store, origin, job);
+        let owner = owner(origin, job);
+        let this: Self = files::read_json(&path).unwrap_or_default();
+        store.pending_ids(&owner)?.iter().try_for_each(|id| store.ack(&owner, id))?;
+        if let Some(top) = &this.top {
+            this.contents.extras.iter().for_each(|file| files::discard(file));
+            remote_trees::release(top, &owner);
+        } else {
+            let folder = files::resolve(&remote_trees::fresh_folder(origin, job.as_str()));
+            let extras = this.contents.extras.iter().filter(|file| file.starts_with(&folder));
+            extras.for_each(|file| files::discard(file));
+            // Whatever the job has left there may be its only result.
+            _ = fs::remove_dir(folder);
+        }
+        files::discard(&agent_link(&owner));
         files::discard(&path);
         Ok(())
     }
+}
+
+/// Points the plan at the conversation or the loop that it goes on from here. `start` is the commit
+/// that its work is measured against.
+fn going_on(mut plan: Plan, resumes: Option<Resumed>, start: Option<String>) -> Draft {
+    let earlier = resumes.as_ref().map(|it| it.job.clone());
+    let mut session = None;
+    match &mut plan.kind {
+        Kind::Agent(agent) => {
+            session = resumes.and_then(|it| it.session).map(|file| Session { file, start: 0 });
+            agent.task.resumes = earlier.filter(|_| session.is_some());
+        }
+        Kind::Loop(own) => {
+            own.resumes = earlier;
+            own.message = resumes.and_then(|it| it.message).or(own.message.take());
+            own.base = start;
+        }
+        _ => {}
+    }
+    let mut draft = Draft::from(plan);
+    draft.workspace.session = session;
+    draft
 }

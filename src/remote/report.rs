@@ -1,21 +1,17 @@
 //! Telling the machine that has sent a job all that the job does, and what it leaves.
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
 
-use globset::GlobBuilder;
-
-use super::remote_job::{self, RemoteJob};
+use super::remote_job::RemoteJob;
 use crate::control::wait::Subscription;
-use crate::error::{Context, Result};
-use crate::job::{Name, NoticeKind, Record, Status};
+use crate::error::{Context, Error, Result};
+use crate::job::{Name, NoticeKind, Record};
 use crate::store::Store;
 use crate::sys::blocking;
 use crate::sys::frames::Sender;
-use crate::worker::machine::link::{Order, Reply};
-use crate::worktree::remote_trees;
+use crate::worker::machine::messages::{Order, Reply};
+use crate::worker::machine::parcel;
+use crate::worktree::transfer::Shipment;
 
 pub async fn all(
     store: &Store,
@@ -28,8 +24,8 @@ pub async fn all(
     let send = async |reply: Reply, bytes| {
         sender.send_with(&reply, bytes).await.cannot("write to the link")
     };
-    let (parent, mut log) =
-        (remote_job::parent(&order.origin, &order.job), store.follow_log(&job)?);
+    let parent = order.owner();
+    let mut log = store.follow_log(&job)?;
     log.seek(from);
     let (mut changes, mut ended) = (Subscription::new(store, &job, true).await, None);
     let (mut told_record, mut told_notices, mut items_place) = (String::new(), HashSet::new(), 0);
@@ -63,84 +59,42 @@ pub async fn all(
             None => ended = changes.next().await?,
         }
     };
-    let files = send_files(sender, remote_job, order, &record).await;
-    send(Reply::Done(files.err()), Vec::new()).await
+    let done = match send_files(sender, remote_job, order, record).await {
+        Ok(done) => done,
+        Err(error) => Reply::Done { tree: None, failure: Some(error) },
+    };
+    send(done, Vec::new()).await
 }
 
+/// Sends all that can come back, even if something cannot. Returns the last reply.
 async fn send_files(
     sender: &Sender,
     remote_job: RemoteJob,
     order: Order,
-    job: &Record,
-) -> Result<()> {
-    let (cwd, top) = (&job.workspace.cwd, remote_job.top.clone());
-    let whole =
-        blocking::run(move || top.iter().try_for_each(|top| remote_trees::check_whole(top)));
-    let whole = tokio::task::spawn_local(whole);
-    if let Some((top, code)) = remote_job.top.clone().zip(order.code)
-        && let Some((tree, pack)) =
-            blocking::run(move || remote_trees::result(&top, &code.tree)).await?
-    {
-        sender
-            .send_file(&Reply::Pack, &pack)
-            .await
-            .and(sender.send(&Reply::Tree(tree)).await)
-            .cannot("send the changes")?;
-    }
-    let globs = order.plan.into_plan().on.unwrap_or_default().fetch;
-    // A job that is done may have found its build up to date. What any other has left alone is stale.
-    let is_its = |path: &PathBuf| {
-        job.status == Status::Done
-            || cwd.join(path).metadata().is_ok_and(|file| {
-                file.ctime() * 1000 + file.ctime_nsec() / 1_000_000 >= job.started_at - 10
-            })
-    };
-    for path in matching(cwd, &globs)?.into_iter().filter(is_its) {
-        let send = async {
-            let file = File::open(cwd.join(&path))?;
-            let is_executable = file.metadata()?.permissions().mode() & 0o100 != 0;
-            sender.send(&Reply::File { path: path.clone(), is_executable }).await?;
-            sender.send_file(&Reply::Piece, &file).await
-        };
-        send.await.cannot(format!("send {}", path.display()))?;
-    }
-    whole.await.cannot("look at the tree")?
-}
+    job: Record,
+) -> Result<Reply> {
+    let top = remote_job.top.clone();
+    let contents = remote_job.contents.clone();
+    let inside =
+        blocking::run(move || top.map_or(Ok(Vec::new()), |top| contents.written_inside(&top)));
 
-/// The files that match, or that are in a folder which does.
-fn matching(cwd: &Path, globs: &[String]) -> Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    for glob in globs.iter().map(|glob| glob.trim_start_matches("./").trim_end_matches('/')) {
-        let matcher = GlobBuilder::new(glob)
-            .literal_separator(true)
-            .build()
-            .cannot("read a pattern")?
-            .compile_matcher();
-        let fixed: PathBuf =
-            glob.split('/').take_while(|part| !part.contains(['*', '?', '[', '{'])).collect();
-        let depth = if glob.contains("**") { usize::MAX } else { glob.split('/').count() };
-        let mut paths = vec![fixed];
-        while let Some(path) = paths.pop() {
-            let (place, matches) =
-                (cwd.join(&path), path.ancestors().any(|above| matcher.is_match(above)));
-            if place.is_file() {
-                found.extend(matches.then_some(path));
-            } else if !place.is_symlink()
-                && !path.ends_with(".git")
-                && (matches || path.iter().count() < depth)
-            {
-                paths.extend(
-                    place
-                        .read_dir()
-                        .into_iter()
-                        .flatten()
-                        .flatten()
-                        .map(|entry| path.join(entry.file_name())),
-                );
-            }
+    let cwd = job.workspace.cwd;
+    let root = remote_job.top.clone().unwrap_or(cwd.clone());
+    let own = blocking::run(move || {
+        let mut shipment = Shipment::default();
+        let mut tree = None;
+        if let (Some(top), Some(code)) = (&remote_job.top, order.code) {
+            tree = remote_job.contents.changes(top, &code.tree, &mut shipment)?;
         }
+        let globs = order.plan.into_plan().on.unwrap_or_default().fetch;
+        Ok::<_, Error>((shipment, tree, remote_job.own_files(&cwd, &globs)?))
+    });
+
+    let (own, inside) = tokio::join!(own, inside);
+    let (mut shipment, tree, fetched) = own?;
+    for file in fetched.iter().chain(inside.iter().flatten()) {
+        shipment.add_file(file.strip_prefix(&root).unwrap_or(file), file.clone());
     }
-    found.sort();
-    found.dedup();
-    Ok(found)
+    let sent = parcel::send(sender, &shipment, Reply::File).await;
+    Ok(Reply::Done { tree, failure: sent.and(inside).err() })
 }

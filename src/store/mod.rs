@@ -102,6 +102,11 @@ impl Store {
         self.root.join("guests").join(files::key(origin))
     }
 
+    /// The sockets of the links to other machines, and why each has last failed.
+    pub fn links_dir(&self) -> PathBuf {
+        self.root.join("links")
+    }
+
     pub fn squeue_path(&self, cluster: &str) -> PathBuf {
         self.root.join("slurm").join(files::key(cluster))
     }

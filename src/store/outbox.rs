@@ -68,6 +68,12 @@ impl Store {
         notices
     }
 
+    /// A notice that has been posted, whether or not it has been acknowledged since.
+    pub fn posted(&self, parent: &str, id: &NoticeId) -> Option<Notice> {
+        let places = [self.notice_path(parent, id), self.acked_dir().join(id.as_str())];
+        places.iter().find_map(|file| serde_json::from_slice(&fs::read(file).ok()?).ok())
+    }
+
     /// The pending notice of this kind about a job.
     pub fn notice_about(&self, record: &Record, kind: NoticeKind) -> Option<Notice> {
         self.notices(record.parent.as_ref()?, [NoticeId::new(&record.name, kind)]).pop()

@@ -1,7 +1,6 @@
 //! Messages over a stream of bytes, each a JSON value with any bytes behind it.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -10,7 +9,6 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 
 const MAX_BYTES: u32 = 128 << 20;
-const CHUNK: u64 = 256 << 10;
 
 type Frame = [Vec<u8>; 2];
 
@@ -27,7 +25,7 @@ pub fn open(
             output.write_all(&sized.concat()).await?;
             output.flush().await?;
         }
-        io::Result::Ok(())
+        output.shutdown().await
     });
     spawn_local(async move {
         let mut part = async || {
@@ -55,17 +53,6 @@ impl Sender {
             .send([serde_json::to_vec(message)?, bytes])
             .await
             .map_err(|_| io::ErrorKind::BrokenPipe.into())
-    }
-
-    /// The rest of the file, in pieces that each come with this message.
-    pub async fn send_file(&self, message: &impl Serialize, file: &File) -> io::Result<()> {
-        loop {
-            let mut piece = Vec::new();
-            if file.take(CHUNK).read_to_end(&mut piece)? == 0 {
-                return Ok(());
-            }
-            self.send_with(message, piece).await?;
-        }
     }
 }
 

@@ -50,6 +50,19 @@ pub enum Merged {
     Conflicts(Vec<String>),
 }
 
+/// Refuses a git that lacks something that pi-bg uses.
+pub fn check_version() -> Result<()> {
+    let said = Git::at("/").call(["version"]).text().map_err(|error| error.hint("install git"))?;
+    let version = said.trim_start_matches("git version ");
+    let numbers: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).collect();
+    if numbers[..] < [2, 38][..] {
+        return Err(
+            Error::refused(format!("git {version} is too old")).hint("install git 2.38 or later")
+        );
+    }
+    Ok(())
+}
+
 impl Git {
     pub fn at(top: impl Into<PathBuf>) -> Self {
         Self { top: top.into(), index: None }

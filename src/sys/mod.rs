@@ -1,6 +1,7 @@
 //! The operating system and other programs: the only code that knows their quirks.
 
 pub mod blocking;
+pub mod channels;
 pub mod children;
 pub mod confine;
 pub mod crash;
@@ -33,6 +34,7 @@ pub mod tmux;
 pub mod token;
 pub mod uninterrupted;
 
+use std::path::Path;
 use std::sync::OnceLock;
 
 use rustix::event::{PollFd, PollFlags};
@@ -65,6 +67,17 @@ pub fn own_binary() -> Result<&'static str> {
     PATH.get_or_init(find).as_deref().ok_or_else(|| {
         Error::failed("cannot find the pi-bg binary").hint("install it under a UTF-8 path")
     })
+}
+
+/// A path to the very program that is running, even if an upgrade has since replaced its file.
+pub fn own_image() -> &'static Path {
+    let link = Path::new("/proc/self/exe");
+    if link.exists() { link } else { Path::new(own_binary().unwrap_or_default()) }
+}
+
+/// This machine's own name for itself.
+pub fn node_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 pub async fn reader_gone() {

@@ -1,6 +1,7 @@
 //! Unix sockets at paths of any length, carrying one JSON value a line.
 
 use std::io;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
@@ -28,6 +29,21 @@ impl Listener {
         files::optional(std::fs::remove_file(path))?;
         let listener = files::with_dir(path, || UnixListener::bind(&Address::of(path)?.path))?;
         Ok(Self { listener, path: path.to_owned() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// For the stdin of a process that takes the socket over, with its file.
+    pub fn into_fd(mut self) -> io::Result<OwnedFd> {
+        self.path.clear();
+        self.listener.as_fd().try_clone_to_owned()
+    }
+
+    pub fn from_stdin(path: &Path) -> io::Result<Self> {
+        let listener = rustix::stdio::stdin().try_clone_to_owned()?.into();
+        Ok(Self { listener: UnixListener::from_std(listener)?, path: path.to_owned() })
     }
 
     pub async fn accept(&self) -> io::Result<Connection> {
@@ -73,6 +89,10 @@ impl Connection {
     /// For bytes that are no messages.
     pub fn raw(&mut self) -> &mut BufReader<UnixStream> {
         &mut self.0
+    }
+
+    pub fn into_raw(self) -> BufReader<UnixStream> {
+        self.0
     }
 
     /// Whether another message has already arrived.

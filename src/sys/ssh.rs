@@ -10,11 +10,10 @@ use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::time::Duration;
 
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 
 use super::children::{Child, Children};
-use super::frames::{self, Receiver, Sender};
-use super::{files, own_binary, terminal};
+use super::{files, login, own_image, terminal};
 use crate::error::{Context, Error, Result};
 use crate::text::one_line;
 
@@ -22,12 +21,13 @@ use crate::text::one_line;
 pub const VERB: &str = "__far";
 
 /// Two programs fit if they have the same. Its number rises when a message changes its meaning.
-pub const GREETING: &str = "pi-bg-far 1";
+pub const GREETING: &str = "pi-bg-far 2";
 
-const GREETING_TIMEOUT: Duration = Duration::from_secs(30);
+/// The greeting comes after the login shell's start-up files have run.
+const GREETING_TIMEOUT: Duration = login::TIMEOUT.saturating_add(Duration::from_secs(30));
 
 /// No prompt, no terminal, and a dead link is noticed. A connection that the person shares is used,
-/// but ours never becomes one, since it ends with its job.
+/// but ours never becomes one, since it ends with its jobs.
 const OPTIONS: [&str; 8] = [
     "BatchMode=yes",
     "ConnectTimeout=10",
@@ -39,10 +39,21 @@ const OPTIONS: [&str; 8] = [
     "RequestTTY=no",
 ];
 
-pub struct Link {
-    pub sender: Sender,
-    pub receiver: Receiver,
-    pub ssh: Ssh,
+pub struct Failure {
+    pub error: Error,
+    /// Too many of these get an address banned.
+    pub is_refused_login: bool,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, is_refused_login: false }
+    }
+}
+
+pub fn unreachable(host: &str, why: &str) -> Error {
+    Error::failed(format!("cannot reach {host}: {}", one_line(why, 300)))
+        .hint(format!("check that `ssh {host}` works"))
 }
 
 /// The process, which is killed when this is dropped.
@@ -60,33 +71,38 @@ impl Drop for Ssh {
 
 impl Ssh {
     /// Why the link has ended, in ssh's own words.
-    pub fn failure(&mut self) -> Error {
+    pub fn failure(&mut self) -> Failure {
         let mut said = Vec::new();
         _ = self.stderr.rewind().and_then(|()| (&self.stderr).take(1 << 20).read_to_end(&mut said));
-        let (said, name) = (String::from_utf8_lossy(&said), &self.host);
+        let said = String::from_utf8_lossy(&said);
+        let name = &self.host;
         let last =
             said.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("the link has dropped");
-        let error =
-            |why: &str| Error::failed(format!("cannot reach {name}: {}", one_line(why, 300)));
-        match last {
-            _ if said.contains("HOST IDENTIFICATION HAS CHANGED") => {
-                error("its host key has changed")
-                    .hint(format!("find out why; `ssh {name}` says how to accept the new key"))
-            }
-            _ if last.contains("Host key verification failed") => {
-                error("its host key is not known")
-                    .hint(format!("run `ssh {name}` once, and check the key"))
-            }
-            _ if last.contains("Permission denied (") => error(last).hint(
+        let is_refused_login = last.contains("Permission denied (")
+            || said.contains("Too many authentication failures");
+        let error = if said.contains("HOST IDENTIFICATION HAS CHANGED") {
+            unreachable(name, "its host key has changed")
+                .hint(format!("find out why; `ssh {name}` says how to accept the new key"))
+        } else if last.contains("Host key verification failed") {
+            unreachable(name, "its host key is not known")
+                .hint(format!("run `ssh {name}` once, and check the key"))
+        } else if is_refused_login {
+            unreachable(name, last).hint(
                 "ssh must get in without a prompt: use a key with an agent, or a shared connection",
-            ),
-            _ => error(last).hint(format!("check that `ssh {name}` works")),
-        }
+            )
+        } else {
+            unreachable(name, last)
+        };
+        Failure { error, is_refused_login }
     }
 }
 
-pub async fn connect(children: &Children, host: &str) -> Result<Link> {
+/// Returns the stream to the pi-bg there, once that has greeted.
+pub async fn connect(
+    host: &str,
+) -> Result<(impl AsyncRead + AsyncWrite + Unpin + use<>, Ssh), Failure> {
     let start = || {
+        let children = Children::adopt()?;
         let ((ours, theirs), stderr) = (UnixStream::pair()?, tempfile::tempfile()?);
         let mut command = Command::new("ssh");
         command.args(OPTIONS.iter().flat_map(|option| ["-o", option])).args(["--", host, "sh"]);
@@ -101,9 +117,7 @@ pub async fn connect(children: &Children, host: &str) -> Result<Link> {
     };
     let (stream, mut ssh) =
         start().cannot("run ssh").map_err(|error| error.hint("install OpenSSH's client"))?;
-    let binary = File::open("/proc/self/exe")
-        .or_else(|_| File::open(own_binary().unwrap_or_default()))
-        .cannot("read this program")?;
+    let binary = File::open(own_image()).cannot("read this program")?;
     let (input, mut output) = stream.into_split();
     let mut input = BufReader::new(input);
     let mut ask = async |question: &[u8], limit| {
@@ -124,19 +138,16 @@ pub async fn connect(children: &Children, host: &str) -> Result<Link> {
         said = ask(&bytes, Duration::MAX).await.ok_or_else(|| ssh.failure())?;
     }
     if said != GREETING {
-        let why = said.strip_prefix("pi-bg-far lacks ").map_or_else(
-            || format!("ours does not run there ({})", ssh.failure()),
-            |theirs| format!("it is {theirs}, unlike this machine"),
-        );
-        return Err(Error::refused(format!("{host} has no fitting pi-bg, and {why}")).hint(
-            format!(
-                "install pi-bg {} there, on its PATH or in ~/.local/bin",
-                env!("CARGO_PKG_VERSION")
-            ),
-        ));
+        let why = match said.strip_prefix("pi-bg-far lacks ") {
+            Some(theirs) => format!("it is {theirs}, unlike this machine"),
+            None => format!("ours does not run there ({})", ssh.failure().error),
+        };
+        let version = env!("CARGO_PKG_VERSION");
+        return Err(Error::refused(format!("{host} has no fitting pi-bg, and {why}"))
+            .hint(format!("install pi-bg {version} there, on its PATH or in ~/.local/bin"))
+            .into());
     }
-    let (sender, receiver) = frames::open(input, output);
-    Ok(Link { sender, receiver, ssh })
+    Ok((tokio::io::join(input, output), ssh))
 }
 
 /// The next line of ours, past whatever the remote shell's start-up files print.

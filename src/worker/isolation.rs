@@ -1,5 +1,6 @@
 //! A job's worktree, from its set-up to the question of whether it holds anything.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,12 +14,19 @@ use crate::settings::Settings;
 use crate::sys::git::Git;
 use crate::sys::lock::Lock;
 use crate::sys::{blocking, shell};
+use crate::worktree::transfer::remote_trees;
 use crate::worktree::{self, CheckTree};
 
 /// Only so that a command which hangs does not keep a job with no timeout for ever.
 pub const SETUP_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub async fn set_up(run: &Run) -> Result<()> {
+    if run.record().ancestors.is_empty()
+        && let Some((top, script)) = remote_trees::due_setup(&run.cwd)
+    {
+        run_setup(run, &script, &top, &top).await?;
+        return remote_trees::finish_setup(&top);
+    }
     if let Some(tree) = run.worktree()
         && tree.removed
         && run.plan.isolation.is_some()
@@ -32,33 +40,34 @@ pub async fn set_up(run: &Run) -> Result<()> {
         let settings = run.settings.clone();
         tree = blocking::run(move || add_kept_packages(tree, &settings)).await?;
     }
-    if let Some(script) = &run.settings.worktree_setup {
-        run.say("setting up the worktree");
-        let mut command = run.command("bash");
-        shell::run_script(command.current_dir(&tree.path), script).env("PWD", &tree.path);
-        command.env("PI_BG_CHECKOUT", &tree.checkout);
-        let ended = run
-            .children
-            .run(command, SETUP_TIMEOUT, run.settings.kill_grace, async |bytes| {
-                run.output.pour(bytes).await
-            })
-            .await;
-        let failure = ended
-            .cannot("run worktree_setup")?
-            .outcome
-            .map_or(Some("no end within an hour".into()), |o| o.error);
-        if let Some(how) = failure {
-            return Err(Error::failed(format!("worktree_setup failed: {how}")));
-        }
+    // A job on another machine has its tree there set up instead.
+    let script = if run.plan.is_mirrored() { None } else { run.settings.worktree_setup.as_ref() };
+    if let Some(script) = script {
+        run_setup(run, script, &tree.path, &tree.checkout).await?;
     }
     tree.awaits_setup = false;
-    let (ready, is_set_up) = (tree.clone(), run.settings.worktree_setup.is_some());
+    let ready = tree.clone();
+    let is_set_up = script.is_some();
     blocking::run(move || {
         if is_set_up { worktree::mark_ready(&ready, true) } else { worktree::describe(&ready) }
     })
     .await;
     run.update(|record| record.workspace.worktree = Some(tree)).or_log("store the record");
     Ok(())
+}
+
+async fn run_setup(run: &Run, script: &str, top: &Path, checkout: &Path) -> Result<()> {
+    run.say("setting up the worktree");
+    let mut command = run.command("bash");
+    shell::run_script(command.current_dir(top), script).env("PWD", top);
+    command.env("PI_BG_CHECKOUT", checkout);
+    let print = async |bytes: &[u8]| run.output.pour(bytes).await;
+    let ran = run.children.run(command, SETUP_TIMEOUT, run.settings.kill_grace, print).await;
+    let outcome = ran.cannot("run worktree_setup")?.outcome;
+    match outcome.map_or(Some("no end within an hour".into()), |outcome| outcome.error) {
+        Some(how) => Err(Error::failed(format!("worktree_setup failed: {how}"))),
+        None => Ok(()),
+    }
 }
 
 /// The worktree may begin on work that has added a dependency, which the checkout lacks.

@@ -36,6 +36,10 @@ pub async fn work(run: &Rc<Run>) -> Outcome {
         Box::pin(surroundings::take_on(run)).await?;
         Box::pin(safeguards::set_up(run)).await?;
         if let Some(driver) = machine::driver_of(&run.plan) {
+            if let (Kind::Loop(plan), Some(lands)) = (&run.plan.kind, &run.plan.landing) {
+                let work = Box::pin(check_loop::remote::work(run, plan, lands, driver));
+                return steerable(run, work).await;
+            }
             return match run.plan.kind.steering() {
                 Steering::Message => steerable(run, driver.work(run)).await,
                 _ => driver.work(run).await,
@@ -88,6 +92,9 @@ async fn read_keyboard(run: &Run) -> Infallible {
 /// Completes the record, however the work ended, once the job's processes are gone.
 pub fn conclude(run: &Run, outcome: &Outcome) {
     if run.plan.is_mirrored() {
+        if let (Kind::Loop(plan), Some(_)) = (&run.plan.kind, &run.plan.landing) {
+            check_loop::remote::conclude(run, plan, outcome);
+        }
         return;
     }
     let parts = part::account_all(run);
@@ -110,10 +117,9 @@ pub async fn tidy(run: &Run) {
     if let Some(driver) = machine::driver_of(&run.plan) {
         driver.tidy(run).await;
     }
-    if run.plan.is_mirrored() {
-        return;
-    }
-    if let Kind::Loop(plan) = &run.plan.kind {
+    if let Kind::Loop(plan) = &run.plan.kind
+        && !run.plan.is_mirrored()
+    {
         Box::pin(check_loop::tidy(run, plan)).await;
     }
     Box::pin(safeguards::look_for_losses(run)).await;

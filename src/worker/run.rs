@@ -35,10 +35,11 @@ use crate::sys::environment::Environment;
 use crate::sys::inheritance::Inheritance;
 use crate::sys::pane::Pane;
 use crate::sys::process_tree::{ProcessTree, Root, Stopped};
-use crate::sys::ssh::Link;
 use crate::sys::{self, diagnostics, platform};
 use crate::text::clean;
-use crate::worker::machine::link::Checked;
+use crate::worker::machine::link::Link;
+use crate::worker::machine::messages::Ready;
+use crate::worktree::transfer::Outgoing;
 use crate::worktree::{self, Backup};
 
 /// Nobody is there to quit a pager or to close an editor.
@@ -70,8 +71,10 @@ pub struct Run {
     /// For a job on another machine: ticks when it is to be stopped, and when its machine is not reached.
     pub stop_requests: watch::Sender<()>,
     pub silences: watch::Sender<()>,
-    /// The link that its launch has opened.
-    pub(super) link: RefCell<Option<(Link, Checked)>>,
+    /// What it takes there, the link that is ready for its launch, and the one that has brought its end.
+    pub(super) outgoing: RefCell<Option<Arc<Outgoing>>>,
+    pub(super) ready: RefCell<Option<Ready>>,
+    pub(super) link: RefCell<Option<Link>>,
     /// How long it has been paused, or has waited for a usage limit to reset.
     pub time_aside: Cell<Duration>,
     pub(super) pool_variables: RefCell<Variables>,
@@ -183,6 +186,8 @@ impl Run {
             requeued: RefCell::default(),
             stop_requests: Default::default(),
             silences: Default::default(),
+            outgoing: RefCell::default(),
+            ready: RefCell::default(),
             link: RefCell::default(),
             time_aside: Cell::default(),
             pause: Pause::default(),

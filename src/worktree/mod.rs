@@ -11,7 +11,6 @@ mod land;
 mod large;
 pub mod message;
 mod provide;
-pub mod remote_trees;
 mod removal;
 mod remove;
 mod rescue;

@@ -53,7 +53,7 @@ fn path_and_object(entry: &[u8]) -> Option<(&OsStr, &[u8])> {
     Some((OsStr::from_bytes(halves.next()?), object))
 }
 
-fn is_same(a: &Path, b: &Path) -> io::Result<bool> {
+pub fn is_same(a: &Path, b: &Path) -> io::Result<bool> {
     if a.is_symlink() || b.is_symlink() {
         return Ok(a.read_link()? == b.read_link()?);
     }

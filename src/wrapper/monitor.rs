@@ -35,9 +35,28 @@ pub struct Monitor {
 struct Repeats {
     untold: watch::Sender<Matches>,
     posted: Cell<u32>,
+    /// How many of the matches in the log an earlier wrapper has told of.
+    told_before: Cell<u64>,
 }
 
 impl Repeats {
+    /// A job on another machine outlives its wrapper, and the next one numbers its notices on.
+    fn of(run: &Run) -> Self {
+        let this = Self::default();
+        let parent = run.record().parent.clone().unwrap_or_default();
+        while let Some(notice) = run.store.posted(&parent, &Self::id(run, this.posted.get() + 1)) {
+            this.posted.update(|posted| posted + 1);
+            this.told_before.update(|told| told + notice.count.unwrap_or(1));
+        }
+        this
+    }
+
+    fn add(&self, mut found: Matches) {
+        found.count = found.count.saturating_sub(self.told_before.take());
+        found.newest.drain(..found.newest.len().saturating_sub(found.count as usize));
+        self.untold.send_modify(|untold| untold.add(found));
+    }
+
     fn id(run: &Run, number: u32) -> NoticeId {
         let first = NoticeId::new(&run.name, NoticeKind::Matched);
         if number > 1 { first.numbered(number) } else { first }
@@ -70,7 +89,7 @@ impl Monitor {
         };
         let search = Rc::new(Search::new(&run.store, &run.name, Pattern::new(pattern)?, false)?);
         let (sender, looks) = watch::channel(Looks::default());
-        let repeats = Rc::<Repeats>::default();
+        let repeats = Rc::new(Repeats::of(run));
         let monitor = Self { search: Rc::downgrade(&search), looks, repeats: Rc::clone(&repeats) };
         let is_repeating = run.plan.kind.alerts().is_some_and(|alerts| alerts.repeat);
         if !is_repeating {
@@ -128,8 +147,8 @@ async fn follow(
             note_match(&run).await;
         }
         match &repeats {
-            _ if found.count == 0 => {}
-            Some(repeats) => repeats.untold.send_modify(|untold| untold.add(found)),
+            Some(repeats) => repeats.add(found),
+            None if found.count == 0 => {}
             None => return post(&run, found, None).await,
         }
         looks.send_modify(|looks| looks.ended += 1);

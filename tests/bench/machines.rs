@@ -22,7 +22,7 @@ pub fn measure() {
     compare_in(
         21,
         "a remote job on 5,000 files",
-        3.0,
+        2.0,
         ours,
         ("ssh true", || time(local.command("ssh").args(["direct", "true"]))),
     );

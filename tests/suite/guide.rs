@@ -144,8 +144,12 @@ fn a_gpu_box() {
     sandbox.write("out/m.pt", "better weights");
     sandbox.sh("sed -i /mkdir/d train.py");
     sandbox.sh(train);
-    assert_has(&sandbox.sh(apply), "not copied: out/m.pt");
-    assert_eq!(sandbox.read("out/m.pt"), "better weights");
+    assert_has(&sandbox.sh(apply), "they have replaced are in");
+    assert_eq!(
+        sandbox.sh("cat out/m.pt .git/pi-bg/discarded/*/out/m.pt | grep -o better"),
+        "better"
+    );
+    assert_eq!(sandbox.read("out/m.pt"), "weights");
 }
 
 #[test]

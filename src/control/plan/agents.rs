@@ -22,8 +22,16 @@ pub async fn plan(caller: &Caller, mut request: Task, defaults: Profile) -> Resu
         request.launch.timeout = request.job_timeout.take();
         request.prompt = decoded(request.prompt);
     }
-    let (caller, remote) = &machine::choose(caller, &mut request.launch)?;
     let is_batch = !request.batch.tasks.is_empty();
+    // A group whose members have worktrees or machines of their own runs here, and sends each.
+    let is_list_of_worktrees = request.list.each.is_some() && request.launch.start().is_some();
+    request.launch.keeps_worktree |= is_list_of_worktrees;
+    let (caller, mut remote) = if is_batch && has_members_apart(&request) {
+        (caller.clone(), None)
+    } else {
+        machine::choose(caller, &mut request.launch)?
+    };
+    let caller = &caller;
     let each = request.member.max_cost_each;
     let mut budget = Budget::default();
     if is_batch || request.list.each.is_some() {
@@ -37,7 +45,7 @@ pub async fn plan(caller: &Caller, mut request: Task, defaults: Profile) -> Resu
 
     let Task { list, allow_shared_writes, .. } = request.clone();
     let is_parallel_list = list.each.is_some() && list.parallel != Some(1) && !allow_shared_writes;
-    let single = if is_batch {
+    let mut single = if is_batch {
         batch(caller, request, profile).await?
     } else {
         let is_beside_others = request.is_beside_others || is_parallel_list;
@@ -46,6 +54,9 @@ pub async fn plan(caller: &Caller, mut request: Task, defaults: Profile) -> Resu
         let request = task::Request { launch, prompt, profile, fork, resume, is_beside_others };
         task::plan(caller, request).await?
     };
+    if is_list_of_worktrees {
+        single = machine::assign(single, remote.take())?;
+    }
     let mut draft = list::of(single, &list)?;
     if is_parallel_list {
         let item = draft.plan.single_mut();
@@ -59,7 +70,17 @@ pub async fn plan(caller: &Caller, mut request: Task, defaults: Profile) -> Resu
         group.budget = budget;
     }
     draft.warnings.extend(warnings);
-    machine::assign(draft, remote.clone())
+    machine::assign(draft, remote)
+}
+
+fn has_members_apart(request: &Task) -> bool {
+    let is_apart = |fields: &Map<String, Value>| {
+        read_task(fields.clone()).is_ok_and(|Task { launch, .. }| {
+            launch.machine.on.is_some() || !request.batch.chain && launch.start().is_some()
+        })
+    };
+    !request.batch.chain && request.launch.start().is_some()
+        || request.batch.tasks.iter().any(is_apart)
 }
 
 /// What the call says beside its tasks is their default. Every task is checked before any starts.
@@ -83,7 +104,7 @@ async fn batch(caller: &Caller, mut shared: Task, mut defaults: Profile) -> Resu
         let name = name::choose_slug(task.launch.name.as_deref(), &number.to_string())
             .map_err(numbered)?;
         let named = |error: Error| error.at(format!("task {name}"));
-        let mut member = member::take(&mut task.launch, name.clone()).map_err(named)?;
+        let mut member = member::take(&mut task.launch, name.clone());
         for earlier in [&mut member.after, &mut member.after_any].into_iter().flatten() {
             *earlier = name::slug(earlier);
         }
@@ -153,6 +174,9 @@ fn inherit(own: &mut Options, shared: &Options, is_chain: bool) {
     let below = own.cwd.as_deref().map(files::expand_tilde).unwrap_or_default();
     own.cwd = Some(shared.cwd.clone().unwrap_or_default().join(below));
     own.keep_background |= shared.keep_background;
+    if own.machine.on.is_none() && shared.machine.on.is_some() {
+        own.machine = shared.machine.clone();
+    }
     if is_chain && shared.start().is_some() {
         own.take_start();
     } else if own.worktree != Some(false) && own.base.is_none() && !own.include_wip {
@@ -168,18 +192,22 @@ async fn synthesizer(
     shared: &Options,
     defaults: Profile,
 ) -> Result<Draft> {
-    let launch = Options { cwd: shared.cwd.clone(), worktree: Some(false), ..Options::default() };
+    let Options { cwd, machine, .. } = shared.clone();
+    let mut launch = Options { cwd, machine, worktree: Some(false), ..Options::default() };
+    let (caller, remote) = machine::choose(caller, &mut launch)?;
     let profile =
         Profile { agent: None, capability: Some(Capability::ReadOnly), tools: None, ..defaults };
     let request = task::Request { launch, prompt: decoded(prompt), profile, ..Default::default() };
-    task::plan(caller, request).await
+    machine::assign(task::plan(&caller, request).await?, remote)
 }
 
-/// Each step must see the work of the one before, so a worktree that one asks for is the chain's.
+/// Each step must see the work of the one before, so a worktree that one asks for is the chain's. So
+/// is the one that a step on another machine needs for its changes.
 fn share_worktree(caller: &Caller, launch: &mut Options, steps: &mut [Member]) -> Result<()> {
     let checkout = Git::around(&launch.directory(caller)?).ok().map(|git| git.top);
     for step in steps {
-        if step.plan.isolation.take_if(|tree| Some(&tree.checkout) == checkout.as_ref()).is_some() {
+        let own = step.plan.isolation.take_if(|tree| Some(&tree.checkout) == checkout.as_ref());
+        if own.is_some() || step.plan.is_mirrored() && checkout.is_some() {
             launch.worktree = Some(true);
         }
     }
@@ -231,7 +259,8 @@ fn could_write(caller: &Caller, plan: &Plan) -> Result<bool> {
         profile.capability == Some(Capability::ReadOnly) && profile.is_held_to_capability()
             || profile.tools.as_ref().is_some_and(|tools| tools.iter().all(is_harmless))
     };
-    let is_isolated = plan.isolation.is_some() || plan.single().isolation.is_some();
+    let is_isolated =
+        plan.isolation.is_some() || plan.single().isolation.is_some() || plan.is_mirrored();
     Ok(!is_isolated && !plan.kind.tasks().iter().all(|task| only_reads(&task.profile)))
 }
 

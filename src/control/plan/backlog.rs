@@ -27,9 +27,9 @@ impl Backlog {
         let List { each: Some(each), parallel } = std::mem::take(&mut request.list) else {
             return Ok(None);
         };
-        if request.in_place || request.graph.is_some() || request.launch.machine.on.is_some() {
-            return Err(Error::refused("each item of a backlog is a loop with a worktree here")
-                .hint("leave out --in-place, --graph and --on"));
+        if request.in_place || request.graph.is_some() {
+            return Err(Error::refused("each item of a backlog is a loop with a worktree")
+                .hint("leave out --in-place and --graph"));
         }
         let (file, items) = match each {
             Items::Given(items) => (None, group::list::items(items.iter().map(String::as_str))?),

@@ -242,12 +242,15 @@ impl Graph<'_> {
             return Err(has_worktree_already());
         }
         options.take_start();
+        if options.machine.on.is_none() && self.request.launch.machine.on.is_some() {
+            options.machine = self.request.launch.machine.clone();
+        }
         options.cwd = Some(self.dir.join(options.cwd.take().unwrap_or_default()));
         if !options.directory(self.caller)?.starts_with(&self.top) {
             return Err(Error::refused("its `cwd` is outside the graph's checkout")
                 .hint("give a folder relative to the graph's directory"));
         }
-        let member = member::take(options, name)?;
+        let member = member::take(options, name);
         options.name = Some(member.name.clone());
         Ok(member)
     }

@@ -12,13 +12,13 @@ use crate::text::value::given;
 use crate::worktree;
 
 /// The landing that the request asks for, if any.
-pub fn asked_for(request: &Loop, checkout: &Git, is_remote: bool) -> Result<Option<Landing>> {
+pub fn asked_for(request: &Loop, checkout: &Git) -> Result<Option<Landing>> {
     let named = given(request.onto.clone());
     if !request.land && named.is_none() {
         return Ok(None);
     }
-    if request.in_place || request.graph.is_some() || is_remote {
-        return Err(Error::refused("only a loop or a race with a worktree here can land its work")
+    if request.in_place || request.graph.is_some() {
+        return Err(Error::refused("only a loop or a race with a worktree can land its work")
             .hint("leave --land out, and merge the work when the job has ended"));
     }
     if guard::covers(&checkout.common_dir()?) {

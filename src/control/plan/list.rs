@@ -49,6 +49,7 @@ pub fn with_items(single: Draft, items: Vec<String>, at_once: Option<usize>) -> 
     } else {
         item.isolation = plan.isolation.take();
         item.landing = plan.landing.take();
+        item.on = plan.on.take();
         parallel = PARALLEL_AGENTS;
     }
     let member = Member::new(String::new(), item).into();

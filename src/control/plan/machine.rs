@@ -10,7 +10,7 @@ use crate::control::Caller;
 use crate::error::{Error, Result};
 use crate::job::machine::{Abilities, Machine, RemotePlan};
 use crate::job::worktree::Start;
-use crate::job::{Alerts, Combine, Io, Kind, Plan, Role, pool};
+use crate::job::{Alerts, Io, Kind, Plan, Role, pool};
 use crate::settings::Settings;
 use crate::sys::git::Git;
 use crate::text::listed;
@@ -18,25 +18,29 @@ use crate::text::listed;
 /// Takes out of the options what is about the machine. The rest is planned with the returned caller,
 /// and then given to `assign`.
 pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<RemotePlan>)> {
-    let MachineOptions { on, env, fetch, sbatch } = std::mem::take(&mut options.machine);
+    let MachineOptions { on, env, send, fetch, sbatch } = std::mem::take(&mut options.machine);
     let refuse = |what: String, hint: &str| Err(Error::refused(what).hint(hint));
     let Some(name) = on else {
-        return match [env, fetch, sbatch].concat()[..] {
+        return match [env, send, fetch, sbatch].concat()[..] {
             [] => Ok((caller.clone(), None)),
             _ => refuse(
-                "`env`, `fetch` and `sbatch` are options for another machine".into(),
+                "`env`, `send`, `fetch` and `sbatch` are options for another machine".into(),
                 "name one with --on",
             ),
         };
     };
+    if name.contains(',') {
+        return refuse("only a race can run on several machines".into(), "name one machine");
+    }
     let settings = caller.settings(&caller.dir)?;
     check_allowed(caller, &settings, &name)?;
     let mut machine = settings.machines.get(&name).cloned().unwrap_or(Machine::unlisted(&name));
     let Abilities { has_own_pi_bg, is_batch } = machine.abilities();
-    if !is_batch && !sbatch.is_empty() || !has_own_pi_bg && !fetch.is_empty() {
+    let globs = [&send[..], &fetch].concat();
+    if !is_batch && !sbatch.is_empty() || !has_own_pi_bg && !globs.is_empty() {
         return refuse(
             format!("that option means nothing for {name}"),
-            "--sbatch is for a machine with `slurm`, and --fetch for one with `ssh`",
+            "--sbatch is for a machine with `slurm`, and --send and --fetch for one with `ssh`",
         );
     }
     if let Some(unset) = env.iter().find(|variable| std::env::var(variable).is_err()) {
@@ -49,11 +53,11 @@ pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<
             "set the variable, and give only its name",
         );
     }
-    if let Some(cause) = fetch.iter().find_map(|glob| Glob::new(glob).err()) {
+    if let Some(cause) = globs.iter().find_map(|glob| Glob::new(glob).err()) {
         return refuse(cause.to_string(), "give a pattern such as 'out/*.pt'");
     }
     if let Some(glob) =
-        fetch.iter().find(|glob| glob.starts_with('/') || glob.split('/').any(|part| part == ".."))
+        globs.iter().find(|glob| glob.starts_with('/') || glob.split('/').any(|part| part == ".."))
     {
         return refuse(
             format!("{glob:?} is outside the job's directory"),
@@ -61,12 +65,14 @@ pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<
         );
     }
     machine.add_batch_options(sbatch);
-    let mut remote = RemotePlan { name, machine, env, fetch, ..RemotePlan::default() };
+    let mut remote = RemotePlan { name, machine, env, send, fetch, ..RemotePlan::default() };
     if has_own_pi_bg {
         let git = options.directory(caller).and_then(|dir| Git::around(&dir)).ok();
         remote.dir = git.is_none().then(|| options.cwd.take().unwrap_or_default());
         // What comes back is a worktree in any case.
-        if let Some(Start::Base(revision)) = options.take_start() {
+        if !options.keeps_worktree
+            && let Some(Start::Base(revision)) = options.take_start()
+        {
             let none = || {
                 Error::refused(format!("{revision:?} names no commit"))
                     .hint("give a branch, a tag or a hash")
@@ -77,8 +83,30 @@ pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<
     Ok((Caller { plans_for_remote: has_own_pi_bg, ..caller.clone() }, Some(remote)))
 }
 
+/// The options for each of the machines that `--on` lists. Among several, `local` is this one.
+pub fn each_named(options: &MachineOptions) -> Vec<MachineOptions> {
+    let Some(names) = options.on.as_ref().filter(|names| names.contains(',')) else {
+        return vec![options.clone()];
+    };
+    let one = |name: &str| match name.trim() {
+        "local" => MachineOptions::default(),
+        name => MachineOptions { on: Some(name.into()), ..options.clone() },
+    };
+    names.split(',').filter(|name| !name.trim().is_empty()).map(one).collect()
+}
+
+/// The caller with which a job is planned that goes on from an old one, on that one's machine.
+pub fn planner_for(caller: &Caller, old: &Plan) -> Caller {
+    Caller { plans_for_remote: old.is_mirrored(), ..caller.clone() }
+}
+
+pub fn check_all_allowed(caller: &Caller, settings: &Settings, plan: &Plan) -> Result<()> {
+    let mut machines = plan.with_members().into_iter().filter_map(|it| it.on.as_ref());
+    machines.try_for_each(|on| check_allowed(caller, settings, &on.name))
+}
+
 /// A model may use only the machines that its person has named.
-pub fn check_allowed(caller: &Caller, settings: &Settings, name: &str) -> Result<()> {
+fn check_allowed(caller: &Caller, settings: &Settings, name: &str) -> Result<()> {
     if settings.machines.contains_key(name) || !caller.lineage().by_model {
         return Ok(());
     }
@@ -95,9 +123,12 @@ pub fn check_allowed(caller: &Caller, settings: &Settings, name: &str) -> Result
 pub fn assign(mut draft: Draft, remote: Option<RemotePlan>) -> Result<Draft> {
     let Some(on) = remote else { return Ok(draft) };
     let plan = &draft.plan;
+    if plan.on.as_ref().is_some_and(|earlier| earlier.name == on.name) {
+        // It goes on from a job there.
+        return Ok(draft);
+    }
     let single = plan.single();
-    let has_worktrees = single.isolation.is_some()
-        || plan.kind.members().iter().any(|member| member.plan.isolation.is_some());
+    let is_apart = |member: &&Plan| member.isolation.is_some() || member.on.is_some();
     let is_batch = on.machine.abilities().is_batch;
     let unfit = match &single.kind {
         Kind::Bash(bash) if is_batch && (bash.io == Io::Interactive || plan.keep_background) => {
@@ -105,10 +136,11 @@ pub fn assign(mut draft: Draft, remote: Option<RemotePlan>) -> Result<Draft> {
         }
         Kind::Bash(_) => None,
         _ if is_batch => Some("agents, since Slurm runs only commands"),
-        Kind::Group(group) if group.combine != Combine::Answers => Some("a race or a graph"),
-        _ if has_worktrees => Some("members with worktrees of their own"),
+        _ if plan.with_members()[1..].iter().any(is_apart) => {
+            Some("a group in which only a nested one has worktrees or machines")
+        }
         kind if kind.tasks().iter().any(|task| task.fork.is_some() || task.resumes.is_some()) => {
-            Some("a conversation that is here")
+            Some("a conversation that is on another machine")
         }
         _ => None,
     };
@@ -141,12 +173,12 @@ pub fn fit(
 ) -> Result<Plan> {
     let on = plan.on.take();
     let mut plan = move_to(caller, settings, plan, from, to)?;
-    // The job that has sent it does the waiting, and watches the output.
+    // The job that has sent it does the waiting and the landing, and watches the output.
     [&mut plan.after, &mut plan.after_any, &mut plan.after_match].into_iter().for_each(Vec::clear);
     let on = on.and_then(|RemotePlan { name, machine, env, .. }| {
         Some(RemotePlan { name, machine: machine.onward()?, env, ..RemotePlan::default() })
     });
-    Ok(for_batch(Plan { role: Role::Standalone, on, ..plan }))
+    Ok(for_batch(Plan { role: Role::Standalone, on, isolation: None, landing: None, ..plan }))
 }
 
 fn move_to(

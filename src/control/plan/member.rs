@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::request::{MachineOptions, Options};
+use super::request::Options;
 use super::{Draft, backend, check_loop};
 use crate::control::Caller;
 use crate::error::{Error, Result};
@@ -17,19 +17,16 @@ use crate::text::value::{names, plain};
 
 /// Takes the name and the order out of a member's options. The rest is planned like any launch, and
 /// given to `fill`.
-pub fn take(options: &mut Options, name: String) -> Result<Member> {
-    if options.machine != MachineOptions::default() {
-        return Err(Error::refused("a member cannot have a machine of its own")
-            .hint("start it as a job of its own, with --on"));
-    }
+pub fn take(options: &mut Options, name: String) -> Member {
+    options.keeps_worktree = true;
     options.name = None;
-    Ok(Member {
+    Member {
         name,
         after: std::mem::take(&mut options.after),
         after_any: std::mem::take(&mut options.after_any),
         after_match: std::mem::take(&mut options.after_match),
         ..Member::default()
-    })
+    }
 }
 
 pub fn fill(member: Member, draft: Draft, warnings: &mut Vec<String>) -> Member {
@@ -93,6 +90,9 @@ pub fn check_trust(
                         &format!("it chooses the backend {name}"),
                     ));
                 }
+            }
+            "on" | "env" | "send" => {
+                return Err(trust::refusal(&project, &format!("it sets `{key}`")));
             }
             "allowgit" | "extensions" if *value != false => {
                 return Err(trust::refusal(&project, &format!("it sets `{key}`")));

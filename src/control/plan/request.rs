@@ -65,6 +65,10 @@ pub struct Options {
     #[command(flatten)]
     #[serde(flatten)]
     pub machine: MachineOptions,
+    /// Whether it needs the worktree that it asks for here, even if it runs on another machine.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub keeps_worktree: bool,
     /// Let it run until its last process exits, instead of stopping what it leaves behind
     #[arg(long, help_heading = LIMITS)]
     pub keep_background: bool,
@@ -82,13 +86,18 @@ pub struct Options {
 #[derive(Clone, Default, PartialEq, Args, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct MachineOptions {
-    /// Run it on a machine from the settings, or on any ssh host that a person names
+    /// Run it on a machine from the settings, or on any ssh host that a person names. A race takes
+    /// several, as in local,box
     #[arg(long, value_name = "MACHINE", help_heading = MACHINES)]
     pub on: Option<String>,
     /// Send these variables along
     #[arg(long, value_name = "NAME", help_heading = MACHINES)]
     #[serde(deserialize_with = "list")]
     pub env: Vec<String>,
+    /// Also send the ignored or private files that match these globs
+    #[arg(long, value_name = "GLOB", help_heading = MACHINES)]
+    #[serde(deserialize_with = "list")]
+    pub send: Vec<String>,
     /// Also bring back the ignored files that match these globs
     #[arg(long, value_name = "GLOB", help_heading = MACHINES)]
     #[serde(deserialize_with = "list")]

@@ -45,9 +45,7 @@ pub fn plan(caller: &Caller, old: Record, request: Request) -> Result<Draft> {
         agent::restore_guard(caller, &settings, task);
     }
     lineage(caller, &draft.plan, &settings)?;
-    if let Some(on) = &draft.plan.on {
-        machine::check_allowed(caller, &settings, &on.name)?;
-    }
+    machine::check_all_allowed(caller, &settings, &draft.plan)?;
     Ok(draft)
 }
 
@@ -105,9 +103,10 @@ pub fn needs_commands(store: &Store, job: &Record) -> Result<bool> {
     Ok(!half_run.is_empty() && !again::can_go_on(group, &members))
 }
 
-/// A job that ended before its agent had read the prompt passes that on.
-pub(super) fn next_prompt(old: &Agent, session: &Session, given: &str) -> String {
-    if !session::has_user_message(session) {
+/// A job that ended before its agent had read the prompt passes that on. A session on another machine
+/// is not given, and is known to have begun.
+pub(super) fn next_prompt(old: &Agent, session: Option<&Session>, given: &str) -> String {
+    if session.is_some_and(|it| !session::has_user_message(it)) {
         format!("{}\n\n{given}", old.prompt).trim_end().into()
     } else if given.trim().is_empty() {
         "Go on with your task from where you were.".into()
@@ -125,11 +124,16 @@ fn draft(store: &Store, old: Record, request: Request) -> Result<Draft> {
     plan.after_match = awaited(store, &old, &old.plan.after_match, request)?;
 
     let mut session = old.workspace.session.clone();
+    if plan.is_mirrored() {
+        go_on_remotely(&mut plan, &old, request.mode);
+    }
+    let has_remote_session =
+        plan.on.iter().flat_map(|on| &on.resumes).any(|it| it.session.is_some());
     if let Kind::Agent(agent) = &mut plan.kind {
-        match (request.mode, &session) {
+        match (request.mode, session.is_some() || has_remote_session) {
             // A restart repeats a launch, which for a resumed agent was in its conversation.
             (Mode::Restart { .. }, _) if agent.task.resumes.is_some() => {}
-            (Mode::Restart { .. }, _) | (_, None) => {
+            (Mode::Restart { .. }, _) | (_, false) => {
                 session = None;
                 agent
                     .task
@@ -137,8 +141,8 @@ fn draft(store: &Store, old: Record, request: Request) -> Result<Draft> {
                     .iter()
                     .try_for_each(|fork| session::open(&fork.session).map(drop))?;
             }
-            (Mode::Recover { .. } | Mode::Resume, Some(session)) => {
-                agent.prompt = next_prompt(agent, session, "");
+            (Mode::Recover { .. } | Mode::Resume, true) => {
+                agent.prompt = next_prompt(agent, session.as_ref(), "");
                 agent.task.resumes = Some(old.name.clone());
             }
         }
@@ -149,7 +153,7 @@ fn draft(store: &Store, old: Record, request: Request) -> Result<Draft> {
     }
 
     let members = members(store, &old, request.mode)?;
-    // A race's worktree is its winner's, and a remote job's holds what has come back.
+    // A race's worktree is its winner's, and a remote job's may only hold what has come back.
     let mut worktree = if plan.isolation.is_some() { old.workspace.worktree } else { None };
     // Its work is on its branch by now, so that is where a new worktree starts.
     if let (Some(tree), Some(landing)) = (&mut worktree, &plan.landing)
@@ -166,6 +170,25 @@ fn draft(store: &Store, old: Record, request: Request) -> Result<Draft> {
     };
     let merged = if is_recovery { old.progress.merged } else { None };
     Ok(Draft { workspace, members, merged, ..plan.into() })
+}
+
+/// A job on another machine goes on with the files that have come back, and in its conversation or
+/// its loop there.
+fn go_on_remotely(plan: &mut Plan, old: &Record, mode: Mode) {
+    let on = plan.on.as_mut().expect("it has a machine");
+    if mode == (Mode::Restart { only_failed: false }) {
+        // A restart repeats a launch, which for a resumed agent was in its conversation.
+        on.resumes.take_if(|it| it.session.is_none());
+        return;
+    }
+    let earlier = old.progress.remote.as_ref().and_then(|remote| remote.to_resume());
+    on.resumes = earlier.or(on.resumes.take());
+    let starts_over = plan.kind.command().is_some();
+    if let Some(tree) = old.kept_worktree()
+        && !starts_over
+    {
+        plan.isolation = Some(tree.isolation());
+    }
 }
 
 fn members(store: &Store, old: &Record, mode: Mode) -> Result<Vec<MemberState>> {

@@ -2,7 +2,7 @@
 
 use super::request::{self, Options};
 use super::rerun::{self, Mode};
-use super::{Draft, check_loop, landing};
+use super::{Draft, check_loop, landing, machine};
 use crate::control::Caller;
 use crate::control::interrupted::newest_run;
 use crate::control::resolve::resolve;
@@ -17,12 +17,14 @@ use crate::worktree::message::of_task;
 /// The old loop's task, checks and worktree, with the request's limits and models over its own.
 pub async fn plan(caller: &Caller, job: &str, mut request: request::Loop) -> Result<Draft> {
     let old = find(caller, job).await?;
+    let machine_name = old.plan.on.as_ref().map(|on| &on.name);
+    let caller = &machine::planner_for(caller, &old.plan);
     let has_own_place = request.launch.cwd.is_some() || request.launch.start().is_some();
     if request.manifest.is_some()
         || request.graph.is_some()
         || request.attempts.is_some()
         || request.list.each.is_some()
-        || request.launch.machine.on.is_some()
+        || request.launch.machine.on.as_ref().is_some_and(|name| Some(name) != machine_name)
         || request.in_place
         || has_own_place
     {
@@ -56,7 +58,7 @@ pub async fn plan(caller: &Caller, job: &str, mut request: request::Loop) -> Res
         ..Loop::clone(earlier)
     };
     request.in_place = again.plan.isolation.is_none();
-    let lands = landing::asked_for(&request, &Git::around(&again.plan.dir)?, false)?;
+    let lands = landing::asked_for(&request, &Git::around(&again.plan.dir)?)?;
     // Without --onto, it keeps the branch that it had.
     let lands = match again.plan.landing.clone() {
         Some(earlier) if request.onto.is_none() => Some(earlier),
@@ -65,8 +67,8 @@ pub async fn plan(caller: &Caller, job: &str, mut request: request::Loop) -> Res
     let lands = lands.map(|it| Landing { message: next_commit.or(it.message), ..it });
     let launch = Options::resuming(&again.plan, request.launch);
     let plan = launch.complete(caller, Kind::Loop(own.into())).await?;
-    let mut draft =
-        Draft { plan: Plan { isolation: again.plan.isolation.clone(), ..plan }, ..again };
+    let Plan { isolation, on, .. } = again.plan.clone();
+    let mut draft = Draft { plan: Plan { isolation, on, ..plan }, ..again };
     landing::add(&mut draft, lands).map(|()| draft)
 }
 
@@ -78,10 +80,6 @@ async fn find(caller: &Caller, job: &str) -> Result<Record> {
     let refuse = |what: &str| Error::refused(format!("{} {what}", old.name));
     match old.plan.kind {
         _ if old.is_live() => Err(refuse("is still running").hint("steer it, or wait for its end")),
-        _ if old.plan.on.is_some() => {
-            Err(refuse("ran on another machine")
-                .hint("restart it, or land its work and go on here"))
-        }
         Kind::Loop(_) => Ok(old),
         _ => {
             let members = caller.store.members(&old)?;

@@ -1,7 +1,7 @@
 //! Planning one agent.
 
 use super::rerun::{self, Mode};
-use super::{Draft, Options, agent, backend, models, options};
+use super::{Draft, Options, agent, backend, machine, models, options};
 use crate::control::resolve::resolve;
 use crate::control::{Caller, prepare};
 use crate::error::{Error, Result};
@@ -53,7 +53,7 @@ async fn fresh(caller: &Caller, request: Request) -> Result<Draft> {
         profile.capability = Some(Capability::ReadOnly);
         file = choices(&profile)?;
     }
-    if file.worktree == Some(true) && !caller.plans_for_remote {
+    if file.worktree == Some(true) && (!caller.plans_for_remote || launch.keeps_worktree) {
         launch.worktree.get_or_insert(true);
     }
     let fork = fork.map(|fork| check_fork(caller, fork)).transpose()?;
@@ -88,17 +88,24 @@ fn check_fork(caller: &Caller, fork: Fork) -> Result<Fork> {
 async fn resumed(caller: &Caller, old: Record, request: Request) -> Result<Draft> {
     let Request { launch: mut given, prompt, mut profile, .. } = request;
     let Record { name, plan, workspace, .. } = old.clone();
-    let Some((agent, session)) = plan.kind.agent().zip(workspace.session.as_ref()) else {
+    let Some(agent) = plan.kind.agent().filter(|_| has_session(&old)) else {
         return Err(Error::refused(format!("{name} has no agent's session to resume"))
             .hint("start a new job"));
     };
+    if plan.is_mirrored() && old.is_live() {
+        return Err(Error::refused(format!("{name} is still working in that session"))
+            .hint("steer it, or wait for its end"));
+    }
+    let caller = &machine::planner_for(caller, &plan);
     let again = rerun::plan(
         caller,
         old,
         rerun::Request { mode: Mode::Resume, new_env: false, started: &[] },
     )?;
     let old = &again.plan;
-    prepare::check_unused(&caller.store, session).await?;
+    if let Some(session) = &workspace.session {
+        prepare::check_unused(&caller.store, session).await?;
+    }
     // pi runs a session in the directory where it began.
     let moves =
         given.cwd.is_some() && ![&old.dir, &workspace.cwd].contains(&&given.directory(caller)?);
@@ -117,8 +124,15 @@ async fn resumed(caller: &Caller, old: Record, request: Request) -> Result<Draft
     let task = old.kind.tasks()[0].clone();
     let task = agent::resolve(caller, &settings, &old.dir, profile, task)?;
     let launch = Options::resuming(old, given);
-    let prompt = rerun::next_prompt(agent, session, &prompt);
+    let prompt = rerun::next_prompt(agent, workspace.session.as_ref(), &prompt);
     let kind = Kind::Agent(Agent { prompt, task }.into());
-    let plan = Plan { isolation: old.isolation.clone(), ..launch.complete(caller, kind).await? };
-    Ok(Draft { plan, ..again })
+    let plan = launch.complete(caller, kind).await?;
+    Ok(Draft {
+        plan: Plan { isolation: old.isolation.clone(), on: old.on.clone(), ..plan },
+        ..again
+    })
+}
+
+fn has_session(job: &Record) -> bool {
+    job.workspace.session.is_some() || job.progress.remote.iter().any(|it| it.session.is_some())
 }

@@ -64,6 +64,8 @@ pub struct Loop {
     /// The ended loop that it goes on from, and what that loop's last agent is to hear.
     pub resumes: Option<Name>,
     pub message: Option<String>,
+    /// For a loop that another machine has sent, the commit that its work is measured against.
+    pub base: Option<String>,
 }
 
 /// A rung of the ladder is a model, a backend, or `backend:model`.

@@ -1,7 +1,7 @@
 //! The limits on an agent: its turns, its own budget, and the budgets of the jobs above it.
 
 use crate::error::OrLog;
-use crate::job::{Profile, Usage};
+use crate::job::{Budget, Profile, Usage};
 use crate::text::count;
 use crate::worker::Run;
 
@@ -54,8 +54,8 @@ pub fn exhausted(run: &Run) -> Option<Exhausted> {
 pub fn with_share(run: &Run, mut profile: Profile) -> Profile {
     for account in &run.lineage.accounts {
         let share = account.share(&run.store.spent(&account.job));
-        profile.max_cost = profile.max_cost.into_iter().chain(share.max_cost).reduce(f64::min);
-        profile.max_tokens = profile.max_tokens.into_iter().chain(share.max_tokens).min();
+        Budget { max_cost: profile.max_cost, max_tokens: profile.max_tokens } =
+            profile.budget().least(share);
     }
     profile
 }

@@ -83,10 +83,17 @@ impl Checkpoints {
             .map_err(self.store.cannot("write a checkpoint"))
     }
 
-    /// For a loop in place, whose work is measured against the files that it found.
-    pub fn commit_first(&mut self) -> Result<String> {
+    /// For a loop in place, whose work is measured against the files that it found, or else against
+    /// those of the `given` commit.
+    pub fn commit_first(&mut self, given: Option<String>) -> Result<String> {
+        let mut first = self.first.clone();
+        if let Some(given) = given {
+            let is_left_out =
+                |path: &Path| self.snapshots.left_out.iter().any(|it| path.starts_with(it));
+            (first, _) = self.snapshots.reverted(&self.first, &given, is_left_out)?;
+        }
         let head = self.git.commit_of("HEAD");
-        self.git.keep(&self.first, head.as_deref().as_slice(), "The start of the loop")
+        self.git.keep(&first, head.as_deref().as_slice(), "The start of the loop")
     }
 
     pub fn take(&mut self) -> Result<String> {

@@ -4,10 +4,12 @@ use super::{CheckLoop, checkpoints};
 use crate::checks;
 use crate::control::prepare;
 use crate::error::{Error, Result};
+use crate::job::check_loop::Loop;
 use crate::job::landing::Landing;
 use crate::job::{Outcome, Status};
 use crate::sys::blocking::{self, Offloaded};
 use crate::text::{listed, one_line, quote};
+use crate::worker::Run;
 use crate::worker::landing::{self, Checks, Failure};
 use crate::worktree::{self, Setback};
 
@@ -22,9 +24,9 @@ struct Attempts {
 }
 
 /// What an agent is asked to do about a failure.
-struct Remedy {
-    needs_update: bool,
-    message: String,
+pub(super) struct Remedy {
+    pub needs_update: bool,
+    pub message: String,
 }
 
 impl CheckLoop<'_> {
@@ -60,22 +62,14 @@ impl CheckLoop<'_> {
         let Err(failure) = landing::own(run, &plan, &checks).await else {
             return Ok(Some(outcome));
         };
-        let error = failure.to_error(&plan, &run.name);
-        run.say(&format!("not landed: {error}"));
 
         let attempt = Some((self.now.verdict.tree.clone(), plan.message.clone()));
         let is_stuck = std::mem::replace(&mut attempts.last, attempt.clone()) == attempt;
         let can_go_on =
             !is_stuck && self.limit_reached().is_none() && self.plan.manifest.goal().is_none();
         let remedy = remedy(&failure, plan.onto.name()).filter(|_| can_go_on);
-        let why = one_line(error.to_string().lines().next().unwrap_or_default(), 300);
-        landing::note_failure(run, &plan, error.hint(self.way_on(&plan))).await;
-        let Some(Remedy { needs_update, message }) = remedy else {
-            return Ok(Some(Outcome::partial(format!(
-                "not landed: {}",
-                why.trim_end_matches(':')
-            ))));
-        };
+        let outcome = not_landed(run, self.plan, &plan, &failure).await;
+        let Some(Remedy { needs_update, message }) = remedy else { return Ok(Some(outcome)) };
         if needs_update {
             self.update(&plan).await?;
         }
@@ -87,31 +81,10 @@ impl CheckLoop<'_> {
         Ok(None)
     }
 
-    fn way_on(&self, plan: &Landing) -> String {
-        let name = &self.run.name;
-        if self.plan.manifest.goal().is_none() {
-            return format!("`bg_loop --resume {name}` tries again");
-        }
-        plan.how_to_update(name).unwrap_or_default()
-    }
-
     /// Brings the branch into the worktree, and starts the checkpoints and the judging from there.
     async fn update(&mut self, plan: &Landing) -> Result<()> {
         let run = self.run;
-        let mut tree = run.worktree().expect("a loop that lands has a worktree");
-        let onto = plan.onto.clone();
-        let update = move || {
-            let work = worktree::work(&tree)?;
-            worktree::update(&mut tree, &work, &onto).map(|updated| (updated, tree))
-        };
-        let (updated, tree) = blocking::run(update).await?;
-        run.say(&format!("brought {} into the worktree", plan.onto.name()));
-        if let Some(saved) = updated.saved {
-            run.say(&format!("the work as it was is saved as {saved}"));
-        }
-        prepare::note_update(&run.store, &run.record(), &tree);
-        run.update(|record| record.workspace.worktree = Some(tree))?;
-
+        update_worktree(run, plan).await?;
         self.checkpoints = Offloaded::new(checkpoints(run, self.plan).await?);
         let subject = self.subject().await?.0;
         // What the work has fixed still fails on the branch, and must not be forgiven for that.
@@ -123,7 +96,43 @@ impl CheckLoop<'_> {
     }
 }
 
-fn remedy(failure: &Failure, branch: &str) -> Option<Remedy> {
+/// Notes the failure, and returns the loop's outcome if it cannot be mended.
+pub(super) async fn not_landed(
+    run: &Run,
+    plan: &Loop,
+    lands: &Landing,
+    failure: &Failure,
+) -> Outcome {
+    let name = &run.name;
+    let error = failure.to_error(lands, name);
+    run.say(&format!("not landed: {error}"));
+    let why = one_line(error.to_string().lines().next().unwrap_or_default(), 300);
+    let way_on = match plan.manifest.goal() {
+        None => format!("`bg_loop --resume {name}` tries again"),
+        Some(_) => lands.how_to_update(name).unwrap_or_default(),
+    };
+    landing::note_failure(run, lands, error.hint(way_on)).await;
+    Outcome::partial(format!("not landed: {}", why.trim_end_matches(':')))
+}
+
+/// Brings the branch into the loop's worktree.
+pub(super) async fn update_worktree(run: &Run, plan: &Landing) -> Result<()> {
+    let mut tree = run.worktree().expect("a loop that lands has a worktree");
+    let onto = plan.onto.clone();
+    let update = move || {
+        let work = worktree::work(&tree)?;
+        worktree::update(&mut tree, &work, &onto).map(|updated| (updated, tree))
+    };
+    let (updated, tree) = blocking::run(update).await?;
+    run.say(&format!("brought {} into the worktree", plan.onto.name()));
+    if let Some(saved) = updated.saved {
+        run.say(&format!("the work as it was is saved as {saved}"));
+    }
+    prepare::note_update(&run.store, &run.record(), &tree);
+    run.update(|record| record.workspace.worktree = Some(tree))
+}
+
+pub(super) fn remedy(failure: &Failure, branch: &str) -> Option<Remedy> {
     let moved = format!(
         "Your work passed the checks, but other work has landed on {branch} since you began. \
          That has now been merged into your files."
@@ -156,7 +165,7 @@ fn remedy(failure: &Failure, branch: &str) -> Option<Remedy> {
 }
 
 /// Models like to put such a reply in a code block.
-fn unfenced(reply: String) -> String {
+pub(super) fn unfenced(reply: String) -> String {
     let lines = reply.lines().filter(|line| !line.starts_with("```"));
     Vec::from_iter(lines).join("\n").trim().to_owned()
 }

@@ -8,6 +8,7 @@ mod iteration;
 mod judge;
 mod landing;
 mod prompt;
+pub mod remote;
 pub mod words;
 
 use serde_json::json;
@@ -134,8 +135,9 @@ impl CheckLoop<'_> {
     /// Takes over from an earlier job, and reads the checks. Returns why the loop must not begin.
     async fn begin(&mut self) -> Result<Option<String>> {
         let is_going_on = self.take_over().await?;
-        if self.state.base.is_none() && self.run.worktree().is_none() {
-            self.state.base = Some(self.checkpoints.with(Checkpoints::commit_first).await?);
+        let given = self.plan.base.clone();
+        if (self.state.base.is_none() || given.is_some()) && self.run.worktree().is_none() {
+            self.state.base = Some(self.checkpoints.with(|all| all.commit_first(given)).await?);
         }
         self.checker.suite.tolerated = self.state.tolerated.clone();
         self.checker.suite.fixed = self.state.fixed.clone();

@@ -3,6 +3,7 @@
 use super::merge::Merger;
 use super::scheduler::SERVED;
 use super::{backlog, states};
+use crate::control::kill::kill;
 use crate::control::plan::{Draft, rerun};
 use crate::error::{Error, Result};
 use crate::job::group::{chain, list};
@@ -51,6 +52,12 @@ pub async fn follow(run: &Run, at: usize, job: Part) -> Result<()> {
 async fn draft(run: &Run, group: &Group, at: usize, merger: Option<&Merger>) -> Result<Draft> {
     let (member, state) = (group.member(at), states::get(run, at));
     if let Some(old) = state.resumes.as_ref().and_then(|old| run.store.read(old).ok()?) {
+        // One on another machine may have outlived the interrupted group, and must not run twice.
+        let old = if old.is_on_machine() {
+            kill(&run.store, &old.name, "its group has been recovered").await?
+        } else {
+            old
+        };
         // A job that was still queued may itself have been going on from an earlier one.
         let has_begun = old.running_at.is_some() || old.workspace.recovers.is_some();
         if has_begun && old.plan.kind.command().is_none() {

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::error::{Error, Result};
-use crate::job::{Condition, Outcome};
+use crate::job::machine::{RemoteState, Resumed};
+use crate::job::{Condition, Outcome, Progress};
 use crate::sys::{blocking, files};
 use crate::worker::Run;
 
@@ -16,6 +17,36 @@ pub(super) async fn note_sent(run: &Run) -> Result<()> {
     run.update(|_| {}).inspect_err(|_| run.remote(|remote| remote.is_sent = false))?;
     let record = run.store.record_path(&run.name);
     blocking::run(move || files::sync(&record)).await.map_err(run.store.cannot("sync a record"))
+}
+
+/// Its results are here, and what is left to do ends with its wrapper, as any job's work does.
+pub fn note_back(run: &Run) -> Result<()> {
+    run.remote(|remote| remote.is_sent = false);
+    run.update(|_| {})
+}
+
+/// Only the first wrapper is sure to have the variables that travel.
+pub fn can_send_again(run: &Run) -> bool {
+    run.plan.on.iter().flat_map(|on| &on.env).all(|name| std::env::var(name).is_ok())
+}
+
+/// Has the driver's next `work` go on from the loop that has ended there, with this message.
+pub fn send_again(run: &Run, message: String) -> Result<()> {
+    let Progress { usage, delegated, .. } = run.record().progress;
+    let printed = run.output.log.output_bytes();
+    run.outgoing.take();
+    run.remote(|remote| {
+        *remote = RemoteState {
+            resumes: remote.to_resume().map(|it| Resumed { message: Some(message), ..it }),
+            earlier_usage: usage,
+            earlier_delegated: delegated,
+            fetched: remote.fetched.take(),
+            code: remote.code.take(),
+            skew: -(printed as i64),
+            ..RemoteState::default()
+        }
+    });
+    run.update(|_| {})
 }
 
 /// It is stored, so that it is also carried out by a later wrapper.

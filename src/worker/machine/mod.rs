@@ -9,7 +9,7 @@ mod slurm;
 mod ssh;
 
 pub use self::interface::Driver;
-pub use self::ssh::link;
+pub use self::ssh::{link, messages, parcel};
 use crate::error::Result;
 use crate::job::Plan;
 use crate::job::machine::{Machine, Route};

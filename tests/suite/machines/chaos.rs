@@ -1,4 +1,5 @@
-//! Cuts the link and kills wrappers on both sides at random, in the middle of launches too.
+//! At random, and in the middle of launches too, cuts the link or lets it hang, and kills its process and
+//! the wrappers on both sides.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use super::{pair, run_on_box};
+use super::{link_pid, pair, run_on_box};
 use crate::support::*;
 
 fn kill_a_wrapper(sandbox: &Sandbox, rng: &mut fastrand::Rng) {
@@ -33,9 +34,12 @@ fn no_job_runs_twice_or_is_misreported_or_left_behind() {
     let launched: Vec<_> = std::thread::scope(|scope| {
         scope.spawn(|| {
             let mut rng = fastrand::Rng::with_seed(1);
-            while !is_calm.load(SeqCst) {
+            for step in (1..).take_while(|_| !is_calm.load(SeqCst)) {
                 sleep(Duration::from_millis(rng.u64(..1500)));
-                match rng.u8(..5) {
+                match rng.u8(..6) {
+                    // Seldom, since each takes the heartbeat some time to notice.
+                    _ if step % 100 == 5 => remote.hang(),
+                    5 => _ = link_pid(&local).map(|pid| kill_process(pid, Signal::KILL)),
                     0 | 1 => remote.cut(),
                     2 | 3 => kill_a_wrapper(&local, &mut rng),
                     _ => kill_a_wrapper(machine, &mut rng),

@@ -86,12 +86,15 @@ fn a_fetched_file_is_never_written_through_a_link() {
 
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
-fn outside_a_repository_fetched_files_go_to_the_jobs_folder() {
+fn outside_a_repository_fetched_files_stay_in_the_jobs_folder_until_they_are_taken() {
     let (local, _remote) = pair();
     let job =
         on_box(&local, &["--fetch", "out", "mkdir -p out/deep; seq 100000 > out/deep/report"]);
     let folder = local.ended(&job)["far"]["fetched"].as_str().unwrap().to_owned();
-    local.sh(&format!("seq 100000 | cmp - {folder}/out/deep/report"));
+    local.run(&["clean", "--all"]).ok();
+    local.sh(&format!("seq 100000 | cmp - {folder}/out/deep/report; mv {folder}/out ."));
+    local.run(&["clean", "--all"]).ok();
+    assert!(local.records().is_empty());
 }
 
 #[test]
@@ -120,10 +123,47 @@ fn nothing_stale_comes_back_and_nothing_that_cannot_is_lost() {
         exit 1
         out| made here
         err| j failed after SPAN (exit code 1).
-        err| It has left no file to fetch.
+        err| It has written no file to fetch.
     "#]]);
     let job = on_box(&local, &["git init -q inner; echo precious > inner/file"]);
+    assert_eq!(local.ended(&job)["status"], "failed");
     assert_has(local.ended(&job)["far"]["stranded"].as_str().unwrap(), "inner/ is a repository");
     run_on_box(&local, "true");
     assert_eq!(remote.machine.sh("cat ~/.cache/pi-bg/trees/*/*/1/inner/file"), "precious");
+}
+
+#[test]
+#[ignore = "needs sshd: run scripts/test"]
+fn only_its_own_files_are_fetched_and_they_replace_older_ones_which_are_kept() {
+    let (local, _remote) = pair();
+    local.repo(&[(".gitignore", "out\n")]);
+    let train = |script: &str| {
+        let job = on_box(&local, &["--fetch", "out", script]);
+        let fetched = local.ended(&job)["far"]["fetched"].as_str().unwrap().to_owned();
+        let names = local.sh(&format!("echo $(ls {fetched}/out)"));
+        (names, local.run(&["worktree", "apply", &job, "--json"]).exits(0).json())
+    };
+    train("mkdir out; echo old | tee out/model out/first.log");
+    let (names, reply) = train("echo new | tee out/model out/second.log");
+    assert_eq!((names.as_str(), local.read("out/model").as_str()), ("model second.log", "new\n"));
+    assert_eq!(local.read(format!("{}/out/model", reply["moved"].as_str().unwrap())), "old\n");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs sshd: run scripts/test"]
+fn a_fetch_that_overfills_the_disk_fails_and_says_where_the_files_are() {
+    let (local, remote) = pair();
+    let script = "bg_bash --wait --on box --fetch big 'head -c 5000000 /dev/zero > big'";
+    let mut small_disk = local.command("bwrap");
+    small_disk.args(["--dev-bind", "/", "/", "--size", "2000000", "--tmpfs"]).arg(local.state());
+    let failed = small_disk.args(["sh", "-c", script]).run().exits(1).stderr;
+    assert_has(&failed, "No space left on device");
+    assert_has(
+        &failed,
+        &format!(
+            "still in box:{}",
+            remote.machine.sh("dirname ~/.cache/pi-bg/trees/*/folders/*/big")
+        ),
+    );
 }

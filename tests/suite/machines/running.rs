@@ -2,15 +2,15 @@
 
 use serde_json::json;
 
-use super::{on_box, pair, run_on_box};
-use crate::support::sshd::Remote;
+use super::{link_pid, on_box, pair, run_on_box};
+use crate::support::sshd::{Remote, share_connection};
 use crate::support::*;
 
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
-fn it_runs_in_the_remote_home_with_only_the_variables_that_are_named() {
+fn it_runs_in_a_fresh_folder_with_only_the_variables_that_are_named() {
     let (local, remote) = pair();
-    remote.machine.write("../.profile", "echo Welcome; export PATH=$HOME/own:$PATH");
+    remote.machine.sh("echo 'echo Welcome; export PATH=$HOME/own:$PATH' >> ~/.profile");
     remote.machine.write("../.bashrc", "printf 'no newline'");
     remote.machine.script("../own/tool", "echo from the profile");
     let mut launch = local.bg(&[
@@ -19,13 +19,13 @@ fn it_runs_in_the_remote_home_with_only_the_variables_that_are_named() {
         "box",
         "--env",
         "TOKEN",
-        "pwd; echo ${#TOKEN} ${OTHER-none}; tool; sleep 600",
+        "echo ${PWD%/trees/*} $(ls -A); echo ${#TOKEN} ${OTHER-none}; tool; sleep 600",
     ]);
     let job = launch.env("TOKEN", "canary-value").env("OTHER", "x").run().ok();
     local.printed(&job, "profile");
     assert_eq!(
         local.log(&job),
-        format!("{}\n12 none\nfrom the profile\n", remote.machine.home.display())
+        format!("{}/.cache/pi-bg\n12 none\nfrom the profile\n", remote.machine.home.display())
     );
     assert_fields(
         &local.record(&job),
@@ -149,7 +149,7 @@ fn what_cannot_work_is_one_clear_error_and_leaves_nothing() {
 #[ignore = "needs sshd: run scripts/test"]
 fn monitors_steers_keys_and_a_kill_reach_across() {
     let (local, remote) = pair();
-    let script = "echo $$ > work/pids; echo ready; while read line; do echo got $line; done";
+    let script = "echo $$ > ~/work/pids; echo ready; while read line; do echo got $line; done";
     let job = on_box(&local, &["--parent", "p", "--interactive", "--notify-on", "ready", script]);
     assert_eq!(local.watch("p").json()["line"], "ready");
     local.run(&["steer", &job, "one"]).ok();
@@ -206,13 +206,17 @@ fn it_waits_for_jobs_here_and_for_pools_there() {
 
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
-fn fifty_jobs_at_once_stay_within_sshds_limits() {
+fn fifty_jobs_share_one_session_of_the_persons_own_connection() {
     let (local, remote) = pair();
-    let script = format!("echo $$ >> work/pids; {}", local.gate("all").replace("0.02", "1"));
+    let _master = share_connection(&local);
+    let script = format!("echo $$ >> ~/work/pids; {}", local.gate("all").replace("0.02", "1"));
     let jobs: Vec<_> =
         (0..50).map(|_| local.bg(&["bash", "--on", "box", &script]).start()).collect();
     let names: Vec<_> = jobs.iter().map(Running::line).collect();
     remote.machine.pids(50);
+    assert_eq!(local.sh("ssh box echo mine"), "mine");
     local.open("all");
     local.bg(&["wait"]).args(names).run().ok();
+    assert_eq!(remote.connections(), 1);
+    until("the link has ended", || link_pid(&local).is_none());
 }

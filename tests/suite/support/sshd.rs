@@ -1,8 +1,11 @@
-//! A second machine: a sandbox behind a real sshd on loopback, and a link to it that can be cut.
+//! A second machine: a sandbox behind a real sshd on loopback, and a link to it that can be cut or hang.
 
+use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
-use std::{io, thread};
+use std::thread;
 
 use serde_json::json;
 
@@ -10,9 +13,15 @@ use super::{Run, Running, Sandbox, until};
 
 pub struct Remote {
     _sshd: Mutex<Running>,
-    /// The open connections, or nothing while the link is down.
-    link: Arc<Mutex<Option<Vec<TcpStream>>>>,
+    link: Arc<Mutex<Link>>,
     pub machine: Sandbox,
+}
+
+#[derive(Default)]
+struct Link {
+    is_down: bool,
+    /// Both ends of each connection that has been made, and whether it hangs.
+    connections: Vec<([TcpStream; 2], Arc<AtomicBool>)>,
 }
 
 pub fn free_port() -> u16 {
@@ -20,7 +29,7 @@ pub fn free_port() -> u16 {
 }
 
 impl Remote {
-    /// `near` reaches it as `box`, which is also a machine in its settings, and past the link as `direct`.
+    /// `local` reaches it as `box`, which is also a machine in its settings, and past the link as `direct`.
     pub fn start(local: &Sandbox) -> Self {
         Self::with_config(local, Sandbox::new(), "")
     }
@@ -34,6 +43,8 @@ impl Remote {
             .get_envs()
             .map(|(name, value)| format!(r#""{}={}""#, name.display(), value.unwrap().display()))
             .collect();
+        // The system's profile sets another.
+        machine.sh(r#"echo "export PATH='$PATH'" > ~/.profile"#);
         let (mut sshd, mut port) = (None::<Running>, 0);
         // Another test may take the port first.
         until("sshd listens", || {
@@ -55,8 +66,8 @@ impl Remote {
             machine.home.join("sshd.pid").exists()
         });
 
-        let (relay, link) =
-            (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new(Some(Vec::new()))));
+        let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+        let link = Arc::new(Mutex::new(Link::default()));
         let hosts = format!(
             "Host direct\nPort {port}\nHost closed\nPort 1\nHost *\nHostName 127.0.0.1\nPort {}\nIdentityFile {home}/user\nIdentitiesOnly yes
             HostKeyAlias far\nUserKnownHostsFile {ours}/known_hosts\n",
@@ -77,40 +88,78 @@ impl Remote {
             for (client, state) in
                 relay.incoming().flatten().map_while(|client| Some((client, state.upgrade()?)))
             {
-                if let (Some(open), Ok(server)) =
-                    (&mut *state.lock().unwrap(), TcpStream::connect(("127.0.0.1", port)))
+                let mut link = state.lock().unwrap();
+                if !link.is_down
+                    && let Ok(server) = TcpStream::connect(("127.0.0.1", port))
                 {
-                    open.extend([pump(&client, &server), pump(&server, &client)]);
+                    let hangs = Arc::default();
+                    pump(&client, &server, &hangs);
+                    pump(&server, &client, &hangs);
+                    link.connections.push(([client, server], hangs));
                 }
             }
         });
         Self { _sshd: sshd.unwrap().into(), link, machine }
     }
 
+    /// Closes the connections, and takes no more.
     pub fn cut(&self) {
-        self.link
-            .lock()
-            .unwrap()
-            .take()
-            .into_iter()
-            .flatten()
-            .for_each(|stream| _ = stream.shutdown(Shutdown::Both));
+        let mut link = self.link.lock().unwrap();
+        link.is_down = true;
+        for (ends, _) in link.connections.iter().filter(|(_, hangs)| !hangs.load(SeqCst)) {
+            ends.iter().for_each(|end| _ = end.shutdown(Shutdown::Both));
+        }
+    }
+
+    /// Like `cut`, but neither end is told: the connections drop all that is sent, for good.
+    pub fn hang(&self) {
+        let mut link = self.link.lock().unwrap();
+        link.is_down = true;
+        link.connections.iter().for_each(|(_, hangs)| hangs.store(true, SeqCst));
     }
 
     pub fn restore(&self) {
-        self.link.lock().unwrap().get_or_insert_default();
+        self.link.lock().unwrap().is_down = false;
+    }
+
+    /// How many have reached sshd so far.
+    pub fn connections(&self) -> usize {
+        self.link.lock().unwrap().connections.len()
     }
 }
 
 impl Drop for Remote {
     fn drop(&mut self) {
-        self.cut();
+        let mut link = self.link.lock().unwrap();
+        link.is_down = true;
+        let ends = link.connections.iter().flat_map(|(ends, _)| ends);
+        ends.for_each(|end| _ = end.shutdown(Shutdown::Both));
     }
 }
 
-fn pump(from: &TcpStream, to: &TcpStream) -> TcpStream {
+/// Has `local` share one connection to `box` for as long as the returned process runs.
+pub fn share_connection(local: &Sandbox) -> Running {
+    let socket = local.home.join("master");
+    let config = format!("ControlPath {}\n{}", socket.display(), local.read("../ssh_config"));
+    local.write("../ssh_config", config);
+    let master = local.command("ssh").args(["-MN", "box"]).start();
+    until("the connection is shared", || socket.exists());
+    master
+}
+
+fn pump(from: &TcpStream, to: &TcpStream, hangs: &Arc<AtomicBool>) {
     let (mut source, mut sink) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+    let hangs = Arc::clone(hangs);
     sink.set_nodelay(true).unwrap();
-    thread::spawn(move || (io::copy(&mut source, &mut sink), sink.shutdown(Shutdown::Both)));
-    from.try_clone().unwrap()
+    thread::spawn(move || {
+        let mut bytes = vec![0; 1 << 16];
+        while let Ok(count @ 1..) = source.read(&mut bytes) {
+            if !hangs.load(SeqCst) && sink.write_all(&bytes[..count]).is_err() {
+                break;
+            }
+        }
+        if !hangs.load(SeqCst) {
+            _ = sink.shutdown(Shutdown::Both);
+        }
+    });
 }

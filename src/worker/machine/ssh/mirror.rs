@@ -1,15 +1,19 @@
 //! Making this job's log, record and notices say what the remote job's do.
 
-use super::link::Reply;
+use std::ops::Add;
+
+use super::messages::Reply;
 use super::results::Results;
 use crate::error::{Error, OrLog};
 use crate::job::machine::RemoteState;
 use crate::job::{
-    Condition, MemberState, Millis, Notice, NoticeId, Outcome, Progress, Record, Status,
+    Condition, MemberState, Millis, Notice, NoticeId, Outcome, Progress, Record, Status, Usage,
 };
 use crate::sys;
 use crate::text::duration;
 use crate::worker::Run;
+use crate::worker::agent::limits::{self, Exhausted};
+use crate::worker::machine::contact;
 
 pub struct Mirror<'a> {
     run: &'a Run,
@@ -51,11 +55,11 @@ impl<'a> Mirror<'a> {
             Reply::Notice(notice) => self.pass_on(*notice),
             Reply::Refused(error) => self.refusal = Some(error),
             Reply::Unknown => return Some(self.never_ran()),
-            Reply::Done(failure) => {
-                self.results.finish(failure).await;
-                return self.ended.take();
+            Reply::File(piece) => self.results.take(piece, &bytes),
+            Reply::Done { tree, failure } => {
+                return Some(self.results.finish(self.ended.take()?, tree, failure).await);
             }
-            other => self.results.take(other, &bytes),
+            _ => {}
         }
         None
     }
@@ -100,9 +104,16 @@ impl<'a> Mirror<'a> {
         progress.attention.take_if(|attention| !attention.reason.awaits_answer());
         progress.result =
             progress.result.map(|text| text.replace(name.as_str(), run.name.as_str()));
+        let has_begun =
+            progress.usage.is_some() || run.plan.on.iter().any(|on| on.resumes.is_some());
+        progress.usage = sum([own.earlier_usage, progress.usage]);
+        progress.delegated = sum([own.earlier_delegated, progress.delegated]);
+        self.charge(&progress, status);
+        let own = RemoteState { stop: run.remote(|remote| remote.stop.clone()), ..own };
         let remote = RemoteState {
             job: Some(name.to_string()),
             cwd: Some(workspace.cwd),
+            session: workspace.session.filter(|_| has_begun).map(|session| session.file),
             slurm_id: onward.slurm_id,
             cluster: onward.cluster,
             node: onward.node,
@@ -128,6 +139,11 @@ impl<'a> Mirror<'a> {
             exit_code: exit_code.filter(|_| status != Status::Lost),
             error,
         });
+        if status == Status::Killed
+            && let Some(stop) = remote.stop.as_ref().filter(|stop| stop.status == Status::Partial)
+        {
+            self.ended = Some(stop.clone());
+        }
         let copy = |record: &mut Record| {
             if running_at.is_some() && record.running_at.is_none() {
                 record.start(sys::now());
@@ -141,10 +157,29 @@ impl<'a> Mirror<'a> {
                 remote: Some(remote.into()),
                 successor: None,
                 changes: record.progress.changes.take(),
+                // The job here does the waiting, the searching and the landing.
+                passed: std::mem::take(&mut record.progress.passed),
+                matched: record.progress.matched,
+                unsearched_lines: record.progress.unsearched_lines,
+                landings: std::mem::take(&mut record.progress.landings),
                 ..progress
             };
         };
         run.update(copy).or_log("store the record");
+    }
+
+    /// Draws what is newly used on the budgets here, and stops the job if it shares one that is used up.
+    fn charge(&self, theirs: &Progress, status: Status) {
+        let run = self.run;
+        let total = |it: &Progress| sum([it.usage, it.delegated]).unwrap_or_default();
+        let new = total(theirs) - total(&run.record().progress);
+        limits::charge(run, new);
+        if let Some(Exhausted { limit, is_own: false }) = limits::exhausted(run)
+            && status.is_live()
+            && new != Usage::default()
+        {
+            contact::ask_to_stop(run, Outcome::partial(format!("it reached {limit}")));
+        }
     }
 
     /// Each link brings all changes from the start.
@@ -182,4 +217,8 @@ impl<'a> Mirror<'a> {
             self.run.store.post(parent, &notice).or_log("pass a notice on");
         }
     }
+}
+
+fn sum(parts: [Option<Usage>; 2]) -> Option<Usage> {
+    parts.into_iter().flatten().reduce(Add::add)
 }

@@ -1,137 +1,115 @@
-//! The files that come back from a remote job. They are gathered in the job's own folder, and become
-//! its worktree only once all of them are here.
+//! The files that come back from a remote job. They are gathered in the job's own folder, and go into
+//! a worktree only once all of them are here.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
-
-use super::link::{self, Reply};
+use super::messages;
+use super::parcel::{Parcel, Piece};
 use crate::error::{Context, Error, Result};
-use crate::job::Worktree;
-use crate::sys::{blocking, files};
+use crate::job::{Outcome, Role, Status, Worktree};
+use crate::sys::blocking;
 use crate::worker::Run;
-use crate::worktree::{self, Made, transfer};
+use crate::worktree::transfer::{self, Arrival, FILES};
+use crate::worktree::{self, Made};
 
 pub struct Results<'a> {
     run: &'a Run,
-    pack: Option<File>,
-    tree: Option<String>,
-    fetched: Vec<PathBuf>,
-    /// The last of those, which is still coming.
-    file: Option<File>,
-    failure: Option<Error>,
+    parcel: Parcel,
+}
+
+/// The worktree that the job is sent from, and that its changes go back into: its own or, for a step
+/// of a chain, the chain's.
+pub fn worktree_of(run: &Run) -> Option<Worktree> {
+    if run.plan.isolation.is_some() {
+        return run.worktree();
+    }
+    let whole = run.record().ancestors.first().cloned()?;
+    let tree = run.store.read(&whole).ok()??.workspace.worktree?;
+    (run.plan.role == Role::Part && run.cwd.starts_with(&tree.path)).then_some(tree)
 }
 
 impl<'a> Results<'a> {
     pub fn new(run: &'a Run) -> Self {
-        Self { run, pack: None, tree: None, fetched: Vec::new(), file: None, failure: None }
+        Self { run, parcel: Parcel::new(run.store.job_dir(&run.name)) }
     }
 
-    fn folder(&self) -> PathBuf {
-        self.run.store.job_dir(&self.run.name).join("fetched")
+    pub fn take(&mut self, piece: Piece, bytes: &[u8]) {
+        self.parcel.take(piece, bytes);
     }
 
-    pub fn take(&mut self, reply: Reply, bytes: &[u8]) {
-        let taken = self.try_take(reply, bytes);
-        self.failure = self.failure.take().or(taken.err());
+    /// Returns the job's outcome. If its files have not all come, they stay where they are, and it
+    /// has failed.
+    pub async fn finish(
+        &mut self,
+        outcome: Outcome,
+        tree: Option<String>,
+        remote_failure: Option<Error>,
+    ) -> Outcome {
+        let kept = self.keep(tree).await;
+        let Some(error) = remote_failure.or(kept.err()) else { return outcome };
+        let host = messages::host(&self.run.plan);
+        self.run.remote(|remote| {
+            let dir = remote.cwd.clone().unwrap_or_default();
+            remote.stranded = Some(format!(
+                "Its files have not all come back, and are still in {host}:{} ({error}). Once you have them, remove that tree.",
+                dir.display()
+            ));
+        });
+        match outcome.status {
+            Status::Done | Status::Partial => Outcome::failed("its files have not all come back"),
+            _ => outcome,
+        }
     }
 
-    fn try_take(&mut self, reply: Reply, bytes: &[u8]) -> Result<()> {
-        match reply {
-            Reply::Pack => {
-                let pack = self.pack.take().map_or_else(tempfile::tempfile, Ok);
-                pack.and_then(|pack| self.pack.insert(pack).write_all(bytes))
-                    .cannot("write a pack")?;
+    async fn keep(&mut self, tree: Option<String>) -> Result<()> {
+        let run = self.run;
+        if self.parcel.is_empty() {
+            return Ok(());
+        }
+        let arrived = self.parcel.finish()?;
+        let files = arrived.path().join(FILES);
+        let has_fetched = files.exists();
+        let Some(code) = run.remote(|remote| remote.code.clone()) else {
+            let folder = run.store.job_dir(&run.name).join("fetched");
+            run.remote(|remote| remote.fetched = Some(folder.clone()));
+            return blocking::run(move || transfer::move_in(&files, &folder).map(drop)).await;
+        };
+        let tree = tree.unwrap_or(code.tree.clone());
+        let arrival = Arrival { code, tree, dir: arrived.path().to_owned() };
+        let worktree = match worktree_of(run) {
+            Some(own) => {
+                blocking::run(move || transfer::write_back(&arrival, &own).map(|()| own)).await?
             }
-            Reply::Tree(tree) => self.tree = Some(tree),
-            Reply::File { path, is_executable } => {
-                self.file = None;
-                let (place, mode) = (
-                    transfer::place_for(&self.folder(), &path)?,
-                    if is_executable { 0o777 } else { 0o666 },
-                );
-                let create = || {
-                    File::options().write(true).create(true).truncate(true).mode(mode).open(&place)
-                };
-                self.file = Some(
-                    files::with_dir(&place, create).cannot(format!("write {}", place.display()))?,
-                );
-                self.fetched.push(path);
-            }
-            Reply::Piece => self
-                .file
-                .iter_mut()
-                .try_for_each(|file| file.write_all(bytes))
-                .cannot("write a fetched file")?,
-            _ => {}
+            None => match run.worktree() {
+                // An earlier wrapper has made it, and died before it could note the outcome.
+                Some(made) => made,
+                None => self.make_worktree(arrival).await?,
+            },
+        };
+        if has_fetched {
+            run.remote(|remote| remote.fetched = Some(worktree.path.join(&worktree.subdir)));
         }
         Ok(())
     }
 
-    /// If that fails, the remote files stay where they are, and the record says so.
-    pub async fn finish(&mut self, remote_failure: Option<Error>) {
-        let kept = self.keep().await;
-        if let Some(error) = remote_failure.or(self.failure.take()).or(kept.err()) {
-            let (run, machine) = (self.run, link::host(&self.run.plan));
-            let dir = run.remote(|remote| remote.cwd.clone()).unwrap_or_default();
-            run.remote(|remote| {
-                remote.stranded = Some(format!(
-                    "Its files have not all come back, and are still in {machine}:{} ({error}). Once you have them, remove that tree.",
-                    dir.display()
-                ))
-            });
-        }
-    }
-
-    async fn keep(&mut self) -> Result<()> {
-        let (run, folder) = (self.run, self.folder());
-        let Some(code) = run.remote(|remote| remote.code.clone()) else {
-            run.remote(|remote| remote.fetched = (!self.fetched.is_empty()).then_some(folder));
-            return Ok(());
-        };
-        if self.tree.is_none() && self.fetched.is_empty() || run.worktree().is_some() {
-            return Ok(());
-        }
-        let has_fetched = !self.fetched.is_empty();
-        let (pack, tree, fetched) = (
-            self.pack.take(),
-            self.tree.take().unwrap_or(code.tree.clone()),
-            std::mem::take(&mut self.fetched),
-        );
-        let (plan, settings, launch) =
-            (run.plan.clone(), run.settings.clone(), run.store.begin_launch()?);
+    async fn make_worktree(&self, arrival: Arrival) -> Result<Worktree> {
+        let run = self.run;
+        let plan = run.plan.clone();
+        let settings = run.settings.clone();
+        let launch = run.store.begin_launch()?;
         let make = move || {
-            pack.into_iter().try_for_each(|pack| transfer::unpack(&transfer::home(&code), pack))?;
             let mut note = |tree: &Worktree, made: &Made| {
                 launch.note(&(tree, made)).cannot("note the worktree")
             };
             let mut worktree =
-                transfer::bring_back(&code, &plan.dir, &tree, &plan.slug, &settings, &mut note)?;
-            fetched.iter().try_for_each(|path| {
-                move_in(&folder.join(path), &worktree.path, &worktree.subdir.join(path))
-            })?;
+                transfer::bring_back(&arrival, &plan.dir, &plan.slug, &settings, &mut note)?;
             // In use, so that not even a fetched cache counts as nothing.
             let changes = worktree::tidy(&mut worktree, true);
             Ok::<_, Error>((worktree, changes, launch))
         };
         let (worktree, changes, launch) = blocking::run(make).await?;
-        run.remote(|remote| {
-            remote.fetched = has_fetched.then(|| worktree.path.join(&worktree.subdir))
-        });
         run.update(|record| {
-            (record.workspace.worktree, record.progress.changes) = (Some(worktree), changes)
+            record.workspace.worktree = Some(worktree.clone());
+            record.progress.changes = changes;
         })?;
-        run.store.end_launch(&launch.id)
+        run.store.end_launch(&launch.id).map(|()| worktree)
     }
-}
-
-fn move_in(file: &Path, top: &Path, path: &Path) -> Result<()> {
-    let place = transfer::place_for(top, path)?;
-    files::discard(&place);
-    let across = |_| fs::copy(file, &place).and_then(|_| fs::remove_file(file));
-    files::with_dir(&place, || fs::rename(file, &place))
-        .or_else(across)
-        .and_then(|()| files::sync(&place))
-        .cannot(format!("write {}", place.display()))
 }

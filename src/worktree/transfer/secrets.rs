@@ -1,0 +1,63 @@
+//! Which untracked files stay on this machine unless they are asked for.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+const NAMES: [&str; 9] = [
+    ".envrc",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+    ".pgpass",
+    ".git-credentials",
+    ".htpasswd",
+    ".dev.vars",
+    "kubeconfig",
+];
+const KEYS: [&str; 4] = ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
+const EXTENSIONS: [&str; 9] =
+    ["env", "pem", "key", "p12", "pfx", "jks", "keystore", "tfvars", "tfstate"];
+
+/// These count in the name of a data file, but not in that of source code such as `secrets.py`.
+const WORDS: [&str; 4] = ["secret", "credential", "service-account", "service_account"];
+const DATA: [&str; 7] = ["", "json", "yaml", "yml", "toml", "ini", "txt"];
+
+const SAMPLES: [&str; 5] = ["example", "sample", "template", "dist", "pub"];
+
+/// `usual_mode` is that of a new file. Where that is private, a private mode says nothing.
+pub fn is_held_back(path: &Path, file: &Metadata, usual_mode: u32) -> bool {
+    let is_private = |mode: u32| mode & 0o044 == 0;
+    file.is_file() && (is_private(file.mode()) && !is_private(usual_mode) || is_named_secret(path))
+}
+
+pub fn is_named_secret(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    if name.split('.').skip(1).any(|part| SAMPLES.contains(&part)) {
+        return false;
+    }
+    NAMES.contains(&name.as_str())
+        || name.starts_with(".env.")
+        || KEYS.iter().any(|key| name.starts_with(key))
+        || EXTENSIONS.contains(&extension)
+        || DATA.contains(&extension) && WORDS.iter().any(|word| name.contains(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_told_from_their_samples_and_from_source_code() {
+        let secrets = ".env app/.env.local prod.env tls/Server.KEY id_ed25519 .npmrc credentials \
+                       client_secret_1.json";
+        let others = ".env.example id_rsa.pub secrets.py environment.yml keys.rs credentials.ts";
+        for path in secrets.split_whitespace() {
+            assert!(is_named_secret(path.as_ref()), "{path}");
+        }
+        for path in others.split_whitespace() {
+            assert!(!is_named_secret(path.as_ref()), "{path}");
+        }
+    }
+}
