@@ -155,10 +155,14 @@ pub async fn clear_up(
         Ok::<_, Error>(Worktree { landed: lander.work.tree == landed, ..lander.worktree.clone() })
     };
     let mut tree = lander.with(refresh).await?;
-    let has_fetched = |job: &Record| job.progress.remote.iter().any(|it| it.fetched.is_some());
-    if record.progress.remote.is_some() && sharers(store, record).iter().any(has_fetched) {
+    if record.plan.with_members().iter().any(|plan| plan.is_mirrored()) {
+        let has_fetched = record.progress.remote.iter().any(|it| it.fetched.is_some());
         let own = tree.clone();
-        describe_fetched(blocking::run(move || transfer::copy_fetched(&own)).await?, &tree, report);
+        describe_fetched(
+            blocking::run(move || transfer::copy_fetched(&own, has_fetched)).await?,
+            &tree,
+            report,
+        );
     }
     tick(record, &lander.with(|it| it.onto.clone()).await, report).await;
     let is_all = tree.landed;

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use super::check;
 use crate::control::plan::{Draft, machine};
 use crate::control::{Caller, launch};
-use crate::error::{Context, OrLog, Result};
+use crate::error::{Context, Error, OrLog, Result};
 use crate::job::machine::Resumed;
 use crate::job::{Kind, MemberState, Name, Plan, Session};
 use crate::settings::Settings;
@@ -36,7 +36,7 @@ pub struct RemoteJob {
     /// The working tree that it has taken, and what is in that.
     pub top: Option<PathBuf>,
     pub contents: Contents,
-    /// The files that `--fetch` matched before it began, and that are so not its own.
+    /// The files that were sent along or that `--fetch` matched, as they were before it began.
     earlier_files: BTreeMap<PathBuf, Stamp>,
     /// Its sender has been told that it never ran, so a launch that is still on its way must not.
     is_closed: bool,
@@ -72,12 +72,14 @@ fn point_at_agent(owner: &str) -> Option<PathBuf> {
     Some(link)
 }
 
-fn stamps(dir: &Path, globs: &[String]) -> Result<BTreeMap<PathBuf, Stamp>> {
+/// Of the files below `dir` that match, and of the `extras`.
+fn stamps(dir: &Path, globs: &[String], extras: &[PathBuf]) -> Result<BTreeMap<PathBuf, Stamp>> {
     let stamped = |path: PathBuf| {
-        let file = dir.join(&path).metadata().ok()?;
+        let file = path.metadata().ok()?;
         Some((path, Stamp(file.ino(), file.len(), file.ctime(), file.ctime_nsec())))
     };
-    Ok(transfer::matching(dir, globs)?.into_iter().filter_map(stamped).collect())
+    let matching = transfer::matching(dir, globs)?.into_iter().map(|path| dir.join(path));
+    Ok(matching.chain(extras.iter().cloned()).filter_map(stamped).collect())
 }
 
 impl RemoteJob {
@@ -111,6 +113,7 @@ impl RemoteJob {
         let Order { origin, job, plan, code, resumes, budget, by_model, age_ms, .. } = order;
         let mut plan = plan.into_plan();
         let fetch = plan.on.clone().unwrap_or_default().fetch;
+        let is_persons = check::named_directory(&plan)?.is_some();
         let start = project.as_ref().map(|project| project.start.clone());
         let (from, to) = match code.zip(project) {
             Some((code, project)) => {
@@ -150,9 +153,15 @@ impl RemoteJob {
 
         let dir = plan.dir.clone();
         let add_files = move || {
-            let extras = transfer::move_in(&arrived.path().join(FILES), &dir)?;
-            let extras = extras.iter().map(|path| dir.join(path)).collect();
-            stamps(&dir, &fetch).map(|stamps| (extras, stamps))
+            let sent = arrived.path().join(FILES);
+            let mut all = transfer::matching(&sent, &["**".into()])?.into_iter();
+            if let Some(taken) = all.find(|path| is_persons && dir.join(path).exists()) {
+                let taken = dir.join(taken);
+                return Err(Error::refused(format!("--send would overwrite {}", taken.display())));
+            }
+            let extras: Vec<_> =
+                transfer::move_in(&sent, &dir)?.iter().map(|it| dir.join(it)).collect();
+            stamps(&dir, &fetch, &extras).map(|stamps| (extras, stamps))
         };
         (this.contents.extras, this.earlier_files) = blocking::run(add_files).await?;
         this.save(store, &origin, &job)?;
@@ -213,11 +222,11 @@ impl RemoteJob {
         Ok(Some((this, job)))
     }
 
-    /// The files below its directory that match, and that it has written.
+    /// The files that it has written, of those that match below its directory or were sent along.
     pub fn own_files(&self, dir: &Path, globs: &[String]) -> Result<Vec<PathBuf>> {
-        let mut now = stamps(dir, globs)?;
+        let mut now = stamps(dir, globs, &self.contents.extras)?;
         now.retain(|path, stamp| self.earlier_files.get(path) != Some(stamp));
-        Ok(now.into_keys().map(|path| dir.join(path)).collect())
+        Ok(now.into_keys().collect())
     }
 
     pub fn release(store: &Store, origin: &str, job: &Name) -> Result<()> {
@@ -225,15 +234,11 @@ impl RemoteJob {
         let owner = owner(origin, job);
         let this: Self = files::read_json(&path).unwrap_or_default();
         store.pending_ids(&owner)?.iter().try_for_each(|id| store.ack(&owner, id))?;
-        if let Some(top) = &this.top {
-            this.contents.extras.iter().for_each(|file| files::discard(file));
-            remote_trees::release(top, &owner);
-        } else {
-            let folder = files::resolve(&remote_trees::fresh_folder(origin, job.as_str()));
-            let extras = this.contents.extras.iter().filter(|file| file.starts_with(&folder));
-            extras.for_each(|file| files::discard(file));
-            // Whatever the job has left there may be its only result.
-            _ = fs::remove_dir(folder);
+        this.contents.extras.iter().for_each(|file| files::discard(file));
+        match &this.top {
+            Some(top) => remote_trees::release(top, &owner),
+            // Only if it is empty, since what the job has left there may be its only result.
+            None => _ = fs::remove_dir(remote_trees::fresh_folder(origin, job.as_str())),
         }
         files::discard(&agent_link(&owner));
         files::discard(&path);

@@ -87,14 +87,17 @@ async fn send_files(
             tree = remote_job.contents.changes(top, &code.tree, &mut shipment)?;
         }
         let globs = order.plan.into_plan().on.unwrap_or_default().fetch;
-        Ok::<_, Error>((shipment, tree, remote_job.own_files(&cwd, &globs)?))
+        let mut fetched = remote_job.own_files(&cwd, &globs)?;
+        let secret =
+            remote_job.top.and_then(|top| remote_job.contents.take_secret(&top, &mut fetched));
+        Ok::<_, Error>((shipment, tree, fetched, secret))
     });
 
     let (own, inside) = tokio::join!(own, inside);
-    let (mut shipment, tree, fetched) = own?;
+    let (mut shipment, tree, fetched, secret) = own?;
     for file in fetched.iter().chain(inside.iter().flatten()) {
         shipment.add_file(file.strip_prefix(&root).unwrap_or(file), file.clone());
     }
     let sent = parcel::send(sender, &shipment, Reply::File).await;
-    Ok(Reply::Done { tree, failure: sent.and(inside).err() })
+    Ok(Reply::Done { tree, failure: sent.and(inside).err().or(secret) })
 }

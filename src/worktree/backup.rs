@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
+use super::check_tree::CheckTree;
 use super::inventory::{Inventory, Stamp, stamp};
 use super::snapshot::{LARGE_BYTES, Status, status};
 use super::staged::Staged;
@@ -257,7 +258,11 @@ fn all_files(git: &Git) -> Result<Vec<PathBuf>> {
                 continue;
             }
             let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-            if is_folder { &mut folders } else { &mut found }.push(path);
+            if !is_folder {
+                found.push(path);
+            } else if !CheckTree::is_at(&entry.path()) {
+                folders.push(path);
+            }
         }
     }
     Ok(found)

@@ -66,6 +66,10 @@ struct State {
 }
 
 impl CheckTree {
+    pub(super) fn is_at(top: &Path) -> bool {
+        top.join(LOCK).exists()
+    }
+
     /// The first of the repository's check trees that is free.
     pub fn open(checkout: &Git, settings: &Settings) -> Result<Self> {
         for number in 1.. {

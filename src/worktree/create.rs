@@ -188,6 +188,15 @@ fn choose_place(
     unreachable!("some name is free")
 }
 
+/// Whether `choose_place` has given out a branch of this name.
+pub(super) fn is_agents_branch(git: &Git, branch: &str) -> bool {
+    let Some(name) = branch.strip_prefix("agent/").or(branch.strip_prefix("agent-")) else {
+        return false;
+    };
+    let place = Worktree { path: name.into(), checkout: git.top.clone(), ..Worktree::default() };
+    claim(&place).is_ok_and(|claim| claim.exists())
+}
+
 /// The top of the repository's first checkout.
 fn main_checkout(git: &Git) -> Result<PathBuf> {
     let common = git.common_dir()?;

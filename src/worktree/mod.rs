@@ -106,7 +106,9 @@ pub fn work(worktree: &Worktree) -> Result<Work> {
     let touched = inventory.touched_since(&inventory_file(&git)?);
     let snapshots = Snapshots::of_touched(&git, worktree.provided.clone(), &touched)?;
     let snapshots = snapshots.without_left_out()?;
-    let (staged, tree) = (snapshots.staged(), snapshots.take()?);
+    let staged = snapshots.staged();
+    snapshots.keep_added(&worktree.head, &worktree.base)?;
+    let tree = snapshots.take()?;
     let mut unheld = rescue::unheld(&snapshots.git, touched)?;
     unheld.retain(|path| !(worktree.provided.contains(path) && git.top.join(path).is_symlink()));
     let unseen = unseen(&snapshots, &unheld, &inventory)?;

@@ -155,6 +155,21 @@ impl Snapshots {
         Ok(self)
     }
 
+    /// Keeps the files that `to` has added to `from` in later snapshots, even if they are ignored by
+    /// then. Otherwise an untracked file that was carried along could be taken for deleted.
+    pub fn keep_added(&self, from: &str, to: &str) -> Result<()> {
+        if from == to {
+            return Ok(());
+        }
+        let is_there = |path: &PathBuf| {
+            self.git.top.join(path).symlink_metadata().is_ok_and(|file| !file.is_dir())
+        };
+        let added = edits(&self.git, from, to)?.into_iter().filter(|edit| edit.status == 'A');
+        let add =
+            ["-c", "core.safecrlf=false", "update-index", "--add", "--replace", "-z", "--stdin"];
+        self.git.call(add).paths_in(added.map(|edit| edit.path).filter(is_there)).run()
+    }
+
     /// What is ignored now stays out of later snapshots, whatever becomes of `.gitignore`.
     /// Otherwise a rollback could take an old `.env` for a new file.
     pub fn leave_out_ignored(&mut self) -> Result<()> {

@@ -183,10 +183,7 @@ fn go_on_remotely(plan: &mut Plan, old: &Record, mode: Mode) {
     }
     let earlier = old.progress.remote.as_ref().and_then(|remote| remote.to_resume());
     on.resumes = earlier.or(on.resumes.take());
-    let starts_over = plan.kind.command().is_some();
-    if let Some(tree) = old.kept_worktree()
-        && !starts_over
-    {
+    if let Some(tree) = old.kept_worktree() {
         plan.isolation = Some(tree.isolation());
     }
 }

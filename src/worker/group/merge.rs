@@ -18,7 +18,7 @@ use crate::sys::git::{Git, Merged};
 use crate::sys::lock::Lock;
 use crate::text::listed;
 use crate::worker::{Run, isolation};
-use crate::worktree::{self, Snapshots};
+use crate::worktree::{self, Snapshots, transfer};
 
 pub struct Merger {
     tree: Offloaded<Tree>,
@@ -172,7 +172,13 @@ impl Tree {
         let git = Git::around(cwd)?;
         let mut left_out = worktree::relative(&git.top, &job.plan.kind.own_files());
         left_out.extend(worktree.iter().flat_map(|tree| tree.provided.clone()));
-        let snapshots = Snapshots::new(&git, left_out)?;
+        let mut snapshots = Snapshots::new(&git, left_out)?;
+        // The commit of the start is in every member's history, and so would travel.
+        if job.progress.merged.is_none()
+            && job.plan.with_members().iter().any(|it| it.is_mirrored())
+        {
+            transfer::hold_back(&mut snapshots, &BTreeSet::new())?;
+        }
         let commits = match &job.progress.merged {
             Some(commits) => commits.clone(),
             None => {
@@ -219,6 +225,9 @@ impl Tree {
             self.bring_in(&self.commits.tip, &tip)?;
             self.git.call(["update-ref", &self.pin, &tip]).run()?;
             self.commits.tip = tip;
+        }
+        if worktree::exists(theirs) {
+            transfer::pass_on_fetched(theirs, &self.git)?;
         }
         let changes = worktree::changes(&self.git, &self.commits.start, &self.commits.tip)?;
         Ok(TakenIn { commit, commits: self.commits.clone(), changes })

@@ -1,6 +1,6 @@
 //! The fetched files in a worktree. git lands none of them, so a landing copies them.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -14,8 +14,10 @@ use crate::sys::git::Git;
 use crate::worktree::name;
 use crate::worktree::rescue::{Shelter, is_same};
 
-/// In the worktree's part of `.git`. Each path ends with a NUL.
-const LIST: &str = "pi-bg-fetched";
+/// Lists in the worktree's part of `.git`: its fetched files, and the others that another machine has
+/// written. Each path ends with a NUL.
+pub(super) const FETCHED: &str = "pi-bg-fetched";
+pub(super) const RETURNED: &str = "pi-bg-returned";
 
 #[derive(Default)]
 pub struct Copied {
@@ -26,29 +28,44 @@ pub struct Copied {
     pub replaced: Option<PathBuf>,
 }
 
-pub(super) fn note(worktree: &Git, paths: &[PathBuf]) -> Result<()> {
+pub(super) fn note(worktree: &Git, name: &str, paths: &[PathBuf]) -> Result<()> {
     let list: Vec<_> =
         paths.iter().map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
-    files::append(&worktree.git_path(LIST)?, &list.concat()).cannot("note the fetched files")
+    files::append(&worktree.git_path(name)?, &list.concat()).cannot("note the files that have come")
 }
 
-fn all(git: &Git) -> Result<BTreeSet<PathBuf>> {
+pub(super) fn noted(worktree: &Git, name: &str) -> Result<Option<BTreeSet<PathBuf>>> {
+    let list =
+        files::optional(fs::read(worktree.git_path(name)?)).cannot("read a list of files")?;
+    let path = |path: &[u8]| PathBuf::from(OsStr::from_bytes(path));
+    Ok(list.map(|list| list.split(|&byte| byte == 0).map(path).collect()))
+}
+
+fn all(git: &Git, is_known_to_have_some: bool) -> Result<BTreeSet<PathBuf>> {
     let listed =
         |args: &[&str]| git.call(["ls-files", "-z", "--exclude-standard"]).args(args).paths();
-    let Ok(list) = fs::read(git.git_path(LIST)?) else {
+    match noted(git, FETCHED)? {
+        Some(all) => Ok(&all - &listed(&["--others", "--cached"])?.into_iter().collect()),
         // The first release kept no list, and put no other ignored file there.
-        return Ok(listed(&["--others", "--ignored"])?.into_iter().collect());
-    };
-    let seen: HashSet<_> = listed(&["--others", "--cached"])?.into_iter().collect();
-    let paths = list.split(|&byte| byte == 0).map(|path| PathBuf::from(OsStr::from_bytes(path)));
-    Ok(paths.filter(|path| !seen.contains(path)).collect())
+        None if is_known_to_have_some => {
+            Ok(listed(&["--others", "--ignored"])?.into_iter().collect())
+        }
+        None => Ok(BTreeSet::new()),
+    }
+}
+
+/// Gives a graph's tree the fetched files of one of its nodes.
+pub fn pass_on_fetched(node: &Worktree, graph: &Git) -> Result<()> {
+    let copied =
+        copy_fetched(&Worktree { checkout: graph.top.clone(), ..node.clone() }, false)?.copied;
+    if copied.is_empty() { Ok(()) } else { note(graph, FETCHED, &copied) }
 }
 
 /// Copies them into the checkout. It is safe to repeat.
-pub fn copy_fetched(tree: &Worktree) -> Result<Copied> {
+pub fn copy_fetched(tree: &Worktree, is_known_to_have_some: bool) -> Result<Copied> {
     let shelter = Shelter::new(&Git::at(&tree.checkout), name(tree))?;
     let mut done = Copied::default();
-    for path in all(&Git::at(&tree.path))? {
+    for path in all(&Git::at(&tree.path), is_known_to_have_some)? {
         let from = tree.path.join(&path);
         if !from.is_file() {
             continue;

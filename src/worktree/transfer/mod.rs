@@ -13,9 +13,10 @@ mod returning;
 mod secrets;
 mod shipment;
 
-pub use fetched::{Copied, copy_fetched};
+pub use fetched::{Copied, copy_fetched, pass_on_fetched};
 pub use outgoing::{Origin, Outgoing, forget};
 pub use paths::{matching, move_in, place_for};
 pub use repository::{Project, Setup, Stock};
 pub use returning::{Arrival, bring_back, write_back};
+pub use secrets::hold_back;
 pub use shipment::{FILES, Shipment};

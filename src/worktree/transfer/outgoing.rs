@@ -1,10 +1,10 @@
 //! Reading the project that a job takes along, and choosing what of it has to travel.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::fetched::{self, RETURNED};
 use super::repository::{Project, Repository, Stock};
 use super::shipment::Shipment;
 use super::{lfs, paths, returning, secrets};
@@ -14,6 +14,7 @@ use crate::job::name::ascii_slug;
 use crate::job::{Name, Worktree};
 use crate::sys::files;
 use crate::sys::git::Git;
+use crate::worktree::create::is_agents_branch;
 use crate::worktree::snapshot::{self, Snapshots};
 
 /// The settings that change what git shows or writes, and that mean the same on any machine.
@@ -132,15 +133,22 @@ impl Outgoing {
             own.head = git.commit_of("HEAD");
             let mut snapshots = Snapshots::new(&git, left_out)?;
             let staged = snapshots.staged();
-            let usual_mode = usual_mode().cannot("create a temporary file")?;
-            let held = snapshots
-                .leave_out_new(|path, file| secrets::is_held_back(path, file, usual_mode))?;
+            let returned = match git.top.join(".git").is_file() {
+                true => fetched::noted(&git, RETURNED)?.unwrap_or_default(),
+                false => BTreeSet::new(),
+            };
+            let held = secrets::hold_back(&mut snapshots, &returned)?;
             self.held.extend(held.iter().map(|path| own.path.join(path)));
             own.tree = snapshots.take()?;
             // An index with conflicts has no tree.
             own.staged = staged.unwrap_or(own.tree.clone());
-            nested = snapshot::untracked(&git)?;
-            nested.retain(|path| snapshot::is_repository(path));
+            let untracked = HashSet::<_>::from_iter(snapshot::untracked(&git)?);
+            if own.staged != own.tree {
+                let mut new = snapshot::edits(&git, &own.staged, &own.tree)?;
+                new.retain(|edit| edit.status == 'A' && !untracked.contains(&edit.path));
+                own.intended = new.into_iter().map(|edit| edit.path).collect();
+            }
+            nested.extend(untracked.into_iter().filter(|path| snapshot::is_repository(path)));
         }
         read_refs(&git, &mut own)?;
         self.read_settings(&git, &mut own)?;
@@ -296,8 +304,14 @@ fn read_refs(git: &Git, own: &mut Repository) -> Result<()> {
     let format = "--format=%(refname) %(objectname) %(symref)";
     let all =
         git.call(["for-each-ref", format, "refs/heads", "refs/remotes", "refs/tags"]).text()?;
+    // Other jobs' branches may begin at a snapshot of uncommitted files.
+    let is_another_jobs = |name: &str| {
+        own.branch.as_deref() != Some(name)
+            && name.strip_prefix("refs/heads/").is_some_and(|it| is_agents_branch(git, it))
+    };
     for line in all.lines() {
         match Vec::from_iter(line.split(' '))[..] {
+            [name, ..] if is_another_jobs(name) => {}
             [name, object, ""] => own.refs.push((name.into(), object.into())),
             [name, _, target] => own.symbolic_refs.push((name.into(), target.into())),
             _ => {}
@@ -312,12 +326,6 @@ fn submodules(git: &Git, tree: &str) -> Result<Vec<(PathBuf, String)>> {
     let links =
         entries.split('\0').filter_map(|it| it.strip_prefix("160000 commit ")?.split_once('\t'));
     Ok(links.map(|(commit, path)| (path.into(), commit.into())).collect())
-}
-
-/// The mode that the umask leaves a new file.
-fn usual_mode() -> std::io::Result<u32> {
-    let dir = files::private_temp_dir("pi-bg-mode-")?;
-    Ok(fs::File::create(dir.path().join("new"))?.metadata()?.mode())
 }
 
 /// A remote's address may have a token in it.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lfs;
 use super::paths::move_in;
-use super::repository::{Project, Repository, Setup, Stock};
+use super::repository::{Project, Repository, Setup, Stock, keep_config};
 use super::shipment::{self, STORED, Shipment};
 use crate::error::{Context, Error, Result};
 use crate::sys::files;
@@ -31,6 +31,8 @@ pub struct RemoteTrees(PathBuf);
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Contents {
+    /// The tree of the index that it was sent with.
+    staged: Option<String>,
     inner: Vec<Inner>,
     uses_lfs: bool,
     /// The files that git does not hold. They go when the tree is released.
@@ -43,6 +45,7 @@ struct Inner {
     path: PathBuf,
     is_submodule: bool,
     head: Option<String>,
+    staged: String,
     tree: String,
 }
 
@@ -121,14 +124,23 @@ impl RemoteTrees {
             .and_then(|()| note_setup(&top, project.setup.as_ref()).cannot("write to the cache"))
             .inspect_err(|_| release(&top, owner))?;
         let inner = project.repositories[1..].iter().cloned();
-        let inner = inner.map(|Repository { path, is_submodule, head, tree, .. }| Inner {
+        let inner = inner.map(|Repository { path, is_submodule, head, staged, tree, .. }| Inner {
             path,
             is_submodule,
             head,
+            staged,
             tree,
         });
         let uses_lfs = !project.repositories[0].lfs.is_empty();
-        Ok((top, Contents { inner: inner.collect(), uses_lfs, extras: Vec::new() }))
+        Ok((
+            top,
+            Contents {
+                staged: Some(project.repositories[0].staged.clone()),
+                inner: inner.collect(),
+                uses_lfs,
+                extras: Vec::new(),
+            },
+        ))
     }
 
     fn add_to_store(&self, project: &Project, arrived: &Path) -> Result<()> {
@@ -187,19 +199,24 @@ pub fn due_setup(dir: &Path) -> Option<(PathBuf, String)> {
 }
 
 pub fn finish_setup(top: &Path) -> Result<()> {
+    keep_config(top)?;
     fs::rename(top.join(SETUP_DUE), top.join(SETUP_DONE)).cannot("write to the cache")
 }
 
 impl Contents {
-    fn snapshots(&self, git: &Git) -> Result<Snapshots> {
-        Snapshots::new(git, crate::worktree::relative(&git.top, &self.extras))
+    /// Takes a snapshot of a repository that was sent with these two trees.
+    fn snapshot(&self, git: &Git, staged: &str, sent: &str) -> Result<(Snapshots, String)> {
+        let snapshots = Snapshots::new(git, crate::worktree::relative(&git.top, &self.extras))?;
+        snapshots.keep_added(staged, sent)?;
+        let tree = snapshots.take()?;
+        Ok((snapshots, tree))
     }
 
     /// The tree of the files now, if that is not the one that was `sent`. It adds what is new in it.
     pub fn changes(&self, top: &Path, sent: &str, into: &mut Shipment) -> Result<Option<String>> {
         let git = Git::at(top);
-        let snapshots = self.snapshots(&git)?;
-        let tree = snapshots.take()?;
+        let (snapshots, tree) =
+            self.snapshot(&git, self.staged.as_deref().unwrap_or(sent), sent)?;
         if tree == sent {
             return Ok(None);
         }
@@ -216,6 +233,20 @@ impl Contents {
             }
         }
         Ok(Some(tree))
+    }
+
+    /// Takes the changed extras that git does not ignore out of the fetched files. In a worktree they
+    /// would count as work, and be committed. Returns why they stay.
+    pub fn take_secret(&self, top: &Path, fetched: &mut Vec<PathBuf>) -> Option<Error> {
+        let is_ignored =
+            |file: &Path| Git::at(top).call(["check-ignore", "-q"]).args([file]).run().is_ok();
+        let secrets =
+            fetched.extract_if(.., |file| self.extras.contains(file) && !is_ignored(file));
+        let first = Vec::from_iter(secrets).into_iter().next()?;
+        let name = first.strip_prefix(top).unwrap_or(&first).display();
+        Some(Error::failed(format!(
+            "the job has changed {name}, which may be secret and is not ignored"
+        )))
     }
 
     /// The files that have been written in submodules, which come back as fetched ones do. It fails if
@@ -238,7 +269,8 @@ impl Contents {
             if git.commit_of("HEAD") != sent.head {
                 return stays(&sent.path, ", and its HEAD has moved");
             }
-            for edit in edits(&git, &sent.tree, &self.snapshots(&git)?.take()?)? {
+            let (_, tree) = self.snapshot(&git, &sent.staged, &sent.tree)?;
+            for edit in edits(&git, &sent.tree, &tree)? {
                 let file = git.top.join(&edit.path);
                 if !sent.is_submodule || !file.is_file() || file.is_symlink() {
                     return stays(

@@ -14,6 +14,9 @@ use crate::worktree::snapshot::edits;
 /// The settings that have travelled. The repository's own `config` includes this file.
 const CONFIG: &str = "pi-bg-config";
 
+/// A copy of that `config` as it was before any job had run, or after the set-up.
+const FIRST_CONFIG: &str = "pi-bg-first-config";
+
 /// What an earlier job may have left in `.git`, and the next must not find.
 const TRANSIENT: [&str; 13] = [
     "refs/heads",
@@ -80,9 +83,17 @@ pub struct Repository {
     pub exclude: String,
     pub shallow: String,
     pub sparse_checkout: Option<String>,
+    /// The files that `git add --intent-to-add` has put in the index, and that `staged` so lacks.
+    pub intended: Vec<PathBuf>,
     /// The submodules that are not checked out.
     pub empty: Vec<PathBuf>,
     pub lfs: Vec<Pointer>,
+}
+
+/// Has every later job in this tree begin with the `config` that it has now.
+pub(super) fn keep_config(top: &Path) -> Result<()> {
+    let dir = top.join(".git");
+    fs::copy(dir.join("config"), dir.join(FIRST_CONFIG)).map(drop).cannot("write to the cache")
 }
 
 impl Repository {
@@ -104,7 +115,7 @@ impl Repository {
     pub fn lay_out(&self, top: &Path, store: &Path) -> Result<()> {
         let git = Git::at(top.join(&self.path));
         let dir = git.top.join(".git");
-        if !dir.join(CONFIG).exists() {
+        if !dir.join(FIRST_CONFIG).exists() {
             let init = ["init", "--quiet", "--template=", self.object_format()];
             Git::at(top)
                 .call(init)
@@ -112,6 +123,7 @@ impl Repository {
                 .args([&git.top])
                 .run()?;
             git.call(["config", "include.path", CONFIG]).run()?;
+            keep_config(&git.top)?;
         }
         self.write_git_files(&dir, store).cannot("write to the cache")?;
 
@@ -129,6 +141,12 @@ impl Repository {
         lfs::fill(&git, &self.lfs, store)?;
         if self.staged != self.tree {
             git.call(["read-tree", "--reset", &self.staged]).run()?;
+        }
+        if !self.intended.is_empty() {
+            let add = ["add", "--intent-to-add", "--force", "--sparse"];
+            let from_stdin = ["--pathspec-from-file=-", "--pathspec-file-nul"];
+            let add = git.call(["--literal-pathspecs"]).args(add).args(from_stdin);
+            add.paths_in(&self.intended).run()?;
         }
         for folder in self.empty.iter().map(|path| git.top.join(path)) {
             if folder.join(".git").exists() {
@@ -166,6 +184,7 @@ impl Repository {
             write("shallow", &self.shallow)?;
         }
         write("objects/info/alternates", &format!("{}\n", store.join("objects").display()))?;
+        fs::copy(dir.join(FIRST_CONFIG), dir.join("config"))?;
         write("info/exclude", &self.exclude)?;
         let refs = self.refs.iter().map(|(name, object)| format!("{object} {name}\n"));
         write("packed-refs", &refs.collect::<String>())?;
@@ -180,7 +199,11 @@ impl Repository {
     fn config_file(&self, store: &Path) -> String {
         let storage = store.join("lfs").display().to_string();
         // The remote account's own settings must not change the files.
-        let mut config = vec![("core.autocrlf", "false"), ("lfs.storage", &storage)];
+        let mut config = vec![
+            ("core.autocrlf", "false"),
+            ("core.excludesfile", "/dev/null"),
+            ("lfs.storage", &storage),
+        ];
         if !self.lfs.is_empty() {
             config.extend(lfs::CONFIG);
         }

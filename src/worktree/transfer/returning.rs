@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use super::fetched::{self, FETCHED, RETURNED};
+use super::lfs;
 use super::paths::move_in;
 use super::shipment::{self, FILES, STORED};
-use super::{fetched, lfs};
 use crate::error::{Error, Result};
 use crate::job::Worktree;
 use crate::job::machine::Code;
@@ -13,6 +14,7 @@ use crate::settings::Settings;
 use crate::sys::git::{Git, Merged};
 use crate::text::listed;
 use crate::worktree::create::{self, Note};
+use crate::worktree::snapshot::edits;
 use crate::worktree::{Snapshots, describe, name};
 
 pub struct Arrival {
@@ -45,7 +47,9 @@ impl Arrival {
     }
 
     fn place_files(&self, worktree: &Git) -> Result<()> {
-        fetched::note(worktree, &move_in(&self.dir.join(FILES), &worktree.top)?)
+        let written = edits(worktree, &self.code.tree, &self.tree)?.into_iter().map(|it| it.path);
+        fetched::note(worktree, RETURNED, &Vec::from_iter(written))?;
+        fetched::note(worktree, FETCHED, &move_in(&self.dir.join(FILES), &worktree.top)?)
     }
 }
 

@@ -1,8 +1,12 @@
 //! Which untracked files stay on this machine unless they are asked for.
 
-use std::fs::Metadata;
+use std::collections::BTreeSet;
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Context, Result};
+use crate::worktree::Snapshots;
 
 const NAMES: [&str; 9] = [
     ".envrc",
@@ -25,10 +29,17 @@ const DATA: [&str; 7] = ["", "json", "yaml", "yml", "toml", "ini", "txt"];
 
 const SAMPLES: [&str; 5] = ["example", "sample", "template", "dist", "pub"];
 
-/// `usual_mode` is that of a new file. Where that is private, a private mode says nothing.
-pub fn is_held_back(path: &Path, file: &Metadata, usual_mode: u32) -> bool {
+/// Leaves them out of the snapshots, and returns them. The `known` ones are no secret.
+pub fn hold_back(snapshots: &mut Snapshots, known: &BTreeSet<PathBuf>) -> Result<Vec<PathBuf>> {
     let is_private = |mode: u32| mode & 0o044 == 0;
-    file.is_file() && (is_private(file.mode()) && !is_private(usual_mode) || is_named_secret(path))
+    // Where the umask makes every file private, a private mode says nothing.
+    let new = File::create(snapshots.dir.path().join("new")).and_then(|file| file.metadata());
+    let is_telling = !is_private(new.cannot("create a temporary file")?.mode());
+    snapshots.leave_out_new(|path, file| {
+        file.is_file()
+            && !known.contains(path)
+            && (is_telling && is_private(file.mode()) || is_named_secret(path))
+    })
 }
 
 pub fn is_named_secret(path: &Path) -> bool {

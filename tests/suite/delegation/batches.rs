@@ -198,10 +198,10 @@ fn a_batch_is_checked_whole_before_any_of_it_starts() {
             err| hint: it has tasks, chain, synthesis, allow_shared_writes; give the rest in each task, or as flags
             exit 2
             err| error: task 1: there is no key `context`
-            err| hint: there are: prompt, name, cwd, timeout, after, after_any, after_match, needs, on, env, fetch, sbatch, keep_background, worktree, include_wip, base, job_timeout, agent, backend, model, fallback_models, thinking, tools, disallowed_tools, capability, minimal, skills, extensions, context_files, spawns, system_prompt, output_schema, max_turns, max_cost, max_tokens, grace_turns, max_resumes, allow_git, each, parallel, tasks, chain, synthesis, allow_shared_writes, max_cost_each, fork_turns, resume
+            err| hint: there are: prompt, name, cwd, timeout, after, after_any, after_match, needs, on, env, send, fetch, sbatch, keep_background, worktree, include_wip, base, job_timeout, agent, backend, model, fallback_models, thinking, tools, disallowed_tools, capability, minimal, skills, extensions, context_files, spawns, system_prompt, output_schema, max_turns, max_cost, max_tokens, grace_turns, max_resumes, allow_git, each, parallel, tasks, chain, synthesis, allow_shared_writes, max_cost_each, fork_turns, resume
             exit 2
             err| error: a batch has 1 to 8 tasks
-            err| hint: split a larger one
+            err| hint: split a larger one, or raise the setting max_batch
             exit 2
             err| error: the tasks 1 and 2 could both write to ~/work/a
             err| hint: give each a worktree, or make them read-only or a chain; or set allow_shared_writes

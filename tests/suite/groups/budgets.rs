@@ -47,8 +47,7 @@ fn what_one_member_leaves_is_there_for_another_and_each_may_have_a_limit_too() {
 fn a_races_attempts_draw_on_one_budget() {
     let (sandbox, model) = with_model();
     sandbox.repo(&[]);
-    let race =
-        "bg_loop --task go --check false --attempts 2 --model small --model large --max-cost 1";
+    let race = "bg_loop --task go --check false --attempts 2 --model small --model large --max-cost 1 --max-iterations 9";
     let job = sandbox.sh(race);
     let on = |name: &'static str| model.next_where(move |request| request.body["model"] == name);
     let thinking = on("large");

@@ -82,7 +82,7 @@ fn a_node_with_a_key_that_would_not_be_honoured_is_refused() {
     sandbox.repo(&[]);
     let nodes = [
         json!({"cmd": "true", "afer": "b"}),
-        json!({"cmd": "true", "on": "box"}),
+        json!({"cmd": "true", "on": "box,other"}),
         json!({"cmd": "true", "needs": "nothing"}),
         json!({"cmd": "true", "retries": "many"}),
         json!({"cmd": "true", "prompt": "go"}),
@@ -95,34 +95,34 @@ fn a_node_with_a_key_that_would_not_be_honoured_is_refused() {
     all_are(
         refusals,
         expect![[r#"
-        exit 2
-        err| error: ~/graph.json: node "a": there is no key `afer`
-        err| hint: did you mean `after`? A key that starts with `_` is a comment
-        exit 2
-        err| error: ~/graph.json: node "a": a member cannot have a machine of its own
-        err| hint: start it as a job of its own, with --on
-        exit 2
-        err| error: there is no pool named "nothing"
-        err| hint: `pi-bg pools` lists them; add one to your settings, as in {"pools": {"build": {"size": 2}}}
-        exit 2
-        err| error: ~/graph.json: node "a": `retries` is not valid: invalid type: string "many", expected u32
-        err| hint: correct its value
-        exit 2
-        err| error: ~/graph.json: node "a": it needs one of `cmd`, `prompt`, `manifest` and `nodes`
-        err| hint: a graph is {"nodes": [{"name": "a", "manifest": "a.json"}, {"name": "b", "cmd": "make", "after": ["a"]}]}
-        exit 2
-        err| error: ~/graph.json: node "a": its `cwd` is outside the graph's checkout
-        err| hint: give a folder relative to the graph's directory
-        exit 2
-        err| error: ~/graph.json: node "a": a node has one worktree, made from the work of the nodes before it
-        err| hint: leave out `worktree`, `include_wip`, `base` and `in_place`
-        exit 2
-        err| error: ~/graph.json: the node "b" has no pattern to match
-        err| hint: give it `notify_on`
-        exit 2
-        err| error: ~/graph.json: node "a": node "deep": there is no key `retry`
-        err| hint: there are: command, name, cwd, timeout, after, after_any, after_match, needs, on, env, fetch, sbatch, keep_background, worktree, include_wip, base, each, parallel, retries, interactive, no_tty, notify_on, repeat, quiet_after
-    "#]],
+            exit 2
+            err| error: ~/graph.json: node "a": there is no key `afer`
+            err| hint: did you mean `after`? A key that starts with `_` is a comment
+            exit 2
+            err| error: ~/graph.json: node "a": only a race can run on several machines
+            err| hint: name one machine
+            exit 2
+            err| error: there is no pool named "nothing"
+            err| hint: `pi-bg pools` lists them; add one to your settings, as in {"pools": {"build": {"size": 2}}}
+            exit 2
+            err| error: ~/graph.json: node "a": `retries` is not valid: invalid type: string "many", expected u32
+            err| hint: correct its value
+            exit 2
+            err| error: ~/graph.json: node "a": it needs one of `cmd`, `prompt`, `manifest` and `nodes`
+            err| hint: a graph is {"nodes": [{"name": "a", "manifest": "a.json"}, {"name": "b", "cmd": "make", "after": ["a"]}]}
+            exit 2
+            err| error: ~/graph.json: node "a": its `cwd` is outside the graph's checkout
+            err| hint: give a folder relative to the graph's directory
+            exit 2
+            err| error: ~/graph.json: node "a": a node has one worktree, made from the work of the nodes before it
+            err| hint: leave out `worktree`, `include_wip`, `base` and `in_place`
+            exit 2
+            err| error: ~/graph.json: the node "b" has no pattern to match
+            err| hint: give it `notify_on`
+            exit 2
+            err| error: ~/graph.json: node "a": node "deep": there is no key `retry`
+            err| hint: there are: command, name, cwd, timeout, after, after_any, after_match, needs, on, env, send, fetch, sbatch, keep_background, worktree, include_wip, base, each, parallel, in, retries, interactive, no_tty, notify_on, repeat, quiet_after
+        "#]],
     );
     assert!(sandbox.records().is_empty());
 }

@@ -154,7 +154,8 @@ fn a_race_fixes_a_cargo_workspace_one_of_whose_bugs_is_a_compile_error() {
         .iter()
         .for_each(|name| drop(sandbox.write(format!("{name}/Cargo.toml"), package(name))));
     // rustup finds its toolchains through the home.
-    let rustup = std::env::var("RUSTUP_HOME").unwrap_or_default();
+    let rustup =
+        std::env::var("RUSTUP_HOME").unwrap_or(std::env::var("HOME").unwrap() + "/.rustup");
     sandbox.sh(&format!("ln -s '{rustup}/' ~/.rustup; cargo generate-lockfile --offline"));
     sandbox.repo(&[]);
     // In a shared folder, each attempt would run whichever build came last.

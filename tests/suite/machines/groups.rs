@@ -13,15 +13,17 @@ fn a_graphs_nodes_pass_their_work_from_machine_to_machine() {
     remote.machine.configure(json!({"pools": {"gpu": {"values": ["far-0"]}}}));
     let nodes = json!({"nodes": {
         "a": {"cmd": "echo a $HOME > f"},
-        "b": {"cmd": "echo b $HOME $PI_BG_GPU >> f", "after": "a", "on": "box", "needs": "gpu"},
+        "b": {"cmd": "echo b $HOME $PI_BG_GPU $(ls *.key 2>&-) >> f; echo built > out", "fetch": "out", "after": "a", "on": "box", "needs": "gpu"},
         "c": {"cmd": "echo c $HOME >> f", "after": "b"},
     }});
-    local.repo(&[("graph.json", &nodes.to_string())]);
+    local.repo(&[("graph.json", &nodes.to_string()), (".gitignore", "out\n")]);
     assert_has(&local.run(&["loop", "--graph", "graph.json"]).exits(2).stderr, "pi-bg trust");
     local.run(&["trust"]).ok();
-    let job = local.run(&["loop", "--graph", "graph.json"]).ok();
+    local.write("server.key", "secret");
+    let job = local.run(&["loop", "--graph", "graph.json", "--include-wip"]).ok();
     assert_eq!(local.ended(&job)["status"], "done", "{}", local.log(&job));
-    local.run(&["worktree", "merge", &job]).ok();
+    local.run(&["worktree", "apply", &job]).ok();
+    assert_eq!(local.read("out"), "built\n");
     let (here, there) = (local.home.display(), remote.machine.home.display());
     assert_eq!(local.read("f"), format!("a {here}\nb {there} far-0\nc {here}\n"));
 }
@@ -34,13 +36,16 @@ fn a_chains_next_step_sees_the_work_of_a_remote_one() {
     local.repo(&[]);
     local.write(
         "../tasks.json",
-        json!([{"prompt": "Write", "on": "box"}, {"prompt": "Read"}]).to_string(),
+        json!({"chain": true, "tasks": [{"prompt": "Write", "on": "box"}, {"prompt": "Read"}]})
+            .to_string(),
     );
-    let job = local.task(&["--batch", "../tasks.json", "--chain"]);
+    let job = local.task(&["--batch", "../tasks.json"]);
     there.next().bash("echo FROM AFAR > f");
     there.next().say("Written.");
     here.next().bash("cat f");
-    here.next_hearing("FROM AFAR").say("Read.");
+    let request = here.next();
+    assert_has(&request.news(), "FROM AFAR");
+    request.say("Read.");
     assert_fields(
         &local.ended(&job),
         json!({"status": "done", "changes": [{"status": "A", "path": "f"}]}),
@@ -94,14 +99,15 @@ fn a_backlogs_conflict_goes_back_to_its_remote_agent() {
         "20",
     ];
     let job = local.run(&args).ok();
-    let two = model.worker("Add two");
     model.worker("Add one").bash("echo one >> list");
+    let two = model.worker("Add two");
     model.worker("Add one").say("Added.");
     until("the first has landed", || local.sh("git show HEAD:list") == "one");
     two.bash("echo two >> list");
     model.worker("Add two").say("MY OWN WORDS");
-    let again = model.next_hearing("These files conflict: list");
-    assert_has(&again.heard(), "MY OWN WORDS");
+    let again = model.next();
+    assert_has(&again.news(), "These files conflict: list");
+    assert_has(&again.body.to_string(), "MY OWN WORDS");
     again.bash("grep '<<<<' list && printf 'one\\ntwo\\n' > list");
     model.worker("Add two").say("Resolved.");
     assert_fields(&local.ended(&job), json!({"status": "done", "usage": {"cost": 1.5}}));
@@ -144,7 +150,7 @@ fn a_steer_continues_a_remote_agent_in_its_conversation_and_its_work() {
     local.configure(json!({"pi_bin": "none-here"}));
     local.repo(&[]);
     local.task(&["--on", "box", "--name", "fix", "Write a"]);
-    model.next().bash("echo 1 > a");
+    model.next().bash("echo 1 > a.key");
     model.next().say("FIRST ANSWER");
     local.ended("fix");
 
@@ -157,13 +163,14 @@ fn a_steer_continues_a_remote_agent_in_its_conversation_and_its_work() {
     local.open("end");
     local.ended(&other);
     assert_has(&local.run(&["steer", "fix", "Add b"]).ok(), "goes on");
-    let request = model.next_hearing("Add b");
-    assert_has(&request.heard(), "FIRST ANSWER");
-    request.bash("cp a b");
+    let request = model.next();
+    assert_has(&request.news(), "Add b");
+    assert_has(&request.body.to_string(), "FIRST ANSWER");
+    request.bash("cp a.key b");
     model.next().say("Added.");
     assert_eq!(local.ended("fix")["status"], "done");
     local.run(&["worktree", "merge", "fix"]).ok();
-    assert_eq!(local.sh("git log --format=%s; cat a b"), "Write a\nfirst\n1\n1");
+    assert_eq!(local.sh("git log --format=%s; cat a.key b"), "Write a\nfirst\n1\n1");
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn releases(local: &Sandbox, dir: &str, project: &str, versions: &[&str]) {
         "git init -qb main {dir}; cd {dir}
         for version in {}; do
             git rm -rq --ignore-unmatch .; cp -R {TOOLS}/projects/{project}-$version/. .
-            git add -A; git commit -qm $version; git tag -am $version $version
+            git add -A; git clean -qfdX; git commit -qm $version; git tag -am $version $version
         done",
         versions.join(" ")
     ));
@@ -48,7 +48,7 @@ fn a_real_project_with_a_submodule() {
     local.sh("git submodule add -q ~/inflection vendor/inflection; git submodule add -q ~/inflection unused
         git commit -qm vendor; git submodule deinit -q unused; git switch -qc topic
         echo '# edited' >> vendor/inflection/inflection.py; echo new > vendor/inflection/untracked
-        echo '# staged' >> parse.py; git add parse.py; echo '# unstaged' >> parse.py; rm LICENSE; echo new > notes");
+        echo '# staged' >> parse.py; git add parse.py; echo '# unstaged' >> parse.py; rm LICENSE; echo new | tee notes intended; git add -N intended");
     let script = format!(
         "{GIT}; (cd vendor/inflection; {GIT}); {}",
         PYTEST.replace("-q", "-q tests vendor")
@@ -86,8 +86,9 @@ fn a_real_project_with_lfs() {
     run_on_box(&local, "true");
     assert_eq!(stored(), before);
 
+    local.sh("git rm -qf gone.bin; git commit -qm gone");
     let job = on_box(&local, &["seq 300000 > new.bin"]);
-    local.ended(&job);
+    assert_fields(&local.ended(&job), json!({"status": "done"}));
     local.run(&["worktree", "apply", &job]).ok();
     local.sh("seq 300000 | cmp - new.bin");
 }
@@ -97,7 +98,9 @@ fn a_real_project_with_lfs() {
 fn a_real_project_whose_version_comes_from_its_tags() {
     let (local, _remote) = pair();
     releases(&local, ".", "pluggy", &["1.5.0", "1.6.0"]);
-    let script = format!("python -m setuptools_scm 2>&-; {GIT}; PYTHONPATH=src {PYTEST}");
+    let script = format!(
+        "python -m setuptools_scm --force-write-version-files 2>&-; {GIT}; PYTHONPATH=src {PYTEST}"
+    );
     assert!(on_both(&local, ".", &script).starts_with("1.6.0\n"));
     local.sh("git commit -qm more --allow-empty; git tag -d 1.5.0");
     assert!(on_both(&local, ".", &script).starts_with("1.6.1.dev1+g"));
@@ -137,9 +140,16 @@ fn a_job_finds_nothing_that_the_last_one_did_to_git() {
     local.sh("git init -q inner; echo 1 > inner/b; git remote add origin https://me:canary@example.com/a.git");
     run_on_box(
         &local,
-        "git tag far; git switch -qc other; git commit -qm far --allow-empty; echo 2 > a; git stash -q",
+        "git remote set-url origin far; git tag far; git switch -qc other; git commit -qm far --allow-empty; echo 2 > a; git stash -q",
     );
-    assert_has(&on_both(&local, ".", &format!("{GIT}; git stash list")), "./inner/b");
+    assert_has(
+        &on_both(
+            &local,
+            ".",
+            &format!("{GIT}; git stash list; git config --get-all remote.origin.url | wc -l"),
+        ),
+        "./inner/b",
+    );
     assert_eq!(run_on_box(&local, "git remote get-url origin"), "https://example.com/a.git");
 }
 
@@ -221,7 +231,17 @@ fn what_cannot_be_made_the_same_is_refused_at_the_launch() {
     let shell = remote.machine.sh("getent passwd $(id -u) | cut -d: -f7");
     all_are(
         outcomes.into_iter().map(|it| Outcome { stderr: it.stderr.replace(&shell, "SHELL"), ..it }),
-        expect![[""]],
+        expect![[r#"
+            exit 2
+            err| error: on box: git 2.30.2 is too old
+            err| hint: install git 2.38 or later
+            exit 2
+            err| error: on box: the login shell SHELL gives no environment: it ends early
+            err| hint: its start-up files must finish without a terminal; put `[ -t 0 ] &&` before a line such as `exec tmux`
+            exit 2
+            err| error: key would not be the same on another machine, which lacks the git filter git-crypt
+            err| hint: run the job here; or start it outside the repository, with --cwd naming a clone on that machine
+        "#]],
     );
     assert!(local.records().is_empty());
 }
@@ -235,4 +255,35 @@ fn the_environment_is_that_of_an_interactive_login_however_slow() {
     let bashrc = "case $- in *i*) ;; *) return;; esac\nsleep 11; umask 027; export PATH=$HOME/conda/bin:$PATH";
     remote.machine.write("../.bashrc", bashrc);
     assert_eq!(run_on_box(&local, "python3; umask"), "from conda\n0027");
+}
+
+#[test]
+#[ignore = "needs sshd: run scripts/test"]
+fn an_untracked_file_does_not_come_back_deleted_for_being_ignored_there() {
+    let (local, remote) = pair();
+    local.repo(&[]);
+    local.sh("touch notes.txt todo.md");
+    remote.machine.write("../.config/git/ignore", "*.txt\n");
+    let job = on_box(&local, &["echo '*.md' > .gitignore"]);
+    assert_eq!(local.ended(&job)["changes"], json!([{"status": "A", "path": ".gitignore"}]));
+}
+
+#[test]
+#[ignore = "needs sshd: run scripts/test"]
+fn sending_a_file_loses_neither_an_edit_to_it_nor_a_file_there() {
+    let (local, remote) = pair();
+    local.sh("echo mine | tee data .env");
+    remote.machine.write("data", "theirs");
+    let job = on_box(&local, &["--cwd", "work", "--send", "data", "true"]);
+    assert_has(local.ended(&job)["error"].as_str().unwrap(), "would overwrite");
+    assert_eq!(remote.machine.read("data"), "theirs");
+
+    local.repo(&[(".gitignore", "data\n.env\n")]);
+    let job = on_box(&local, &["--send", "data", "echo more >> data"]);
+    local.ended(&job);
+    local.run(&["worktree", "apply", &job]).ok();
+    assert_eq!(local.read("data"), "mine\nmore\n");
+    local.write(".gitignore", "");
+    let record = local.ended(&on_box(&local, &["--send", ".env", "echo more >> .env"]));
+    assert_has(record["far"]["stranded"].as_str().unwrap(), "has changed .env");
 }

@@ -123,7 +123,7 @@ fn what_cannot_work_is_one_clear_error_and_leaves_nothing() {
             err| error: `env` takes the name of a variable that is set, and A is not given so
             err| hint: set the variable, and give only its name
             exit 2
-            err| error: `env`, `fetch` and `sbatch` are options for another machine
+            err| error: `env`, `send`, `fetch` and `sbatch` are options for another machine
             err| hint: name one with --on
             exit 2
             err| error: "direct" is not one of the person's machines

@@ -177,7 +177,8 @@ fn a_night_of_forty_items_a_loop_and_two_agents_survives_a_power_cut() {
     sandbox.run(&["summary"]).is(expect![[r#"
         exit 0
         out| Work to land
-        out|   fix: 2 files, 2 lines
+        out|   fix: green; 2 files, 2 lines
+        out|     > fix both
         out|     pi-bg worktree diff fix
         out| In the last 24h: 4 done; $2.25.
     "#]]);

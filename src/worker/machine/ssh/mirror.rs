@@ -168,7 +168,7 @@ impl<'a> Mirror<'a> {
         run.update(copy).or_log("store the record");
     }
 
-    /// Draws what is newly used on the budgets here, and stops the job if it shares one that is used up.
+    /// Draws what is newly used on the budgets here, and stops the job if it works on after a shared one is used up.
     fn charge(&self, theirs: &Progress, status: Status) {
         let run = self.run;
         let total = |it: &Progress| sum([it.usage, it.delegated]).unwrap_or_default();
@@ -176,7 +176,7 @@ impl<'a> Mirror<'a> {
         limits::charge(run, new);
         if let Some(Exhausted { limit, is_own: false }) = limits::exhausted(run)
             && status.is_live()
-            && new != Usage::default()
+            && new.tools > 0
         {
             contact::ask_to_stop(run, Outcome::partial(format!("it reached {limit}")));
         }
