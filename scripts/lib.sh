@@ -158,15 +158,29 @@ need_actionlint() {
 # The names of the bg_* commands.
 aliases() { basename -s .rs src/bin/bg_*.rs; }
 
-# Builds the binary as it is released, and prints its path. On Linux it is static and at a fixed
-# address, so that it runs on any distribution and starts sooner.
-build_release() {
+# Runs cargo with the flags of a release. On Linux the binary is static and at a fixed address, so that
+# it runs on any distribution and starts sooner. Some distributions lack the static C library.
+cargo_release() {
   local target flags=
   target=$(rustc --print host-tuple)
-  [[ $target != *linux* ]] || flags="-C target-feature=+crt-static -C relocation-model=static"
+  if [[ $target == *linux* && $(cc -print-file-name=libc.a) == /* ]]; then
+    flags="-C target-feature=+crt-static -C relocation-model=static"
+  fi
   # With --target, the flags leave build scripts and macros alone.
-  RUSTFLAGS=$flags cargo build --locked --release --target "$target" --bin pi-bg || return
-  realpath "${CARGO_TARGET_DIR:-target}/$target/release/pi-bg"
+  RUSTFLAGS=$flags cargo "$@" --locked --target "$target"
+}
+
+# Builds the binary as it is released, and prints its path.
+build_release() {
+  cargo_release build --release --bin pi-bg || return
+  realpath "${CARGO_TARGET_DIR:-target}/$(rustc --print host-tuple)/release/pi-bg"
+}
+
+# install_to ROOT: installs the commands in ROOT/bin.
+install_to() {
+  cargo_release install --path . --root "$1"
+  # cargo can install only programs, each of which would have to start pi-bg in turn.
+  for command in $(aliases); do ln -sf pi-bg "$1/bin/$command"; done
 }
 
 # Makes a release, unpacks its tarball, and has the tests use that binary.

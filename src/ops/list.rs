@@ -39,6 +39,9 @@ pub async fn run(caller: &Caller, filter: Filter) -> Result<Reply> {
         let mut names: HashSet<_> = store.live_names()?.into_iter().collect();
         let found = if only_live {
             Vec::new()
+        } else if let Some(parent) = &caller.parent {
+            depth = None;
+            store.names_of_parent(parent)?
         } else if since.is_some() || depth.is_some() {
             store.recent(since, depth)?
         } else {

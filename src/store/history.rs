@@ -32,6 +32,9 @@ impl Store {
 
     /// Nothing is added until the journal has been made whole, from all records.
     pub fn note_step(&self, step: Step, job: &Record) {
+        if step == Step::Launched {
+            self.note_parent(job).or_log("note a launch");
+        }
         let journal = files::private().append(true).open(self.journal_path());
         let written = journal
             .and_then(|mut journal| io::Write::write_all(&mut journal, line(step, job).as_bytes()));
@@ -137,13 +140,14 @@ impl Store {
         }
     }
 
-    /// Makes both indexes anew. A step that another process notes meanwhile may be missed until the
+    /// Makes both indexes anew, and that of the parents. A step that another process notes meanwhile may be missed until the
     /// next time.
     pub fn reindex(&self) -> Result<()> {
         let clock = platform::clock();
         let mut lines = Vec::new();
         for job in self.names()?.iter().filter_map(|name| self.read(name).ok()?) {
             self.note_if_unsettled(&job);
+            self.note_parent(&job)?;
             // The length puts the suffix `-10` after `-9`.
             let length = job.name.as_str().len();
             lines.push((job.launch_time(&clock), length, line(Step::Launched, &job)));
@@ -151,6 +155,7 @@ impl Store {
                 lines.push((job.end_time(&clock), length, line(Step::Ended, &job)));
             }
         }
+        self.finish_parents(!lines.is_empty())?;
         lines.sort();
         if lines.is_empty() {
             files::discard(&self.journal_path());

@@ -9,6 +9,7 @@ pub mod log;
 mod members;
 mod newest;
 mod outbox;
+mod parents;
 mod records;
 mod reruns;
 mod sweep;

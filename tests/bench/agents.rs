@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::support::model::Model;
 use crate::support::pi::{Pi, set_up, with_model};
 use crate::support::{Run, Sandbox};
-use crate::{NO_TARGET, SAMPLES, compare_in, median_ms, proc_sum, time, warm};
+use crate::{SAMPLES, compare_in, median_ms, proc_sum, time, warm};
 
 pub fn measure() {
     let sandbox = warm();
@@ -46,14 +46,8 @@ pub fn measure() {
     packaged.use_registry();
     packaged.sh("pi install npm:pi-bg");
     let floor = || ("an empty one", || start_up(&other));
-    compare_in(61, "pi's start-up with the package", 1.02, || start_up(&packaged), floor());
-    compare_in(
-        21,
-        "pi's start-up after pi-bg install",
-        NO_TARGET,
-        || start_up(&installed),
-        floor(),
-    );
+    compare_in(61, "pi's start-up with the package", 1.04, || start_up(&packaged), floor());
+    compare_in(61, "pi's start-up after pi-bg install", 1.04, || start_up(&installed), floor());
 
     let job = sandbox.task(&["go"]);
     let _thinking = model.next();

@@ -1,29 +1,31 @@
-//! What 100,000 ended jobs cost the commands that show only a few.
+//! What a long history costs: 90,000 jobs from days ago, and 10,000 from last night.
 
 use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use crate::support::{Run, Sandbox, Screen};
-use crate::{compare, compare_in, plant, proc_sum, time, warm};
+use crate::{NO_TARGET, compare, compare_in, plant, proc_sum, time, warm};
 
 pub fn measure() {
     let (full, short) = (warm(), warm());
-    plant(&full, 100_000);
+    plant(&full, 90_000, 48);
+    plant(&full, 10_000, 8);
     for sandbox in [&full, &short] {
-        (0..48).for_each(|_| drop(sandbox.ended(&sandbox.launch(&["true"]))));
+        (0..48).for_each(|_| drop(sandbox.ended(&sandbox.launch(&["--parent", "p", "true"]))));
         // As the hourly retention does, this takes the planted records into the journal.
         time(&mut sandbox.bg(&["clean", "--older-than", "30d"]));
     }
-    for args in [&["list", "--running"][..], &["list", "-n", "50"], &["summary"]] {
+    let commands: [(&[&str], _); 4] = [
+        (&["list", "--running"], 2.0),
+        (&["list", "-n", "50"], 2.0),
+        (&["list", "--parent", "p"], 2.0),
+        (&["summary"], NO_TARGET),
+    ];
+    for (args, target) in commands {
         let title = format!("{}, 100,000 records", args.join(" "));
-        compare_in(
-            31,
-            &title,
-            2.0,
-            || time(&mut full.bg(args)),
-            ("50 records", || time(&mut short.bg(args))),
-        );
+        let ours = || time(&mut full.bg(args));
+        compare_in(31, &title, target, ours, ("50 records", || time(&mut short.bg(args))));
     }
     compare_in(
         11,

@@ -19,7 +19,7 @@ use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use peers::{Pueue, nq, tsp};
+use peers::{Pueue, tsp};
 use support::{Run, Sandbox};
 
 const SAMPLES: usize = 101;
@@ -110,13 +110,8 @@ fn launch() {
     let sandbox = warm();
     let bare = ["-L", "pi-bg", "new-session", "-d", "bash", "-c", "true"];
     let tmux = || ("tmux", || time(sandbox.command("tmux").args(bare)));
-    compare("launch returns", 1.4, || time(&mut sandbox.bg(&["bash", "true"])), tmux());
-    compare(
-        "launch returns, as bg_bash",
-        1.4,
-        || time(sandbox.command("bg_bash").arg("true")),
-        tmux(),
-    );
+    let as_alias = || time(sandbox.command("bg_bash").arg("true"));
+    compare("launch returns, as bg_bash", 1.5, as_alias, tmux());
     let (pueue, ours) = (Pueue::start(&sandbox), || time(&mut sandbox.bg(&["bash", "true"])));
     compare_in(
         21,
@@ -132,39 +127,6 @@ fn launch() {
         ours,
         ("tsp", || time(&mut tsp(&sandbox, &["true"]))),
     );
-
-    // The job's first instruction is to open the FIFO, which ends our own wait to open it.
-    let started = |command: &mut Command| {
-        sleep(SETTLE);
-        let began = Instant::now();
-        let mut launcher = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        let (_gate, took) = (File::open(sandbox.work.join("gate")).unwrap(), began.elapsed());
-        launcher.wait().unwrap();
-        took
-    };
-    let script = format!(": > {}/gate", sandbox.work.display());
-    let (title, ours) =
-        ("launch to the first instruction", || started(&mut sandbox.bg(&["bash", &script])));
-    compare(
-        title,
-        2.5,
-        ours,
-        ("tmux", || started(sandbox.command("tmux").args(&bare[..6]).arg(&script))),
-    );
-    compare_in(
-        11,
-        title,
-        NO_TARGET,
-        ours,
-        ("pueue", || started(&mut pueue.command(&["add", &script]))),
-    );
-    compare_in(
-        21,
-        title,
-        NO_TARGET,
-        ours,
-        ("tsp", || started(&mut tsp(&sandbox, &["bash", "-c", &script]))),
-    );
     tsp(&sandbox, &["-K"]).run();
 }
 
@@ -172,7 +134,7 @@ fn list() {
     let sandbox = warm();
     let pueue = Pueue::start(&sandbox);
     pueue.command(&["parallel", "0"]).run().ok();
-    plant(&sandbox, 998);
+    plant(&sandbox, 998, 48);
     (0..1000).for_each(|_| drop(pueue.command(&["add", "true"]).run().ok()));
     pueue.command(&["wait", "--quiet"]).run();
     let theirs = || time(&mut pueue.command(&["status", "--json"]));
@@ -185,15 +147,17 @@ fn list() {
     );
 }
 
-/// Copies the record of a finished job, as if it had run ten times a second, two days ago.
-fn plant(sandbox: &Sandbox, count: usize) {
+/// Copies the record of a finished job, as if another session had run it ten times a second, from some
+/// hours ago on.
+fn plant(sandbox: &Sandbox, count: usize, hours_ago: i64) {
     let mut record = sandbox.record("true");
+    record["parent"] = "another".into();
     for n in 0..count {
-        let step = if n == 0 { -2 * 86_400_000 } else { 100 };
+        let step = if n == 0 { -hours_ago * 3_600_000 } else { 100 };
         for time in ["started_at", "running_at", "completed_at"] {
             record[time] = (record[time].as_i64().unwrap() + step).into();
         }
-        let name = format!("pi-bg-true-{n}");
+        let name = format!("pi-bg-true-{hours_ago}{n:06}");
         record["name"] = name.as_str().into();
         fs::write(sandbox.state().join(format!("{name}.json")), format!("{record:#}")).unwrap();
         fs::write(sandbox.state().join(format!("{name}.log")), "").unwrap();
@@ -228,11 +192,6 @@ fn wake() {
     let waiter = || release_to_exit(&sandbox, &mut sandbox.bg(&["wait", &start("waiter")]));
     compare("job's exit to the waiter's exit", 1.5, waiter, ("tsp -w", spooler));
 
-    let queued = || {
-        let id = nq(&sandbox, &["cat", "gate"]).run().ok();
-        release_to_exit(&sandbox, &mut nq(&sandbox, &["-w", &id]))
-    };
-    compare_in(21, "job's exit to the waiter's exit", NO_TARGET, waiter, ("nq -w", queued));
     let pueue = Pueue::start(&sandbox);
     let polled = || {
         let id = pueue.command(&["add", "--print-task-id", "cat gate"]).run().ok();

@@ -10,12 +10,6 @@ pub fn tsp(sandbox: &Sandbox, args: &[&str]) -> Command {
     command
 }
 
-pub fn nq(sandbox: &Sandbox, args: &[&str]) -> Command {
-    let mut command = sandbox.command("nq");
-    command.args(args).env("NQDIR", sandbox.home.join("nq"));
-    command
-}
-
 pub struct Pueue<'a> {
     sandbox: &'a Sandbox,
     _daemon: Running,

@@ -1,4 +1,4 @@
-//! Runs the commands in `docs/guide.md`, each section in the project that it imagines.
+//! Runs the commands in `docs/guide.md` and the README, each section in the project that it imagines.
 
 use serde_json::json;
 
@@ -17,7 +17,11 @@ fn sections() -> impl Iterator<Item = &'static str> {
 /// The section's blocks of commands.
 fn blocks<const N: usize>(title: &str) -> [&'static str; N] {
     let section = sections().find(|text| text.lines().next().unwrap().contains(title)).unwrap();
-    let blocks = section.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    blocks_in(section)
+}
+
+fn blocks_in<const N: usize>(text: &'static str) -> [&'static str; N] {
+    let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     Vec::from_iter(blocks).try_into().unwrap()
 }
 
@@ -160,4 +164,38 @@ fn in_ci() {
     assert_eq!(sandbox.record("server")["status"], "killed");
     sandbox.write("server.js", "throw 'no database';");
     sandbox.command("bash").args(["-c", step]).run().exits(1);
+}
+
+#[test]
+#[ignore = "needs sshd and the real pi: run scripts/test"]
+fn the_readme() {
+    let [basics, backlog, install] = blocks_in(include_str!("../../README.md"));
+    let sandbox = node_project();
+    let (model, _box) = (Model::start(&sandbox), Remote::start(&sandbox));
+    let todo = "- [ ] Add one\n- [ ] Add two\n";
+    sandbox.repo(&[("train.py", "print('trained')"), ("TODO.md", todo), (".gitignore", "built\n")]);
+    sandbox.configure(json!({"machines": {"gpu-box": {"ssh": "box"}}}));
+    let (launches, attach) = basics.split_at(basics.find("pi-bg attach").unwrap());
+    sandbox.command("bash").args(["-ec", launches]).env("PI_BG_LINGER", "600").run().exits(0);
+    model.worker("Why is the login test flaky?").say("It races.");
+    model.worker("Fix it").bash("touch fix");
+    model.worker("Fix it").say("Fixed.");
+    for job in sandbox.records() {
+        assert_eq!(sandbox.ended(job["name"].as_str().unwrap())["status"], "done", "{job:#}");
+    }
+    Screen::open(&sandbox, attach.split('#').next().unwrap()).shows("it adds");
+
+    let job = sandbox.sh(backlog);
+    for item in ["Add one", "Add two"] {
+        model.worker(item).bash(&format!("touch '{item}'"));
+        model.worker(item).say("Added.");
+    }
+    assert_eq!(sandbox.ended(&job)["status"], "done");
+    assert_eq!(sandbox.read("TODO.md"), todo.replace("[ ]", "[x]"));
+
+    // CI itself runs these.
+    let ci = [include_str!("../../.ci/run"), include_str!("../../scripts/test-release")].concat();
+    for script in install.lines().filter_map(|line| line.split(' ').next()) {
+        assert!(ci.lines().any(|line| line.ends_with(script)), "{script}");
+    }
 }

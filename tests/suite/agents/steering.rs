@@ -12,7 +12,7 @@ fn a_steer_reaches_the_model_once_whenever_it_comes() {
     sandbox.shows(&job, "/usage/tools", 1);
     sandbox.run(&["steer", &job, "/etc is off limits"]).is(expect![[r#"
         exit 0
-        out| The message is queued until this call of go ends: bash until [ -e ~/tool.open ]; do sleep 0.02; done (for SPAN; no output)
+        out| The message is queued until this call of go ends: bash until [ -e ~/tool.open ]; do sleep 0.05; done (for SPAN; no output)
         out| --now interrupts the call.
     "#]]);
     sandbox.open("tool");

@@ -236,7 +236,7 @@ fn doctor_finds_a_host_that_runs_another_binary_or_has_lost_its_hooks() {
         let script = format!("{first}; pi-bg doctor | {only_hosts}");
         sandbox.command("bash").args(["-c", &script]).run()
     };
-    sandbox.sh(&format!("mkdir 'old place'; cp {PI_BG} 'old place'"));
+    sandbox.sh(&format!("mkdir 'old place'; cp {} 'old place'", pi_bg()));
     let install = |binary| format!("for it in {hosts}; do {binary} install --for $it; done &>log");
     let runs = [
         doctor(":"),

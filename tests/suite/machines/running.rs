@@ -209,7 +209,7 @@ fn it_waits_for_jobs_here_and_for_pools_there() {
 fn fifty_jobs_share_one_session_of_the_persons_own_connection() {
     let (local, remote) = pair();
     let _master = share_connection(&local);
-    let script = format!("echo $$ >> ~/work/pids; {}", local.gate("all").replace("0.02", "1"));
+    let script = format!("echo $$ >> ~/work/pids; {}", local.gate("all").replace("0.05", "1"));
     let jobs: Vec<_> =
         (0..50).map(|_| local.bg(&["bash", "--on", "box", &script]).start()).collect();
     let names: Vec<_> = jobs.iter().map(Running::line).collect();

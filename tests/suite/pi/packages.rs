@@ -74,10 +74,25 @@ fn npm_install_gives_the_commands_from_a_registry_or_from_the_files() {
 
 #[test]
 #[ignore = "needs the real pi: run scripts/test"]
+fn the_packages_commands_run_a_backlog() {
+    let (sandbox, model) = newcomer("tmux");
+    user(&sandbox, "npm install -g pi-bg").run().ok();
+    sandbox.repo(&[("TODO.md", "- [ ] Add one\n- [ ] Add two\n")]);
+    let job = user(&sandbox, "bg_loop --each TODO.md --check true --land -j 1").run().ok();
+    for file in ["one", "two"] {
+        model.next().bash(&format!("> {file}"));
+        model.next().say("Added.");
+    }
+    user(&sandbox, "bg_wait").arg(job).run().ok();
+    assert_eq!(sandbox.sh("git log --format=%s"), "Add two\nAdd one\nfirst");
+}
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
 fn beside_pi_bg_install_one_copy_loads() {
     let (sandbox, model) = newcomer("tmux");
     pi_install(&sandbox, "npm:pi-bg");
-    sandbox.command(PI_BG).arg("install").run().ok();
+    sandbox.command(pi_bg()).arg("install").run().ok();
     let pi = Pi::start(&mut user(&sandbox, "pi"));
     let commands = pi.ask(json!({"type": "get_commands"})).to_string();
     assert_count(&commands, r#""name":"bg-list"#, 1);

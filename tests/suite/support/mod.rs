@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 pub use expect_test::expect;
 pub use process::{Outcome, Run, Running, all_are, each_is, is_running, signal};
-pub use sandbox::{PI_BG, RUNNERS, Sandbox, TOOLS};
+pub use sandbox::{RUNNERS, Sandbox, TOOLS, pi_bg};
 pub use screen::Screen;
 use serde_json::Value;
 
@@ -22,14 +22,20 @@ pub const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[track_caller]
 pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + WAIT_TIMEOUT;
+    let began = Instant::now();
     loop {
         if let Some(value) = attempt() {
             return value;
         }
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        assert!(began.elapsed() < WAIT_TIMEOUT, "gave up waiting until {what}");
+        pause(began);
     }
+}
+
+/// Between two looks. Most start a process, so they grow rarer, and leave the cores to what is awaited.
+fn pause(began: Instant) {
+    let length = (began.elapsed() / 3).clamp(Duration::from_millis(10), Duration::from_millis(150));
+    std::thread::sleep(length);
 }
 
 #[track_caller]

@@ -9,14 +9,14 @@ use std::{fs, thread};
 
 use serde_json::{Value, json};
 
-use super::{PI_BG, Run, Sandbox};
+use super::{Run, Sandbox, pi_bg};
 
 /// Each tarball, with its `package.json`.
 pub static PACKED: LazyLock<Vec<(PathBuf, Value)>> = LazyLock::new(|| {
     let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join("packed");
     fs::remove_dir_all(&out).ok();
     let pack = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/pack");
-    assert!(Command::new(pack).arg(PI_BG).arg(&out).output().unwrap().status.success());
+    assert!(Command::new(pack).arg(pi_bg()).arg(&out).output().unwrap().status.success());
     let manifest = |file: &Path| {
         Command::new("tar").arg("-xzOf").arg(file).arg("package/package.json").run().json()
     };

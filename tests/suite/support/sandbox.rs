@@ -12,11 +12,10 @@ use tempfile::TempDir;
 
 use super::{Outcome, Run, Running, eventually, is_running, until};
 
-/// `scripts/bench` and `scripts/test-release` name a release build.
-pub const PI_BG: &str = match option_env!("PI_BG_UNDER_TEST") {
-    Some(path) => path,
-    None => env!("CARGO_BIN_EXE_pi-bg"),
-};
+/// The binary under test. `scripts/bench` and `scripts/test-release` name a release build.
+pub fn pi_bg() -> String {
+    std::env::var("PI_BG_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_pi-bg").into())
+}
 
 /// Where `scripts/test` puts Python's tools, and the wheels that tests install.
 pub const TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools");
@@ -52,7 +51,7 @@ impl Sandbox {
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let node_tools = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/node/node_modules/.bin");
-        let ours = Path::new(PI_BG).parent().unwrap();
+        let ours = Path::new(&pi_bg()).parent().unwrap().to_owned();
         let path = format!(
             "{}:{}/shims:{}:{TOOLS}/bin:{}",
             ours.display(),
@@ -73,7 +72,7 @@ impl Sandbox {
     }
 
     pub fn bg(&self, args: &[&str]) -> Command {
-        let mut command = self.command(PI_BG);
+        let mut command = self.command(pi_bg());
         command.args(args);
         command
     }
@@ -163,7 +162,7 @@ impl Sandbox {
 
     /// A script that waits until `open` is called with the same name.
     pub fn gate(&self, name: &str) -> String {
-        format!("until [ -e {}/{name}.open ]; do sleep 0.02; done", self.home.display())
+        format!("until [ -e {}/{name}.open ]; do sleep 0.05; done", self.home.display())
     }
 
     pub fn open(&self, gate: &str) {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Run, Sandbox, WAIT_TIMEOUT, until};
+use super::{Run, Sandbox, WAIT_TIMEOUT, pause, until};
 
 pub struct Screen<'a>(&'a Sandbox);
 
@@ -39,7 +39,7 @@ impl<'a> Screen<'a> {
     /// Waits for the text, and returns the whole screen.
     #[track_caller]
     pub fn shows(&self, text: &str) -> String {
-        let deadline = Instant::now() + WAIT_TIMEOUT;
+        let began = Instant::now();
         loop {
             // How many blanks end a line depends on tmux's version.
             let padded = self.tmux(&["capture-pane", "-p", "-J"]);
@@ -47,8 +47,8 @@ impl<'a> Screen<'a> {
             if padded.contains(text) || screen.contains(text) {
                 return screen;
             }
-            assert!(Instant::now() < deadline, "expected {text:?} on the screen:\n{screen}");
-            std::thread::sleep(std::time::Duration::from_millis(20));
+            assert!(began.elapsed() < WAIT_TIMEOUT, "expected {text:?} on the screen:\n{screen}");
+            pause(began);
         }
     }
 }
