@@ -46,7 +46,13 @@ async fn start_on(
     let listener = Listener::bind(&handover).map_err(store.cannot("create a socket"))?;
     let argv = [sys::own_binary()?, WRAP_VERB, &handover.to_string_lossy()];
     for attempt in 0..SERVER_ATTEMPTS {
-        match server.new_session(name, &argv, is_running && attempt == 0).await? {
+        let is_running = is_running && attempt == 0;
+        let creation = tokio::select! {
+            creation = server.new_session(name, &argv, is_running) => creation?,
+            // Here the call has nothing more to do, so the launch need not wait for tmux to exit.
+            Ok(wrapper) = listener.accept(), if is_running && server.is_own() => return Ok(Some(wrapper)),
+        };
+        match creation {
             Creation::Created => return accept(&listener, server, name).await.map(Some),
             Creation::NameTaken => return Ok(None),
             Creation::ServerLeft => tokio::time::sleep(Duration::from_millis(5) * attempt).await,

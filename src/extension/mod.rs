@@ -19,7 +19,6 @@ use serde_json::{Deserializer, json};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::sync::watch;
 
-use self::sources::SOURCES;
 use self::wire::{Manifest, Request};
 use crate::control::{Caller, gate};
 use crate::error::{Context, Error, Result};
@@ -27,7 +26,7 @@ use crate::job::Usage;
 use crate::job::usage::{dollars, tokens};
 use crate::permissions::host::Source;
 use crate::settings::Switched;
-use crate::sys::{self, files};
+use crate::sys;
 use crate::text::count;
 use crate::{ops, tools, view};
 
@@ -154,7 +153,8 @@ fn emit(kind: &str, value: impl Serialize) {
     _ = writeln!(io::stdout(), "{}", json!({ kind: value }));
 }
 
-/// Changes whenever a loaded extension would differ from the embedded one.
+/// Changes whenever a loaded extension could differ from the embedded one. It is made at the build,
+/// since every start of pi and every call of a tool needs it.
 fn stamp() -> String {
-    files::key(&json!([SOURCES, tools::definitions(true)]).to_string())
+    env!("PI_BG_SOURCE_DIGEST").into()
 }

@@ -99,7 +99,7 @@ impl Server {
         own.is_same_sandbox(caller) && (self.is_users() || !own.is_tighter_than(caller))
     }
 
-    fn is_own(&self) -> bool {
+    pub fn is_own(&self) -> bool {
         matches!(self, Self::Named { name, .. } if name == OWN || name.starts_with(STAND_IN))
     }
 

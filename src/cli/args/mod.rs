@@ -43,8 +43,8 @@ pub enum Verb {
     Task(Box<Task>),
     /// Run agents in the background until checks pass, and print the job's name (also bg_loop)
     ///
-    /// The job's exit code is 0 for green, 1 for still red, 2 if it refused to begin, and 3 for
-    /// green and awaiting a person.
+    /// The job's exit code is 0 for green, 1 for still red, 2 if it refused to begin, and 3 if a
+    /// person should look, as when the checks are flaky or were changed.
     Loop(Box<Loop>),
     /// Show, land or discard the work in ended jobs' worktrees
     ///
@@ -126,7 +126,7 @@ pub enum Verb {
         #[arg(value_name = "JOB")]
         jobs: Vec<String>,
     },
-    /// Show each item of a job that was started with --each
+    /// Show each item of a list or a backlog, or each member of a group
     Items {
         job: String,
         /// Only those with this status; repeatable, or with commas between
@@ -148,7 +148,8 @@ pub enum Verb {
     /// Take up the jobs that a reboot, a logout or a killed tmux server has ended
     ///
     /// Agents resume their conversations, loops their last checkpoint, and groups their unfinished
-    /// members. Each goes on as a new job, with the caller's environment.
+    /// members. Each goes on as a new job, with its old toolchain. If one of its other variables is
+    /// missing or has changed, it is refused.
     Recover {
         /// Only say what would be done
         #[arg(long)]
@@ -222,7 +223,8 @@ pub enum Verb {
     },
     /// Run a job again as a new one, first stopping it if it is live
     ///
-    /// The new job has the same command, directory and options, and the caller's environment.
+    /// The new job has the same command, directory, options and toolchain. If one of its other
+    /// variables is missing or has changed, it is refused.
     Restart {
         #[arg(required = true, value_name = "JOB")]
         jobs: Vec<String>,

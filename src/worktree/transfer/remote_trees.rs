@@ -191,11 +191,11 @@ fn note_setup(top: &Path, setup: Option<&Setup>) -> std::io::Result<()> {
 
 /// If the directory is in one of these trees, and that awaits its set-up: its top, and the script.
 pub fn due_setup(dir: &Path) -> Option<(PathBuf, String)> {
-    let top = dir.ancestors().find(|top| top.join(SETUP_DUE).exists())?;
-    // A project's own files could have that name too.
-    let is_ours = top.starts_with(files::resolve(&all()));
+    let all = all().canonicalize().ok()?;
+    let mut ours = dir.ancestors().take_while(|top| top.starts_with(&all));
+    let top = ours.find(|top| top.join(SETUP_DUE).exists())?;
     let setup: Setup = files::read_json(&top.join(SETUP_DUE)).ok()?;
-    is_ours.then(|| (top.to_owned(), setup.script))
+    Some((top.to_owned(), setup.script))
 }
 
 pub fn finish_setup(top: &Path) -> Result<()> {
