@@ -38,8 +38,9 @@ pub async fn read(
     let junit =
         check.junit.as_ref().zip(command.get_current_dir()).map(|(path, dir)| dir.join(path));
     let stale = junit.as_deref().map(reports).unwrap_or_default();
-    let (mut lines, mut ends, mut evidence) =
-        (Lines::default(), Ends::default(), Evidence::default());
+    let mut lines = Lines::default();
+    let mut ends = Ends::default();
+    let mut evidence = Evidence::default();
     let mut take = |line: &str| {
         let line = if line.len() > 1000 { one_line(line, 250) } else { line.to_owned() };
         evidence.see(&line);
@@ -51,9 +52,12 @@ pub async fn read(
         .await
         .cannot(format!("run the check {:?}", check.name))?
         .outcome;
-    lines.unfinished().inspect(|line| take(line));
+    if let Some(line) = lines.unfinished() {
+        take(&line);
+    }
     let mut output = ends.join();
-    let (metric, text) = (check.metric.clone(), output.clone());
+    let metric = check.metric.clone();
+    let text = output.clone();
     let exact = move || {
         (
             metric.and_then(|metric| number(&metric, &text)),
@@ -61,7 +65,8 @@ pub async fn read(
         )
     };
     let (number, report) = blocking::run(exact).await;
-    (evidence.number, evidence.timed_out) = (number, ended.is_none());
+    evidence.number = number;
+    evidence.timed_out = ended.is_none();
     let missing =
         ended.as_ref().and_then(|outcome| missing_program(check, outcome.exit_code?, &output));
     match report {
@@ -152,7 +157,8 @@ impl Ends {
         while self.tail_bytes > TAIL_BYTES
             && let Some(oldest) = self.tail.pop_front()
         {
-            (self.tail_bytes, self.cut) = (self.tail_bytes - oldest.len(), self.cut + 1);
+            self.tail_bytes -= oldest.len();
+            self.cut += 1;
         }
     }
 

@@ -110,7 +110,8 @@ impl Evidence {
 
     /// How many tests have run here, and how many in `start`.
     fn counts(&self, start: &Self) -> Option<(u64, u64)> {
-        let (then, now) = (start.tally()?, self.tally()?);
+        let then = start.tally()?;
+        let now = self.tally()?;
         // A runner that stops at the first failing package has more to run once that passes.
         let same: Tally = self.summaries.all.iter().take(start.summaries.all.len()).sum();
         let is_skipping = self.report.is_none()
@@ -133,7 +134,8 @@ impl Evidence {
             return by(now.partial_cmp(&then));
         }
         if let (Some(Report(then)), Some(Report(now))) = (&before.report, &self.report) {
-            let (then, now) = (then.with(Outcome::Passed), now.with(Outcome::Passed));
+            let then = then.with(Outcome::Passed);
+            let now = now.with(Outcome::Passed);
             return by(Some(now.is_subset(&then).cmp(&then.is_subset(&now))));
         }
         if self.tally().is_none()
@@ -143,7 +145,8 @@ impl Evidence {
         }
         // A run that names a failed test has got further than one that does not build.
         let seen = |run: &Self| run.tally().unwrap_or_else(|| run.outcomes().tally());
-        let (then, now) = (seen(before), seen(self));
+        let then = seen(before);
+        let now = seen(self);
         match now.passed.cmp(&then.passed) {
             _ if (then.ran() == 0) != (now.ran() == 0) => by(Some(then.ran().cmp(&now.ran()))),
             Ordering::Less => Trend::Worse,

@@ -15,7 +15,7 @@ pub struct Runs<'a> {
     pub put_back: Option<&'a [Reading]>,
 }
 
-pub struct Decision {
+pub struct CheckDecision {
     pub colour: Colour,
     pub why: Option<String>,
     /// The readings that tell the truth about the work. One whose failures are allowed is green.
@@ -36,8 +36,8 @@ pub fn forgive(suite: &Suite, readings: &[Reading], before: &[Reading]) -> Vec<R
     readings
 }
 
-pub fn decide(suite: &Suite, Runs { start, work, put_back }: Runs) -> Decision {
-    let decision = |colour, why, readings| Decision { colour, why, readings };
+pub fn decide(suite: &Suite, Runs { start, work, put_back }: Runs) -> CheckDecision {
+    let decision = |colour, why, readings| CheckDecision { colour, why, readings };
     let mut readings = forgive(suite, work, start);
     if let Some(names) = names(red(&readings)) {
         return decision(Colour::Red, Some(format!("these checks fail: {names}")), readings);

@@ -152,7 +152,8 @@ impl Printer {
 }
 
 async fn list(caller: &Caller, all: bool, json: bool) -> Result<()> {
-    let caller = Caller { parent: caller.parent.clone().filter(|_| !all), ..caller.clone() };
+    let parent = if all { None } else { caller.parent.clone() };
+    let caller = Caller { parent, ..caller.clone() };
     let mut jobs = ops::worktree::list(&caller, all)?;
     for job in &mut jobs {
         ops::status::note_if_unchecked(job).await;

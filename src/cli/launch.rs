@@ -121,7 +121,9 @@ pub fn announce(launched: Launched, how: Reporting) -> Result<ExitCode> {
     if let Some(tree) = &record.workspace.worktree {
         print::hint(&format!("it works in {}", tree.path.display()));
     }
-    record.plan.kind.stops().inspect(|stops| print::note(stops));
+    if let Some(stops) = record.plan.kind.stops() {
+        print::note(&stops);
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -164,8 +166,11 @@ pub async fn stay(json: bool) -> Result<ExitCode> {
     } else if record.status != Status::Done || !report::remarks(&record).is_empty() {
         print::note(&report::summary(&record, sys::now()));
     }
-    if !json && record.plan.kind.agent().is_none() {
-        report::result(&record).iter().try_for_each(|verdict| print::line(&verdict.text))?;
+    if !json
+        && record.plan.kind.agent().is_none()
+        && let Some(verdict) = report::result(&record)
+    {
+        print::line(&verdict.text)?;
     }
     Ok(ExitCode::from(exit_code(&record)))
 }

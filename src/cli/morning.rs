@@ -105,10 +105,13 @@ pub async fn items(caller: &Caller, job: &str, statuses: &[Status], json: bool) 
 }
 
 pub async fn grep(caller: &Caller, pattern: &str, jobs: &[String]) -> Result<ExitCode> {
-    let (mut matched, mut costly, mut out) = (false, 0, io::stdout().lock());
+    let mut matched = false;
+    let mut costly = 0;
+    let mut out = io::stdout().lock();
     let names = ShortNames::new(caller);
     ops::grep::run(caller, &Pattern::new(pattern)?, jobs, |job, line| {
-        (matched, costly) = (matched || line.is_some(), costly + u64::from(line.is_none()));
+        matched = matched || line.is_some();
+        costly += u64::from(line.is_none());
         line.is_none_or(|line| writeln!(out, "{}: {line}", names.of(job)).is_ok())
     })
     .await?;

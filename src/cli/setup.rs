@@ -57,7 +57,8 @@ pub async fn doctor(caller: &Caller) -> Result<ExitCode> {
 
 /// Nothing for a host that pi-bg has not been added to.
 fn examine(host: Host) -> Option<Finding> {
-    let (binaries, own) = (mcp::install::binaries(host), sys::own_binary().ok()?);
+    let binaries = mcp::install::binaries(host);
+    let own = sys::own_binary().ok()?;
     let problem = match binaries.iter().flatten().find(|binary| *binary != own) {
         Some(other) => format!("installed for another binary, {other}"),
         None if binaries.iter().all(Option::is_none) => return None,

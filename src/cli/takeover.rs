@@ -20,7 +20,8 @@ pub async fn run(caller: &Caller, job: &str) -> Result<()> {
     // From here on Ctrl-C is meant for the agent.
     let _caught = signal(SignalKind::interrupt()).cannot("catch Ctrl-C")?;
     let lock = worker.pause(store).await?;
-    let (slug, is_paused) = (worker.job.slug().to_owned(), worker.agent.is_live());
+    let slug = worker.job.slug().to_owned();
+    let is_paused = worker.agent.is_live();
     // Nothing else is left for this process to do meanwhile.
     if let Err(cause) = worker.command.status() {
         worker.go_on(store).await;

@@ -165,7 +165,8 @@ fn ago(time: &str) -> Result<Millis> {
 }
 
 async fn list(caller: Caller, filter: Filter, json: bool) -> Result<()> {
-    let (only_live, reply) = (filter.only_live, ops::list::run(&caller, filter).await?);
+    let only_live = filter.only_live;
+    let reply = ops::list::run(&caller, filter).await?;
     reply.unreadable.iter().for_each(|error| print::warning(&error.to_string()));
     if json {
         print::json(&reply.jobs)

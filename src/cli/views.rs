@@ -7,7 +7,7 @@ use chrono::{DateTime, Local};
 use super::print::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW};
 use crate::control::short_names::ShortNames;
 use crate::job::usage::{dollars, tokens};
-use crate::job::{Name, Record, Status, Work, pool, report};
+use crate::job::{Assignment, Name, Record, Status, pool, report};
 use crate::ops::wait::Reason;
 use crate::store::Store;
 use crate::text::{Limit, count, duration, one_line};
@@ -27,7 +27,7 @@ fn colour(status: Status) -> Style {
 
 fn state(record: &Record) -> String {
     match record.exit_code {
-        Some(code @ 1..) if matches!(record.plan.kind.work(), Work::Command(_)) => {
+        Some(code @ 1..) if matches!(record.plan.kind.work(), Assignment::Command(_)) => {
             format!("{} ({code})", record.status)
         }
         _ => record.state(),
@@ -51,7 +51,8 @@ pub fn list(store: &Store, jobs: &[Record], names: &ShortNames) -> String {
     let mut lines = vec![format!("{BOLD}{a:name$}  {b:status$}  {c:>time$}  LAST OUTPUT{BOLD:#}")];
     for (job, [a, b, c]) in jobs.iter().zip(&rows) {
         let summary = Summary::new(job, &Jobs::new(), || summary::last_line(store, job));
-        let (style, gist) = (colour(job.status), one_line(&summary.for_list(), room));
+        let style = colour(job.status);
+        let gist = one_line(&summary.for_list(), room);
         lines.push(format!(
             "{a:name$}  {style}{b:status$}{style:#}  {c:>time$}  {DIM}{gist}{DIM:#}"
         ));
@@ -60,7 +61,9 @@ pub fn list(store: &Store, jobs: &[Record], names: &ShortNames) -> String {
 }
 
 pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
-    let (name, plan, style) = (&record.name, &record.plan, colour(record.status));
+    let name = &record.name;
+    let plan = &record.plan;
+    let style = colour(record.status);
     let elapsed = duration::show(record.elapsed(sys::now()));
     let short = print::shortened(name.as_str());
     let mut lines =
@@ -77,7 +80,7 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
         ("reason", record.error.as_deref().map(print::shortened)),
         (plan.kind.work().label("command", "prompt"), Some(plan.work().into())),
         ("agent", profile.and_then(|profile| profile.agent.clone().or(profile.backend.clone()))),
-        ("machine", report::place(record).filter(|_| !record.is_live())),
+        ("machine", if record.is_live() { None } else { report::place(record) }),
         ("at", record.position()),
         ("used", report::usage(record)),
         match report::tool_call(record, sys::now()) {
@@ -110,7 +113,9 @@ pub fn status(store: &Store, record: &Record, output_lines: usize) -> String {
         }
     }
     let output = store.tail(name, Limit::lines(output_lines));
-    if let Some(result) = report::result(record).filter(|_| output_lines > 0) {
+    if output_lines > 0
+        && let Some(result) = report::result(record)
+    {
         let title = if result.cut { "start of the result; --json has all of it" } else { "result" };
         lines.push(format!("\n{DIM}--- {title} ---{DIM:#}\n{}", result.text));
     } else if !output.text.is_empty() {
@@ -151,7 +156,8 @@ pub fn cost(reply: &ops::cost::Reply) -> String {
     let mut lines =
         vec![format!("{BOLD}{}{BOLD:#}", row(["PARENT", "JOBS", "TURNS", "TOKENS", "COST"]))];
     for (parent, ops::cost::Sum { jobs, usage }) in rows {
-        let (jobs, turns) = (jobs.to_string(), usage.turns.to_string());
+        let jobs = jobs.to_string();
+        let turns = usage.turns.to_string();
         lines.push(row([&parent, &jobs, &turns, &tokens(usage.tokens()), &dollars(usage.cost)]));
     }
     lines.join("\n")

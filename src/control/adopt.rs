@@ -10,8 +10,8 @@ use crate::sys::inheritance::Inheritance;
 
 /// The wrapper gets the environment of whoever has noticed, and so their ssh agent.
 pub async fn adopt(store: &Store, record: Record) -> Result<()> {
-    let (name, settings) =
-        (record.name.clone(), Settings::load(store.agent_dir(), None).unwrap_or_default());
+    let name = record.name.clone();
+    let settings = Settings::load(store.agent_dir(), None).unwrap_or_default();
     let wrapper = session::start_wrapper(store, &name, &settings.tmux_socket).await?;
     let mut wrapper =
         wrapper.ok_or("its old session is still closing").cannot("start a wrapper")?;

@@ -79,7 +79,7 @@ fn entry(store: &Store, backlog: &Name, item: &MemberState) -> Entry {
         text: one_line(&checklist::title(&item.text), 80),
         state,
         commit,
-        reason: reason.filter(|_| has_reason).map(|why| one_line(why, 200)),
+        reason: if has_reason { reason.map(|why| one_line(why, 200)) } else { None },
         notes: job.as_ref().map(|job| notes(job, state)).unwrap_or_default(),
         landing: job.as_ref().and_then(|job| {
             let landed = job.progress.landings.iter().find(|report| report.commit.is_some())?;
@@ -101,7 +101,9 @@ fn notes(job: &Record, state: State) -> Vec<String> {
         let has_names = !loop_state.failed_tests.is_empty();
         note("fails", if has_names { &loop_state.failed_tests } else { &loop_state.red });
     }
-    job.verdict().inspect(|verdict| note("edited tests", &verdict.test_edits));
+    if let Some(verdict) = job.verdict() {
+        note("edited tests", &verdict.test_edits);
+    }
     job.progress.landings.iter().for_each(|report| note("flaky", &report.flaky));
     notes
 }

@@ -30,9 +30,16 @@ pub struct Feed<'a> {
 impl<'a> Feed<'a> {
     pub fn new(store: &'a Store, parent: &'a str) -> Self {
         let files = FileWatch::new(vec![store.outbox_dir(parent), store.live_dir()]);
-        let (known, followers, some_job_ended) = Default::default();
         let _presence = store.listen_for(parent).or_log("take a lock");
-        Self { store, parent, files, known, followers, some_job_ended, _presence }
+        Self {
+            store,
+            parent,
+            files,
+            known: HashSet::new(),
+            followers: JoinSet::default(),
+            some_job_ended: Rc::default(),
+            _presence,
+        }
     }
 
     /// The pending notices that are not in `seen`, oldest first. `seen` forgets those that have

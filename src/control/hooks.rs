@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::job::attention::{Attention, Audience, Reason};
-use crate::job::{Name, Record, Role};
+use crate::job::{Name, Record};
 use crate::store::Store;
 use crate::sys::{self, files, platform, process, shell, terminal};
 
@@ -49,8 +49,7 @@ pub fn start(mut command: Command) -> io::Result<()> {
 /// What an ended job calls its person for, if anything.
 pub fn attention_at_end(store: &Store, job: &Record, long_run: Duration) -> Option<Attention> {
     let starter = job.ancestors.first();
-    let whole = starter.filter(|_| job.plan.role == Role::Part);
-    let whole = whole.and_then(|name| store.read(name).ok()?);
+    let whole = job.part_of().and_then(|name| store.read(name).ok()?);
     let audience = Audience {
         is_item_of_list: whole.is_some_and(|whole| whole.plan.kind.item().is_some()),
         has_live_starter: starter.is_some_and(|name| store.is_alive(name).unwrap_or(false)),

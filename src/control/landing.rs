@@ -20,7 +20,8 @@ use crate::worktree::{self, Amend, Commits, Discarded, Landed, Lander, Work, mes
 /// The job that a caller means when it is about work. A newer job of the same name that has none
 /// does not hide it.
 pub async fn resolve_work(caller: &Caller, given: &str) -> Result<Record> {
-    let (store, newest) = (&caller.store, resolve(caller, given).await?);
+    let store = &caller.store;
+    let newest = resolve(caller, given).await?;
     let has_had_work = |tree: &Worktree| !tree.removed || tree.saved.is_some() || tree.landed;
     let jobs = [vec![newest.clone()], members(store, &newest)].concat();
     if newest.name.as_str() == given
@@ -93,7 +94,8 @@ pub async fn lander(sharers: &[Record], tree: Worktree, landing: &Landing) -> Re
 
 /// Says what has landed where.
 pub fn describe(lander: &Lander, landed: Option<&Landed>, report: &mut Report) {
-    let (checkout, files) = (lander.worktree.checkout.display(), files(&lander.work));
+    let checkout = lander.worktree.checkout.display();
+    let files = files(&lander.work);
     report.changes = lander.work.changes.clone();
     report.branch = lander.onto.branch.clone();
     let branch = lander.onto.name();
@@ -176,8 +178,12 @@ pub async fn clear_up(
         report.say(format!("The worktree stays, since {job} is running in it."));
     } else {
         let discarded = lander.with(|it| worktree::discard(&it.worktree, &it.work)).await?;
-        (tree.removed, tree.saved) = (true, discarded.saved.clone());
-        prepare::note(store, record, |own| (own.removed, own.saved) = (true, tree.saved.clone()));
+        tree.removed = true;
+        tree.saved = discarded.saved.clone();
+        prepare::note(store, record, |own| {
+            own.removed = true;
+            own.saved = tree.saved.clone();
+        });
         crash::point();
         describe_discard(store, record, discarded, true, report);
     }
@@ -190,7 +196,8 @@ pub async fn tick(job: &Record, onto: &Onto, report: &mut Report) {
     else {
         return;
     };
-    let (git, onto) = (Git::at(&tree.checkout), onto.clone());
+    let git = Git::at(&tree.checkout);
+    let onto = onto.clone();
     if let Err(error) = blocking::run(move || ticks::in_place(&git, &tick, &onto)).await {
         let line = format!("Its box is not ticked: {error}.");
         if !report.text.contains(&line) {

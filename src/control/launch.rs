@@ -69,7 +69,8 @@ pub async fn launch_with(
         check_room(&caller.store, settings.max_jobs).await?;
     }
     warnings.extend(backend::check_permissions(&caller.store, &plan).await?);
-    let (store, mut prepared) = (&caller.store, Prepared::default());
+    let store = &caller.store;
+    let mut prepared = Prepared::default();
     let started = async {
         prepare(store, &plan, &mut workspace, &settings, &mut prepared).await?;
         let spec = Spec {
@@ -104,7 +105,9 @@ pub async fn launch_with(
             let resumed = record.plan.kind.agent().and_then(|agent| agent.task.resumes.as_ref());
             let resumed =
                 resumed.or(record.plan.kind.check_loop().and_then(|it| it.resumes.as_ref()));
-            resumed.inspect(|old| note_successor(store, old, &record.name));
+            if let Some(old) = &resumed {
+                note_successor(store, old, &record.name);
+            }
             Ok(Launched { record, warnings, tether })
         }
         Err(error) => {
@@ -128,7 +131,8 @@ fn warnings(caller: &Caller, draft: &Draft, mut warnings: Vec<String>) -> Vec<St
 }
 
 async fn start(caller: &Caller, mut spec: Spec) -> Result<(Record, Tether)> {
-    let (store, now) = (&caller.store, sys::now());
+    let store = &caller.store;
+    let now = sys::now();
     spec.record.started_clock = Some(sys::platform::clock());
     for attempt in 1.. {
         let name = Name::new(&spec.record.plan.slug, now / 1000, attempt);
@@ -137,7 +141,8 @@ async fn start(caller: &Caller, mut spec: Spec) -> Result<(Record, Tether)> {
         if let Some(wrapper) =
             session::start_wrapper(store, &name, &spec.settings.tmux_socket).await?
         {
-            (spec.record.name, spec.record.started_at) = (name, now);
+            spec.record.name = name;
+            spec.record.started_at = now;
             return hand_over(wrapper, &spec).await;
         }
     }

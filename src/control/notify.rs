@@ -22,7 +22,8 @@ pub fn post_result(store: &Store, record: &Record) -> Result<()> {
 
 /// With the end of the output and, for a failed command, the errors that this leaves out.
 pub fn full_report(store: &Store, record: &Record, limit: Limit) -> String {
-    let (mut output, mut errors) = (store.tail(&record.name, limit), String::new());
+    let mut output = store.tail(&record.name, limit);
+    let mut errors = String::new();
     if output.cut
         && record.progress.result.is_none()
         && matches!(record.status, Status::Failed | Status::Timeout)

@@ -15,7 +15,8 @@ pub async fn observe(store: &Store, name: &Name) -> Result<Record> {
 /// Every readable record, and an error for each of the others.
 pub async fn observe_all(store: &Store, names: Vec<Name>) -> (Vec<Record>, Vec<Error>) {
     repair::all(store).await;
-    let (mut records, mut errors) = (Vec::new(), Vec::new());
+    let mut records = Vec::new();
+    let mut errors = Vec::new();
     for record in names.iter().filter_map(|name| store.read(name).transpose()) {
         match async { verify(store, record?).await }.await {
             Ok(record) => records.push(record),

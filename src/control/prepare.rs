@@ -26,7 +26,7 @@ pub struct Prepared {
     _resuming: Option<Lock>,
 }
 
-type Step = fn(&mut Worktree, &str, &Settings, worktree::Note) -> Result<PathBuf>;
+type WorktreeStep = fn(&mut Worktree, &str, &Settings, worktree::Note) -> Result<PathBuf>;
 
 impl Prepared {
     /// Places or makes a worktree, so that it is taken back if this process dies. Returns the job's
@@ -34,13 +34,15 @@ impl Prepared {
     pub async fn worktree(
         &mut self,
         store: &Store,
-        step: Step,
+        step: WorktreeStep,
         tree: &mut Worktree,
         slug: &str,
         settings: &Settings,
     ) -> Result<PathBuf> {
         let launch = Arc::clone(self.launch.insert(store.begin_launch()?.into()));
-        let (mut own, slug, settings) = (tree.clone(), slug.to_owned(), settings.clone());
+        let mut own = tree.clone();
+        let slug = slug.to_owned();
+        let settings = settings.clone();
         let make = move || {
             let processes = launch.processes.clone();
             blocking::mark_children(move |command| processes.enrol(command));
@@ -71,7 +73,9 @@ impl Prepared {
 
 impl Drop for Prepared {
     fn drop(&mut self) {
-        self.session.iter().for_each(|file| files::discard(file));
+        if let Some(file) = &self.session {
+            files::discard(file);
+        }
     }
 }
 
@@ -96,16 +100,16 @@ pub async fn prepare(
         let step = if is_for_later { worktree::place } else { worktree::ready };
         workspace.cwd = prepared.worktree(store, step, tree, &plan.slug, settings).await?;
     }
-    if let Some(agent) = plan.kind.agent().filter(|_| plan.on.is_none()) {
+    if plan.on.is_none()
+        && let Some(agent) = plan.kind.agent()
+    {
         let file = match workspace.session.take() {
             Some(resumed) => resumed.file,
             None => {
                 let file = prepared.session.insert(store.session_path(&session::new_id()));
-                agent
-                    .task
-                    .fork
-                    .iter()
-                    .try_for_each(|fork| session::fork(fork, file, &workspace.cwd))?;
+                if let Some(fork) = &agent.task.fork {
+                    session::fork(fork, file, &workspace.cwd)?;
+                }
                 file.clone()
             }
         };
@@ -194,7 +198,10 @@ pub async fn discard(
     let discard =
         move || worktree::discard(&tree, &work.map_or_else(|| worktree::work(&tree), Ok)?);
     let discarded = blocking::run(discard).await?;
-    note(store, record, |tree| (tree.removed, tree.saved) = (true, discarded.saved.clone()));
+    note(store, record, |tree| {
+        tree.removed = true;
+        tree.saved = discarded.saved.clone();
+    });
     Ok(discarded)
 }
 
@@ -206,7 +213,9 @@ pub fn note(store: &Store, record: &Record, change: impl Fn(&mut Worktree)) {
         store.unsettled().unwrap_or_default().into_iter().filter(|job| job.name != record.name);
     for mut job in others.chain(store.read(&record.name).into_iter().flatten()) {
         if job.kept_worktree().is_some_and(|tree| Some(&tree.path) == path) {
-            job.workspace.worktree.iter_mut().for_each(&change);
+            if let Some(tree) = &mut job.workspace.worktree {
+                change(tree);
+            }
             // The work is safe by now, whether or not its record can say so.
             store.write(&job).or_log("note what became of a worktree");
         }
@@ -216,7 +225,8 @@ pub fn note(store: &Store, record: &Record, change: impl Fn(&mut Worktree)) {
 /// After an update, from which the work is measured against another commit.
 pub fn note_update(store: &Store, record: &Record, now: &Worktree) {
     note(store, record, |tree| {
-        (tree.head, tree.base) = (now.head.clone(), now.base.clone());
+        tree.head = now.head.clone();
+        tree.base = now.base.clone();
     });
 }
 

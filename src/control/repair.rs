@@ -73,13 +73,17 @@ pub async fn job(store: &Store, name: &Name) -> Result<()> {
             record.progress.attention = hooks::attention_at_end(store, &record, Duration::MAX);
             _ = tokio::time::timeout(CLEAR_UP_TIMEOUT, count_changes(&mut record)).await;
             record.output_bytes = store.log(name)?.output_bytes();
-            (record.leftovers, record.survivors) = (stopped.stopped, stopped.survivors);
+            record.leftovers = stopped.stopped;
+            record.survivors = stopped.survivors;
             store.write(&record)?;
         }
         notify::post_result(store, &record)?;
-        let (own, ended) = (store.clone(), record.clone());
+        let own = store.clone();
+        let ended = record.clone();
         blocking::run(move || own.sync(&ended)).await;
-        entry.inspect(|entry| start_hooks(store, &record, entry));
+        if let Some(entry) = entry {
+            start_hooks(store, &record, &entry);
+        }
     }
     store.leave(name);
     Ok(())

@@ -9,7 +9,7 @@ use super::observe::observe;
 use super::wait::{Subscription, within};
 use crate::error::{Error, Result};
 use crate::job::{Member, MemberState, Name, Record, Status, name};
-use crate::store::{Scope, Store};
+use crate::store::{SlugScope, Store};
 
 /// A group's launch returns before its first members exist. That is usually a matter of
 /// milliseconds, but its worktree's set-up comes first.
@@ -60,10 +60,11 @@ fn look_up(caller: &Caller, job: &str) -> Result<Found> {
         return Ok(Found::Job(name));
     }
     let scopes = match &caller.parent {
-        Some(parent) => vec![Scope::Parent(parent)],
-        None => vec![Scope::Dir(&caller.dir), Scope::Anyone],
+        Some(parent) => vec![SlugScope::Parent(parent)],
+        None => vec![SlugScope::Dir(&caller.dir), SlugScope::Anyone],
     };
-    let (slug, label) = (name::slug(job), name::label(job));
+    let slug = name::slug(job);
+    let label = name::label(job);
     let fits = |record: &Record| label.is_none() || record.plan.label == label;
     for &scope in &scopes {
         if let Some(found) = find(store, scope, &slug, label.as_ref().unwrap_or(&slug), fits)? {
@@ -88,7 +89,7 @@ pub async fn resolve_all(caller: &Caller, jobs: &[String]) -> Result<Vec<Name>> 
 /// `link` is the slug or the label under which the newest such job is noted.
 fn find(
     store: &Store,
-    scope: Scope<'_>,
+    scope: SlugScope<'_>,
     slug: &str,
     link: &str,
     fits: impl Fn(&Record) -> bool,
@@ -151,7 +152,7 @@ fn newest(records: impl Iterator<Item = Record>) -> Option<Record> {
     records.max_by(|a, b| a.age_key().cmp(&b.age_key()))
 }
 
-fn unknown(store: &Store, scope: Scope<'_>, job: &str, slug: &str) -> Error {
+fn unknown(store: &Store, scope: SlugScope<'_>, job: &str, slug: &str) -> Error {
     const LIST: &str = "`bg_list --all` shows all jobs";
     let groups =
         store.live_names().into_iter().flatten().filter_map(|name| store.read(&name).ok()?);

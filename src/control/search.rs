@@ -58,7 +58,8 @@ struct Missed {
 impl Search {
     /// From the start of what the log has now, or from its end.
     pub fn new(store: &Store, job: &Name, pattern: Pattern, only_new: bool) -> Result<Self> {
-        let (mut log, missed) = (store.follow_log(job)?, Arc::default());
+        let mut log = store.follow_log(job)?;
+        let missed = Arc::default();
         only_new.then(|| log.keep_within(0));
         tracing::debug!(%job, "searching the log");
         let scanner = Scanner {
@@ -119,10 +120,12 @@ impl Scanner {
             }
         }
         // A prompt never gets its newline.
-        let end = self.lines.unfinished().filter(|_| !self.has_open_match);
+        let end = if self.has_open_match { None } else { self.lines.unfinished() };
         let matches = end.as_ref().map_or(Some(false), |line| self.pattern.matches(line));
         self.missed.costly_end.store(matches.is_none(), Relaxed);
-        if let Some(line) = end.filter(|_| matches == Some(true)) {
+        if matches == Some(true)
+            && let Some(line) = end
+        {
             found.push(line);
             self.has_open_match = true;
         }

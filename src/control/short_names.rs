@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::Caller;
 use crate::job::{Name, name};
-use crate::store::Scope;
+use crate::store::SlugScope;
 
 type BySlug = HashMap<String, Vec<Name>>;
 
@@ -36,7 +36,7 @@ impl<'a> ShortNames<'a> {
 
     fn meaning(&self, slug: &str) -> Option<Name> {
         let Caller { store, parent, dir, .. } = self.caller;
-        let scope = parent.as_deref().map_or(Scope::Dir(dir), Scope::Parent);
+        let scope = parent.as_deref().map_or(SlugScope::Dir(dir), SlugScope::Parent);
         let is_in_scope =
             |job: &&Name| store.read(job).ok().flatten().is_some_and(|job| scope.holds(&job));
         let is_live = |job: &&Name| {

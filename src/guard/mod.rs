@@ -88,7 +88,9 @@ fn check_git(git: &Path, mut args: Vec<String>) -> Result<Option<Vec<String>>> {
         if at == args.len() {
             return Ok(None);
         }
-        let (globals, verb, rest) = (&args[..at], &args[at], &args[at + 1..]);
+        let globals = &args[..at];
+        let verb = &args[at];
+        let rest = &args[at + 1..];
         if git::is_harmless(verb, rest) {
             return Ok(None);
         }
@@ -107,9 +109,11 @@ fn check_git(git: &Path, mut args: Vec<String>) -> Result<Option<Vec<String>>> {
         };
         let is_command =
             || ask(&["--list-cmds=main,others"]).is_some_and(|all| all.lines().any(|c| c == verb));
-        let Some(alias) =
-            ask(&["config", "--get", &format!("alias.{verb}")]).filter(|_| !is_command())
-        else {
+        let alias = match ask(&["config", "--get", &format!("alias.{verb}")]) {
+            Some(alias) if !is_command() => Some(alias),
+            _ => None,
+        };
+        let Some(alias) = alias else {
             let repository = ask(&["rev-parse", "--path-format=absolute", "--git-common-dir"]);
             let is_guarded = repository.is_some_and(|dir| covers(dir.as_ref()))
                 || (verb == "push"

@@ -23,7 +23,8 @@ impl<'a> Words<'a> {
         let find = |name: &str| {
             known.split_whitespace().find(|spec| spec.trim_end_matches(['=', '?']) == name)
         };
-        let (mut specs, mut plain) = (Vec::new(), Vec::new());
+        let mut specs = Vec::new();
+        let mut plain = Vec::new();
         let mut args = args.iter().map(String::as_str);
         while let Some(arg) = args.next() {
             let mut needs_next = false;

@@ -18,8 +18,9 @@ pub fn only_reads(script: &str) -> bool {
 /// Each simple command, and whether the shell expands a pattern in it. Nothing if the script has any
 /// more of the shell's syntax.
 fn commands(script: &str) -> Option<Vec<(String, bool)>> {
-    let (mut all, mut quote, mut chars) =
-        (vec![(String::new(), false)], None, script.chars().peekable());
+    let mut all = vec![(String::new(), false)];
+    let mut quote = None;
+    let mut chars = script.chars().peekable();
     while let Some(c) = chars.next() {
         let (text, has_glob) = all.last_mut()?;
         match (quote, c) {

@@ -44,7 +44,8 @@ impl Reason {
 impl Attention {
     /// One plain line, which begins with the job's short name.
     pub fn line(&self, job: &Record) -> String {
-        let (slug, text) = (job.name.slug(), &self.text);
+        let slug = job.name.slug();
+        let text = &self.text;
         let line = match self.reason {
             Reason::Question => format!("{slug} asks: {text}"),
             Reason::Prompt => format!("{slug} waits at a prompt: {text}"),

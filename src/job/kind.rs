@@ -23,12 +23,12 @@ pub enum Steering {
 
 /// What a job was given to do, as text.
 #[derive(Clone, Copy)]
-pub enum Work<'a> {
+pub enum Assignment<'a> {
     Command(&'a str),
     Prompt(&'a str),
 }
 
-impl<'a> Work<'a> {
+impl<'a> Assignment<'a> {
     pub fn text(self) -> &'a str {
         let (Self::Command(text) | Self::Prompt(text)) = self;
         text
@@ -72,16 +72,18 @@ impl Kind {
         }
     }
 
-    pub fn work(&self) -> Work<'_> {
+    pub fn work(&self) -> Assignment<'_> {
         match self.single() {
-            Self::Bash(bash) => Work::Command(&bash.command),
-            Self::Agent(agent) => Work::Prompt(&agent.prompt),
-            Self::Loop(check_loop) => Work::Prompt(&check_loop.manifest.task),
-            Self::Group(group) => Work::Prompt(&group.title),
+            Self::Bash(bash) => Assignment::Command(&bash.command),
+            Self::Agent(agent) => Assignment::Prompt(&agent.prompt),
+            Self::Loop(check_loop) => Assignment::Prompt(&check_loop.manifest.task),
+            Self::Group(group) => Assignment::Prompt(&group.title),
             Self::Other(fields) => {
                 let text = |key| fields.get(key)?.as_str();
-                text("command")
-                    .map_or(Work::Prompt(text("prompt").unwrap_or_default()), Work::Command)
+                text("command").map_or(
+                    Assignment::Prompt(text("prompt").unwrap_or_default()),
+                    Assignment::Command,
+                )
             }
         }
     }
@@ -356,11 +358,9 @@ impl Plan {
 
     /// The limit on the run alone. It gives way to a timeout for the whole job.
     pub fn run_timeout(&self) -> Option<Duration> {
-        self.kind
-            .agent()?
-            .task
-            .profile
-            .run_timeout()
-            .filter(|_| self.timeout.is_none() && self.on.is_none())
+        if self.timeout.is_some() || self.on.is_some() {
+            return None;
+        }
+        self.kind.agent()?.task.profile.run_timeout()
     }
 }

@@ -155,7 +155,9 @@ impl Report {
         let mut all = self.clone();
         if let Some(error) = &self.error {
             all.say(format!("Not landed: {error}"));
-            error.hint.iter().for_each(|hint| all.say(format!("hint: {hint}")));
+            if let Some(hint) = &error.hint {
+                all.say(format!("hint: {hint}"));
+            }
         }
         all.text
     }

@@ -33,7 +33,7 @@ pub use budget::{Account, Budget};
 pub use clock::Clock;
 pub use failure::{Failure, FailureClass};
 pub use group::MemberState;
-pub use kind::{Steering, Work};
+pub use kind::{Assignment, Steering};
 pub use name::Name;
 pub use notice::{Notice, NoticeId, NoticeKind};
 pub use plan::{Combine, Group, Kind, Member, Members, Pick, Plan, Role};

@@ -137,7 +137,8 @@ pub fn of_script(script: &str) -> String {
 /// What tells two similar texts apart, as a piece of a slug.
 pub fn first_word_not_in(text: &str, other: &str) -> Option<String> {
     let words = |text: &str| join_words(text, 1000);
-    let (own, others) = (words(text), words(other));
+    let own = words(text);
+    let others = words(other);
     let others: HashSet<_> = others.split('-').collect();
     own.split('-').find(|word| !others.contains(word)).map(|word| shorten(word, 12).into())
 }

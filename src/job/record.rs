@@ -135,6 +135,11 @@ impl Record {
         self.status.is_live()
     }
 
+    /// The loop or group that this job is a part of, if any.
+    pub fn part_of(&self) -> Option<&Name> {
+        if self.plan.role == Role::Part { self.ancestors.first() } else { None }
+    }
+
     /// The status or, where there is one, the more telling condition.
     pub fn state(&self) -> String {
         self.progress.condition.map_or_else(|| self.status.to_string(), |c| c.to_string())
@@ -220,7 +225,8 @@ impl Record {
         self.status = outcome.status;
         self.exit_code = outcome.exit_code;
         self.error = outcome.error;
-        (self.progress.condition, self.progress.resumes_at) = (None, None);
+        self.progress.condition = None;
+        self.progress.resumes_at = None;
         self.progress.tool_call = None;
         self.progress.attention = None;
         if let Some(totals) = &mut self.progress.items {

@@ -79,8 +79,11 @@ pub fn remarks(record: &Record) -> Vec<String> {
         resumes_at(record)
             .map(|time| format!("It goes on at {time}, when its usage limit resets.")),
     );
-    remarks
-        .extend(place(record).filter(|_| record.is_live()).map(|place| format!("It is {place}.")));
+    if record.is_live()
+        && let Some(place) = place(record)
+    {
+        remarks.push(format!("It is {place}."));
+    }
     if let Some(remote) = &progress.remote {
         remarks.extend(remote_files(record, remote));
     }
@@ -203,10 +206,15 @@ pub fn full(
     output: &Excerpt,
     log: &Path,
 ) -> String {
-    let (log, work) = (log.display(), one_line(record.plan.work(), 100));
+    let log = log.display();
+    let work = one_line(record.plan.work(), 100);
     let mut lines = vec![summary];
     lines.push(format!("{}: {work}", record.plan.kind.work().label("Command", "Task")));
-    lines.extend(record.position().filter(|_| record.is_live()).map(|at| format!("At: {at}.")));
+    if record.is_live()
+        && let Some(at) = record.position()
+    {
+        lines.push(format!("At: {at}."));
+    }
     lines.extend(usage(record).map(|usage| format!("Used: {usage}. Transcript: {log}")));
     // A command, a prompt or an error may hold anything.
     lines = vec![defuse(&lines.join("\n"))];
@@ -231,7 +239,10 @@ pub fn full(
 
 /// An ended job's result, which is shown in place of its output.
 pub fn result(record: &Record) -> Option<Excerpt> {
-    let result = record.progress.result.as_deref().filter(|_| !record.is_live())?;
+    if record.is_live() {
+        return None;
+    }
+    let result = record.progress.result.as_deref()?;
     Some(Excerpt::head(result, Limit::MAX)).filter(|result| !result.text.is_empty())
 }
 
@@ -282,10 +293,8 @@ pub fn holds(record: &Record) -> Option<String> {
 
 /// As in "on hpc, Slurm job 12 on node4".
 pub fn place(record: &Record) -> Option<String> {
-    let (mut words, remote) = (
-        format!("on {}", record.plan.on.as_ref()?.name),
-        record.progress.remote.clone().unwrap_or_default(),
-    );
+    let mut words = format!("on {}", record.plan.on.as_ref()?.name);
+    let remote = record.progress.remote.clone().unwrap_or_default();
     words.extend(remote.slurm_id.map(|id| format!(", Slurm job {id}")));
     words.extend(remote.cluster.map(|cluster| format!(" of {cluster}")));
     words.extend(remote.node.map(|node| format!(" on {node}")));
@@ -304,7 +313,8 @@ pub fn ports(record: &Record) -> Option<String> {
 
 /// For a server whose `notify_on` has not matched.
 pub fn listening(record: &Record, last_line: &str) -> String {
-    let (name, ports) = (&record.name, ports(record).unwrap_or_default());
+    let name = &record.name;
+    let ports = ports(record).unwrap_or_default();
     let said = match last_line {
         "" => "It has printed nothing.".into(),
         line => format!("Its last line:\n{}", quote(&one_line(line, 900))),
@@ -342,8 +352,10 @@ fn has_quit_early(record: &Record) -> bool {
 pub fn size_of_work(record: &Record) -> String {
     let Some(changes) = &record.progress.changes else { return "not counted".into() };
     let files = count(changes.len(), "file");
-    let lines = record.workspace.worktree.iter().filter_map(|tree| tree.changed_lines);
-    lines.fold(files, |files, lines| format!("{files}, {}", count(lines, "line")))
+    match record.workspace.worktree.as_ref().and_then(|tree| tree.changed_lines) {
+        Some(lines) => format!("{files}, {}", count(lines, "line")),
+        None => files,
+    }
 }
 
 /// What has become of an ended job's files.
@@ -388,7 +400,8 @@ fn loss(loss: &Loss) -> Option<String> {
         let path = path.to_string_lossy();
         shlex::try_quote(&path).unwrap_or_default().into_owned()
     };
-    let (checkout, copies) = (word(&loss.checkout), loss.copies.as_deref().map(word));
+    let checkout = word(&loss.checkout);
+    let copies = loss.copies.as_deref().map(word);
     if !loss.is_compared {
         return Some(format!("The uncommitted work from before it began is saved in {}.", copies?));
     }

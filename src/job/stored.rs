@@ -192,7 +192,8 @@ impl StoredPlan {
                 ..prompted("pi")
             },
             Kind::Loop(plan) => {
-                let (agent, restarts) = (task(&plan.agent), workspace.restarts.clone());
+                let agent = task(&plan.agent);
+                let restarts = workspace.restarts.clone();
                 Self {
                     check_loop: Some(StoredLoop { plan: *plan.clone(), agent, restarts }.into()),
                     ..prompted("loop")
@@ -259,7 +260,11 @@ impl StoredPlan {
                 _ => Role::Standalone,
             },
             dir: workspace.worktree.as_ref().map_or_else(|| workspace.cwd.clone(), in_checkout),
-            isolation: workspace.worktree.as_ref().filter(|_| !is_result).map(Worktree::isolation),
+            isolation: if is_result {
+                None
+            } else {
+                workspace.worktree.as_ref().map(Worktree::isolation)
+            },
             timeout: self.timeout_ms.map(Duration::from_millis),
             after: std::mem::take(&mut self.after),
             after_any: std::mem::take(&mut self.after_any),
@@ -377,7 +382,8 @@ impl<'de> Deserialize<'de> for Record {
         let Whole { mut plan, mut rest } = Whole::deserialize(deserializer)?;
         plan.part.get_or_insert(may_be_part(&rest));
         let (plan, workspace) = plan.split();
-        (rest.plan, rest.workspace) = (plan.into(), workspace);
+        rest.plan = plan.into();
+        rest.workspace = workspace;
         Ok(rest)
     }
 }

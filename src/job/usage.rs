@@ -70,7 +70,8 @@ impl AddAssign for Usage {
 /// `3 turns, 2 tool calls, 1.2k tokens, $0.014`
 impl fmt::Display for Usage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (turns, tools) = (count(self.turns, "turn"), count(self.tools, "tool call"));
+        let turns = count(self.turns, "turn");
+        let tools = count(self.tools, "tool call");
         write!(f, "{turns}, {tools}, {} tokens, {}", tokens(self.tokens()), dollars(self.cost))
     }
 }

@@ -13,7 +13,7 @@ use super::person::Person;
 use crate::control::Caller;
 use crate::control::gate::{Allowed, Gate, Question};
 use crate::error::Result;
-use crate::permissions::Verdict;
+use crate::permissions::RuleVerdict;
 use crate::permissions::host::{Flags, Source};
 use crate::sys::blocking;
 
@@ -38,7 +38,8 @@ impl HostGate {
     }
 
     async fn judge(&self, command: &str, scripts: Vec<String>) -> Result<Allowed> {
-        let (source, agent_dir) = (self.source.clone(), self.agent_dir.clone());
+        let source = self.source.clone();
+        let agent_dir = self.agent_dir.clone();
         let given = command.to_owned();
         let (changed, objection) =
             blocking::run(move || source.read(&agent_dir)?.judge(&given, &scripts)).await?;
@@ -48,7 +49,7 @@ impl HostGate {
                 "Run this in the background? Your rule {} asks.\n{command}",
                 objection.source
             );
-            if objection.verdict == Verdict::Deny || !self.person.confirms(&question).await? {
+            if objection.verdict == RuleVerdict::Deny || !self.person.confirms(&question).await? {
                 return Err(objection.refusal());
             }
         }

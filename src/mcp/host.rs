@@ -49,12 +49,17 @@ impl Host {
 
     /// Where that conversation is, for a host whose conversations move, as into a worktree.
     pub fn directory(self, store: &Store, meta: &Value) -> Option<PathBuf> {
-        let call = meta[CLAUDES_CALL].as_str().filter(|_| self == Self::Claude)?;
+        if self != Self::Claude {
+            return None;
+        }
+        let call = meta[CLAUDES_CALL].as_str()?;
         take_note(store.call_directory_path(call)).map(PathBuf::from)
     }
 }
 
 /// What the hook has noted about a call.
 fn take_note(note: PathBuf) -> Option<String> {
-    std::fs::read_to_string(&note).ok().inspect(|_| files::discard(&note))
+    let text = std::fs::read_to_string(&note).ok()?;
+    files::discard(&note);
+    Some(text)
 }

@@ -138,7 +138,11 @@ impl ServerHandler for Server {
             Some((host, id.or(person.conversation())?))
         });
         // A worker's turn is its last, so nothing can wake it.
-        let conversation = conversation.filter(|_| self.caller.lineage().depth == 0);
+        let conversation = if conversation.is_some() && self.caller.lineage().depth == 0 {
+            conversation
+        } else {
+            None
+        };
         let noted =
             self.host.and_then(|host| host.directory(&self.caller.store, &json!(context.meta)));
         let dir = noted.or(person.directory()).unwrap_or_else(|| self.caller.dir.clone());
@@ -148,10 +152,9 @@ impl ServerHandler for Server {
         let progress = |update: Reply| {
             if let Some(token) = context.meta.get_progress_token() {
                 updates.set(updates.get() + 1.0);
-                let (peer, update) = (
-                    context.peer.clone(),
-                    ProgressNotificationParam::new(token, updates.get()).with_message(update.text),
-                );
+                let peer = context.peer.clone();
+                let update =
+                    ProgressNotificationParam::new(token, updates.get()).with_message(update.text);
                 spawn_local(async move { peer.notify_progress(update).await });
             }
         };
@@ -208,7 +211,8 @@ impl ServerHandler for Server {
         let news = self.news(caller, &reply).await.or_log("read the outbox").flatten();
         let (news, more) = news.unzip();
         let told = [reply.details.notices, more.unwrap_or_default()].concat();
-        let (written, caller) = (self.receipts.written(&context), caller.clone());
+        let written = self.receipts.written(&context);
+        let caller = caller.clone();
         spawn_local(async move {
             if written.await {
                 acknowledge(&caller, &told).or_log("acknowledge a notice");
@@ -232,8 +236,9 @@ impl Server {
         caller: &Caller,
         reply: &Reply,
     ) -> Result<Option<(String, Vec<NoticeId>)>> {
-        let (store, parent, told) =
-            (&caller.store, caller.require_parent()?, &reply.details.notices);
+        let store = &caller.store;
+        let parent = caller.require_parent()?;
+        let told = &reply.details.notices;
         // A job whose wrapper has died posts its notice only when someone looks.
         repair::all(store).await;
         let mut others = store.notices(parent, store.pending_ids(parent)?);
@@ -246,8 +251,9 @@ impl Server {
     }
 
     fn wake_codex(&self, conversation: String) {
-        let (store, calls, mut wakers) =
-            (&self.caller.store, Arc::clone(&self.calls), self.wakers.borrow_mut());
+        let store = &self.caller.store;
+        let calls = Arc::clone(&self.calls);
+        let mut wakers = self.wakers.borrow_mut();
         wakers.retain(|_, waker| !waker.is_finished());
         wakers.entry(conversation.clone()).or_insert_with(|| {
             spawn_local(async move {

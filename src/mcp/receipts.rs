@@ -24,7 +24,9 @@ impl Receipts {
     ) -> impl Future<Output = bool> + use<> {
         let (sender, receipt) = oneshot::channel();
         self.0.lock().unwrap().insert(request.id.clone(), sender);
-        let (receipts, id, settled) = (self.clone(), request.id.clone(), request.ct.clone());
+        let receipts = self.clone();
+        let id = request.id.clone();
+        let settled = request.ct.clone();
         async move {
             // rmcp cancels a request as it hands the response to the transport, which takes the
             // sender. If that is still here, the client has cancelled, and no response is sent.

@@ -34,7 +34,8 @@ pub fn message(
     notices: impl IntoIterator<Item = Notice>,
     mut room: usize,
 ) -> Option<(String, Vec<NoticeId>)> {
-    let (mut text, mut ids) = (HEADER.to_owned(), Vec::new());
+    let mut text = HEADER.to_owned();
+    let mut ids = Vec::new();
     for notice in notices {
         if ids.is_empty() || notice.text.len() <= room {
             room = room.saturating_sub(notice.text.len());
@@ -77,8 +78,9 @@ struct HookInput {
 pub async fn hook(host: Host) -> Result<ExitCode> {
     let HookInput { hook_event_name: event, session_id, tool_use_id, cwd } =
         serde_json::from_reader(io::stdin()).cannot("read the hook's input")?;
-    let (store, parent) = (Caller::from_env()?.store, host.parent(&session_id));
-    let call = tool_use_id.filter(|_| event == "PreToolUse");
+    let store = Caller::from_env()?.store;
+    let parent = host.parent(&session_id);
+    let call = if event == "PreToolUse" { tool_use_id } else { None };
     if let (Some(call), Some(cwd)) = (&call, cwd) {
         files::replace(&store.call_directory_path(call), cwd.as_bytes())
             .map_err(store.cannot("note a call"))?;

@@ -27,8 +27,8 @@ pub fn covered_by(store: &Store, jobs: &[Record], line: Option<&str>) -> Vec<Not
         let is_alert = |id: &NoticeId| {
             [NoticeKind::Matched, NoticeKind::Quiet].iter().any(|&kind| id.is_of(&job.name, kind))
         };
-        if let Some(parent) =
-            job.parent.as_ref().filter(|_| job.plan.kind.alerts().is_some_and(Alerts::has_any))
+        if let Some(parent) = &job.parent
+            && job.plan.kind.alerts().is_some_and(Alerts::has_any)
         {
             let alerts = store.pending_ids(parent).unwrap_or_default().into_iter().filter(is_alert);
             let is_told = |n: &Notice| {

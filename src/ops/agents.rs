@@ -133,18 +133,17 @@ pub fn guidance(caller: &Caller, leads: Option<bool>) -> String {
 }
 
 fn about_agents(caller: &Caller, leads: Option<bool>) -> String {
-    let (settings, lineage) = (caller.settings(&caller.dir).unwrap_or_default(), caller.lineage());
+    let settings = caller.settings(&caller.dir).unwrap_or_default();
+    let lineage = caller.lineage();
     if !lineage.may_start_agents(settings.max_depth) {
         return "You cannot start agents: bg_task, task and bg_loop would be refused.".into();
     }
     let leads = leads.unwrap_or(settings.fusion) && lineage.depth == 0;
     let line = |agent: &Entry| {
-        let tier = agent
-            .tier
-            .as_ref()
-            .filter(|_| leads)
-            .map(|tier| format!(", {}", one_line(tier, 20)))
-            .unwrap_or_default();
+        let tier = match &agent.tier {
+            Some(tier) if leads => format!(", {}", one_line(tier, 20)),
+            _ => String::new(),
+        };
         format!(
             "- {} ({}{tier}): {}",
             one_line(&agent.name, 200),

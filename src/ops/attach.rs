@@ -38,7 +38,8 @@ async fn open_item_pane(
 ) -> Result<Name> {
     let places = [(pi::AGENT_DIR, &*caller.agent_dir), ("PI_BG_STATE_DIR", caller.store.root())];
     let [agent_dir, state] = places.map(|(variable, dir)| format!("{variable}={}", dir.display()));
-    let (name, number) = (job.of_item(number), number.to_string());
+    let name = job.of_item(number);
+    let number = number.to_string();
     let follow = [
         "env",
         &agent_dir,
@@ -55,7 +56,8 @@ async fn open_item_pane(
 
 async fn find_pane(caller: &Caller, job: &str) -> Result<(Server, Name)> {
     let record = resolve(caller, job).await?;
-    let (name, server) = (&record.name, kill::server_of(&record));
+    let name = &record.name;
+    let server = kill::server_of(&record);
     if !server.has_session(name).await? {
         Err(Error::failed(format!("the pane of {name} is gone; the job is {}", record.status))
             .hint(format!("`pi-bg logs {name}` shows its output")))

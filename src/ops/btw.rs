@@ -158,8 +158,8 @@ fn collect(caller: &Caller, job: Name, saved: &[Exchange]) -> Result<Exchange> {
     let record = caller.store.require(&job)?;
     // Workers' sessions never expire, and this one is a copy of a whole conversation, perhaps of
     // one that the person chose not to save.
-    if let Some(session) =
-        record.workspace.session.as_ref().filter(|_| record.plan.role == Role::SideQuestion)
+    if record.plan.role == Role::SideQuestion
+        && let Some(session) = &record.workspace.session
     {
         std::fs::remove_file(&session.file).or_log("remove a side question's session");
     }

@@ -37,7 +37,9 @@ pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
     }
     let lands = landing::asked_for(&request, &git)?;
     let has_own_start = request.launch.include_wip || request.launch.base.is_some();
-    lands.iter().for_each(|plan| landing::start_from_branch(&mut request, plan));
+    if let Some(plan) = &lands {
+        landing::start_from_branch(&mut request, plan);
+    }
     let is_ours = worktree::containing(&git.top).is_some();
     request.launch.keeps_worktree =
         is_race || request.graph.is_some() || backlog.is_some() || lands.is_some();
@@ -82,7 +84,8 @@ pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
 /// the warnings about them can be given.
 async fn launch_race(caller: &Caller, draft: Draft) -> Result<Launched> {
     let mut launched = launch(caller, draft).await?;
-    let (store, name) = (&caller.store, launched.record.name.clone());
+    let store = &caller.store;
+    let name = launched.record.name.clone();
     let mut changes = Subscription::new(store, &name, true).await;
     loop {
         let race = store.require(&name)?;

@@ -75,7 +75,9 @@ pub fn conversations(caller: &Caller, remove: bool) -> Result<Hoard> {
         .collect();
     let names = if files.is_empty() { Vec::new() } else { store.names()? };
     for job in names.iter().filter_map(|name| store.read(name).ok()?) {
-        job.workspace.session.map(|session| files.remove(&session.file));
+        if let Some(session) = job.workspace.session {
+            files.remove(&session.file);
+        }
     }
     // A launch makes the file before its record.
     files.retain(|file| {
@@ -84,7 +86,11 @@ pub fn conversations(caller: &Caller, remove: bool) -> Result<Hoard> {
             .is_ok_and(|at| at.elapsed().unwrap_or_default() > STRAY_AGE)
     });
     let bytes = files.iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum();
-    files.iter().filter(|_| remove).for_each(|file| files::discard(file));
+    if remove {
+        for file in &files {
+            files::discard(file);
+        }
+    }
     Ok(Hoard { count: files.len(), bytes, removed: remove })
 }
 

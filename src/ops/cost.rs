@@ -12,12 +12,12 @@ use crate::job::Usage;
 #[derive(Default, Serialize)]
 pub struct Reply {
     /// The dearest first.
-    pub parents: Vec<Share>,
+    pub parents: Vec<ParentCost>,
     pub total: Sum,
 }
 
 #[derive(Serialize)]
-pub struct Share {
+pub struct ParentCost {
     pub parent: Option<String>,
     #[serde(flatten)]
     pub sum: Sum,
@@ -34,7 +34,8 @@ pub struct Sum {
 pub async fn run(caller: &Caller) -> Result<Reply> {
     let (records, _unreadable) = observe_all(&caller.store, caller.store.names()?).await;
     let parents: HashMap<_, _> = records.iter().map(|job| (&job.name, &job.parent)).collect();
-    let (mut shares, mut total) = (BTreeMap::<_, Sum>::new(), Sum::default());
+    let mut shares = BTreeMap::<_, Sum>::new();
+    let mut total = Sum::default();
     for job in records.iter().filter(|job| job.plan.has_own_usage()) {
         let above = job.ancestors.iter().filter_map(|ancestor| parents.get(ancestor).copied());
         let mut line = [&job.parent].into_iter().chain(above).flatten();
@@ -49,7 +50,7 @@ pub async fn run(caller: &Caller) -> Result<Reply> {
         }
     }
     let mut parents: Vec<_> =
-        shares.into_iter().map(|(parent, sum)| Share { parent, sum }).collect();
+        shares.into_iter().map(|(parent, sum)| ParentCost { parent, sum }).collect();
     parents.sort_by(|a, b| b.sum.usage.cost.total_cmp(&a.sum.usage.cost));
     Ok(Reply { parents, total })
 }

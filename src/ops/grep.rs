@@ -14,14 +14,16 @@ pub async fn run(
     jobs: &[String],
     mut found: impl FnMut(&Name, Option<&str>) -> bool,
 ) -> Result<()> {
-    let (store, mut names) = (&caller.store, resolve_all(caller, jobs).await?);
+    let store = &caller.store;
+    let mut names = resolve_all(caller, jobs).await?;
     if jobs.is_empty() {
         let all = super::list::run(caller, Default::default()).await?.jobs.into_iter().rev();
         // A part's output is in its group's log too.
         names = all.filter(|job| job.plan.role != Role::Part).map(|job| job.name).collect();
     }
     for name in &names {
-        let (mut log, mut lines) = (store.log(name)?, Lines::default());
+        let mut log = store.log(name)?;
+        let mut lines = Lines::default();
         let mut goes_on = |line: &String| match pattern.matches(line) {
             Some(false) => true,
             matches => found(name, matches.map(|_| line.as_str())),
@@ -31,7 +33,9 @@ pub async fn run(
                 return Ok(());
             }
         }
-        lines.unfinished().as_ref().map(goes_on);
+        if let Some(line) = lines.unfinished() {
+            goes_on(&line);
+        }
     }
     Ok(())
 }

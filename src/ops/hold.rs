@@ -21,7 +21,8 @@ pub struct Reply {
 
 /// `waiting` hears which jobs it waits for, if it comes to that.
 pub async fn run(caller: &Caller, waiting: impl FnOnce(&[Name])) -> Result<Reply> {
-    let (store, parent) = (&caller.store, caller.require_parent()?);
+    let store = &caller.store;
+    let parent = caller.require_parent()?;
     let deadline = Instant::now() + caller.settings(&caller.dir)?.print_wait;
     let mut feed = Feed::new(store, parent);
     let mut waiting = Some(waiting);

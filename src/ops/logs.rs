@@ -33,7 +33,8 @@ pub async fn run(
     let Record { name, plan, .. } = resolve(caller, request.job).await?;
     let item = async |given| super::items::one(caller, name.as_str(), given).await;
     // An item's own log is on its machine, but the job's has all of its lines.
-    let label = match request.item.take_if(|_| plan.is_mirrored()) {
+    let remote_item = if plan.is_mirrored() { request.item.take() } else { None };
+    let label = match remote_item {
         Some(given) => Some(format!("[{}] ", item(given).await?.label())),
         None => None,
     };
@@ -68,7 +69,9 @@ pub async fn run(
         };
         written.map_or_else(ControlFlow::Break, ControlFlow::Continue)
     };
-    let flow = if let Some(given) = request.item.filter(|_| request.follow) {
+    let flow = if request.follow
+        && let Some(given) = request.item
+    {
         let mut changes = Subscription::new(store, &name, true).await;
         loop {
             let is_over = !item(given).await?.status.is_live();
@@ -82,7 +85,9 @@ pub async fn run(
     } else {
         wait::catch_up(store, &mut log, &mut copy).await?.map_continue(|()| None)
     };
-    plain.and_then(|lines| lines.unfinished()).map(|line| writeln!(out, "{line}"));
+    if let Some(line) = plain.and_then(|lines| lines.unfinished()) {
+        _ = writeln!(out, "{line}");
+    }
     match flow {
         ControlFlow::Continue(record) => Ok(record),
         ControlFlow::Break(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(None),

@@ -42,7 +42,8 @@ pub async fn run(
         return Err(Error::refused(format!("no check in {} has a canary", file.display()))
             .hint("a canary is a command that plants the fault which its check must catch"));
     }
-    let (git, settings) = (Git::around(&dir)?, caller.settings(&dir)?);
+    let git = Git::around(&dir)?;
+    let settings = caller.settings(&dir)?;
     let mut snapshots = Snapshots::new(&git, Vec::new())?;
     let private = snapshots.leave_out_private()?;
     let tree = snapshots.take()?;
@@ -55,7 +56,8 @@ pub async fn run(
                 let own = (git.clone(), tree.clone(), settings.clone());
                 let (copy, runtime) =
                     blocking::run(move || worktree::scratch_copy(&own.0, &own.1, &own.2)).await?;
-                let (top, checkout) = (copy.path(), git.top.as_path());
+                let top = copy.path();
+                let checkout = git.top.as_path();
                 for file in &private {
                     files::with_dir(&top.join(file), || {
                         fs::copy(checkout.join(file), top.join(file))
@@ -82,7 +84,9 @@ pub async fn run(
             }
         };
         findings.push(Finding { check: check.name.clone(), flips, text });
-        findings.last().inspect(|finding| found(finding));
+        if let Some(finding) = findings.last() {
+            found(finding);
+        }
     }
     Ok(findings)
 }

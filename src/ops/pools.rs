@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::control::pools::table;
-use crate::control::pools::ticket::Claim;
+use crate::control::pools::ticket::PoolClaim;
 use crate::control::{Caller, repair};
 use crate::error::Result;
 use crate::job::Name;
@@ -44,7 +44,7 @@ pub async fn run(caller: &Caller) -> Result<Vec<Entry>> {
     repair::all(&caller.store).await;
     for ticket in table::tickets(&caller.store).await? {
         for (name, claim) in ticket.all_claims() {
-            let Claim { pool, count, values, lender } = claim;
+            let PoolClaim { pool, count, values, lender } = claim;
             let pool = pools.entry(name.clone()).or_insert(entry(name, pool));
             if ticket.admitted && lender.is_none() {
                 pool.used += count;

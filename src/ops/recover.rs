@@ -66,8 +66,14 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Vec<Entry>> {
         match held_up(&old, &entries) {
             Some(action) => entry.action = action,
             None => match take_up(caller, old, request, &started).await {
-                Ok(taken_up) => (entry.action, entry.successor) = taken_up,
-                Err(error) => (entry.error, entry.hint) = (Some(error.to_string()), error.hint),
+                Ok((action, successor)) => {
+                    entry.action = action;
+                    entry.successor = successor;
+                }
+                Err(error) => {
+                    entry.error = Some(error.to_string());
+                    entry.hint = error.hint;
+                }
             },
         }
         started.extend(entry.successor.clone());
@@ -112,7 +118,9 @@ async fn reconnect(store: &Store) -> Result<()> {
         if let Ok(mut wrapper) =
             doorbell::ring(store, &job.name, &doorbell::Request::Listen { changes: false }).await
         {
-            wrapper.peer_pid().map(|pid| process::send(pid.unsigned_abs(), Signal::TERM));
+            if let Some(pid) = wrapper.peer_pid() {
+                process::send(pid.unsigned_abs(), Signal::TERM);
+            }
             _ = wrapper.receive::<doorbell::Answer>().await;
         }
     }

@@ -23,12 +23,12 @@ const END_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Reply {
     /// The job that has the steer.
     pub record: Record,
-    pub fate: Fate,
+    pub fate: SteerOutcome,
     pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Fate {
+pub enum SteerOutcome {
     Delivered,
     /// The agent has it, and reads it when its tool call has ended.
     Queued,
@@ -41,17 +41,18 @@ pub enum Fate {
 impl Reply {
     /// `now` is how the caller would ask for an interruption.
     pub fn words(&self, now: &str) -> String {
-        let (name, state) = (&self.record.name, self.record.state());
+        let name = &self.record.name;
+        let state = self.record.state();
         let mut words = match self.fate {
-            Fate::Delivered => format!("Delivered to {name}."),
-            Fate::Queued => format!(
+            SteerOutcome::Delivered => format!("Delivered to {name}."),
+            SteerOutcome::Queued => format!(
                 "The message is queued until this call of {name} ends: {}\n{now} interrupts the call.",
                 report::tool_call(&self.record, sys::now()).unwrap_or_default()
             ),
-            Fate::Held => {
+            SteerOutcome::Held => {
                 format!("Not delivered yet: {name} is {state}, and gets it when it runs.")
             }
-            Fate::Continued => format!("{name} goes on where it had ended."),
+            SteerOutcome::Continued => format!("{name} goes on where it had ended."),
         };
         words.extend(self.warnings.iter().map(|text| format!("\nWarning: {text}")));
         words
@@ -82,13 +83,15 @@ pub fn addressee(store: &Store, mut job: Record) -> Record {
     if job.is_live() || job.plan.kind.steering() != Steering::Message {
         return job;
     }
-    let whole = job.ancestors.first().filter(|_| job.plan.role == Role::Part);
-    let whole = whole.and_then(|name| store.read(name).ok()?);
+    let whole = job.part_of().and_then(|name| store.read(name).ok()?);
     if let Some(whole) = whole.filter(|whole| matches!(whole.plan.kind, Kind::Loop(_))) {
         job = whole;
     }
     let job = newest_run(store, &job.name).unwrap_or(job);
-    let winner = job.progress.winner.as_ref().filter(|_| !job.is_live());
+    if job.is_live() {
+        return job;
+    }
+    let winner = job.progress.winner.as_ref();
     winner.and_then(|winner| newest_run(store, winner)).unwrap_or(job)
 }
 
@@ -107,12 +110,12 @@ async fn send(caller: &Caller, job: Record, text: String, now: bool) -> Result<R
     let answer = doorbell::steer(store, &job.name, text.clone(), now).await;
     let record = store.require(&job.name)?;
     let fate = match answer {
-        Some(Answer::Held) => Fate::Held,
+        Some(Answer::Held) => SteerOutcome::Held,
         Some(Answer::Steered(Ok(()))) => match job.progress.condition {
-            Some(Condition::Paused) => Fate::Held,
-            Some(Condition::Asking) => Fate::Delivered,
-            _ if record.progress.tool_call.is_some() && !now => Fate::Queued,
-            _ => Fate::Delivered,
+            Some(Condition::Paused) => SteerOutcome::Held,
+            Some(Condition::Asking) => SteerOutcome::Delivered,
+            _ if record.progress.tool_call.is_some() && !now => SteerOutcome::Queued,
+            _ => SteerOutcome::Delivered,
         },
         Some(Answer::Steered(Err(error))) if !doorbell::is_too_late(&error) => return Err(error),
         _ => {
@@ -141,7 +144,11 @@ async fn go_on(caller: &Caller, old: Record, text: String) -> Result<Reply> {
         let request = request::Loop { task: Some(text), resume, ..Default::default() };
         Box::pin(super::check_loop::run(caller, request)).await?
     };
-    Ok(Reply { record: launched.record, fate: Fate::Continued, warnings: launched.warnings })
+    Ok(Reply {
+        record: launched.record,
+        fate: SteerOutcome::Continued,
+        warnings: launched.warnings,
+    })
 }
 
 fn way_on(job: &Record) -> String {

@@ -40,7 +40,8 @@ fn pin_set_up(caller: &Caller) -> Result<Option<String>> {
     };
     trust::give_pin(&caller.agent_dir, &file, &text).cannot("note the trust")?;
     Ok(fields.get(trust::PINNED_KEY).filter(|script| script.is_string()).map(|script| {
-        let (file, script) = (file.display(), value::text(script));
+        let file = file.display();
+        let script = value::text(script);
         format!("\nUntil {file} changes, each new worktree will run:\n{script}")
     }))
 }

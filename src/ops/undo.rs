@@ -63,7 +63,8 @@ pub fn setup() -> Option<Setup> {
 }
 
 pub fn run(caller: &Caller, request: Request) -> Result<Reply> {
-    let (session, copies) = (caller.require_parent()?, Copies::from_env());
+    let session = caller.require_parent()?;
+    let copies = Copies::from_env();
     Ok(match request {
         Request::Capture { cwd, call } => {
             // Here, because someone who never starts a job has no wrapper to do it.

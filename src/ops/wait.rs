@@ -90,9 +90,11 @@ impl Reply {
 }
 
 pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
-    let (store, began) = (&caller.store, Instant::now());
+    let store = &caller.store;
+    let began = Instant::now();
     let deadline = request.timeout.map(|timeout| began + timeout);
-    let (mut names, mut is_late) = (Vec::new(), false);
+    let mut names = Vec::new();
+    let mut is_late = false;
     for job in &request.jobs {
         let found = resolve::launched(caller, job, deadline).await?;
         // A member that has not come in time has no record, so its group's stands in.
@@ -108,7 +110,8 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
             .transpose()
     };
     let searches = names.iter().map(search).collect::<Result<Vec<_>>>()?;
-    let (mut ended, first_look) = (Vec::new(), Semaphore::new(0));
+    let mut ended = Vec::new();
+    let first_look = Semaphore::new(0);
     let time_is_up = async {
         let deadline = deadline?;
         within(Some(began + FIRST_LOOK), first_look.acquire_many(names.len() as u32)).await;
@@ -135,9 +138,11 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
         refusal = deadlock::of_wait(caller, &names, until, any), if !is_brief => return Err(refusal),
         Some(()) = time_is_up => (Reason::Timeout, None, None),
     };
-    let warning = searches.iter().flatten().find_map(Search::doubt).filter(|_| line.is_none());
+    let warning =
+        if line.is_none() { searches.iter().flatten().find_map(Search::doubt) } else { None };
 
-    let (mut jobs, last_look) = (Vec::new(), deadline.map(|at| at.max(Instant::now()) + LAST_LOOK));
+    let mut jobs = Vec::new();
+    let last_look = deadline.map(|at| at.max(Instant::now()) + LAST_LOOK);
     for name in &names {
         let record = match ended.iter().position(|record| record.name == *name) {
             Some(at) => ended.swap_remove(at),
@@ -163,7 +168,7 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
         result = Reason::Exited;
     }
     let notices = super::ack::covered_by(store, &jobs, line.as_deref());
-    let news = news.filter(|_| result == Reason::Interrupted);
+    let news = if result == Reason::Interrupted { news } else { None };
     let interrupted_by = news.as_ref().map(|notice| notice.job.clone());
     let news = news.filter(|notice| notice.host == caller.host);
     Ok(Reply { result, line, jobs, notices, interrupted_by, warning, news })
@@ -199,7 +204,8 @@ async fn one(
         first_look.add_permits(1);
         return wait::ended(store, name).await.map(ControlFlow::Continue);
     };
-    let (mut changes, mut ended) = (Subscription::new(store, name, true).await, None);
+    let mut changes = Subscription::new(store, name, true).await;
+    let mut ended = None;
     let mut first_look = Some(first_look);
     loop {
         if let Some(line) = search.next(Vec::new(), true).await?.newest.pop() {
@@ -208,7 +214,9 @@ async fn one(
         if let Some((doubt, warn)) = search.doubt().and_then(|doubt| Some((doubt, warn.take()?))) {
             warn(&doubt);
         }
-        first_look.take().inspect(|first_look| first_look.add_permits(1));
+        if let Some(first_look) = first_look.take() {
+            first_look.add_permits(1);
+        }
         match ended {
             Some(record) => return Ok(ControlFlow::Continue(record)),
             None => ended = changes.next().await?,

@@ -30,7 +30,8 @@ pub async fn run(
     host: Option<&str>,
     mut deliver: impl FnMut(News) -> ControlFlow<()>,
 ) -> Result<()> {
-    let (store, parent) = (&caller.store, caller.require_parent()?);
+    let store = &caller.store;
+    let parent = caller.require_parent()?;
     let mut claim = match host {
         Some(host) => Some(Claim::new(store, parent, host).await?),
         None => None,

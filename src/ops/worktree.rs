@@ -146,7 +146,8 @@ pub async fn run(
 }
 
 async fn find<'a>(caller: &'a Caller, request: &Request) -> Result<Vec<Job<'a>>> {
-    let (store, mut jobs) = (&caller.store, Vec::<Job>::new());
+    let store = &caller.store;
+    let mut jobs = Vec::<Job>::new();
     for given in &request.jobs {
         let named = landing::resolve_work(caller, given).await?;
         let is_member = named.workspace.worktree.is_none();
@@ -275,7 +276,9 @@ impl Job<'_> {
                     return Ok(None);
                 }
                 self.land(lander, landing, &mut report).await?;
-                objection.inspect(|why| report.say(format!("The work is not green: {why}.")));
+                if let Some(why) = objection {
+                    report.say(format!("The work is not green: {why}."));
+                }
             }
         }
         Ok(Some(Reply { report, patch }))
@@ -304,7 +307,8 @@ impl Job<'_> {
         let update = landing.how_to_update(&self.record.name);
         let landed = landed.map_err(|setback| setback.into_error(update))?;
         landing::describe(&lander, landed.as_ref(), report);
-        let (store, lander) = (&self.caller.store, Offloaded::new(lander));
+        let store = &self.caller.store;
+        let lander = Offloaded::new(lander);
         let cleared =
             landing::clear_up(store, &self.record, &lander, landing.discard, report).await;
         cleared.map(drop).map_err(|error| error.after("the work has landed, but"))
@@ -318,7 +322,8 @@ impl Job<'_> {
         }
         let Lander { mut worktree, work, onto, .. } = lander;
         report.branch = onto.branch.clone();
-        let (branch, path) = (onto.name().to_owned(), worktree.path.display().to_string());
+        let branch = onto.name().to_owned();
+        let path = worktree.path.display().to_string();
         let update = move || {
             let updated = worktree::update(&mut worktree, &work, &onto)?;
             Ok::<_, Error>((updated, worktree::measure(&mut worktree)?, worktree))
@@ -338,15 +343,21 @@ impl Job<'_> {
         if updated.has_undone_commits {
             report.say("Its own commits did not apply, and are now uncommitted changes.");
         }
-        updated.saved.iter().for_each(|it| report.say(format!("The work as it was is in {it}.")));
-        updated.rescued.into_iter().for_each(|dir| landing::note_rescued(dir, report));
-        (report.conflicts, report.saved) = (updated.conflicts, updated.saved);
+        if let Some(saved) = &updated.saved {
+            report.say(format!("The work as it was is in {saved}."));
+        }
+        if let Some(dir) = updated.rescued {
+            landing::note_rescued(dir, report);
+        }
+        report.conflicts = updated.conflicts;
+        report.saved = updated.saved;
         Ok(())
     }
 
     /// Finishes a discard that was interrupted. True if the request has nothing more to do.
     async fn repeat_discard(&self, request: &Request, report: &mut Report) -> Result<bool> {
-        let (store, tree) = (&self.caller.store, self.worktree().clone());
+        let store = &self.caller.store;
+        let tree = self.worktree().clone();
         let Some(discarded) = blocking::run(move || worktree::removed(&tree)).await? else {
             return Ok(false);
         };

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::project::Project;
-use super::rules::{Rule, Rules, Subject, Verdict, wildcards};
+use super::rules::{CallFilter, Rule, RuleVerdict, Rules, wildcards};
 use super::{Permissions, Worker, files_in, read_text, unreadable};
 use crate::error::Result;
 use crate::sys::files;
@@ -167,16 +167,18 @@ fn strict_mode<'a>(group: &[&'a Settings]) -> Option<(&'a str, &'a Path)> {
 fn rules(group: &[&Settings], dir: &Path) -> Result<Vec<Rule>> {
     let mode = strict_mode(group);
     let never_asks = mode.is_some_and(|(mode, _)| mode == "dontAsk");
-    let ask = if never_asks { Verdict::Deny } else { Verdict::Ask };
+    let ask = if never_asks { RuleVerdict::Deny } else { RuleVerdict::Ask };
     let mut rules = Vec::new();
     if let Some((mode, file)) = mode {
         let words = format!("defaultMode: {mode}");
         let tools = if never_asks { vec!["*"] } else { [SHELLS, EDITORS].concat() };
-        rules.push(Rule::new(&tools, Subject::Changes, ask, &words, file));
+        rules.push(Rule::new(&tools, CallFilter::Changes, ask, &words, file));
     }
-    for settings in group.iter().filter(|_| never_asks) {
-        for text in &settings.permissions.allow {
-            rules.extend(rule(text, Verdict::Allow, &settings.file, dir).ok());
+    if never_asks {
+        for settings in group.iter() {
+            for text in &settings.permissions.allow {
+                rules.extend(rule(text, RuleVerdict::Allow, &settings.file, dir).ok());
+            }
         }
     }
     for settings in group {
@@ -184,7 +186,7 @@ fn rules(group: &[&Settings], dir: &Path) -> Result<Vec<Rule>> {
             rules.push(rule(text, ask, &settings.file, dir)?);
         }
         if settings.sandbox.enabled == Some(true) {
-            let leaves = Subject::Arguments(wildcards(r#"*"dangerouslyDisableSandbox":true*"#));
+            let leaves = CallFilter::Arguments(wildcards(r#"*"dangerouslyDisableSandbox":true*"#));
             rules.push(Rule::new(&SHELLS, leaves, ask, "sandbox", &settings.file));
         }
     }
@@ -204,7 +206,7 @@ fn takes_paths(tool: &str) -> bool {
     tool == "Read" || EDITORS.contains(&tool)
 }
 
-fn rule(text: &str, verdict: Verdict, file: &Path, dir: &Path) -> Result<Rule> {
+fn rule(text: &str, verdict: RuleVerdict, file: &Path, dir: &Path) -> Result<Rule> {
     let (tool, pattern) = split(text);
     let of_server = format!("{tool}__*");
     let tools = match tool {
@@ -216,23 +218,25 @@ fn rule(text: &str, verdict: Verdict, file: &Path, dir: &Path) -> Result<Rule> {
         _ => &[tool],
     };
     let subject = match pattern {
-        None => Subject::Any,
+        None => CallFilter::Any,
         Some(pattern) if SHELLS.contains(&tool) => {
-            Subject::Text(match pattern.strip_suffix(":*") {
+            CallFilter::Text(match pattern.strip_suffix(":*") {
                 Some(prefix) => wildcards(&format!("{prefix} *")),
                 None => wildcards(pattern),
             })
         }
         Some(pattern) if takes_paths(tool) => {
             let glob = GlobBuilder::new(&absolute(pattern, dir)).literal_separator(true).build();
-            Subject::Path(glob.map_err(|cause| unreadable(file, cause))?.compile_matcher())
+            CallFilter::Path(glob.map_err(|cause| unreadable(file, cause))?.compile_matcher())
         }
         Some(pattern) if let Some(host) = pattern.strip_prefix("domain:") => {
             let host = fancy_regex::escape(host).replace(r"\*", "[^/]*");
             let url = Regex::new(&format!(r"(?i)^\w+://([^/]*@)?{host}\.?([:/?#]|$)"));
-            Subject::Text(url.map_err(|cause| unreadable(file, cause))?)
+            CallFilter::Text(url.map_err(|cause| unreadable(file, cause))?)
         }
-        Some(pattern) => Subject::Arguments(wildcards(&format!("*{}*", pattern.replace(':', "*")))),
+        Some(pattern) => {
+            CallFilter::Arguments(wildcards(&format!("*{}*", pattern.replace(':', "*"))))
+        }
     };
     Ok(Rule::new(tools, subject, verdict, text, file))
 }
@@ -270,7 +274,7 @@ mod tests {
             ("WebFetch(domain:a.test)", fetch("https://a.test/x"), fetch("https://b.test/a.test")),
             ("mcp__db", tool("mcp__db__drop"), tool("mcp__dbx__drop")),
         ] {
-            let rule = rule(text, Verdict::Ask, "f".as_ref(), "/p".as_ref()).unwrap();
+            let rule = rule(text, RuleVerdict::Ask, "f".as_ref(), "/p".as_ref()).unwrap();
             let rules = Rules(vec![vec![rule]]);
             assert!(rules.against(&asked).is_some() && rules.against(&unasked).is_none(), "{text}");
         }

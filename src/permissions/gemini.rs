@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use serde_with::{OneOrMany, serde_as};
 
 use super::project::Project;
-use super::rules::{Rule, Rules, Subject, Verdict, wildcards};
+use super::rules::{CallFilter, Rule, RuleVerdict, Rules, wildcards};
 use super::{Permissions, Worker, files_in, needs_trust, read_jsonc, read_toml, unreadable};
 use crate::error::{Error, Result};
 use crate::sys::{self, files};
@@ -64,7 +64,7 @@ struct PolicyRule {
     command_prefix: Vec<String>,
     command_regex: Option<String>,
     args_pattern: Option<String>,
-    decision: Verdict,
+    decision: RuleVerdict,
     priority: i64,
     #[serde(default)]
     modes: Vec<String>,
@@ -111,12 +111,14 @@ pub(super) fn read(worker: &Worker) -> Result<Permissions> {
         permissions.left_out = Some(file).filter(|file| file.ends_with(".gemini"));
     }
 
-    let mut asked =
-        Vec::from_iter(CHANGING.iter().filter(|_| worker.is_restricted()).map(|it| it.to_string()));
-    let restrictions = project_rules.iter().filter(|(_, rule)| rule.verdict != Verdict::Allow);
+    let mut asked = Vec::new();
+    if worker.is_restricted() {
+        asked.extend(CHANGING.iter().map(|tool| tool.to_string()));
+    }
+    let restrictions = project_rules.iter().filter(|(_, rule)| rule.verdict != RuleVerdict::Allow);
     asked.extend(restrictions.flat_map(|(_, rule)| rule.tools.clone()));
     if !asked.is_empty() {
-        let allows = own_rules.iter().any(|(_, rule)| rule.verdict == Verdict::Allow);
+        let allows = own_rules.iter().any(|(_, rule)| rule.verdict == RuleVerdict::Allow);
         if allows && !files_in(&system_policies, "toml")?.is_empty() {
             let dir = system_policies.display();
             return Err(Error::refused(format!(
@@ -197,15 +199,16 @@ fn from_settings(settings: &Settings, file: &Path) -> Result<Ranked> {
 
 /// With the priorities that gemini gives these settings.
 fn from_tools(Settings { tools, general, .. }: &Settings, file: &Path) -> Ranked {
-    let whole = |tools: &[&str], verdict, key| Rule::new(tools, Subject::Any, verdict, key, file);
+    let whole =
+        |tools: &[&str], verdict, key| Rule::new(tools, CallFilter::Any, verdict, key, file);
     let mut rules = Vec::new();
     if general["defaultApprovalMode"] == "plan" {
         let tools = [&CHANGING[..], &["exit_plan_mode"]].concat();
         let words = "defaultApprovalMode: plan";
-        rules.push((-1, Rule::new(&tools, Subject::Changes, Verdict::Ask, words, file)));
+        rules.push((-1, Rule::new(&tools, CallFilter::Changes, RuleVerdict::Ask, words, file)));
     }
     if tools.core.is_some() {
-        rules.push((240, whole(&["*"], Verdict::Deny, "tools.core")));
+        rules.push((240, whole(&["*"], RuleVerdict::Deny, "tools.core")));
     }
     if tools
         .allowed
@@ -213,19 +216,21 @@ fn from_tools(Settings { tools, general, .. }: &Settings, file: &Path) -> Ranked
         .map(|entry| split(entry))
         .any(|(tool, it)| tool == SHELL && it.is_some())
     {
-        rules.push((290, whole(&[SHELL], Verdict::Deny, "tools.allowed")));
+        rules.push((290, whole(&[SHELL], RuleVerdict::Deny, "tools.allowed")));
     }
     for (entries, priority, verdict) in [
-        (tools.core.as_deref().unwrap_or_default(), 250, Verdict::Allow),
-        (&tools.allowed, 300, Verdict::Allow),
-        (&tools.confirmation_required, 350, Verdict::Ask),
-        (&tools.exclude, 400, Verdict::Deny),
+        (tools.core.as_deref().unwrap_or_default(), 250, RuleVerdict::Allow),
+        (&tools.allowed, 300, RuleVerdict::Allow),
+        (&tools.confirmation_required, 350, RuleVerdict::Ask),
+        (&tools.exclude, 400, RuleVerdict::Deny),
     ] {
         for entry in entries {
             let (tool, prefix) = split(entry);
             let subject = match prefix {
-                Some(prefix) if tool == SHELL => Subject::Text(wildcards(&format!("{prefix} *"))),
-                _ => Subject::Any,
+                Some(prefix) if tool == SHELL => {
+                    CallFilter::Text(wildcards(&format!("{prefix} *")))
+                }
+                _ => CallFilter::Any,
             };
             rules.push((priority, Rule::new(&[tool], subject, verdict, entry, file)));
         }
@@ -248,7 +253,7 @@ pub(super) fn from_policies(path: &Path, tier: i64) -> Result<Ranked> {
             let is_for_mode =
                 written.modes.is_empty() || written.modes.iter().any(|it| it == "default");
             let may_not_apply = written.interactive == Some(false) || written.subagent.is_some();
-            if !is_for_mode || (may_not_apply && written.decision == Verdict::Allow) {
+            if !is_for_mode || (may_not_apply && written.decision == RuleVerdict::Allow) {
                 continue;
             }
             let subject = written.subject().map_err(|cause| unreadable(&file, cause))?;
@@ -270,20 +275,22 @@ impl PolicyRule {
         self.tool_name.iter().map(full).collect()
     }
 
-    fn subject(&self) -> Result<Subject, fancy_regex::Error> {
+    fn subject(&self) -> Result<CallFilter, fancy_regex::Error> {
         if !self.command_prefix.is_empty() {
             let prefixes: Vec<_> = self.command_prefix.iter().map(|it| escape(it.trim())).collect();
-            return Regex::new(&format!(r"^({})(\s|$)", prefixes.join("|"))).map(Subject::Text);
+            return Regex::new(&format!(r"^({})(\s|$)", prefixes.join("|"))).map(CallFilter::Text);
         }
         match (&self.command_regex, &self.args_pattern) {
             // gemini matches it in JSON, where a quote ends the command.
             (Some(regex), _) => {
                 let regex = regex.strip_suffix('"').map_or(regex.clone(), |it| format!("{it}$"));
-                Regex::new(&format!("^(?:{regex})")).map(Subject::Text)
+                Regex::new(&format!("^(?:{regex})")).map(CallFilter::Text)
             }
             // gemini puts that character between arguments, which we do not.
-            (None, Some(regex)) => Regex::new(&regex.replace(r"\x00", "")).map(Subject::Arguments),
-            (None, None) => Ok(Subject::Any),
+            (None, Some(regex)) => {
+                Regex::new(&regex.replace(r"\x00", "")).map(CallFilter::Arguments)
+            }
+            (None, None) => Ok(CallFilter::Any),
         }
     }
 }

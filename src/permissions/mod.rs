@@ -23,7 +23,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::project::Project;
-pub use self::rules::{Call, Rules, Verdict};
+pub use self::rules::{Call, RuleVerdict, Rules};
 use crate::error::{Error, Result};
 use crate::job::{Capability, Task};
 use crate::sys::files;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::project::Project;
-use super::rules::{Rule, Rules, Subject, Verdict, fits, wildcards};
+use super::rules::{CallFilter, Rule, RuleVerdict, Rules, fits, wildcards};
 use super::{Permissions, Worker, files_in, merge, needs_trust};
 use super::{parse_jsonc, read_jsonc, read_text, unreadable};
 use crate::error::Result;
@@ -32,7 +32,7 @@ struct Layer {
 struct Entry<'a> {
     tool: String,
     pattern: String,
-    verdict: Verdict,
+    verdict: RuleVerdict,
     source: &'a Path,
 }
 
@@ -74,7 +74,7 @@ pub(super) fn read(worker: &Worker) -> Result<Permissions> {
         ours["default_agent"] = agent.into();
     }
     let rules = Rules([own, narrowing].map(|it| rules(&it, project)).into());
-    if rules.0.iter().flatten().any(|rule| rule.verdict == Verdict::Ask) || ours != json!({}) {
+    if rules.0.iter().flatten().any(|rule| rule.verdict == RuleVerdict::Ask) || ours != json!({}) {
         ours["experimental"]["continue_loop_on_deny"] = true.into();
         merge(&mut config, &ours);
         permissions.env.push((CONTENT, config.to_string()));
@@ -84,8 +84,8 @@ pub(super) fn read(worker: &Worker) -> Result<Permissions> {
 
 /// Rules that have it ask for all that we must judge, and still deny what the person denies.
 fn last_rules(is_restricted: bool, own: &[Entry], narrowing: &[Entry]) -> Map<String, Value> {
-    let mut asked = Vec::from_iter(ASKED.into_iter().filter(|_| is_restricted));
-    for entry in narrowing.iter().filter(|entry| entry.verdict != Verdict::Allow) {
+    let mut asked = if is_restricted { ASKED.to_vec() } else { Vec::new() };
+    for entry in narrowing.iter().filter(|entry| entry.verdict != RuleVerdict::Allow) {
         asked.extend(ASKED.into_iter().chain(OTHERS).filter(|tool| fits(&entry.tool, tool)));
         // The tools of MCP servers are named `SERVER_TOOL`.
         if !is_restricted && (entry.tool.contains('_') || entry.tool == "*") {
@@ -100,13 +100,13 @@ fn last_rules(is_restricted: bool, own: &[Entry], narrowing: &[Entry]) -> Map<St
         let mut patterns = Map::from_iter([("*".into(), "ask".into())]);
         for entry in own.iter().filter(|entry| fits(&entry.tool, tool)) {
             patterns.shift_remove(&entry.pattern);
-            patterns.insert(entry.pattern.clone(), json!(entry.verdict.max(Verdict::Ask)));
+            patterns.insert(entry.pattern.clone(), json!(entry.verdict.max(RuleVerdict::Ask)));
         }
         last.insert(format!("{tool}{MARK}"), patterns.into());
     }
     // A subagent has rules of its own.
     if !last.is_empty()
-        || narrowing.iter().any(|it| it.tool == "task" && it.verdict != Verdict::Allow)
+        || narrowing.iter().any(|it| it.tool == "task" && it.verdict != RuleVerdict::Allow)
     {
         last.insert(format!("task{MARK}"), "deny".into());
     }
@@ -219,7 +219,7 @@ fn entries<'a>(layers: &'a [Layer], agent: &str) -> Result<Vec<Entry<'a>>> {
         all.push(Entry {
             tool: "edit".into(),
             pattern: "*".into(),
-            verdict: Verdict::Deny,
+            verdict: RuleVerdict::Deny,
             source,
         });
     }
@@ -241,7 +241,7 @@ fn entries<'a>(layers: &'a [Layer], agent: &str) -> Result<Vec<Entry<'a>>> {
             let last = parts.iter().rfind(|(part, _)| part.get(&tool).is_some());
             let source = last.map_or(Path::new(""), |(_, source)| source);
             // A worker's worker inherits our rules, whose questions are not the person's.
-            let is_ours = tool.ends_with(MARK) && verdict == Verdict::Ask;
+            let is_ours = tool.ends_with(MARK) && verdict == RuleVerdict::Ask;
             if !is_ours {
                 all.push(Entry { tool, pattern, verdict, source });
             }
@@ -258,7 +258,7 @@ fn normalised(written: &Value) -> serde_json::Result<Value> {
     let convert = |(tool, rule): (String, Value)| match rule {
         Value::Bool(is_on) => {
             let tool = if tool == "write" || tool == "patch" { "edit".into() } else { tool };
-            (tool, json!(if is_on { Verdict::Allow } else { Verdict::Deny }))
+            (tool, json!(if is_on { RuleVerdict::Allow } else { RuleVerdict::Deny }))
         }
         rule => (tool, rule),
     };
@@ -267,13 +267,13 @@ fn normalised(written: &Value) -> serde_json::Result<Value> {
 }
 
 /// Each tool, pattern and verdict.
-fn flattened(permission: &Value) -> serde_json::Result<Vec<(String, String, Verdict)>> {
+fn flattened(permission: &Value) -> serde_json::Result<Vec<(String, String, RuleVerdict)>> {
     let mut all = Vec::new();
     for (tool, rule) in permission.as_object().into_iter().flatten() {
         let patterns =
             rule.as_object().cloned().unwrap_or(Map::from_iter([("*".into(), rule.clone())]));
         for (pattern, verdict) in patterns {
-            all.push((tool.clone(), pattern, Verdict::deserialize(verdict)?));
+            all.push((tool.clone(), pattern, RuleVerdict::deserialize(verdict)?));
         }
     }
     Ok(all)
@@ -283,19 +283,24 @@ fn rules(entries: &[Entry], project: &Project) -> Vec<Rule> {
     let home = files::expand_tilde("~".as_ref()).components().collect::<PathBuf>();
     let rule = |Entry { tool, pattern, verdict, source }: &Entry| {
         let subject = match pattern.strip_prefix('~').or(pattern.strip_prefix("$HOME")) {
-            Some(rest) => Subject::Text(wildcards(&format!("{}{rest}", home.display()))),
-            None if pattern == "*" => Subject::Any,
+            Some(rest) => CallFilter::Text(wildcards(&format!("{}{rest}", home.display()))),
+            None if pattern == "*" => CallFilter::Any,
             // Files are named from the top of the project.
             None if (tool == "read" || tool == "edit") && !pattern.starts_with(['*', '/']) => {
-                Subject::Text(wildcards(&format!("{}/{pattern}", project.top().display())))
+                CallFilter::Text(wildcards(&format!("{}/{pattern}", project.top().display())))
             }
-            None => Subject::Text(wildcards(pattern)),
+            None => CallFilter::Text(wildcards(pattern)),
         };
         Rule::new(&[tool], subject, *verdict, &format!("{tool}: {pattern}"), source)
     };
     // opencode matches no rule against `cd`.
-    let cd =
-        Rule::new(&["bash"], Subject::Text(wildcards("cd *")), Verdict::Allow, "", "".as_ref());
+    let cd = Rule::new(
+        &["bash"],
+        CallFilter::Text(wildcards("cd *")),
+        RuleVerdict::Allow,
+        "",
+        "".as_ref(),
+    );
     entries.iter().map(rule).chain([cd]).collect()
 }
 

@@ -12,7 +12,7 @@ use crate::guard::reading::only_reads;
 /// From the mildest to the strictest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
+pub enum RuleVerdict {
     Allow,
     #[serde(alias = "ask_user")]
     Ask,
@@ -35,15 +35,15 @@ pub struct Call<'a> {
 pub struct Rule {
     /// The names of the tools that it is about, with wildcards.
     pub tools: Vec<String>,
-    pub subject: Subject,
-    pub verdict: Verdict,
+    pub subject: CallFilter,
+    pub verdict: RuleVerdict,
     /// The rule as it is written, and where.
     pub source: String,
 }
 
 /// Which of a tool's calls a rule is about.
 #[derive(Clone)]
-pub enum Subject {
+pub enum CallFilter {
     Any,
     /// All but commands that only read.
     Changes,
@@ -64,7 +64,7 @@ impl Rules {
         let deciding = self.0.iter().flat_map(|list| {
             parts.iter().filter_map(|part| list.iter().rfind(|rule| rule.matches(call, part)))
         });
-        deciding.filter(|rule| rule.verdict != Verdict::Allow).max_by_key(|rule| rule.verdict)
+        deciding.filter(|rule| rule.verdict != RuleVerdict::Allow).max_by_key(|rule| rule.verdict)
     }
 }
 
@@ -81,8 +81,8 @@ fn parts(call: &Call) -> Vec<Option<String>> {
 impl Rule {
     pub fn new(
         tools: &[&str],
-        subject: Subject,
-        verdict: Verdict,
+        subject: CallFilter,
+        verdict: RuleVerdict,
         words: &str,
         file: &Path,
     ) -> Self {
@@ -92,25 +92,25 @@ impl Rule {
 
     /// In doubt, a rule that restricts matches and one that allows does not.
     fn matches(&self, call: &Call, part: &Option<String>) -> bool {
-        let restricts = self.verdict != Verdict::Allow;
+        let restricts = self.verdict != RuleVerdict::Allow;
         let finds = |regex: &Regex, text: &str| regex.is_match(text).unwrap_or(restricts);
         if !self.tools.iter().any(|tool| fits(tool, call.tool)) {
             return false;
         }
         match (&self.subject, part) {
-            (Subject::Any, _) => true,
-            (Subject::Arguments(regex), _) => finds(regex, &call.arguments),
-            (Subject::Changes, part) => {
+            (CallFilter::Any, _) => true,
+            (CallFilter::Arguments(regex), _) => finds(regex, &call.arguments),
+            (CallFilter::Changes, part) => {
                 call.command.is_none() || !part.as_deref().is_some_and(only_reads)
             }
             (_, None) => restricts,
-            (Subject::Path(glob), Some(path)) => {
+            (CallFilter::Path(glob), Some(path)) => {
                 Path::new(path).ancestors().any(|path| glob.is_match(path))
             }
-            (Subject::Text(regex), Some(command)) if restricts && call.command.is_some() => {
+            (CallFilter::Text(regex), Some(command)) if restricts && call.command.is_some() => {
                 finds(regex, command) || script::readings(command).iter().any(|it| finds(regex, it))
             }
-            (Subject::Text(regex), Some(text)) => finds(regex, text),
+            (CallFilter::Text(regex), Some(text)) => finds(regex, text),
         }
     }
 }
@@ -129,12 +129,18 @@ pub fn wildcards(pattern: &str) -> Regex {
 
 #[cfg(test)]
 mod tests {
-    use super::Verdict::*;
+    use super::RuleVerdict::*;
     use super::*;
 
-    fn list(rules: &[(&str, Verdict)]) -> Vec<Rule> {
-        let rule = |&(pattern, verdict): &(&str, Verdict)| {
-            Rule::new(&["bash"], Subject::Text(wildcards(pattern)), verdict, pattern, "f".as_ref())
+    fn list(rules: &[(&str, RuleVerdict)]) -> Vec<Rule> {
+        let rule = |&(pattern, verdict): &(&str, RuleVerdict)| {
+            Rule::new(
+                &["bash"],
+                CallFilter::Text(wildcards(pattern)),
+                verdict,
+                pattern,
+                "f".as_ref(),
+            )
         };
         rules.iter().map(rule).collect()
     }

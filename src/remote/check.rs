@@ -10,11 +10,11 @@ use crate::job::Name;
 use crate::job::Plan;
 use crate::sys::{self, blocking, files, git, login, tmux};
 use crate::worker::machine::check_onward;
-use crate::worker::machine::messages::{Checked, Order};
+use crate::worker::machine::messages::{Checked, LaunchOrder};
 use crate::worktree::transfer::remote_trees::{self, RemoteTrees};
 use crate::worktree::transfer::{Project, Stock};
 
-pub async fn order(caller: &Caller, order: Order) -> Result<Checked> {
+pub async fn order(caller: &Caller, order: LaunchOrder) -> Result<Checked> {
     login::inheritance()?;
     let settings = caller.settings("/".as_ref())?;
     let plan = order.plan.into_plan();
@@ -36,7 +36,7 @@ pub async fn order(caller: &Caller, order: Order) -> Result<Checked> {
     Ok(Checked { node: sys::node_name(), remote_jobs })
 }
 
-pub fn project(order: &Order, project: &Project) -> Result<Stock> {
+pub fn project(order: &LaunchOrder, project: &Project) -> Result<Stock> {
     let trees = RemoteTrees::of(&order.origin, project);
     if let Some(earlier) = order.resumes.as_ref().filter(|it| it.session.is_some())
         && let Some(top) = trees.around(&earlier.cwd)

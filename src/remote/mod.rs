@@ -19,7 +19,7 @@ use crate::job::Name;
 use crate::sys::channels::Channels;
 use crate::sys::frames::{self, Sender};
 use crate::sys::{self, diagnostics, files, ssh};
-use crate::worker::machine::messages::{Order, Reply, Request};
+use crate::worker::machine::messages::{LaunchOrder, Reply, Request};
 use crate::worker::machine::parcel::Parcel;
 use crate::worktree::transfer::Project;
 
@@ -130,7 +130,7 @@ impl Conversation {
         None
     }
 
-    async fn follow(&mut self, order: Order, from: u64) -> Result<Option<Reply>> {
+    async fn follow(&mut self, order: LaunchOrder, from: u64) -> Result<Option<Reply>> {
         let store = self.caller.store.clone();
         if RemoteJob::is_on_other_node(&store, &order) {
             return Ok(Some(Reply::OtherNode(sys::node_name())));

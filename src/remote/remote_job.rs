@@ -16,10 +16,10 @@ use crate::error::{Context, Error, OrLog, Result};
 use crate::job::machine::Resumed;
 use crate::job::{Kind, MemberState, Name, Plan, Session};
 use crate::settings::Settings;
-use crate::store::{Scope, Store};
+use crate::store::{SlugScope, Store};
 use crate::sys::lock::Lock;
 use crate::sys::{self, blocking, files, login};
-use crate::worker::machine::messages::{Order, owner};
+use crate::worker::machine::messages::{LaunchOrder, owner};
 use crate::worktree::transfer::remote_trees::{self, Contents, RemoteTrees};
 use crate::worktree::transfer::{self, FILES, Project};
 
@@ -47,7 +47,7 @@ pub struct RemoteJob {
 struct Stamp(u64, u64, i64, i64);
 
 pub struct Launch {
-    pub order: Order,
+    pub order: LaunchOrder,
     pub env: BTreeMap<String, String>,
     pub members: Vec<MemberState>,
     pub project: Option<Project>,
@@ -84,7 +84,7 @@ fn stamps(dir: &Path, globs: &[String], extras: &[PathBuf]) -> Result<BTreeMap<P
 
 impl RemoteJob {
     /// The job may have started although its launcher did not live to note that.
-    async fn open(store: &Store, order: &Order) -> Result<(Lock, Self)> {
+    async fn open(store: &Store, order: &LaunchOrder) -> Result<(Lock, Self)> {
         let owner = order.owner();
         let lock = Lock::acquire(store.lock_path(&["guest", &owner]));
         let lock = lock.await.map_err(store.cannot("take a lock"))?;
@@ -92,7 +92,7 @@ impl RemoteJob {
             files::read_json(&path(store, &order.origin, &order.job)).unwrap_or_default();
         // A loop that must mend its work is sent again, and goes on from the job that it was.
         let is_current = |job: &Name| order.resumes.as_ref().is_none_or(|it| it.job != *job);
-        let newest = || Some(store.newest(Scope::Parent(&owner), order.job.slug())?.name);
+        let newest = || Some(store.newest(SlugScope::Parent(&owner), order.job.slug())?.name);
         this.job = this.job.filter(is_current).or_else(newest).filter(is_current);
         Ok((lock, this))
     }
@@ -110,7 +110,7 @@ impl RemoteJob {
             return Ok(());
         }
         let owner = order.owner();
-        let Order { origin, job, plan, code, resumes, budget, by_model, age_ms, .. } = order;
+        let LaunchOrder { origin, job, plan, code, resumes, budget, by_model, age_ms, .. } = order;
         let mut plan = plan.into_plan();
         let fetch = plan.on.clone().unwrap_or_default().fetch;
         let is_persons = check::named_directory(&plan)?.is_some();
@@ -205,14 +205,14 @@ impl RemoteJob {
 
     /// Whether the job was sent to another login node, so that this one cannot tell how it is.
     /// A machine may also have been renamed, and then still has the job on its own disk.
-    pub fn is_on_other_node(store: &Store, order: &Order) -> bool {
+    pub fn is_on_other_node(store: &Store, order: &LaunchOrder) -> bool {
         let is_known = path(store, &order.origin, &order.job).exists();
         order.login_node.as_ref().is_some_and(|node| *node != sys::node_name())
             && (!is_known || files::is_on_network(store.root()))
     }
 
     /// Nothing if it has not been launched. Then it never is.
-    pub async fn find(store: &Store, order: &Order) -> Result<Option<(Self, Name)>> {
+    pub async fn find(store: &Store, order: &LaunchOrder) -> Result<Option<(Self, Name)>> {
         let (_alone, mut this) = Self::open(store, order).await?;
         let Some(job) = this.job.clone() else {
             this.is_closed = true;
@@ -254,7 +254,7 @@ fn going_on(mut plan: Plan, resumes: Option<Resumed>, start: Option<String>) -> 
     match &mut plan.kind {
         Kind::Agent(agent) => {
             session = resumes.and_then(|it| it.session).map(|file| Session { file, start: 0 });
-            agent.task.resumes = earlier.filter(|_| session.is_some());
+            agent.task.resumes = if session.is_some() { earlier } else { None };
         }
         Kind::Loop(own) => {
             own.resumes = earlier;

@@ -9,7 +9,7 @@ use crate::job::{Name, NoticeKind, Record};
 use crate::store::Store;
 use crate::sys::blocking;
 use crate::sys::frames::Sender;
-use crate::worker::machine::messages::{Order, Reply};
+use crate::worker::machine::messages::{LaunchOrder, Reply};
 use crate::worker::machine::parcel;
 use crate::worktree::transfer::Shipment;
 
@@ -18,7 +18,7 @@ pub async fn all(
     sender: &Sender,
     remote_job: RemoteJob,
     job: Name,
-    order: Order,
+    order: LaunchOrder,
     from: u64,
 ) -> Result<()> {
     let send = async |reply: Reply, bytes| {
@@ -27,8 +27,11 @@ pub async fn all(
     let parent = order.owner();
     let mut log = store.follow_log(&job)?;
     log.seek(from);
-    let (mut changes, mut ended) = (Subscription::new(store, &job, true).await, None);
-    let (mut told_record, mut told_notices, mut items_place) = (String::new(), HashSet::new(), 0);
+    let mut changes = Subscription::new(store, &job, true).await;
+    let mut ended = None;
+    let mut told_record = String::new();
+    let mut told_notices = HashSet::new();
+    let mut items_place = 0;
     let record = loop {
         while let chunk @ [_, ..] = log.read().map_err(store.cannot("read a log"))? {
             let chunk = chunk.to_vec();
@@ -40,9 +43,10 @@ pub async fn all(
         // A final record waits until all output has gone.
         let record = ended.clone().or(Some(store.require(&job)?).filter(|record| record.is_live()));
         let json = serde_json::json!(record).to_string();
-        if let Some(record) =
-            record.filter(|_| std::mem::replace(&mut told_record, json.clone()) != json)
+        if let Some(record) = record
+            && json != told_record
         {
+            told_record = json;
             send(Reply::Record(record.into()), Vec::new()).await?;
         }
         let untold =
@@ -70,7 +74,7 @@ pub async fn all(
 async fn send_files(
     sender: &Sender,
     remote_job: RemoteJob,
-    order: Order,
+    order: LaunchOrder,
     job: Record,
 ) -> Result<Reply> {
     let top = remote_job.top.clone();

@@ -271,7 +271,9 @@ impl Settings {
                 }
                 self.set(key, &value.into(), Owner::User)
                     .map_err(|error| error.at(variable(key)))?;
-                self.displaced_agents.take_if(|_| *key == "agents");
+                if *key == "agents" {
+                    self.displaced_agents = None;
+                }
             }
         }
         // A short name that is one letter off may well be another program's.

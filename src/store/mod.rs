@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use history::Step;
-pub use newest::Scope;
+pub use newest::SlugScope;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};

@@ -12,13 +12,13 @@ use crate::sys::files;
 
 /// A set of jobs within which a slug means something.
 #[derive(Clone, Copy)]
-pub enum Scope<'a> {
+pub enum SlugScope<'a> {
     Parent(&'a str),
     Dir(&'a Path),
     Anyone,
 }
 
-impl Scope<'_> {
+impl SlugScope<'_> {
     pub fn holds(self, record: &Record) -> bool {
         match self {
             Self::Parent(parent) => record.parent.as_deref() == Some(parent),
@@ -29,18 +29,18 @@ impl Scope<'_> {
 }
 
 impl Store {
-    fn link_path(&self, scope: Scope, slug: &str) -> Option<PathBuf> {
+    fn link_path(&self, scope: SlugScope, slug: &str) -> Option<PathBuf> {
         let scope = match scope {
-            Scope::Parent(parent) => format!("parent {parent}"),
-            Scope::Dir(dir) => format!("dir {}", dir.display()),
-            Scope::Anyone => return None,
+            SlugScope::Parent(parent) => format!("parent {parent}"),
+            SlugScope::Dir(dir) => format!("dir {}", dir.display()),
+            SlugScope::Anyone => return None,
         };
         Some(self.newest_dir().join(files::key(&format!("{slug} {scope}"))))
     }
 
     pub fn set_newest(&self, record: &Record) {
-        let scopes = record.parent.as_deref().map(Scope::Parent).into_iter();
-        let scopes = scopes.chain([Scope::Dir(&record.plan.dir)]);
+        let scopes = record.parent.as_deref().map(SlugScope::Parent).into_iter();
+        let scopes = scopes.chain([SlugScope::Dir(&record.plan.dir)]);
         let names: Vec<_> = [&record.plan.slug].into_iter().chain(&record.plan.label).collect();
         for link in
             scopes.flat_map(|scope| names.iter().filter_map(move |n| self.link_path(scope, n)))
@@ -52,7 +52,7 @@ impl Store {
     }
 
     /// By a slug or a label.
-    pub fn newest(&self, scope: Scope, slug: &str) -> Option<Record> {
+    pub fn newest(&self, scope: SlugScope, slug: &str) -> Option<Record> {
         let target = fs::read_link(self.link_path(scope, slug)?).ok()?;
         let record = self.read(&Name::parse(target.file_stem()?.to_str()?)?).ok()??;
         scope.holds(&record).then_some(record)

@@ -40,7 +40,8 @@ impl Store {
 
     /// Acknowledging twice, or what was never posted, is no error.
     pub fn ack(&self, parent: &str, id: &NoticeId) -> Result<()> {
-        let (from, to) = (self.notice_path(parent, id), self.acked_dir().join(id.as_str()));
+        let from = self.notice_path(parent, id);
+        let to = self.acked_dir().join(id.as_str());
         files::optional(files::with_dir(&to, || fs::rename(&from, &to)))
             .map(drop)
             .map_err(self.cannot("acknowledge a notice"))

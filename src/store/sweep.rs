@@ -24,7 +24,9 @@ impl Store {
         let (old, new): (Vec<_>, Vec<_>) = self.strays().into_iter().partition(is_old);
         for path in old {
             if path.starts_with(self.locks_dir()) {
-                Lock::try_acquire(&path).iter().flatten().for_each(|_held| files::discard(&path));
+                if let Ok(Some(_held)) = Lock::try_acquire(&path) {
+                    files::discard(&path);
+                }
             } else if path.parent() == Some(&self.outboxes_dir()) {
                 // This fails, as it should, if a notice has come.
                 _ = fs::remove_dir(path);

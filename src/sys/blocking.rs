@@ -13,7 +13,7 @@ use rustix::process::Signal;
 use super::{process, reaper};
 
 #[derive(Default)]
-struct Work {
+struct BlockingTask {
     is_cancelled: bool,
     child: Option<u32>,
     mark: Option<Box<Mark>>,
@@ -22,16 +22,18 @@ struct Work {
 type Mark = dyn Fn(&mut Command) + Send;
 
 thread_local! {
-    static CURRENT: RefCell<Arc<Mutex<Work>>> = RefCell::default();
+    static CURRENT: RefCell<Arc<Mutex<BlockingTask>>> = RefCell::default();
 }
 
-struct CancelOnDrop(Arc<Mutex<Work>>);
+struct CancelOnDrop(Arc<Mutex<BlockingTask>>);
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         let mut work = lock(&self.0);
         work.is_cancelled = true;
-        work.child.map(|pid| process::send(pid, Signal::TERM));
+        if let Some(pid) = work.child {
+            process::send(pid, Signal::TERM);
+        }
     }
 }
 
@@ -68,7 +70,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn current<T>(change: impl FnOnce(&mut Work) -> T) -> T {
+fn current<T>(change: impl FnOnce(&mut BlockingTask) -> T) -> T {
     CURRENT.with_borrow(|work| change(&mut lock(work)))
 }
 
@@ -89,7 +91,11 @@ pub fn output(command: &mut Command) -> io::Result<Output> {
 
 pub fn output_to(command: &mut Command, stdout: Stdio) -> io::Result<Output> {
     check_cancelled()?;
-    current(|work| work.mark.iter().for_each(|mark| mark(command)));
+    current(|work| {
+        if let Some(mark) = &work.mark {
+            mark(command);
+        }
+    });
     let (mut child, exit) = reaper::start(command.stdout(stdout).stderr(Stdio::piped()))?;
     current(|work| work.child = Some(child.id()));
     if check_cancelled().is_err() {

@@ -23,7 +23,7 @@ const PIECES_UNDER_WAY: usize = 32;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Frame {
+enum ChannelMessage {
     Open(u64),
     Piece(u64),
     /// A piece has been passed on, so there is room for another.
@@ -50,7 +50,7 @@ impl Channels {
     /// Opens a channel with an id that is new, and carries the stream until either end closes it.
     pub async fn open(self: Rc<Self>, id: u64, stream: impl AsyncRead + AsyncWrite) {
         let carried = self.carry(id, stream);
-        _ = self.sender.send(&Frame::Open(id)).await;
+        _ = self.sender.send(&ChannelMessage::Open(id)).await;
         carried.await;
     }
 
@@ -70,14 +70,16 @@ impl Channels {
                 let mut piece = vec![0; PIECE_BYTES];
                 while let count @ 1.. = input.read(&mut piece).await? {
                     room.acquire().await.map_err(io::Error::other)?.forget();
-                    this.sender.send_with(&Frame::Piece(id), piece[..count].to_vec()).await?;
+                    this.sender
+                        .send_with(&ChannelMessage::Piece(id), piece[..count].to_vec())
+                        .await?;
                 }
                 io::Result::Ok(())
             };
             let inward = async {
                 while let Some(piece) = arrived.recv().await {
                     output.write_all(&piece).await?;
-                    this.sender.send(&Frame::Taken(id)).await?;
+                    this.sender.send(&ChannelMessage::Taken(id)).await?;
                 }
                 io::Result::Ok(())
             };
@@ -86,7 +88,7 @@ impl Channels {
                 _ = inward => {}
             }
             this.open.borrow_mut().remove(&id);
-            _ = this.sender.send(&Frame::Close(id)).await;
+            _ = this.sender.send(&ChannelMessage::Close(id)).await;
         }
     }
 
@@ -96,7 +98,7 @@ impl Channels {
         let beat = async {
             loop {
                 tokio::time::sleep(HEARTBEAT).await;
-                if let Err(error) = self.sender.send(&Frame::Heartbeat).await {
+                if let Err(error) = self.sender.send(&ChannelMessage::Heartbeat).await {
                     return error;
                 }
             }
@@ -104,7 +106,7 @@ impl Channels {
         let listen = async {
             loop {
                 match tokio::time::timeout(MAX_SILENCE, receiver.receive()).await {
-                    Ok(Ok((Frame::Open(id), _))) => on_open(id),
+                    Ok(Ok((ChannelMessage::Open(id), _))) => on_open(id),
                     Ok(Ok((frame, bytes))) => self.take(frame, bytes),
                     Ok(Err(error)) => return error,
                     Err(elapsed) => return elapsed.into(),
@@ -122,14 +124,16 @@ impl Channels {
         self.open.borrow_mut().clear();
     }
 
-    fn take(&self, frame: Frame, bytes: Vec<u8>) {
+    fn take(&self, frame: ChannelMessage, bytes: Vec<u8>) {
         let mut open = self.open.borrow_mut();
         match frame {
-            Frame::Piece(id) if let Some(channel) = open.get(&id) => {
+            ChannelMessage::Piece(id) if let Some(channel) = open.get(&id) => {
                 _ = channel.arrivals.send(bytes);
             }
-            Frame::Taken(id) if let Some(channel) = open.get(&id) => channel.room.add_permits(1),
-            Frame::Close(id) => drop(open.remove(&id)),
+            ChannelMessage::Taken(id) if let Some(channel) = open.get(&id) => {
+                channel.room.add_permits(1)
+            }
+            ChannelMessage::Close(id) => drop(open.remove(&id)),
             _ => {}
         }
     }

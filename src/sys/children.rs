@@ -108,7 +108,8 @@ impl Children {
     /// Extends the mark of the command's job, so that its processes can be told from the others'.
     fn mark_apart(&self, command: &mut Command) -> String {
         self.runs.update(|runs| runs + 1);
-        let of_job = command.get_envs().find_map(|(name, value)| value.filter(|_| name == MARK));
+        let of_job =
+            command.get_envs().find(|(name, _)| *name == MARK).and_then(|(_, value)| value);
         let of_job = of_job.map_or(std::process::id().to_string(), |it| it.display().to_string());
         let mark = format!("{of_job}/{}", self.runs.get());
         command.env(MARK, &mark);
@@ -168,7 +169,9 @@ impl Children {
 impl Child {
     /// For a child with a session of its own.
     pub fn kill_group(&self) {
-        Pid::from_raw(self.pid as i32).map(|group| kill_process_group(group, Signal::KILL));
+        if let Some(group) = Pid::from_raw(self.pid as i32) {
+            _ = kill_process_group(group, Signal::KILL);
+        }
     }
 
     pub async fn status(&mut self) -> ExitStatus {

@@ -34,7 +34,8 @@ impl Write for Log {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let mut line = format!("[{}] {}", std::process::id(), String::from_utf8_lossy(event));
         for (name, value) in std::env::vars_os() {
-            let (name, value) = (name.to_string_lossy().to_uppercase(), value.to_string_lossy());
+            let name = name.to_string_lossy().to_uppercase();
+            let value = value.to_string_lossy();
             if value.len() >= MIN_SECRET_BYTES
                 && SECRET_WORDS.iter().any(|word| name.contains(word))
             {

@@ -46,7 +46,8 @@ impl FileWatch {
     }
 
     fn start(&self) -> notify::Result<RecommendedWatcher> {
-        let (news, dirs) = (Arc::clone(&self.news), self.dirs.clone());
+        let news = Arc::clone(&self.news);
+        let dirs = self.dirs.clone();
         let on_event = move |event: notify::Result<Event>| {
             if !event.is_ok_and(|event| event.paths.iter().all(|path| !dirs.contains(path))) {
                 news.broken.store(true, Ordering::SeqCst);

@@ -2,39 +2,41 @@
 
 use std::io;
 
+use futures_util::{SinkExt, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
+use tokio_util::bytes::Bytes;
+use tokio_util::codec::LengthDelimitedCodec;
 
-const MAX_BYTES: u32 = 128 << 20;
+const MAX_BYTES: usize = 128 << 20;
 
 type Frame = [Vec<u8>; 2];
 
 /// Tasks do the reading and the writing, so a call of either end can be cancelled at any point.
 pub fn open(
-    mut input: impl AsyncRead + Unpin + 'static,
-    mut output: impl AsyncWrite + Unpin + 'static,
+    input: impl AsyncRead + Unpin + 'static,
+    output: impl AsyncWrite + Unpin + 'static,
 ) -> (Sender, Receiver) {
-    let ((sender, mut outgoing), (incoming, receiver)) =
-        (mpsc::channel::<Frame>(4), mpsc::channel(4));
+    let (sender, mut outgoing) = mpsc::channel::<Frame>(4);
+    let (incoming, receiver) = mpsc::channel(4);
+    // Only the reader enforces the limit.
+    let mut output = LengthDelimitedCodec::builder().max_frame_length(usize::MAX).new_write(output);
+    let mut input = LengthDelimitedCodec::builder().max_frame_length(MAX_BYTES).new_read(input);
     spawn_local(async move {
-        while let Some(frame) = outgoing.recv().await {
-            let sized = frame.map(|part| [&(part.len() as u32).to_be_bytes()[..], &part].concat());
-            output.write_all(&sized.concat()).await?;
-            output.flush().await?;
+        while let Some([json, bytes]) = outgoing.recv().await {
+            output.feed(Bytes::from(json)).await?;
+            output.send(Bytes::from(bytes)).await?;
         }
-        output.shutdown().await
+        output.into_inner().shutdown().await
     });
     spawn_local(async move {
-        let mut part = async || {
-            let mut bytes =
-                vec![0; input.read_u32().await.ok().filter(|&len| len <= MAX_BYTES)? as usize];
-            input.read_exact(&mut bytes).await.ok().map(|_| bytes)
-        };
-        while incoming.send([part().await?, part().await?]).await.is_ok() {}
-        Some(())
+        while let Some(Ok(json)) = input.next().await
+            && let Some(Ok(bytes)) = input.next().await
+            && incoming.send([json.into(), bytes.into()]).await.is_ok()
+        {}
     });
     (Sender(sender), Receiver(receiver))
 }

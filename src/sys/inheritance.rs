@@ -119,7 +119,8 @@ impl Inheritance {
 
     pub fn apply(&self, command: &mut Command) {
         command.env_clear().envs(self.env.iter().map(|(name, value)| (name, value)));
-        let (mask, soft_limits) = (Mode::from_bits_truncate(self.umask as _), self.soft_limits);
+        let mask = Mode::from_bits_truncate(self.umask as _);
+        let soft_limits = self.soft_limits;
         let restore = move || {
             umask(mask);
             for (resource, soft) in RESOURCES.into_iter().zip(soft_limits) {

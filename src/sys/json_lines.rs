@@ -1,4 +1,7 @@
 //! Reading another program's stream of JSON values, one a line, in bounded memory.
+//!
+//! tokio-util's line codecs do not fit. They buffer a whole line before it can be skipped, and a
+//! `FramedRead` ends its stream at a line that is too long.
 
 use std::io;
 
@@ -43,7 +46,8 @@ pub async fn next(
 }
 
 async fn skip_line(stream: &mut (impl AsyncBufRead + Unpin)) -> io::Result<usize> {
-    let (mut skipped, mut piece) = (0, Vec::new());
+    let mut skipped = 0;
+    let mut piece = Vec::new();
     while !piece.ends_with(b"\n") {
         piece.clear();
         match stream.take(1 << 16).read_until(b'\n', &mut piece).await? {

@@ -97,7 +97,8 @@ impl Pane {
     }
 
     async fn mirror(self: Rc<Self>) -> io::Result<()> {
-        let (mut prompting, mut mid_line) = (false, false);
+        let mut prompting = false;
+        let mut mid_line = false;
         loop {
             self.more.notified().await;
             let typing = self.typing.borrow().clone();

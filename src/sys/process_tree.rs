@@ -114,7 +114,8 @@ fn stop(mut census: Census, grace: Duration) -> Stopped {
         send(process.pid, Signal::TERM);
         send(process.pid, Signal::CONT);
     }
-    let (mut left, mut pause) = (stopped.clone(), Duration::ZERO);
+    let mut left = stopped.clone();
+    let mut pause = Duration::ZERO;
     while !left.is_empty() && blocking::check_cancelled().is_ok() {
         // There is no portable way to wait for a process that is not our child.
         std::thread::sleep(pause);
@@ -170,17 +171,16 @@ struct Census {
 
 impl Census {
     fn new(tree: ProcessTree) -> Self {
-        let (members, strangers, doubtful, holders) = Default::default();
         Self {
             root: tree.root,
             mark: format!("{MARK}={}", tree.mark).into(),
             token: tree.token,
             unowned: format!("{UNOWNED}=1").into(),
             system: System::new().expect("the process table is readable"),
-            members,
-            strangers,
-            doubtful,
-            holders,
+            members: Vec::new(),
+            strangers: HashSet::new(),
+            doubtful: HashSet::new(),
+            holders: HashSet::new(),
             kill_from: None,
         }
     }

@@ -39,13 +39,13 @@ const OPTIONS: [&str; 8] = [
     "RequestTTY=no",
 ];
 
-pub struct Failure {
+pub struct SshFailure {
     pub error: Error,
     /// Too many of these get an address banned.
     pub is_refused_login: bool,
 }
 
-impl From<Error> for Failure {
+impl From<Error> for SshFailure {
     fn from(error: Error) -> Self {
         Self { error, is_refused_login: false }
     }
@@ -71,7 +71,7 @@ impl Drop for Ssh {
 
 impl Ssh {
     /// Why the link has ended, in ssh's own words.
-    pub fn failure(&mut self) -> Failure {
+    pub fn failure(&mut self) -> SshFailure {
         let mut said = Vec::new();
         _ = self.stderr.rewind().and_then(|()| (&self.stderr).take(1 << 20).read_to_end(&mut said));
         let said = String::from_utf8_lossy(&said);
@@ -93,17 +93,18 @@ impl Ssh {
         } else {
             unreachable(name, last)
         };
-        Failure { error, is_refused_login }
+        SshFailure { error, is_refused_login }
     }
 }
 
 /// Returns the stream to the pi-bg there, once that has greeted.
 pub async fn connect(
     host: &str,
-) -> Result<(impl AsyncRead + AsyncWrite + Unpin + use<>, Ssh), Failure> {
+) -> Result<(impl AsyncRead + AsyncWrite + Unpin + use<>, Ssh), SshFailure> {
     let start = || {
         let children = Children::adopt()?;
-        let ((ours, theirs), stderr) = (UnixStream::pair()?, tempfile::tempfile()?);
+        let (ours, theirs) = UnixStream::pair()?;
+        let stderr = tempfile::tempfile()?;
         let mut command = Command::new("ssh");
         command.args(OPTIONS.iter().flat_map(|option| ["-o", option])).args(["--", host, "sh"]);
         command

@@ -55,7 +55,9 @@ impl Terminal {
 
     /// A pipe has no size, and ignores this.
     pub fn resize(&self, size: Option<Winsize>) {
-        size.map(|size| termios::tcsetwinsize(&self.theirs, size));
+        if let Some(size) = size {
+            _ = termios::tcsetwinsize(&self.theirs, size);
+        }
     }
 }
 
@@ -82,7 +84,9 @@ pub struct Pipes {
 impl Pipes {
     /// Connects the command's standard streams and gives it a session of its own.
     pub fn connect(command: &mut Command) -> io::Result<Self> {
-        let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let stdin = io::pipe()?;
+        let stdout = io::pipe()?;
+        let stderr = io::pipe()?;
         detach(command.stdin(stdin.0).stdout(stdout.1).stderr(stderr.1), false);
         Ok(Self {
             stdin: pipe::Sender::from_owned_fd(stdin.1.into())?,

@@ -14,14 +14,14 @@ use crate::error::{Context, Error, OrLog, Result};
 /// Read-locked while this process waits for a step.
 static UNDER_WAY: RwLock<()> = RwLock::new(());
 
-pub struct Step {
+pub struct UninterruptedStep {
     /// The internal verb that carries it out.
     pub verb: &'static str,
     /// It gets the folder in which the caller has written down what to do.
     pub carry_out: fn(&Path) -> Result<()>,
 }
 
-impl Step {
+impl UninterruptedStep {
     /// The step shares `lock`, which so stays held if the caller dies.
     pub fn run(&self, dir: &Path, lock: &Lock) -> Result<()> {
         let _under_way = UNDER_WAY.read();

@@ -126,9 +126,15 @@ fn lines(file: &str) -> Vec<(&str, Option<Line<'_>>)> {
             match block {
                 Some((end, true)) => {
                     lines.push((raw, None));
-                    block.take_if(|_| fence.starts_with(end) && info.is_empty());
+                    if fence.starts_with(end) && info.is_empty() {
+                        block = None;
+                    }
                 }
-                Some((end, false)) => _ = block.take_if(|_| text.ends_with(end)),
+                Some((end, false)) => {
+                    if text.ends_with(end) {
+                        block = None;
+                    }
+                }
                 None if fence.len() >= 3 && !info.contains('`') => {
                     lines.push((raw, None));
                     block = Some((fence, true));

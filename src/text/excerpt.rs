@@ -42,7 +42,8 @@ impl Excerpt {
 
     /// The end of a program's raw output, as a terminal would have shown it.
     pub fn of_output(raw: &[u8], limit: Limit) -> Self {
-        let (mut stream, mut tail) = (Lines::default(), Tail::new(limit));
+        let mut stream = Lines::default();
+        let mut tail = Tail::new(limit);
         let (plain, drawn) = raw.split_at(match screen::moves_cursor(raw) {
             true => memchr::memrchr(b'\n', &raw[..raw.len().saturating_sub(MAX_DRAWN_BYTES)])
                 .map_or(0, |at| at + 1),
@@ -51,7 +52,9 @@ impl Excerpt {
         for chunk in plain.chunks(4096) {
             stream.push(chunk).into_iter().for_each(|line| tail.push(line));
         }
-        stream.unfinished().into_iter().for_each(|line| tail.push(line));
+        if let Some(line) = stream.unfinished() {
+            tail.push(line);
+        }
         if !drawn.is_empty() {
             let drawn = &drawn[drawn.len().saturating_sub(2 * MAX_DRAWN_BYTES)..];
             screen::render(drawn).into_iter().for_each(|line| tail.push(line));

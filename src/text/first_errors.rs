@@ -19,12 +19,11 @@ pub struct FirstErrors {
 
 impl FirstErrors {
     pub fn new(limit: Limit) -> Self {
-        let (found, verdicts, lead_in) = Default::default();
         Self {
             limit,
-            found,
-            verdicts,
-            lead_in,
+            found: Vec::new(),
+            verdicts: Vec::new(),
+            lead_in: Vec::new(),
             room: 0,
             has_skipped: false,
             is_in_traceback: false,
@@ -56,7 +55,8 @@ impl FirstErrors {
             self.found.extend((self.has_skipped && !self.found.is_empty()).then(|| "…".into()));
             self.found.extend(self.lead_in.drain(..).chain([line.into()]));
         }
-        (self.has_skipped, self.room) = (self.room == 0, self.room.saturating_sub(1));
+        self.has_skipped = self.room == 0;
+        self.room = self.room.saturating_sub(1);
     }
 
     pub fn excerpt(&self) -> Excerpt {

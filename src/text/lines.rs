@@ -169,7 +169,8 @@ mod tests {
                 let ended: Vec<_> = raw.chunks(size).flat_map(|chunk| lines.push(chunk)).collect();
                 [ended, Vec::from_iter(lines.unfinished())].concat()
             };
-            let (whole, chunked) = (split(usize::MAX), split(size));
+            let whole = split(usize::MAX);
+            let chunked = split(size);
             prop_assert!(whole.concat().chars().all(|c| c == '\t' || !c.is_control()));
             prop_assert_eq!(whole, chunked);
         }

@@ -27,7 +27,8 @@ fn with_perl_classes(source: &str) -> String {
     let is_set = |text: &str| {
         [r"\w", r"\d", r"\s", r"\W", r"\D", r"\S"].iter().any(|set| text.starts_with(set))
     };
-    let (mut out, mut rest) = (String::new(), source);
+    let mut out = String::new();
+    let mut rest = source;
     // Inside a class, the length of `out` at its first member.
     let mut class = None;
     let mut after_set = false;
@@ -47,7 +48,8 @@ fn with_perl_classes(source: &str) -> String {
             _ => {}
         }
         out.push_str(token);
-        (after_set, rest) = (is_set(token), ahead);
+        after_set = is_set(token);
+        rest = ahead;
     }
     out
 }

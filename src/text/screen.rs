@@ -44,7 +44,8 @@ pub fn render(raw: &[u8]) -> Vec<String> {
         };
         lines.iter().map(words).collect::<String>()
     };
-    let (text, mut screens) = (String::from_utf8_lossy(raw), Vec::<Vec<String>>::new());
+    let text = String::from_utf8_lossy(raw);
+    let mut screens = Vec::<Vec<String>>::new();
     for screen in CLEAR.split(&text).flatten().filter(|text| !text.is_empty()).map(lines_of) {
         if !screen.is_empty() {
             screens.pop_if(|last| wording(last) == wording(&screen));

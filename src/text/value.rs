@@ -68,7 +68,7 @@ pub fn given(text: Option<String>) -> Option<String> {
 /// Undoes the second JSON encoding that some models give a text. Only a text that is one whole
 /// JSON string with an escape in it is beyond doubt: a bare `\n` may be meant as it stands.
 pub fn decoded(text: String) -> String {
-    serde_json::from_str(&text).ok().filter(|_| text.contains('\\')).unwrap_or(text)
+    if text.contains('\\') { serde_json::from_str(&text).unwrap_or(text) } else { text }
 }
 
 /// `max_turns`, `maxTurns` and `max-turns` are one key.

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::job::{Plan, Steering, report};
 use crate::ops;
 use crate::ops::restart::Restarted;
-use crate::ops::steer::Fate;
+use crate::ops::steer::SteerOutcome;
 use crate::text::{Limit, defuse};
 
 /// Show a job's state and last output now.
@@ -66,7 +66,8 @@ impl Tool for Kill {
                 };
             // That the old job was stopped is no news to whoever asked for that.
             if old.is_live() {
-                let (store, stopped) = (&call.caller.store, call.caller.store.require(&old.name)?);
+                let store = &call.caller.store;
+                let stopped = call.caller.store.require(&old.name)?;
                 reply.details.notices = ops::ack::covered_by(store, &[stopped], None);
             }
             return Ok(reply);
@@ -99,8 +100,8 @@ impl Tool for Steer {
         let steered = ops::steer::run(call.caller, &self.name, self.message, self.now).await?;
         let reply = Reply::about(&steered.record, defuse(&steered.words("`now: true`")));
         Ok(match steered.fate {
-            Fate::Continued => reply.and(&call.what_follows(&steered.record)),
-            Fate::Delivered | Fate::Queued | Fate::Held => reply,
+            SteerOutcome::Continued => reply.and(&call.what_follows(&steered.record)),
+            SteerOutcome::Delivered | SteerOutcome::Queued | SteerOutcome::Held => reply,
         })
     }
 }

@@ -114,10 +114,9 @@ fn chapter<T: Tool>() -> String {
 
 /// `«a|b»` is `a` where notices are pushed, and `b` where they are not.
 fn for_host(text: &str, is_pushed: bool) -> String {
-    let choose = |(at, piece): (usize, &'_ str)| match piece.split_once('|').filter(|_| at % 2 == 1)
-    {
-        Some((pushed, pulled)) => if is_pushed { pushed } else { pulled }.to_owned(),
-        None => piece.to_owned(),
+    let choose = |(at, piece): (usize, &'_ str)| match piece.split_once('|') {
+        Some((pushed, pulled)) if at % 2 == 1 => if is_pushed { pushed } else { pulled }.to_owned(),
+        _ => piece.to_owned(),
     };
     text.split(['«', '»']).enumerate().map(choose).collect()
 }

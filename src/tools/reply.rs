@@ -47,7 +47,8 @@ pub struct Details {
 
 impl Reply {
     pub(super) fn about(record: &Record, text: String) -> Self {
-        let (name, status) = (Some(record.name.clone()), Some(record.status));
+        let name = Some(record.name.clone());
+        let status = Some(record.status);
         Self { text, details: Details { name, status, ..Details::default() }, ..Self::default() }
     }
 
@@ -56,7 +57,7 @@ impl Reply {
         let store = &caller.store;
         let mut reply = Self::about(record, notify::full_report(store, record, limit));
         reply.details.notices = ops::ack::covered_by(store, std::slice::from_ref(record), None);
-        reply.details.spent = Spent::by(record).filter(|_| record.parent == caller.parent);
+        reply.details.spent = if record.parent == caller.parent { Spent::by(record) } else { None };
         reply
     }
 

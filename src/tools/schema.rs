@@ -33,7 +33,10 @@ pub struct Schema {
 impl Schema {
     pub fn of<T: JsonSchema>() -> Self {
         let settings = SchemaSettings::draft07()
-            .with(|settings| (settings.meta_schema, settings.inline_subschemas) = (None, true))
+            .with(|settings| {
+                settings.meta_schema = None;
+                settings.inline_subschemas = true;
+            })
             .with_transform(RecursiveTransform(trim));
         let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
         Self {

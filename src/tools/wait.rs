@@ -63,8 +63,9 @@ impl Tool for Wait {
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
         let pattern = given(self.pattern).as_deref().map(Pattern::new).transpose()?;
         let timeout = duration::from_seconds(self.timeout.unwrap_or(DEFAULT_SECONDS))?;
-        let (store, deadline, mut names) =
-            (&call.caller.store, Instant::now() + timeout, Vec::new());
+        let store = &call.caller.store;
+        let deadline = Instant::now() + timeout;
+        let mut names = Vec::new();
         for job in [&self.name].into_iter().chain(&self.names).filter(|job| !job.is_empty()) {
             match resolve::launched(call.caller, job, Some(deadline)).await? {
                 Found::Job(name) => names.push(name),
@@ -87,13 +88,19 @@ impl Tool for Wait {
             interruptible: call.caller.parent.is_some(),
             ..Request::default()
         };
-        let (had_pattern, job) = (pattern.is_some(), store.require(first)?);
+        let had_pattern = pattern.is_some();
+        let job = store.require(first)?;
         // The line that the job was told to report ends the wait as well, unless it has been.
-        let announced = job.plan.kind.notify_on().filter(|_| {
-            !self.until_exit
-                && names.len() == 1
-                && !store.was_acked(&NoticeId::new(first, NoticeKind::Matched))
-        });
+        let announced = match job.plan.kind.notify_on() {
+            Some(line)
+                if !self.until_exit
+                    && names.len() == 1
+                    && !store.was_acked(&NoticeId::new(first, NoticeKind::Matched)) =>
+            {
+                Some(line)
+            }
+            _ => None,
+        };
         let pattern = pattern.or(announced.map(Pattern::new).transpose()?);
         let mut waited = with_progress(call, &names, request(pattern), GOES_ON).await?;
         if self.until_exit && waited.result == Reason::Matched {
@@ -116,8 +123,8 @@ pub async fn with_progress(
     request: Request,
     if_cancelled: &str,
 ) -> Result<ops::wait::Reply> {
-    let (jobs, mut freed): (Vec<_>, _) =
-        (names.iter().map(Name::to_string).collect(), call.freed.subscribe());
+    let jobs: Vec<_> = names.iter().map(Name::to_string).collect();
+    let mut freed = call.freed.subscribe();
     let has_pattern = request.pattern.is_some();
     tokio::select! {
         biased;
@@ -135,8 +142,8 @@ pub async fn with_progress(
 
 /// A server that is up may never print the line that was guessed for it.
 async fn until_listening(caller: &Caller, name: &Name) -> Result<()> {
-    let (mut feed, id) =
-        (Feed::new(&caller.store, caller.require_parent()?), NoticeId::listening(name));
+    let mut feed = Feed::new(&caller.store, caller.require_parent()?);
+    let id = NoticeId::listening(name);
     while !caller.store.pending_ids(caller.require_parent()?)?.contains(&id) {
         feed.changed().await?;
     }
@@ -174,7 +181,8 @@ pub fn describe(
         (Some(limit), _) => Reply::report(call.caller, record, share(limit)),
         (None, _) => Reply::report_once(call.caller, record, share(Limit::lines(DEFAULT_LINES))),
     };
-    let (record, mut reply) = (&waited.jobs[0], about(&waited.jobs[0]));
+    let record = &waited.jobs[0];
+    let mut reply = about(&waited.jobs[0]);
     for other in &waited.jobs[1..] {
         // What does not fit is left to its notice.
         let more =

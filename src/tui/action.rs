@@ -117,7 +117,8 @@ impl Action {
 
     /// For a group, the words and the patch are those of all its members.
     async fn on_worktree(&self, caller: &Caller, request: worktree::Request) -> Result<Done> {
-        let (mut lines, mut patch) = (Vec::new(), Vec::new());
+        let mut lines = Vec::new();
+        let mut patch = Vec::new();
         let keep = |reply: Result<worktree::Reply>| {
             let reply = reply?;
             lines.push(reply.report.text);

@@ -5,7 +5,7 @@ use tui_input::backend::crossterm::EventHandler;
 use tui_input::{Input, InputRequest};
 
 use super::action::{Action, Verb};
-use super::pager::{Pager, Step};
+use super::pager::{Movement, Pager};
 use super::state::{Prompt, State, View};
 use crate::error::{Error, Result};
 use crate::job::Name;
@@ -79,8 +79,8 @@ fn answer(state: &mut State, mut prompt: Prompt, event: &Event) -> Option<Effect
         (Prompt::Confirm(..), Some(_)) | (_, Some(KeyCode::Enter | KeyCode::Esc)) => return None,
         (Prompt::Confirm(..), None) => {}
         (Prompt::Steer { input, .. }, _) => edit(input, event),
-        (Prompt::Filter(_), Some(KeyCode::Up)) => state.step(Step::Rows(-1)),
-        (Prompt::Filter(_), Some(KeyCode::Down)) => state.step(Step::Rows(1)),
+        (Prompt::Filter(_), Some(KeyCode::Up)) => state.step(Movement::Rows(-1)),
+        (Prompt::Filter(_), Some(KeyCode::Down)) => state.step(Movement::Rows(1)),
         (Prompt::Filter(input), _) => {
             edit(input, event);
             state.list.set_filter(input.value());
@@ -94,7 +94,8 @@ fn edit(input: &mut Input, event: &Event) {
     if let Event::Paste(text) = event {
         let pasted = clean(&text.trim_end().replace(['\r', '\n', '\t'], " "));
         // In one go: each edit walks the whole text.
-        let (before, at) = (input.value().chars(), input.cursor());
+        let before = input.value().chars();
+        let at = input.cursor();
         let all = before.clone().take(at).chain(pasted.chars()).chain(before.skip(at));
         *input = Input::new(all.collect());
         input.handle(InputRequest::SetCursor(at + pasted.chars().count()));
@@ -108,12 +109,12 @@ fn command(state: &mut State, key: KeyEvent) -> Result<Option<Effect>> {
         return Ok(None);
     }
     match (key.code, &state.view) {
-        (KeyCode::Up | KeyCode::Char('k'), _) => state.step(Step::Rows(-1)),
-        (KeyCode::Down | KeyCode::Char('j'), _) => state.step(Step::Rows(1)),
-        (KeyCode::PageUp, _) => state.step(Step::Pages(-1)),
-        (KeyCode::PageDown | KeyCode::Char(' '), _) => state.step(Step::Pages(1)),
-        (KeyCode::Home | KeyCode::Char('g'), _) => state.step(Step::First),
-        (KeyCode::End | KeyCode::Char('G'), _) => state.step(Step::Last),
+        (KeyCode::Up | KeyCode::Char('k'), _) => state.step(Movement::Rows(-1)),
+        (KeyCode::Down | KeyCode::Char('j'), _) => state.step(Movement::Rows(1)),
+        (KeyCode::PageUp, _) => state.step(Movement::Pages(-1)),
+        (KeyCode::PageDown | KeyCode::Char(' '), _) => state.step(Movement::Pages(1)),
+        (KeyCode::Home | KeyCode::Char('g'), _) => state.step(Movement::First),
+        (KeyCode::End | KeyCode::Char('G'), _) => state.step(Movement::Last),
         (KeyCode::Left | KeyCode::Char('h'), View::Jobs) => state.list.fold(),
         (KeyCode::Right | KeyCode::Char('l'), View::Jobs) => state.list.unfold(),
         (KeyCode::Char('q'), View::Jobs) => return Ok(Some(Effect::Quit)),
@@ -137,7 +138,8 @@ fn command(state: &mut State, key: KeyEvent) -> Result<Option<Effect>> {
 /// Whatever stops a job or changes files asks first.
 fn on_job(state: &mut State, letter: char) -> Result<Option<Effect>> {
     let Some(job) = state.list.selected() else { return Ok(None) };
-    let (slug, action) = (job.name.slug(), |verb| Action { job: job.name.clone(), verb });
+    let slug = job.name.slug();
+    let action = |verb| Action { job: job.name.clone(), verb };
     let whole = overview::whole(&state.list.jobs, job).map(|whole| whole.name.slug());
     let apart = whole.map(|whole| format!(", apart from {whole}")).unwrap_or_default();
     let (verb, question) = match (letter, &job.workspace.worktree) {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use super::pager::Step;
+use super::pager::Movement;
 use crate::job::{Name, Record};
 use crate::sys;
 use crate::view::overview::{self, Concern, Jobs, Project};
@@ -65,7 +65,7 @@ impl List {
         }
     }
 
-    pub fn step(&mut self, step: Step) {
+    pub fn step(&mut self, step: Movement) {
         self.at = step.from(self.at, self.height, self.rows.len().saturating_sub(1));
     }
 
@@ -109,7 +109,8 @@ impl List {
         self.unfolded.extend(above.map(|job| (job.clone(), true)));
         self.unfolded.retain(|job, _| self.jobs.contains_key(job));
 
-        let (live, found) = (self.lines_of(Record::is_live), self.lines_of(|j| self.matches(j)));
+        let live = self.lines_of(Record::is_live);
+        let found = self.lines_of(|j| self.matches(j));
         let mut below = HashMap::<_, Vec<_>>::new();
         for job in self.jobs.values().filter(|job| found.contains(&job.name)) {
             let owner = overview::owner(&self.jobs, job).map(|owner| &owner.name);
@@ -126,7 +127,7 @@ impl List {
                 self.project.has(job),
                 is_live,
                 needy.contains(&job.name),
-                job.completed_at.filter(|_| !is_live),
+                if is_live { None } else { job.completed_at },
                 job.age_key(),
             )
         });
@@ -145,7 +146,7 @@ impl List {
         }
         self.rows = rows;
         if !selected.is_some_and(|job| self.select(&job)) {
-            self.step(Step::Rows(0));
+            self.step(Movement::Rows(0));
         }
     }
 
@@ -159,7 +160,8 @@ impl List {
         if self.filter.is_empty() {
             return true;
         }
-        let (work, state) = (job.plan.work(), job.state());
+        let work = job.plan.work();
+        let state = job.state();
         let concerns: Vec<_> = overview::concerns(job).map(Concern::words).collect();
         let profile = job.plan.kind.agent().map(|agent| &agent.task.profile);
         let fields = [

@@ -47,7 +47,8 @@ pub async fn run(caller: Caller) -> Result<ExitCode> {
     inheritance::lift_own_limits();
     // With no parent it sees everyone's jobs, and a restart keeps the job's own.
     let caller = Caller { parent: None, host: None, inheritance, ..caller };
-    let (mut signals, mut actions) = (Signals::catch()?, Actions::new());
+    let mut signals = Signals::catch()?;
+    let mut actions = Actions::new();
     screen::restore_on_panic();
     let shown = show(&caller, &mut signals, &mut actions).await;
     tokio::select! {

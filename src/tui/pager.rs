@@ -9,14 +9,14 @@ const TAB: usize = 8;
 
 /// A move through a list or a text.
 #[derive(Clone, Copy)]
-pub enum Step {
+pub enum Movement {
     Rows(isize),
     Pages(isize),
     First,
     Last,
 }
 
-impl Step {
+impl Movement {
     pub fn goes_back(self) -> bool {
         matches!(self, Self::Rows(..0) | Self::Pages(..0) | Self::First)
     }
@@ -67,13 +67,16 @@ impl Pager {
 
     fn lay_out(&mut self) {
         self.rows.clear();
-        for (number, line) in self.lines.iter().enumerate().filter(|_| self.width > 0) {
+        if self.width == 0 {
+            return;
+        }
+        for (number, line) in self.lines.iter().enumerate() {
             let pieces = wrap(line, self.width).into_iter();
             self.rows.extend(pieces.map(|piece| (number, piece.into_owned())));
         }
     }
 
-    pub fn scroll(&mut self, step: Step) {
+    pub fn scroll(&mut self, step: Movement) {
         let top = step.from(self.top(), self.height, self.last_top());
         self.top = (top < self.last_top()).then_some(top);
     }
@@ -107,7 +110,8 @@ pub fn wrap(text: &str, width: usize) -> Vec<Cow<'_, str>> {
 }
 
 fn expand_tabs(line: &str) -> String {
-    let (mut expanded, mut column) = (String::new(), 0);
+    let mut expanded = String::new();
+    let mut column = 0;
     for cell in line.split_inclusive('\t') {
         let text = cell.trim_end_matches('\t');
         column += text.width();
@@ -131,7 +135,7 @@ mod tests {
         let mut pager = Pager::at_start("日本語のテキスト\n語\tb\nc\nd\ne");
         pager.fit(9, 3);
         assert_eq!(window(&pager), ["日本語の", "テキスト", "語      b"]);
-        pager.scroll(Step::Rows(2));
+        pager.scroll(Movement::Rows(2));
         pager.fit(40, 3);
         assert_eq!((window(&pager), pager.rows_below()), (vec!["語      b", "c", "d"], 1));
     }

@@ -7,7 +7,7 @@ use tui_input::Input;
 use super::action::{Action, Done, Verb};
 use super::feed::News;
 use super::list::List;
-use super::pager::{Pager, Step};
+use super::pager::{Movement, Pager};
 use crate::control::Caller;
 use crate::error::{Error, Result};
 use crate::job::{Millis, Name, Record};
@@ -94,7 +94,8 @@ impl State {
                 None => self.list.jobs.remove(&name),
             };
         }
-        (self.has_loaded, self.unreadable) = (true, news.unreadable);
+        self.has_loaded = true;
+        self.unreadable = news.unreadable;
         self.list.arrange();
         // Another job must not slip in under an open view.
         if self.selected() != before && matches!(self.view, View::Output | View::Diff { .. }) {
@@ -145,10 +146,10 @@ impl State {
 
     pub fn close_view(&mut self) {
         self.view = View::Jobs;
-        self.output.scroll(Step::Last);
+        self.output.scroll(Movement::Last);
     }
 
-    pub fn step(&mut self, step: Step) {
+    pub fn step(&mut self, step: Movement) {
         self.awaited = None;
         match &mut self.view {
             View::Jobs => self.list.step(step),
@@ -165,8 +166,9 @@ impl State {
     /// The selected job's output. It stands still while a person is scrolled back in it.
     pub fn output(&mut self) -> &mut Pager {
         if self.output_of != self.selected() {
-            self.output.scroll(Step::Last);
-            (self.output_of, self.output_is_stale) = (self.selected(), true);
+            self.output.scroll(Movement::Last);
+            self.output_of = self.selected();
+            self.output_is_stale = true;
         }
         if self.output.follows() && std::mem::take(&mut self.output_is_stale) {
             self.read_output(SCREENFUL);

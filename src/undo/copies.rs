@@ -34,7 +34,10 @@ impl Copies {
 
     /// The bytes, unless they have expired or are damaged.
     pub(super) fn get(&self, session: &str, wanted: &str) -> Option<Vec<u8>> {
-        let path = self.dir(session, COPIES).ok().filter(|_| is_name(wanted))?.join(wanted);
+        if !is_name(wanted) {
+            return None;
+        }
+        let path = self.dir(session, COPIES).ok()?.join(wanted);
         fs::read(path).ok().filter(|bytes| hash(bytes) == wanted)
     }
 
@@ -106,7 +109,8 @@ mod tests {
     #[test]
     fn a_damaged_copy_is_never_returned_and_the_next_put_repairs_it() {
         let dir = tempfile::tempdir().unwrap();
-        let (copies, name) = (Copies { root: Some(dir.path().into()) }, hash(b"text"));
+        let copies = Copies { root: Some(dir.path().into()) };
+        let name = hash(b"text");
         copies.put("s", b"text").unwrap();
         fs::write(dir.path().join("s/copies").join(&name), "te").unwrap();
         assert_eq!(copies.get("s", &name), None);

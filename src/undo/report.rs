@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::plan::Step;
+use super::plan::UndoStep;
 use super::restore::Restored;
 use super::turn::Turn;
 use super::{Obstacle, State};
@@ -49,14 +49,16 @@ pub fn of(turn: &Turn, restored: Option<&Restored>, live_jobs: &[Name]) -> Repor
         Some(_) => warnings.extend(untracked(turn)),
     }
     let kept_in = restored.and_then(|restored| restored.kept_in.as_ref());
-    if let Some(dir) = kept_in.filter(|_| !warnings.is_empty()) {
+    if !warnings.is_empty()
+        && let Some(dir) = kept_in
+    {
         warnings.push(format!("The files' other versions are in {}", dir.display()));
     }
     let warning = (!warnings.is_empty()).then(|| clean(&warnings.join("\n")));
     Report { text: lines.join("\n"), warning }
 }
 
-fn obstacles(steps: &[Step]) -> Vec<String> {
+fn obstacles(steps: &[UndoStep]) -> Vec<String> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for step in steps {
         if let Some(obstacle) = &step.obstacle {
@@ -101,6 +103,6 @@ fn untracked(turn: &Turn) -> Option<String> {
     (!what.is_empty()).then(|| format!("Not undone: whatever {} changed", what.join(" and ")))
 }
 
-fn name(step: &Step) -> String {
+fn name(step: &UndoStep) -> String {
     one_line(&step.path.to_string_lossy(), 200)
 }

@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use super::copies::{self, Copies};
-use super::plan::{self, Step};
+use super::plan::{self, UndoStep};
 use super::turn::Turn;
 use super::{Capture, Moment, Obstacle, Project, State};
 use crate::error::OrLog;
@@ -17,7 +17,7 @@ use crate::sys::{self, files};
 #[derive(Default)]
 pub struct Restored {
     /// As they turned out, with paths relative to the project.
-    pub(super) steps: Vec<Step>,
+    pub(super) steps: Vec<UndoStep>,
     /// The folder with the versions that are not in the project now, if there are any.
     pub(super) kept_in: Option<PathBuf>,
 }
@@ -71,7 +71,7 @@ impl Undo<'_> {
         copies::save(&dir.join(names.collect::<PathBuf>()), bytes)
     }
 
-    fn apply(&self, step: &Step) -> Result<(), Obstacle> {
+    fn apply(&self, step: &UndoStep) -> Result<(), Obstacle> {
         let Some(goal) = &step.goal else { return Ok(()) };
         let path = &step.path;
         let unchanged = || match self.project.read(path)? {

@@ -42,24 +42,24 @@ impl Board {
     /// With a parent, that parent's jobs that are live, or have a notice waiting or work to land,
     /// and all of its later ones. With none, everyone's recent jobs.
     pub async fn open(caller: &Caller) -> Result<Self> {
-        let (store, parent) = (caller.store.clone(), caller.parent.clone());
+        let store = caller.store.clone();
+        let parent = caller.parent.clone();
         // A job's entry comes just before its record, which only the top folder shows arriving.
         let dirs = [store.live_dir(), store.root().to_owned()].into_iter();
         let files = FileWatch::new(
             dirs.chain(parent.iter().map(|parent| store.outbox_dir(parent))).collect(),
         );
-        let (jobs, unreadable, seen, followers) = Default::default();
         let stirred = unbounded_channel();
         let mut board = Self {
             store,
             parent,
-            jobs,
-            unreadable,
+            jobs: HashMap::new(),
+            unreadable: Vec::new(),
             has_older: false,
             takes_older: false,
-            seen,
+            seen: HashSet::new(),
             files,
-            followers,
+            followers: JoinSet::default(),
             stirred,
         };
         if board.parent.is_some() {

@@ -17,7 +17,7 @@ pub fn owner<'a>(jobs: &'a Jobs, job: &Record) -> Option<&'a Record> {
 
 /// The loop, the batch or the graph that the job is a part of.
 pub fn whole<'a>(jobs: &'a Jobs, job: &Record) -> Option<&'a Record> {
-    jobs.get(job.ancestors.first().filter(|_| job.plan.role == Role::Part)?)
+    jobs.get(job.part_of()?)
 }
 
 pub enum Wait {

@@ -34,15 +34,18 @@ pub struct Summary {
 impl Summary {
     /// `jobs` are those around it, as far as they are known. `last_line` reads its log.
     pub fn new(job: &Record, jobs: &Jobs, last_line: impl FnOnce() -> String) -> Self {
-        let (progress, work) = (&job.progress, job.plan.kind.work());
+        let progress = &job.progress;
+        let work = job.plan.kind.work();
         // A question and its answer need all the room.
         let is_talk =
             job.plan.role == Role::SideQuestion || progress.condition == Some(Condition::Asking);
         let usage = progress.usage.map(|own| own + progress.delegated.unwrap_or_default());
         let usage = usage.filter(|usage| usage.turns > 0 && !is_talk);
-        let own = usage.filter(|_| job.plan.kind.agent().is_some());
+        let own = if job.plan.kind.agent().is_some() { usage } else { None };
         let news = match &job.plan.kind {
-            _ if let Some(open) = progress.attention.as_ref().filter(|_| job.is_live()) => {
+            _ if job.is_live()
+                && let Some(open) = &progress.attention =>
+            {
                 Some(open.text.clone())
             }
             Kind::Agent(_) => answer(job).or(long_call(job)).or(progress.last_tool.clone()),
@@ -58,10 +61,11 @@ impl Summary {
                 .or(report::holds(job)),
             wait: overview::wait(jobs, job),
             // The state's word says enough about a job that was killed while it ran.
-            reason: job
-                .error
-                .clone()
-                .filter(|_| job.status != Status::Killed || job.running_at.is_none()),
+            reason: if job.status == Status::Killed && job.running_at.is_some() {
+                None
+            } else {
+                job.error.clone()
+            },
             has_only_exit_code: work.label(job.exit_code.is_some(), false),
             turns: own.map(|usage| count(usage.turns, "turn")),
             tools: own.map(|usage| count(usage.tools, "tool")),
@@ -73,7 +77,8 @@ impl Summary {
 
     /// Only the last piece, for the list's column of output.
     pub fn for_list(self) -> String {
-        let reason = self.reason.filter(|_| !self.has_only_exit_code).map(|why| format!("({why})"));
+        let reason =
+            if self.has_only_exit_code { None } else { self.reason.map(|why| format!("({why})")) };
         let wait = self
             .wait
             .filter(|wait| !matches!(wait, Wait::Slot { .. }))
@@ -109,7 +114,7 @@ impl Summary {
     /// The dashboard shows the rest below the list.
     pub fn for_dashboard(self) -> String {
         let to_land = self.to_land.map(|files| format!("± {}", count(files, "file")));
-        let reason = self.reason.filter(|_| !self.has_only_exit_code);
+        let reason = if self.has_only_exit_code { None } else { self.reason };
         let news = self.wait.map(|wait| wait.to_string()).or(reason).or(self.news);
         joined([to_land, self.holds, self.cost, self.turns, news.or(Some(self.work))])
     }
@@ -127,7 +132,10 @@ fn long_call(job: &Record) -> Option<String> {
 }
 
 fn answer(job: &Record) -> Option<String> {
-    let answer = job.progress.result.as_ref().filter(|_| !job.is_live())?;
+    if job.is_live() {
+        return None;
+    }
+    let answer = job.progress.result.as_ref()?;
     // Markdown's marks are only noise on one line.
     Some(one_line(answer, 2 * WIDTH).replace("**", "").replace('`', ""))
 }
@@ -135,7 +143,7 @@ fn answer(job: &Record) -> Option<String> {
 /// A race stands for its winner only.
 pub fn to_land(job: &Record, jobs: &Jobs) -> Option<usize> {
     if job.workspace.worktree.is_some() {
-        return job.to_land().filter(|_| job.progress.successor.is_none());
+        return if job.progress.successor.is_none() { job.to_land() } else { None };
     }
     let members = job.progress.members.iter().filter_map(|member| jobs.get(member.job.as_ref()?));
     members.filter_map(Record::to_land).reduce(|a, b| a + b)

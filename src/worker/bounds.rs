@@ -57,7 +57,8 @@ impl Bounds {
             None if agent.is_sandboxed => Git::around(&agent.dir)?,
             None => return Ok(Self::default()),
         };
-        let (trees, common) = (worktree::all_trees(&git)?, git.common_dir()?);
+        let trees = worktree::all_trees(&git)?;
+        let common = git.common_dir()?;
         let own_folders = agent.own_folders();
         let close_trees = |view: &mut View| {
             // These may lie in the checkout, as when the home directory is one.
@@ -119,7 +120,8 @@ impl Fence {
             return None;
         }
         let own = Path::new(&self.worktree).join(file.strip_prefix(folder).ok()?);
-        let (file, own) = (file.display(), own.display());
+        let file = file.display();
+        let own = own.display();
         Some(format!(
             "{file} is outside your worktree, and you cannot change it. Use {own} instead."
         ))

@@ -14,9 +14,9 @@ use crate::job::{Outcome, Status};
 use crate::text::duration;
 
 /// The pools of a command that runs inside a larger job.
-pub struct Turn(Option<Share>);
+pub struct HeldPools(Option<Share>);
 
-impl Turn {
+impl HeldPools {
     /// Waits for room in the pools. `number` tells it from the job's other commands.
     pub async fn take(
         run: &Run,

@@ -50,14 +50,21 @@ struct Steer {
 
 impl Steer {
     fn answer(&mut self, answer: Answer) {
-        self.receipt.take().map(|receipt| receipt.send(answer));
+        if let Some(receipt) = self.receipt.take() {
+            _ = receipt.send(answer);
+        }
     }
 }
 
 impl Inbox {
     pub fn new(file: Option<PathBuf>) -> Self {
-        let (steers, last_id, arrived) = Default::default();
-        Self { file, steers, last_id, state: Cell::new(State::Holding), arrived }
+        Self {
+            file,
+            steers: RefCell::default(),
+            last_id: Cell::default(),
+            state: Cell::new(State::Holding),
+            arrived: Notify::new(),
+        }
     }
 
     /// The receipt says what has become of the steer, as soon as that is known.
@@ -88,10 +95,10 @@ impl Inbox {
                 .hint("wait until it has caught up"));
         }
         let line = format!("{}\n", json!({"at": sys::now(), "text": text}));
-        self.file
-            .iter()
-            .try_for_each(|file| files::append(file, line.as_bytes()))
-            .cannot("write to the inbox")
+        if let Some(file) = &self.file {
+            files::append(file, line.as_bytes()).cannot("write to the inbox")?;
+        }
+        Ok(())
     }
 
     /// From now on, a sender waits until the worker has accepted its steer.

@@ -87,7 +87,8 @@ async fn make_now(run: &Run, mut tree: Worktree) -> Result<()> {
     prepared
         .worktree(&run.store, worktree::ready, &mut tree, &run.plan.slug, &run.settings)
         .await?;
-    let (plan, settings) = (Arc::clone(&run.plan), run.settings.clone());
+    let plan = Arc::clone(&run.plan);
+    let settings = run.settings.clone();
     let from = tree.from.clone();
     let check = move || worktree::plan(&plan.dir, from, &plan.kind.own_files(), &settings);
     if let Err(dirt) = blocking::run(check).await {
@@ -97,7 +98,10 @@ async fn make_now(run: &Run, mut tree: Worktree) -> Result<()> {
     run.update(|record| record.workspace.worktree = Some(tree))?;
     run.refresh_environment();
     // From here on the record answers for the worktree.
-    prepared.launch.iter().try_for_each(|launch| run.store.end_launch(&launch.id))
+    if let Some(launch) = &prepared.launch {
+        run.store.end_launch(&launch.id)?;
+    }
+    Ok(())
 }
 
 /// Two loops in one working tree would roll back each other's work.
@@ -125,7 +129,8 @@ pub async fn tidy(run: &Run) {
     let is_in_use = !matches!(prepare::job_in(&run.store, &tree.path, &run.name).await, Ok(None));
     let (changes, tree) = blocking::run(move || (worktree::tidy(&mut tree, is_in_use), tree)).await;
     run.update(|record| {
-        (record.workspace.worktree, record.progress.changes) = (Some(tree), changes)
+        record.workspace.worktree = Some(tree);
+        record.progress.changes = changes;
     })
     .or_log("store the record");
 }

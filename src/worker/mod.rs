@@ -85,7 +85,9 @@ async fn read_keyboard(run: &Run) -> Infallible {
     loop {
         let line = editor.press(&run.pane.keys().await);
         run.pane.show_typing(editor.text());
-        line.map(|line| run.inbox.post(line, Manner::Plain));
+        if let Some(line) = line {
+            drop(run.inbox.post(line, Manner::Plain));
+        }
     }
 }
 

@@ -54,7 +54,8 @@ impl Output {
     /// Prints all that comes from the terminal, also while the job is being stopped.
     pub fn capture(self: &Rc<Self>, terminal: &Rc<Terminal>) {
         self.captured.borrow_mut().push(Rc::clone(terminal));
-        let (output, terminal) = (Rc::clone(self), Rc::clone(terminal));
+        let output = Rc::clone(self);
+        let terminal = Rc::clone(terminal);
         tokio::task::spawn_local(async move {
             let mut buffer = vec![0; CHUNK];
             loop {

@@ -71,13 +71,16 @@ impl Part {
 
     /// Returns its final record. With a `label`, its output is marked line by line.
     pub async fn follow(self, run: &Run, label: Option<&str>) -> Result<Record> {
-        let (store, mut lines) = (&run.store, Lines::default());
+        let store = &run.store;
+        let mut lines = Lines::default();
         let print =
             |line: &str| run.print(format!("[{}] {line}\n", label.unwrap_or_default()).as_bytes());
         let copy = async |chunk: &[u8]| {
             match label {
                 _ if chunk.is_empty() => {
-                    store.read(&self.name).iter().flatten().for_each(|r| account(run, r))
+                    if let Ok(Some(record)) = store.read(&self.name) {
+                        account(run, &record);
+                    }
                 }
                 Some(_) => lines.push(chunk).iter().for_each(|line| print(line)),
                 None => run.print(chunk),
@@ -87,7 +90,9 @@ impl Part {
         };
         let ControlFlow::Continue(record) =
             wait::follow(store, &self.name, store.follow_log(&self.name)?, copy).await?;
-        lines.unfinished().inspect(|line| print(line));
+        if let Some(line) = lines.unfinished() {
+            print(&line);
+        }
         account(run, &record);
         Ok(record)
     }
@@ -101,7 +106,7 @@ fn account(run: &Run, record: &Record) {
         delegated: progress.delegated,
         condition: progress.condition,
         // A group's members have rows of their own, and are too many to speak for.
-        tool_call: progress.tool_call.clone().filter(|_| run.plan.kind.group().is_none()),
+        tool_call: if run.plan.kind.group().is_none() { progress.tool_call.clone() } else { None },
     };
     let mut parts = run.parts.borrow_mut();
     if parts.get(&record.name) != Some(&part) {
@@ -110,7 +115,8 @@ fn account(run: &Run, record: &Record) {
             parts.values().filter_map(of).reduce(|a, b| a + b)
         };
         run.note(|own| {
-            (own.usage, own.delegated) = (sum(|part| part.usage), sum(|part| part.delegated));
+            own.usage = sum(|part| part.usage);
+            own.delegated = sum(|part| part.delegated);
             own.condition = parts.values().find_map(|part| part.condition);
             own.tool_call = parts.values().find_map(|part| part.tool_call.clone());
         });

@@ -76,7 +76,7 @@ pub struct Run {
     pub(super) ready: RefCell<Option<Ready>>,
     pub(super) link: RefCell<Option<Link>>,
     /// How long it has been paused, or has waited for a usage limit to reset.
-    pub time_aside: Cell<Duration>,
+    pub time_suspended: Cell<Duration>,
     pub(super) pool_variables: RefCell<Variables>,
     pub inbox: Inbox,
     pub pause: Pause,
@@ -127,8 +127,8 @@ impl Run {
         unsafe { inheritance.adopt() };
         diagnostics::start(store.diagnostics_path());
         let children = Children::adopt().cannot("watch child processes")?;
-        let (log, changes) =
-            (store.write_log(&record.name, settings.max_log_bytes)?, watch::Sender::new(()));
+        let log = store.write_log(&record.name, settings.max_log_bytes)?;
+        let changes = watch::Sender::new(());
         let budget = record.plan.kind.budget();
         if budget.is_set() {
             let sharers = record.plan.kind.agents_at_once().max(1);
@@ -164,7 +164,9 @@ impl Run {
             .write(&record)
             .inspect_err(|_| _ = (!record.is_on_machine()).then(|| store.leave(&record.name)))?;
         // From here on the record answers for the worktree.
-        launch.iter().try_for_each(|id| store.end_launch(id))?;
+        if let Some(id) = &launch {
+            store.end_launch(id)?;
+        }
         let inbox = store.job_dir(&record.name).join("inbox.jsonl");
         Ok(Rc::new(Self {
             inbox: Inbox::new((record.plan.kind.steering() == Steering::Message).then_some(inbox)),
@@ -189,7 +191,7 @@ impl Run {
             outgoing: RefCell::default(),
             ready: RefCell::default(),
             link: RefCell::default(),
-            time_aside: Cell::default(),
+            time_suspended: Cell::default(),
             pause: Pause::default(),
             pool_variables: RefCell::default(),
             children,
@@ -233,8 +235,8 @@ impl Run {
             self.liveness.replace(Some(self.store.enter(&self.name, &self.entry)?));
             self.output.log.note_error("the state directory was deleted");
         }
-        (record.output_bytes, record.log_error) =
-            (self.output.log.output_bytes(), self.output.log.error());
+        record.output_bytes = self.output.log.output_bytes();
+        record.log_error = self.output.log.error();
         self.store.write(&record)?;
         self.changes.send_replace(());
         Ok(())

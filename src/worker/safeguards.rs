@@ -5,7 +5,7 @@ use super::Run;
 use super::bounds::{Bounds, Situation};
 use crate::error::{OrLog, Result};
 use crate::job::agent::capability::Capability;
-use crate::job::{Kind, Record, Role, Task};
+use crate::job::{Kind, Record, Task};
 use crate::sys::blocking;
 use crate::sys::git::Git;
 use crate::worktree::{Backup, Watch};
@@ -18,7 +18,7 @@ pub async fn set_up(run: &Run) -> Result<()> {
         Kind::Loop(plan) => &plan.agent,
         _ => return Ok(()),
     };
-    let whole = run.record().ancestors.first().filter(|_| run.plan.role == Role::Part).cloned();
+    let whole = run.record().part_of().cloned();
     let whole = whole.map(|name| run.store.require(&name)).transpose()?;
     let its_loop = whole.as_ref().and_then(|whole| match &whole.plan.kind {
         Kind::Loop(plan) => Some(plan),
@@ -52,7 +52,8 @@ async fn back_up(run: &Run, bounds: &Bounds) -> Result<()> {
         Some(tree) => (tree.checkout.clone(), Watch::Everything),
         None => (run.cwd.clone(), Watch::Uncommitted),
     };
-    let (name, spare) = (run.name.clone(), run.store.job_dir(&run.name).join("backup"));
+    let name = run.name.clone();
+    let spare = run.store.job_dir(&run.name).join("backup");
     let take = move || match Git::around(&dir) {
         Ok(git) => Backup::take(&git, watch, name.as_str(), &spare),
         Err(_) => Ok(None),

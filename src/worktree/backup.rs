@@ -9,8 +9,10 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
+use walkdir::{DirEntry, WalkDir};
+
 use super::check_tree::CheckTree;
-use super::inventory::{Inventory, Stamp, stamp};
+use super::inventory::{Inventory, Stamp, is_scratch, stamp};
 use super::snapshot::{LARGE_BYTES, Status, status};
 use super::staged::Staged;
 use super::vanished::{contents, has_vanished};
@@ -100,7 +102,8 @@ impl Backup {
 
     fn save(&self, path: &Path, room: &mut u64) -> io::Result<()> {
         blocking::check_cancelled()?;
-        let (file, copy) = (self.git.top.join(path), self.copies.join(path));
+        let file = self.git.top.join(path);
+        let copy = self.copies.join(path);
         let mut save = || {
             let found = file.symlink_metadata()?;
             files::create_dir(&self.copies)?;
@@ -246,23 +249,21 @@ fn gits_own(git: &Git) -> Vec<PathBuf> {
 fn all_files(git: &Git) -> Result<Vec<PathBuf>> {
     let trees = super::relative(&git.top, &all_trees(git)?);
     let mut found = gits_own(git);
-    let mut folders = vec![PathBuf::new()];
-    while let Some(folder) = folders.pop() {
+    let relative = |entry: &DirEntry| {
+        entry.path().strip_prefix(&git.top).expect("the walk stays below its root").to_owned()
+    };
+    let is_skipped = |entry: &DirEntry| {
+        let path = relative(entry);
+        entry.file_name() == ".git"
+            || trees.contains(&path)
+            || path.parent().is_some_and(|folder| is_scratch(folder, entry.file_name()))
+            || entry.file_type().is_dir() && CheckTree::is_at(entry.path())
+    };
+    let walk = WalkDir::new(&git.top).min_depth(1).into_iter();
+    for entry in walk.filter_entry(|entry| !is_skipped(entry)).flatten() {
         blocking::check_cancelled().cannot("list the checkout's files")?;
-        for entry in fs::read_dir(git.top.join(&folder)).into_iter().flatten().flatten() {
-            let (name, path) = (entry.file_name(), folder.join(entry.file_name()));
-            if name == ".git"
-                || trees.contains(&path)
-                || super::inventory::is_scratch(&folder, &name)
-            {
-                continue;
-            }
-            let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-            if !is_folder {
-                found.push(path);
-            } else if !CheckTree::is_at(&entry.path()) {
-                folders.push(path);
-            }
+        if !entry.file_type().is_dir() {
+            found.push(relative(&entry));
         }
     }
     Ok(found)

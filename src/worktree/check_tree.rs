@@ -137,7 +137,8 @@ impl CheckTree {
     }
 
     fn link(&self, common: &Path) -> Result<()> {
-        let (ours, theirs) = (self.git.top.join(".git"), self.checkout.git_dir()?);
+        let ours = self.git.top.join(".git");
+        let theirs = self.checkout.git_dir()?;
         let link = || {
             files::replace(&ours.join("commondir"), common.as_os_str().as_encoded_bytes())?;
             files::replace(&ours.join("gitdir"), ours.as_os_str().as_encoded_bytes())?;

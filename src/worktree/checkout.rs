@@ -61,7 +61,8 @@ pub fn share_filter_data(checkout: &Git, worktree: &Git) -> Result<()> {
     if keys.is_empty() {
         return Ok(());
     }
-    let (theirs, ours) = (checkout.git_dir()?, worktree.git_dir()?);
+    let theirs = checkout.git_dir()?;
+    let ours = worktree.git_dir()?;
     for entry in theirs.read_dir().cannot("list git's folder")?.flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
         let is_filters = [".", "-"].iter().any(|end| keys.contains(&format!("filter.{name}{end}")));
@@ -81,7 +82,8 @@ pub fn add_submodules(checkout: &Git, git: &Git) -> Result<()> {
         let link =
             entry.to_str().and_then(|entry| entry.strip_prefix("160000 ")?.split_once(" 0\t"));
         let Some((commit, path)) = link else { continue };
-        let (theirs, ours) = (Git::at(checkout.top.join(path)), Git::at(git.top.join(path)));
+        let theirs = Git::at(checkout.top.join(path));
+        let ours = Git::at(git.top.join(path));
         // A tree that is used again may have it already, at this commit or another.
         if ours.top.join(".git").exists() {
             if ours.commit_of("HEAD").as_deref() == Some(commit) {

@@ -155,8 +155,12 @@ pub fn undo(worktree: &Worktree, made: &Made) -> Result<()> {
     if made.branch {
         super::remove::remove_refs(&git, worktree)?;
     }
-    made.wip.iter().try_for_each(|name| git.call(["update-ref", "-d", name]).run())?;
-    made.claim.iter().for_each(|claim| files::discard(claim));
+    if let Some(name) = &made.wip {
+        git.call(["update-ref", "-d", name]).run()?;
+    }
+    if let Some(claim) = &made.claim {
+        files::discard(claim);
+    }
     Ok(())
 }
 
@@ -174,7 +178,8 @@ fn choose_place(
     let prefix = if git.commit_of("refs/heads/agent").is_some() { "agent-" } else { "agent/" };
     for name in [slug.to_owned()].into_iter().chain((2..).map(|number| format!("{slug}-{number}")))
     {
-        (worktree.path, worktree.branch) = (folder.join(&name), format!("{prefix}{name}"));
+        worktree.path = folder.join(&name);
+        worktree.branch = format!("{prefix}{name}");
         let claim = claim(worktree)?;
         if !claim.exists()
             && worktree.path.symlink_metadata().is_err()
@@ -200,7 +205,10 @@ pub(super) fn is_agents_branch(git: &Git, branch: &str) -> bool {
 /// The top of the repository's first checkout.
 fn main_checkout(git: &Git) -> Result<PathBuf> {
     let common = git.common_dir()?;
-    Ok(common.parent().filter(|_| common.ends_with(".git")).unwrap_or(&git.top).to_owned())
+    match common.parent() {
+        Some(parent) if common.ends_with(".git") => Ok(parent.to_owned()),
+        _ => Ok(git.top.clone()),
+    }
 }
 
 /// Where the repository's worktrees go.
@@ -239,7 +247,8 @@ fn add(
     note: Note,
 ) -> Result<()> {
     // A branch that has outlived its folder may hold commits.
-    (made.branch, made.folder) = (branch_tip(worktree).is_none(), true);
+    made.branch = branch_tip(worktree).is_none();
+    made.folder = true;
     note(worktree, &made)?;
     if made.branch {
         worktree.head = match &mut worktree.from {

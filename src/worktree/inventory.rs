@@ -39,7 +39,8 @@ pub fn stamp(file: &Metadata) -> Stamp {
 impl Inventory {
     /// All that is in `folder` of the working tree at `top`.
     pub fn of(top: &Path, folder: &Path) -> io::Result<Self> {
-        let (mut found, mut folders) = (Self::default(), vec![folder.to_owned()]);
+        let mut found = Self::default();
+        let mut folders = vec![folder.to_owned()];
         while let Some(folder) = folders.pop() {
             blocking::check_cancelled()?;
             let dir = top.join(&folder);

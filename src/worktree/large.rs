@@ -30,7 +30,8 @@ impl LargeFiles {
     pub fn leave_out(snapshots: &mut Snapshots, is_persons: bool) -> Result<Self> {
         let dir = snapshots.git.own_dir()?;
         let links = files::create_dir(&dir).and_then(|()| TempDir::with_prefix_in("large-", dir));
-        let (links, mut files) = (links.cannot("create a temporary directory")?, Vec::new());
+        let links = links.cannot("create a temporary directory")?;
+        let mut files = Vec::new();
         let large = snapshots.leave_out_new(|_, file| file.len() > LARGE_BYTES)?;
         let private = if is_persons { snapshots.leave_out_private()? } else { Vec::new() };
         for path in large.iter().chain(&private) {

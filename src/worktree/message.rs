@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use crate::job::worktree::Change;
-use crate::job::{Combine, Record, Work, Worktree};
+use crate::job::{Assignment, Combine, Record, Worktree};
 use crate::text::{Excerpt, Limit, count, one_line};
 
 const WIDTH: usize = 72;
@@ -12,19 +12,19 @@ const WIDTH: usize = 72;
 /// An agent's task or, for a command or a graph, a title that says which files changed.
 pub fn for_work(record: &Record, changes: &[Change]) -> String {
     match record.plan.kind.work() {
-        Work::Prompt(graph) if is_graph(record) => format!("{}\n\n{graph}", title(changes)),
-        Work::Prompt(task) => of_task(task).unwrap_or_else(|| title(changes)),
-        Work::Command(_) => title(changes),
+        Assignment::Prompt(graph) if is_graph(record) => format!("{}\n\n{graph}", title(changes)),
+        Assignment::Prompt(task) => of_task(task).unwrap_or_else(|| title(changes)),
+        Assignment::Command(_) => title(changes),
     }
 }
 
 pub fn for_merge(record: &Record, worktree: &Worktree, changes: &[Change]) -> String {
     match record.plan.kind.work() {
-        Work::Prompt(_) => for_work(record, changes),
-        Work::Command(command) if may_quote(&record.plan.slug, command) => {
+        Assignment::Prompt(_) => for_work(record, changes),
+        Assignment::Command(command) if may_quote(&record.plan.slug, command) => {
             format!("Merge \"{}\"", title(changes))
         }
-        Work::Command(_) => format!("Merge branch '{}'", worktree.branch),
+        Assignment::Command(_) => format!("Merge branch '{}'", worktree.branch),
     }
 }
 

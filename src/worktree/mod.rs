@@ -33,7 +33,7 @@ pub use checkout::scratch_copy;
 pub use create::{Made, Note, place, plan, ready, undo};
 pub use find::{all_trees, containing};
 pub use land::{
-    Amend, Commits, Landed, Lander, Prepared, Setback, current, is_on_branch, onto, update,
+    Amend, Commits, Landed, Lander, PreparedLanding, Setback, current, is_on_branch, onto, update,
 };
 pub use large::LargeFiles;
 pub use provide::environment;

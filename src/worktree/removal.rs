@@ -13,10 +13,10 @@ use super::{Work, branch_tip, exists, inside, landed_ref, lock, name};
 use crate::error::{Context, Error, Result};
 use crate::job::Worktree;
 use crate::sys::git::Git;
-use crate::sys::uninterrupted::Step;
+use crate::sys::uninterrupted::UninterruptedStep;
 use crate::sys::{crash, files};
 
-pub const REMOVE: Step = Step { verb: "__remove", carry_out };
+pub const REMOVE: UninterruptedStep = UninterruptedStep { verb: "__remove", carry_out };
 
 /// The files in a removal's folder. The journal is renamed once it has been carried out.
 const JOURNAL: &str = "journal";
@@ -32,7 +32,7 @@ pub struct Discarded {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Journal {
+struct RemovalJournal {
     worktree: Worktree,
     /// Where its branch was when the work was saved.
     tip: Option<String>,
@@ -55,10 +55,10 @@ pub fn remove(
     let alone = lock(&git)?;
     let dir = folder(worktree)?;
     // The worktree may have been made anew while an earlier removal was unfinished.
-    if let Some(earlier) = Journal::read(&dir.join(JOURNAL))? {
+    if let Some(earlier) = RemovalJournal::read(&dir.join(JOURNAL))? {
         earlier.empty_trash(&dir)?;
     }
-    let journal = Journal {
+    let journal = RemovalJournal {
         worktree: worktree.clone(),
         tip: branch_tip(worktree),
         saved,
@@ -91,7 +91,7 @@ pub fn removed(worktree: &Worktree) -> Result<Option<Discarded>> {
     if exists(worktree) || branch_tip(worktree).is_some() {
         return Ok(None);
     }
-    Ok(Journal::read(&dir.join(DONE))?.map(Journal::outcome))
+    Ok(RemovalJournal::read(&dir.join(DONE))?.map(RemovalJournal::outcome))
 }
 
 /// For a removal that saved nothing, and that nobody will ask about.
@@ -124,9 +124,9 @@ fn is_whole(worktree: &Worktree) -> bool {
 }
 
 fn carry_out(dir: &Path) -> Result<()> {
-    let journal = Journal::read(&dir.join(JOURNAL))?;
+    let journal = RemovalJournal::read(&dir.join(JOURNAL))?;
     let journal = journal.ok_or_else(|| Error::failed("there is nothing to remove"))?;
-    let Journal { worktree, shelter, .. } = &journal;
+    let RemovalJournal { worktree, shelter, .. } = &journal;
     let git = Git::at(&worktree.checkout);
     crash::point();
     if is_whole(worktree) {
@@ -154,7 +154,7 @@ fn carry_out(dir: &Path) -> Result<()> {
     Ok(())
 }
 
-impl Journal {
+impl RemovalJournal {
     fn read(file: &Path) -> Result<Option<Self>> {
         let action = format!("read {}", file.display());
         let json = files::optional(fs::read(file)).cannot(&action)?;
@@ -208,7 +208,9 @@ fn unlink(top: &Path, inventory: &Inventory) {
 pub fn remove_folder(git: &Git, worktree: &Worktree) -> Result<()> {
     let removed = git.call(["worktree", "remove", "--force"]).args([&worktree.path]).run();
     // This fails, as it should, while another worktree is in it.
-    worktree.path.parent().map(fs::remove_dir);
+    if let Some(folder) = worktree.path.parent() {
+        _ = fs::remove_dir(folder);
+    }
     if exists(worktree) { removed } else { Ok(()) }
 }
 

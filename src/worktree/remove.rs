@@ -49,7 +49,8 @@ pub fn describe(worktree: &Worktree) {
 
 /// At a job's end: returns the changed files, and removes the worktree if it holds nothing.
 pub fn tidy(worktree: &mut Worktree, is_in_use: bool) -> Option<Vec<Change>> {
-    let (mut changes, mut lines) = (None, Some(0));
+    let mut changes = None;
+    let mut lines = Some(0);
     let mut look = || -> Result<Option<String>> {
         let work = work(worktree)?;
         if !changes.insert(work.changes.clone()).is_empty() {
@@ -122,7 +123,8 @@ fn loose(work: &Work) -> Vec<PathBuf> {
         return Vec::new();
     }
     let unheld: HashSet<_> = work.unheld.iter().collect();
-    let (mut mixed, mut repositories) = (HashSet::from([Path::new("")]), HashSet::new());
+    let mut mixed = HashSet::from([Path::new("")]);
+    let mut repositories = HashSet::new();
     for path in work.inventory.entries.iter().map(|entry| &entry.path) {
         repositories
             .extend(path.ancestors().find(|dir| dir.ends_with(".git")).and_then(Path::parent));

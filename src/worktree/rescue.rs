@@ -57,9 +57,11 @@ pub fn is_same(a: &Path, b: &Path) -> io::Result<bool> {
     if a.is_symlink() || b.is_symlink() {
         return Ok(a.read_link()? == b.read_link()?);
     }
-    let (mut a, mut b) = (BufReader::new(File::open(a)?), BufReader::new(File::open(b)?));
+    let mut a = BufReader::new(File::open(a)?);
+    let mut b = BufReader::new(File::open(b)?);
     loop {
-        let (ours, theirs) = (a.fill_buf()?, b.fill_buf()?);
+        let ours = a.fill_buf()?;
+        let theirs = b.fill_buf()?;
         let length = ours.len().min(theirs.len());
         if length == 0 || ours[..length] != theirs[..length] {
             return Ok(ours == theirs);

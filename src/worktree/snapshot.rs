@@ -42,7 +42,8 @@ pub fn edits(git: &Git, from: &str, to: &str) -> Result<Vec<Edit>> {
     let edit = |pair: &[PathBuf]| {
         let words: Vec<_> = pair[0].to_str()?.trim_start_matches(':').split(' ').collect();
         let [old_mode, new_mode, old_object, new_object, status] = words[..] else { return None };
-        let (old, new) = (format!("{old_mode} {old_object}"), format!("{new_mode} {new_object}"));
+        let old = format!("{old_mode} {old_object}");
+        let new = format!("{new_mode} {new_object}");
         Some(Edit { status: status.chars().next()?, path: pair[1].clone(), old, new })
     };
     Ok(fields.chunks_exact(2).filter_map(edit).collect())
@@ -111,7 +112,8 @@ impl Snapshots {
         date: impl Fn(&Path) -> io::Result<SystemTime>,
     ) -> Result<Self> {
         let dir = files::private_temp_dir("pi-bg-index-").cannot("create a temporary directory")?;
-        let (theirs, ours) = (git.git_path("index")?, dir.path().join("index"));
+        let theirs = git.git_path("index")?;
+        let ours = dir.path().join("index");
         let copy = || {
             let written = date(&theirs)?;
             fs::copy(&theirs, &ours)?;

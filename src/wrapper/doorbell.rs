@@ -40,7 +40,8 @@ impl Doorbell {
         monitor: Option<Monitor>,
     ) -> (Self, UnboundedReceiver<Outcome>) {
         let (kills, kill_receiver) = mpsc::unbounded_channel();
-        let (ended, trouble) = (watch::Sender::new(false), watch::Sender::new(None));
+        let ended = watch::Sender::new(false);
+        let trouble = watch::Sender::new(None);
         let handler = Handler {
             kills,
             run: Rc::clone(run),
@@ -94,8 +95,8 @@ impl Handler {
             Request::Kill { why } => {
                 tracing::debug!(job = %self.run.name, "told to stop");
                 _ = self.kills.send(Outcome::killed(why));
-                let (mut troubles, is_remote) =
-                    (self.trouble.subscribe(), self.run.plan.on.is_some());
+                let mut troubles = self.trouble.subscribe();
+                let is_remote = self.run.plan.on.is_some();
                 let trouble = tokio::select! {
                     trouble = troubles.wait_for(Option::is_some) => trouble.map(|t| t.clone()),
                     error = contact::kill_fails(&self.run), if is_remote => return client.send(&Answer::Unreachable(error)).await,
@@ -137,7 +138,8 @@ impl Handler {
     }
 
     async fn keep_informed(self, mut client: Connection, of_changes: bool) -> io::Result<()> {
-        let (mut ended, mut changes) = (self.ended.subscribe(), self.run.changes.subscribe());
+        let mut ended = self.ended.subscribe();
+        let mut changes = self.run.changes.subscribe();
         changes.mark_changed();
         loop {
             tokio::select! {

@@ -17,7 +17,6 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::future::OptionFuture;
 use tokio::time::{Instant, sleep};
 
 use self::doorbell::Doorbell;
@@ -72,11 +71,9 @@ pub async fn wrap(handover: &Path) -> Result<()> {
         return launcher.send(&Err::<(), _>(error)).await.cannot("answer the launcher");
     }
     // Here, since a launcher that dies could not keep a job from being recovered twice.
-    run.record()
-        .workspace
-        .recovers
-        .iter()
-        .for_each(|old| note_successor(&run.store, old, &run.name));
+    if let Some(old) = &run.record().workspace.recovers {
+        note_successor(&run.store, old, &run.name);
+    }
     let outcome = supervise(&run, launcher, tethered, &mut stops).await;
     tracing::debug!(job = %run.name, status = %outcome.status, code = outcome.exit_code, "the work has ended");
     run.close_inbox();
@@ -85,13 +82,15 @@ pub async fn wrap(handover: &Path) -> Result<()> {
     if outcome.error.as_deref() == Some(signals::HUNG_UP) && was_closed_alone(&run).await {
         run.note(|progress| progress.interrupted = false);
     }
-    let (was_stopped, mut signals) = (outcome.was_stopped(), stops.signals);
+    let was_stopped = outcome.was_stopped();
+    let mut signals = stops.signals;
     report(&run, outcome, stopped, &doorbell, &mut signals).await?;
     queue::leave(&run).await;
     doorbell.announce_end();
     // The waiters hear of it before a thread is started for the sync.
     tokio::task::yield_now().await;
-    let (store, record) = (run.store.clone(), run.record().clone());
+    let store = run.store.clone();
+    let record = run.record().clone();
     blocking::run(move || store.sync(&record)).await;
     run.retire();
     drop(doorbell);
@@ -102,8 +101,9 @@ pub async fn wrap(handover: &Path) -> Result<()> {
     retention::run_if_due(&run.store, &run.settings).await.or_log("expire old jobs");
     let leftover_work = async {
         run.output.log.settled().await;
-        OptionFuture::from(monitor.as_ref().filter(|_| !was_stopped).map(|it| it.caught_up(&run)))
-            .await
+        if !was_stopped && let Some(monitor) = &monitor {
+            monitor.caught_up(&run).await;
+        }
     };
     tokio::select! {
         _ = async { tokio::join!(leftover_work, linger(&run)) } => {}

@@ -27,19 +27,19 @@ pub struct Monitor {
     search: Weak<Search>,
     /// How many looks at the log have begun and ended. It closes once the search is over.
     looks: watch::Receiver<Looks>,
-    repeats: Rc<Repeats>,
+    repeats: Rc<RepeatedMatches>,
 }
 
 /// Where a repeating pattern stands.
 #[derive(Default)]
-struct Repeats {
+struct RepeatedMatches {
     untold: watch::Sender<Matches>,
     posted: Cell<u32>,
     /// How many of the matches in the log an earlier wrapper has told of.
     told_before: Cell<u64>,
 }
 
-impl Repeats {
+impl RepeatedMatches {
     /// A job on another machine outlives its wrapper, and the next one numbers its notices on.
     fn of(run: &Run) -> Self {
         let this = Self::default();
@@ -89,14 +89,16 @@ impl Monitor {
         };
         let search = Rc::new(Search::new(&run.store, &run.name, Pattern::new(pattern)?, false)?);
         let (sender, looks) = watch::channel(Looks::default());
-        let repeats = Rc::new(Repeats::of(run));
+        let repeats = Rc::new(RepeatedMatches::of(run));
         let monitor = Self { search: Rc::downgrade(&search), looks, repeats: Rc::clone(&repeats) };
         let is_repeating = run.plan.kind.alerts().is_some_and(|alerts| alerts.repeat);
         if !is_repeating {
             tokio::task::spawn_local(super::listening::watch(Rc::clone(run)));
         }
         let repeats = (is_repeating && run.record().parent.is_some()).then_some(repeats);
-        repeats.clone().map(|repeats| tokio::task::spawn_local(repeat(Rc::clone(run), repeats)));
+        if let Some(repeats) = repeats.clone() {
+            tokio::task::spawn_local(repeat(Rc::clone(run), repeats));
+        }
         tokio::task::spawn_local(follow(Rc::clone(run), search, sender, repeats));
         Ok(Some(monitor))
     }
@@ -121,7 +123,8 @@ impl Monitor {
         let costly = self.search.upgrade().map_or(0, |search| search.costly_lines());
         let mut untold = self.repeats.untold.send_replace(Matches::default());
         run.note(|progress| {
-            (progress.unsearched_lines, progress.untold_matches) = (costly, untold.count);
+            progress.unsearched_lines = costly;
+            progress.untold_matches = untold.count;
             progress.last_untold = untold.newest.pop().map(|line| one_line(&line, 200));
         });
     }
@@ -132,7 +135,7 @@ async fn follow(
     run: Rc<Run>,
     search: Rc<Search>,
     looks: watch::Sender<Looks>,
-    repeats: Option<Rc<Repeats>>,
+    repeats: Option<Rc<RepeatedMatches>>,
 ) {
     let mut changes = run.changes.subscribe();
     changes.mark_changed();
@@ -184,8 +187,9 @@ fn note_misses(run: &Run, search: &Search) {
 }
 
 /// One notice at a time, and ever more seldom while the matches keep coming.
-async fn repeat(run: Rc<Run>, repeats: Rc<Repeats>) {
-    let (least, mut arrivals) = (run.settings.repeat_interval, repeats.untold.subscribe());
+async fn repeat(run: Rc<Run>, repeats: Rc<RepeatedMatches>) {
+    let least = run.settings.repeat_interval;
+    let mut arrivals = repeats.untold.subscribe();
     let mut interval = least;
     loop {
         _ = arrivals.wait_for(|untold| untold.count > 0).await;
@@ -207,8 +211,9 @@ async fn post(run: &Run, Matches { count, mut newest }: Matches, number: Option<
     ports::look_up(&run.store, [&mut record]).await;
     let text = report::matched(&record, count, &newest);
     let mut notice = Notice::new(&record, NoticeKind::Matched, text, sys::now());
-    (notice.line, notice.count) = (newest.pop(), number.and(Some(count)));
-    notice.id = Repeats::id(run, number.unwrap_or(1));
+    notice.line = newest.pop();
+    notice.count = number.and(Some(count));
+    notice.id = RepeatedMatches::id(run, number.unwrap_or(1));
     while run.store.post(&parent, &notice).or_log("post a match").is_none() {
         tokio::time::sleep(WRITE_RETRY).await;
     }

@@ -16,7 +16,10 @@ use crate::worker::Run;
 const STEP: Duration = Duration::from_secs(3);
 
 pub async fn watch(run: &Run) -> Infallible {
-    let Some(bash) = run.plan.kind.command().filter(|_| run.plan.on.is_none()) else {
+    if run.plan.on.is_some() {
+        return pending().await;
+    }
+    let Some(bash) = run.plan.kind.command() else {
         return pending().await;
     };
     // A command with no input seldom asks, so it takes more to think that it does.

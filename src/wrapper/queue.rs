@@ -30,8 +30,10 @@ pub fn is_needed(plan: &Plan) -> bool {
 pub async fn join(run: &Run) {
     let Plan { after, after_any, after_match, .. } = &*run.plan;
     // The table can tell only whether a job has succeeded.
-    if let Some(ticket) = holding::ticket(run)
-        .filter(|_| after_any.is_empty() && after_match.is_empty() && run.plan.on.is_none())
+    if after_any.is_empty()
+        && after_match.is_empty()
+        && run.plan.on.is_none()
+        && let Some(ticket) = holding::ticket(run)
         && let Ok(Some(own)) =
             queue::join(&run.store, &Ticket { after: after.clone(), ..ticket }).await
     {
@@ -46,8 +48,8 @@ pub async fn wait_turn(run: &Run) -> Result<(), Outcome> {
     if run.record().status != Status::Queued || run.record().is_on_machine() {
         return Ok(());
     }
-    let (plan, say) =
-        (&run.plan, |what: &str| run.pane.show(format!("[pi-bg] waiting for {what}\n").as_bytes()));
+    let plan = &run.plan;
+    let say = |what: &str| run.pane.show(format!("[pi-bg] waiting for {what}\n").as_bytes());
     if let awaited @ [_, ..] = &plan.awaited().collect::<Vec<_>>()[..] {
         say(&listed(awaited));
         try_join_all(awaited.iter().map(|name| allows_start(run, name))).await?;
@@ -69,7 +71,9 @@ pub async fn wait_turn(run: &Run) -> Result<(), Outcome> {
 pub async fn leave(run: &Run) {
     if holding::ticket(run).is_some() {
         let released = tokio::time::timeout(LEAVE_TIMEOUT, table::release(&run.store, &run.name));
-        released.await.or_log("lock the queue").map(|released| released.or_log("leave the queue"));
+        if let Some(released) = released.await.or_log("lock the queue") {
+            released.or_log("leave the queue");
+        }
     }
 }
 
@@ -85,7 +89,10 @@ fn start(run: &Run) -> Result<()> {
     };
     let started = run.update(|record| record.start(at));
     if started.is_err() {
-        _ = run.update(|record| (record.status, record.running_at) = (Status::Queued, None));
+        _ = run.update(|record| {
+            record.status = Status::Queued;
+            record.running_at = None;
+        });
     }
     started
 }
@@ -105,7 +112,8 @@ async fn allows_start(run: &Run, dependency: &Name) -> Result<(), Outcome> {
 
 /// Waits for the dependency. If its end rules the job out, returns its record and when that came.
 async fn objection(run: &Run, dependency: &Name) -> Result<Option<(Record, &'static str)>> {
-    let (store, needs_success) = (&run.store, run.plan.after.contains(dependency));
+    let store = &run.store;
+    let needs_success = run.plan.after.contains(dependency);
     if needs_success || !run.plan.after_match.contains(dependency) {
         let ended = wait::ended(store, dependency).await?;
         let is_enough = ended.status == Status::Done || !needs_success && !ended.is_interrupted();

@@ -18,14 +18,17 @@ pub async fn watch(run: &Run) -> Infallible {
     let Some((alerts, parent)) = run.plan.kind.alerts().zip(parent) else { return pending().await };
     let mut limits = [(alerts.prompt_after_ms, true), (alerts.quiet_after_ms, false)];
     limits.sort();
-    let (mut changes, printed) = (run.changes.subscribe(), || run.output.log.output_bytes());
-    let (mut number, step) = (0, limits.iter().find_map(|limit| limit.0));
+    let mut changes = run.changes.subscribe();
+    let printed = || run.output.log.output_bytes();
+    let mut number = 0;
+    let step = limits.iter().find_map(|limit| limit.0);
     // In steps, so that a flood of output costs nothing here.
     let Some(step) = step.map(|least| Duration::from_millis(least) / 8) else {
         return pending().await;
     };
     loop {
-        let (before, mut silence) = (printed(), Duration::ZERO);
+        let before = printed();
+        let mut silence = Duration::ZERO;
         for (limit, needs_prompt) in
             limits.iter().filter_map(|&(ms, prompt)| Some((Duration::from_millis(ms?), prompt)))
         {
@@ -42,8 +45,8 @@ pub async fn watch(run: &Run) -> Infallible {
             if needs_prompt && !is_prompt {
                 continue;
             }
-            let (record, last) =
-                (run.record().clone(), run.store.tail(&run.name, Limit::lines(1)).text);
+            let record = run.record().clone();
+            let last = run.store.tail(&run.name, Limit::lines(1)).text;
             let text = report::quiet(&record, limit, &last, is_prompt);
             let mut notice = Notice {
                 line: Some(last),

@@ -35,7 +35,8 @@ impl Stops {
                 // This machine is going down. Whoever looks next gives the job a new wrapper.
                 std::process::exit(0);
             }
-            (self.tether, self.timeout) = (None, None);
+            self.tether = None;
+            self.timeout = None;
             contact::ask_to_stop(run, outcome);
         }
     }
@@ -76,11 +77,12 @@ pub async fn time_out(run: &Run, since: Instant, limit: Option<Duration>) -> Out
     let due = || {
         since
             + limit
-            + if run.plan.timeout.is_none() { run.time_aside.get() } else { Duration::ZERO }
+            + if run.plan.timeout.is_none() { run.time_suspended.get() } else { Duration::ZERO }
     };
     while Instant::now() < due() {
         sleep_until(due()).await;
     }
-    let (phase, limit) = (run.record().status, duration::show(limit));
+    let phase = run.record().status;
+    let limit = duration::show(limit);
     Outcome::without_code(Status::Timeout, format!("still {phase} after its limit of {limit}"))
 }

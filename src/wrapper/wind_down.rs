@@ -54,18 +54,20 @@ pub async fn wind_down(
         tokio::join!(worker::tidy(run), searched, run.output.log.settled());
     };
     tokio::select! {
-        biased;
-        () = finish => {}
-        _ = join(overdue, sleep(MIN_TIDY)) => {
-            tracing::warn!(job = %run.name, "gave up tidying");
-            let why = "the job was stopped before git had finished looking at it";
-            let kept = |tree: &mut Worktree| _ = tree.kept_for.get_or_insert(why.into());
-            run.update(|record| record.workspace.worktree.iter_mut().for_each(kept)).or_log("store the record");
-            // Such as a filter of git's.
-            run.processes.stop(HELPER_GRACE).await;
+            biased;
+            () = finish => {}
+            _ = join(overdue, sleep(MIN_TIDY)) => {
+                tracing::warn!(job = %run.name, "gave up tidying");
+                let why = "the job was stopped before git had finished looking at it";
+                let kept = |tree: &mut Worktree| _ = tree.kept_for.get_or_insert(why.into());
+    run.update(|record| { if let Some(tree) = &mut record.workspace.worktree { kept(tree); } }).or_log("store the record");
+                // Such as a filter of git's.
+                run.processes.stop(HELPER_GRACE).await;
+            }
         }
+    if let Some(monitor) = monitor {
+        monitor.note_misses(run);
     }
-    monitor.inspect(|monitor| monitor.note_misses(run));
     stopped
 }
 

@@ -44,7 +44,7 @@ struct Walk<'a> {
 
 /// Where a command stands.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct CommandSite<'a> {
     dir: &'a Path,
     /// The script that has it, if it is not a check's own command.
     file: Option<&'a Path>,
@@ -61,7 +61,7 @@ impl Walk<'_> {
             match shell::unwrapped(&command.words) {
                 [cd, to, ..] if cd == "cd" || cd == "pushd" => dir = self.folder(&dir, to),
                 words => {
-                    self.command(words, Place { dir: &dir, file, is_read: command.is_read })?
+                    self.command(words, CommandSite { dir: &dir, file, is_read: command.is_read })?
                 }
             }
         }
@@ -74,7 +74,7 @@ impl Walk<'_> {
     }
 
     /// The file that a word names. What comes before the path, such as `$(dirname $0)/`, is guessed.
-    fn file(&self, word: &str, place: Place) -> Option<PathBuf> {
+    fn file(&self, word: &str, place: CommandSite) -> Option<PathBuf> {
         let word = match word.rfind('$') {
             Some(at) => word[at..].split_once('/')?.1,
             None => word,
@@ -84,7 +84,7 @@ impl Walk<'_> {
         dirs.into_iter().flatten().filter_map(|dir| joined(dir, word)).find(|it| self.tree.has(it))
     }
 
-    fn command(&mut self, words: &[String], place: Place) -> Result<()> {
+    fn command(&mut self, words: &[String], place: CommandSite) -> Result<()> {
         let Some((first, args)) = words.split_first() else { return Ok(()) };
         self.found.dirs.insert(place.dir.to_owned());
         let named = words.iter().filter_map(|word| joined(place.dir, word.split("::").next()?));
@@ -135,7 +135,7 @@ impl Walk<'_> {
     }
 
     /// Notes the arguments that are a tool's configuration, or what the output must be.
-    fn arguments(&mut self, tool: &str, args: &[String], place: Place) {
+    fn arguments(&mut self, tool: &str, args: &[String], place: CommandSite) {
         const OPTIONS: [&str; 6] =
             ["-c", "--config", "--config-file", "--rcfile", "--require", "-r"];
         let words: Vec<_> = args.iter().flat_map(|arg| arg.splitn(2, '=')).collect();
@@ -152,7 +152,7 @@ impl Walk<'_> {
     }
 
     /// A file of the project is run. It is either a check or the program under test.
-    fn program(&mut self, file: &Path, place: Place) -> Result<()> {
+    fn program(&mut self, file: &Path, place: CommandSite) -> Result<()> {
         let text = self.tree.text(file)?;
         let first_line = text.lines().next().unwrap_or_default();
         let is_shell = match first_line.strip_prefix("#!") {
@@ -180,7 +180,7 @@ impl Walk<'_> {
         above.find(|file| self.tree.has(file)).unwrap_or_default()
     }
 
-    fn package_manager(&mut self, tool: &str, args: &[String], place: Place) -> Result<()> {
+    fn package_manager(&mut self, tool: &str, args: &[String], place: CommandSite) -> Result<()> {
         const WITH_VALUE: [&str; 9] = [
             "--prefix",
             "-C",
@@ -247,12 +247,13 @@ impl Walk<'_> {
         Ok(!names.is_empty())
     }
 
-    fn make(&mut self, tool: &str, args: &[String], place: Place) -> Result<()> {
+    fn make(&mut self, tool: &str, args: &[String], place: CommandSite) -> Result<()> {
         let mut names = match tool {
             "just" => vec!["justfile", "Justfile", ".justfile"],
             _ => vec!["GNUmakefile", "makefile", "Makefile"],
         };
-        let (mut dir, mut targets) = (place.dir.to_owned(), Vec::new());
+        let mut dir = place.dir.to_owned();
+        let mut targets = Vec::new();
         let mut args = args.iter().map(String::as_str);
         while let Some(arg) = args.next() {
             match arg {
@@ -287,11 +288,12 @@ impl Walk<'_> {
     fn targets(
         &mut self,
         mut targets: Vec<String>,
-        items: &[recipes::Item],
+        items: &[recipes::RuleOrVariable],
         dir: &Path,
         file: &Path,
     ) -> Result<()> {
-        let (asked_for, mut seen) = (targets.clone(), BTreeSet::new());
+        let asked_for = targets.clone();
+        let mut seen = BTreeSet::new();
         while let Some(target) = targets.pop() {
             if !seen.insert(target.clone()) {
                 continue;

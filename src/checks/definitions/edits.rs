@@ -72,7 +72,8 @@ impl<'a> Edits<'a> {
     }
 
     pub fn all(&self) -> Result<Vec<(&'a Path, Edit)>> {
-        let (start, work) = (self.start, self.work);
+        let start = self.start;
+        let work = self.work;
         let both = start.files.keys().chain(work.files.keys()).map(PathBuf::as_path);
         let edited: BTreeSet<_> =
             both.filter(|path| start.files.get(*path) != work.files.get(*path)).collect();
@@ -124,7 +125,8 @@ impl<'a> Edits<'a> {
     }
 
     fn edit(&self, path: &Path) -> Result<Edit> {
-        let (relative, is_new) = (self.relative(path), !self.start.has(path));
+        let relative = self.relative(path);
+        let is_new = !self.start.has(path);
         let dir = paths::governed(path);
         let change_if = |is_change| Ok(if is_change { CHANGE } else { Edit::Program });
         if !self.not_exempt.allows(&relative) {
@@ -150,7 +152,8 @@ impl<'a> Edits<'a> {
             return change_if(self.hides_code(path)?);
         }
         if self.reach.makefiles.contains(path) {
-            let (old, new) = (self.start.text(path)?, self.work.text(path)?);
+            let old = self.start.text(path)?;
+            let new = self.work.text(path)?;
             let text = recipes::put_back(&old, &new, &self.reach.recipes);
             return Ok(text.map_or(Edit::Program, |text| Edit::Change(Original::Merged(text))));
         }
@@ -166,7 +169,8 @@ impl<'a> Edits<'a> {
             _ if !self.reach.runs_tests && !self.reach.files.contains(path) => Ok(Edit::Program),
             _ if self.is_test(path) => self.test_file(path),
             _ if paths::name(path).starts_with("vite.config.") => {
-                let (old, new) = (self.start.text(path)?, self.work.text(path)?);
+                let old = self.start.text(path)?;
+                let new = self.work.text(path)?;
                 change_if(test_options(&old) != test_options(&new) && self.had_tests(dir))
             }
             _ => self.source_file(path),
@@ -175,7 +179,9 @@ impl<'a> Edits<'a> {
 
     /// Whether new lines in a `.gitignore` match code that stays tracked. Linters pass over that.
     fn hides_code(&self, path: &Path) -> Result<bool> {
-        let (dir, old, new) = (paths::parent(path), self.start.text(path)?, self.work.text(path)?);
+        let dir = paths::parent(path);
+        let old = self.start.text(path)?;
+        let new = self.work.text(path)?;
         let is_added = |line: &&str| {
             !line.is_empty() && !line.starts_with(['#', '!']) && old.lines().all(|it| it != *line)
         };
@@ -207,7 +213,8 @@ impl<'a> Edits<'a> {
         if paths::name(path) == "Cargo.toml" {
             for (key, folder) in [("test", "tests"), ("bench", "benches")] {
                 let targets = |value: &Value| value[key].as_array().cloned().unwrap_or_default();
-                let (then, now) = (targets(&old), targets(&new));
+                let then = targets(&old);
+                let now = targets(&new);
                 let was_found = |target: &Value| {
                     let name = target["name"].as_str().unwrap_or_default();
                     self.start.under(&dir.join(folder)).any(|file| {
@@ -279,7 +286,8 @@ impl<'a> Edits<'a> {
 
     /// The names in the old tests that see what this file defines.
     fn shared_names(&self, path: &Path) -> Result<Names> {
-        let (dir, extension) = (paths::parent(path), paths::extension(path));
+        let dir = paths::parent(path);
+        let extension = paths::extension(path);
         let sees_it = |test: &&Path| {
             self.is_test(test)
                 && paths::extension(test) == extension
@@ -302,7 +310,8 @@ impl<'a> Edits<'a> {
         if !is_code(path) || !self.had_code(self.package(path)) {
             return Ok(Edit::Program);
         }
-        let (then, now) = (self.start.text(path)?, self.work.text(path)?);
+        let then = self.start.text(path)?;
+        let now = self.work.text(path)?;
         if !inline::may_have_tests(&then) && !inline::may_have_tests(&now) {
             return Ok(Edit::Program);
         }
@@ -316,12 +325,13 @@ impl<'a> Edits<'a> {
             true => inline::without_inherited_imports(inline::tests_of(unit), &old),
             false => Unit::default(),
         };
-        let (old_tests, new_tests) = (tests(&old), tests(&new));
+        let old_tests = tests(&old);
+        let new_tests = tests(&new);
         if !self.work.has(path) {
             return Ok(if old_tests.members.is_empty() { Edit::Program } else { CHANGE });
         }
-        let (start, work) =
-            (Version { text: &then, outline: &old }, Version { text: &now, outline: &new });
+        let start = Version { text: &then, outline: &old };
+        let work = Version { text: &now, outline: &new };
         let mut splices = inline::doctest_splices(start, work, is_python);
         let is_change =
             !splices.is_empty() || !additions::only_adds(&old_tests, &new_tests, &Names::new());
@@ -341,19 +351,22 @@ impl<'a> Edits<'a> {
         &self,
         files: impl Iterator<Item = &'a Path>,
     ) -> Result<(BTreeSet<&'a Path>, BTreeSet<&'a Path>)> {
-        let (mut lost, mut gained) = (Vec::new(), Vec::new());
+        let mut lost = Vec::new();
+        let mut gained = Vec::new();
         for path in files {
             let tests = |tree: &Tree| {
                 let outline = tree.text(path).map(|text| outline(path, &text))?;
                 Result::Ok(outline.as_ref().map(inline::each_test).unwrap_or_default())
             };
-            let (old, new): (BTreeSet<String>, _) = (tests(self.start)?, tests(self.work)?);
+            let old: BTreeSet<String> = tests(self.start)?;
+            let new = tests(self.work)?;
             if !old.is_subset(&new) && !self.is_test(path) {
                 lost.push((path, &old - &new));
             }
             gained.push((path, &new - &old));
         }
-        let (mut givers, mut takers) = (BTreeSet::new(), BTreeSet::new());
+        let mut givers = BTreeSet::new();
+        let mut takers = BTreeSet::new();
         for (giver, tests) in lost {
             let taker = |test| gained.iter().find(|(_, new)| new.contains(test)).map(|it| it.0);
             if let Some(found) = tests.iter().map(taker).collect::<Option<Vec<_>>>() {

@@ -60,7 +60,8 @@ pub fn each_test(unit: &Unit) -> BTreeSet<String> {
 pub fn test_splices(text: &str, start: &Unit, work: &Unit) -> Vec<Splice> {
     let mut old: Vec<_> = start.members.iter().filter(|unit| unit.is_for_tests).collect();
     let mut groups: Vec<_> = start.members.iter().filter(|unit| !unit.is_for_tests).collect();
-    let (mut splices, nothing) = (Vec::new(), Unit::default());
+    let mut splices = Vec::new();
+    let nothing = Unit::default();
     for unit in &work.members {
         // It may have lost its `#[test]`, or gained a `cfg` that never holds.
         let is_among = |units: &[&Unit]| units.iter().any(|old| old.name == unit.name);
@@ -91,9 +92,11 @@ pub fn doctest_splices(start: Version, work: Version, is_python: bool) -> Vec<Sp
             .collect()
     };
     let examples = if is_python { python_examples } else { rust_examples };
-    let (mut splices, items) = (Vec::new(), by_path(work.outline));
+    let mut splices = Vec::new();
+    let items = by_path(work.outline);
     for (path, old) in by_path(start.outline) {
-        let (Some(new), text) = (items.get(&path), docs(start, old)) else { continue };
+        let Some(new) = items.get(&path) else { continue };
+        let text = docs(start, old);
         if examples(&docs(work, new)).starts_with(&examples(&text)) {
             continue;
         }
@@ -108,7 +111,8 @@ pub fn doctest_splices(start: Version, work: Version, is_python: bool) -> Vec<Sp
 
 /// Each unit by the names that lead to it, and its place among those with the same names.
 fn by_path(root: &Unit) -> BTreeMap<(String, usize), &Unit> {
-    let (mut all, mut queue) = (BTreeMap::new(), vec![(String::new(), root)]);
+    let mut all = BTreeMap::new();
+    let mut queue = vec![(String::new(), root)];
     let mut counts = BTreeMap::<String, usize>::new();
     while let Some((path, unit)) = queue.pop() {
         let members = unit.members.iter().rev().filter(|it| !it.name.is_empty());
@@ -123,7 +127,8 @@ fn by_path(root: &Unit) -> BTreeMap<(String, usize), &Unit> {
 fn python_examples(docstring: &str) -> Vec<String> {
     let docstring = docstring.trim_end();
     let docstring = ["\"\"\"", "'''"].iter().find_map(|end| docstring.strip_suffix(end));
-    let (mut lines, mut is_inside) = (Vec::new(), false);
+    let mut lines = Vec::new();
+    let mut is_inside = false;
     for line in docstring.unwrap_or_default().lines().map(str::trim) {
         is_inside = line.contains(">>> ") || is_inside && !line.is_empty();
         if is_inside {
@@ -148,7 +153,8 @@ fn rust_examples(comments: &str) -> Vec<String> {
 
 pub fn spliced(text: &str, mut splices: Vec<Splice>) -> String {
     splices.sort_by_key(|(range, _)| (range.start, range.end));
-    let (mut result, mut done) = (String::new(), 0);
+    let mut result = String::new();
+    let mut done = 0;
     for (range, new) in splices {
         // One that lies within another has been replaced with it.
         if range.start >= done {

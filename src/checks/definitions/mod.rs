@@ -44,7 +44,8 @@ pub fn put_back(git: &Git, start: &str, work: &str, sources: &Sources) -> Result
     if start == work {
         return Ok(result);
     }
-    let (start, work) = (Tree::read(git, start)?, Tree::read(git, work)?);
+    let start = Tree::read(git, start)?;
+    let work = Tree::read(git, work)?;
     let edits = Edits::new(&start, &work, sources)?.all()?;
     let changes = edits.iter().filter(|(_, edit)| matches!(edit, Edit::Change(_)));
     result.edited = changes.map(|(path, _)| path.to_path_buf()).collect();

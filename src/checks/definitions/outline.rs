@@ -54,11 +54,15 @@ impl Unit {
 
 /// The whole file as a group. Nothing for a file in another language.
 pub fn outline(path: &Path, text: &str) -> Option<Unit> {
-    let language = Language::of(paths::extension(path)).filter(|_| text.len() <= MAX_BYTES)?;
+    if text.len() > MAX_BYTES {
+        return None;
+    }
+    let language = Language::of(paths::extension(path))?;
     let mut parser = Parser::new();
     parser.set_language(&language.grammar()).ok()?;
     let tree = parser.parse(text, None)?;
-    let (source, root) = (Source { language, text }, tree.root_node());
+    let source = SourceFile { language, text };
+    let root = tree.root_node();
     let docs = match language {
         Language::Python => source.docstring(root),
         _ => source.comments(&children(root), "//!"),
@@ -67,7 +71,7 @@ pub fn outline(path: &Path, text: &str) -> Option<Unit> {
     Some(Unit { kind: Kind::Group, members, members_end: text.len(), docs, ..Unit::default() })
 }
 
-struct Source<'a> {
+struct SourceFile<'a> {
     language: Language,
     text: &'a str,
 }
@@ -75,7 +79,7 @@ struct Source<'a> {
 /// A unit's kind and name, and the body of a group.
 type Shape<'t> = (Kind, String, Option<Node<'t>>);
 
-impl Source<'_> {
+impl SourceFile<'_> {
     fn of(&self, node: Node) -> &str {
         &self.text[node.byte_range()]
     }
@@ -103,7 +107,8 @@ impl Source<'_> {
     }
 
     fn members(&self, body: Node) -> Vec<Unit> {
-        let (mut units, mut leading) = (Vec::new(), Vec::new());
+        let mut units = Vec::new();
+        let mut leading = Vec::new();
         for node in children(body) {
             let text = self.of(node);
             let is_doc = self.language == Language::Rust && text.starts_with("///");
@@ -237,7 +242,8 @@ impl Source<'_> {
     }
 
     fn rust<'t>(&self, node: Node<'t>, attributes: &[String]) -> Shape<'t> {
-        let (name, body) = (self.field(node, "name"), node.child_by_field_name("body"));
+        let name = self.field(node, "name");
+        let body = node.child_by_field_name("body");
         // `#[test]`, `#[tokio::test(…)]`, `#[rstest]` and `#[test_case(…)]`.
         let marks_test = |attribute: &String| {
             let path = attribute.split(['(', ']', '=']).next().unwrap_or_default();

@@ -90,7 +90,8 @@ pub fn is_test(path: &Path) -> bool {
         "setuptests",
         "testsetup",
     ];
-    let (name, stem) = (name(path), stem(path));
+    let name = name(path);
+    let stem = stem(path);
     let is_helper = HELPERS.contains(&&*stem.to_lowercase().replace(['_', '-'], ""));
     let is_named = match extension(path) {
         "snap" | "ambr" | "golden" | "bats" => true,

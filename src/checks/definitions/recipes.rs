@@ -20,7 +20,7 @@ const GLOBAL: [&str; 9] = [
 ];
 
 #[derive(Default)]
-pub struct Item {
+pub struct RuleOrVariable {
     /// The targets of a rule, or the name of a variable. Other lines have none.
     pub names: Vec<String>,
     pub is_rule: bool,
@@ -30,8 +30,8 @@ pub struct Item {
     pub text: String,
 }
 
-pub fn parse(text: &str) -> Vec<Item> {
-    let mut items: Vec<Item> = Vec::new();
+pub fn parse(text: &str) -> Vec<RuleOrVariable> {
+    let mut items: Vec<RuleOrVariable> = Vec::new();
     let mut lines = text.lines();
     while let Some(first) = lines.next() {
         let mut text = format!("{first}\n");
@@ -49,30 +49,44 @@ pub fn parse(text: &str) -> Vec<Item> {
                 }
                 rule.text += &text;
             }
-            _ => items.push(Item { text, ..heading(line.split('#').next().unwrap_or_default()) }),
+            _ => items.push(RuleOrVariable {
+                text,
+                ..heading(line.split('#').next().unwrap_or_default())
+            }),
         }
     }
     items
 }
 
-fn heading(line: &str) -> Item {
-    let Some(at) = line.find([':', '=']) else { return Item::default() };
-    let (left, right) = (&line[..at], line[at..].trim_start_matches(':'));
+fn heading(line: &str) -> RuleOrVariable {
+    let Some(at) = line.find([':', '=']) else { return RuleOrVariable::default() };
+    let left = &line[..at];
+    let right = line[at..].trim_start_matches(':');
     let words = left.trim_end_matches(['?', '+', '!']).split_whitespace();
     let mut names: Vec<_> = words.map(|word| word.trim_start_matches('@').to_owned()).collect();
     if let Some(value) = right.strip_prefix('=') {
-        return Item { names: Vec::from_iter(names.pop()), value: value.into(), ..Item::default() };
+        return RuleOrVariable {
+            names: Vec::from_iter(names.pop()),
+            value: value.into(),
+            ..RuleOrVariable::default()
+        };
     }
     let (value, recipe) = right.split_once(';').unwrap_or((right, ""));
-    Item { names, is_rule: true, value: value.into(), recipe: recipe.into(), ..Item::default() }
+    RuleOrVariable {
+        names,
+        is_rule: true,
+        value: value.into(),
+        recipe: recipe.into(),
+        ..RuleOrVariable::default()
+    }
 }
 
-pub fn named<'a>(items: &'a [Item], name: &str) -> Vec<&'a Item> {
+pub fn named<'a>(items: &'a [RuleOrVariable], name: &str) -> Vec<&'a RuleOrVariable> {
     items.iter().filter(|item| item.names.iter().any(|it| it == name)).collect()
 }
 
 /// The text with the variables of `items` filled in. Their names are added to `used`.
-pub fn expand(text: &str, items: &[Item], used: &mut BTreeSet<String>) -> String {
+pub fn expand(text: &str, items: &[RuleOrVariable], used: &mut BTreeSet<String>) -> String {
     let mut text = text.replace("$(MAKE)", "make");
     // Twice over a few levels is enough for real files, and ends for one that refers to itself.
     for item in [items; 3].into_iter().flatten().filter(|item| !item.is_rule) {
@@ -89,14 +103,16 @@ pub fn expand(text: &str, items: &[Item], used: &mut BTreeSet<String>) -> String
 
 /// The work's file with the named rules and variables as they were, if they have changed.
 pub fn put_back(start: &str, work: &str, names: &BTreeSet<String>) -> Option<String> {
-    let (start, work) = (parse(start), parse(work));
+    let start = parse(start);
+    let work = parse(work);
     let all = names.iter().map(String::as_str).chain(GLOBAL).filter(|name| !lists_sources(name));
     let changed: Vec<_> =
         all.filter(|name| essence(&start, name) != essence(&work, name)).collect();
     if changed.is_empty() {
         return None;
     }
-    let is_changed = |item: &Item| item.names.iter().any(|name| changed.contains(&&**name));
+    let is_changed =
+        |item: &RuleOrVariable| item.names.iter().any(|name| changed.contains(&&**name));
     let mut originals: Vec<_> = start.iter().filter(|item| is_changed(item)).collect();
     let mut text = String::new();
     for item in &work {
@@ -115,14 +131,14 @@ fn lists_sources(variable: &str) -> bool {
 }
 
 /// What the items with this name say, apart from which sources and libraries make up the program.
-fn essence<'a>(items: &'a [Item], name: &str) -> Vec<&'a str> {
+fn essence<'a>(items: &'a [RuleOrVariable], name: &str) -> Vec<&'a str> {
     let is_source = |word: &str| {
         let path = Path::new(word);
         matches!(paths::extension(path), "c" | "cc" | "cpp" | "cxx" | "h" | "hpp" | "o" | "a")
             && !paths::is_test(path)
             || ["-l", "-L", "-I", "-pthread"].iter().any(|flag| word.starts_with(flag))
     };
-    let words = |item: &'a Item| {
+    let words = |item: &'a RuleOrVariable| {
         [""].into_iter().chain(item.value.split_whitespace()).chain(item.recipe.split_whitespace())
     };
     named(items, name).into_iter().flat_map(words).filter(|word| !is_source(word)).collect()

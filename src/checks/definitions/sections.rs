@@ -48,7 +48,8 @@ impl Format {
 
 /// The text of each section, by its name.
 fn ini_sections(text: &str) -> Value {
-    let (mut sections, mut name) = (Map::new(), "");
+    let mut sections = Map::new();
+    let mut name = "";
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
         if let Some(heading) = line.strip_prefix('[') {
             name = heading.split(']').next().unwrap_or_default();

@@ -11,7 +11,9 @@ pub struct Simple {
 }
 
 pub fn split(script: &str) -> Vec<Simple> {
-    let (mut all, mut command, mut word) = (Vec::new(), Simple::default(), String::new());
+    let mut all = Vec::new();
+    let mut command = Simple::default();
+    let mut word = String::new();
     let mut chars = script.chars().chain(['\n']).peekable();
     while let Some(c) = chars.next() {
         match c {

@@ -54,7 +54,8 @@ pub fn children(node: Node) -> Vec<Node> {
 
 /// The node and the named ones below it, in order.
 pub fn descendants(node: Node) -> Vec<Node> {
-    let (mut all, mut stack) = (Vec::new(), vec![node]);
+    let mut all = Vec::new();
+    let mut stack = vec![node];
     while let Some(node) = stack.pop() {
         all.push(node);
         stack.extend(children(node).into_iter().rev());
@@ -70,7 +71,8 @@ pub fn is_directive(comment: &str) -> bool {
 /// The tokens of these nodes, without those of `except`.
 pub fn tokens(language: Language, text: &str, nodes: &[Node], except: Option<Node>) -> Tokens {
     let mut tokens = Tokens::default();
-    let (mut declared, mut assigned) = (BTreeSet::from(["self", "this", "_"]), BTreeSet::new());
+    let mut declared = BTreeSet::from(["self", "this", "_"]);
+    let mut assigned = BTreeSet::new();
     // `None` ends a node. Code can nest too deeply for recursion.
     let mut stack: Vec<_> = nodes.iter().rev().copied().map(Some).collect();
     while let Some(next) = stack.pop() {
@@ -78,7 +80,8 @@ pub fn tokens(language: Language, text: &str, nodes: &[Node], except: Option<Nod
             tokens.canonical += "\u{2}";
             continue;
         };
-        let (kind, own) = (node.kind(), &text[node.byte_range()]);
+        let kind = node.kind();
+        let own = &text[node.byte_range()];
         if Some(node) == except {
             continue;
         } else if kind.contains("comment") {

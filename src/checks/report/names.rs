@@ -232,7 +232,8 @@ impl Names {
     fn jest(&mut self, line: &str) -> Option<()> {
         if let Some([file]) = groups!(r"^ ?(?:PASS|FAIL) +(.*?\S+\.\w+)(?: \([\d.]+ s.*\))?$", line)
         {
-            (self.state.file, self.state.is_listing) = (file.to_owned(), true);
+            self.state.file = file.to_owned();
+            self.state.is_listing = true;
             self.state.groups = vec![(0, file.to_owned())];
         } else if self.state.file.is_empty() {
             return None;

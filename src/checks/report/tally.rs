@@ -75,7 +75,10 @@ impl Summaries {
         if !is(&SUMMARY) || is(&OTHER) {
             return;
         }
-        let (mut passed, mut failed, mut skipped, mut errors) = (0, 0, 0, 0);
+        let mut passed = 0;
+        let mut failed = 0;
+        let mut skipped = 0;
+        let mut errors = 0;
         let mut total = None;
         for found in COUNT.captures_iter(line).flatten() {
             let [number, word] = [[1, 4], [2, 3]]
@@ -95,7 +98,9 @@ impl Summaries {
         }
         let is_verdict = line.starts_with("OK") || line.starts_with("FAILED (");
         let has_rest = line.to_lowercase().contains("failure") && passed == 0;
-        if let Some(total) = self.total.take_if(|_| is_verdict).or(total.filter(|_| has_rest)) {
+        let own_total = if has_rest { total } else { None };
+        let earlier_total = if is_verdict { self.total.take() } else { None };
+        if let Some(total) = earlier_total.or(own_total) {
             failed += errors;
             passed = total.saturating_sub(failed + skipped);
         }

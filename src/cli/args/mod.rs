@@ -383,7 +383,8 @@ mod tests {
                 fs::write(fresh.path().join(format!("{alias}.1")), redirect).unwrap();
             }
         }
-        let (man, mut fresh) = (root.join("man"), pages_in(fresh.path()));
+        let man = root.join("man");
+        let mut fresh = pages_in(fresh.path());
         let extra = format!(".SH EXTRA\n{}\n", examples::HEADING);
         for page in fresh.values_mut().filter(|page| page.contains(&extra)) {
             *page = page

@@ -33,15 +33,19 @@ pub fn resolve(
             return Err(Error::refused("a conversation cannot move to another backend")
                 .hint("start a new task"));
         }
-        (task.profile.model, task.profile.thinking, task.profile.fallback_models) =
-            (None, None, None);
+        task.profile.model = None;
+        task.profile.thinking = None;
+        task.profile.fallback_models = None;
     }
     let is_pi = call.backend.as_deref().unwrap_or(task.profile.backend()) == PI;
-    task.profile.run_timeout_ms.take_if(|_| task.has_default_timeout);
+    if task.has_default_timeout {
+        task.profile.run_timeout_ms = None;
+    }
     task.has_default_timeout = call.run_timeout_ms.or(task.profile.run_timeout_ms).is_none();
+    let inherits = is_pi && !caller.plans_for_remote;
     let defaults = Profile {
-        model: parent::model().filter(|_| is_pi && !caller.plans_for_remote),
-        thinking: parent::thinking().filter(|_| is_pi && !caller.plans_for_remote),
+        model: if inherits { parent::model() } else { None },
+        thinking: if inherits { parent::thinking() } else { None },
         grace_turns: Some(settings.grace_turns),
         max_resumes: Some(settings.max_resumes),
         run_timeout_ms: Some(if caller.tethers { TETHERED_TIMEOUT_MS } else { TIMEOUT_MS }),
@@ -84,7 +88,9 @@ fn check_capability(profile: &Profile, settings: &Settings) -> Result<()> {
 
 /// A model that runs a person's job again does not get the person's leave to use git with it.
 pub fn restore_guard(caller: &Caller, settings: &Settings, task: &mut Task) {
-    task.profile.allow_git.take_if(|_| !settings.allow_git && caller.lineage().by_model);
+    if task.profile.allow_git.is_some() && !settings.allow_git && caller.lineage().by_model {
+        task.profile.allow_git = None;
+    }
 }
 
 /// Takes over the caller's pi, and how that was started. A resumed task keeps what it had.

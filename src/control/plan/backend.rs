@@ -38,7 +38,10 @@ pub fn program(task: &Task, settings: &Settings) -> Result<Vec<String>> {
     check_enforceable(task)?;
     // Cursor's older name, which no other program has.
     let older = || {
-        locate(vec!["cursor-agent".into(), "acp".into()]).filter(|_| command == ["agent", "acp"])
+        if command != ["agent", "acp"] {
+            return None;
+        }
+        locate(vec!["cursor-agent".into(), "acp".into()])
     };
     older().or_else(|| locate(command.clone())).ok_or_else(|| {
         let get = task.profile.vendor().install;
@@ -65,7 +68,9 @@ pub fn caveats(profile: &Profile, settings: &Settings) -> Vec<String> {
 pub async fn check_permissions(store: &Store, plan: &Plan) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     for (task, dir) in local_tasks(plan) {
-        let (task, dir, agent_dir) = (task.clone(), dir.to_owned(), store.agent_dir().to_owned());
+        let task = task.clone();
+        let dir = dir.to_owned();
+        let agent_dir = store.agent_dir().to_owned();
         let check = move || -> Result<_> {
             let permissions = Permissions::read(&task, &agent_dir, &dir, Path::new(""))?;
             Ok(permissions.warning(task.profile.backend()))
@@ -96,7 +101,8 @@ pub fn locate(mut command: Vec<String>) -> Option<Vec<String>> {
 
 /// A backend that does not say what it uses could spend without limit.
 pub fn check_budget(profile: &Profile, budget: Budget) -> Result<()> {
-    let (backend, vendor) = (profile.backend(), profile.vendor());
+    let backend = profile.backend();
+    let vendor = profile.vendor();
     let refuse = |kind: &str, instead: &str| {
         Err(Error::refused(format!("the backend {backend} cannot honour a limit on {kind}"))
             .hint(format!("it does not report its {kind}; limit it with {instead} instead")))

@@ -46,7 +46,8 @@ pub fn locate(file: &Path, dirs: &[&Path]) -> Result<PathBuf> {
 }
 
 pub fn events_file(file: &Path) -> Result<PathBuf> {
-    let dir = options::directory(file.parent().unwrap_or(file)).ok().filter(|_| !file.is_dir());
+    let dir =
+        if file.is_dir() { None } else { options::directory(file.parent().unwrap_or(file)).ok() };
     dir.zip(file.file_name()).map(|(dir, name)| dir.join(name)).ok_or_else(|| {
         Error::refused(format!("cannot write events to {}", file.display()))
             .hint("name a file in a folder that exists")
@@ -76,8 +77,9 @@ pub fn plan(
         ([], []) => {}
         ([], models) => manifest.models = models.into(),
         ([only], models) => {
-            (manifest.backend, manifest.model, manifest.models) =
-                (Some(only.clone()), None, models.into())
+            manifest.backend = Some(only.clone());
+            manifest.model = None;
+            manifest.models = models.into();
         }
         (backends, models) => manifest.models = [backends, models].concat(),
     }
@@ -107,7 +109,8 @@ pub fn plan(
         let profile = Profile { backend: backend.map(String::from), ..profile.clone() };
         agent::resolve(caller, &settings, dir, profile, Task::default())
     };
-    let (known, mut backends) = (backend::names(&settings), BTreeMap::new());
+    let known = backend::names(&settings);
+    let mut backends = BTreeMap::new();
     let is_backend =
         |name: &&str| known.contains(name) || request.backend.iter().any(|own| own == name);
     let named: Vec<_> = manifest

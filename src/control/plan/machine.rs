@@ -209,7 +209,8 @@ fn move_to(
                 .chain(own.backends.values_mut())
                 .try_for_each(with_program)?;
             own.source = own.source.as_deref().map(moved).filter(|file| file.is_file());
-            (own.origin, own.events) = (moved(&own.origin), None);
+            own.origin = moved(&own.origin);
+            own.events = None;
             check_loop::try_out(own)?;
         }
         Kind::Group(group) => {

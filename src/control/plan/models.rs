@@ -43,9 +43,10 @@ pub async fn settle(
                 .filter(|models| !models.is_empty()),
         );
     }
-    let (Some(Some(usable)), mut warnings) = (USABLE.get(), Vec::new()) else {
+    let Some(Some(usable)) = USABLE.get() else {
         return Ok(Vec::new());
     };
+    let mut warnings = Vec::new();
     if let Some(model) = &file.model
         && model.contains('/')
         && among(usable, model).is_none()

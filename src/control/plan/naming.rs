@@ -1,19 +1,19 @@
 //! The slug of a job that was given no name.
 
 use crate::control::Caller;
-use crate::job::{Record, Work, name};
-use crate::store::Scope;
+use crate::job::{Assignment, Record, name};
+use crate::store::SlugScope;
 
 /// The first words of its work. Where those already name other work that the caller may still mean,
 /// the first word that the other lacks is added.
-pub fn slug(caller: &Caller, work: Work<'_>) -> String {
+pub fn slug(caller: &Caller, work: Assignment<'_>) -> String {
     let plain = match work {
-        Work::Command(script) => name::of_script(script),
+        Assignment::Command(script) => name::of_script(script),
         _ => name::of_prose(work.text()),
     };
-    let scope = caller.parent.as_deref().map_or(Scope::Dir(&caller.dir), Scope::Parent);
+    let scope = caller.parent.as_deref().map_or(SlugScope::Dir(&caller.dir), SlugScope::Parent);
     // A model goes back to its agents after their end. A script expects a slug to mean the newest.
-    let is_remembered = caller.is_model && !matches!(work, Work::Command(_));
+    let is_remembered = caller.is_model && !matches!(work, Assignment::Command(_));
     let is_rival =
         |other: &Record| other.plan.work() != work.text() && (other.is_live() || is_remembered);
     let rival = |slug: &str| caller.store.newest(scope, slug).filter(is_rival);

@@ -54,8 +54,11 @@ impl Options {
                     .hint("start it with --notify-on"));
             }
         }
-        let command =
-            kind.work().label(Some(kind.work().text()), None).filter(|_| !caller.plans_for_remote);
+        let command = if caller.plans_for_remote {
+            None
+        } else {
+            kind.work().label(Some(kind.work().text()), None)
+        };
         let isolated =
             |from| worktree::plan(&dir, from, &kind.own_files(), &caller.settings(&dir)?);
         let mut isolation = self.start().map(isolated).transpose()?;

@@ -8,7 +8,7 @@ use crate::job::agent::Agent;
 use crate::job::group::again;
 use crate::job::worktree::Start;
 use crate::job::{Kind, MemberState, Name, Plan, Record, Role, Session, Status, Workspace, name};
-use crate::store::{Scope, Store};
+use crate::store::{SlugScope, Store};
 use crate::sys::environment;
 use crate::sys::pi::session;
 
@@ -135,11 +135,9 @@ fn draft(store: &Store, old: Record, request: Request) -> Result<Draft> {
             (Mode::Restart { .. }, _) if agent.task.resumes.is_some() => {}
             (Mode::Restart { .. }, _) | (_, false) => {
                 session = None;
-                agent
-                    .task
-                    .fork
-                    .iter()
-                    .try_for_each(|fork| session::open(&fork.session).map(drop))?;
+                if let Some(fork) = &agent.task.fork {
+                    session::open(&fork.session)?;
+                }
             }
             (Mode::Recover { .. } | Mode::Resume, true) => {
                 agent.prompt = next_prompt(agent, session.as_ref(), "");
@@ -244,7 +242,7 @@ fn awaited(store: &Store, old: &Record, names: &[Name], request: Request) -> Res
 
 /// For a dependency that has ended. If it did not succeed, a later job of its name may yet.
 fn stand_in(store: &Store, old: &Record, ended: Record) -> Result<Option<Name>> {
-    let scope = old.parent.as_deref().map_or(Scope::Dir(&ended.plan.dir), Scope::Parent);
+    let scope = old.parent.as_deref().map_or(SlugScope::Dir(&ended.plan.dir), SlugScope::Parent);
     let link = ended.plan.label.as_ref().unwrap_or(&ended.plan.slug);
     match store.newest(scope, link) {
         _ if ended.status == Status::Done => Ok(None),

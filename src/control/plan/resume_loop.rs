@@ -38,7 +38,7 @@ pub async fn plan(caller: &Caller, job: &str, mut request: request::Loop) -> Res
     let Kind::Loop(earlier) = &again.plan.kind else { unreachable!("`find` gives a loop") };
     let message = request.task.take().filter(|message| !message.trim().is_empty());
     // What follows work that has landed is a task of its own, and gives the next commit its title.
-    let next_commit = message.as_deref().filter(|_| has_landed).and_then(of_task);
+    let next_commit = if has_landed { message.as_deref().and_then(of_task) } else { None };
     let mut manifest = earlier.manifest.clone();
     request.check.retain(|cmd| manifest.checks.iter().all(|check| check.cmd != *cmd));
     if request.budget().is_set() && request.max_iterations.is_none() {
@@ -54,7 +54,7 @@ pub async fn plan(caller: &Caller, job: &str, mut request: request::Loop) -> Res
         resumes: Some(name),
         message,
         // More work on an item that has landed is not that item again.
-        checklist: earlier.checklist.clone().filter(|_| !has_landed),
+        checklist: if has_landed { None } else { earlier.checklist.clone() },
         ..Loop::clone(earlier)
     };
     request.in_place = again.plan.isolation.is_none();

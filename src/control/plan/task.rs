@@ -30,8 +30,8 @@ pub async fn plan(caller: &Caller, mut request: Request) -> Result<Draft> {
         (Some(job), None) => resumed(caller, resolve(caller, &job).await?, request).await?,
         (None, _) => fresh(caller, request).await?,
     };
-    let (tasks, settings) =
-        (draft.plan.kind.tasks().into_iter(), caller.settings(&draft.plan.dir)?);
+    let tasks = draft.plan.kind.tasks().into_iter();
+    let settings = caller.settings(&draft.plan.dir)?;
     draft.warnings.extend(tasks.flat_map(|task| backend::caveats(&task.profile, &settings)));
     Ok(draft)
 }
@@ -88,9 +88,12 @@ fn check_fork(caller: &Caller, fork: Fork) -> Result<Fork> {
 async fn resumed(caller: &Caller, old: Record, request: Request) -> Result<Draft> {
     let Request { launch: mut given, prompt, mut profile, .. } = request;
     let Record { name, plan, workspace, .. } = old.clone();
-    let Some(agent) = plan.kind.agent().filter(|_| has_session(&old)) else {
-        return Err(Error::refused(format!("{name} has no agent's session to resume"))
-            .hint("start a new job"));
+    let agent = match plan.kind.agent() {
+        Some(agent) if has_session(&old) => agent,
+        _ => {
+            return Err(Error::refused(format!("{name} has no agent's session to resume"))
+                .hint("start a new job"));
+        }
     };
     if plan.is_mirrored() && old.is_live() {
         return Err(Error::refused(format!("{name} is still working in that session"))

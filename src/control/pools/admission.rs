@@ -3,19 +3,19 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::ticket::{Claim, Claims, Ticket};
+use super::ticket::{Claims, PoolClaim, Ticket};
 use crate::job::Name;
 
 /// Where shares come from: a pool itself, or the part of it that one holder has.
-type Source = (String, Option<Name>);
+type ShareSource = (String, Option<Name>);
 
 /// What is taken, as the queue is gone through from its oldest ticket.
 #[derive(Default)]
 pub struct Ledger {
     holders: HashMap<Name, Ticket>,
-    taken: HashMap<Source, Taken>,
+    taken: HashMap<ShareSource, Taken>,
     /// What an older ticket waits for. Without this, a large need would never be met.
-    closed: HashSet<Source>,
+    closed: HashSet<ShareSource>,
 }
 
 #[derive(Default)]
@@ -70,7 +70,7 @@ impl Ledger {
             }
             if has_room {
                 let values = choose(values, &taken.values, claim.count);
-                granted.insert(pool, Claim { values, lender: source.1.clone(), ..claim });
+                granted.insert(pool, PoolClaim { values, lender: source.1.clone(), ..claim });
             }
             sources.push(source);
         }

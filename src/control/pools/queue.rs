@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use super::table::{self, Table};
-use super::ticket::{Claim, Ticket};
+use super::ticket::{PoolClaim, Ticket};
 use super::{admission, deadlock};
 use crate::control::doorbell::{self, Answer, Request};
 use crate::control::repair;
@@ -29,7 +29,7 @@ pub type Variables = Vec<(String, Option<OsString>)>;
 /// A ticket with no place in the table yet.
 pub fn ticket(job: &Name, needs: &Needs, pools: &BTreeMap<String, Pool>) -> Ticket {
     let claim = |(name, &count): (&String, &usize)| {
-        Some((name.clone(), Claim::new(pools.get(name)?.clone(), count)))
+        Some((name.clone(), PoolClaim::new(pools.get(name)?.clone(), count)))
     };
     let claims = needs.iter().filter_map(claim).collect();
     Ticket { above: holders_above(), ..Ticket::new(job.clone(), claims) }
@@ -124,8 +124,8 @@ pub async fn acquire(store: &Store, ticket: &Ticket) -> Result<Ticket> {
         // A long table takes megabytes to read, and a thousand jobs may be waiting.
         platform::release_memory();
         let (turn, watched) = match place {
-            Place::Admitted(ticket) => return Ok(ticket),
-            Place::Waiting { turn, watched } => (turn, watched),
+            QueuePosition::Admitted(ticket) => return Ok(ticket),
+            QueuePosition::Waiting { turn, watched } => (turn, watched),
         };
         is_first_look = false;
         let mut watch: FuturesUnordered<_> =
@@ -148,7 +148,7 @@ pub async fn acquire(store: &Store, ticket: &Ticket) -> Result<Ticket> {
     }
 }
 
-enum Place {
+enum QueuePosition {
     Admitted(Ticket),
     /// Whoever changes its place connects to `turn`.
     Waiting {
@@ -157,16 +157,16 @@ enum Place {
     },
 }
 
-async fn look(store: &Store, ticket: &Ticket, is_first: bool) -> Result<Place> {
+async fn look(store: &Store, ticket: &Ticket, is_first: bool) -> Result<QueuePosition> {
     let (table, at) = enter(store, ticket, is_first).await?;
     if table.tickets[at].admitted {
-        return Ok(Place::Admitted(table.tickets[at].clone()));
+        return Ok(QueuePosition::Admitted(table.tickets[at].clone()));
     }
     // While the table is locked, so that no change can come between this look and the listening.
     let turn = Listener::bind(&store.turn_path(&ticket.job));
     let turn = turn.map_err(store.cannot("create a socket"))?;
     let watched = admission::watches(&table.tickets).remove(&ticket.job).unwrap_or_default();
-    Ok(Place::Waiting { turn, watched: watched.into_iter().cloned().collect() })
+    Ok(QueuePosition::Waiting { turn, watched: watched.into_iter().cloned().collect() })
 }
 
 /// Returns the table, still locked, and the ticket's place in it. Only a new wait can close a

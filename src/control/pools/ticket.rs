@@ -9,7 +9,7 @@ use crate::job::Name;
 use crate::job::pool::Pool;
 
 /// By the pool's name.
-pub type Claims = BTreeMap<String, Claim>;
+pub type Claims = BTreeMap<String, PoolClaim>;
 
 /// A job's place in the queue. Each carries the sizes of its own launch.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ pub struct AgentLimits {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Claim {
+pub struct PoolClaim {
     pub pool: Pool,
     pub count: usize,
     /// Once it is admitted: its values, and the holder whose shares these are, if any.
@@ -48,7 +48,7 @@ pub struct Claim {
     pub lender: Option<Name>,
 }
 
-impl Claim {
+impl PoolClaim {
     pub fn new(pool: Pool, count: usize) -> Self {
         Self { pool, count, values: Vec::new(), lender: None }
     }
@@ -81,7 +81,7 @@ impl Ticket {
     /// an agent never holds the slot that its child needs.
     pub fn all_claims(&self) -> Claims {
         let mut claims = self.claims.clone();
-        let slot = |size| Claim::new(Pool { size, ..Pool::default() }, 1);
+        let slot = |size| PoolClaim::new(Pool { size, ..Pool::default() }, 1);
         if let Some(AgentLimits { parent, depth, max_parallel, max_agents }) = &self.agent {
             let level = if *depth > 0 { format!(" at depth {}", depth + 1) } else { String::new() };
             let name = format!("agents of {}{level}", parent.as_deref().unwrap_or("no parent"));
@@ -108,7 +108,7 @@ pub(super) mod examples {
         let pool = Pool { size: 2, values: vec!["x".into(), "y".into()], ..Pool::default() };
         let ticket = |(at, letters): (usize, &&str)| {
             let claim = |letter: char| {
-                (letter.into(), Claim::new(pool.clone(), letters.matches(letter).count()))
+                (letter.into(), PoolClaim::new(pool.clone(), letters.matches(letter).count()))
             };
             Ticket::new(name(at), letters.chars().map(claim).collect())
         };

@@ -211,7 +211,9 @@ impl<'a> Reader<'a> {
 
     /// In the agent files of other tools, a bare number is milliseconds.
     pub(super) fn milliseconds(&mut self, value: &Value) -> Read<u64> {
-        match text(value).parse::<f64>().ok().filter(|_| self.surface == Surface::File) {
+        let bare_number =
+            if self.surface == Surface::File { text(value).parse::<f64>().ok() } else { None };
+        match bare_number {
             _ if self.is_placeholder(value) => Ok(None),
             Some(ms) if ms >= 1000.0 => Ok(Some(ms.min(1e12) as u64)),
             Some(ms) => Err(Error::refused(format!("{ms} would be milliseconds"))

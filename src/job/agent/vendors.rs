@@ -166,8 +166,12 @@ pub fn named(name: &str) -> &'static Vendor {
 fn claude(profile: &Profile, model: Option<&str>) -> SetUp {
     // It would ask its model once more after each answer, for a prompt that nobody reads.
     let mut options = json!({"promptSuggestions": false});
-    model.inspect(|&model| options["model"] = model.into());
-    profile.max_cost.inspect(|&most| options["maxBudgetUsd"] = most.into());
+    if let Some(model) = model {
+        options["model"] = model.into();
+    }
+    if let Some(most) = profile.max_cost {
+        options["maxBudgetUsd"] = most.into();
+    }
     SetUp {
         // It would end its turn with the command still running.
         env: vec![("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1".into())],

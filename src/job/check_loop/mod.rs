@@ -88,7 +88,7 @@ impl Loop {
         let manifest = &self.manifest;
         let timed =
             |check: Check| Check { timeout_ms: check.timeout_ms.or(manifest.timeout_ms), ..check };
-        let limits = manifest.limits.as_ref().filter(|_| self.limited);
+        let limits = if self.limited { manifest.limits.as_ref() } else { None };
         Suite {
             checks: manifest.checks.iter().cloned().map(timed).collect(),
             subdir: subdir.to_owned(),

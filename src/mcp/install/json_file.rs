@@ -106,7 +106,8 @@ fn replace_hooks(root: &CstObject, binary: Option<&str>) -> Option<()> {
         if let Some(binary) = binary {
             let mut hook = json!({"type": "command", "command": hook_command(binary)?});
             if waits {
-                (hook["asyncRewake"], hook["timeout"]) = (true.into(), (14 * 24 * 3600).into());
+                hook["asyncRewake"] = true.into();
+                hook["timeout"] = (14 * 24 * 3600).into();
             }
             groups.append(input(json!({"matcher": matcher, "hooks": [hook]})));
         }

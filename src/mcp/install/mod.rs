@@ -125,7 +125,8 @@ fn write(file: &Path, text: Option<&str>) -> std::io::Result<()> {
     // It may be a link into the person's dotfiles.
     let target =
         file.read_link().map_or(file.into(), |target| file.with_file_name("").join(target));
-    let (real, before) = (file.canonicalize().unwrap_or(target), file.metadata());
+    let real = file.canonicalize().unwrap_or(target);
+    let before = file.metadata();
     files::replace(&real, text.as_bytes())?;
     before.map_or(Ok(()), |before| fs::set_permissions(real, before.permissions()))
 }

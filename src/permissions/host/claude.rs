@@ -10,7 +10,7 @@ use super::{Policy, Source, flags};
 use crate::error::Result;
 use crate::permissions::claude::MANAGED;
 use crate::permissions::project::Project;
-use crate::permissions::rules::{Rule, Rules, Subject, Verdict};
+use crate::permissions::rules::{CallFilter, Rule, RuleVerdict, Rules};
 use crate::permissions::{files_in, parse_jsonc, read_jsonc};
 use crate::sys::files;
 
@@ -29,11 +29,17 @@ pub(super) fn read(source: &Source, project: &Project) -> Result<Policy> {
     // A job runs outside the sandbox, which Claude Code itself leaves only if the person agrees.
     if strongest("/sandbox/enabled") == Some(true) {
         let may_leave = strongest("/sandbox/allowUnsandboxedCommands") != Some(false);
-        let verdict = if may_leave { Verdict::Ask } else { Verdict::Deny };
-        rules.push(Rule::new(&[SHELL], Subject::Any, verdict, "sandbox", "its settings".as_ref()));
+        let verdict = if may_leave { RuleVerdict::Ask } else { RuleVerdict::Deny };
+        rules.push(Rule::new(
+            &[SHELL],
+            CallFilter::Any,
+            verdict,
+            "sandbox",
+            "its settings".as_ref(),
+        ));
     }
     for Layer { place, settings, .. } in &layers {
-        for (key, verdict) in [("ask", Verdict::Ask), ("deny", Verdict::Deny)] {
+        for (key, verdict) in [("ask", RuleVerdict::Ask), ("deny", RuleVerdict::Deny)] {
             let written = strings(&settings["permissions"][key]);
             rules.extend(written.map(|text| written_rule(text, verdict, place)));
         }
@@ -46,8 +52,9 @@ pub(super) fn read(source: &Source, project: &Project) -> Result<Policy> {
             [SHELL, "Edit"].map(String::from).into_iter().filter(|it| !listed.contains(it)),
         );
     }
-    rules
-        .extend(denied.iter().map(|text| written_rule(text, Verdict::Deny, flags::PLACE.as_ref())));
+    rules.extend(
+        denied.iter().map(|text| written_rule(text, RuleVerdict::Deny, flags::PLACE.as_ref())),
+    );
 
     let mut hooks = Vec::new();
     if strongest("/disableAllHooks") != Some(true) && source.flags.values("--bare").is_none() {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::objection::{Objection, shell_call, written_rule};
 use crate::error::{Context, Result};
-use crate::permissions::rules::{Rules, Verdict};
+use crate::permissions::rules::{RuleVerdict, Rules};
 use crate::sys::blocking;
 
 pub const SHELL: &str = "Bash";
@@ -38,7 +38,7 @@ pub fn hooks_in(settings: &Value, dir: &Path) -> Vec<Hook> {
             Value::Null => vec!["sh", "-c", command],
             args => [command].into_iter().chain(strings(args)).collect(),
         };
-        let condition = written_rule(hook["if"].as_str().unwrap_or(SHELL), Verdict::Ask, dir);
+        let condition = written_rule(hook["if"].as_str().unwrap_or(SHELL), RuleVerdict::Ask, dir);
         Some(Hook {
             argv: argv.into_iter().map(String::from).collect(),
             dir: dir.into(),
@@ -67,9 +67,9 @@ impl Hook {
             || said["decision"] == "block"
             || said["continue"] == false;
         let verdict = match own["permissionDecision"].as_str() {
-            _ if blocks => Verdict::Deny,
-            Some("deny") => Verdict::Deny,
-            Some("ask") => Verdict::Ask,
+            _ if blocks => RuleVerdict::Deny,
+            Some("deny") => RuleVerdict::Deny,
+            Some("ask") => RuleVerdict::Ask,
             _ => return Ok(None),
         };
         let complaint = String::from_utf8_lossy(&output.stderr);

@@ -18,7 +18,7 @@ pub use self::flags::Flags;
 use self::hook::Hook;
 pub use self::objection::Objection;
 use self::objection::shell_call;
-use super::rules::{Call, Rules, Verdict};
+use super::rules::{Call, RuleVerdict, Rules};
 use super::script;
 use crate::error::{Context, Error, Result};
 use crate::sys::{self, blocking};
@@ -76,14 +76,14 @@ impl Policy {
 
     pub fn is_empty(&self) -> bool {
         let mut rules = self.rules.0.iter().flatten();
-        rules.all(|rule| rule.verdict == Verdict::Allow)
+        rules.all(|rule| rule.verdict == RuleVerdict::Allow)
             && self.rule_files.is_empty()
             && self.hooks.is_empty()
     }
 
     pub fn denies_edits(&self) -> bool {
         let edit = Call { tool: self.tools[1], target: Some("file"), ..Call::default() };
-        self.rules.against(&edit).is_some_and(|rule| rule.verdict == Verdict::Deny)
+        self.rules.against(&edit).is_some_and(|rule| rule.verdict == RuleVerdict::Deny)
     }
 }
 
@@ -105,8 +105,8 @@ fn ask_codex(rule_files: &[PathBuf], scripts: &[String]) -> Result<Vec<Objection
             return Err(Error::refused("codex cannot read its rules").because(cause));
         };
         let verdict = match answer["decision"].as_str() {
-            Some("forbidden") => Verdict::Deny,
-            Some("prompt") => Verdict::Ask,
+            Some("forbidden") => RuleVerdict::Deny,
+            Some("prompt") => RuleVerdict::Ask,
             _ => continue,
         };
         objections.push(Objection { verdict, source: format!("for `{command}` in codex's rules") });

@@ -5,11 +5,11 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::error::Error;
-use crate::permissions::rules::{Call, Rule, Subject, Verdict, wildcards};
+use crate::permissions::rules::{Call, CallFilter, Rule, RuleVerdict, wildcards};
 
 /// Why a command is not simply run.
 pub struct Objection {
-    pub verdict: Verdict,
+    pub verdict: RuleVerdict,
     /// The rule, as the person knows it.
     pub source: String,
 }
@@ -18,7 +18,7 @@ impl Objection {
     /// For where the command is denied, or where nobody can be asked.
     pub fn refusal(&self) -> Error {
         let source = &self.source;
-        if self.verdict == Verdict::Deny {
+        if self.verdict == RuleVerdict::Deny {
             return Error::refused(format!("the person's rule {source} denies this command"));
         }
         Error::refused(format!(
@@ -34,13 +34,13 @@ pub fn shell_call<'a>(tool: &'a str, script: &'a str) -> Call<'a> {
 }
 
 /// `Tool` or `Tool(pattern)`. In a pattern, a last `:*` is any arguments.
-pub fn written_rule(text: &str, verdict: Verdict, place: &Path) -> Rule {
+pub fn written_rule(text: &str, verdict: RuleVerdict, place: &Path) -> Rule {
     let parts = text.trim().strip_suffix(')').and_then(|text| text.split_once('('));
     let (tool, pattern) = parts.unwrap_or((text.trim(), "*"));
     let subject = match pattern.strip_suffix(":*") {
-        Some(prefix) => Subject::Text(wildcards(&format!("{prefix} *"))),
-        None if pattern.is_empty() || pattern == "*" => Subject::Any,
-        None => Subject::Text(wildcards(pattern)),
+        Some(prefix) => CallFilter::Text(wildcards(&format!("{prefix} *"))),
+        None if pattern.is_empty() || pattern == "*" => CallFilter::Any,
+        None => CallFilter::Text(wildcards(pattern)),
     };
     Rule::new(&[tool], subject, verdict, text, place)
 }

@@ -10,7 +10,7 @@ use super::{Flags, Policy, Source, claude, flags};
 use crate::error::{Context, Error, Result};
 use crate::job::{Capability, Task};
 use crate::permissions::project::Project;
-use crate::permissions::rules::{Call, Rule, Rules, Subject, Verdict, wildcards};
+use crate::permissions::rules::{Call, CallFilter, Rule, RuleVerdict, Rules, wildcards};
 use crate::permissions::{Worker, files_in, gemini, read_text};
 use crate::sys::files;
 
@@ -29,9 +29,9 @@ impl Source {
         // By default gemini asks about a call of pi-bg's tools as it does about a command.
         if self.is_for_worker || self.host == "gemini" {
             for rule in policy.rules.0.iter_mut().flatten() {
-                let is_blanket = matches!(rule.subject, Subject::Any | Subject::Changes);
-                if is_blanket && rule.verdict == Verdict::Ask {
-                    rule.verdict = Verdict::Allow;
+                let is_blanket = matches!(rule.subject, CallFilter::Any | CallFilter::Changes);
+                if is_blanket && rule.verdict == RuleVerdict::Ask {
+                    rule.verdict = RuleVerdict::Allow;
                 }
             }
         }
@@ -48,9 +48,9 @@ fn of_copilot(flags: &Flags) -> Policy {
     }
     let rule = |text: &String| match text.strip_suffix(')') {
         Some(start) if !start.ends_with(['*', '(']) => {
-            written_rule(&format!("{start}:*)"), Verdict::Deny, flags::PLACE.as_ref())
+            written_rule(&format!("{start}:*)"), RuleVerdict::Deny, flags::PLACE.as_ref())
         }
-        _ => written_rule(text, Verdict::Deny, flags::PLACE.as_ref()),
+        _ => written_rule(text, RuleVerdict::Deny, flags::PLACE.as_ref()),
     };
     let rules = Rules(vec![denied.iter().map(rule).collect()]);
     Policy { tools: ["shell", "write"], rules, ..Policy::default() }
@@ -80,7 +80,7 @@ fn of_opencode(sent: Option<&Value>) -> Result<Policy> {
     struct Entry {
         permission: String,
         pattern: String,
-        action: Verdict,
+        action: RuleVerdict,
     }
     let sent = sent.ok_or_else(|| {
         Error::refused("pi-bg's plugin has not sent opencode's rules for the shell")
@@ -88,15 +88,16 @@ fn of_opencode(sent: Option<&Value>) -> Result<Policy> {
     })?;
     let sent = Sent::deserialize(sent).cannot("read opencode's rules")?;
     let rule = |Entry { permission, pattern, action }: &Entry| {
-        let subject = if pattern == "*" { Subject::Any } else { Subject::Text(wildcards(pattern)) };
+        let subject =
+            if pattern == "*" { CallFilter::Any } else { CallFilter::Text(wildcards(pattern)) };
         let words = format!("{permission}: {pattern}");
         Rule::new(&[permission], subject, *action, &words, "opencode's settings".as_ref())
     };
     let mut rules = Rules(vec![sent.rules.iter().map(rule).collect()]);
     // If opencode has asked about this very call, the person has answered.
     if rules.against(&Call { tool: &sent.tool, target: Some("*"), ..Call::default() }).is_some() {
-        for rule in rules.0[0].iter_mut().filter(|rule| rule.verdict == Verdict::Ask) {
-            rule.verdict = Verdict::Allow;
+        for rule in rules.0[0].iter_mut().filter(|rule| rule.verdict == RuleVerdict::Ask) {
+            rule.verdict = RuleVerdict::Allow;
         }
     }
     Ok(Policy { tools: ["bash", "edit"], rules, ..Policy::default() })

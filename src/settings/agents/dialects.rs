@@ -30,7 +30,8 @@ pub const LIMITS: [&str; 16] = [
 
 /// The same fields with our keys added. Where a file has both, ours wins.
 pub fn translated(fields: &Map<String, Value>) -> Result<Map<String, Value>> {
-    let (mut added, mut denied) = (Map::new(), Vec::new());
+    let mut added = Map::new();
+    let mut denied = Vec::new();
     for (key, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
         let mut add = |key: &str, value: Value| _ = added.insert(key.into(), value);
         check_readable(&plain(key), value).map_err(|error| error.at(key))?;

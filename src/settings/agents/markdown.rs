@@ -46,10 +46,13 @@ pub fn parse(text: &str, folder: &Path, owner: Owner) -> Result<Choices> {
     let mut choices =
         fields::read(&front.unwrap_or_default(), &lines, &AgentFolder(folder), owner)?;
 
-    let (mut body, mut is_code, mut includes) = (Vec::new(), false, 0..MAX_INCLUDES);
+    let mut body = Vec::new();
+    let mut is_code = false;
+    let mut includes = 0..MAX_INCLUDES;
     for (at, line) in lines.iter().enumerate().skip(body_at) {
         is_code ^= line.trim().starts_with("```");
-        body.push(match line.trim().strip_prefix("@include ").filter(|_| !is_code) {
+        let include = if is_code { None } else { line.trim().strip_prefix("@include ") };
+        body.push(match include {
             Some(_) if includes.next().is_none() => {
                 return Err(Error::refused(format!(
                     "line {}: it includes more than {MAX_INCLUDES} files",

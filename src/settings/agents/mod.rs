@@ -61,7 +61,8 @@ pub fn all(agent_dir: &Path, project: Option<&Path>) -> Vec<Agent> {
         })
     };
     let own = Folder { path: agent_dir.join("agents"), owner: Owner::User, untrusted: None };
-    let (mut found, mut unreadable) = (Vec::new(), None);
+    let mut found = Vec::new();
+    let mut unreadable = None;
     for folder in [nearest(".pi/agents"), nearest(".agents/agents"), Some(own)].iter().flatten() {
         match folder.agents() {
             Ok(agents) => found.extend(agents),
@@ -141,7 +142,9 @@ impl Folder {
 
     fn parse(&self, text: &str) -> Result<Choices> {
         let choices = markdown::parse(text, &self.path, self.owner)?;
-        self.untrusted.iter().try_for_each(|project| choices.check_inside(project))?;
+        if let Some(project) = &self.untrusted {
+            choices.check_inside(project)?;
+        }
         Ok(choices)
     }
 }
@@ -251,7 +254,8 @@ impl Agent {
             Some(tier) if is_pi => settings.tiers.get(tier).cloned().unwrap_or_default(),
             _ => Profile::default(),
         };
-        let (own_tier, set) = (tier(&file), defaults.profile.clone().over(tier(&defaults)));
+        let own_tier = tier(&file);
+        let set = defaults.profile.clone().over(tier(&defaults));
         let below = if self.file.is_some() {
             own_tier.over(set)
         } else {
@@ -278,9 +282,13 @@ fn entry(name: &str, setting: &Map<String, Value>, untrusted: Option<&Path>) -> 
         exact.or_else(|| setting.iter().find(|(key, _)| keys::find(key, &[name]).is_some()));
     let read = |entry: &Value| {
         let fields = super::values::object(entry)?;
-        untrusted.iter().try_for_each(|project| check_schema_file(&fields, project))?;
+        if let Some(project) = untrusted {
+            check_schema_file(&fields, project)?;
+        }
         let choices = fields::read(&fields, &[], &files::Folder::default(), Owner::User)?;
-        untrusted.iter().try_for_each(|project| choices.check_inside(project))?;
+        if let Some(project) = untrusted {
+            choices.check_inside(project)?;
+        }
         Result::<_>::Ok(choices)
     };
     match entry {

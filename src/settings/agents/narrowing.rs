@@ -7,7 +7,8 @@ use crate::job::{Capability, Profile};
 impl Choices {
     /// Takes back whatever goes beyond `bound`, with a warning. What it leaves open is as in `bound`.
     pub fn narrow(&mut self, bound: &Self, source: &str) {
-        let (own, most) = (&mut self.profile, &bound.profile);
+        let own = &mut self.profile;
+        let most = &bound.profile;
         let mut undone = Vec::new();
         let mut note = |key, is_undone: bool| undone.extend(is_undone.then_some(key));
 

@@ -65,7 +65,8 @@ mod tests {
         let writer = LogWriter::open(path.clone(), 1000, Some(backlog.clone())).unwrap();
         let mut follower = LogReader::follow(path.clone(), backlog.clone()).unwrap();
         let [mut eager, mut late] = [(); 2].map(|()| LogReader::open(path.clone()).unwrap());
-        let (mut written, mut followed) = (String::new(), String::new());
+        let mut written = String::new();
+        let mut followed = String::new();
         for line in (0..2000).map(|n| format!("line {n}\n")) {
             assert!(writer.write(line.as_bytes()));
             writer.settled().await;

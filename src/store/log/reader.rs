@@ -53,7 +53,9 @@ impl LogReader {
     pub fn follow(path: PathBuf, backlog: Backlog) -> io::Result<Self> {
         loop {
             let mut reader = Self::open(path.clone())?;
-            reader.file.iter().try_for_each(File::lock_shared)?;
+            if let Some(file) = &reader.file {
+                file.lock_shared()?;
+            }
             if reader.file.is_none() || !reader.was_replaced()? {
                 reader.backlog = Some(backlog);
                 return Ok(reader);
@@ -88,13 +90,16 @@ impl LogReader {
 
     /// Returns whether there is one. A reader that has fallen behind the cut starts at the mark.
     fn move_to_next_file(&mut self) -> io::Result<bool> {
-        let (own, seen) = (self.cut().dropped, self.cut().output_before(self.position));
+        let own = self.cut().dropped;
+        let seen = self.cut().output_before(self.position);
         // The log first: a file enters the backlog before it stops being the log.
         let mut next = files::optional(File::open(&self.path))?;
         if let Some(backlog) = &self.backlog {
             let mut later = backlog.entries()?.into_iter().filter(|&dropped| dropped > own);
             next = later.find_map(|dropped| File::open(backlog.path(dropped)).ok()).or(next);
-            next.iter().try_for_each(File::lock_shared)?;
+            if let Some(file) = &next {
+                file.lock_shared()?;
+            }
         }
         let Some(next) = next else { return Ok(false) };
         self.file = Some(next);
@@ -143,7 +148,8 @@ impl LogReader {
     pub fn skip_to_last(&mut self, lines: usize) -> io::Result<()> {
         self.position = self.len();
         // The last byte belongs to the last line, newline or not.
-        let (mut end, mut wanted) = (self.position.saturating_sub(1), lines);
+        let mut end = self.position.saturating_sub(1);
+        let mut wanted = lines;
         while wanted > 0 {
             let start = end.saturating_sub(CHUNK as u64);
             for newline in memchr::memrchr_iter(b'\n', &self.slice(start, end)?).take(wanted) {
@@ -166,7 +172,7 @@ impl LogReader {
         let window = self.slice(start, len).unwrap_or_default();
         let window = window.trim_ascii_end();
         // The window may begin inside a line, or inside an escape.
-        let broken = || memchr::memchr(b'\n', window).filter(|_| start > 0);
+        let broken = || if start > 0 { memchr::memchr(b'\n', window) } else { None };
         let newline = memchr::memrchr_iter(b'\n', window).nth(4 * limit.lines).or_else(broken);
         let excerpt = Excerpt::of_output(&window[newline.map_or(0, |at| at + 1)..], limit);
         Excerpt { cut: excerpt.cut || start > 0 || newline.is_some(), ..excerpt }
@@ -181,7 +187,8 @@ impl LogReader {
 
     /// The first lines that report an error, each with the few around it.
     pub fn first_errors(mut self, limit: Limit) -> Excerpt {
-        let (mut stream, mut errors) = (Lines::default(), FirstErrors::new(limit));
+        let mut stream = Lines::default();
+        let mut errors = FirstErrors::new(limit);
         while !errors.is_full()
             && let Ok(chunk @ [_, ..]) = self.read()
         {
@@ -201,7 +208,8 @@ impl LogReader {
         for start in TAIL_WINDOWS.map(|window| len.saturating_sub(window)) {
             let window = self.slice(start, len).unwrap_or_default();
             // The window may begin inside a line, or inside an escape.
-            let broken = memchr::memchr(b'\n', window.trim_ascii_end()).filter(|_| start > 0);
+            let broken =
+                if start > 0 { memchr::memchr(b'\n', window.trim_ascii_end()) } else { None };
             let broken = broken.filter(|&end| clean_line(&window[..end]).len() < limit.bytes);
             excerpt = Excerpt::of_output(&window[broken.map_or(0, |end| end + 1)..], limit);
             if excerpt.cut || start == 0 {
@@ -216,6 +224,8 @@ impl Drop for LogReader {
     /// The writer may have ended, and would then never do this.
     fn drop(&mut self) {
         self.file = None;
-        self.backlog.take().map(|backlog| backlog.prune(u64::MAX).or_log("remove cut logs"));
+        if let Some(backlog) = self.backlog.take() {
+            backlog.prune(u64::MAX).or_log("remove cut logs");
+        }
     }
 }

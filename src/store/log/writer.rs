@@ -42,7 +42,7 @@ impl LogWriter {
         // A job on another machine can have several wrappers, one after the other.
         let cut = Cut::find(&file).into();
         let len = file.metadata()?.len().into();
-        let (file, (is_cutting, error)) = (file.into(), Default::default());
+        let file = file.into();
         Ok(Rc::new(Self {
             path,
             backlog,
@@ -51,8 +51,8 @@ impl LogWriter {
             cut,
             len,
             limit: cap.into(),
-            is_cutting,
-            error,
+            is_cutting: watch::Sender::default(),
+            error: RefCell::default(),
         }))
     }
 
@@ -99,8 +99,10 @@ impl LogWriter {
 
     /// Keeps the start and half the cap, which leaves room enough to make copies rare.
     async fn keep_newest(&self) -> io::Result<()> {
-        let (path, before, len, cap) =
-            (self.path.clone(), self.cut.get(), self.len.get(), self.cap);
+        let path = self.path.clone();
+        let before = self.cut.get();
+        let len = self.len.get();
+        let cap = self.cap;
         let (mut draft, cut, mut old) =
             blocking::run(move || copy_newest(&path, before, len, cap)).await?;
         // What has been written meanwhile.
@@ -112,7 +114,8 @@ impl LogWriter {
         new.unlock()?;
         self.len.set(new.metadata()?.len());
         self.cut.set(cut);
-        let (replaced, backlog) = (self.file.replace(new), self.backlog.clone());
+        let replaced = self.file.replace(new);
+        let backlog = self.backlog.clone();
         // Freeing a large file takes time too.
         blocking::run(move || {
             drop((replaced, old));

@@ -90,7 +90,8 @@ impl Mount {
     fn make(&mut self) -> io::Result<()> {
         let path = &*self.path;
         if self.access == Access::Private {
-            let (kind, flags) = (c"tmpfs".as_ptr(), libc::MS_NOSUID | libc::MS_NODEV);
+            let kind = c"tmpfs".as_ptr();
+            let flags = libc::MS_NOSUID | libc::MS_NODEV;
             // SAFETY: the pointers are C strings, or null for no options.
             return checked(unsafe { libc::mount(kind, path.as_ptr(), kind, flags, null()) })
                 .map(drop);
@@ -126,7 +127,8 @@ fn copy_tree(path: &CStr) -> io::Result<OwnedFd> {
 }
 
 fn attach(tree: &OwnedFd, path: &CStr) -> io::Result<()> {
-    let (tree, flags) = (tree.as_raw_fd(), MOVE_MOUNT_F_EMPTY_PATH);
+    let tree = tree.as_raw_fd();
+    let flags = MOVE_MOUNT_F_EMPTY_PATH;
     // SAFETY: both paths are C strings.
     let moved = unsafe {
         libc::syscall(libc::SYS_move_mount, tree, c"".as_ptr(), AT_FDCWD, path.as_ptr(), flags)
@@ -137,7 +139,8 @@ fn attach(tree: &OwnedFd, path: &CStr) -> io::Result<()> {
 fn make_read_only(path: &CStr) -> io::Result<()> {
     // A `struct mount_attr`, whose first field has the attributes to set.
     let change = [MOUNT_ATTR_RDONLY, 0, 0, 0];
-    let (path, size) = (path.as_ptr(), size_of_val(&change));
+    let path = path.as_ptr();
+    let size = size_of_val(&change);
     // SAFETY: the path is a C string, and `change` has the size that is given.
     let changed = unsafe {
         libc::syscall(libc::SYS_mount_setattr, AT_FDCWD, path, AT_RECURSIVE, change.as_ptr(), size)

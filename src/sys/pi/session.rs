@@ -122,7 +122,7 @@ fn entries(file: impl BufRead) -> impl Iterator<Item = (Vec<u8>, Value)> {
 }
 
 fn role(entry: &Value) -> Option<&str> {
-    entry["message"]["role"].as_str().filter(|_| entry["type"] == "message")
+    if entry["type"] == "message" { entry["message"]["role"].as_str() } else { None }
 }
 
 /// The last user turns on the current branch, each with only its final answers, as a new branch.
@@ -134,7 +134,8 @@ fn last_turns(entries: impl Iterator<Item = Value>, turns: usize) -> Vec<Value> 
         let is_said = role(&entry) == Some("user") || entry["message"]["stopReason"] == "stop";
         tree.insert(leaf.clone(), (entry["parentId"].clone(), is_said.then_some(entry)));
     }
-    let (mut kept, mut found) = (Vec::new(), 0);
+    let mut kept = Vec::new();
+    let mut found = 0;
     while found < turns
         && let Some((parent, entry)) = tree.remove(&leaf)
     {

@@ -189,7 +189,9 @@ impl<'a> Parser<'a> {
 
     fn rest_of_loop(&mut self) -> Option<Act> {
         self.loops += 1;
-        self.blocks(&["do"], "done").inspect(|_| self.loops -= 1)
+        let blocks = self.blocks(&["do"], "done")?;
+        self.loops -= 1;
+        Some(blocks)
     }
 
     fn cases(&mut self) -> Option<Act> {

@@ -69,7 +69,9 @@ impl<'a> Lexer<'a> {
     }
 
     fn next_char(&mut self) -> Option<char> {
-        self.rest().chars().next().inspect(|c| self.at += c.len_utf8())
+        let next = self.rest().chars().next()?;
+        self.at += next.len_utf8();
+        Some(next)
     }
 
     fn rest_of_line(&mut self) -> &'a str {

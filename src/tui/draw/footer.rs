@@ -60,13 +60,16 @@ impl Footer {
     }
 
     pub fn draw(mut self, frame: &mut Frame, area: Rect) {
-        let (whole, area) = (area, padded(area));
+        let whole = area;
+        let area = padded(area);
         if self.is_ruled && !area.is_empty() {
             let last = Rect { y: whole.bottom() - 1, height: 1, ..whole };
             rule(frame, last, self.lines.pop().unwrap_or_default(), Line::default());
         }
         frame.render_widget(Text::from(self.lines), area);
-        if let Some(column) = self.cursor.filter(|_| !area.is_empty()) {
+        if !area.is_empty()
+            && let Some(column) = self.cursor
+        {
             frame.set_cursor_position((area.x + column as u16, area.bottom() - 1));
         }
     }
@@ -79,7 +82,9 @@ impl Footer {
 
     fn complain(&mut self, error: &Error) {
         self.say(&format!("error: {error}"), Style::new().red());
-        error.hint.iter().for_each(|hint| self.say(&format!("hint: {hint}"), DIM));
+        if let Some(hint) = &error.hint {
+            self.say(&format!("hint: {hint}"), DIM);
+        }
     }
 
     fn field(&mut self, label: &str, input: &Input) {

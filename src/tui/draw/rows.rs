@@ -22,7 +22,8 @@ const MIN_GIST: usize = 8;
 
 pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     // The last column is the scroll bar's.
-    let (width, height) = (usize::from(area.width).saturating_sub(1), usize::from(area.height));
+    let width = usize::from(area.width).saturating_sub(1);
+    let height = usize::from(area.height);
     let (top, selected) = state.list.fit(height);
     let total = state.list.rows.len();
     let longest = state.list.rows.iter().map(|row| row.depth * 2 + label(row).width()).max();
@@ -33,7 +34,8 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     for at in (top..total).take(height) {
         let name = state.list.rows[at].job.clone();
         let gist = if room < MIN_GIST { String::new() } else { gist(state, &name) };
-        let (row, job) = (&state.list.rows[at], &state.list.jobs[&name]);
+        let row = &state.list.rows[at];
+        let job = &state.list.jobs[&name];
         let (mark, style) = look::of_job(job);
         let names = names.saturating_sub(row.depth * 2).max(1);
         let shown = one_line(&label(row), names);

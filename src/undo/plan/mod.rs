@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::{Capture, Moment, Obstacle, State};
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Step {
+pub(super) struct UndoStep {
     pub path: PathBuf,
     /// Before the agent first changed it.
     pub original: State,
@@ -36,22 +36,23 @@ pub(super) fn make(
     captures: &[Capture],
     look: impl Fn(&Path) -> State,
     has_copy: impl Fn(&str) -> bool,
-) -> Vec<Step> {
+) -> Vec<UndoStep> {
     let step = |(path, changes): (PathBuf, Vec<Change>)| {
         let now = look(&path);
         decide(path, join_overlapping(changes), now, &has_copy)
     };
     let mut steps: Vec<_> = changes_by_file(captures).into_iter().filter_map(step).collect();
     if steps.iter().any(|step| step.moved && step.obstacle.is_some()) {
-        steps.iter_mut().for_each(Step::spare_if_moved);
+        steps.iter_mut().for_each(UndoStep::spare_if_moved);
     }
     steps.sort_by_key(|step| step.now != State::Absent);
     steps
 }
 
-impl Step {
+impl UndoStep {
     pub fn leave(&mut self, obstacle: Obstacle) {
-        (self.goal, self.obstacle) = (None, Some(obstacle));
+        self.goal = None;
+        self.obstacle = Some(obstacle);
     }
 
     /// While one end of a move is not put back, another may hold the only copy of its bytes.
@@ -78,7 +79,8 @@ fn changes_by_file(captures: &[Capture]) -> BTreeMap<PathBuf, Vec<Change>> {
             let earlier =
                 start.and_then(|at| captures[at].files.iter().find(|f| f.path == seen.path));
             let before = earlier.map_or(State::Unknown(Obstacle::Redirected), |f| f.state.clone());
-            let (after, start) = (seen.state.clone(), start.unwrap_or(end));
+            let after = seen.state.clone();
+            let start = start.unwrap_or(end);
             // Of a file that cannot be read, only the tool can say whether it changed.
             if capture.moment != Moment::Failed || after.obstacle().is_none() || before != after {
                 note(&seen.path, Change { before, after, start, end, moved: seen.moved });
@@ -87,7 +89,8 @@ fn changes_by_file(captures: &[Capture]) -> BTreeMap<PathBuf, Vec<Change>> {
     }
     for start in interrupted.into_iter().chain(open.into_values()) {
         for seen in &captures[start].files {
-            let (before, after) = (seen.state.clone(), State::Unknown(Obstacle::Interrupted));
+            let before = seen.state.clone();
+            let after = State::Unknown(Obstacle::Interrupted);
             note(&seen.path, Change { before, after, start, end: start, moved: seen.moved });
         }
     }
@@ -119,7 +122,7 @@ fn decide(
     mut changes: Vec<Change>,
     now: State,
     has_copy: impl Fn(&str) -> bool,
-) -> Option<Step> {
+) -> Option<UndoStep> {
     // An interrupted call wrote nothing if the file was next seen as the call had found it.
     for at in (0..changes.len()).rev() {
         let next = changes.get(at + 1).map_or(&now, |next| &next.before);
@@ -140,7 +143,7 @@ fn decide(
             (Some(goal).filter(|goal| *goal != now), obstacle)
         }
     };
-    (goal.is_some() || obstacle.is_some()).then_some(Step {
+    (goal.is_some() || obstacle.is_some()).then_some(UndoStep {
         path,
         original,
         now,

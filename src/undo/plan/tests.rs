@@ -110,7 +110,7 @@ impl World {
         }
     }
 
-    fn plan(&self) -> Vec<Step> {
+    fn plan(&self) -> Vec<UndoStep> {
         make(&self.captures, |path| self.state(path), |_| true)
     }
 
@@ -180,7 +180,8 @@ proptest! {
 
     #[test]
     fn an_undo_that_is_cut_short_and_repeated_ends_the_same(events in any_events(), cut in 0..=FILES) {
-        let (mut once, mut twice) = (World::after(&events), World::after(&events));
+        let mut once = World::after(&events);
+        let mut twice = World::after(&events);
         once.undo(FILES);
         twice.undo(cut);
         twice.undo(FILES);

@@ -61,7 +61,8 @@ pub async fn run(
         return Ok(());
     }
     let mut panel = Panel::new(&caller.store, Board::open(caller).await?);
-    let (mut due, mut earliest) = (Some(Instant::now()), Instant::now());
+    let mut due = Some(Instant::now());
+    let mut earliest = Instant::now();
     loop {
         tokio::select! {
             biased;
@@ -152,7 +153,8 @@ impl<'a> Panel<'a> {
 
     /// Shows a frame if there is news. Returns how long it holds if no job changes.
     fn draw(&mut self, show: impl Fn(Frame)) -> Result<Option<Duration>> {
-        let (now, jobs) = (sys::now(), &mut self.board.jobs);
+        let now = sys::now();
+        let jobs = &mut self.board.jobs;
         let open = self.transcript.as_ref().map(|transcript| &transcript.job);
         jobs.retain(|name, job| Some(name) == open || row::lasts(job, now).is_some());
         self.last_lines.retain(|name, _| jobs.contains_key(name));

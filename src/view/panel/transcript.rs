@@ -65,7 +65,8 @@ impl Transcript {
             marked: !job.plan.kind.tasks().is_empty(),
             answer: job.plan.role == Role::SideQuestion && !job.is_live(),
         };
-        let (log, stream) = (store.log(&job.name)?, Lines::default());
+        let log = store.log(&job.name)?;
+        let stream = Lines::default();
         Ok(Self { job: job.name.clone(), view, log, stream, opening: Some(opening), row: None })
     }
 
@@ -75,7 +76,8 @@ impl Transcript {
         if skipped {
             self.stream = Lines::default();
         }
-        let (mut lines, mut bytes) = (Vec::new(), 0);
+        let mut lines = Vec::new();
+        let mut bytes = 0;
         while bytes < PORTION.bytes
             && let chunk @ [_, ..] = self.log.read().map_err(store.cannot("read a log"))?
         {
@@ -105,7 +107,8 @@ fn gap(job: &Name) -> String {
 
 fn pieces(line: &str) -> Vec<String> {
     let line = line.replace('\t', "    ");
-    let (mut rest, mut pieces) = (line.as_str(), Vec::new());
+    let mut rest = line.as_str();
+    let mut pieces = Vec::new();
     while rest.len() > MAX_LINE_BYTES {
         let most = rest.floor_char_boundary(MAX_LINE_BYTES);
         let (piece, after) = rest.split_at(rest[..most].rfind(' ').map_or(most, |at| at + 1));

@@ -12,8 +12,8 @@ use tokio::time::{Instant, sleep_until};
 use super::briefing;
 use super::calls::{Calls, tool_silence, waits_in_queue};
 use super::ending::End;
-use super::event::{Event, Message, Order, Protocol, Stop};
-use super::limits::{self, Ruling};
+use super::event::{AgentOrder, Event, Message, Protocol, Stop};
+use super::limits::{self, LimitRuling};
 use super::process::Process;
 use super::repeats;
 use super::state::AgentState;
@@ -54,7 +54,7 @@ struct Attempt<'a, 'run> {
     tool_calls: Calls,
     /// When to store a call's newest line.
     save_due: Option<Instant>,
-    calls: FuturesUnordered<LocalBoxFuture<'run, Order>>,
+    calls: FuturesUnordered<LocalBoxFuture<'run, AgentOrder>>,
     paused: bool,
     out_of_grace: bool,
     unsaved: bool,
@@ -93,7 +93,7 @@ pub async fn run(
         out_of_grace: false,
         unsaved: true,
     };
-    attempt.process.order(Order::Probe);
+    attempt.process.order(AgentOrder::Probe);
     run.inbox.open();
 
     let end = attempt.follow().await;
@@ -109,9 +109,11 @@ pub async fn run(
     agent.transcript.break_off();
     match end {
         End::Finished(_) => run.close_inbox(),
-        End::Failed(_) | End::Interrupted(_) => {
-            run.note(|p| p.result.iter_mut().for_each(|result| agent.answer.break_off(result)))
-        }
+        End::Failed(_) | End::Interrupted(_) => run.note(|progress| {
+            if let Some(result) = &mut progress.result {
+                agent.answer.break_off(result);
+            }
+        }),
     }
     run.note(|progress| {
         progress.delegated = protocol.delegated();
@@ -167,8 +169,8 @@ impl Attempt<'_, '_> {
         if self.unheard.is_empty() {
             return;
         }
-        self.process.order(Order::Withdraw);
-        self.process.order(Order::Probe);
+        self.process.order(AgentOrder::Withdraw);
+        self.process.order(AgentOrder::Probe);
         while let Ok(event) = self.process.next().await {
             match event {
                 Event::Alive { .. } => return,
@@ -184,7 +186,7 @@ impl Attempt<'_, '_> {
         self.agent.last_message_id += 1;
         let id = self.agent.last_message_id;
         self.unheard.insert(id, said);
-        self.process.order(Order::Say { id, text });
+        self.process.order(AgentOrder::Say { id, text });
     }
 
     /// Steers that are waiting go with the first message, so that they come before any action.
@@ -267,7 +269,7 @@ impl Attempt<'_, '_> {
                 if stalled && self.set_condition(Some(Condition::Stalled)) {
                     self.agent.transcript.note("stalled: the agent has been silent for a while");
                 }
-                self.process.order(Order::Probe);
+                self.process.order(AgentOrder::Probe);
             }
         }
         Continue(())
@@ -285,10 +287,14 @@ impl Attempt<'_, '_> {
         self.check_repeats(&event)?;
         match event {
             Event::Alive { model, context_window } => {
-                self.opening.take().into_iter().for_each(|text| self.open(text));
+                if let Some(text) = self.opening.take() {
+                    self.open(text);
+                }
                 run.note(|progress| {
                     let is_new = model.is_some() && model.as_ref() != progress.models_tried.last();
-                    progress.models_tried.extend(model.filter(|_| is_new));
+                    if is_new {
+                        progress.models_tried.extend(model);
+                    }
                     progress.context_window = context_window.or(progress.context_window);
                     self.unsaved |= is_new;
                 });
@@ -326,12 +332,17 @@ impl Attempt<'_, '_> {
             }
             Event::Call { call, name, args } => {
                 let messages = self.agent.messages;
-                self.calls.push(async move { Order::Reply { call, result: messages.call(run, &name, args).await } }.boxed_local());
+                self.calls.push(
+                    async move {
+                        AgentOrder::Reply { call, result: messages.call(run, &name, args).await }
+                    }
+                    .boxed_local(),
+                );
             }
             Event::Context { tokens, window } => {
                 run.note(|p| {
-                    (p.context_tokens, p.context_window) =
-                        (Some(tokens), window.or(p.context_window))
+                    p.context_tokens = Some(tokens);
+                    p.context_window = window.or(p.context_window);
                 });
             }
             Event::Misplaced { refusal } if self.refusals.insert(refusal.clone()) => {
@@ -360,12 +371,14 @@ impl Attempt<'_, '_> {
 
     fn check_repeats(&mut self, event: &Event) -> ControlFlow<End> {
         match self.agent.repeats.notice(event, Instant::now()) {
-            Some(repeats::Ruling::Warn) => {
+            Some(repeats::RepeatRuling::Warn) => {
                 self.steer(Vec::new(), repeats::WARNING.into());
                 self.agent.repeats.unheard_warning = Some(self.agent.last_message_id);
-                self.process.order(Order::Interrupt);
+                self.process.order(AgentOrder::Interrupt);
             }
-            Some(repeats::Ruling::Stop(why)) => return Break(End::Finished(Outcome::partial(why))),
+            Some(repeats::RepeatRuling::Stop(why)) => {
+                return Break(End::Finished(Outcome::partial(why)));
+            }
             None => {}
         }
         Continue(())
@@ -381,8 +394,8 @@ impl Attempt<'_, '_> {
         let is_turn = !matches!(message.stop, Stop::Error(_));
         self.spend(Usage { turns: is_turn.into(), ..message.usage });
         let mut fit = None;
-        if let Some(schema) =
-            self.agent.profile.output_schema.clone().filter(|_| message.is_answer())
+        if message.is_answer()
+            && let Some(schema) = self.agent.profile.output_schema.clone()
         {
             // A schema can hold patterns.
             let answer = message.text.trim().to_owned();
@@ -405,9 +418,13 @@ impl Attempt<'_, '_> {
         let AgentState { run, limits, .. } = self.agent;
         let turns = run.note(|progress| progress.usage.unwrap_or_default().turns);
         match limits.after_turn(turns, limits::exhausted(run)) {
-            Ruling::GoOn => {}
-            Ruling::WrapUp => limits.warning().into_iter().for_each(|w| self.steer(Vec::new(), w)),
-            Ruling::Stop => self.out_of_grace = true,
+            LimitRuling::GoOn => {}
+            LimitRuling::WrapUp => {
+                if let Some(warning) = limits.warning() {
+                    self.steer(Vec::new(), warning);
+                }
+            }
+            LimitRuling::Stop => self.out_of_grace = true,
         }
     }
 
@@ -418,12 +435,14 @@ impl Attempt<'_, '_> {
             return Continue(());
         }
         if std::mem::take(&mut self.paused) {
-            if let Some(limit) = limits.reached.as_ref().filter(|_| self.out_of_grace) {
+            if self.out_of_grace
+                && let Some(limit) = &limits.reached
+            {
                 return Break(End::Finished(Outcome::partial(format!(
                     "it was stopped at {limit}"
                 ))));
             }
-            self.process.order(Order::Proceed);
+            self.process.order(AgentOrder::Proceed);
         }
         if !self.busy {
             match run.note(|progress| ending.decide(limits.reached.as_deref(), progress)) {

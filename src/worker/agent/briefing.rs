@@ -46,7 +46,8 @@ pub fn hung(call: &ToolCall, silence: &str) -> String {
 
 fn stopped(call: &ToolCall) -> String {
     let last = call.last_line.as_ref().map(|line| format!(" Its last line was {line:?}."));
-    let (text, last) = (&call.text, last.unwrap_or_default());
+    let text = &call.text;
+    let last = last.unwrap_or_default();
     format!("The call {text:?} was stopped, and may be half done.{last}")
 }
 
@@ -65,7 +66,8 @@ pub fn system_prompt(run: &Run, task: &Task, has_messages: bool) -> String {
 
 /// For an agent in a worktree, whose task may well name the checkout's paths.
 fn whereabouts(tree: &Worktree) -> String {
-    let (path, checkout) = (tree.path.display(), tree.checkout.display());
+    let path = tree.path.display();
+    let checkout = tree.checkout.display();
     format!(
         "You work in {path}, a git worktree of the checkout {checkout}. You cannot change the \
          checkout. Where your task names a file in it, use that file's counterpart in your worktree."

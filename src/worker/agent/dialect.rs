@@ -9,14 +9,14 @@ use serde_json::json;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::sync::Notify;
 
-use super::event::{Event, Link, Order};
+use super::event::{AgentOrder, AgentPipes, Event};
 use crate::sys::json_lines::{self, Line};
 
 pub trait Dialect {
     type Incoming: DeserializeOwned;
     type Outgoing: Serialize;
 
-    fn obey(&mut self, order: Order);
+    fn obey(&mut self, order: AgentOrder);
     fn translate(&mut self, message: Self::Incoming) -> Vec<Event>;
     /// Takes what either of those has left to be sent.
     fn outgoing(&mut self) -> Vec<Self::Outgoing>;
@@ -28,9 +28,14 @@ pub trait Dialect {
 }
 
 /// Lines that start with one of `unwanted` are passed over.
-pub async fn converse(link: Link, dialect: impl Dialect, unwanted: &[&str]) -> io::Result<()> {
-    let Link { mut stdin, stdout, mut orders, events, .. } = link;
-    let (dialect, has_read) = (&RefCell::new(dialect), &Notify::new());
+pub async fn converse(
+    link: AgentPipes,
+    dialect: impl Dialect,
+    unwanted: &[&str],
+) -> io::Result<()> {
+    let AgentPipes { mut stdin, stdout, mut orders, events, .. } = link;
+    let dialect = &RefCell::new(dialect);
+    let has_read = &Notify::new();
     // Side by side, since the agent may be writing while a long prompt is on its way in.
     let echoes = events.clone();
     let write = async move {

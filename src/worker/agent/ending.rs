@@ -38,7 +38,9 @@ impl Ending {
         let text = message.text.trim();
         self.last = Some((message.stop.clone(), text.is_empty()));
         if message.is_answer() {
-            (self.has_answer, self.steered, self.complaint) = (true, false, None);
+            self.has_answer = true;
+            self.steered = false;
+            self.complaint = None;
             match fit {
                 Some(Ok(json)) => self.fitting = Some((text.to_owned(), json)),
                 Some(Err(complaint)) => self.complaint = Some(complaint),
@@ -71,7 +73,8 @@ impl Ending {
             _ => Outcome::exited(0),
         };
         if let Some((text, json)) = self.fitting.take() {
-            (progress.result, progress.result_json) = (Some(text), Some(json));
+            progress.result = Some(text);
+            progress.result_json = Some(json);
         }
         Ok(End::Finished(outcome))
     }
@@ -87,7 +90,8 @@ mod tests {
 
     /// Plays answers, with `»` for a steer, and returns the status and the JSON that is kept.
     fn play(schema: Option<Value>, answers: &[&str]) -> (Status, Option<Value>) {
-        let (mut ending, mut progress) = (Ending::default(), Progress::default());
+        let mut ending = Ending::default();
+        let mut progress = Progress::default();
         for &text in answers {
             let message = Message { text: text.into(), stop: Stop::End, usage: Default::default() };
             if text == "»" {

@@ -23,7 +23,7 @@ pub trait Protocol {
     fn command(&self, model: Option<&str>) -> Result<Command>;
 
     /// Translates until the orders end, and then closes the agent's input.
-    async fn talk(&self, link: Link) -> io::Result<()>;
+    async fn talk(&self, link: AgentPipes) -> io::Result<()>;
 
     /// Whether the next attempt's agent will remember the job's prompt.
     fn remembers_prompt(&self) -> bool;
@@ -34,16 +34,16 @@ pub trait Protocol {
     }
 }
 
-pub struct Link {
+pub struct AgentPipes {
     pub stdin: pipe::Sender,
     pub stdout: pipe::Receiver,
-    pub orders: mpsc::UnboundedReceiver<Order>,
+    pub orders: mpsc::UnboundedReceiver<AgentOrder>,
     pub events: mpsc::Sender<Event>,
     /// For an agent that is told its model by the protocol.
     pub model: Option<String>,
 }
 
-pub enum Order {
+pub enum AgentOrder {
     /// Starts a run with this message, or adds it to the one that is going on. The answer is
     /// `Accepted` or `Rejected`, and after that `Heard`.
     Say { id: u64, text: String },

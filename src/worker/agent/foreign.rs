@@ -25,7 +25,9 @@ pub struct Foreign<'a> {
 impl<'a> Foreign<'a> {
     /// The rules are read anew, since the job may have waited and may have a worktree by now.
     pub async fn new(run: &'a Run, task: &'a Task, session: &'a Session) -> Result<Self> {
-        let (own_task, store, dir) = (task.clone(), run.store.clone(), run.cwd.clone());
+        let own_task = task.clone();
+        let store = run.store.clone();
+        let dir = run.cwd.clone();
         let scratch = store.job_dir(&run.name);
         let read = move || Permissions::read(&own_task, store.agent_dir(), &dir, &scratch);
         let permissions = blocking::run(read).await?;

@@ -5,7 +5,7 @@ use crate::job::{Budget, Profile, Usage};
 use crate::text::count;
 use crate::worker::Run;
 
-pub struct Limits {
+pub struct TurnLimits {
     max_turns: Option<u64>,
     grace_turns: u64,
     /// Which limit has been reached.
@@ -20,7 +20,7 @@ pub struct Exhausted {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Ruling {
+pub enum LimitRuling {
     GoOn,
     WrapUp,
     Stop,
@@ -60,7 +60,7 @@ pub fn with_share(run: &Run, mut profile: Profile) -> Profile {
     profile
 }
 
-impl Limits {
+impl TurnLimits {
     pub fn new(profile: &Profile) -> Self {
         let grace_turns = profile.grace_turns.unwrap_or(0);
         Self { max_turns: profile.max_turns, grace_turns, reached: None }
@@ -68,28 +68,29 @@ impl Limits {
 
     /// Rules on a turn after which the model wants another. Turns to wrap up are granted only at the
     /// agent's own limits, since every member of a group would take them from the shared budget.
-    pub fn after_turn(&mut self, turns: u64, budget: Option<Exhausted>) -> Ruling {
+    pub fn after_turn(&mut self, turns: u64, budget: Option<Exhausted>) -> LimitRuling {
         if let Some(Exhausted { limit, is_own: false }) = budget {
             self.reached = Some(limit);
-            return Ruling::Stop;
+            return LimitRuling::Stop;
         }
         if self.reached.is_some() {
             self.grace_turns = self.grace_turns.saturating_sub(1);
-            return if self.grace_turns == 0 { Ruling::Stop } else { Ruling::GoOn };
+            return if self.grace_turns == 0 { LimitRuling::Stop } else { LimitRuling::GoOn };
         }
         self.reached = match self.max_turns {
             Some(most) if turns >= most => Some(format!("its limit of {}", count(most, "turn"))),
             _ => budget.map(|budget| budget.limit),
         };
         match (&self.reached, self.grace_turns) {
-            (None, _) => Ruling::GoOn,
-            (Some(_), 0) => Ruling::Stop,
-            (Some(_), _) => Ruling::WrapUp,
+            (None, _) => LimitRuling::GoOn,
+            (Some(_), 0) => LimitRuling::Stop,
+            (Some(_), _) => LimitRuling::WrapUp,
         }
     }
 
     pub fn warning(&self) -> Option<String> {
-        let (limit, left) = (self.reached.as_ref()?, count(self.grace_turns, "turn"));
+        let limit = self.reached.as_ref()?;
+        let left = count(self.grace_turns, "turn");
         Some(format!(
             "[pi-bg] This job has reached {limit}, and is stopped after at most {left} more. \
              Start nothing new. Answer now with what you found or changed, and what is left."
@@ -99,12 +100,12 @@ impl Limits {
 
 #[cfg(test)]
 mod tests {
-    use super::Ruling::*;
+    use super::LimitRuling::*;
     use super::*;
 
     /// A budget runs out in the third turn.
-    fn rulings(max_turns: Option<u64>, grace_turns: u64, is_own: bool) -> [Ruling; 5] {
-        let mut limits = Limits { max_turns, grace_turns, reached: None };
+    fn rulings(max_turns: Option<u64>, grace_turns: u64, is_own: bool) -> [LimitRuling; 5] {
+        let mut limits = TurnLimits { max_turns, grace_turns, reached: None };
         let budget = |turn| (turn >= 3).then(|| Exhausted { limit: "a limit".into(), is_own });
         [1, 2, 3, 4, 5].map(|turn| limits.after_turn(turn, budget(turn)))
     }

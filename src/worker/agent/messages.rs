@@ -172,8 +172,8 @@ impl Messages {
         let record = run.record();
         let mut notice = Notice::new(&record, kind, text, sys::now());
         notice.id = notice.id.numbered(self.count()?);
-        let post = |parent: &String| run.store.post(parent, &notice);
-        record.parent.iter().try_for_each(post).map_err(|error| error.to_string())
+        let Some(parent) = &record.parent else { return Ok(()) };
+        run.store.post(parent, &notice).map_err(|error| error.to_string())
     }
 
     /// Anything but a yes is an error, which says why the call is declined.
@@ -194,7 +194,8 @@ impl Messages {
         if self.is_asking() {
             return Err("Ask one question at a time.".into());
         }
-        let (name, timeout) = (&run.name, duration::show(run.settings.ask_timeout));
+        let name = &run.name;
+        let timeout = duration::show(run.settings.ask_timeout);
         let (sender, answer) = oneshot::channel();
         self.question.replace(Some(sender));
         run.note(|progress| {

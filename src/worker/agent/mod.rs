@@ -31,7 +31,7 @@ use self::ending::{End, Ending};
 use self::event::Protocol;
 use self::foreign::Foreign;
 pub use self::foreign::conversation_in;
-use self::limits::Limits;
+use self::limits::TurnLimits;
 use self::messages::Messages;
 use self::repeats::Repeats;
 use self::state::AgentState;
@@ -62,7 +62,7 @@ pub async fn work(run: &Run, task: &Task) -> Result<Outcome> {
         profile,
         transcript: Transcript::open(run)?,
         answer: Answer::new(profile.output_schema.is_some()),
-        limits: Limits::new(profile),
+        limits: TurnLimits::new(profile),
         ending: Ending::default(),
         repeats: Repeats::default(),
         last_message_id: 0,
@@ -82,8 +82,11 @@ pub async fn work(run: &Run, task: &Task) -> Result<Outcome> {
 }
 
 async fn run_with_retries(mut agent: AgentState<'_>, protocol: &impl Protocol) -> Result<Outcome> {
-    let (run, max_resumes) = (agent.run, agent.profile.max_resumes.unwrap_or(0));
-    let (mut resumes, mut fallbacks, mut key_pauses) = (0, 0, KEY_PAUSES.into_iter());
+    let run = agent.run;
+    let max_resumes = agent.profile.max_resumes.unwrap_or(0);
+    let mut resumes = 0;
+    let mut fallbacks = 0;
+    let mut key_pauses = KEY_PAUSES.into_iter();
     loop {
         if run.pause.is_wanted() {
             wait_for_person(run).await;
@@ -126,7 +129,8 @@ async fn run_with_retries(mut agent: AgentState<'_>, protocol: &impl Protocol) -
             }
             FailureClass::NoKey => key_pauses.next(),
             FailureClass::Transient if resumes < max_resumes => {
-                (resumes, fallbacks) = (resumes + 1, fallbacks + 1);
+                resumes += 1;
+                fallbacks += 1;
                 Some(faults::backoff(run.settings.retry_backoff, resumes - 1))
             }
             _ => None,
@@ -166,7 +170,7 @@ async fn wait_for_person(run: &Run) {
     run.say("paused: a person has taken over");
     while run.pause.is_wanted() {
         // The pause does not count towards the limit on the run.
-        run.time_aside.update(|earlier| earlier + STEP);
+        run.time_suspended.update(|earlier| earlier + STEP);
         _ = tokio::time::timeout(STEP, run.pause.lifted()).await;
     }
 }
@@ -174,10 +178,11 @@ async fn wait_for_person(run: &Run) {
 async fn wait_for_reset(run: &Run, at: Millis) -> Result<()> {
     let left = || Duration::from_millis((at - sys::now()).max(0).unsigned_abs());
     run.inbox.hold();
-    run.time_aside.update(|earlier| earlier + left());
+    run.time_suspended.update(|earlier| earlier + left());
     run.processes.stop(run.settings.kill_grace).await;
     run.note(|progress| {
-        (progress.condition, progress.resumes_at) = (Some(Condition::UsageLimit), Some(at))
+        progress.condition = Some(Condition::UsageLimit);
+        progress.resumes_at = Some(at);
     });
     run.save();
     let pause = async {

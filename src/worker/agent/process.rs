@@ -13,7 +13,7 @@ use tokio::net::unix::pipe;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::event::{Event, Link, Order, Protocol};
+use super::event::{AgentOrder, AgentPipes, Event, Protocol};
 use super::faults;
 use crate::error::{Context, OrLog, Result};
 use crate::guard;
@@ -31,7 +31,7 @@ const STDERR_KEPT: usize = 30;
 
 pub struct Process<'a> {
     child: Child,
-    orders: Option<mpsc::UnboundedSender<Order>>,
+    orders: Option<mpsc::UnboundedSender<AgentOrder>>,
     events: mpsc::Receiver<Event>,
     talk: Fuse<Pin<Box<dyn Future<Output = ()> + 'a>>>,
     /// How it exited, and when to stop reading.
@@ -56,7 +56,10 @@ impl Death {
 impl fmt::Display for Death {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the agent exited early ({})", self.how)?;
-        self.last_words.iter().try_for_each(|line| write!(f, ": {line}"))
+        if let Some(line) = &self.last_words {
+            write!(f, ": {line}")?;
+        }
+        Ok(())
     }
 }
 
@@ -69,7 +72,8 @@ impl<'a> Process<'a> {
         run.check_directory()?;
         let mut command = protocol.command(model)?;
         if run.plan.kind.agent().is_some_and(|agent| agent.task.profile.guards_git()) {
-            let (store, dir) = (run.store.clone(), run.cwd.clone());
+            let store = run.store.clone();
+            let dir = run.cwd.clone();
             let path = command
                 .get_envs()
                 .find(|(name, _)| *name == "PATH")
@@ -86,7 +90,7 @@ impl<'a> Process<'a> {
         let (events, event_receiver) = mpsc::channel(64);
         let model = model.map(String::from);
         let talk = async move {
-            let link = Link { stdin, stdout, orders, events: events.clone(), model };
+            let link = AgentPipes { stdin, stdout, orders, events: events.clone(), model };
             // A broken pipe is the process's death, which `next` reports better.
             tokio::join!(
                 protocol.talk(link).map(|talked| talked.or_log("talk to the agent")),
@@ -103,8 +107,10 @@ impl<'a> Process<'a> {
         })
     }
 
-    pub fn order(&self, order: Order) {
-        self.orders.as_ref().map(|orders| orders.send(order));
+    pub fn order(&self, order: AgentOrder) {
+        if let Some(orders) = &self.orders {
+            _ = orders.send(order);
+        }
     }
 
     pub fn has_events(&self) -> bool {
@@ -178,7 +184,8 @@ impl<'a> Process<'a> {
 }
 
 async fn pass_on(mut stderr: pipe::Receiver, events: mpsc::Sender<Event>) {
-    let (mut lines, mut buffer) = (Lines::default(), vec![0; 4096]);
+    let mut lines = Lines::default();
+    let mut buffer = vec![0; 4096];
     while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
         for text in lines.push(&buffer[..count]).into_iter().filter(|line| !line.trim().is_empty())
         {

@@ -26,7 +26,7 @@ job is stopped. Try another way, or answer now with what you found and what stop
 waiting for something to change, sleep between your looks.";
 
 #[derive(Debug, PartialEq)]
-pub enum Ruling {
+pub enum RepeatRuling {
     Warn,
     Stop(String),
 }
@@ -53,7 +53,7 @@ struct Round {
 }
 
 impl Repeats {
-    pub fn notice(&mut self, event: &Event, now: Instant) -> Option<Ruling> {
+    pub fn notice(&mut self, event: &Event, now: Instant) -> Option<RepeatRuling> {
         match event {
             Event::ToolStart { name, summary, input, .. } => {
                 let round = self.round.get_or_insert_with(|| Round {
@@ -76,7 +76,8 @@ impl Repeats {
                 return self.rule(round, now);
             }
             Event::Heard { id } if self.unheard_warning == Some(*id) => {
-                (self.unheard_warning, self.times) = (None, 0);
+                self.unheard_warning = None;
+                self.times = 0;
             }
             // A call that has not ended by now never will.
             Event::Asking => self.round = None,
@@ -85,7 +86,7 @@ impl Repeats {
         None
     }
 
-    fn rule(&mut self, round: Round, now: Instant) -> Option<Ruling> {
+    fn rule(&mut self, round: Round, now: Instant) -> Option<RepeatRuling> {
         let is_pause =
             now - round.began >= if round.means_to_pause { SHORT_PAUSE } else { LONG_CALL };
         let is_repeat = round.fingerprint == self.last && !is_pause;
@@ -96,10 +97,10 @@ impl Repeats {
             return None;
         }
         if self.warned_of.replace(self.last) != Some(self.last) {
-            return Some(Ruling::Warn);
+            return Some(RepeatRuling::Warn);
         }
         let name = round.name;
-        Some(Ruling::Stop(format!(
+        Some(RepeatRuling::Stop(format!(
             "it was stopped for repeating the same {name} call with the same result"
         )))
     }
@@ -111,7 +112,9 @@ mod tests {
 
     /// Plays calls, each with its result and its seconds. Returns which brought a ruling, and if a stop.
     fn play(calls: impl Iterator<Item = (&'static str, u64, u64)>) -> Vec<(usize, bool)> {
-        let (mut repeats, mut now, mut rulings) = (Repeats::default(), Instant::now(), Vec::new());
+        let mut repeats = Repeats::default();
+        let mut now = Instant::now();
+        let mut rulings = Vec::new();
         for (number, (command, result, seconds)) in (1..=40).zip(calls) {
             let start = Event::tool_start("", "bash".into(), command.into(), &"".into());
             repeats.notice(&start, now);
@@ -119,12 +122,12 @@ mod tests {
             match repeats
                 .notice(&Event::tool_end("", "bash".into(), true, &result.to_string()), now)
             {
-                Some(Ruling::Warn) => {
+                Some(RepeatRuling::Warn) => {
                     rulings.push((number, false));
                     repeats.unheard_warning = Some(7);
                     repeats.notice(&Event::Heard { id: 7 }, now);
                 }
-                Some(Ruling::Stop(_)) => return [rulings, vec![(number, true)]].concat(),
+                Some(RepeatRuling::Stop(_)) => return [rulings, vec![(number, true)]].concat(),
                 None => {}
             }
         }

@@ -2,7 +2,7 @@
 
 use super::answer::Answer;
 use super::ending::Ending;
-use super::limits::Limits;
+use super::limits::TurnLimits;
 use super::messages::Messages;
 use super::repeats::Repeats;
 use super::transcript::Transcript;
@@ -15,7 +15,7 @@ pub struct AgentState<'a> {
     pub messages: &'a Messages,
     pub transcript: Transcript<'a>,
     pub answer: Answer,
-    pub limits: Limits,
+    pub limits: TurnLimits,
     pub ending: Ending,
     pub repeats: Repeats,
     pub last_message_id: u64,

@@ -115,7 +115,8 @@ impl<'a> Transcript<'a> {
         // A delta may end inside an escape, so control characters are dropped and not parsed.
         let text = delta.replace(|c: char| is_control(c) && c != '\n' && c != '\t', "");
         if !text.is_empty() {
-            (self.streamed, self.mid_line) = (true, !text.ends_with('\n'));
+            self.streamed = true;
+            self.mid_line = !text.ends_with('\n');
             self.run.print(text.as_bytes());
         }
     }

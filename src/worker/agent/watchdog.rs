@@ -59,15 +59,21 @@ impl Watchdog {
             }
             Event::Accepted { .. } | Event::Rejected { .. } => return false,
             Event::Note { .. } | Event::Stderr { .. } => return false,
-            Event::Asking => (self.awaits_model, self.tools, self.has_answered) = (true, 0, false),
+            Event::Asking => {
+                self.awaits_model = true;
+                self.tools = 0;
+                self.has_answered = false;
+            }
             Event::Message(message) => {
-                (self.awaits_model, self.has_answered) = (false, message.stop == Stop::End);
+                self.awaits_model = false;
+                self.has_answered = message.stop == Stop::End;
             }
             Event::ToolStart { .. } => self.tools += 1,
             Event::ToolEnd { .. } => self.tools = self.tools.saturating_sub(1),
             _ => {}
         }
-        (self.last_event, self.next_probe) = (now, now + self.stall_after);
+        self.last_event = now;
+        self.next_probe = now + self.stall_after;
         true
     }
 
@@ -83,7 +89,8 @@ impl Watchdog {
     pub fn ring(&mut self, now: Instant) -> Alarm {
         // The clock stops with a laptop's lid, but not for a paused virtual machine or container.
         if now > self.due() + SUSPENDED {
-            (self.last_event, self.next_probe) = (now, now + self.stall_after);
+            self.last_event = now;
+            self.next_probe = now + self.stall_after;
             self.answer_due = Some(now + MAX_PROBE_TIMEOUT);
             return Alarm::Probe { stalled: false };
         }

@@ -68,8 +68,10 @@ impl Checkpoints {
 
     pub fn begin(&mut self) -> Result<()> {
         self.snapshots.leave_out_ignored()?;
-        (self.before, self.saved) = (self.take()?, None);
-        (self.unprotected, self.rescued) = Default::default();
+        self.before = self.take()?;
+        self.saved = None;
+        self.unprotected = Default::default();
+        self.rescued = Default::default();
         self.snapshots.keep_unfiltered()?;
         if self.unproven.is_empty() {
             self.proven = self.before.clone();
@@ -110,13 +112,15 @@ impl Checkpoints {
     /// Goes back to where an interrupted job was last proven, and says so. In place, the edits since
     /// then may be anyone's, and stay.
     pub fn recover(&mut self, job: &Name) -> Result<Option<String>> {
-        let saved = files::read_json::<(_, Vec<_>)>(&self.proven_file(job));
-        let Some((proven, left_out)) = saved.ok().filter(|_| self.job.workspace.worktree.is_some())
-        else {
+        if self.job.workspace.worktree.is_none() {
+            return Ok(None);
+        }
+        let Ok((proven, left_out)) = files::read_json::<(_, Vec<_>)>(&self.proven_file(job)) else {
             return Ok(None);
         };
         self.snapshots.left_out.extend(left_out);
-        (self.before, self.saved) = (proven, None);
+        self.before = proven;
+        self.saved = None;
         self.take_back(0, |_| true)?;
         Ok(self.saved().map(|saved| {
             format!("back to the last checkpoint; the edits since then are saved as {saved}")
@@ -135,7 +139,8 @@ impl Checkpoints {
             return Ok(None);
         };
         self.snapshots.left_out.extend(left_out);
-        (self.before, self.saved) = (before, None);
+        self.before = before;
+        self.saved = None;
         let reverted = self.enforce_scope(0)?;
         files::discard(&self.unchecked(job));
         self.first = self.snapshots.take()?;
@@ -202,7 +207,8 @@ impl Checkpoints {
         if self.unproven.is_empty() {
             return Ok(None);
         }
-        (self.before, self.saved) = (self.proven.clone(), None);
+        self.before = self.proven.clone();
+        self.saved = None;
         let unproven = std::mem::take(&mut self.unproven);
         self.roll_back(iteration, unproven).map(|()| self.saved())
     }
@@ -222,7 +228,8 @@ impl Checkpoints {
         iteration: u32,
         chosen: impl Fn(&Path) -> bool,
     ) -> Result<Vec<PathBuf>> {
-        let (mut taken, mut switched) = (Vec::new(), Ok(()));
+        let mut taken = Vec::new();
+        let mut switched = Ok(());
         for _ in 0..PASSES {
             let now = self.take()?;
             let (to, paths) =
@@ -241,7 +248,8 @@ impl Checkpoints {
 
     /// One commit an iteration has all that was taken back, on top of how things were before.
     fn save(&mut self, iteration: u32, now: &str) -> Result<()> {
-        let (git, message) = (&self.git, format!("Iteration {iteration} of {}", self.job.name));
+        let git = &self.git;
+        let message = format!("Iteration {iteration} of {}", self.job.name);
         let base = git.keep(&self.before, &[], "Before the iteration")?;
         self.saved = Some(match self.saved.take() {
             None => {

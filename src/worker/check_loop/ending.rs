@@ -1,22 +1,22 @@
 //! From why a loop has stopped to its outcome.
 
-use super::{CheckLoop, Stop};
+use super::{CheckLoop, LoopEnd};
 use crate::checks::Reading;
 use crate::error::Result;
 use crate::job::check_loop::Fate;
 use crate::job::{Colour, Outcome};
 
 impl CheckLoop<'_> {
-    pub(super) async fn end(&mut self, stop: Stop) -> Result<Outcome> {
+    pub(super) async fn end(&mut self, stop: LoopEnd) -> Result<Outcome> {
         let doubted =
             Outcome::awaiting_review().because(self.now.verdict.why.clone().unwrap_or_default());
         let when = match stop {
             _ if self.plan.manifest.goal().is_some() => return Ok(self.end_of_tuning(stop)),
-            Stop::Green => return self.green().await,
-            Stop::Flaky => return Ok(doubted),
-            Stop::GaveUp => return Ok(self.given_up()),
-            Stop::Limit(when) => format!(" {when}"),
-            Stop::Refused(why) => format!(", and its agent cannot work: {why}"),
+            LoopEnd::Green => return self.green().await,
+            LoopEnd::Flaky => return Ok(doubted),
+            LoopEnd::GaveUp => return Ok(self.given_up()),
+            LoopEnd::Limit(when) => format!(" {when}"),
+            LoopEnd::Refused(why) => format!(", and its agent cannot work: {why}"),
         };
         if self.now.verdict.colour == Colour::Bent {
             return Ok(doubted);
@@ -57,13 +57,13 @@ impl CheckLoop<'_> {
         Outcome::exited(0)
     }
 
-    fn end_of_tuning(&self, stop: Stop) -> Outcome {
+    fn end_of_tuning(&self, stop: LoopEnd) -> Outcome {
         match stop {
             _ if self.state.history.iter().any(|it| it.fate == Fate::Kept) => self.success(),
-            Stop::GaveUp => self.given_up(),
-            Stop::Limit(when) => Outcome::failed(format!("no gain {when}")),
-            Stop::Refused(why) => Outcome::failed(format!("its agent cannot work: {why}")),
-            Stop::Green | Stop::Flaky => Outcome::failed("no gain"),
+            LoopEnd::GaveUp => self.given_up(),
+            LoopEnd::Limit(when) => Outcome::failed(format!("no gain {when}")),
+            LoopEnd::Refused(why) => Outcome::failed(format!("its agent cannot work: {why}")),
+            LoopEnd::Green | LoopEnd::Flaky => Outcome::failed("no gain"),
         }
     }
 }

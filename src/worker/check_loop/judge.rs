@@ -121,7 +121,8 @@ impl Ladder {
     /// Returns whether there was a higher rung.
     pub fn climb(&mut self) -> bool {
         let can = self.rung + 1 < self.rungs;
-        (self.rung, self.stalls) = (self.rung + usize::from(can), 0);
+        self.rung += usize::from(can);
+        self.stalls = 0;
         can
     }
 }
@@ -161,7 +162,8 @@ mod tests {
 
     #[test]
     fn undoing_an_undecided_iterations_harm_proves_nothing() {
-        let (proven, mixed) = (pair(["red", "green"]), pair(["green", "red"]));
+        let proven = pair(["red", "green"]);
+        let mixed = pair(["green", "red"]);
         assert_eq!(fate(&proven, &mixed, &proven), Undecided);
         assert_eq!(fate(&proven, &mixed, &pair(["red", "red"])), RolledBack);
     }
@@ -172,8 +174,8 @@ mod tests {
             ["old", "behind-old", "feature", "behind-feature"].map(|name| red(name, ""));
         first[2].check.expect = Some(Expect::Fail);
         for at in [1, 3] {
-            (first[at].status, first[at].check.after) =
-                (CheckStatus::Skipped, vec![first[at - 1].check.name.clone()]);
+            first[at].status = CheckStatus::Skipped;
+            first[at].check.after = vec![first[at - 1].check.name.clone()];
         }
         assert_eq!(tolerated(&first), ["old", "behind-old"]);
     }

@@ -10,7 +10,7 @@ use crate::job::{Outcome, Status};
 use crate::sys::blocking::{self, Offloaded};
 use crate::text::{listed, one_line, quote};
 use crate::worker::Run;
-use crate::worker::landing::{self, Checks, Failure};
+use crate::worker::landing::{self, Checks, LandingFailure};
 use crate::worktree::{self, Setback};
 
 /// What the loop's landings so far have left for the next one.
@@ -45,8 +45,10 @@ impl CheckLoop<'_> {
     /// Returns the job's outcome, or nothing if an agent is to mend the work first.
     async fn land(&mut self, outcome: Outcome, attempts: &mut Attempts) -> Result<Option<Outcome>> {
         let run = self.run;
-        let Some(plan) = run.plan.landing.as_ref().filter(|_| outcome.status == Status::Done)
-        else {
+        if outcome.status != Status::Done {
+            return Ok(Some(outcome));
+        }
+        let Some(plan) = &run.plan.landing else {
             return Ok(Some(outcome));
         };
         if self.is_unchanged().await? {
@@ -67,13 +69,13 @@ impl CheckLoop<'_> {
         let is_stuck = std::mem::replace(&mut attempts.last, attempt.clone()) == attempt;
         let can_go_on =
             !is_stuck && self.limit_reached().is_none() && self.plan.manifest.goal().is_none();
-        let remedy = remedy(&failure, plan.onto.name()).filter(|_| can_go_on);
+        let remedy = if can_go_on { remedy(&failure, plan.onto.name()) } else { None };
         let outcome = not_landed(run, self.plan, &plan, &failure).await;
         let Some(Remedy { needs_update, message }) = remedy else { return Ok(Some(outcome)) };
         if needs_update {
             self.update(&plan).await?;
         }
-        attempts.awaits_message = matches!(failure, Failure::Setback(Setback::Message(_)));
+        attempts.awaits_message = matches!(failure, LandingFailure::Setback(Setback::Message(_)));
         self.follow_up = Some(message);
         // The checks may well pass now, so only the agent can say when it is done.
         self.state.started_green = true;
@@ -101,7 +103,7 @@ pub(super) async fn not_landed(
     run: &Run,
     plan: &Loop,
     lands: &Landing,
-    failure: &Failure,
+    failure: &LandingFailure,
 ) -> Outcome {
     let name = &run.name;
     let error = failure.to_error(lands, name);
@@ -132,7 +134,7 @@ pub(super) async fn update_worktree(run: &Run, plan: &Landing) -> Result<()> {
     run.update(|record| record.workspace.worktree = Some(tree))
 }
 
-pub(super) fn remedy(failure: &Failure, branch: &str) -> Option<Remedy> {
+pub(super) fn remedy(failure: &LandingFailure, branch: &str) -> Option<Remedy> {
     let moved = format!(
         "Your work passed the checks, but other work has landed on {branch} since you began. \
          That has now been merged into your files."
@@ -141,25 +143,27 @@ pub(super) fn remedy(failure: &Failure, branch: &str) -> Option<Remedy> {
                    marker. Where a file has none, one side has deleted it or it is not text.";
     let said = |error: &Error| quote(&error.to_string());
     let (needs_update, message) = match failure {
-        Failure::Setback(Setback::Conflict(files)) => {
+        LandingFailure::Setback(Setback::Conflict(files)) => {
             (true, format!("{moved} These files conflict: {}. {resolve}", listed(files)))
         }
-        Failure::Red { why, .. } => {
+        LandingFailure::Red { why, .. } => {
             let fix = "Make your work fit the other work, without undoing either.";
             (true, format!("{moved} Your work cannot land yet: {why}. {fix}"))
         }
-        Failure::Setback(Setback::Markers(files)) => {
+        LandingFailure::Setback(Setback::Markers(files)) => {
             (false, format!("These files still have conflicts: {}. {resolve}", listed(files)))
         }
-        Failure::Setback(Setback::Hook(error)) => {
+        LandingFailure::Setback(Setback::Hook(error)) => {
             (false, format!("Your work cannot be committed yet. Fix the cause.\n{}", said(error)))
         }
-        Failure::Setback(Setback::Message(error)) => {
+        LandingFailure::Setback(Setback::Message(error)) => {
             let ask = "Change no file. Reply with only a commit message for your work that this \
                        hook accepts.";
             (false, format!("{ask}\n{}", said(error)))
         }
-        Failure::Setback(Setback::Blocked(_) | Setback::Moved | Setback::Other(_)) => return None,
+        LandingFailure::Setback(Setback::Blocked(_) | Setback::Moved | Setback::Other(_)) => {
+            return None;
+        }
     };
     Some(Remedy { needs_update, message })
 }

@@ -9,6 +9,7 @@ mod judge;
 mod landing;
 mod prompt;
 pub mod remote;
+mod start;
 pub mod words;
 
 use serde_json::json;
@@ -17,13 +18,13 @@ use self::checkpoints::Checkpoints;
 use self::events::emit;
 use self::judge::Ladder;
 use super::agent::limits;
-use super::checking::{Checker, Judgement, Place, Rerun, Step, Subject};
+use super::checking::{CheckEvent, Checker, Judgement, Place, Subject};
 use super::{Run, isolation};
 use crate::checks::{self, Reading};
 use crate::error::Result;
 use crate::job::check_loop::manifest::Manifest;
 use crate::job::check_loop::{Fate, Loop, LoopState};
-use crate::job::{Colour, FailureClass, Outcome, Record, Verdict, Workspace};
+use crate::job::{Colour, FailureClass, Outcome, Record, Verdict};
 use crate::sys::blocking::{self, Offloaded};
 use crate::sys::files;
 use crate::sys::git::Git;
@@ -49,7 +50,7 @@ struct CheckLoop<'a> {
 }
 
 /// Why no further iteration follows.
-enum Stop {
+enum LoopEnd {
     Green,
     Flaky,
     GaveUp,
@@ -103,14 +104,17 @@ async fn has_landed_before(run: &Run) -> bool {
     let mut earlier = run.store.recovered_runs(&job).map(|old| old.progress);
     if let Some(old) = earlier.find(|old| old.loop_state.is_some()) {
         run.note(|progress| {
-            (progress.loop_state, progress.verdict) = (old.loop_state, old.verdict)
+            progress.loop_state = old.loop_state;
+            progress.verdict = old.verdict;
         });
     }
     true
 }
 
 async fn checkpoints(run: &Run, plan: &Loop) -> Result<Checkpoints> {
-    let (store, job, scope) = (run.store.clone(), run.record().clone(), plan.manifest.scope()?);
+    let store = run.store.clone();
+    let job = run.record().clone();
+    let scope = plan.manifest.scope()?;
     blocking::run(move || Checkpoints::new(store, job, scope)).await
 }
 
@@ -120,8 +124,8 @@ fn checker<'a>(run: &'a Run, plan: &'a Loop, git: Git) -> Checker<'a> {
     let checkout = run.worktree().map_or(git, |tree| Git::at(tree.checkout));
     let mut checker = Checker::new(run, suite, checkout);
     checker.observer = Box::new(move |step| match step {
-        Step::Began(check) => enter(run, &check.name),
-        Step::Read(reading, time) => events::of_reading(run, plan, reading, time),
+        CheckEvent::Began(check) => enter(run, &check.name),
+        CheckEvent::Read(reading, time) => events::of_reading(run, plan, reading, time),
     });
     checker
 }
@@ -132,133 +136,6 @@ fn enter(run: &Run, phase: &str) {
 }
 
 impl CheckLoop<'_> {
-    /// Takes over from an earlier job, and reads the checks. Returns why the loop must not begin.
-    async fn begin(&mut self) -> Result<Option<String>> {
-        let is_going_on = self.take_over().await?;
-        let given = self.plan.base.clone();
-        if (self.state.base.is_none() || given.is_some()) && self.run.worktree().is_none() {
-            self.state.base = Some(self.checkpoints.with(|all| all.commit_first(given)).await?);
-        }
-        self.checker.suite.tolerated = self.state.tolerated.clone();
-        self.checker.suite.fixed = self.state.fixed.clone();
-        let subject = self.subject().await?.0;
-        if !is_going_on {
-            let first = self.checker.read_all(&subject).await?;
-            if self.plan.manifest.baseline == Some(true) {
-                self.state.tolerated = judge::tolerated(&first);
-                self.checker.suite.tolerated = self.state.tolerated.clone();
-            }
-            if let Some(objection) = judge::objection(&first, &self.state.tolerated) {
-                return Ok(Some(objection));
-            }
-            if self.run.record().workspace.restarts.is_none() {
-                self.start = first;
-                self.start.retain(|reading| self.checker.suite.counts(&reading.check));
-            }
-        }
-        self.read_start(&subject).await?;
-        if self.checker.suite.allow_old_failures
-            && !is_going_on
-            && let Some(objection) = judge::objection_to_red_start(&self.start)
-        {
-            return Ok(Some(objection));
-        }
-        if let Some(objection) = self.measure_start(&subject).await? {
-            return Ok(Some(objection));
-        }
-        let is_green = self.now.verdict.is_green();
-        let is_spared =
-            self.plan.manifest.if_red == Some(true) && self.start.iter().all(Reading::is_green);
-        let wants_agent = self.follow_up.is_some() || !is_going_on && !is_spared;
-        self.state.started_green |= is_green && wants_agent;
-        self.state.has_begun = true;
-        self.publish();
-        Ok(None)
-    }
-
-    /// Judges the files as they are against the commit that the work is based on.
-    async fn read_start(&mut self, subject: &Subject) -> Result<()> {
-        let base = subject.with_tree(&self.base_tree(subject).await?);
-        if self.checker.suite.allow_old_failures {
-            // A red that is only flaky must not excuse that test for the whole loop.
-            self.start = self.checker.read_sure(&base).await?;
-        } else if self.start.is_empty() {
-            self.start = self.checker.read(&base, Rerun::No).await?;
-        }
-        let judgement = if subject.tree == base.tree {
-            self.checker.judge_start(subject, &self.start)
-        } else {
-            self.checker.judge(subject, &self.start).await?
-        };
-        self.now = self.unless_flaky(judgement);
-        self.proven = self.now.clone();
-        Ok(())
-    }
-
-    /// A lucky run does not clear a tree that an earlier job has found flaky.
-    fn unless_flaky(&self, mut judgement: Judgement) -> Judgement {
-        if let Some(flaky) = &self.found_flaky
-            && flaky.tree == judgement.verdict.tree
-            && judgement.verdict.is_green()
-        {
-            judgement.verdict = flaky.clone();
-        }
-        judgement
-    }
-
-    async fn measure_start(&mut self, subject: &Subject) -> Result<Option<String>> {
-        if self.plan.manifest.goal().is_none() {
-            return Ok(None);
-        }
-        if let Some(why) = self.now.verdict.why.as_ref().filter(|_| !self.now.verdict.is_green()) {
-            return Ok(Some(format!(
-                "a number can only be improved while the checks pass, and {why}"
-            )));
-        }
-        let measured = self.checker.measure(&subject.with_tree(&self.now.put_back)).await?;
-        self.state.first_measure = self.state.first_measure.or(measured.clone().ok());
-        Ok(measured.err())
-    }
-
-    /// True if it goes on from where an earlier job was.
-    async fn take_over(&mut self) -> Result<bool> {
-        let run = self.run;
-        let Workspace { restarts, recovers, .. } = run.record().workspace.clone();
-        if let Some(old) = recovers.clone() {
-            self.checkpoints.with(move |all| all.recover(&old)).await?.inspect(|it| run.say(it));
-        }
-        if let Some(old) = restarts {
-            self.checkpoints.with(move |all| all.catch_up(&old)).await?.inspect(|it| run.say(it));
-        }
-        let state_of = |name| run.store.read(name).ok()??.progress.loop_state;
-        let recovered = recovers.as_ref().and_then(state_of).filter(LoopState::can_go_on);
-        let resumed = self.plan.resumes.as_ref().and_then(state_of).filter(LoopState::can_go_on);
-        let earlier = recovers.as_ref().or(self.plan.resumes.as_ref());
-        let verdict = earlier.and_then(|name| run.store.read(name).ok()??.progress.verdict);
-        self.found_flaky = verdict.filter(|verdict| verdict.colour == Colour::Flaky);
-        let is_going_on = recovered.is_some() || resumed.is_some();
-        if let Some(state) = recovered {
-            self.state = state;
-        } else if let Some(state) = resumed {
-            let earlier_iterations = state.history.len() as u32;
-            self.state = LoopState { earlier_iterations, ..state };
-        }
-        if let Some(message) = &self.plan.message
-            && self.own_iterations() == 0
-        {
-            self.follow_up = Some(message.clone());
-            if !self.state.steers.contains(message) {
-                self.state.steers.push(message.clone());
-            }
-        }
-        self.state.iteration = self.state.history.len() as u32;
-        self.state.phase = None;
-        self.state.gave_up = None;
-        self.state.changed_nothing = false;
-        run.note(|progress| progress.loop_state = Some(self.state.clone()));
-        Ok(is_going_on)
-    }
-
     /// What would land now, and the ignored files that have been written beside it.
     async fn subject(&self) -> Result<(Subject, Vec<String>)> {
         let Some(tree) = self.run.worktree() else {
@@ -285,27 +162,27 @@ impl CheckLoop<'_> {
         self.state.history.len() as u32 - self.state.earlier_iterations
     }
 
-    async fn iterate(&mut self) -> Result<Stop> {
+    async fn iterate(&mut self) -> Result<LoopEnd> {
         let manifest = &self.plan.manifest;
         let models = manifest.ladder();
         let mut ladder = Ladder::new(models.len(), manifest.stall_patience.unwrap_or(2));
         if self.is_finished().await? {
-            return Ok(Stop::Green);
+            return Ok(LoopEnd::Green);
         }
         loop {
             if let Some(limit) = self.limit_reached() {
-                return Ok(Stop::Limit(limit));
+                return Ok(LoopEnd::Limit(limit));
             }
             let (agent, fate) = self.iteration(models[ladder.rung]).await?;
             match fate {
-                Fate::Green => return Ok(Stop::Green),
-                _ if self.state.gave_up.is_some() => return Ok(Stop::GaveUp),
-                _ if self.now.verdict.colour == Colour::Flaky => return Ok(Stop::Flaky),
+                Fate::Green => return Ok(LoopEnd::Green),
+                _ if self.state.gave_up.is_some() => return Ok(LoopEnd::GaveUp),
+                _ if self.now.verdict.colour == Colour::Flaky => return Ok(LoopEnd::Flaky),
                 _ => {}
             }
             // The same model would only be refused again.
             let has_climbed = match refusal(&agent) {
-                Some(why) if !ladder.climb() => return Ok(Stop::Refused(why.to_owned())),
+                Some(why) if !ladder.climb() => return Ok(LoopEnd::Refused(why.to_owned())),
                 Some(_) => true,
                 None => ladder.after(self.state.history.last().is_some_and(|it| it.is_progress)),
             };

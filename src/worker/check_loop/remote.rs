@@ -10,7 +10,7 @@ use crate::job::{Outcome, Status};
 use crate::sys::blocking;
 use crate::worker::Run;
 use crate::worker::agent::limits;
-use crate::worker::landing::{self, Checks, Failure};
+use crate::worker::landing::{self, Checks, LandingFailure};
 use crate::worker::machine::{Driver, contact};
 use crate::worktree::{self, Setback};
 
@@ -56,7 +56,7 @@ pub async fn work(run: &Run, plan: &Loop, lands: &Landing, driver: &dyn Driver) 
         if needs_update {
             update_worktree(run, &lands).await?;
         }
-        awaits_message = matches!(failure, Failure::Setback(Setback::Message(_)));
+        awaits_message = matches!(failure, LandingFailure::Setback(Setback::Message(_)));
         contact::send_again(run, message)?;
     }
 }

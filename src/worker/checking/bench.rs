@@ -14,7 +14,7 @@ use crate::sys::git::Git;
 use crate::sys::{blocking, confine, files, shell};
 use crate::text::{Excerpt, Limit, listed};
 use crate::worker::Run;
-use crate::worker::command::Turn;
+use crate::worker::command::HeldPools;
 use crate::worker::isolation::SETUP_TIMEOUT;
 use crate::worktree::{self, CheckTree, Contents};
 
@@ -26,7 +26,7 @@ pub struct Bench<'a> {
     run: &'a Run,
     suite: &'a Suite,
     checkout: &'a Git,
-    turn: Turn,
+    turn: HeldPools,
     /// Without one, the checks run in the job's own directory.
     clean: Option<CheckTree>,
     /// The tree that it has been given.
@@ -44,11 +44,14 @@ impl<'a> Bench<'a> {
         }
         let git = checkout.clone();
         let common = blocking::run(move || git.common_dir()).await?;
-        let repository = common.parent().filter(|_| common.ends_with(".git")).unwrap_or(&common);
+        let repository = match common.parent() {
+            Some(parent) if common.ends_with(".git") => parent,
+            _ => &common,
+        };
         let name = format!("checks of {}", repository.display());
         pools.insert(name.clone(), Pool { size: run.settings.check_parallel, ..Pool::default() });
         needs.insert(name, 1);
-        let turn = Turn::take(run, 0, &needs, &pools).await?;
+        let turn = HeldPools::take(run, 0, &needs, &pools).await?;
         Ok(Self { run, suite, checkout, turn, clean: None, holds: None })
     }
 
@@ -64,8 +67,11 @@ impl<'a> Bench<'a> {
             return Ok(None);
         }
         let run = self.run;
-        let (checkout, settings) = (self.checkout.clone(), run.settings.clone());
-        let (open, own, work) = (self.clean.take(), subject.clone(), work.clone());
+        let checkout = self.checkout.clone();
+        let settings = run.settings.clone();
+        let open = self.clean.take();
+        let own = subject.clone();
+        let work = work.clone();
         let fill = move || {
             let mut clean = open.map_or_else(|| CheckTree::open(&checkout, &settings), Ok)?;
             let mut contents = contents(&checkout, own, work)?;
@@ -80,7 +86,8 @@ impl<'a> Bench<'a> {
         let (clean, contents) = blocking::run(fill).await?;
         run.store.note_check_tree(&clean.git.top).or_log("note a check tree");
         let clean = self.clean.insert(clean);
-        if let Some(script) = run.settings.worktree_setup.as_ref().filter(|_| clean.awaits_setup())
+        if let Some(script) = &run.settings.worktree_setup
+            && clean.awaits_setup()
         {
             let top = clean.git.top.clone();
             let setup = Check { name: "worktree_setup".into(), ..Check::default() };
@@ -103,7 +110,8 @@ impl<'a> Bench<'a> {
     }
 
     pub async fn read(&self, check: &Check) -> Result<Reading> {
-        let (run, suite) = (self.run, self.suite);
+        let run = self.run;
+        let suite = self.suite;
         let dir = match &self.clean {
             Some(clean) => clean.git.top.join(&suite.subdir).components().collect(),
             None => run.cwd.clone(),

@@ -12,7 +12,7 @@ use super::Run;
 use crate::checks::definitions::{self, PutBack, Sources};
 use crate::checks::measure::{self, Next};
 use crate::checks::stored::StoredReadings;
-use crate::checks::verdict::{self, Decision, Runs};
+use crate::checks::verdict::{self, CheckDecision, Runs};
 use crate::checks::{CheckStatus, Reading, red};
 use crate::error::{OrLog, Result};
 use crate::job::Verdict;
@@ -31,7 +31,7 @@ pub struct Checker<'a> {
     /// The checkout whose dependencies the clean tree gets.
     checkout: Git,
     stored: StoredReadings,
-    pub observer: Box<dyn Fn(Step) + 'a>,
+    pub observer: Box<dyn Fn(CheckEvent) + 'a>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,7 +41,7 @@ pub enum Rerun {
     Yes,
 }
 
-pub enum Step<'a> {
+pub enum CheckEvent<'a> {
     Began(&'a Check),
     Read(&'a Reading, Duration),
 }
@@ -157,7 +157,7 @@ impl<'a> Checker<'a> {
                 (Some(skipped), _) => skipped,
                 (None, Some(why)) => Reading::skipped(check.clone()).failed_with(why),
                 (None, None) => {
-                    (self.observer)(Step::Began(check));
+                    (self.observer)(CheckEvent::Began(check));
                     bench.read(check).await?
                 }
             };
@@ -180,13 +180,13 @@ impl<'a> Checker<'a> {
 
     fn tell(&self, reading: &Reading, time: Duration, remark: &str) {
         self.run.say(&format!("check {}: {}{remark}", reading.check.name, reading.status));
-        (self.observer)(Step::Read(reading, time));
+        (self.observer)(CheckEvent::Read(reading, time));
     }
 
     /// For a tree with no work in it yet, whose readings these are.
     pub fn judge_start(&self, subject: &Subject, start: &[Reading]) -> Judgement {
         let runs = Runs { start, work: start, put_back: None };
-        let Decision { colour, why, readings } = verdict::decide(&self.suite, runs);
+        let CheckDecision { colour, why, readings } = verdict::decide(&self.suite, runs);
         let verdict = Verdict { tree: subject.tree.clone(), colour, why, ..Verdict::default() };
         Judgement { verdict, readings, put_back: subject.tree.clone() }
     }
@@ -212,7 +212,7 @@ impl<'a> Checker<'a> {
             put_back = Some(self.read_original(subject, &original, start, &work).await?);
         }
         let runs = Runs { start, work: &work, put_back: put_back.as_deref() };
-        let Decision { colour, why, readings } = verdict::decide(&self.suite, runs);
+        let CheckDecision { colour, why, readings } = verdict::decide(&self.suite, runs);
         let verdict = Verdict {
             tree: subject.tree.clone(),
             colour,
@@ -267,7 +267,8 @@ impl<'a> Checker<'a> {
             commands: commands.into_iter().map(String::from).collect(),
             paths: self.suite.protect.clone(),
         };
-        let (git, Subject { tree, base, .. }) = (self.checkout.clone(), subject.clone());
+        let git = self.checkout.clone();
+        let Subject { tree, base, .. } = subject.clone();
         blocking::run(move || definitions::put_back(&git, &git.tree_of(&base)?, &tree, &sources))
             .await
     }
@@ -291,8 +292,9 @@ impl<'a> Checker<'a> {
 
     /// See `CheckTree::keep_packages`. With a set-up, each tree installs its own.
     pub async fn keep_packages(&self, subject: &Subject) -> Result<()> {
-        let (git, subject, settings) =
-            (self.checkout.clone(), subject.clone(), self.run.settings.clone());
+        let git = self.checkout.clone();
+        let subject = subject.clone();
+        let settings = self.run.settings.clone();
         let (Place::Clean(work), None) = (subject.place.clone(), &settings.worktree_setup) else {
             return Ok(());
         };
@@ -322,7 +324,9 @@ impl<'a> Checker<'a> {
         after: &Subject,
     ) -> Result<Result<(Samples, bool), String>> {
         let mut bench = Bench::take(self.run, &self.suite, &self.checkout).await?;
-        self.suite.measure.iter().for_each(|check| (self.observer)(Step::Began(check)));
+        if let Some(check) = &self.suite.measure {
+            (self.observer)(CheckEvent::Began(check));
+        }
         let mut samples = Samples::default();
         let compared = loop {
             let (subject, numbers) = match measure::next(goal, &samples) {

@@ -26,7 +26,8 @@ pub async fn fill(plan: &mut Plan, item: &str) {
         race.title = list::fill(&race.title, item);
     }
     let Some(landing) = &plan.landing else { return };
-    let (git, branch) = (Git::at(&plan.dir), format!("refs/heads/{}", landing.onto.name()));
+    let git = Git::at(&plan.dir);
+    let branch = format!("refs/heads/{}", landing.onto.name());
     // A branch that is yet to be created starts where the launch has found it.
     let Some(tip) = blocking::run(move || git.commit_of(&branch)).await else { return };
     let attempts = plan.kind.group_mut().into_iter().flat_map(|race| race.members_mut());
@@ -38,7 +39,10 @@ pub async fn fill(plan: &mut Plan, item: &str) {
 
 /// Whether the person, or an earlier run, has ticked the item since the launch.
 pub async fn is_ticked(run: &Run, item: String) -> bool {
-    let Some(plan) = run.plan.kind.item().filter(|_| run.plan.kind.is_backlog()) else {
+    if !run.plan.kind.is_backlog() {
+        return false;
+    }
+    let Some(plan) = run.plan.kind.item() else {
         return false;
     };
     let file = plan.with_members().iter().find_map(|it| it.kind.check_loop()?.checklist.clone());

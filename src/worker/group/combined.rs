@@ -21,7 +21,8 @@ pub async fn verdict(run: &Run, checkout: &Git, merged: &MergeState) -> Result<O
     let plans = loops.iter().filter_map(|(_, job)| job.plan.kind.check_loop());
     // A later loop that may change the tests may change an earlier one's too.
     let allows_test_changes = plans.clone().any(|it| it.manifest.allow_test_changes == Some(true));
-    let (git, tip) = (checkout.clone(), merged.tip.clone());
+    let git = checkout.clone();
+    let tip = merged.tip.clone();
     let tree = blocking::run(move || git.tree_of(&tip)).await?;
     let mut combined = None;
     for (label, job) in &loops {
@@ -40,7 +41,8 @@ pub async fn verdict(run: &Run, checkout: &Git, merged: &MergeState) -> Result<O
             suite.allow_test_changes = allows_test_changes;
             let checker = Checker::new(run, suite, checkout.clone());
             // The tests as this loop left them are the ones that must not have been bent since.
-            let (git, left) = (checkout.clone(), own.tree.clone());
+            let git = checkout.clone();
+            let left = own.tree.clone();
             let start = merged.start.clone();
             let base = blocking::run(move || git.keep(&left, &[&start], "A loop's work")).await?;
             let subject = Subject { tree: tree.clone(), base, place: Place::Clean(None) };

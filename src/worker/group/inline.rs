@@ -11,12 +11,13 @@ use crate::store::log::LogWriter;
 use crate::store::with_room;
 use crate::sys::files;
 use crate::text::Lines;
-use crate::worker::command::{Turn, with_retries};
+use crate::worker::command::{HeldPools, with_retries};
 use crate::worker::{Run, bash};
 
 pub async fn run(run: &Run, at: usize, script: &Bash) -> Result<()> {
     let item = states::get(run, at);
-    let turn = Turn::take(run, item.number, &run.plan.single().needs, &run.settings.pools).await?;
+    let turn =
+        HeldPools::take(run, item.number, &run.plan.single().needs, &run.settings.pools).await?;
     let ended = async {
         let path = run.store.item_log_path(&run.name, item.number);
         let open = || LogWriter::open(path.clone(), run.settings.max_log_bytes, None);
@@ -41,7 +42,7 @@ async fn attempt(
     run: &Run,
     script: &Bash,
     item: &MemberState,
-    turn: &Turn,
+    turn: &HeldPools,
     log: &std::rc::Rc<LogWriter>,
 ) -> Result<Outcome> {
     let mut command = bash::command(run, script)?;
@@ -60,7 +61,9 @@ async fn attempt(
     };
     let ran = run.children.run(command, Duration::MAX, run.settings.kill_grace, copy).await;
     let ran = ran.cannot("run the command")?;
-    lines.unfinished().inspect(print);
+    if let Some(line) = lines.unfinished() {
+        print(&line);
+    }
     run.note_stopped(ran.stopped);
     Ok(ran.outcome.expect("it has no limit"))
 }

@@ -50,7 +50,8 @@ pub async fn follow(run: &Run, at: usize, job: Part) -> Result<()> {
 }
 
 async fn draft(run: &Run, group: &Group, at: usize, merger: Option<&Merger>) -> Result<Draft> {
-    let (member, state) = (group.member(at), states::get(run, at));
+    let member = group.member(at);
+    let state = states::get(run, at);
     if let Some(old) = state.resumes.as_ref().and_then(|old| run.store.read(old).ok()?) {
         // One on another machine may have outlived the interrupted group, and must not run twice.
         let old = if old.is_on_machine() {

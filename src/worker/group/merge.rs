@@ -21,14 +21,14 @@ use crate::worker::{Run, isolation};
 use crate::worktree::{self, Snapshots, transfer};
 
 pub struct Merger {
-    tree: Offloaded<Tree>,
+    tree: Offloaded<GroupTree>,
     /// Where the members' worktrees are made from, since it has the files that they are provided with.
     checkout: PathBuf,
     _alone: Lock,
 }
 
 /// The group's own working tree.
-struct Tree {
+struct GroupTree {
     git: Git,
     snapshots: Snapshots,
     commits: MergeState,
@@ -41,7 +41,7 @@ impl Merger {
     pub async fn open(run: &Run) -> Result<Option<Self>> {
         let job = run.record().clone();
         let is_fresh = job.progress.merged.is_none();
-        let tree = blocking::run(move || Tree::open(&job)).await?;
+        let tree = blocking::run(move || GroupTree::open(&job)).await?;
         let Some(_alone) = isolation::claim_tree(run, &tree.git)? else { return Ok(None) };
         if is_fresh {
             // What an earlier run has merged is part of the files that this one starts from.
@@ -137,7 +137,7 @@ impl Merger {
     /// Only a group that can still be recovered needs its commits.
     pub async fn close(self, outcome: &Outcome) {
         if outcome.status == Status::Done {
-            let unpin = |tree: &mut Tree| tree.git.call(["update-ref", "-d", &tree.pin]).run();
+            let unpin = |tree: &mut GroupTree| tree.git.call(["update-ref", "-d", &tree.pin]).run();
             self.tree.with(unpin).await.or_log("remove a group's ref");
         }
     }
@@ -166,7 +166,7 @@ struct TakenIn {
     changes: Vec<Change>,
 }
 
-impl Tree {
+impl GroupTree {
     fn open(job: &Record) -> Result<Self> {
         let Workspace { cwd, worktree, .. } = &job.workspace;
         let git = Git::around(cwd)?;

@@ -22,7 +22,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
 use self::merge::Merger;
-use self::scheduler::{Decision, Ending, Event, Scheduler};
+use self::scheduler::{Decision, Event, MemberEnd, Scheduler};
 use super::{Run, isolation, part};
 use crate::control::kill::kill;
 use crate::error::{OrLog, Result};
@@ -32,7 +32,7 @@ use crate::sys::blocking;
 /// How long the members of a group with a budget wait to hear what a turn costs.
 const PRICE_TIMEOUT: Duration = Duration::from_secs(20);
 
-struct Driver<'a> {
+struct GroupRunner<'a> {
     run: &'a Run,
     group: &'a Group,
     scheduler: Scheduler<'a>,
@@ -51,12 +51,13 @@ pub async fn work(run: &Run, group: &Group) -> Result<Outcome> {
         }
     }
     if group.is_list() {
-        let (store, name) = (run.store.clone(), run.name.clone());
+        let store = run.store.clone();
+        let name = run.name.clone();
         let items = run.members.borrow().clone();
         blocking::run(move || store.take_over_item_logs(&name, &items)).await;
     }
     let scheduler = Scheduler::new(group, &run.members.borrow(), parallel(group));
-    let mut driver = Driver {
+    let mut driver = GroupRunner {
         run,
         group,
         scheduler,
@@ -94,7 +95,7 @@ fn parallel(group: &Group) -> usize {
     }
 }
 
-impl Driver<'_> {
+impl GroupRunner<'_> {
     async fn run_all(&mut self) {
         let run = self.run;
         let has_budget = self.group.budget.is_set();
@@ -162,7 +163,8 @@ impl Driver<'_> {
     }
 
     async fn start(&mut self, at: usize) {
-        let (run, group) = (self.run, self.group);
+        let run = self.run;
+        let group = self.group;
         let work = if let Some(bash) = run.plan.kind.item().and_then(|item| item.kind.command()) {
             inline::run(run, at, bash).boxed_local()
         } else if let MemberState { resumes: None, text, .. } = states::get(run, at)
@@ -185,7 +187,7 @@ impl Driver<'_> {
     }
 
     /// Safe to repeat, since a recovery does not know how far the earlier run had come with it.
-    async fn collect(&self, at: usize) -> Ending {
+    async fn collect(&self, at: usize) -> MemberEnd {
         let run = self.run;
         let job = run.store.job_of(&states::get(run, at));
         // An interrupted member keeps its worktree, in which it goes on after a recovery.
@@ -195,7 +197,7 @@ impl Driver<'_> {
             merger.collect(run, self.group, at, job).await;
         }
         let is_green = job.as_ref().is_some_and(standings::is_green);
-        Ending { is_green, ..Ending::of(&states::get(run, at)) }
+        MemberEnd { is_green, ..MemberEnd::of(&states::get(run, at)) }
     }
 }
 

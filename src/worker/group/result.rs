@@ -50,7 +50,8 @@ pub fn outcome(group: &Group, members: &[MemberState], spent: &Usage) -> Outcome
 /// Every named member's state, or a list's totals and first failures. With them come the answers
 /// that no later member has taken up, and the last output of those that failed.
 pub fn words(run: &Run, group: &Group, members: &[MemberState]) -> String {
-    let (store, name) = (&run.store, &run.name);
+    let store = &run.store;
+    let name = &run.name;
     if run.plan.kind.is_backlog() {
         let entries = backlog::entries(store, name, members);
         return format!("{}\n{}", backlog::totals(&entries), backlog::lines(&entries).join("\n"))

@@ -14,7 +14,7 @@ pub enum Event {
     /// Its work is over, and its result can be collected.
     Exited(usize),
     /// Its result has been collected and stored.
-    Ended(usize, Ending),
+    Ended(usize, MemberEnd),
     /// It is to run again, although it has ended.
     Requeued(usize),
     /// What all the agents have used by now.
@@ -24,7 +24,7 @@ pub enum Event {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Ending {
+pub struct MemberEnd {
     pub status: Status,
     /// Whether it waits for a recovery, as does all that comes after it.
     pub is_cut_short: bool,
@@ -44,10 +44,10 @@ pub enum Decision {
 enum Phase {
     Waiting,
     Running,
-    Ended(Ending),
+    Ended(MemberEnd),
 }
 
-enum Turn {
+enum Readiness {
     Now,
     Later,
     Never { why: String, is_cut_short: bool },
@@ -68,7 +68,7 @@ pub struct Scheduler<'a> {
     halted: Option<String>,
 }
 
-impl Ending {
+impl MemberEnd {
     pub fn of(member: &MemberState) -> Self {
         Self { status: member.status, is_cut_short: member.is_cut_short(), is_green: false }
     }
@@ -95,7 +95,7 @@ impl<'a> Scheduler<'a> {
                 this.waiting.insert(at);
                 Phase::Waiting
             } else if group.combine == Combine::Answers || member.is_cut_short() {
-                Phase::Ended(Ending::of(member))
+                Phase::Ended(MemberEnd::of(member))
             } else {
                 // An earlier run may have died before it had collected the result.
                 this.exited.insert(at);
@@ -149,10 +149,10 @@ impl<'a> Scheduler<'a> {
         // A list's items are all alike, so the first speaks for the rest.
         let candidates = if self.group.is_list() { 1 } else { usize::MAX };
         let turns = self.waiting.iter().take(candidates).map(|&at| (at, self.turn(at)));
-        let (at, turn) = turns.into_iter().find(|(_, turn)| !matches!(turn, Turn::Later))?;
+        let (at, turn) = turns.into_iter().find(|(_, turn)| !matches!(turn, Readiness::Later))?;
         self.waiting.remove(&at);
-        if let Turn::Never { why, is_cut_short } = turn {
-            let ending = Ending { status: Status::Skipped, is_cut_short, is_green: false };
+        if let Readiness::Never { why, is_cut_short } = turn {
+            let ending = MemberEnd { status: Status::Skipped, is_cut_short, is_green: false };
             self.phases[at] = Phase::Ended(ending);
             return Some(Decision::Skip(at, why));
         }
@@ -174,17 +174,17 @@ impl<'a> Scheduler<'a> {
         Some(format!("attempt {} was green first", self.group.member(self.winner?).name))
     }
 
-    fn turn(&self, at: usize) -> Turn {
+    fn turn(&self, at: usize) -> Readiness {
         if let Some(why) = self.race_is_over().or(self.halted.clone()) {
-            return Turn::Never { why, is_cut_short: false };
+            return Readiness::Never { why, is_cut_short: false };
         }
         match self.turn_by_order(at) {
-            Turn::Now if self.spends(at) => self.turn_by_budget(),
+            Readiness::Now if self.spends(at) => self.turn_by_budget(),
             turn => turn,
         }
     }
 
-    fn turn_by_order(&self, at: usize) -> Turn {
+    fn turn_by_order(&self, at: usize) -> Readiness {
         let member = self.group.member(at);
         let mut is_due = true;
         let mut has_answer = false;
@@ -207,15 +207,15 @@ impl<'a> Scheduler<'a> {
                 || ending.status == Status::Skipped && member.after_match.contains(name)
             {
                 let why = format!("it comes after {name}");
-                return Turn::Never { why, is_cut_short: ending.is_cut_short };
+                return Readiness::Never { why, is_cut_short: ending.is_cut_short };
             }
         }
         if !is_due {
-            Turn::Later
+            Readiness::Later
         } else if member.gathers && !has_answer {
-            Turn::Never { why: "there is no answer to combine".into(), is_cut_short: false }
+            Readiness::Never { why: "there is no answer to combine".into(), is_cut_short: false }
         } else {
-            Turn::Now
+            Readiness::Now
         }
     }
 
@@ -225,11 +225,11 @@ impl<'a> Scheduler<'a> {
 
     /// A turn's price is known only afterwards. So that the budget is not overrun by one turn for
     /// every member, another starts only if there is room for the turns that are under way.
-    fn turn_by_budget(&self) -> Turn {
+    fn turn_by_budget(&self) -> Readiness {
         let budget = self.group.budget;
         if let Some(limit) = budget.reached(&self.spent) {
             let why = format!("the group has reached its limit of {limit}");
-            return Turn::Never { why, is_cut_short: false };
+            return Readiness::Never { why, is_cut_short: false };
         }
         let spenders = self.running.iter().filter(|&&at| self.spends(at)).count();
         let is_race = matches!(self.group.combine, Combine::Winner(_));
@@ -237,9 +237,9 @@ impl<'a> Scheduler<'a> {
             || budget.max_cost.is_none() && self.spent.tokens() > 0
             || self.is_price_overdue;
         if spenders == 0 || is_race || knows_price && budget.outlasts(&self.spent, spenders) {
-            Turn::Now
+            Readiness::Now
         } else {
-            Turn::Later
+            Readiness::Later
         }
     }
 }

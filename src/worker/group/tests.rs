@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 
 use super::result;
-use super::scheduler::{Decision, Ending, Event, Scheduler};
+use super::scheduler::{Decision, Event, MemberEnd, Scheduler};
 use crate::job::agent::Agent;
 use crate::job::group::again;
 use crate::job::*;
@@ -47,7 +47,8 @@ impl World {
     fn new(group: Group, parallel: usize, fates: Vec<Status>) -> Self {
         let count = fates.len();
         let zeros = vec![0; count];
-        let (members, jobs) = (queued(count), vec![None; count]);
+        let members = queued(count);
+        let jobs = vec![None; count];
         Self { group, parallel, fates, members, jobs, runs: zeros.clone(), merges: zeros, steps: 0 }
     }
 
@@ -88,8 +89,10 @@ impl World {
                         self.merges[at] += 1;
                     }
                     let is_green = status == Status::Done;
-                    scheduler
-                        .on(Event::Ended(at, Ending { is_green, ..Ending::of(&self.members[at]) }));
+                    scheduler.on(Event::Ended(
+                        at,
+                        MemberEnd { is_green, ..MemberEnd::of(&self.members[at]) },
+                    ));
                 }
                 None if running.is_empty() => return Ok(()),
                 None => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::failure::Failure;
+use super::failure::LandingFailure;
 use crate::checks::verdict::forgive;
 use crate::checks::{Reading, failed_tests, red};
 use crate::control::landing::has_ended_green;
@@ -17,7 +17,7 @@ use crate::sys::git::Git;
 use crate::text::listed;
 use crate::worker::Run;
 use crate::worker::checking::{Checker, Judgement, Place, Rerun, Subject};
-use crate::worktree::{Lander, Prepared};
+use crate::worktree::{Lander, PreparedLanding};
 
 pub struct Checks {
     /// The job's own, and what they last said of its work.
@@ -71,9 +71,9 @@ impl Checks {
         &self,
         run: &Run,
         lander: &Offloaded<Lander>,
-        prepared: &Prepared,
+        prepared: &PreparedLanding,
         report: &mut Report,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), LandingFailure> {
         let prepared = prepared.clone();
         let trees = lander.with(move |lander| Trees::of(lander, &prepared)).await?;
         let holds = self.verdict.as_ref().is_some_and(|it| it.tree == trees.work.tree);
@@ -122,7 +122,7 @@ fn suites(run: &Run, job: &Record, checkout: &Path) -> Vec<Suite> {
 }
 
 impl Trees {
-    fn of(lander: &Lander, prepared: &Prepared) -> Result<Self> {
+    fn of(lander: &Lander, prepared: &PreparedLanding) -> Result<Self> {
         let Lander { worktree, work, .. } = lander;
         let git = Git::at(&worktree.checkout);
         // The worktree has the packages that the work needs.
@@ -152,7 +152,7 @@ struct Examination<'a> {
 
 impl Examination<'_> {
     /// Returns the result's readings, if it may land. A green result takes one run.
-    async fn readings(&self) -> Result<Vec<Reading>, Failure> {
+    async fn readings(&self) -> Result<Vec<Reading>, LandingFailure> {
         let Self { checker, trees, branch, .. } = self;
         let mut readings = checker.read(&trees.result, Rerun::No).await?;
         if readings.iter().all(Reading::is_green) && self.is_trusted {
@@ -183,7 +183,7 @@ impl Examination<'_> {
         if verdict.colour == Colour::Red && red(&judged).all(|now| is_red_there(&now)) {
             why += &format!("; they fail on {branch} too, but the work may add a failure to that");
         }
-        Err(Failure::Red { why, readings: judged })
+        Err(LandingFailure::Red { why, readings: judged })
     }
 
     /// A red that is to excuse the work's own has to show itself twice.
@@ -198,7 +198,7 @@ impl Examination<'_> {
     }
 
     /// The tests that the work has fixed fail on the tip too, and that is no excuse for them.
-    async fn check_fixes(&self, readings: Vec<Reading>) -> Result<Vec<Reading>, Failure> {
+    async fn check_fixes(&self, readings: Vec<Reading>) -> Result<Vec<Reading>, LandingFailure> {
         let Self { checker, trees, branch, .. } = self;
         let mut undone = failed_tests(&readings);
         if !undone.is_empty() {
@@ -213,6 +213,6 @@ impl Examination<'_> {
         let tests = listed(&Vec::from_iter(undone));
         let why =
             format!("merged with {branch}, tests that the work had fixed fail again: {tests}");
-        Err(Failure::Red { why, readings })
+        Err(LandingFailure::Red { why, readings })
     }
 }

@@ -9,20 +9,20 @@ use crate::worktree::Setback;
 
 const FAILING_OUTPUT: Limit = Limit { lines: 20, bytes: 1500 };
 
-pub enum Failure {
+pub enum LandingFailure {
     /// Never `Blocked` or `Moved`, which only delay the landing.
     Setback(Setback),
     /// The checks do not pass on the result.
     Red { why: String, readings: Vec<Reading> },
 }
 
-impl<T: Into<Setback>> From<T> for Failure {
+impl<T: Into<Setback>> From<T> for LandingFailure {
     fn from(setback: T) -> Self {
         Self::Setback(setback.into())
     }
 }
 
-impl Failure {
+impl LandingFailure {
     pub fn to_error(&self, landing: &Landing, job: &Name) -> Error {
         let update = landing.how_to_update(job);
         match self {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 pub use self::examine::Checks;
-pub use self::failure::Failure;
+pub use self::failure::LandingFailure;
 use super::Run;
 use crate::control::{landing, prepare};
 use crate::error::{Context, Error, OrLog, Result};
@@ -49,16 +49,16 @@ impl<'a> Passage<'a> {
     }
 
     /// It waits for as long as the person is in the way. Without an error, the branch has the work.
-    async fn land(&mut self, checks: &Checks) -> Result<(), Failure> {
+    async fn land(&mut self, checks: &Checks) -> Result<(), LandingFailure> {
         store(self.run, &self.report).await;
         let mut surroundings = None;
         let landed = loop {
             match self.attempt(checks).await {
-                Err(Failure::Setback(Setback::Moved)) => {
+                Err(LandingFailure::Setback(Setback::Moved)) => {
                     let branch = self.landing.onto.name();
                     self.run.say(&format!("{branch} has moved; starting again from its new tip"));
                 }
-                Err(Failure::Setback(Setback::Blocked(why))) => {
+                Err(LandingFailure::Setback(Setback::Blocked(why))) => {
                     self.announce(why).await;
                     surroundings = Some(self.changed_from(surroundings).await);
                 }
@@ -84,7 +84,7 @@ impl<'a> Passage<'a> {
         Ok(())
     }
 
-    async fn attempt(&mut self, checks: &Checks) -> Result<Option<Landed>, Failure> {
+    async fn attempt(&mut self, checks: &Checks) -> Result<Option<Landed>, LandingFailure> {
         let _turn = self.take_turn().await?;
         if !self.job.is_live() {
             // It may have been resumed while this landing waited.
@@ -157,7 +157,9 @@ impl<'a> Passage<'a> {
         run.say(&text);
         // The parent's own edits may be what is in the way, while it waits for the result.
         let record = run.store.whole_of(&run.record());
-        if let Some(parent) = record.parent.as_ref().filter(|_| !record.quiet) {
+        if !record.quiet
+            && let Some(parent) = &record.parent
+        {
             let text = defuse(&format!("{}: {text}", run.name));
             let notice = Notice::new(&record, NoticeKind::Quiet, text, sys::now());
             run.store.post(parent, &notice).or_log("tell of a blocked landing");
@@ -166,7 +168,10 @@ impl<'a> Passage<'a> {
 
     fn unblock(&mut self) {
         if self.report.error.take().is_some() {
-            self.run.note(|progress| (progress.condition, progress.attention) = (None, None));
+            self.run.note(|progress| {
+                progress.condition = None;
+                progress.attention = None;
+            });
             note(self.run, &self.report);
             self.run.save();
         }
@@ -174,7 +179,8 @@ impl<'a> Passage<'a> {
 
     /// Without the turn, so that other work can land meanwhile.
     async fn changed_from(&self, before: Option<String>) -> String {
-        let (deadline, mut pause) = (Instant::now() + RETRY_ANYWAY, FIRST_PAUSE);
+        let deadline = Instant::now() + RETRY_ANYWAY;
+        let mut pause = FIRST_PAUSE;
         loop {
             sleep(pause).await;
             let now = self.lander.with(|lander| lander.surroundings()).await;
@@ -201,7 +207,7 @@ impl<'a> Passage<'a> {
 }
 
 /// Lands the running job's own work. Without an error, the branch has it and the worktree is gone.
-pub async fn own(run: &Run, landing: &Landing, checks: &Checks) -> Result<(), Failure> {
+pub async fn own(run: &Run, landing: &Landing, checks: &Checks) -> Result<(), LandingFailure> {
     let job = run.record().clone();
     let tree = run.worktree().ok_or(Error::failed("it has no worktree to land from"))?;
     let lander = landing::lander(std::slice::from_ref(&job), tree, landing).await?;
@@ -218,7 +224,9 @@ pub async fn finish_earlier(run: &Run, landing: &Landing, job: &Record) -> bool 
     let Some(mut report) = earlier(run, landing, job) else { return false };
     let Some(tree) = job.workspace.worktree.clone() else { return false };
     if let (None, Some(commit)) = (&report.commit, report.prepared.clone()) {
-        let (git, onto, own) = (Git::at(&tree.checkout), landing.onto.clone(), commit.clone());
+        let git = Git::at(&tree.checkout);
+        let onto = landing.onto.clone();
+        let own = commit.clone();
         if !blocking::run(move || worktree::is_on_branch(&git, &onto, &own)).await {
             return false;
         }
@@ -234,7 +242,9 @@ pub async fn finish_earlier(run: &Run, landing: &Landing, job: &Record) -> bool 
     let tree = blocking::run(move || (worktree::removed(&tree), worktree::current(&tree))).await;
     match tree {
         (Ok(Some(Discarded { saved, .. })), _) => prepare::note(&run.store, job, |tree| {
-            (tree.landed, tree.removed, tree.saved) = (true, true, saved.clone());
+            tree.landed = true;
+            tree.removed = true;
+            tree.saved = saved.clone();
         }),
         (_, tree) => {
             if let Ok(lander) = landing::lander(std::slice::from_ref(job), tree, landing).await {

@@ -78,16 +78,16 @@ pub(super) fn note_silence(run: &Run, why: &Error) {
 
 /// Returns if a kill that has just been asked for does not get through.
 pub async fn kill_fails(run: &Run) -> Error {
-    let (mut silences, grace) = (run.silences.subscribe(), run.settings.kill_grace);
+    let mut silences = run.silences.subscribe();
+    let grace = run.settings.kill_grace;
     let is_cut_off = || run.record().progress.condition == Some(Condition::Unreachable);
     loop {
         _ = tokio::time::timeout(grace + KILL_TIMEOUT, silences.changed()).await;
         if is_cut_off() {
-            let (name, why) = (
-                &run.name,
-                run.remote(|remote| remote.reason.clone())
-                    .unwrap_or("its machine does not answer".into()),
-            );
+            let name = &run.name;
+            let why = run
+                .remote(|remote| remote.reason.clone())
+                .unwrap_or("its machine does not answer".into());
             return Error::failed(format!("{name} may still be running: {why}"))
                 .hint(format!("it is stopped as soon as its machine answers; `bg_kill --abandon {name}` gives up on it"));
         }

@@ -1,7 +1,7 @@
 //! The second step of a landing: short, and all or nothing.
 
 use super::branch::{self, Tip};
-use super::prepare::Prepared;
+use super::prepare::PreparedLanding;
 use super::{Landed, Lander, Setback};
 use crate::error::{OrLog, Result};
 use crate::job::landing::Method;
@@ -11,9 +11,9 @@ use crate::worktree::switch::{Head, Switch};
 impl Lander {
     /// Refuses if the branch, or a file that the landing changes, is not as `prepare` found it.
     /// Returns nothing if the work is there already.
-    pub fn advance(&self, prepared: &Prepared) -> Result<Option<Landed>, Setback> {
+    pub fn advance(&self, prepared: &PreparedLanding) -> Result<Option<Landed>, Setback> {
         let git = self.git();
-        let Prepared { from, to, mark } = prepared;
+        let PreparedLanding { from, to, mark } = prepared;
         if from == to {
             git.call(["update-ref", &mark.0, &mark.1]).run().or_log("note what has landed");
             return Ok(None);
@@ -45,8 +45,8 @@ impl Lander {
         Err(if is_blocked { Setback::Blocked(error) } else { error.into() })
     }
 
-    fn move_branch(&self, tip: &Tip, prepared: &Prepared) -> Result<Landed> {
-        let Prepared { from, to, mark } = prepared;
+    fn move_branch(&self, tip: &Tip, prepared: &PreparedLanding) -> Result<Landed> {
+        let PreparedLanding { from, to, mark } = prepared;
         let reference = branch::reference(&self.onto);
         if let Some(top) = &tip.holder {
             let git = Git::at(top);
@@ -63,8 +63,8 @@ impl Lander {
     }
 }
 
-fn switch(git: &Git, prepared: &Prepared, head: Option<Head>) -> Result<Landed> {
-    let Prepared { from, to, mark } = prepared;
+fn switch(git: &Git, prepared: &PreparedLanding, head: Option<Head>) -> Result<Landed> {
+    let PreparedLanding { from, to, mark } = prepared;
     let rescued =
         Switch { head, mark: Some(mark.clone()), ..Switch::new(from, to) }.run(&git.top)?;
     Ok(Landed { object: to.clone(), place: Some(git.top.clone()), rescued })

@@ -1,7 +1,7 @@
 //! The commits of a landing. They are made in the person's name, and are on no branch yet.
 
 use super::Setback;
-use super::hooks::{Draft, Hooks};
+use super::hooks::{CommitDraft, Hooks};
 use crate::error::Result;
 use crate::job::Worktree;
 use crate::sys::git::{Git, GitCommand, Merged};
@@ -68,7 +68,7 @@ impl<'a> Committer<'a> {
         if self.git.tree_of(parents[0])? == tree {
             return Ok(parents[0].to_owned());
         }
-        let mut draft = Draft { tree: tree.to_owned(), message: message.to_owned() };
+        let mut draft = CommitDraft { tree: tree.to_owned(), message: message.to_owned() };
         if let Some(hooks) = &self.hooks {
             draft = hooks.run(parents, &draft)?;
         }

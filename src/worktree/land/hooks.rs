@@ -25,7 +25,7 @@ const BEFORE_A_COMMIT: [&str; 4] =
     ["pre-commit", "pre-merge-commit", "prepare-commit-msg", "commit-msg"];
 
 /// A commit that is yet to be made.
-pub struct Draft {
+pub struct CommitDraft {
     pub tree: String,
     pub message: String,
 }
@@ -48,7 +48,7 @@ impl<'a> Hooks<'a> {
     }
 
     /// Returns the commit as the hooks have left it, unless one of them rejects it.
-    pub fn run(&self, parents: &[&str], draft: &Draft) -> Result<Draft, Setback> {
+    pub fn run(&self, parents: &[&str], draft: &CommitDraft) -> Result<CommitDraft, Setback> {
         let scratch = Scratch::new(self.worktree, parents, &draft.tree)?;
         let file = scratch.git_dir.path().join("COMMIT_EDITMSG");
         fs::write(&file, format!("{}\n", draft.message.trim_end())).cannot("write the message")?;
@@ -67,7 +67,7 @@ impl<'a> Hooks<'a> {
                 .hint("nothing was changed; fix the hook, and try again")
                 .into());
         }
-        Ok(Draft { tree: git.call(["write-tree"]).text()?, message })
+        Ok(CommitDraft { tree: git.call(["write-tree"]).text()?, message })
     }
 
     fn run_one(&self, git: &Git, name: &str, args: &[&OsStr]) -> Result<(), Setback> {

@@ -16,7 +16,7 @@ mod update;
 use std::path::PathBuf;
 
 pub use self::branch::{is_on_branch, onto};
-pub use self::prepare::Prepared;
+pub use self::prepare::PreparedLanding;
 pub use self::setback::Setback;
 pub use self::update::{current, update};
 use super::Work;
@@ -91,7 +91,9 @@ impl Lander {
         };
         drop(turn);
         crash::point();
-        landed.iter().for_each(|landed| self.run_after_hooks(landed));
+        if let Some(landed) = &landed {
+            self.run_after_hooks(landed);
+        }
         Ok(landed)
     }
 

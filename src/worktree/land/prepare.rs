@@ -14,7 +14,7 @@ use crate::worktree::switch::Switch;
 use crate::worktree::{Snapshots, Work, landed_ref};
 
 #[derive(Clone)]
-pub struct Prepared {
+pub struct PreparedLanding {
     /// What the branch has, and what it is to have. They are equal if it has the work already. For
     /// `apply` they are trees of the checkout's files, and otherwise commits.
     pub from: String,
@@ -24,7 +24,7 @@ pub struct Prepared {
 }
 
 impl Lander {
-    pub fn prepare(&self) -> Result<Prepared, Setback> {
+    pub fn prepare(&self) -> Result<PreparedLanding, Setback> {
         let Self { worktree, work, method, commits, .. } = self;
         let git = self.git();
         markers::check(worktree, work)?;
@@ -58,7 +58,7 @@ impl Lander {
         }
         let parents = if *method == Method::Apply { vec![] } else { vec![to.as_str()] };
         let mark = (landed_ref(worktree), git.keep(&work.tree, &parents, "What has landed")?);
-        Ok(Prepared { from, to, mark })
+        Ok(PreparedLanding { from, to, mark })
     }
 
     /// The tree of the checkout's files, committed or not.

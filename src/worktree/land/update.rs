@@ -40,12 +40,14 @@ pub fn update(worktree: &mut Worktree, work: &Work, onto: &Onto) -> Result<Updat
     let mut head = tip.clone();
     let mut has_undone_commits = work.tip != worktree.head;
     if git.is_ancestor(&tip, &work.tip) && git.is_ancestor(&worktree.head, &tip) {
-        (head, has_undone_commits) = (work.tip.clone(), false);
+        head = work.tip.clone();
+        has_undone_commits = false;
     } else if has_usable_commits(worktree, work, &worktree.base)? {
         let committer = Committer::careful(&git, worktree, false)?;
         let range = format!("{}..{}", worktree.head, work.tip);
         if let Ok(copies) = committer.unwrap_or(Committer::plain(&git)).cherry_pick(&tip, &range) {
-            (head, has_undone_commits) = (copies, false);
+            head = copies;
+            has_undone_commits = false;
         }
     }
     let mut saved = None;
@@ -129,7 +131,8 @@ fn finish_update(worktree: &mut Worktree) -> Result<()> {
     let Some(base) = git.commit_of(&format!("{pending}^^")) else { return Ok(()) };
     inside(worktree)?.call(["reset", "--quiet", "--mixed", &format!("{pending}^2"), "--"]).run()?;
     crash::point();
-    (worktree.head, worktree.base) = (base.clone(), base);
+    worktree.head = base.clone();
+    worktree.base = base;
     describe(worktree);
     crash::point();
     let refs = format!("delete {}\ndelete {pending}\n", landed_ref(worktree));

@@ -21,14 +21,14 @@ const MAX_TEXT_BYTES: u64 = 8 << 20;
 /// How many files a thread takes at a time. Threads that write to one folder wait for each other.
 const BATCH: usize = 256;
 
-pub struct Mirror<'a> {
+pub struct FolderCopy<'a> {
     from: &'a Path,
     to: &'a Path,
     moves: &'a Moves,
     is_venv: bool,
 }
 
-impl<'a> Mirror<'a> {
+impl<'a> FolderCopy<'a> {
     pub fn make(from: &'a Path, to: &'a Path, moves: &'a Moves) -> io::Result<()> {
         let mirror = Self { from, to, moves, is_venv: from.join("pyvenv.cfg").exists() };
         let mut files = Vec::new();
@@ -46,7 +46,8 @@ impl<'a> Mirror<'a> {
         DirBuilder::new().mode(mode).create(self.to.join(folder))?;
         for entry in fs::read_dir(self.from.join(folder))? {
             let entry = entry?;
-            let (path, kind) = (folder.join(entry.file_name()), entry.file_type()?);
+            let path = folder.join(entry.file_name());
+            let kind = entry.file_type()?;
             if kind.is_symlink() {
                 symlink(self.target_of(&entry.path())?, self.to.join(path))?;
             } else if kind.is_file() {
@@ -79,7 +80,8 @@ impl<'a> Mirror<'a> {
     }
 
     fn file(&self, path: &Path) -> io::Result<()> {
-        let (from, to) = (self.from.join(path), self.to.join(path));
+        let from = self.from.join(path);
+        let to = self.to.join(path);
         if self.is_bookkeeping(path)
             && from.metadata()?.len() <= MAX_TEXT_BYTES
             && let Ok(text) = fs::read_to_string(&from)
@@ -108,7 +110,8 @@ impl<'a> Mirror<'a> {
 
     /// A link to one of the project's own packages leads to the worktree's, if that has it.
     fn target_of(&self, link: &Path) -> io::Result<PathBuf> {
-        let (target, mut resolved) = (link.read_link()?, PathBuf::new());
+        let target = link.read_link()?;
+        let mut resolved = PathBuf::new();
         for part in link.with_file_name("").join(&target).components() {
             match part {
                 Component::ParentDir => _ = resolved.pop(),

@@ -16,7 +16,7 @@ use std::{env, fs, io};
 
 use globset::GlobBuilder;
 
-use self::mirror::Mirror;
+use self::mirror::FolderCopy;
 use self::moves::Moves;
 use super::inventory::{Inventory, stamp};
 use super::snapshot::Status;
@@ -175,7 +175,8 @@ fn matching(
         let inside = is_ignored.then(|| fs::read_dir(checkout.join(folder)).ok()).flatten();
         let inside =
             inside.into_iter().flatten().flatten().map(|entry| folder.join(entry.file_name()));
-        let (glob, is_literal) = (glob.compile_matcher(), !pattern.contains(['*', '?', '[']));
+        let glob = glob.compile_matcher();
+        let is_literal = !pattern.contains(['*', '?', '[']);
         // `.env*` is not meant to take a virtual environment along.
         let fits =
             |path: &PathBuf| glob.is_match(path) && (is_literal || !checkout.join(path).is_dir());
@@ -195,7 +196,10 @@ pub fn provide(checkout: &Git, wanted: &Wanted, top: &Path) -> Result<(Vec<PathB
     let is_free = |path: &&PathBuf| top.join(path).symlink_metadata().is_err();
     let source =
         |path: &PathBuf| checkout.join(path).canonicalize().ok().filter(|dir| dir.is_dir());
-    let (packages, links): (Vec<_>, Vec<_>) = (wanted.links.iter().filter(is_free))
+    let (packages, links): (Vec<_>, Vec<_>) = wanted
+        .links
+        .iter()
+        .filter(is_free)
         .partition(|path| path.ends_with("node_modules") && source(path).is_some());
 
     let mut venvs: Vec<_> =
@@ -219,11 +223,12 @@ pub fn provide(checkout: &Git, wanted: &Wanted, top: &Path) -> Result<(Vec<PathB
     }
     // A link that leads nowhere has nothing to give.
     for path in wanted.copies.iter().filter(|path| checkout.join(path).exists()).filter(is_free) {
-        let (from, to) = (checkout.join(path), top.join(path));
+        let from = checkout.join(path);
+        let to = top.join(path);
         give(&to, &|| copy(&from, &to))?;
     }
     for (from, to) in &mirrors {
-        give(to, &|| Mirror::make(from, to, &moves))?;
+        give(to, &|| FolderCopy::make(from, to, &moves))?;
     }
     let (python_path, mut caveats) = python::imports(&sites, &moves, checkout, &provided);
     caveats.extend(neighbours(checkout, top));
@@ -262,15 +267,18 @@ pub fn environment(
 ) -> Vec<(&'static str, Option<OsString>)> {
     let moves = Moves::new(&runtime.venvs, checkout, top);
     let moved = |dir: PathBuf| {
-        let real = dir.canonicalize().ok().filter(|_| dir.is_absolute());
+        let real = if dir.is_absolute() { dir.canonicalize().ok() } else { None };
         real.and_then(|real| moves.of(&real)).filter(|own| own.exists()).unwrap_or(dir)
     };
     let mut changes = Vec::from(REPOSITORY_VARIABLES.map(|name| (name, None)));
     for name in SEARCH_PATHS {
         let mut dirs = if name == "PYTHONPATH" { runtime.python_path.clone() } else { Vec::new() };
         dirs.extend(env::var_os(name).iter().flat_map(env::split_paths).map(moved));
-        let value = env::join_paths(&dirs).ok().filter(|_| !dirs.is_empty());
-        changes.extend(value.map(|value| (name, Some(value))));
+        if !dirs.is_empty()
+            && let Ok(value) = env::join_paths(&dirs)
+        {
+            changes.push((name, Some(value)));
+        }
     }
     changes.extend(NO_HARD_LINKS.map(|(name, value)| (name, Some(value.into()))));
     if !runtime.venvs.is_empty() {

@@ -23,7 +23,8 @@ impl Moves {
 
     pub fn in_text(&self, text: &str) -> String {
         let goes_on = |c: char| c.is_alphanumeric() || "-_.".contains(c);
-        let (mut moved, mut done) = (String::new(), 0);
+        let mut moved = String::new();
+        let mut done = 0;
         for (at, _) in text.match_indices('/') {
             if at < done || text[..at].ends_with(goes_on) {
                 continue;

@@ -89,7 +89,8 @@ pub fn imports(
     checkout: &Path,
     provided: &[PathBuf],
 ) -> (Vec<PathBuf>, Vec<String>) {
-    let (mut dirs, mut caveats) = (BTreeSet::new(), Vec::new());
+    let mut dirs = BTreeSet::new();
+    let mut caveats = Vec::new();
     for site in sites {
         let is_source = |dir: &PathBuf| dir.starts_with(checkout) && !moves.is_mirrored(dir);
         let roots: Vec<_> =
@@ -101,7 +102,8 @@ pub fn imports(
                 true => "through a hook that pi-bg cannot redirect",
                 false => "as a copy, and not with `pip install -e`",
             };
-            let (dir, site) = (dir.display(), site.display());
+            let dir = dir.display();
+            let site = site.display();
             caveats.push(format!(
                 "{dir} is installed in {site} {how}, so an import may not get the worktree's code"
             ));

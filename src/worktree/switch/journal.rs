@@ -18,13 +18,13 @@ use super::head::Head;
 use crate::error::{Context, Error, OrLog, Result};
 use crate::sys::git::Git;
 use crate::sys::lock::Lock;
-use crate::sys::uninterrupted::Step;
+use crate::sys::uninterrupted::UninterruptedStep;
 use crate::sys::{crash, files};
 use crate::text::listed;
 use crate::worktree::inventory::{Stamp, is_scratch, stamp};
 use crate::worktree::rescue::Shelter;
 
-pub const SWITCH: Step = Step { verb: "__switch", carry_out };
+pub const SWITCH: UninterruptedStep = UninterruptedStep { verb: "__switch", carry_out };
 
 /// The journal's folder, in the working tree's own part of `.git`.
 const FOLDER: &str = "pi-bg-switch";

@@ -55,12 +55,12 @@ impl<'a> Switch<'a> {
     /// Changes nothing, and refuses if files are in the way of moving HEAD now.
     pub fn check(&self, top: &Path) -> Result<()> {
         let dir = files::private_temp_dir("pi-bg-index-").cannot("create a temporary directory")?;
-        Way::find(top, "".as_ref(), self.from, self.to, dir.path(), true).map(drop)
+        RepositoryChanges::find(top, "".as_ref(), self.from, self.to, dir.path(), true).map(drop)
     }
 }
 
 /// The changes in one repository, once nothing is in their way.
-struct Way {
+struct RepositoryChanges {
     /// With indexes of the changed files as they are, and as they are to be.
     old: Git,
     new: Git,
@@ -69,7 +69,7 @@ struct Way {
     links: Vec<Edit>,
 }
 
-impl Way {
+impl RepositoryChanges {
     /// For the repository at `folder` below `top`. The indexes go into the folder `indexes`.
     fn find(
         top: &Path,
@@ -144,8 +144,8 @@ impl Planner<'_> {
         let git = Git::at(self.top.join(folder));
         let indexes = tempfile::tempdir_in(self.journal.dir()).cannot("create a directory")?;
         let moves_head = self.switch.head.is_some();
-        let Way { old, new, edits, links } =
-            Way::find(self.top, folder, from, to, indexes.path(), moves_head)?;
+        let RepositoryChanges { old, new, edits, links } =
+            RepositoryChanges::find(self.top, folder, from, to, indexes.path(), moves_head)?;
         self.write_aside(folder, &new, to, &edits)?;
         let doomed = edits.iter().filter(|(file, _)| file.is_some()).map(|(_, edit)| &edit.path);
         let doomed = doomed.filter(|path| !git.top.join(path).is_symlink()).cloned().collect();

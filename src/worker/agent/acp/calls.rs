@@ -44,7 +44,7 @@ pub fn for_rules<'a>(
             &call.tool_call_id,
             call.name.as_deref().unwrap_or_default(),
         ),
-        command: command.filter(|_| kind == "execute"),
+        command: if kind == "execute" { command } else { None },
         paths,
         target: input["url"].as_str().or(input["query"].as_str()),
         arguments: arguments.to_string(),
@@ -53,7 +53,9 @@ pub fn for_rules<'a>(
 
 /// For the parent, which must see all of a command to judge it.
 pub fn describe(call: &ToolCall, command: Option<&str>) -> String {
-    if let Some(command) = command.filter(|_| call.kind.as_deref() == Some("execute")) {
+    if call.kind.as_deref() == Some("execute")
+        && let Some(command) = command
+    {
         return format!("Run {command}");
     }
     let mut words = vec![call.title.clone().unwrap_or_default()];

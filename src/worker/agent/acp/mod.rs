@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use self::updates::Updates;
 use self::wire::{Incoming, Opened, Prompted, RpcError};
 use super::dialect::{Dialect, converse};
-use super::event::{Event, Link, Order, Protocol, Stop};
+use super::event::{AgentOrder, AgentPipes, Event, Protocol, Stop};
 use super::foreign::Foreign;
 use super::{approval, faults};
 use crate::error::Result;
@@ -28,8 +28,9 @@ impl Protocol for Acp<'_> {
         self.0.command(model)
     }
 
-    async fn talk(&self, mut link: Link) -> io::Result<()> {
-        let (agent, model) = (&self.0, link.model.take());
+    async fn talk(&self, mut link: AgentPipes) -> io::Result<()> {
+        let agent = &self.0;
+        let model = link.model.take();
         let mut client = Client {
             agent,
             set_up: agent.set_up(model.as_deref()),
@@ -98,15 +99,15 @@ impl Dialect for Client<'_> {
     type Incoming = Incoming;
     type Outgoing = Value;
 
-    fn obey(&mut self, order: Order) {
+    fn obey(&mut self, order: AgentOrder) {
         match order {
-            Order::Say { id, text } if self.talk.is_busy && self.talk.can_steer => {
+            AgentOrder::Say { id, text } if self.talk.is_busy && self.talk.can_steer => {
                 let mut params = self.prompt(&text);
                 params["_meta"] = json!({"steering": {"idleBehavior": "promptRequired"}});
                 self.ask(Asked::Steer(id, text), "_session/steering", params);
             }
-            Order::Say { id, text } => self.queue(id, text),
-            Order::Interrupt if !self.talk.waiting.is_empty() => {
+            AgentOrder::Say { id, text } => self.queue(id, text),
+            AgentOrder::Interrupt if !self.talk.waiting.is_empty() => {
                 self.talk.is_interrupted = true;
                 let params = json!({"sessionId": self.talk.session});
                 self.talk
@@ -114,11 +115,11 @@ impl Dialect for Client<'_> {
                     .push(json!({"jsonrpc": "2.0", "method": "session/cancel", "params": params}));
             }
             // The protocol has no ping, but it answers a method that it does not know.
-            Order::Probe if self.talk.is_ready => {
+            AgentOrder::Probe if self.talk.is_ready => {
                 self.talk.events.extend(self.updates.announce_pending());
                 self.ask(Asked::Probe, "_pi-bg/ping", json!({}));
             }
-            Order::Reply { call, result } => {
+            AgentOrder::Reply { call, result } => {
                 let (response, note) = approval::settle(call, result);
                 self.talk.outbox.push(response);
                 self.talk.events.push(note);
@@ -143,16 +144,20 @@ impl Dialect for Client<'_> {
             Incoming::Result { id, result } => self.response(id, Ok(result)),
             // Outside a prompt, as while a loaded session is replayed, an update is no news.
             Incoming::Update { params } if self.talk.is_busy => {
-                let (before, events) = (self.updates.cost, self.updates.translate(params.update));
-                if events.iter().any(is_models) && std::mem::take(&mut self.talk.is_unnoted) {
-                    self.talk.session.iter().for_each(|session| self.agent.note_prompt(session));
+                let before = self.updates.cost;
+                let events = self.updates.translate(params.update);
+                if events.iter().any(is_models)
+                    && std::mem::take(&mut self.talk.is_unnoted)
+                    && let Some(session) = &self.talk.session
+                {
+                    self.agent.note_prompt(session);
                 }
-                let changed = self
-                    .talk
-                    .session
-                    .iter()
-                    .filter(|_| self.updates.cost != before && self.talk.can_load);
-                changed.for_each(|session| self.agent.note_cost(session, self.updates.cost));
+                if self.updates.cost != before
+                    && self.talk.can_load
+                    && let Some(session) = &self.talk.session
+                {
+                    self.agent.note_cost(session, self.updates.cost);
+                }
                 events
             }
             Incoming::Hook { params } => {
@@ -253,11 +258,11 @@ impl Client<'_> {
         if !self.set_up.meta.is_null() {
             params["_meta"] = self.set_up.meta.clone();
         }
-        self.talk.session = self.agent.conversation().filter(|_| self.talk.can_load);
+        self.talk.session = if self.talk.can_load { self.agent.conversation() } else { None };
         self.talk.is_new = self.talk.session.is_none();
         if let Some(session) = &self.talk.session {
-            (params["sessionId"], self.updates.cost) =
-                (session.as_str().into(), self.agent.noted_cost());
+            params["sessionId"] = session.as_str().into();
+            self.updates.cost = self.agent.noted_cost();
         }
         self.ask(
             Asked::Session,
@@ -280,10 +285,14 @@ impl Client<'_> {
         };
         let wanted = [
             ("mode", self.set_up.mode.map(String::from)),
-            ("model", self.model.clone().filter(|_| !self.set_up.has_model)),
+            ("model", if self.set_up.has_model { None } else { self.model.clone() }),
             (
                 "thought_level",
-                self.agent.task.profile.thinking.clone().filter(|_| !self.set_up.has_thinking),
+                if self.set_up.has_thinking {
+                    None
+                } else {
+                    self.agent.task.profile.thinking.clone()
+                },
             ),
         ];
         for (category, value) in

@@ -8,7 +8,7 @@ use super::calls;
 use super::wire::{Cost, Permission, Tokens, ToolCall, Update};
 use crate::guard::reading::only_reads;
 use crate::job::{Capability, Failure, Profile, Usage};
-use crate::permissions::{Rules, Verdict};
+use crate::permissions::{RuleVerdict, Rules};
 use crate::worker::agent::event::{Event, Stop, gist_of_call};
 use crate::worker::agent::foreign::Turns;
 use crate::worker::agent::{approval, faults};
@@ -39,19 +39,18 @@ pub struct Updates<'a> {
 
 impl<'a> Updates<'a> {
     pub fn new(profile: &'a Profile, rules: &'a Rules, dir: &'a Path) -> Self {
-        let (hooked, calls, greetings, held, cost, tokens) = Default::default();
         Self {
             profile,
             rules,
             dir,
             fence: None,
-            hooked,
+            hooked: Vec::new(),
             turns: Turns::new(profile),
-            calls,
-            greetings,
-            held,
-            cost,
-            tokens,
+            calls: Vec::new(),
+            greetings: Vec::new(),
+            held: None,
+            cost: 0.0,
+            tokens: Tokens::default(),
         }
     }
 
@@ -81,7 +80,8 @@ impl<'a> Updates<'a> {
     }
 
     fn say(&mut self, text: String) -> Vec<Event> {
-        let (vendor, mut events) = (self.profile.vendor(), self.release());
+        let vendor = self.profile.vendor();
+        let mut events = self.release();
         let begins = |starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
         match text {
             _ if self.greetings.contains(&text) => {}
@@ -130,10 +130,9 @@ impl<'a> Updates<'a> {
     /// Also returns whether the prompt has failed.
     pub fn end(&mut self, stop: Stop) -> (Vec<Event>, bool) {
         let at_refusal = self.stopped_at_refusal();
-        let stop = match self
-            .held
-            .take_if(|_| self.profile.vendor().hides_errors || matches!(stop, Stop::Error(_)))
-        {
+        let is_held_an_error = self.profile.vendor().hides_errors || matches!(stop, Stop::Error(_));
+        let error = if is_held_an_error { self.held.take() } else { None };
+        let stop = match error {
             _ if matches!(stop, Stop::Error(_)) => stop,
             Some(_) if at_refusal => Stop::Error(Failure::permanent(format!(
                 "it stopped when a call was refused, under the capability {}",
@@ -142,7 +141,8 @@ impl<'a> Updates<'a> {
             Some(words) => Stop::Error(faults::reported(words)),
             None => stop,
         };
-        let (mut events, has_failed) = (self.release(), matches!(stop, Stop::Error(_)));
+        let mut events = self.release();
+        let has_failed = matches!(stop, Stop::Error(_));
         self.calls.clear();
         self.hooked.clear();
         events.push(self.turns.end(stop));
@@ -198,7 +198,10 @@ impl<'a> Updates<'a> {
             } else {
                 EDITS.contains(&kind(&call)).then_some("edited a file")
             };
-            if let Some(deed) = deed.filter(|_| status == "completed" && !self.covers(&call)) {
+            if let Some(deed) = deed
+                && status == "completed"
+                && !self.covers(&call)
+            {
                 let error =
                     format!("it {deed} unasked, beyond its capability {}", self.capability());
                 events.push(Event::Failed { error: Failure::permanent(error) });
@@ -233,7 +236,8 @@ impl<'a> Updates<'a> {
     }
 
     fn command<'call>(&self, call: &'call ToolCall) -> Option<&'call str> {
-        let title = call.title.as_deref().filter(|_| self.profile.vendor().titles_commands);
+        let title =
+            if self.profile.vendor().titles_commands { call.title.as_deref() } else { None };
         call.raw_input.as_ref().and_then(|input| input["command"].as_str()).or(title)
     }
 
@@ -263,23 +267,23 @@ impl<'a> Updates<'a> {
     }
 
     /// Whether the call may go ahead, and what says so.
-    fn judge(&self, call: &ToolCall) -> (Verdict, String) {
+    fn judge(&self, call: &ToolCall) -> (RuleVerdict, String) {
         let capability = format!("the capability {}", self.capability());
         let mut places = call.locations.iter().flatten();
         let is_gits = places.any(|place| place.path.split('/').any(|part| part == ".git"));
         if !self.covers(call)
             || (is_gits && EDITS.contains(&kind(call)) && self.profile.guards_git())
         {
-            return (Verdict::Deny, capability);
+            return (RuleVerdict::Deny, capability);
         }
         if self.misplaced(call).is_some() {
-            return (Verdict::Deny, "its worktree".into());
+            return (RuleVerdict::Deny, "its worktree".into());
         }
         let described = calls::for_rules(call, self.command(call), self.profile.vendor(), self.dir);
         match self.rules.against(&described) {
             Some(rule) => (rule.verdict, format!("the rule {}", rule.source)),
-            None if self.hooked.contains(&call.tool_call_id) => (Verdict::Ask, "a hook".into()),
-            None => (Verdict::Allow, capability),
+            None if self.hooked.contains(&call.tool_call_id) => (RuleVerdict::Ask, "a hook".into()),
+            None => (RuleVerdict::Allow, capability),
         }
     }
 
@@ -296,19 +300,20 @@ impl<'a> Updates<'a> {
             );
             json!({"jsonrpc": "2.0", "id": id, "result": {"outcome": outcome}})
         };
-        let (known, at) = (self.calls.len(), self.merge(tool_call));
+        let known = self.calls.len();
+        let at = self.merge(tool_call);
         let call = &self.calls[at].0;
         let (verdict, why) = self.judge(call);
         let misplaced = self.misplaced(call);
         let title = call.title.as_deref().unwrap_or_default();
         let note = |verb| Some(Event::Note { text: format!("{verb} for {why}: {title}") });
         let (response, event) = match verdict {
-            Verdict::Allow if self.capability() == Capability::All => {
+            RuleVerdict::Allow if self.capability() == Capability::All => {
                 (Some(response("allow")), None)
             }
-            Verdict::Allow => (Some(response("allow")), note("allowed")),
-            Verdict::Deny => (Some(response("reject")), note("refused")),
-            Verdict::Ask => {
+            RuleVerdict::Allow => (Some(response("allow")), note("allowed")),
+            RuleVerdict::Deny => (Some(response("reject")), note("refused")),
+            RuleVerdict::Ask => {
                 let deed = calls::describe(call, self.command(call));
                 (None, Some(approval::ask(&deed, &why, response("allow"), response("reject"))))
             }

@@ -1,4 +1,17 @@
 //! The messages of the Agent Client Protocol, as far as a worker uses them.
+//!
+//! These types are more lenient than those of `agent-client-protocol-schema` (1.20), on purpose.
+//! That crate drops a whole message for one value that it does not expect, and each vendor updates
+//! its agent on its own schedule:
+//!
+//! - Its `PermissionOptionKind` is closed, and an option must have a `name`. A request for
+//!   permission must be judged even if it offers one option that we do not know.
+//! - Its `StopReason` is closed, and its `ToolKind` turns an unknown kind into `Other`. We report
+//!   the vendor's own word for both. A turn with an unknown reason must also keep its usage.
+//! - Its `ToolCall` must have a `title`. A call without one must still be checked against the
+//!   agent's capability.
+//! - A turn's token usage is behind an unstable feature, and claude's hook messages are no part of
+//!   the protocol.
 
 use serde::Deserialize;
 use serde_json::Value;

@@ -1,5 +1,7 @@
 //! codex's app-server protocol: JSON-RPC, with a thread that runs turns.
 
+mod notifications;
+mod requests;
 mod wire;
 
 use std::collections::{HashMap, VecDeque};
@@ -9,17 +11,16 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use self::wire::{
-    ClientInfo, EndedTurn, ErrorInfo, Incoming, Input, Item, Notification, OpenedThread, Outgoing,
-    Request, RpcError, ThreadOptions, TokenUsage, ToolItem, TurnError,
+    ClientInfo, Incoming, Input, OpenedThread, Outgoing, Request, RpcError, ThreadOptions,
 };
 use super::dialect::{Dialect, converse};
-use super::event::{Event, Link, Order, Protocol, Stop, gist_of_call, text};
+use super::event::{AgentOrder, AgentPipes, Event, Protocol, text};
 use super::foreign::{Foreign, Turns};
 use super::{approval, faults};
 use crate::error::Result;
 use crate::guard::reading::only_reads;
-use crate::job::{Capability, Failure, Usage};
-use crate::permissions::codex::{Confinement, asks_for_server};
+use crate::job::{Capability, Failure};
+use crate::permissions::codex::Confinement;
 use crate::permissions::hook;
 
 /// What one of our requests was for.
@@ -64,7 +65,7 @@ impl Protocol for Codex<'_> {
         self.0.command(model)
     }
 
-    async fn talk(&self, link: Link) -> io::Result<()> {
+    async fn talk(&self, link: AgentPipes) -> io::Result<()> {
         talk(&self.0, link).await
     }
 
@@ -73,20 +74,19 @@ impl Protocol for Codex<'_> {
     }
 }
 
-async fn talk(agent: &Foreign<'_>, mut link: Link) -> io::Result<()> {
-    let (outbox, asked, last_request, thread, is_busy, turn, waiting, unheard) = Default::default();
+async fn talk(agent: &Foreign<'_>, mut link: AgentPipes) -> io::Result<()> {
     let model = link.model.take();
     let mut client = Client {
         agent,
         model,
-        outbox,
-        asked,
-        last_request,
-        thread,
-        is_busy,
-        turn,
-        waiting,
-        unheard,
+        outbox: Vec::new(),
+        asked: HashMap::new(),
+        last_request: 0,
+        thread: None,
+        is_busy: false,
+        turn: None,
+        waiting: VecDeque::new(),
+        unheard: VecDeque::new(),
         turns: Turns::new(&agent.task.profile),
         events: Vec::new(),
         is_confined: false,
@@ -102,19 +102,20 @@ impl Dialect for Client<'_> {
     type Incoming = Incoming;
     type Outgoing = Outgoing;
 
-    fn obey(&mut self, order: Order) {
+    fn obey(&mut self, order: AgentOrder) {
         match order {
-            Order::Say { id, text } => {
+            AgentOrder::Say { id, text } => {
                 self.waiting.push_back((id, text));
                 self.send_waiting();
             }
             // The first probe is answered when the thread is there.
-            Order::Probe if self.thread.is_some() => {
+            AgentOrder::Probe if self.thread.is_some() => {
                 self.ask(Asked::Probe, Request::ListThreads {})
             }
-            Order::Reply { call, result } => {
+            AgentOrder::Reply { call, result } => {
                 let (mut response, note) = approval::settle(call, result);
-                let (id, result) = (response["id"].take(), response["result"].take());
+                let id = response["id"].take();
+                let result = response["result"].take();
                 self.outbox.push(Outgoing::Result { id, result });
                 self.events.push(note);
             }
@@ -216,7 +217,8 @@ impl Client<'_> {
         while (!self.is_busy || self.turn.is_some())
             && let Some((id, said)) = self.waiting.pop_front()
         {
-            let (thread_id, input) = (self.thread.clone(), [Input::Text { text: said.clone() }]);
+            let thread_id = self.thread.clone();
+            let input = [Input::Text { text: said.clone() }];
             if std::mem::replace(&mut self.is_busy, true) {
                 let expected_turn_id = self.turn.clone();
                 self.ask(
@@ -276,208 +278,4 @@ impl Client<'_> {
             }
         })
     }
-
-    fn request(&mut self, method: &str, id: Value, params: &Value) -> Vec<Event> {
-        let capability = self.capability();
-        let reason = text(&params["reason"]);
-        let sandbox = self.is_confined.then_some("the sandbox in codex's settings");
-        let decisions = || (json!({"decision": "accept"}), json!({"decision": "decline"}));
-        let (is_covered, deed, rule, (yes, no)) = match method {
-            "item/commandExecution/requestApproval" => {
-                // codex's words for a `prompt` rule.
-                let rule = reason.contains("` requires approval").then_some("one of codex's rules");
-                let deed = format!("Run {}\n{reason}", text(&params["command"]));
-                (self.may_run(&params["command"]), deed, rule.or(sandbox), decisions())
-            }
-            "item/fileChange/requestApproval" if let Some(refusal) = self.misplaced() => {
-                self.outbox.push(Outgoing::Result { id, result: decisions().1 });
-                return vec![Event::Misplaced { refusal }];
-            }
-            "item/fileChange/requestApproval" => (
-                capability.edits(),
-                format!("Edit {}", self.edited.join(" ")),
-                sandbox,
-                decisions(),
-            ),
-            "mcpServer/elicitation/request" => {
-                let is_call = params["_meta"]["codex_approval_kind"] == "mcp_tool_call";
-                let rule = asks_for_server(&self.servers[text(&params["serverName"])])
-                    .then_some("the server's `approval_mode` in codex's settings");
-                let answers =
-                    (json!({"action": "accept", "content": {}}), json!({"action": "cancel"}));
-                (
-                    is_call && capability == Capability::All,
-                    text(&params["message"]).into(),
-                    rule,
-                    answers,
-                )
-            }
-            _ => {
-                self.outbox.push(unanswered(method, id));
-                return Vec::new();
-            }
-        };
-        if !is_covered {
-            self.outbox.push(Outgoing::Result { id, result: no });
-            return vec![Event::Note { text: format!("refused for the capability {capability}") }];
-        }
-        let Some(rule) = rule else {
-            self.outbox.push(Outgoing::Result { id, result: yes });
-            return Vec::new();
-        };
-        let response = |result| json!({"id": id, "result": result});
-        vec![approval::ask(deed.trim(), rule, response(yes), response(no))]
-    }
-
-    /// The refusal of the latest edit, if that is outside the agent's worktree.
-    fn misplaced(&self) -> Option<String> {
-        let run = self.agent.run;
-        let fence = run.bounds.borrow().fence.clone()?;
-        self.edited.iter().find_map(|path| fence.refusal(&run.cwd.join(path)))
-    }
-
-    fn notification(&mut self, news: Notification) -> Vec<Event> {
-        let event = match news {
-            Notification::TurnStarted { turn, .. } => {
-                self.turn = Some(turn.id);
-                self.send_waiting();
-                Event::Asking
-            }
-            Notification::ItemCompleted { item: Item::UserMessage, thread_id } => {
-                self.agent.note_prompt(&thread_id);
-                let answer = self.turns.has_text().then(|| self.turns.end(Stop::End));
-                let heard = self.unheard.pop_front().map(|id| Event::Heard { id });
-                return answer.into_iter().chain(heard).chain([Event::Asking]).collect();
-            }
-            Notification::ItemStarted { item: Item::AgentMessage { .. }, .. }
-                if self.turns.has_text() =>
-            {
-                return vec![self.turns.end(Stop::Tools), Event::Asking];
-            }
-            Notification::Delta { delta, .. } => self.turns.say(&delta),
-            Notification::Output { item_id, delta, .. } => Event::tool_output(&item_id, &delta),
-            Notification::ItemCompleted { item: Item::AgentMessage { text }, .. }
-                if !self.turns.has_text() =>
-            {
-                self.turns.say(&text)
-            }
-            Notification::ItemStarted { ref item, .. }
-                if let Some((name, ToolItem { call, .. })) = tool(item) =>
-            {
-                let changes = call["changes"].as_array().into_iter().flatten();
-                self.edited = changes.map(|change| text(&change["path"]).to_owned()).collect();
-                let gist =
-                    gist_of_call(call["changes"].get(0).or(call.get("arguments")).unwrap_or(call));
-                // The rest, such as its id, differs each time.
-                let args = ["command", "cwd", "changes", "tool", "arguments", "query"];
-                let args = args.iter().map(|&key| (key, call[key].clone())).collect();
-                return self.turns.start_tool(text(&call["id"]), name.into(), gist, &args);
-            }
-            Notification::ItemCompleted { ref item, .. }
-                if let Some((name, ended)) = tool(item) =>
-            {
-                let failed = matches!(ended.status.as_deref(), Some("failed" | "declined"));
-                let result = ended.call["result"]["content"].as_array().into_iter().flatten();
-                let result: String = result.filter_map(|part| part["text"].as_str()).collect();
-                let output = ended.aggregated_output.as_deref().unwrap_or(&result);
-                let mut events =
-                    self.turns.end_tool(text(&ended.call["id"]), name.into(), failed, output);
-                events.extend(self.trespass(item));
-                return events;
-            }
-            // A resumed thread repeats its last usage, sometimes after our turn was asked for.
-            Notification::Usage { turn_id, token_usage, .. } if turn_id == self.turn => {
-                return usage(token_usage);
-            }
-            Notification::Error { error, will_retry: true, .. } => {
-                Event::Retrying { error: self.failure(error) }
-            }
-            // A call that a hook has blocked is reported in no other way.
-            Notification::HookCompleted { run, .. }
-                if run.event_name == "preToolUse" && run.status == "blocked" =>
-            {
-                let why: String = run.entries.iter().map(|entry| text(&entry["text"])).collect();
-                let begun = self.turns.start_tool("", "tool".into(), why.clone(), &json!(why));
-                return [begun, self.turns.end_tool("", "tool".into(), true, &why)].concat();
-            }
-            Notification::TurnCompleted { turn, .. } => return self.end_turn(turn),
-            _ => Event::Delta { text: String::new() },
-        };
-        vec![event]
-    }
-
-    /// codex runs a command unasked if our hook has failed.
-    fn trespass(&self, item: &Item) -> Option<Event> {
-        let Item::CommandExecution(ToolItem { status, call, .. }) = item else { return None };
-        let error =
-            format!("it ran a command unasked, beyond its capability {}", self.capability());
-        (!self.may_run(&call["command"]) && status.as_deref() != Some("declined"))
-            .then(|| Event::Failed { error: Failure::permanent(error) })
-    }
-
-    fn end_turn(&mut self, turn: EndedTurn) -> Vec<Event> {
-        (self.is_busy, self.turn) = (false, None);
-        let stop = match turn.status.as_str() {
-            "completed" => Stop::End,
-            "failed" => Stop::Error(self.failure(turn.error.unwrap_or_default())),
-            other => {
-                Stop::Error(Failure::transient(format!("the agent's turn ended as {other:?}")))
-            }
-        };
-        self.send_waiting();
-        vec![self.turns.end(stop), Event::Settled]
-    }
-
-    fn failure(&self, error: TurnError) -> Failure {
-        let status = error.codex_error_info.and_then(|info| match info {
-            ErrorInfo::Detailed(kinds) => kinds.values().find_map(|kind| kind.http_status_code),
-            ErrorInfo::Named(name) => match name.as_str() {
-                "unauthorized" => Some(401),
-                "badRequest" | "modelNotFound" | "contextWindowExceeded" => Some(400),
-                _ => None,
-            },
-        });
-        let words = format!("{} {}", error.message, error.additional_details.unwrap_or_default());
-        match status {
-            Some(401) => self.agent.not_logged_in(&format!("401: {}", words.trim())),
-            Some(status) => faults::reported_with(status, words.trim()),
-            None => faults::reported(words.trim()),
-        }
-    }
-}
-
-/// The response to a request that is meant for a person.
-fn unanswered(method: &str, id: Value) -> Outgoing {
-    let result = match method {
-        "item/permissions/requestApproval" => json!({"permissions": {}, "scope": "turn"}),
-        "item/tool/requestUserInput" => json!({"answers": {}}),
-        _ => {
-            let error = RpcError { code: -32601, message: "nobody is there to ask".into() };
-            return Outgoing::Error { id, error };
-        }
-    };
-    Outgoing::Result { id, result }
-}
-
-fn tool(item: &Item) -> Option<(&'static str, &ToolItem)> {
-    match item {
-        Item::CommandExecution(tool) => Some(("shell", tool)),
-        Item::FileChange(tool) => Some(("edit", tool)),
-        Item::WebSearch(tool) => Some(("search", tool)),
-        Item::McpToolCall(tool) => Some(("tool", tool)),
-        Item::UserMessage | Item::AgentMessage { .. } | Item::Other => None,
-    }
-}
-
-fn usage(TokenUsage { last, model_context_window }: TokenUsage) -> Vec<Event> {
-    let spent = Usage {
-        input: last.input_tokens.saturating_sub(last.cached_input_tokens),
-        cache_read: last.cached_input_tokens,
-        output: last.output_tokens,
-        ..Usage::default()
-    };
-    vec![
-        Event::Spent { usage: spent },
-        Event::Context { tokens: last.total_tokens, window: model_context_window },
-    ]
 }

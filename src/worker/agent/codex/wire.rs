@@ -133,9 +133,9 @@ pub enum Notification {
     #[serde(rename = "turn/completed")]
     TurnCompleted { thread_id: String, turn: EndedTurn },
     #[serde(rename = "item/started")]
-    ItemStarted { thread_id: String, item: Item },
+    ItemStarted { thread_id: String, item: ThreadItem },
     #[serde(rename = "item/completed")]
-    ItemCompleted { thread_id: String, item: Item },
+    ItemCompleted { thread_id: String, item: ThreadItem },
     #[serde(rename = "item/agentMessage/delta")]
     Delta { thread_id: String, delta: String },
     #[serde(rename = "item/commandExecution/outputDelta")]
@@ -179,7 +179,7 @@ pub struct EndedTurn {
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
-pub enum Item {
+pub enum ThreadItem {
     UserMessage,
     AgentMessage {
         text: String,

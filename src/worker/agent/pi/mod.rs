@@ -11,7 +11,7 @@ use std::process::Command;
 use serde::Serialize;
 use serde_json::json;
 
-use super::event::{Link, Protocol};
+use super::event::{AgentPipes, Protocol};
 use super::{briefing, messages};
 use crate::control::caller;
 use crate::error::{Error, Result};
@@ -103,7 +103,9 @@ impl<'a> Pi<'a> {
             if !companion.exists() {
                 files::replace(&companion, COMPANION.as_bytes())?;
             }
-            run.inbox.file.iter().try_for_each(|inbox| files::append(inbox, b""))?;
+            if let Some(inbox) = &run.inbox.file {
+                files::append(inbox, b"")?;
+            }
             session.file.parent().map_or(Ok(()), files::create_dir)?;
             files::replace(&briefing, json!(facts).to_string().as_bytes())
         };
@@ -125,7 +127,7 @@ impl Protocol for Pi<'_> {
         Ok(command)
     }
 
-    async fn talk(&self, link: Link) -> io::Result<()> {
+    async fn talk(&self, link: AgentPipes) -> io::Result<()> {
         rpc::talk(link).await
     }
 

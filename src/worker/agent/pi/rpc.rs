@@ -8,7 +8,9 @@ use super::wire::{self, Command, DialogAnswer, Incoming, Response, UiRequest, Up
 use crate::job::Failure;
 use crate::sys::json_lines;
 use crate::worker::agent::dialect::{Dialect, converse};
-use crate::worker::agent::event::{Event, Link, Message, Order, Stop, gist_of_call, text};
+use crate::worker::agent::event::{
+    AgentOrder, AgentPipes, Event, Message, Stop, gist_of_call, text,
+};
 use crate::worker::agent::faults;
 
 /// These repeat what other events say, some of them the whole conversation.
@@ -25,7 +27,7 @@ pub const CALL: &str = "pi-bg: call";
 
 const DIALOGS: [&str; 5] = ["select", "confirm", "input", "editor", "custom"];
 
-pub async fn talk(link: Link) -> io::Result<()> {
+pub async fn talk(link: AgentPipes) -> io::Result<()> {
     converse(link, Rpc { outbox: vec![Command::GetCommands], ..Rpc::default() }, &REPEATS).await
 }
 
@@ -56,17 +58,17 @@ impl Dialect for Rpc {
         std::mem::take(&mut self.outbox)
     }
 
-    fn obey(&mut self, order: Order) {
+    fn obey(&mut self, order: AgentOrder) {
         match order {
-            Order::Probe => self.outbox.push(Command::GetState),
-            Order::Interrupt => {}
-            Order::Withdraw => self.outbox.push(Command::ClearQueue),
-            Order::Proceed => self.answer(self.pause.clone(), DialogAnswer::Confirmed(true)),
-            Order::Reply { call, result } => {
+            AgentOrder::Probe => self.outbox.push(Command::GetState),
+            AgentOrder::Interrupt => {}
+            AgentOrder::Withdraw => self.outbox.push(Command::ClearQueue),
+            AgentOrder::Proceed => self.answer(self.pause.clone(), DialogAnswer::Confirmed(true)),
+            AgentOrder::Reply { call, result } => {
                 self.answer(call, DialogAnswer::Value(json!(result).to_string()))
             }
             // Not the `steer` command, which strands a message that races the end of the run.
-            Order::Say { id, mut text } => {
+            AgentOrder::Say { id, mut text } => {
                 if self.commands.iter().any(|command| text.split(' ').next() == Some(command)) {
                     text.insert(0, ' ');
                 }
@@ -249,7 +251,7 @@ mod tests {
         #[test]
         fn in_any_stream_a_message_is_heard_at_most_once(events in prop::collection::vec(event(), 0..40)) {
             let mut rpc = Rpc::default();
-            (0..3).for_each(|id| rpc.obey(Order::Say { id, text: format!("steer {id}") }));
+            (0..3).for_each(|id| rpc.obey(AgentOrder::Say { id, text: format!("steer {id}") }));
             let translated: Vec<_> = events.iter().filter_map(|event| serde_json::from_value(event.clone()).ok()).flat_map(|event| rpc.translate(event)).collect();
             for id in 0..4 {
                 let heard = translated.iter().filter(|event| **event == Event::Heard { id }).count();

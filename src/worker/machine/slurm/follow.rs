@@ -43,26 +43,35 @@ struct Follower<'a> {
 
 /// Returns an outcome if someone has cancelled the whole array, and so does not want the next.
 pub async fn follow(tasks: &Tasks<'_>) -> Option<Outcome> {
-    let (run, id) = (tasks.run, tasks.spool.id()?);
+    let run = tasks.run;
+    let id = tasks.spool.id()?;
     let mut this =
         Follower { tasks, id, open: tasks.open(), cancelled: Vec::new(), unseen_since: None };
-    let (mut signs, mut pause) = (HashSet::new(), MIN_PAUSE);
+    let mut signs = HashSet::new();
+    let mut pause = MIN_PAUSE;
     let mut stop_requests = run.stop_requests.subscribe();
     // When something last happened, when Slurm was last asked, and when it is to be asked next.
-    let (mut news_at, mut asked_at, mut due_at) = (sys::now(), 0, 0);
-    let (mut is_cancelled, mut cancel_at) = (false, 0);
+    let mut news_at = sys::now();
+    let mut asked_at = 0;
+    let mut due_at = 0;
+    let mut is_cancelled = false;
+    let mut cancel_at = 0;
     while !this.open.is_empty() {
         let mut has_news = std::mem::replace(&mut signs, tasks.spool.signs_of_life()) != signs;
         let has_printed = tasks.parallel.is_none() && tasks.copy_output().await;
         if tasks.stop().is_some() && !is_cancelled && sys::now() >= cancel_at {
             match slurm::cancel(&this.id).await {
-                Ok(()) => (is_cancelled, has_news) = (true, true),
+                Ok(()) => {
+                    is_cancelled = true;
+                    has_news = true;
+                }
                 Err(error) => contact::note_silence(run, &error),
             }
             cancel_at = sys::now() + 2 * MIN_ENDING_INTERVAL;
         }
         if has_news {
-            (news_at, due_at) = (sys::now(), 0);
+            news_at = sys::now();
+            due_at = 0;
         }
         if sys::now() >= due_at {
             let since = news_at.max(asked_at + 1);
@@ -75,7 +84,8 @@ pub async fn follow(tasks: &Tasks<'_>) -> Option<Outcome> {
                 }
             };
             let soon = (at - news_at).clamp(MIN_ENDING_INTERVAL, MAX_ENDING_INTERVAL);
-            (asked_at, due_at) = (at, at + if is_ending { soon } else { IDLE_INTERVAL });
+            asked_at = at;
+            due_at = at + if is_ending { soon } else { IDLE_INTERVAL };
         }
         pause = if has_news || has_printed { MIN_PAUSE } else { (pause * 5 / 4).min(MAX_PAUSE) };
         if !this.open.is_empty() {
@@ -103,7 +113,8 @@ impl Follower<'_> {
 
     /// A submission that Slurm took after it was withdrawn would only wait for a node, and exit.
     async fn cancel_withdrawn(&self, others: Vec<Row>) {
-        let (spool, current) = (&self.tasks.spool, self.tasks.spool.script());
+        let spool = &self.tasks.spool;
+        let current = self.tasks.spool.script();
         let is_withdrawn = |row: &Row| {
             let script = Path::new(&row.script);
             row.state == "PENDING" && script.starts_with(&spool.0) && script != current
@@ -118,9 +129,11 @@ impl Follower<'_> {
 
     /// Notes what Slurm said at that time. Returns whether a task is about to end.
     async fn take(&mut self, rows: &[Row], at: Millis) -> bool {
-        let (tasks, mut is_ending) = (self.tasks, false);
+        let tasks = self.tasks;
+        let mut is_ending = false;
         for (index, task) in std::mem::take(&mut self.open) {
-            let (has_begun, exit) = (tasks.spool.has_begun(index, task), tasks.spool.exit(task));
+            let has_begun = tasks.spool.has_begun(index, task);
+            let exit = tasks.spool.exit(task);
             let was_stopped = tasks.spool.file(task, "stop").exists();
             let state = ending::state_of(index, rows, has_begun);
             let is_unseen = matches!(state, Some("COMPLETED" | "FAILED"))

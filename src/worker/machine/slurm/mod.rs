@@ -17,7 +17,7 @@ use self::options::Options;
 use self::spool::Spool;
 use self::tasks::Tasks;
 use super::contact;
-use super::interface::{Driver, Step};
+use super::interface::{Driver, DriverFuture};
 use crate::error::{Context, Error, Result};
 use crate::job::machine::RemotePlan;
 use crate::job::{Bash, Group, Members, Outcome, Plan, Status};
@@ -29,15 +29,20 @@ use crate::worker::{Run, command, group};
 pub struct Slurm;
 
 impl Driver for Slurm {
-    fn probe<'a>(&self, _: &'a Store, _: &'a Children, on: RemotePlan) -> Step<'a, Result<()>> {
+    fn probe<'a>(
+        &self,
+        _: &'a Store,
+        _: &'a Children,
+        on: RemotePlan,
+    ) -> DriverFuture<'a, Result<()>> {
         Box::pin(async move { check(&Plan { on: Some(on), ..Plan::default() }).await })
     }
 
-    fn prepare<'a>(&self, run: &'a Run) -> Step<'a, Result<()>> {
+    fn prepare<'a>(&self, run: &'a Run) -> DriverFuture<'a, Result<()>> {
         Box::pin(check(&run.plan))
     }
 
-    fn work<'a>(&self, run: &'a Run) -> Step<'a, Result<Outcome>> {
+    fn work<'a>(&self, run: &'a Run) -> DriverFuture<'a, Result<Outcome>> {
         Box::pin(work(run))
     }
 }
@@ -85,7 +90,10 @@ async fn work(run: &Run) -> Result<Outcome> {
         Some(outcome) => outcome,
         None => run_all(&tasks).await.inspect_err(|_| tasks.spool.remove())?,
     };
-    run.remote(|remote| (remote.outcome, remote.reason) = (Some(outcome.clone()), None));
+    run.remote(|remote| {
+        remote.outcome = Some(outcome.clone());
+        remote.reason = None;
+    });
     if run.update(|_| {}).is_ok() {
         tasks.spool.remove();
     }

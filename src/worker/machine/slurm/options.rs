@@ -98,7 +98,8 @@ impl Options {
 
 fn last_value(words: &[String], long: &str, short: Option<&str>) -> Option<String> {
     let value_at = |at: usize| {
-        let (word, next) = (&words[at], words.get(at + 1).cloned());
+        let word = &words[at];
+        let next = words.get(at + 1).cloned();
         if let Some(rest) = short.and_then(|short| word.strip_prefix(short)) {
             return if rest.is_empty() { next } else { Some(rest.into()) };
         }

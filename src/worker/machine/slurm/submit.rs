@@ -28,7 +28,9 @@ pub async fn submit(tasks: &Tasks<'_>, attempt: u32) -> Result<bool> {
     let flags = run.plan.on.as_ref().and_then(|on| on.machine.slurm.as_deref());
     let options = Options::read(flags.unwrap_or_default(), tasks.bash, &run.cwd);
     options.check()?;
-    let (mut due, mut pause, mut patience) = (tasks.due(attempt), FIRST_PAUSE, FIRST_PATIENCE);
+    let mut due = tasks.due(attempt);
+    let mut pause = FIRST_PAUSE;
+    let mut patience = FIRST_PATIENCE;
     let cluster = options.cluster();
     if due.len() > 1 {
         // Only a first guess, since `sbatch` also says when an array is too long.
@@ -77,7 +79,8 @@ async fn sbatch(
     due: &[(usize, Option<String>)],
     attempt: u32,
 ) -> Result<Result<Option<JobId>>> {
-    let (run, spool) = (tasks.run, &tasks.spool);
+    let run = tasks.run;
+    let spool = &tasks.spool;
     let variables = run.plan.on.as_ref().map(|on| &on.env[..]).unwrap_or_default();
     if let Some(name) = variables.iter().find(|name| std::env::var_os(name).is_none()) {
         return Err(Error::failed(format!("the value of {name} was lost with its first wrapper")));
@@ -111,7 +114,9 @@ async fn sbatch(
 /// Looks for a submission whose id is not known, and withdraws it if Slurm does not list it in time.
 /// Returns whether it was found.
 pub async fn find(tasks: &Tasks<'_>, cluster: Option<&str>, patience: Millis) -> Result<bool> {
-    let (run, script, began) = (tasks.run, tasks.spool.script(), sys::now());
+    let run = tasks.run;
+    let script = tasks.spool.script();
+    let began = sys::now();
     let mut pause = FIRST_PAUSE;
     while !tasks.spool.is_claimed() && tasks.stop().is_none() {
         let (at, rows) = listing::since(&run.store, cluster, sys::now()).await;

@@ -61,7 +61,8 @@ impl Tasks<'_> {
 
     /// Notes how a task has ended, or queues it again if its command has failed and has retries.
     pub async fn end(&self, task: usize, outcome: Outcome, has_begun: bool) {
-        let (run, exit) = (self.run, self.spool.exit(task));
+        let run = self.run;
+        let exit = self.spool.exit(task);
         let attempt = exit.map(|exit| exit.attempt).or(self.attempt(task)).unwrap_or(1);
         let has_failed = outcome.status == Status::Failed && outcome.exit_code.is_some();
         if has_failed && attempt <= self.bash.retries && self.stop().is_none() {
@@ -75,7 +76,7 @@ impl Tasks<'_> {
                 progress.flaky = attempts.is_some() && outcome.status == Status::Done;
             });
             // A stop that came too late changes nothing.
-            let stop = self.stop().filter(|_| outcome.status == Status::Killed);
+            let stop = if outcome.status == Status::Killed { self.stop() } else { None };
             return run.remote(|remote| remote.outcome = Some(stop.unwrap_or(outcome)));
         }
         self.copy_item_output(task).await;
@@ -104,7 +105,8 @@ impl Tasks<'_> {
 
     /// Copies what a command has printed since the last call. Returns whether there was any.
     pub async fn copy_output(&self) -> bool {
-        let (output, before) = (&self.run.output, self.run.output.log.output_bytes());
+        let output = &self.run.output;
+        let before = self.run.output.log.output_bytes();
         let Ok(mut log) = LogReader::open(self.spool.file(0, "log")) else { return false };
         log.seek(before);
         while let Ok(chunk @ [_, ..]) = log.read() {
@@ -117,8 +119,8 @@ impl Tasks<'_> {
     /// Copies all that an item has printed, to its own log and to the job's.
     pub async fn copy_item_output(&self, task: usize) {
         let run = self.run;
-        let (theirs, ours) =
-            (self.spool.file(task, "log"), run.store.item_log_path(&run.name, task));
+        let theirs = self.spool.file(task, "log");
+        let ours = run.store.item_log_path(&run.name, task);
         if !theirs.exists() {
             return;
         }
@@ -130,6 +132,8 @@ impl Tasks<'_> {
                 lines.push(chunk).iter().map(|line| format!("[{task}] {line}\n")).collect();
             run.output.pour(text.as_bytes()).await;
         }
-        lines.unfinished().inspect(|line| run.print(format!("[{task}] {line}\n").as_bytes()));
+        if let Some(line) = lines.unfinished() {
+            run.print(format!("[{task}] {line}\n").as_bytes());
+        }
     }
 }

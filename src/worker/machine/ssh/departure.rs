@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::link::{self, Link, Way};
-use super::messages::{self, Checked, Order, Ready, Reply, Request};
+use super::link::{self, Link, LinkTarget};
+use super::messages::{self, Checked, LaunchOrder, Ready, Reply, Request};
 use super::{parcel, results};
 use crate::checks::definitions;
 use crate::error::{Error, ErrorKind, Result};
@@ -15,8 +15,8 @@ use crate::worker::Run;
 use crate::worker::machine::contact;
 use crate::worktree::transfer::{Origin, Outgoing, Setup, Stock};
 
-pub fn order(run: &Run) -> Box<Order> {
-    let mut order = Order::of(&run.store, &run.record(), run.lineage.by_model);
+pub fn order(run: &Run) -> Box<LaunchOrder> {
+    let mut order = LaunchOrder::of(&run.store, &run.record(), run.lineage.by_model);
     // The link may be down while it spends, so it cannot draw on an account here as it goes.
     for account in &run.lineage.accounts {
         let mut account = account.clone();
@@ -80,7 +80,7 @@ pub async fn take_snapshot(run: &Run) -> Result<()> {
 
 async fn open_checked(run: &Run) -> Result<(Link, Checked)> {
     let is_launch = !run.record().is_on_machine();
-    let way = Way { host: messages::host(&run.plan), node: None, is_launch };
+    let way = LinkTarget { host: messages::host(&run.plan), node: None, is_launch };
     let mut link = link::open(&run.store, &run.children, way).await?;
     let checked = messages::check(&mut link, order(run)).await.map_err(|it| placed(run, it))?;
     Ok((link, checked))

@@ -36,17 +36,17 @@ const PAUSE_AFTER_REFUSAL: Millis = 6 * 60 * 1000;
 pub struct Link {
     pub sender: Sender,
     pub receiver: Receiver,
-    pub end: End,
+    pub end: LinkEnd,
 }
 
 /// Finds out why a link has ended.
-pub struct End {
+pub struct LinkEnd {
     host: String,
     failures: PathBuf,
 }
 
 /// Which link is wanted, and what for.
-pub struct Way<'a> {
+pub struct LinkTarget<'a> {
     pub host: &'a str,
     /// One name may lead to several login nodes. A job that the shared link does not lead to names
     /// its own, and so gets another try at it.
@@ -62,7 +62,7 @@ struct Failures {
     refused_logins: Vec<Millis>,
 }
 
-impl End {
+impl LinkEnd {
     pub fn why(&self) -> Error {
         let last = Failures::read(&self.failures).last;
         last.unwrap_or_else(|| ssh::unreachable(&self.host, "the link has dropped"))
@@ -96,8 +96,8 @@ pub fn forget_failures(store: &Store) {
     names.iter().filter(|it| it.ends_with(".json")).for_each(|it| files::discard(&dir.join(it)));
 }
 
-pub async fn open(store: &Store, children: &Children, way: Way<'_>) -> Result<Link> {
-    let Way { host, node, is_launch } = way;
+pub async fn open(store: &Store, children: &Children, way: LinkTarget<'_>) -> Result<Link> {
+    let LinkTarget { host, node, is_launch } = way;
     let key = files::key(&[ssh::GREETING, host, node.unwrap_or_default()].join("\0"));
     let socket = store.links_dir().join(&key);
     let failures = store.links_dir().join(files::key(host) + ".json");
@@ -111,13 +111,13 @@ pub async fn open(store: &Store, children: &Children, way: Way<'_>) -> Result<Li
             // First, so that the process has a client even if this one dies now.
             let connection = Connection::to(&socket).await;
             start(children, listener, host, &failures).cannot("start the link")?;
-            let end = End { host: host.into(), failures: failures.clone() };
+            let end = LinkEnd { host: host.into(), failures: failures.clone() };
             greeted(connection).await.map_err(|_| end.why())?
         }
     };
     let (input, output) = tokio::io::split(connection.into_raw());
     let (sender, receiver) = frames::open(input, output);
-    Ok(Link { sender, receiver, end: End { host: host.into(), failures } })
+    Ok(Link { sender, receiver, end: LinkEnd { host: host.into(), failures } })
 }
 
 /// A process that is about to end takes no more clients, and does not greet them.
@@ -154,7 +154,7 @@ pub async fn serve(host: &str, socket: &Path, failures: &Path) -> Result<()> {
                 _ = client.write_u8(0).await;
                 clients.push(Rc::clone(&channels).open(id, client));
             }
-            ssh::Failure { error, is_refused_login } = &mut connection => {
+            ssh::SshFailure { error, is_refused_login } = &mut connection => {
                 let mut all = Failures { last: Some(error), ..Failures::read(failures) };
                 all.refused_logins.extend(is_refused_login.then(sys::now));
                 files::replace(failures, &serde_json::json!(all).to_string().into_bytes())
@@ -175,7 +175,7 @@ async fn hold(
     mut stand_in: DuplexStream,
     channels: &Channels,
     receiver: Receiver,
-) -> ssh::Failure {
+) -> ssh::SshFailure {
     let (mut stream, mut ssh) = match ssh::connect(host).await {
         Ok(connected) => connected,
         Err(failure) => return failure,

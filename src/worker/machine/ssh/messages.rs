@@ -19,7 +19,7 @@ use crate::worktree::transfer::{Project, Stock};
 
 /// The origin and the job's name are the key of the remote launch, so one that is sent twice runs once.
 #[derive(Serialize, Deserialize)]
-pub struct Order {
+pub struct LaunchOrder {
     pub origin: String,
     pub job: Name,
     pub plan: StoredPlan,
@@ -34,7 +34,7 @@ pub struct Order {
     pub age_ms: u64,
 }
 
-impl Order {
+impl LaunchOrder {
     pub fn of(store: &Store, job: &Record, by_model: bool) -> Box<Self> {
         let remote = job.progress.remote.clone().unwrap_or_default();
         Box::new(Self {
@@ -65,24 +65,24 @@ pub fn owner(origin: &str, job: &Name) -> String {
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     /// Asks for `Checked`, or for `Refused` if the job could not run there.
-    Check(Box<Order>),
+    Check(Box<LaunchOrder>),
     /// Describes the project for the next `Launch`, and asks for `Stock` or `Refused`.
     Offer {
-        order: Box<Order>,
+        order: Box<LaunchOrder>,
         project: Box<Project>,
     },
     /// A piece of the shipment for the next `Launch`.
     File(Piece),
     /// Starts the job, unless that has been done or ruled out.
     Launch {
-        order: Box<Order>,
+        order: Box<LaunchOrder>,
         env: BTreeMap<String, String>,
         members: Vec<MemberState>,
     },
     /// Asks for all that the job does, from this place in its output, up to `Done`. If it has not
     /// been launched, it never is, and the answer is `Unknown`.
     Follow {
-        order: Box<Order>,
+        order: Box<LaunchOrder>,
         from: u64,
     },
     Steer {
@@ -166,7 +166,7 @@ pub async fn ask(link: &mut Link, request: &Request) -> Result<Reply> {
     }
 }
 
-pub async fn check(link: &mut Link, order: Box<Order>) -> Result<Checked> {
+pub async fn check(link: &mut Link, order: Box<LaunchOrder>) -> Result<Checked> {
     match ask(link, &Request::Check(order)).await? {
         Reply::Checked(checked) => Ok(checked),
         _ => Err(link.end.why()),

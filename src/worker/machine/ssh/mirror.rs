@@ -96,8 +96,8 @@ impl<'a> Mirror<'a> {
             ..
         } = theirs;
         let run = self.run;
-        let (own, onward) =
-            (run.remote(|remote| remote.clone()), progress.remote.take().unwrap_or_default());
+        let own = run.remote(|remote| remote.clone());
+        let onward = progress.remote.take().unwrap_or_default();
         // Its parts are jobs there, and their names would mean nothing here.
         progress.members.iter_mut().for_each(|member| member.job = None);
         // Whether its end calls the person is decided here.
@@ -113,7 +113,7 @@ impl<'a> Mirror<'a> {
         let remote = RemoteState {
             job: Some(name.to_string()),
             cwd: Some(workspace.cwd),
-            session: workspace.session.filter(|_| has_begun).map(|session| session.file),
+            session: if has_begun { workspace.session.map(|session| session.file) } else { None },
             slurm_id: onward.slurm_id,
             cluster: onward.cluster,
             node: onward.node,
@@ -122,21 +122,27 @@ impl<'a> Mirror<'a> {
         };
         let [was_asking, is_asking] = [run.record().progress.condition, progress.condition]
             .map(|it| it == Some(Condition::Asking));
-        if let Some(parent) = run.record().parent.as_ref().filter(|_| was_asking && !is_asking) {
+        if was_asking
+            && !is_asking
+            && let Some(parent) = &run.record().parent
+        {
             run.store.withdraw_questions(parent, &run.name).or_log("withdraw a question");
         }
         // A reboot there ends a job with a signal if there is time, and else with no word.
         let status =
             if progress.interrupted && status == Status::Killed { Status::Lost } else { status };
         // The remote job was given only what was left of the limit.
-        let limit =
-            run.plan.timeout.filter(|_| status == Status::Timeout && remote.slurm_id.is_none());
+        let limit = if status == Status::Timeout && remote.slurm_id.is_none() {
+            run.plan.timeout
+        } else {
+            None
+        };
         let error = limit
             .map(|limit| format!("it reached its limit of {}", duration::show(limit)))
             .or(error);
         self.ended = (!status.is_live()).then(|| Outcome {
             status,
-            exit_code: exit_code.filter(|_| status != Status::Lost),
+            exit_code: if status == Status::Lost { None } else { exit_code },
             error,
         });
         if status == Status::Killed
@@ -152,7 +158,8 @@ impl<'a> Mirror<'a> {
                 .running_at
                 .map(|at| if status.is_live() { at } else { at.max(sys::now() - took) });
             record.status = if status.is_live() { status } else { record.status };
-            (record.leftovers, record.survivors) = (leftovers, survivors);
+            record.leftovers = leftovers;
+            record.survivors = survivors;
             record.progress = Progress {
                 remote: Some(remote.into()),
                 successor: None,
@@ -204,9 +211,8 @@ impl<'a> Mirror<'a> {
 
     /// A worker's message or question. Its id here follows from its id there, so it is posted once.
     fn pass_on(&self, theirs: Notice) {
-        let (record, renamed) = (self.run.record(), |text: &str| {
-            text.replace(theirs.job.as_str(), self.run.name.as_str())
-        });
+        let record = self.run.record();
+        let renamed = |text: &str| text.replace(theirs.job.as_str(), self.run.name.as_str());
         if let Some((parent, id)) =
             record.parent.as_ref().zip(NoticeId::parse(&renamed(theirs.id.as_str())))
         {

@@ -15,11 +15,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use self::link::{Link, Way};
-use self::messages::{Order, Reply, Request};
+use self::link::{Link, LinkTarget};
+use self::messages::{LaunchOrder, Reply, Request};
 use self::mirror::Mirror;
 use super::contact;
-use super::interface::{Driver, Step};
+use super::interface::{Driver, DriverFuture};
 use crate::control::doorbell::{self, Answer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::machine::RemotePlan;
@@ -46,25 +46,25 @@ impl Driver for Ssh {
         store: &'a Store,
         children: &'a Children,
         on: RemotePlan,
-    ) -> Step<'a, Result<()>> {
+    ) -> DriverFuture<'a, Result<()>> {
         Box::pin(async move {
             let plan = Plan { on: Some(on), ..Plan::default() };
-            let way = Way { host: messages::host(&plan), node: None, is_launch: true };
+            let way = LinkTarget { host: messages::host(&plan), node: None, is_launch: true };
             let mut link = link::open(store, children, way).await?;
             let trial = Record::new(Name::new("check", 0, 1), plan, 0);
-            messages::check(&mut link, Order::of(store, &trial, false)).await.map(drop)
+            messages::check(&mut link, LaunchOrder::of(store, &trial, false)).await.map(drop)
         })
     }
 
-    fn prepare<'a>(&self, run: &'a Run) -> Step<'a, Result<()>> {
+    fn prepare<'a>(&self, run: &'a Run) -> DriverFuture<'a, Result<()>> {
         Box::pin(departure::prepare(run))
     }
 
-    fn work<'a>(&self, run: &'a Run) -> Step<'a, Result<Outcome>> {
+    fn work<'a>(&self, run: &'a Run) -> DriverFuture<'a, Result<Outcome>> {
         Box::pin(work(run))
     }
 
-    fn tidy<'a>(&self, run: &'a Run) -> Step<'a, ()> {
+    fn tidy<'a>(&self, run: &'a Run) -> DriverFuture<'a, ()> {
         Box::pin(tidy(run))
     }
 }
@@ -73,7 +73,9 @@ async fn work(run: &Run) -> Result<Outcome> {
     // Only the first wrapper has the variables, so only that one may launch.
     let mut may_launch = !run.record().is_on_machine();
     if may_launch {
-        if let Some(budget) = limits::exhausted(run).filter(|_| !run.plan.kind.tasks().is_empty()) {
+        if let Some(budget) = limits::exhausted(run)
+            && !run.plan.kind.tasks().is_empty()
+        {
             let why = format!("there was nothing left of {}", budget.limit);
             return Ok(Outcome::without_code(Status::Skipped, why));
         }
@@ -112,7 +114,7 @@ async fn follow(run: &Run, may_launch: bool, node: &mut Option<String>) -> Resul
     let mut link = if may_launch {
         departure::launch(run).await?
     } else {
-        let way = Way { host, node: node.as_deref(), is_launch: false };
+        let way = LinkTarget { host, node: node.as_deref(), is_launch: false };
         link::open(&run.store, &run.children, way).await?
     };
     let Link { sender, receiver, end } = &mut link;
@@ -169,7 +171,8 @@ async fn pass_on(
     sender: &Sender,
     unanswered: &RefCell<Vec<u64>>,
 ) -> io::Result<Infallible> {
-    let (mut stop_requests, steering) = (run.stop_requests.subscribe(), run.plan.kind.steering());
+    let mut stop_requests = run.stop_requests.subscribe();
+    let steering = run.plan.kind.steering();
     stop_requests.mark_changed();
     run.inbox.open();
     loop {
