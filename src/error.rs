@@ -88,7 +88,7 @@ impl StdError for Error {
     }
 }
 
-/// Another process gets the causes as part of the message.
+/// For another process, the causes are included in the message.
 impl Serialize for Error {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serde_json::json!({"kind": self.kind, "message": self.to_string(), "hint": self.hint})

@@ -1,4 +1,4 @@
-//! Reading one check.
+//! Runs one check and collects its result, which is called a reading.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -22,8 +22,8 @@ use crate::text::{Lines, duration, one_line};
 const HEAD_BYTES: usize = 3000;
 const TAIL_BYTES: usize = 5000;
 
-/// Python trusts a compiled file if its source has the same size and second, as it may after a
-/// rollback or a quick fix.
+/// Python trusts a compiled file if the source has the same size and the same modification time to
+/// the second. That can happen after a rollback or a quick fix.
 pub fn environment() -> [(&'static str, Option<OsString>); 1] {
     [("PYTHONDONTWRITEBYTECODE", Some("1".into()))]
 }
@@ -83,7 +83,8 @@ pub async fn read(
     Ok(Reading { status, output, evidence, missing, ..Reading::skipped(check.clone()) })
 }
 
-/// The shell has exit codes for this, and a launcher such as `npm run` or `python -m` has words.
+/// Detects that the check's program is not installed. The shell reports that by its exit code, and
+/// a launcher such as `npm run` or `python -m` by a message.
 fn missing_program(check: &Check, code: i32, output: &str) -> Option<String> {
     const WORDS: [&str; 6] = [
         "Missing script",
@@ -127,7 +128,8 @@ fn reports(path: &Path) -> Vec<(PathBuf, SystemTime)> {
         .collect()
 }
 
-/// What has been written since `stale`. It is removed, so that it does not become part of the work.
+/// Reads the reports that are not listed in `stale`, and removes them so that they do not become
+/// part of the work.
 fn report(path: &Path, stale: &[(PathBuf, SystemTime)]) -> Result<Option<Report>> {
     let mut report = None;
     for (file, _) in reports(path).into_iter().filter(|file| !stale.contains(file)) {

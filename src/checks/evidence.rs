@@ -1,5 +1,5 @@
-//! What a check's run says beyond red or green, and whether one run is better than another. Where
-//! that is not clear, it says so: output is full of times and addresses, and one syntax error can
+//! Details of a check's run beyond red or green, and whether one run is better than another. The
+//! answer can be "unclear", since output is full of times and addresses, and one syntax error can
 //! hide all other faults.
 
 use std::cmp::Ordering;
@@ -74,7 +74,7 @@ impl Evidence {
         let failed = self.outcomes().with(Outcome::Failed);
         let is_whole =
             !self.timed_out && !self.outcomes().is_broken && !self.names.outcomes.is_broken;
-        // Tape counts assertions, and every one of them is under a name.
+        // Tape counts assertions and not tests, and each assertion belongs to a named test.
         let counted = self.tally().unwrap_or_default().failed;
         let named = self.names.tap.unwrap_or_default().failed.max(failed.len() as u64);
         (is_whole && !failed.is_empty() && named >= counted)
@@ -103,7 +103,7 @@ impl Evidence {
         (now < then).then(|| format!("only {now} of {then} tests ran"))
     }
 
-    /// By counts alone, so that a renamed test is no loss.
+    /// Compares only the counts, so that a renamed test does not count as lost.
     pub fn runs_fewer(&self, start: &Self) -> bool {
         self.counts(start).is_some_and(|(now, then)| now < then)
     }
@@ -120,7 +120,7 @@ impl Evidence {
         Some((if is_skipping { same.ran() } else { now.ran() }, then.ran()))
     }
 
-    /// Both runs are red. The most exact evidence decides.
+    /// Compares two red runs, using the most exact evidence that both have.
     pub fn since(&self, before: &Self) -> Trend {
         let by = |order: Option<Ordering>| match order {
             Some(Ordering::Less) => Trend::Better,
@@ -158,8 +158,8 @@ impl Evidence {
         }
     }
 
-    /// Whether some complaints have gone and none is new. With none left, it is red for some
-    /// other reason.
+    /// True if some error lines have gone and none is new. If none is left, the run is red for
+    /// another reason, which is no progress.
     fn complains_less(&self, before: &Self) -> bool {
         let mut left = before.complaints.clone();
         let is_known =

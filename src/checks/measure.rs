@@ -12,7 +12,8 @@ use crate::job::check_loop::{Goal, Samples};
 
 const RUNS_EACH: usize = 6;
 
-/// Of the 924 orders of twelve runs, 7 have this few, so noise passes once in 132 times.
+/// Of the 924 possible orders of twelve runs, 7 have at most this many lost pairs, so noise passes
+/// for a gain once in 132 times.
 const MAX_LOST_PAIRS: f64 = 3.0;
 
 #[derive(Debug, Clone, Copy, PartialEq)]

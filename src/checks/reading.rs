@@ -1,4 +1,4 @@
-//! What one run of one check has shown.
+//! The result of one run of one check.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -25,7 +25,7 @@ pub struct Reading {
     /// How the command ended, and the ends of its output.
     pub output: String,
     pub evidence: Evidence,
-    /// The line which shows that its program is not there.
+    /// The line of output which shows that the check's program is not installed.
     pub missing: Option<String>,
     /// A digest of the packages that the work had installed, if it ran with those.
     pub packages: Option<String>,
@@ -54,7 +54,8 @@ impl Reading {
         is_held_up.then(|| Self::skipped(check.clone()))
     }
 
-    /// Red for a reason of pi-bg's, whatever the check itself has said of its tests.
+    /// Marks the reading as red for a reason that pi-bg has found, whatever the check reported
+    /// about its tests.
     pub fn failed_with(self, why: &str) -> Self {
         let output = format!("{}\n[pi-bg] {why}", self.output).trim_start().to_owned();
         Self { status: CheckStatus::Red, output, evidence: Evidence::default(), ..self }

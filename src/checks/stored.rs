@@ -15,7 +15,7 @@ pub struct StoredReadings {
 }
 
 impl StoredReadings {
-    /// A part shares them with the whole job that it belongs to.
+    /// A job that is part of a loop or a group shares the readings of that job.
     pub fn of(store: &Store, job: &Record) -> Self {
         Self { dir: store.job_dir(&store.whole_of(job).name).join("readings") }
     }

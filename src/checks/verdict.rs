@@ -18,11 +18,12 @@ pub struct Runs<'a> {
 pub struct CheckDecision {
     pub colour: Colour,
     pub why: Option<String>,
-    /// The readings that tell the truth about the work. One whose failures are allowed is green.
+    /// The readings that the verdict rests on. A reading whose failures are all allowed counts as
+    /// green.
     pub readings: Vec<Reading>,
 }
 
-/// Takes a red reading for green if no test fails that does not fail in `before` too.
+/// Counts a red reading as green if every test that fails in it also fails in `before`.
 pub fn forgive(suite: &Suite, readings: &[Reading], before: &[Reading]) -> Vec<Reading> {
     let mut readings = readings.to_vec();
     if suite.allow_old_failures {
@@ -49,7 +50,8 @@ pub fn decide(suite: &Suite, Runs { start, work, put_back }: Runs) -> CheckDecis
         return decision(Colour::Flaky, Some(flakiness(&names)), readings);
     }
     if let Some(put_back) = put_back {
-        // Against the work itself, or bending a test that failed at the start would be forgiven.
+        // Compare with the work and not with the start. Otherwise, weakening a test that failed at
+        // the start would be forgiven.
         readings = forgive(suite, put_back, work);
         if let Some(names) = names(red(&readings)) {
             let why = format!("with the original tests put back, these checks fail: {names}");

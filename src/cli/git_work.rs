@@ -20,7 +20,7 @@ use crate::worker::group::standings;
 use crate::worktree::Diff;
 use crate::{ops, sys};
 
-/// After Ctrl-C, a step that has begun to change files ends before the prompt comes back.
+/// After Ctrl-C, a step that has begun to change files is finished before the command returns.
 pub async fn worktree(caller: &Caller, verb: WorktreeVerb, json: bool) -> Result<ExitCode> {
     // A person gets clean text, and a pipe a patch that applies.
     let is_exact = !std::io::stdout().is_terminal();

@@ -112,7 +112,8 @@ pub fn announce(launched: Launched, how: Reporting) -> Result<ExitCode> {
     let Launched { record, warnings, .. } = launched;
     warnings.iter().for_each(|warning| print::warning(warning));
     if how.wait {
-        // As a new program, since the job's own `pgrep -f` would find the script among our arguments.
+        // Wait in a new program, since a `pgrep -f` in the job would find the script among our
+        // arguments.
         let mut waiter = Command::new(sys::own_binary()?);
         waiter.arg(STAY_VERB).args(how.json.then_some("--json")).env(AWAITED, record.name.as_str());
         return Err(waiter.exec()).cannot("wait for the job");

@@ -25,7 +25,7 @@ pub fn line(text: &str) -> Result<()> {
     written(writeln!(anstream::stdout().lock(), "{text}"))
 }
 
-/// pi-bg's own words, in which jobs get their short names.
+/// Prints pi-bg's own text, with the names of jobs shortened.
 pub fn prose(text: &str) -> Result<()> {
     line(&shortened(text))
 }
@@ -50,7 +50,7 @@ pub fn raw(bytes: &[u8]) -> Result<()> {
     written(io::stdout().write_all(bytes))
 }
 
-/// A reader that has seen enough, such as `head`, is no failure.
+/// Ignores a closed pipe, since a reader such as `head` may stop early.
 fn written(result: io::Result<()>) -> Result<()> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -69,7 +69,7 @@ pub fn exit_code(error: &Error) -> u8 {
     if error.kind == ErrorKind::Refused { 2 } else { 1 }
 }
 
-/// Under `--json`, unless a reply is there already.
+/// Prints the error as JSON under `--json`, unless a reply has been printed already.
 pub fn error_as_json(message: &str, hint: Option<&str>, exit_code: u8) {
     let mut flags = std::env::args_os().take_while(|arg| arg != "--");
     if flags.any(|flag| flag == "--json") && !HAS_REPLIED.load(Relaxed) {

@@ -55,7 +55,7 @@ pub async fn doctor(caller: &Caller) -> Result<ExitCode> {
     Ok(code)
 }
 
-/// Nothing for a host that pi-bg has not been added to.
+/// Returns `None` for a host that pi-bg has not been added to.
 fn examine(host: Host) -> Option<Finding> {
     let binaries = mcp::install::binaries(host);
     let own = sys::own_binary().ok()?;

@@ -85,8 +85,8 @@ fn sections(reply: &Reply) -> Vec<Section<'_>> {
     sections
 }
 
-/// Shares the lines out in turns: first among this project's sections and others' questions, and
-/// then among the rest. One matter is shown however low the screen is.
+/// Shares out the available lines in turns: first among this project's sections and other projects'
+/// questions, and then among the rest. At least one entry is shown, however small the screen is.
 fn fit(sections: &mut [Section], room: usize) {
     let mut used = 0;
     for is_first in [true, false] {

@@ -22,7 +22,7 @@ pub async fn run(caller: &Caller, job: &str) -> Result<()> {
     let lock = worker.pause(store).await?;
     let slug = worker.job.slug().to_owned();
     let is_paused = worker.agent.is_live();
-    // Nothing else is left for this process to do meanwhile.
+    // Blocking is fine here, since this process has nothing else to do meanwhile.
     if let Err(cause) = worker.command.status() {
         worker.go_on(store).await;
         let program = worker.command.get_program().display();
@@ -50,7 +50,7 @@ pub async fn run(caller: &Caller, job: &str) -> Result<()> {
     print::prose(&words)
 }
 
-/// Nothing after Ctrl-C or at the end of the input.
+/// Returns `None` after Ctrl-C or at the end of the input.
 async fn ask(slug: &str, default: bool, mut interrupts: Signal) -> Option<bool> {
     loop {
         let choices = if default { "[Y/n]" } else { "[y/N]" };

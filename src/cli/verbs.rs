@@ -139,7 +139,8 @@ async fn wait(caller: Caller, args: Wait) -> Result<ExitCode> {
         finds_ports: args.json,
         pattern: args.pattern.as_deref().map(Pattern::new).transpose()?,
         timeout: args.timeout.as_deref().map(duration::parse).transpose()?,
-        // Not for PI_SESSION_ID alone: a script must work the same under pi as in a terminal.
+        // PI_SESSION_ID alone does not make a wait interruptible, since a script must work the same
+        // under pi as in a terminal.
         interruptible: args.parent.as_ref().is_some_and(|parent| !parent.is_empty()),
         yields_to_questions: caller.is_model && args.parent.is_none(),
         warn: Some(print::warning),

@@ -8,7 +8,7 @@ use crate::settings::Settings;
 use crate::store::Store;
 use crate::sys::inheritance::Inheritance;
 
-/// The wrapper gets the environment of whoever has noticed, and so their ssh agent.
+/// The new wrapper inherits the environment of this process, and so its ssh agent.
 pub async fn adopt(store: &Store, record: Record) -> Result<()> {
     let name = record.name.clone();
     let settings = Settings::load(store.agent_dir(), None).unwrap_or_default();

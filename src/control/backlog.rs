@@ -18,17 +18,17 @@ pub struct Entry {
     pub state: State,
     pub commit: Option<String>,
     pub reason: Option<String>,
-    /// What a person should know of it, even if it has landed.
+    /// Remarks for the person, which are shown even if the item has landed.
     pub notes: Vec<String>,
     /// US dollars, over all of its runs.
     pub cost: f64,
-    /// The one command to go on with.
+    /// The command that the person should run next.
     pub command: Option<String>,
     #[serde(skip)]
     landing: Option<(Millis, Report)>,
 }
 
-/// What needs the person comes first.
+/// Ordered so that the states that need the person come first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
@@ -43,7 +43,7 @@ pub enum State {
     Ticked,
 }
 
-/// An item that has been resumed since is shown as its newest run has left it.
+/// An item that has been resumed is shown with the state of its newest run.
 pub fn entries(store: &Store, backlog: &Name, items: &[MemberState]) -> Vec<Entry> {
     let mut entries: Vec<_> = items.iter().map(|item| entry(store, backlog, item)).collect();
     entries.sort_by_key(|entry| entry.state);
@@ -114,7 +114,7 @@ fn way_on(job: &Record) -> String {
         _ if job.plan.kind.is_race() && job.progress.winner.is_none() => {
             format!("pi-bg loop report {name}")
         }
-        // Whether those edits are right is for the person to see.
+        // The person has to review the edits to the tests.
         Some(Colour::Bent) => format!("pi-bg status {name}"),
         _ => format!("bg_loop --resume {name}"),
     }

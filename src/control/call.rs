@@ -14,14 +14,14 @@ use crate::sys::socket::Connection;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Call {
-    /// The keeper's.
+    /// The socket of the keeper.
     pub socket: PathBuf,
     pub keeper: u32,
     pub began_at: Millis,
     pub state: CallState,
 }
 
-/// What a keeper says of its call.
+/// The state of a call, as its keeper reports it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct CallState {
     /// It marks the call's processes, and the jobs that they start.

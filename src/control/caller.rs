@@ -42,7 +42,7 @@ pub struct Caller {
     pub item: Option<usize>,
     /// Whether the jobs that it launches die with it.
     pub tethers: bool,
-    /// Whether this is a call of a model's, through a tool.
+    /// Whether a model is calling, through a tool.
     pub is_model: bool,
     /// Whether it plans for a machine behind ssh, whose own programs, models and pools apply.
     pub plans_for_remote: bool,
@@ -108,12 +108,13 @@ impl Caller {
         agents::all(&self.agent_dir, self.project(dir))
     }
 
-    /// Where to look for a project's files. Under pi the project is pi's own, whose trust is known.
+    /// Where to look for a project's files. Under pi this is pi's own project, since pi has told us
+    /// whether that is trusted.
     fn project<'a>(&'a self, dir: &'a Path) -> Option<&'a Path> {
         self.trusts_project().then_some(if self.host.is_some() { &self.dir } else { dir })
     }
 
-    /// Whether a variable describes the caller's own place, and would mislead a job.
+    /// Whether a variable describes the caller itself, and so must not be passed on to a job.
     pub fn is_own_variable(name: &str) -> bool {
         const OWN: [&str; 9] =
             ["TMUX", "TMUX_PANE", INBOX, ITEM, JOB, SHARE, HOST, process::MARK, process::UNOWNED];

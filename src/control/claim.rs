@@ -19,7 +19,7 @@ pub struct Claim<'a> {
     host: &'a str,
     _presence: Lock,
     fallback: Option<Lock>,
-    /// The locks that stand between this host and some notice.
+    /// The locks of other hosts that keep this host from delivering some notice.
     awaited: HashSet<PathBuf>,
     releases: JoinSet<PathBuf>,
 }
@@ -59,7 +59,7 @@ impl<'a> Claim<'a> {
         Ok(self.fallback.is_some())
     }
 
-    /// Returns when a host that stood in the way has left.
+    /// Returns when a host that held one of the awaited locks has left.
     pub async fn changed(&mut self) {
         match self.releases.join_next().await {
             Some(Ok(path)) => drop(self.awaited.remove(&path)),

@@ -55,7 +55,8 @@ pub enum Answer {
     /// The final record and the notice are written. A hang-up without this is a death.
     Ended,
     Steered(Result<()>),
-    /// To a `Steer`: the agent is not running yet, or again, and gets it when it is.
+    /// Answers a `Steer`: the agent is not running at the moment, and gets the message when it
+    /// starts.
     Held,
     /// To a `Kill`: the job is over, but its result cannot be written yet.
     Unrecorded(Error),
@@ -74,7 +75,7 @@ pub async fn answers(store: &Store, name: &Name) -> bool {
     let asked = async {
         ring(store, name, &Request::Listen { changes: true }).await?.receive::<Answer>().await
     };
-    // One that has hung up has ended, which is no silence either.
+    // A hang-up counts as an answer, since it means that the wrapper has ended.
     tokio::time::timeout(ANSWER_TIMEOUT, asked).await.is_ok()
 }
 
@@ -99,7 +100,7 @@ pub fn is_too_late(error: &Error) -> bool {
 }
 
 impl Answer {
-    /// Whether the job has the steer, now or for later.
+    /// Whether the job has accepted the steer, to deliver now or later.
     pub fn is_taken(&self) -> bool {
         matches!(self, Self::Steered(Ok(())) | Self::Held)
     }

@@ -20,7 +20,7 @@ pub struct Feed<'a> {
     store: &'a Store,
     parent: &'a str,
     files: FileWatch,
-    /// Live jobs, anyone's, that have been looked at.
+    /// The live jobs, of any parent, that have already been examined.
     known: HashSet<Name>,
     followers: JoinSet<()>,
     some_job_ended: Rc<Notify>,

@@ -1,7 +1,6 @@
-//! Holding a model's launch to the limits of its host.
-//!
-//! Each command is put to the host as if the model had given it to the host's own shell tool. A
-//! worker gets no tool that its caller lacks.
+//! Applies a host's limits to the jobs that its model launches. Each command is checked as if the
+//! model had given it to the host's own shell tool, and a worker gets no tool that its caller
+//! lacks.
 
 use std::path::Path;
 use std::rc::Rc;
@@ -27,7 +26,7 @@ pub trait Gate {
     /// It may ask the person. An error is the host's refusal.
     fn ask<'a>(&'a self, question: Question<'a>) -> LocalBoxFuture<'a, Result<Allowed>>;
 
-    /// Where its rules are, if pi-bg is the one to apply them.
+    /// Where the host's rules are, if pi-bg applies them on the host's behalf.
     fn rules(&self) -> Option<Source> {
         None
     }
@@ -73,8 +72,8 @@ pub async fn ask(script: &str) -> Result<Allowed> {
     put(Question { script, remark: "", items: &[] }).await
 }
 
-/// Outside a tool's call there is no gate: a person has none, and a model that runs `pi-bg` in its
-/// shell has passed it already.
+/// Asks the current gate. Outside a tool's call there is none: a person needs none, and a model
+/// that runs `pi-bg` in its shell has already passed the host's checks.
 async fn put(question: Question<'_>) -> Result<Allowed> {
     match GATE.try_with(Rc::clone) {
         Ok(gate) => gate.ask(question).await,
@@ -208,7 +207,7 @@ impl Setting<'_> {
         !self.items.is_empty()
     }
 
-    /// The command stays as it was given, so that a restart puts the same question.
+    /// The original command is kept, so that a restart asks the gate about the same command.
     async fn admit(&self, command: Command<'_>) -> Result<()> {
         match command {
             Command::Job(bash) => {
@@ -260,7 +259,7 @@ impl Setting<'_> {
             )
             .hint("start a job for each item, or loop over them in one command"));
         }
-        // The shell's settings are about this machine.
+        // The host's shell settings apply only on this machine.
         if self.is_local {
             if let Some(prefix) = prefix {
                 command = format!("{prefix}\n{command}");
@@ -370,7 +369,8 @@ fn may_execute(task: &Task) -> bool {
 async fn ask_for_shell(backend: &str) -> Result<()> {
     let command = format!("pi-bg task --backend {backend} --capability all");
     let allowed = ask(&command).await?;
-    // Commands that run before it do no harm. One that runs it may be a sandbox.
+    // Commands that the host puts before ours are harmless. A command that wraps ours may be a
+    // sandbox.
     let is_unwrapped = allowed.command.strip_suffix(&command).is_some_and(|before| {
         let before = before.trim_end_matches(' ');
         before.is_empty() || before.ends_with(['\n', ';', '&'])

@@ -1,4 +1,4 @@
-//! The person's scripts `on_finish` and `on_attention`, and when the second is due.
+//! Runs the person's hooks `on_finish` and `on_attention`, and decides when `on_attention` is due.
 
 use std::fs::File;
 use std::io;
@@ -39,14 +39,14 @@ pub fn on_attention(
     Ok(command)
 }
 
-/// Starts one for a job whose wrapper is dead, and does not wait for it.
+/// Starts a hook for a job whose wrapper is dead, and does not wait for it.
 pub fn start(mut command: Command) -> io::Result<()> {
     platform::disown(&mut command);
     // tokio reaps a dropped child, so a watcher that lives long collects no zombies.
     tokio::process::Command::from(command).spawn().map(drop)
 }
 
-/// What an ended job calls its person for, if anything.
+/// Why an ended job needs the person's attention, if it does.
 pub fn attention_at_end(store: &Store, job: &Record, long_run: Duration) -> Option<Attention> {
     let starter = job.ancestors.first();
     let whole = job.part_of().and_then(|name| store.read(name).ok()?);
@@ -60,7 +60,7 @@ pub fn attention_at_end(store: &Store, job: &Record, long_run: Duration) -> Opti
     Some(Attention { reason, at: sys::now(), text: job.error.clone().unwrap_or_default() })
 }
 
-/// What it prints is kept with the job.
+/// Builds the hook's command. Its output is stored with the job.
 fn command(
     store: &Store,
     job: &Name,
@@ -73,9 +73,9 @@ fn command(
     let mut command = Command::new("bash");
     shell::run_script(&mut command, script).current_dir("/");
     command.stdin(File::open(input)?).stdout(log.try_clone()?).stderr(log);
-    // A job that the command starts must not set it off again.
+    // Jobs that the hook starts must not trigger the hook again.
     command.env(format!("PI_BG_{}", setting.to_uppercase()), " ");
-    // Nor may it end with a job that has noticed this one's death.
+    // The hook must not be stopped with the job that happened to notice this job's death.
     command.env(process::UNOWNED, "1");
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
     terminal::detach(&mut command, false);

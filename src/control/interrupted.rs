@@ -1,4 +1,4 @@
-//! The jobs that a reboot has cut short, and the later jobs that have taken them up.
+//! Finds the jobs that a reboot has interrupted, and the later jobs that continue them.
 
 use super::repair;
 use crate::error::{OrLog, Result};
@@ -40,7 +40,8 @@ fn is_half_run_command(store: &Store, starter: &Record, started: &Record) -> boo
     }
 }
 
-/// After this, `recover` leaves the ended job alone, and the jobs that its commands start again.
+/// Records that `new` continues `old`. `recover` then skips the old job, and the jobs that its
+/// commands start again.
 pub fn note_successor(store: &Store, old: &Name, new: &Name) {
     let Some(old) = store.read(old).ok().flatten().filter(|job| !job.is_live() && !job.is_legacy())
     else {

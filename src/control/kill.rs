@@ -18,7 +18,7 @@ use crate::sys::tmux::{self, Server};
 /// Returns the final record, by which time the job's processes are gone or named in it.
 pub async fn kill(store: &Store, name: &Name, why: &str) -> Result<Record> {
     let was_live = match observe::observe(store, name).await {
-        // An unreadable record is no reason to let a job run. Its wrapper writes a new one.
+        // Kill the job even if its record is unreadable. Its wrapper writes a new one.
         Err(_) if store.is_alive(name)? => true,
         before => before?.is_live(),
     };
@@ -74,7 +74,7 @@ async fn stop(store: &Store, name: &Name, why: &str) -> Result<Record> {
         Some(error) = unrecorded => return Err(error),
         () = silent => {}
     }
-    // The wrapper is stuck. Its death makes the job ours to clean up.
+    // The wrapper is stuck. Kill it, so that we can repair the job ourselves.
     tracing::warn!(job = %name, "its wrapper does not answer");
     match doorbell.and_then(|doorbell| doorbell.peer_pid()) {
         Some(pid) if process::send(pid.unsigned_abs(), Signal::KILL) => {
@@ -85,7 +85,7 @@ async fn stop(store: &Store, name: &Name, why: &str) -> Result<Record> {
     }
 }
 
-/// For a machine that is never going to answer again. Any other job is killed as usual.
+/// Gives up on a job whose machine will never answer again. Any other job is killed as usual.
 pub async fn abandon(store: &Store, name: &Name) -> Result<Record> {
     if observe::observe(store, name).await?.is_on_machine() {
         doorbell::ring(store, name, &Request::Abandon).await.cannot("reach the job's wrapper")?;

@@ -17,8 +17,8 @@ use crate::text::{checklist, listed, one_line};
 use crate::worktree::transfer::{self, Copied};
 use crate::worktree::{self, Amend, Commits, Discarded, Landed, Lander, Work, message, ticks};
 
-/// The job that a caller means when it is about work. A newer job of the same name that has none
-/// does not hide it.
+/// Resolves a name for a command about a job's work. A newer job of the same name that has no work
+/// does not hide an older one that has.
 pub async fn resolve_work(caller: &Caller, given: &str) -> Result<Record> {
     let store = &caller.store;
     let newest = resolve(caller, given).await?;
@@ -67,7 +67,8 @@ pub fn sharers(store: &Store, record: &Record) -> Vec<Record> {
 pub async fn lander(sharers: &[Record], tree: Worktree, landing: &Landing) -> Result<Lander> {
     let (work, worktree) = blocking::run(move || (worktree::work(&tree), tree)).await;
     let work = work?;
-    // A resumed agent's prompt is a remark on its task, unless the task's work has landed already.
+    // A resumed agent's prompt is only a follow-up, so describe the work by the original task,
+    // unless that task's work has already landed.
     let is_unlanded = |job: &&Record| job.workspace.worktree.iter().any(|tree| !tree.landed);
     let job = sharers.iter().find(is_unlanded).or(sharers.last()).expect("a job has the worktree");
     let item = job.own_loop().and_then(|it| it.item.as_deref());
@@ -77,7 +78,7 @@ pub async fn lander(sharers: &[Record], tree: Worktree, landing: &Landing) -> Re
         let onto = landing.onto.clone();
         Box::new(move |git: &Git, tree: &str| ticks::in_tree(git, tree, &tick, &onto)) as Box<Amend>
     });
-    // An item is one commit, which also ticks its box.
+    // A backlog's item lands as one commit, which also ticks its box.
     let method = match landing.method {
         Method::Merge if item.is_some() => Method::Squash,
         method => method,

@@ -22,7 +22,7 @@ use crate::sys::socket::Connection;
 
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The launcher's line to the wrapper. A tethered job lives only while this does.
+/// The launcher's connection to the wrapper. A tethered job is killed when this closes.
 pub struct Tether(Connection);
 
 impl Tether {
@@ -149,7 +149,7 @@ async fn start(caller: &Caller, mut spec: Spec) -> Result<(Record, Tether)> {
     unreachable!("some suffix is free")
 }
 
-/// The record but for its name and its time.
+/// Builds the record, except for its name and its start time.
 fn record(caller: &Caller, plan: Plan, workspace: Workspace, settings: &Settings) -> Record {
     let is_for_person = plan.role == Role::SideQuestion;
     Record {
@@ -165,8 +165,8 @@ fn record(caller: &Caller, plan: Plan, workspace: Workspace, settings: &Settings
     }
 }
 
-/// Stops a runaway script before the machine's terminals run out. Launches in the same moment do
-/// not see each other.
+/// Limits the number of live jobs, to stop a runaway script before the machine's terminals run out.
+/// Simultaneous launches do not count each other.
 async fn check_room(store: &Store, most: usize) -> Result<()> {
     // A loop or a group is one job, however many parts it has or shares it waits for.
     let counts = |name: &&Name| match store.read(name) {

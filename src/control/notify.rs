@@ -20,7 +20,8 @@ pub fn post_result(store: &Store, record: &Record) -> Result<()> {
     store.post(parent, &Notice::new(record, NoticeKind::Finished, text, sys::now()))
 }
 
-/// With the end of the output and, for a failed command, the errors that this leaves out.
+/// The report on a job, with the end of its output. For a failed command, it adds the errors from
+/// earlier in the output.
 pub fn full_report(store: &Store, record: &Record, limit: Limit) -> String {
     let mut output = store.tail(&record.name, limit);
     let mut errors = String::new();

@@ -1,5 +1,5 @@
-//! What a job holds beside its wrapper: a worktree, and an agent's session. A launch that fails
-//! leaves neither behind, and neither is taken from under a live job.
+//! Prepares a job's worktree and its agent's session. A launch that fails leaves neither behind,
+//! and neither is taken from a live job.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use crate::worktree::{self, Made, Work};
 /// What a launch has made so far.
 #[derive(Default)]
 pub struct Prepared {
-    /// While there is a worktree to take back.
+    /// Set while there is a worktree that a failed launch must remove.
     pub launch: Option<Arc<Launch>>,
     session: Option<PathBuf>,
     /// Held until the job is in the live index, where the next resume finds it.
@@ -56,12 +56,13 @@ impl Prepared {
         Ok(dir)
     }
 
-    /// The job has it all now.
+    /// Hands everything over to the job, so that nothing is cleaned up here.
     pub fn hand_over(mut self) {
         self.session = None;
     }
 
-    /// After a failure. If this is never reached, whoever looks at the jobs next does it.
+    /// Cleans up after a failed launch. If this process dies first, the next one that looks at the
+    /// jobs does it.
     pub async fn take_back(self, store: &Store) {
         let has_worktree = self.launch.is_some();
         drop(self);
@@ -216,13 +217,13 @@ pub fn note(store: &Store, record: &Record, change: impl Fn(&mut Worktree)) {
             if let Some(tree) = &mut job.workspace.worktree {
                 change(tree);
             }
-            // The work is safe by now, whether or not its record can say so.
+            // The work is already safe, so a failure to update the record is only logged.
             store.write(&job).or_log("note what became of a worktree");
         }
     }
 }
 
-/// After an update, from which the work is measured against another commit.
+/// Records the new base commit after a worktree has been updated.
 pub fn note_update(store: &Store, record: &Record, now: &Worktree) {
     note(store, record, |tree| {
         tree.head = now.head.clone();

@@ -21,13 +21,13 @@ use crate::worktree::{self, Made};
 /// Time for git to remove its lock files.
 const GIT_GRACE: Duration = Duration::from_secs(1);
 
-/// Whoever only looks at the jobs must not wait long for a repository that is busy.
+/// A command that only looks at the jobs must not wait long for a busy repository.
 const CLEAR_UP_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub async fn all(store: &Store) {
     let live = store.live_names().unwrap_or_default();
     let dead = live.iter().filter(|name| !store.is_alive(name).unwrap_or(true));
-    // Together, since each repair may have to wait out a grace period.
+    // Repair them concurrently, since each repair may have to wait out a grace period.
     join_all(dead.map(async |name| job(store, name).await.or_log("repair a job"))).await;
     _ = tokio::time::timeout(CLEAR_UP_TIMEOUT, abandoned_launches(store)).await;
 }
@@ -45,19 +45,21 @@ pub async fn job(store: &Store, name: &Name) -> Result<()> {
     let mut stopped = Default::default();
     if let Some(entry) = &entry {
         tracing::debug!(job = %name, "its wrapper has died");
-        // The grace began with the first repair, which may have been a wait whose time ran out.
+        // Count the grace period from the first attempt at a repair, which may have been cut short
+        // by a timeout.
         let grace = entry.kill_grace.saturating_sub(store.lock_age(&purpose));
         stopped = entry.processes().stop(grace).await;
         store.leave_items(name, &entry.mark);
     }
     if let Some(mut record) = store.read(name).ok().flatten().filter(Record::is_on_machine) {
-        // Until the new wrapper has heard from its machine.
+        // The job shows as unreachable until the new wrapper has heard from its machine.
         record.progress.condition = Some(Condition::Unreachable);
         store.write(&record)?;
         Box::pin(adopt(store, record)).await.or_log("follow a job on another machine");
         return Ok(());
     }
-    // Its processes are gone, so nothing that goes wrong below need hold up the queue.
+    // Release the pools now that the processes are gone, so that an error below cannot hold up the
+    // queue.
     if entry.is_some() && store.queue_path().exists() {
         table::release(store, name).await?;
     }
@@ -98,7 +100,8 @@ fn start_hooks(store: &Store, job: &Record, entry: &Entry) {
     }
 }
 
-/// Parts are tethered, so their wrappers are stopping them by now.
+/// Waits for the job's parts to end. They are tethered, so their wrappers are already stopping
+/// them.
 async fn parts_ended(store: &Store, whole: &Record) {
     if !whole.plan.kind.has_parts() {
         return;
@@ -115,7 +118,7 @@ async fn parts_ended(store: &Store, whole: &Record) {
     }
 }
 
-/// The wrapper would have done this at the job's end.
+/// Counts the changed files, as the wrapper would have done at the job's end.
 async fn count_changes(record: &mut Record) {
     let Some(mut tree) = record.kept_worktree().cloned() else { return };
     let (changes, tree) = blocking::run(move || (worktree::measure(&mut tree), tree)).await;
@@ -131,7 +134,7 @@ pub async fn abandoned_launches(store: &Store) {
         launch.processes.stop(GIT_GRACE).await;
         let store = store.clone();
         let take_back = move || {
-            // A repository that is gone has nothing left in it.
+            // There is nothing to undo in a repository that has been deleted.
             let mut made = note.iter().filter(|(tree, _)| tree.checkout.exists());
             made.try_for_each(|(tree, made)| worktree::undo(tree, made))?;
             store.end_launch(&launch.id)

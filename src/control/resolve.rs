@@ -32,7 +32,7 @@ async fn name_of(caller: &Caller, job: &str) -> Result<Name> {
     }
 }
 
-/// Waits for a job that is coming, but not past the deadline.
+/// Resolves a job, and waits until the deadline if its group is about to launch it.
 pub async fn launched(caller: &Caller, job: &str, deadline: Option<Instant>) -> Result<Found> {
     let group = match look_up(caller, job)? {
         Found::Coming(group) => group,
@@ -108,7 +108,7 @@ fn find(
     if let Some(group) = groups.iter().find(is_starting) {
         return Ok(Some(Found::Coming(group.name.clone())));
     }
-    // The member may have come since the index was read.
+    // Read the index again, since the member may have been launched meanwhile.
     if !groups.is_empty() {
         names = store.live_names()?;
     }

@@ -33,8 +33,8 @@ pub struct Expired {
     pub in_use: usize,
 }
 
-/// A wrapper calls this after its job has been reported, so it costs no launch or wait.
-/// The older extension's records are left to an explicit `clean`.
+/// Expires old jobs if it is time to. A wrapper calls this after reporting its job, so that it
+/// delays no launch or wait. The older extension's records are left to an explicit `clean`.
 pub async fn run_if_due(store: &Store, settings: &Settings) -> Result<()> {
     if store.take_sweep_turn(INTERVAL.min(settings.retention)) {
         let shared = settings.shared_retention(store.agent_dir())?;
@@ -79,7 +79,7 @@ fn is_in_use(store: &Store, whole: &Name) -> bool {
         || job.progress.successor.iter().chain(above).any(|next| is_in_use(store, next))
 }
 
-/// `age` says how long after its end a job goes, if at all.
+/// `age` says how long after its end a job is removed, or `None` to keep it.
 pub async fn expire(store: &Store, age: impl Fn(&Record) -> Option<Duration>) -> Result<Expired> {
     let mut expired = Expired::default();
     let clock = sys::platform::clock();

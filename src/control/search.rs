@@ -82,7 +82,7 @@ impl Search {
         self.missed.costly_lines.load(Relaxed) + u64::from(self.missed.costly_end.load(Relaxed))
     }
 
-    /// Why finding nothing may not mean that no line matches.
+    /// A warning that the search may have missed a matching line, if it may have.
     pub fn doubt(&self) -> Option<String> {
         match self.costly_lines() {
             0 => self
@@ -119,7 +119,7 @@ impl Scanner {
                 }
             }
         }
-        // A prompt never gets its newline.
+        // Also try the unfinished line, since a prompt does not end in a newline.
         let end = if self.has_open_match { None } else { self.lines.unfinished() };
         let matches = end.as_ref().map_or(Some(false), |line| self.pattern.matches(line));
         self.missed.costly_end.store(matches.is_none(), Relaxed);

@@ -1,4 +1,4 @@
-//! Showing a job under its slug, where typing that would reach it.
+//! Shows a job by its slug, if that slug would resolve to the job.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;

@@ -1,5 +1,5 @@
-//! Putting advice in a model's syntax. Messages are written once, for the shell: a command in
-//! backticks, and an option as its flag. Here these become tool calls and arguments.
+//! Rewrites advice for a model. Messages are written once, for the shell, with a command in
+//! backticks and an option as its flag. This turns those into tool calls and arguments.
 
 use std::sync::LazyLock;
 
@@ -43,12 +43,13 @@ static LAUNCH_ARGUMENTS: LazyLock<Map<String, Value>> = LazyLock::new(|| {
     properties.flatten().map(|(key, schema)| (key.clone(), schema.clone())).collect()
 });
 
-/// For text that is all pi-bg's own. What no tool can do stays a command for the model's shell.
+/// Rewrites text that pi-bg wrote entirely. A command that has no tool is left for the model's
+/// shell.
 pub fn for_model(text: &str) -> String {
     map_pieces(text, with_arguments, as_call)
 }
 
-/// For text that also has other people's words, so it changes only the commands that name this job.
+/// Rewrites text that also quotes others, and so changes only the commands that name this job.
 pub fn calls_about(job: &Name, text: &str) -> String {
     let is_about = |code: &str| code.split(' ').any(|word| word == job.as_str());
     map_pieces(text, str::to_owned, |code| if is_about(code) { as_call(code) } else { None })
@@ -107,7 +108,7 @@ fn as_call(code: &str) -> Option<String> {
             args.insert(keys.next()?.to_string(), word.into());
         }
     }
-    // Without its job, it is the name of a command and no call.
+    // With no job given, the text only mentions the command and is not a call.
     if keys.any(|key| *key == "name") {
         return None;
     }

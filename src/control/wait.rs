@@ -56,7 +56,7 @@ impl<'a> Subscription<'a> {
     }
 }
 
-/// Nothing if the deadline comes first.
+/// Returns `None` if the deadline comes first.
 pub async fn within<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Option<T> {
     match deadline {
         Some(deadline) => tokio::time::timeout_at(deadline, work).await.ok(),
@@ -113,7 +113,7 @@ pub async fn catch_up<T>(
         let chunk = log.read().map_err(store.cannot("read a log"))?;
         match sink(chunk).await {
             ControlFlow::Continue(()) if chunk.is_empty() => break,
-            // A huge log must not keep a timeout from striking.
+            // Yield now and then, so that a huge log cannot delay a timeout.
             ControlFlow::Continue(()) if count % 16 == 0 => tokio::task::yield_now().await,
             ControlFlow::Continue(()) => {}
             found => return Ok(found),

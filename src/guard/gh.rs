@@ -2,7 +2,7 @@
 
 use super::options::among;
 
-/// The words that are no options, or values of `--repo`.
+/// The arguments other than options and the value of `--repo`.
 fn plain(args: &[String]) -> Vec<&str> {
     let is_value = |at: usize| at > 0 && among("-R --repo", &args[at - 1]);
     let plain = args.iter().enumerate().filter(|(at, arg)| !arg.starts_with('-') && !is_value(*at));

@@ -40,7 +40,8 @@ const PUSH: &str = "--all --mirror --tags --follow-tags --atomic -n --dry-run -f
     --delete --prune --force-with-lease? --force-if-includes -u --set-upstream -q --quiet -v \
     --verbose --progress --porcelain --verify --no-verify -o= --push-option= --receive-pack= --exec=";
 
-/// Where the verb is among git's arguments, or their end. Nothing if that cannot be told.
+/// The index of the verb among git's arguments, or their length if there is no verb. `None` if that
+/// cannot be determined.
 pub fn verb_at(args: &[String]) -> Option<usize> {
     Some(args.len() - Words::parse_leading(args, GLOBALS)?.plain.len())
 }
@@ -90,7 +91,7 @@ pub fn is_harmless(verb: &str, args: &[String]) -> bool {
     }
 }
 
-/// The remote that a push goes to. Nothing if that cannot be told.
+/// The remote that a push goes to, or `None` if that cannot be determined.
 pub fn push_remote(args: &[String]) -> Option<&str> {
     Some(Words::parse(args, PUSH)?.plain.first().unwrap_or(&"origin"))
 }

@@ -33,7 +33,7 @@ pub fn variables(
 ) -> Result<[(&'static str, OsString); 2]> {
     let binary = sys::own_binary()?;
     let mut path = Vec::new();
-    // Only for programs that exist, so that a script's test for one still tells the truth.
+    // Link only the programs that exist, so that a script can still test whether one is installed.
     for program in PROGRAMS.into_iter().filter(|program| real(program).is_some()) {
         let folder =
             store.kit_dir().join(format!("{FOLDER_PREFIX}{program}-{}", files::key(binary)));
@@ -94,7 +94,8 @@ fn check_git(git: &Path, mut args: Vec<String>) -> Result<Option<Vec<String>>> {
         if git::is_harmless(verb, rest) {
             return Ok(None);
         }
-        // With the command's own options and environment, so that it is about the same repository.
+        // Use the command's own global options and environment, so that git answers for the same
+        // repository.
         let ask = |question: &[&str]| {
             let output = Command::new(git)
                 .args(globals)

@@ -8,13 +8,13 @@ pub struct Words<'a> {
 }
 
 impl<'a> Words<'a> {
-    /// `known` has spaces between the options. One that ends in `=` needs a value, and one that
-    /// ends in `?` may have one joined to it. Nothing if the words have any other option.
+    /// `known` lists the options, separated by spaces. One that ends in `=` needs a value, and one
+    /// that ends in `?` may have a value joined to it. Returns `None` if there is any other option.
     pub fn parse(args: &'a [String], known: &'static str) -> Option<Self> {
         Self::read(args, known, false)
     }
 
-    /// The same for a command that takes all after its first plain word as plain.
+    /// Like `parse`, for a command whose options end at its first other argument.
     pub fn parse_leading(args: &'a [String], known: &'static str) -> Option<Self> {
         Self::read(args, known, true)
     }

@@ -1,5 +1,6 @@
-//! Whether a shell command only reads. Some agents have no other way to look at a file, so one that
-//! may run nothing else may still run this. Whatever is not known to be harmless is not.
+//! Decides whether a shell command only reads. Some agents have no other way to look at a file, so
+//! they may run such commands even if they may run nothing else. Any command that is not known to
+//! be harmless is refused.
 
 const READERS: [&str; 18] = [
     "cat", "head", "tail", "ls", "wc", "grep", "pwd", "cd", "echo", "nl", "cut", "tr", "stat",
@@ -15,8 +16,8 @@ pub fn only_reads(script: &str) -> bool {
     })
 }
 
-/// Each simple command, and whether the shell expands a pattern in it. Nothing if the script has any
-/// more of the shell's syntax.
+/// Each simple command, and whether the shell expands a pattern in it. `None` if the script uses
+/// any other shell syntax.
 fn commands(script: &str) -> Option<Vec<(String, bool)>> {
     let mut all = vec![(String::new(), false)];
     let mut quote = None;

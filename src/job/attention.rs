@@ -1,4 +1,4 @@
-//! When a job calls for its person, and in what words.
+//! Decides when a job needs the person's attention, and words the message.
 
 use std::time::Duration;
 
@@ -6,21 +6,21 @@ pub use super::progress::{Attention, Reason};
 use super::{Kind, Record, Role, Status, report};
 use crate::text::one_line;
 
-/// What is around a job at its end.
+/// Who else would hear about a job's end.
 pub struct Audience {
     pub is_item_of_list: bool,
-    /// Whether the job that started it is still there, and answers for it.
+    /// Whether the job that started it is still live, and so can deal with it.
     pub has_live_starter: bool,
     pub parent_listens: bool,
 }
 
 impl Reason {
-    /// Whether the job stands still until someone answers it, or clears its way.
+    /// Whether the job is stuck until someone answers it or removes an obstacle.
     pub fn awaits_answer(self) -> bool {
         matches!(self, Self::Question | Self::Prompt | Self::Blocked)
     }
 
-    /// Why an ended job calls for its person, if it does.
+    /// Why an ended job needs the person's attention, if it does.
     pub fn at_end(job: &Record, audience: &Audience, long_run: Duration) -> Option<Self> {
         let is_loop = matches!(job.plan.kind, Kind::Loop(_)) || job.plan.kind.is_race();
         if audience.is_item_of_list && is_loop && job.status != Status::Done {

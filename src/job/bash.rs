@@ -27,13 +27,14 @@ impl Bash {
     }
 }
 
-/// What its parent is told of while it runs.
+/// The events that the job's parent is told about while it runs.
 #[derive(Debug, Clone, Default)]
 pub struct Alerts {
     pub notify_on: Option<String>,
-    /// Whether that is every match, and not only the first.
+    /// Whether every match is reported, and not only the first.
     pub repeat: bool,
-    /// How long a silence is worth a notice, and how long one behind what looks like a prompt.
+    /// How long the job may be silent before a notice is sent: in general, and after output that
+    /// looks like a prompt.
     pub quiet_after_ms: Option<u64>,
     pub prompt_after_ms: Option<u64>,
 }

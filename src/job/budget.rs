@@ -16,7 +16,7 @@ pub struct Budget {
     pub max_tokens: Option<u64>,
 }
 
-/// A budget as the jobs below its own job know it.
+/// A budget, as seen by the jobs below the job that has it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Account {
     pub job: Name,

@@ -15,13 +15,13 @@ pub struct Failure {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "class", rename_all = "snake_case")]
 pub enum FailureClass {
-    /// It may be over after a back-off.
+    /// It may go away after a back-off.
     Transient,
     /// The provider serves no more until its limit resets.
     UsageLimit { resets_at: Option<Millis> },
     /// pi found no key, which it also says while another pi holds the lock on its credentials.
     NoKey,
-    /// No wait helps, but another model may.
+    /// Waiting does not help, but another model may work.
     NoCredit,
     #[serde(other)]
     Permanent,

@@ -1,4 +1,4 @@
-//! The questions whose answer depends on the kind of job.
+//! The properties of a job that depend on its kind.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -34,7 +34,7 @@ impl<'a> Assignment<'a> {
         text
     }
 
-    /// Whichever of two words fits.
+    /// Returns `command` for a command and `prompt` for a prompt.
     pub fn label<T>(self, command: T, prompt: T) -> T {
         if matches!(self, Self::Command(_)) { command } else { prompt }
     }
@@ -292,7 +292,7 @@ impl Kind {
         }
     }
 
-    /// What it asks for and does not get.
+    /// Warnings about what the job asks for and does not get.
     pub fn unmet(&self) -> Vec<&String> {
         match self {
             Self::Loop(check_loop) => check_loop.unmet.iter().collect(),
@@ -356,7 +356,8 @@ impl Plan {
         self.kind.agent().is_some() && self.role != Role::SideQuestion && self.on.is_none()
     }
 
-    /// The limit on the run alone. It gives way to a timeout for the whole job.
+    /// The time limit on an agent's run, without its time in the queue. A timeout for the whole job
+    /// replaces it.
     pub fn run_timeout(&self) -> Option<Duration> {
         if self.timeout.is_some() || self.on.is_some() {
             return None;

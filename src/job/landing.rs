@@ -150,7 +150,7 @@ impl Report {
         self.text.push_str(line.as_ref());
     }
 
-    /// Its text, and then its error and the way on.
+    /// The report's text, followed by its error and the hint.
     pub fn words(&self) -> String {
         let mut all = self.clone();
         if let Some(error) = &self.error {

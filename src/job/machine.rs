@@ -57,7 +57,8 @@ impl Machine {
         }
     }
 
-    /// What is left of the route for the machine's own pi-bg. Nothing if that runs the job itself.
+    /// The rest of the route, for the machine's own pi-bg to follow. `None` if that pi-bg runs the
+    /// job itself.
     pub fn onward(self) -> Option<Self> {
         self.slurm.is_some().then_some(Self { ssh: None, ..self })
     }
@@ -125,7 +126,7 @@ pub struct RemoteState {
     pub node: Option<String>,
     /// Why Slurm keeps it queued, or why the machine is unreachable.
     pub reason: Option<String>,
-    /// How it is to end, once the machine can be told.
+    /// The outcome of a stop that has been requested, until the machine can be told.
     pub stop: Option<Outcome>,
     /// How it has ended, once all of its results are here.
     pub outcome: Option<Outcome>,
@@ -138,12 +139,12 @@ pub struct RemoteState {
 }
 
 impl RemoteState {
-    /// Whether the machine has nothing of the job's that is not here too.
+    /// Whether all of the job's results have come back from the machine.
     pub fn is_home(&self) -> bool {
         self.stranded.is_none() && (self.outcome.is_some() || !self.is_sent)
     }
 
-    /// What a job that goes on from this one needs. Nothing if this one never began there.
+    /// What a job that continues this one needs. `None` if this one never began on the machine.
     pub fn to_resume(&self) -> Option<Resumed> {
         let own = || {
             let job = Name::parse(self.job.as_ref()?)?;

@@ -23,7 +23,8 @@ pub fn sort(what: &str, items: &[(&str, &[String])]) -> Result<Vec<usize>> {
     let unmet =
         |sorted: &[usize], at: usize| edges[at].iter().copied().find(|e| !sorted.contains(e));
     while let Some(first) = (0..items.len()).find(|at| !sorted.contains(at)) {
-        // Follow what it waits for, to something that is ready or back onto the way.
+        // Follow its dependencies until one is ready, or until they lead back onto the path, which
+        // is a cycle.
         let mut way = vec![first];
         while let Some(next) = unmet(&sorted, way[way.len() - 1]) {
             if let Some(start) = way.iter().position(|&at| at == next) {

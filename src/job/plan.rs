@@ -40,7 +40,7 @@ pub struct Plan {
     pub landing: Option<Landing>,
 }
 
-/// `kind.rs` has what each kind must answer.
+/// `kind.rs` has the methods that depend on the kind.
 #[derive(Debug, Clone)]
 pub enum Kind {
     Bash(Bash),
@@ -55,7 +55,7 @@ pub enum Kind {
 pub enum Role {
     #[default]
     Standalone,
-    /// A loop's iteration, or a member of a group. The job above it speaks for it.
+    /// A loop's iteration, or a member of a group. The job above it reports on it.
     Part,
     /// A person's `/btw`. It takes no slot, and its notice goes to the person.
     SideQuestion,
@@ -74,7 +74,7 @@ pub struct Group {
 
 #[derive(Debug, Clone)]
 pub enum Members {
-    /// Each comes behind those that it waits for.
+    /// Ordered so that each member follows those that it waits for.
     Named(Vec<Member>),
     /// One member for each item of a list. The items are too many for a record, and are kept with
     /// the members' states.

@@ -31,7 +31,7 @@ pub struct Progress {
     pub last_tool: Option<String>,
     /// The call that its agent is in now.
     pub tool_call: Option<ToolCall>,
-    /// What it calls its person for: an open question, or the way that it has ended.
+    /// Why it needs the person's attention: an open question, or the way that it has ended.
     pub attention: Option<Attention>,
     /// When the person took it off the list of what needs them.
     pub dismissed_at: Option<Millis>,
@@ -47,7 +47,7 @@ pub struct Progress {
     /// How many lines `notify_on` was too costly to try on.
     #[serde(skip_serializing_if = "is_zero")]
     pub unsearched_lines: u64,
-    /// The matches of a repeating `notify_on` that its end has overtaken.
+    /// How many matches of a repeating `notify_on` had not been reported when the job ended.
     #[serde(skip_serializing_if = "is_zero")]
     pub untold_matches: u64,
     pub last_untold: Option<String>,
@@ -130,12 +130,12 @@ pub enum Reason {
     Blocked,
     /// It is a loop in a list, and has not ended as `done`.
     SetAside,
-    /// It has failed, and nobody else was there to hear that.
+    /// It has failed, and no parent or job was there to be told.
     Failed,
     LongRun,
 }
 
-/// Why a running job is not getting on.
+/// Why a running job is not making progress.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Condition {
@@ -152,7 +152,7 @@ pub enum Condition {
     UsageLimit,
     /// Its machine does not answer. It may well be running there.
     Unreachable,
-    /// Its work waits to land, since something of the person's is in the way.
+    /// Its work waits to land, since the person's own changes are in the way.
     Blocked,
 }
 

@@ -35,7 +35,7 @@ pub struct Record {
     /// For a `bash` call that has moved, the mark by which the jobs that it starts are known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call: Option<String>,
-    /// The item that launched it, if the first of those is a list of commands.
+    /// The item that launched it, if its first ancestor is a list of commands.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from_item: Option<usize>,
     /// It is greater for each later launch, whatever the clock does.
@@ -161,7 +161,7 @@ impl Record {
         if kind.is_race() { kind.members()[0].plan.kind.check_loop() } else { kind.check_loop() }
     }
 
-    /// It holds for the tree that it names, which the worktree may have left since.
+    /// The verdict applies only to the tree that it names. The worktree may have changed since.
     pub fn verdict(&self) -> Option<&Verdict> {
         self.progress.verdict.as_ref()
     }

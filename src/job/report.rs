@@ -41,7 +41,8 @@ pub fn headline(record: &Record, now: Millis) -> String {
     }
 }
 
-/// `pytest | tail` succeeds whatever the tests do.
+/// Says which command the exit code belongs to, since `pytest | tail` succeeds whatever the tests
+/// do.
 fn whose_exit_code(record: &Record) -> Option<String> {
     match &record.plan.kind {
         Kind::Bash(bash) if record.status == Status::Done => {
@@ -152,7 +153,8 @@ pub fn too_costly(lines: u64) -> String {
     )
 }
 
-/// What has stayed here, what has stayed there, and what has been fetched.
+/// Remarks on the files that were not sent, those that are still on the machine, and those that
+/// were fetched.
 fn remote_files(record: &Record, remote: &RemoteState) -> Vec<String> {
     let mut remarks = Vec::from_iter(remote.stranded.as_ref().map(|why| one_line(why, 500)));
     if record.status == Status::Failed
@@ -266,7 +268,7 @@ pub fn matched(record: &Record, total: u64, newest: &[String]) -> String {
 /// As in "bash make (for 3m10s; last line: linking)".
 pub fn tool_call(record: &Record, now: Millis) -> Option<String> {
     if record.progress.condition == Some(Condition::Asking) {
-        // Its question says it all.
+        // The question is shown instead of the call.
         return None;
     }
     let call = record.progress.tool_call.as_ref()?;

@@ -247,7 +247,8 @@ impl StoredPlan {
             restarts: self.check_loop.as_ref().and_then(|stored| stored.restarts.clone()),
         };
         let in_checkout = |tree: &Worktree| tree.checkout.join(&tree.subdir).components().collect();
-        // Its worktree is its winner's, or holds what has come back.
+        // The worktree was not asked for if it is a race's winner's, or only holds the results of a
+        // remote job.
         let is_result = self.group.as_ref().is_some_and(|group| group.pick.is_some())
             || self.on.as_ref().is_some_and(|on| on.machine.abilities().has_own_pi_bg)
                 && !self.sent_from_worktree;
@@ -348,7 +349,7 @@ impl From<StoredMember> for Member {
     }
 }
 
-/// The first release wrote no role for a part, and this is how it told one.
+/// The first release stored no role, and recognised a part by this rule.
 fn may_be_part(record: &Record) -> bool {
     record.quiet && !record.ancestors.is_empty()
 }

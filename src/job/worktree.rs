@@ -65,13 +65,13 @@ pub struct Runtime {
     /// The checkout's files and folders that it shares through links, and may write to.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub shared: Vec<PathBuf>,
-    /// Where that could not be arranged.
+    /// Warnings about what could not be arranged.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,
 }
 
 impl Worktree {
-    /// One that has no place yet.
+    /// A worktree that has no path or branch yet.
     pub fn planned(isolation: &Isolation) -> Self {
         let Isolation { checkout, subdir, from } = isolation.clone();
         Self { checkout, subdir, from, ..Self::default() }

@@ -75,7 +75,7 @@ impl Gate for HostGate {
     }
 }
 
-/// What a list's script is for each of its items.
+/// The commands that a list's script becomes, one for each of its items.
 fn with_items(Question { script, items, .. }: Question) -> Vec<String> {
     let script = script.replace("${1}", "$1").replace("$@", "$1").replace("$*", "$1");
     if items.is_empty() || !script.contains("$1") {

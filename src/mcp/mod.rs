@@ -1,5 +1,5 @@
-//! The tools for any MCP client. Results that are ready ride on the next reply, and a host that has
-//! been set up for it is also woken with them.
+//! Serves the tools to any MCP client. Results that are ready are attached to the next reply, and a
+//! host that has been set up for it is also woken with them.
 
 mod gate;
 pub mod host;
@@ -51,7 +51,8 @@ struct Server {
     claim: RefCell<Claim<'static>>,
     host: Option<Host>,
     calls: Arc<RwLock<()>>,
-    /// Held from choosing a reply's notices until they are acknowledged, so that no other has them.
+    /// Held from choosing a reply's notices until they are acknowledged, so that no other reply
+    /// includes them.
     delivery: Arc<Mutex<()>>,
     receipts: Receipts,
     /// By conversation, where this server does the waking itself.
@@ -129,7 +130,8 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let running = Arc::clone(&self.calls).read_owned().await;
-        // The call learns from the outbox what the model has already been told.
+        // Wait for any delivery in progress, since the call reads the outbox to learn what the
+        // model has been told.
         drop(self.delivery.lock().await);
         let person = Rc::new(Person::of(&request, &context));
         let mut args = Value::from(request.arguments.unwrap_or_default());
@@ -137,7 +139,7 @@ impl ServerHandler for Server {
             let id = host.conversation(&self.caller.store, &json!(context.meta), &mut args);
             Some((host, id.or(person.conversation())?))
         });
-        // A worker's turn is its last, so nothing can wake it.
+        // A worker has only one turn, so there is nothing to wake.
         let conversation = if conversation.is_some() && self.caller.lineage().depth == 0 {
             conversation
         } else {

@@ -28,8 +28,9 @@ impl Receipts {
         let id = request.id.clone();
         let settled = request.ct.clone();
         async move {
-            // rmcp cancels a request as it hands the response to the transport, which takes the
-            // sender. If that is still here, the client has cancelled, and no response is sent.
+            // rmcp cancels a request when it hands the response to the transport, and the transport
+            // then takes the sender. If the sender is still here, the client has cancelled, and no
+            // response is sent.
             settled.cancelled().await;
             receipts.take(&id);
             receipt.await.is_ok()

@@ -46,7 +46,7 @@ pub fn message(
     (!ids.is_empty()).then_some((text, ids))
 }
 
-/// Nothing once there is no job left to hear from.
+/// Waits for the next message. Returns `None` once there is no job left to wait for.
 async fn next(store: &Store, parent: &str) -> Result<Option<(String, Vec<NoticeId>)>> {
     let mut feed = Feed::new(store, parent);
     loop {
@@ -73,8 +73,9 @@ struct HookInput {
     cwd: Option<String>,
 }
 
-/// A conversation has at most one hook that waits, and none while one of our tools runs, whose reply
-/// may have the same result. The hook wakes it by exiting 2, with the message on stderr.
+/// Runs as the host's hook, and wakes the conversation by exiting 2 with the message on stderr. A
+/// conversation has at most one waiting hook, and none while one of our tools runs, since that
+/// tool's reply may carry the same result.
 pub async fn hook(host: Host) -> Result<ExitCode> {
     let HookInput { hook_event_name: event, session_id, tool_use_id, cwd } =
         serde_json::from_reader(io::stdin()).cannot("read the hook's input")?;
@@ -109,7 +110,7 @@ pub async fn hook(host: Host) -> Result<ExitCode> {
     drop(turn);
     let news = tokio::select! {
         biased;
-        // The socket's file goes first, or this could remove the next hook's.
+        // Remove the socket's file before hanging up, or this could remove the next hook's socket.
         next_hook = listener.accept() => return Ok((drop(listener), drop(next_hook))).map(|_| ExitCode::SUCCESS),
         () = sys::reader_gone() => None,
         news = next(&store, &parent) => news?,

@@ -23,7 +23,7 @@ pub fn covered_by(store: &Store, jobs: &[Record], line: Option<&str>) -> Vec<Not
     let mut ids = Vec::new();
     // A side question's notice is for the person, whatever else has shown its job.
     for job in jobs.iter().filter(|job| job.plan.role != Role::SideQuestion) {
-        // Once the job has ended, that it once printed a line or fell silent is no news.
+        // Once the job has ended, its notices about a matching line or a silence are out of date.
         let is_alert = |id: &NoticeId| {
             [NoticeKind::Matched, NoticeKind::Quiet].iter().any(|&kind| id.is_of(&job.name, kind))
         };

@@ -86,7 +86,8 @@ pub async fn checked(caller: &Caller) -> Vec<Entry> {
     entries(agents)
 }
 
-/// Each with what a launch would give it, but for the model, which is the file's own.
+/// Each agent with the options that a launch would give it, except that the model stays as its file
+/// names it.
 fn as_launched(caller: &Caller, settings: &Settings) -> Vec<Agent> {
     let mut agents = caller.agents(&caller.dir);
     for agent in &mut agents {

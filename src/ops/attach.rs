@@ -29,7 +29,8 @@ pub async fn client(caller: &Caller, job: &str) -> Result<Command> {
     find_pane(caller, job).await.map(|(server, name)| server.client(&name))
 }
 
-/// A command of a list has no pane until someone asks. This one follows its log to its end.
+/// A command in a list gets a pane only when someone attaches. The pane follows the command's log
+/// until it ends.
 async fn open_item_pane(
     caller: &Caller,
     server: &Server,

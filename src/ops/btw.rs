@@ -111,7 +111,8 @@ async fn ask(caller: &Caller, question: &str, mut conversation: Vec<Value>) -> R
         launch: Options { name: Some("btw".into()), worktree: Some(false), ..Options::default() },
         prompt: question.into(),
         profile: Profile {
-            // Whatever the settings give read-only agents, only this model has the history cached.
+            // Use the parent's model whatever the settings say, since only that model has the
+            // history cached.
             backend: Some(PI.into()),
             model: parent::model(),
             thinking: parent::thinking(),

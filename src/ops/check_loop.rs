@@ -43,7 +43,7 @@ pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
     let is_ours = worktree::containing(&git.top).is_some();
     request.launch.keeps_worktree =
         is_race || request.graph.is_some() || backlog.is_some() || lands.is_some();
-    // For a loop on its own, its copy on another machine is as good as a worktree.
+    // A single loop on another machine needs no worktree, since its copy there already isolates it.
     request.in_place |= request.launch.machine.on.is_some() && !request.launch.keeps_worktree;
     if is_race || !request.in_place && !is_ours {
         request.launch.worktree = Some(true);
@@ -80,8 +80,8 @@ pub async fn run(caller: &Caller, mut request: Loop) -> Result<Launched> {
     launch(caller, draft).await
 }
 
-/// Returns once the attempts have their worktrees, so that the checkout is the person's again and
-/// the warnings about them can be given.
+/// Returns once the attempts have their worktrees, so that the person can change the checkout again
+/// and any warnings about the worktrees are known.
 async fn launch_race(caller: &Caller, draft: Draft) -> Result<Launched> {
     let mut launched = launch(caller, draft).await?;
     let store = &caller.store;

@@ -15,7 +15,8 @@ use crate::sys::tmux::Server;
 use crate::undo::copies::Copies;
 use crate::worktree;
 
-/// What a live process has made and has yet to lock or rename is gone or changed by then.
+/// A live process locks or renames a new file within this time, so an older stray file has no
+/// owner.
 const STRAY_AGE: Duration = Duration::from_secs(1);
 
 /// Without `older_than`, each job's retention decides.
@@ -56,7 +57,7 @@ pub struct Reply {
     pub saved: Hoard,
 }
 
-/// What never expires by itself.
+/// Stored data that never expires by itself.
 #[derive(Default, Serialize)]
 pub struct Hoard {
     pub count: usize,
@@ -64,7 +65,7 @@ pub struct Hoard {
     pub removed: bool,
 }
 
-/// Those that no record names any more.
+/// The conversations that no record refers to any more.
 pub fn conversations(caller: &Caller, remove: bool) -> Result<Hoard> {
     let store = &caller.store;
     let dir = store.session_path("").with_file_name("");
@@ -94,7 +95,7 @@ pub fn conversations(caller: &Caller, remove: bool) -> Result<Hoard> {
     Ok(Hoard { count: files.len(), bytes, removed: remove })
 }
 
-/// In the repository around the caller, if there is one.
+/// The saved work in the repository around the caller, if there is one.
 pub fn saved(caller: &Caller, remove: bool) -> Result<Hoard> {
     let Ok(git) = Git::around(&caller.dir) else { return Ok(Hoard::default()) };
     if remove && caller.lineage().by_model {

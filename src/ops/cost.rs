@@ -11,7 +11,7 @@ use crate::job::Usage;
 
 #[derive(Default, Serialize)]
 pub struct Reply {
-    /// The dearest first.
+    /// The most expensive first.
     pub parents: Vec<ParentCost>,
     pub total: Sum,
 }
@@ -29,8 +29,9 @@ pub struct Sum {
     pub usage: Usage,
 }
 
-/// Every parent's or, if the caller has one, only its own. A worker's workers count for the
-/// parent at the top, and for their own only when that one asks.
+/// Reports the cost for every parent or, if the caller has one, only for that parent. The workers
+/// of a worker count towards the topmost parent, and towards their direct parent only when that one
+/// asks.
 pub async fn run(caller: &Caller) -> Result<Reply> {
     let (records, _unreadable) = observe_all(&caller.store, caller.store.names()?).await;
     let parents: HashMap<_, _> = records.iter().map(|job| (&job.name, &job.parent)).collect();

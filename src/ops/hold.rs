@@ -1,5 +1,5 @@
-//! For a host that would exit when its model stops, such as `pi -p`: wait, for a bounded time,
-//! until one of the jobs that it started has something to say.
+//! For a host that would exit when its model stops, such as `pi -p`: waits, for a bounded time,
+//! until one of the jobs that it started posts a notice.
 
 use std::collections::HashSet;
 
@@ -19,7 +19,7 @@ pub struct Reply {
     pub abandoned: Vec<Name>,
 }
 
-/// `waiting` hears which jobs it waits for, if it comes to that.
+/// `waiting` is called with the names of the jobs, if there are any to wait for.
 pub async fn run(caller: &Caller, waiting: impl FnOnce(&[Name])) -> Result<Reply> {
     let store = &caller.store;
     let parent = caller.require_parent()?;

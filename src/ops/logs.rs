@@ -95,7 +95,7 @@ pub async fn run(
     }
 }
 
-/// Not too often, since each look at an item reads the whole list.
+/// Waits for a change, but not too often, since each look at an item reads the whole list.
 async fn next_change(changes: &mut Subscription<'_>) -> Result<()> {
     tokio::time::sleep(Duration::from_millis(100)).await;
     changes.next().await.map(drop)

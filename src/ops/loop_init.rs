@@ -100,7 +100,8 @@ fn checks(language: Language, dir: &Path) -> Vec<String> {
         Language::Rust => {
             let texts = ["Cargo.toml", "Makefile", "justfile"]
                 .map(|file| fs::read_to_string(dir.join(file)));
-            // Elsewhere its findings would keep the loop red for reasons that are not the task's.
+            // Use clippy only if the project does. Otherwise its findings would keep the loop red
+            // for reasons unrelated to the task.
             let uses_clippy = dir.join("clippy.toml").exists()
                 || texts.iter().flatten().any(|text| text.contains("clippy"));
             let lint = ("lint", "cargo clippy --workspace --all-targets -- -D warnings".into());
@@ -161,7 +162,7 @@ fn by_lock(dir: &Path, locks: &[(&str, &'static str)]) -> Option<&'static str> {
         .next()
 }
 
-/// The project's own, by a name that means the same in a worktree.
+/// The project's own Python, by a path that also works in a worktree.
 fn python(dir: &Path) -> String {
     let has_pytest = |name: &String| {
         ["pyvenv.cfg", "bin/pytest"].iter().all(|file| dir.join(name).join(file).exists())

@@ -25,7 +25,7 @@ use crate::worktree::{self, Snapshots};
 pub struct Finding {
     #[serde(rename = "sensor")]
     pub check: String,
-    /// Nothing for a check with no canary.
+    /// `None` for a check with no canary.
     pub flips: Option<bool>,
     pub text: String,
 }
@@ -113,7 +113,7 @@ impl Trial<'_> {
             .hint("fix that setting; it runs at the top of a scratch copy"))
     }
 
-    /// Whether the canary flips the check, and that in words.
+    /// Returns whether the canary turns the check red, and a description of the result.
     async fn plant(&self, canary: &str) -> Result<(bool, String)> {
         let before = self.read().await?;
         let planted = self.run(canary, &self.dir, self.manifest.timeout_of(self.check)).await?;

@@ -12,7 +12,7 @@ use crate::error::{Context, Result};
 use crate::job::{Alerts, Bash, Io, Kind, Millis, Plan, Record};
 use crate::text::duration;
 
-/// Nobody chose to leave such a command alone, so someone should hear if it hangs.
+/// Nobody chose to run this command in the background, so someone should be told if it hangs.
 const ALERTS: Alerts =
     Alerts { notify_on: None, repeat: false, quiet_after_ms: Some(600_000), prompt_after_ms: None };
 
@@ -29,7 +29,7 @@ pub struct Request {
     timeout: Option<f64>,
 }
 
-/// Nothing if the call has ended meanwhile. After an error, it goes on as it was.
+/// Returns `None` if the call has ended meanwhile. After an error, the call continues as before.
 pub async fn run(caller: &Caller, request: Request) -> Result<Option<Record>> {
     let Request { socket, command, argv, began_at, timeout } = request;
     let Ok(mut hold) = call::ask(&socket, call::Request::Hold).await else { return Ok(None) };
@@ -46,7 +46,7 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Option<Record>> {
     let plan = Plan { needs, ..options.complete(caller, Kind::Bash(bash)).await? };
     let call = Some(Call { socket, keeper: keeper.unsigned_abs(), began_at, state });
     let draft = Draft { call, ..plan.into() };
-    // Tethered, so that the job is never there without the call having moved.
+    // Tether the job, so that it cannot exist unless the call has moved.
     let launched = launch(&Caller { tethers: true, ..caller.clone() }, draft).await?;
     hold.receive::<()>().await.cannot("hand the call over")?;
     launched.tether.release().await;

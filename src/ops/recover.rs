@@ -95,7 +95,7 @@ impl Entry {
     }
 }
 
-/// A job that had not begun stays behind a job that it waits for, if that one stays.
+/// A job that had not begun is not recovered if a job that it waits for is not recovered either.
 fn held_up(job: &Record, earlier: &[Entry]) -> Option<Action> {
     let is_awaited = |entry: &&Entry| job.plan.awaited().any(|name| *name == entry.job);
     let mut actions = earlier.iter().filter(is_awaited).map(|entry| entry.action);
@@ -146,7 +146,7 @@ async fn live_groups(store: &Store, request: Request) -> Result<Vec<Entry>> {
                 ..Entry::new(&job, Action::Recovered)
             });
         } else {
-            // It is just ending, and is then among the interrupted ones.
+            // It is about to end, and will then be listed among the interrupted jobs.
             wait::ended(store, &job.name).await?;
         }
     }

@@ -93,7 +93,7 @@ async fn restart(
         return Ok(Restarted::AllDone(old.name));
     }
     let caller = Caller { parent: caller.parent.clone().or(old.parent.clone()), ..caller.clone() };
-    // Whatever would refuse the new job must do so while the old one is still there.
+    // Plan the new job first, so that any refusal comes before the old job is stopped.
     plan(&caller, old.clone(), changes, started)?;
     if let Some(tree) = old.workspace.worktree.as_ref().filter(|tree| worktree::exists(tree)) {
         prepare::check_idle(store, tree, Some(&old.name)).await?;

@@ -78,7 +78,8 @@ pub async fn run(caller: &Caller, job: &str, text: String, now: bool) -> Result<
     Ok(reply)
 }
 
-/// Who speaks for an ended job by now: its newest run, an iteration's loop, or a race's winner.
+/// The job that receives steers for an ended job: its newest run, an iteration's loop, or a race's
+/// winner.
 pub fn addressee(store: &Store, mut job: Record) -> Record {
     if job.is_live() || job.plan.kind.steering() != Steering::Message {
         return job;
@@ -121,7 +122,7 @@ async fn send(caller: &Caller, job: Record, text: String, now: bool) -> Result<R
         _ => {
             let ended = tokio::time::timeout(END_TIMEOUT, wait::ended(store, &job.name)).await;
             return match ended {
-                // Whoever has just stopped it does not want it back.
+                // Don't continue a job that someone has just killed.
                 Ok(Ok(job)) if job.can_continue() && job.status != Status::Killed => {
                     go_on(caller, job, text).await
                 }

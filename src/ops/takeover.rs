@@ -126,7 +126,7 @@ impl Worker {
         prepare::check_no_job_in(store, &self.session).await.map(|()| lock)
     }
 
-    /// Returns whether the job was still there to go on.
+    /// Lets the job continue. Returns whether it was still live.
     pub async fn go_on(&self, store: &Store) -> bool {
         doorbell::ask(store, &self.agent.name, &Request::GoOn).await.is_some()
             && store.read(&self.agent.name).iter().flatten().any(Record::is_live)

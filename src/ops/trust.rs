@@ -1,4 +1,4 @@
-//! `trust`: let this project's files do what a stranger's may not, or take that back.
+//! `trust`: allow this project's files to do what an untrusted project's may not, or revoke that.
 
 use crate::control::Caller;
 use crate::error::{Context, Error, Result};

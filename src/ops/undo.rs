@@ -67,7 +67,8 @@ pub fn run(caller: &Caller, request: Request) -> Result<Reply> {
     let copies = Copies::from_env();
     Ok(match request {
         Request::Capture { cwd, call } => {
-            // Here, because someone who never starts a job has no wrapper to do it.
+            // Expire old copies here, because someone who never starts a job has no wrapper to do
+            // it.
             let settings = caller.settings(&caller.dir);
             if let Ok(retention) = settings.and_then(|own| own.shared_retention(&caller.agent_dir))
             {

@@ -27,7 +27,7 @@ const FIRST_LOOK: Duration = Duration::from_millis(700);
 /// After the timeout, how long a job that is just ending may take to say how.
 const LAST_LOOK: Duration = Duration::from_millis(250);
 
-/// A wait that gives up this soon is only a look, and is no deadlock whatever it waits for.
+/// A wait with a timeout this short is only a poll, and is never refused as a deadlock.
 const BRIEF: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -43,9 +43,10 @@ pub struct Request {
     pub timeout: Option<Duration>,
     /// Return when the caller's parent gets a notice about another job, or a question.
     pub interruptible: bool,
-    /// Return at least for a question, which would otherwise wait for this wait.
+    /// Return when a job asks a question, which could otherwise not be answered until this wait
+    /// ends.
     pub yields_to_questions: bool,
-    /// Hears at once if the pattern may have missed a line. The wait goes on.
+    /// Called at once if the pattern may have missed a line. The wait continues.
     pub warn: Option<fn(&str)>,
 }
 
@@ -97,7 +98,7 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
     let mut is_late = false;
     for job in &request.jobs {
         let found = resolve::launched(caller, job, deadline).await?;
-        // A member that has not come in time has no record, so its group's stands in.
+        // A member that was not launched in time has no record, so its group's record is used.
         is_late |= matches!(found, Found::Coming(_));
         let (Found::Job(name) | Found::Coming(name)) = found;
         names.extend((!names.contains(&name)).then_some(name));
@@ -150,7 +151,8 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
                 .await
                 .unwrap_or_else(|| store.require(name))?,
         };
-        // A notice about the same line must be there to be listed, or it would come again.
+        // Wait until any notice about the same line is posted, so that this reply can cover it.
+        // Otherwise the line would be reported twice.
         if let Some(line) = &line
             && record.is_live()
             && record.plan.kind.notify_on().is_some()
@@ -174,7 +176,7 @@ pub async fn run(caller: &Caller, request: Request) -> Result<Reply> {
     Ok(Reply { result, line, jobs, notices, interrupted_by, warning, news })
 }
 
-/// Returns the matching line, or nothing when enough jobs have ended.
+/// Returns the matching line, or `None` when enough jobs have ended.
 async fn until_satisfied(
     mut waits: FuturesUnordered<impl Future<Output = Result<ControlFlow<String, Record>>>>,
     any: bool,
@@ -227,8 +229,8 @@ async fn one(
 /// Returns a question from a job of this parent or, with `any`, any news of another.
 async fn other_news(caller: &Caller, awaited: &[Name], any: bool) -> Result<Notice> {
     let mut feed = Feed::new(&caller.store, caller.require_parent()?);
-    // Notices that are already there are old news, but for open questions and those that the
-    // caller's own host is holding back until this wait returns.
+    // Ignore the notices that are already there, except open questions and those that the caller's
+    // own host is holding back until this wait returns.
     let mut old = HashSet::new();
     let waiting = feed.unseen(&mut old)?.into_iter();
     let is_old =

@@ -236,7 +236,7 @@ impl Job<'_> {
         self.record.workspace.worktree.as_ref().expect("it was found by its worktree")
     }
 
-    /// Returns nothing for work that may land, and is to be checked first.
+    /// Returns `None` for work that may land but has to be checked first.
     async fn run(
         &self,
         request: &Request,

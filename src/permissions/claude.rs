@@ -84,7 +84,8 @@ pub(super) fn read(worker: &Worker) -> Result<Permissions> {
     let mut options = json!({"settings": settings, "includeHookEvents": true});
     let left_out = if is_trusted { None } else { own_files(project) };
     if left_out.is_some() {
-        // It then looks there for all but instructions. A claude that lacks the flag does not start.
+        // claude then looks there for all project files except instructions. A claude that lacks
+        // this flag fails to start.
         options["extraArgs"] = json!({"project-config-root": worker.scratch});
     }
     // These show when one of the person's hooks wants a call asked.
@@ -241,7 +242,7 @@ fn rule(text: &str, verdict: RuleVerdict, file: &Path, dir: &Path) -> Result<Rul
     Ok(Rule::new(tools, subject, verdict, text, file))
 }
 
-/// A pattern for paths is as in `.gitignore`, but that `//` is the root.
+/// Path patterns are as in `.gitignore`, except that `//` is the root.
 fn absolute(pattern: &str, dir: &Path) -> String {
     let under =
         |dir: &Path, rest: &str| format!("{}/{rest}", globset::escape(&dir.to_string_lossy()));

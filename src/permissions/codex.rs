@@ -1,5 +1,5 @@
-//! codex's sandbox, approval policy and `.rules` files. It runs what a rule allows unasked, and in a
-//! sandbox it asks for nothing, so there a hook holds it to its capability.
+//! codex's sandbox, approval policy and `.rules` files. codex runs whatever a rule allows without
+//! asking, and never asks inside a sandbox, so there a hook enforces the agent's capability.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

@@ -1,5 +1,5 @@
-//! copilot keeps a person's rules in hooks and flags, which it enforces itself. It declines what a
-//! hook wants asked.
+//! copilot keeps a person's rules in hooks and flags, which it enforces itself. If a hook says to
+//! ask about a call, copilot declines the call.
 
 use std::path::PathBuf;
 
@@ -71,7 +71,8 @@ pub(super) fn read(worker: &Worker) -> Result<Permissions> {
     Ok(permissions)
 }
 
-/// As a worker, copilot waits for trust before it loads any of a project's code but these.
+/// As a worker, copilot loads none of an untrusted project's code except its hooks, so those are
+/// checked here.
 fn check_hooks(project: &Project) -> Result<()> {
     for dir in project.find(&[".github/hooks"]) {
         let names = files::names_in(&dir).unwrap_or_default();

@@ -102,7 +102,8 @@ pub(super) fn read(worker: &Worker) -> Result<Permissions> {
     if is_trusted {
         permissions.env.push(("GEMINI_CLI_TRUST_WORKSPACE", "true".into()));
     } else if let Some(file) = project.find(&[".gemini", ".env"]).into_iter().next() {
-        // With no trust it runs no hooks at all, and the person may count on theirs.
+        // In a folder that it does not trust, gemini runs no hooks at all, and the person may rely
+        // on theirs.
         if own.security["folderTrust"]["enabled"] == false && !own.hooks["BeforeTool"].is_null() {
             return Err(needs_trust("gemini", &file));
         }
@@ -161,7 +162,7 @@ fn own_answer(project: &Project, own_dir: &Path) -> Option<bool> {
     }
 }
 
-/// gemini reads none in a folder that it does not trust.
+/// The project's instructions, which gemini does not read in a folder that it does not trust.
 fn instructions(project: &Project, own: &Settings) -> String {
     let in_project = project.find(&[".gemini/settings.json"]);
     let in_project: Vec<Settings> =

@@ -85,7 +85,7 @@ fn needs_trust(backend: &str, file: &Path) -> Error {
     .hint("read it and run `pi-bg trust` in the project, or use another backend")
 }
 
-/// Nothing if the file is missing or blank.
+/// Returns `None` if the file is missing or blank.
 fn read_text(file: &Path) -> Result<Option<String>> {
     if file.metadata().is_err_and(|error| error.kind() != std::io::ErrorKind::PermissionDenied) {
         return Ok(None);

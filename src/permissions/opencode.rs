@@ -16,7 +16,8 @@ use crate::sys::{self, files};
 const CONTENT: &str = "OPENCODE_CONFIG_CONTENT";
 const NAMES: [&str; 2] = ["opencode.json", "opencode.jsonc"];
 const MANAGED: [&str; 2] = ["/etc/opencode", "/Library/Application Support/opencode"];
-/// It ends each of our keys. They match the same tools with it, and replace none of the person's.
+/// A suffix for each of our keys. With it they still match the same tools, but never replace one of
+/// the person's keys.
 const MARK: &str = "**";
 /// What a restricted worker asks for. By itself opencode asks for almost nothing.
 const ASKED: [&str; 4] = ["bash", "edit", "external_directory", "doom_loop"];
@@ -82,7 +83,8 @@ pub(super) fn read(worker: &Worker) -> Result<Permissions> {
     Ok(Permissions { rules, ..permissions })
 }
 
-/// Rules that have it ask for all that we must judge, and still deny what the person denies.
+/// Rules that make opencode ask about every call that we must judge, and still deny what the person
+/// denies.
 fn last_rules(is_restricted: bool, own: &[Entry], narrowing: &[Entry]) -> Map<String, Value> {
     let mut asked = if is_restricted { ASKED.to_vec() } else { Vec::new() };
     for entry in narrowing.iter().filter(|entry| entry.verdict != RuleVerdict::Allow) {
@@ -240,7 +242,8 @@ fn entries<'a>(layers: &'a [Layer], agent: &str) -> Result<Vec<Entry<'a>>> {
         for (tool, pattern, verdict) in flattened(&merged).unwrap_or_default() {
             let last = parts.iter().rfind(|(part, _)| part.get(&tool).is_some());
             let source = last.map_or(Path::new(""), |(_, source)| source);
-            // A worker's worker inherits our rules, whose questions are not the person's.
+            // A nested worker inherits our rules. Leave those out, since the person did not write
+            // them.
             let is_ours = tool.ends_with(MARK) && verdict == RuleVerdict::Ask;
             if !is_ours {
                 all.push(Entry { tool, pattern, verdict, source });

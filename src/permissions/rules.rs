@@ -25,7 +25,7 @@ pub struct Call<'a> {
     pub tool: &'a str,
     pub command: Option<&'a str>,
     pub paths: Vec<PathBuf>,
-    /// What a tool with neither is aimed at, such as a URL.
+    /// The target of a tool that has neither a command nor paths, such as a URL.
     pub target: Option<&'a str>,
     /// Its arguments, as JSON.
     pub arguments: String,
@@ -58,7 +58,7 @@ pub enum CallFilter {
 pub struct Rules(pub Vec<Vec<Rule>>);
 
 impl Rules {
-    /// The rule that forbids the call or wants it asked, if there is one.
+    /// The rule that forbids the call or requires approval for it, if there is one.
     pub fn against(&self, call: &Call) -> Option<&Rule> {
         let parts = parts(call);
         let deciding = self.0.iter().flat_map(|list| {

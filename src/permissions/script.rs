@@ -1,4 +1,5 @@
-//! The simple commands in a shell script, for matching rules against. In doubt it finds too many.
+//! Finds the simple commands in a shell script, for matching rules against. When in doubt, it finds
+//! too many and not too few.
 
 const KEYWORDS: [&str; 12] =
     ["if", "then", "elif", "else", "fi", "while", "until", "do", "done", "!", "{", "}"];

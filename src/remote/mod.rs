@@ -38,7 +38,7 @@ pub async fn serve() -> Result<()> {
         conversations.push(spawn_local(converse(caller.clone(), ours)));
     };
     channels.run(receiver, accept).await;
-    // A launch that has begun is finished.
+    // Let any launch that has begun finish.
     channels.close_all();
     _ = tokio::time::timeout(remote_job::LAUNCH_TIMEOUT, join_all(conversations)).await;
     Ok(())
@@ -48,7 +48,7 @@ pub async fn serve() -> Result<()> {
 struct Conversation {
     caller: Caller,
     sender: Rc<Sender>,
-    /// What has come for the next launch.
+    /// The project that has arrived for the next launch.
     project: Option<Project>,
     parcel: Parcel,
     /// The job that is being followed, and the task that reports on it.

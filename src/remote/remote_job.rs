@@ -1,4 +1,5 @@
-//! A job that another machine has sent: starting it once, finding it again, and letting it go.
+//! A job that another machine has sent: starting it only once, finding it again, and cleaning up
+//! after it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -38,11 +39,12 @@ pub struct RemoteJob {
     pub contents: Contents,
     /// The files that were sent along or that `--fetch` matched, as they were before it began.
     earlier_files: BTreeMap<PathBuf, Stamp>,
-    /// Its sender has been told that it never ran, so a launch that is still on its way must not.
+    /// Set once the sender has been told that the job never ran, so that a late launch cannot start
+    /// it.
     is_closed: bool,
 }
 
-/// It changes with any write, whatever the clock does.
+/// Identifies a version of a file. It changes with any write, whatever the clock does.
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Stamp(u64, u64, i64, i64);
 
@@ -211,7 +213,7 @@ impl RemoteJob {
             && (!is_known || files::is_on_network(store.root()))
     }
 
-    /// Nothing if it has not been launched. Then it never is.
+    /// Returns `None` if the job has not been launched, and then makes sure that it never is.
     pub async fn find(store: &Store, order: &LaunchOrder) -> Result<Option<(Self, Name)>> {
         let (_alone, mut this) = Self::open(store, order).await?;
         let Some(job) = this.job.clone() else {

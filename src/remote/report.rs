@@ -1,4 +1,4 @@
-//! Telling the machine that has sent a job all that the job does, and what it leaves.
+//! Reports a job's progress, output and files to the machine that sent it.
 
 use std::collections::HashSet;
 

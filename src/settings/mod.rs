@@ -25,7 +25,8 @@ use crate::text::value::{duration, names, switch, whole};
 /// What follows `PI_BG_` in the variables that are no setting's.
 const OWN_VARIABLES: &str = "job mark host log guard call call_command script holders server awaited briefing checkout crash self untrusted parent_pi";
 
-/// With those that begin with `max_`, the settings whose loss would let a job do more.
+/// The settings that restrict a job, besides those that begin with `max_`. Ignoring one would let a
+/// job do more.
 const LIMITS: [&str; 7] =
     ["grace_turns", "model_silence", "local_providers", "local_tools", "pools", "tiers", "agents"];
 
@@ -177,7 +178,8 @@ impl Settings {
         }
     }
 
-    /// Where the person has moved the state. Another setting's mistake must not hide their jobs.
+    /// The state directory, if the person has moved it. A mistake in another setting must not hide
+    /// their jobs.
     pub fn state_dir(agent_dir: &Path) -> Option<PathBuf> {
         let saved = || {
             Some(
@@ -195,7 +197,7 @@ impl Settings {
         sys::env("PI_BG_RETENTION").map(|_| self.retention)
     }
 
-    /// How long to keep what others have left. No variable can shorten that.
+    /// How long to keep other callers' jobs. No variable can shorten that.
     pub fn shared_retention(&self, agent_dir: &Path) -> Result<Duration> {
         let mut saved = Self::default();
         saved.read(&agent_dir.join("bg.json"), Owner::User)?;
@@ -255,7 +257,7 @@ impl Settings {
     }
 
     fn read_variables(&mut self) -> Result<()> {
-        // Other tools read this one too, so no value of it is an error.
+        // Other tools read this variable too, so an invalid value is not an error.
         if let Some(value) = sys::env("PI_TASK_MAX_PARALLEL") {
             self.max_parallel = parallel(&value.into()).unwrap_or(DEFAULT_PARALLEL);
         }
@@ -264,7 +266,8 @@ impl Settings {
         for key in Self::KEYS.iter().filter(|key| !["allow_git", "pools", "machines"].contains(key))
         {
             if let Some(value) = sys::env(&variable(key)) {
-                // Nor does one choose how the person is called. A blank one turns that off.
+                // Nor can a variable set the `on_attention` script. A blank value only turns it
+                // off.
                 if *key == "on_attention" && !value.trim().is_empty() {
                     self.warnings.push(format!("{}: {NOT_FOR_PROJECTS}", variable(key)));
                     continue;

@@ -1,5 +1,5 @@
-//! Launches that have begun to make things, and have no job yet to answer for them. Each has a
-//! file, locked by its launcher, whose last line says what there is to take back.
+//! Launches that have begun to create things, but have no job yet that owns them. Each has a file,
+//! locked by its launcher, whose last line says what to clean up.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -51,7 +51,7 @@ impl Store {
         create().map_err(self.cannot("register the launch"))
     }
 
-    /// Nothing of it is to be taken back any more.
+    /// Ends the launch, so that nothing that it has created is cleaned up.
     pub fn end_launch(&self, id: &str) -> Result<()> {
         files::discard(&self.launch_token(id));
         files::optional(fs::remove_file(self.launch_path(id)))

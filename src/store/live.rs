@@ -1,5 +1,5 @@
 //! The index of live jobs. An entry is locked by its wrapper before it becomes visible, and is
-//! the last thing to go. So a held lock means alive, and a free one means unfinished business.
+//! removed last. So a held lock means that the job is alive, and a free one that it needs a repair.
 
 use std::fs::{self, File};
 use std::io::{self, Write};

@@ -73,7 +73,7 @@ impl Store {
         Ok(members)
     }
 
-    /// Ends the members that had not ended when their group did, with this status.
+    /// Gives this status to the members that were still live when their group ended.
     pub fn overtake(&self, members: &mut [MemberState], group: Status) {
         for member in members.iter_mut().filter(|member| member.status.is_live()) {
             member.overtake(group, self.job_of(member).and_then(|job| job.outcome()));

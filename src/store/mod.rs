@@ -45,7 +45,7 @@ pub async fn with_room<T, F: Future<Output = Result<T>>>(
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Store {
     root: PathBuf,
-    /// Where that is not the folder above.
+    /// Set if pi's directory is not the parent of the state directory.
     agent_dir: Option<PathBuf>,
 }
 
@@ -112,10 +112,10 @@ impl Store {
         self.root.join("slurm").join(files::key(cluster))
     }
 
-    /// Tells this state directory from every other.
+    /// An id that is unique to this state directory.
     pub fn id(&self) -> io::Result<String> {
         let link = self.root.join("id");
-        // Of several that make it at once, one wins.
+        // If several processes create it at once, one wins and all of them read its id.
         _ = files::with_dir(&link, || std::os::unix::fs::symlink(pi::session::new_id(), &link));
         Ok(files::key(&link.read_link()?.to_string_lossy()))
     }

@@ -64,7 +64,7 @@ impl Store {
     pub fn notices(&self, parent: &str, ids: impl IntoIterator<Item = NoticeId>) -> Vec<Notice> {
         let read = |id| serde_json::from_slice(&fs::read(self.notice_path(parent, &id)).ok()?).ok();
         let mut notices: Vec<Notice> = ids.into_iter().filter_map(read).collect();
-        // Within one millisecond, a job's last word comes last.
+        // Within one millisecond, a job's final notice comes last.
         notices.sort_by_key(|notice| (notice.posted_at, notice.kind == NoticeKind::Finished));
         notices
     }

@@ -45,7 +45,8 @@ impl Store {
     /// Creates the job's empty log, unless the name is taken.
     pub fn reserve(&self, name: &Name) -> Result<Option<Reservation<'_>>> {
         if self.record_path(name).exists()
-            // The repair of a wrapper that died before its record would take the new job for it.
+            // If a wrapper died before writing its record, its repair would mistake the new job for
+            // it.
             || self.has_entry(name)
             // After `clean`, a reused name would give a new notice the id of a delivered one.
             || self.was_acked(&NoticeId::new(name, NoticeKind::Finished))

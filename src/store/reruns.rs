@@ -25,7 +25,8 @@ impl Store {
             .map_err(self.cannot("note the environment"))
     }
 
-    /// A part has that of its whole. A job of the first format version may have none.
+    /// A part uses the environment of its loop or group. A job of the first format version may have
+    /// none.
     pub fn environment(&self, job: &Record) -> Option<Environment> {
         if job.plan.role == Role::Part {
             return self.environment(&self.read(job.ancestors.first()?).ok()??);

@@ -17,8 +17,8 @@ impl Store {
         age(&stamp).is_none_or(|age| age >= interval) && files::replace(&stamp, b"").is_ok()
     }
 
-    /// Removes the strays that nothing has touched for `min_age`: a newer one may be a launch or a
-    /// write in progress. Returns whether it has left any for that reason.
+    /// Removes the stray files that nothing has touched for `min_age`, since a newer one may belong
+    /// to a launch or a write in progress. Returns whether any were left for that reason.
     pub fn sweep_strays(&self, min_age: Duration) -> bool {
         let is_old = |path: &PathBuf| age(path).is_none_or(|age| age >= min_age);
         let (old, new): (Vec<_>, Vec<_>) = self.strays().into_iter().partition(is_old);
@@ -69,7 +69,7 @@ impl Store {
             .into_iter()
             .partition(|dir| job_of(dir).is_some_and(|job| is_unknown(&job)));
         strays.extend(orphaned);
-        // A call that was refused has never picked its note up.
+        // The note about a refused call is never picked up.
         strays.extend(
             paths_in(&self.root.join("hosts"))
                 .into_iter()

@@ -74,7 +74,7 @@ fn current<T>(change: impl FnOnce(&mut BlockingTask) -> T) -> T {
     CURRENT.with_borrow(|work| change(&mut lock(work)))
 }
 
-/// For a long loop to ask now and then.
+/// Returns an error once the work is cancelled. A long loop calls this now and then.
 pub fn check_cancelled() -> io::Result<()> {
     if current(|work| work.is_cancelled) { Err(io::Error::other("cancelled")) } else { Ok(()) }
 }
@@ -114,7 +114,7 @@ pub fn output_to(command: &mut Command, stdout: Stdio) -> io::Result<Output> {
     output
 }
 
-/// Runs a program whose failure is an error, in its own words.
+/// Runs a program, and turns its failure into an error with the program's own message.
 pub fn succeed(command: &mut Command) -> io::Result<()> {
     let Output { status, stderr, .. } = output(command.stdin(Stdio::null()))?;
     let said = || io::Error::other(String::from_utf8_lossy(&stderr).trim().to_owned());

@@ -33,7 +33,7 @@ pub struct Children {
 
 /// How a command that `run` has started has ended.
 pub struct Ran {
-    /// Nothing if its time ran out.
+    /// `None` if its time ran out.
     pub outcome: Option<Outcome>,
     /// What it has left running.
     pub stopped: Stopped,
@@ -155,7 +155,7 @@ impl Children {
     /// A quick look, which spares most commands a reading of the process table.
     fn are_surely_gone(&self, processes: &ProcessTree) -> bool {
         match processes.root {
-            // Whatever outlives a command is adopted.
+            // Any process that outlives its command becomes our child.
             Some(Root::Session(_)) if platform::ADOPTS_ORPHANS => !reaper::may_have_orphans(),
             Some(Root::Session(leader)) => Pid::from_raw(leader as i32)
                 .is_some_and(|group| test_kill_process_group(group).is_err()),

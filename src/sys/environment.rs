@@ -1,7 +1,6 @@
-//! What is remembered of a job's environment, so that it never runs again in another one unasked.
-//!
-//! The variables that choose a toolchain are stored as they are. Any other may hold a secret, so
-//! only a salted hash of it is stored. Those that describe a login or a terminal are left out.
+//! Stores a job's environment, so that the job is never rerun in a different one by accident. The
+//! variables that choose a toolchain are stored as they are. Any other may hold a secret, so only a
+//! salted hash of it is stored. Those that describe a login or a terminal are left out.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};

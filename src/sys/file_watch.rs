@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use super::files;
 use crate::error::OrLog;
 
-/// The stand-in where no watch can be had, as when the user's inotify instances are used up.
+/// How often to poll if no watch is available, as when the user's inotify instances are used up.
 const POLL: Duration = Duration::from_millis(500);
 
 pub struct FileWatch {

@@ -75,7 +75,7 @@ pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
 }
 
 pub fn append(path: &Path, contents: &[u8]) -> io::Result<()> {
-    // A named pipe that nobody reads is then an error, and no wait for ever.
+    // With this flag, a named pipe that nobody reads gives an error and does not block forever.
     let no_wait = OFlags::NONBLOCK.bits() as i32;
     with_dir(path, || private().create(true).append(true).custom_flags(no_wait).open(path))?
         .write_all(contents)

@@ -72,7 +72,7 @@ impl Git {
     pub fn around(dir: &Path) -> Result<Self> {
         let top = Self::at(dir).call(["rev-parse", "--show-toplevel"]).text();
         top.map(Self::at).map_err(|error| {
-            // It is one, but git distrusts its owner, and says what to do.
+            // It is a repository, but git distrusts its owner. Its message says what to do.
             if error.to_string().contains("safe.directory") {
                 return error;
             }

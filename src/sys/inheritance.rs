@@ -1,4 +1,5 @@
-//! What a child would inherit from the caller, had tmux not come between them.
+//! What a job would inherit from its caller if it were a direct child, and were not started by
+//! tmux.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};

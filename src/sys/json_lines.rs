@@ -22,7 +22,8 @@ pub enum Line {
     TooLong,
 }
 
-/// The next line that starts with none of `unwanted`. Those are passed over without being held.
+/// Returns the next line that starts with none of `unwanted`. Unwanted lines are skipped without
+/// being buffered.
 pub async fn next(
     stream: &mut (impl AsyncBufRead + Unpin),
     unwanted: &[&str],

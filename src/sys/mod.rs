@@ -69,7 +69,7 @@ pub fn own_binary() -> Result<&'static str> {
     })
 }
 
-/// A path to the very program that is running, even if an upgrade has since replaced its file.
+/// A path to the running program itself, even if an upgrade has since replaced its file.
 pub fn own_image() -> &'static Path {
     let link = Path::new("/proc/self/exe");
     if link.exists() { link } else { Path::new(own_binary().unwrap_or_default()) }

@@ -18,8 +18,8 @@ use crate::job::{Millis, Process};
 /// How long a process may take to die of SIGKILL before it counts as unstoppable.
 pub const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// On a busy machine, others' short-lived processes can keep every look inconclusive. One of ours
-/// that keeps respawning does not stay unseen for this many.
+/// On a busy machine, other short-lived processes can make every scan inconclusive, so give up
+/// after this many. A process of ours that keeps respawning would have been seen by then.
 const MAX_BLIND_LOOKS: usize = 200;
 
 /// Few enough to be read and killed within the life of a process that keeps respawning.
@@ -126,7 +126,7 @@ fn stop(mut census: Census, grace: Duration) -> Stopped {
         if dying == 0 || waited > grace + KILL_TIMEOUT {
             break;
         }
-        // A process that keeps respawning is caught only by the next look coming at once.
+        // To catch a process that keeps respawning, scan again at once.
         let is_chase = waited >= grace && left.iter().any(|process| !before.contains(process));
         pause = if is_chase {
             Duration::ZERO
@@ -152,7 +152,7 @@ fn parents_first(processes: &mut [Process], parent: impl Fn(u32) -> Option<u32>)
 }
 
 /// Reading the process table takes time, in which a process can fork and exit unseen. So a census
-/// remembers whom it has looked at, and looks at the newcomers until none has slipped away.
+/// remembers the processes that it has examined, and examines new ones until it has missed none.
 struct Census {
     root: Option<Root>,
     mark: OsString,
@@ -217,7 +217,8 @@ impl Census {
         }
     }
 
-    /// On a busy machine, a whole look takes longer than a process that keeps respawning lives.
+    /// Kills the newest members first. On a busy machine, a full scan takes longer than a
+    /// respawning process lives.
     fn kill_newest(&mut self) {
         let mut pids = platform::pids().unwrap_or_default();
         pids.retain(|&pid| {
@@ -259,7 +260,8 @@ impl Census {
             .any(|process| process.parent() == own && process.environ().contains(&self.unowned))
     }
 
-    /// Returns whether every process could be told to be a member or a stranger.
+    /// Scans the process table. Returns whether every process could be classified as a member or a
+    /// stranger.
     fn look(&mut self) -> bool {
         let holders = self.token.iter().flat_map(|path| token::holders(path));
         self.holders = holders.map(Pid::from_u32).collect();
@@ -303,7 +305,7 @@ impl Census {
         is_complete
     }
 
-    /// Reads all but the strangers anew, and returns those.
+    /// Rereads every process that is not a known stranger, and returns their pids.
     fn refresh(&mut self) -> Vec<Pid> {
         let detail =
             ProcessRefreshKind::nothing().without_tasks().with_environ(platform::ENVIRONMENTS);

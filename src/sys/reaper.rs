@@ -14,8 +14,8 @@ use super::platform;
 
 type Awaited = HashMap<u32, oneshot::Sender<ExitStatus>>;
 
-/// Who waits for which child, once this process has a reaper. It is locked from before a child is
-/// started until it is entered here, so that no exit is reaped unclaimed.
+/// Who waits for which child, once this process has a reaper. The lock is held from before a child
+/// starts until it is entered here, so that no exit is reaped without a waiter.
 static AWAITED: Mutex<Option<Awaited>> = Mutex::new(None);
 
 fn awaited() -> MutexGuard<'static, Option<Awaited>> {
@@ -27,7 +27,7 @@ pub fn enable() {
     awaited().get_or_insert_default();
 }
 
-/// Also returns the way to the child's exit status, if a reaper is going to take that.
+/// Also returns a receiver for the child's exit status, if a reaper is going to collect it.
 pub fn start(command: &mut Command) -> io::Result<(Child, Option<oneshot::Receiver<ExitStatus>>)> {
     let mut awaited = awaited();
     let child = command.spawn()?;

@@ -25,10 +25,9 @@ pub fn run_script<'a>(bash: &'a mut Command, script: &str) -> &'a mut Command {
     bash.env(SCRIPT, &*script).args(["-c", &format!(r#"export -n {SCRIPT}; eval -- "${SCRIPT}""#)])
 }
 
-/// The script, made to end only when the work that it puts in the background as its last act has.
-///
-/// That work runs in a subshell, whose `wait` knows nothing of a server that was started earlier. What
-/// escapes `wait`, as `(work &)` does, still holds a pipe open. Line numbers stay as they were.
+/// Rewrites the script so that it waits for any work that it starts in the background as its last
+/// step. That work runs in a subshell, whose `wait` ignores a server that was started earlier. Work
+/// that escapes `wait`, as `(work &)` does, still holds a pipe open. Line numbers are preserved.
 pub fn finishing<'a>(script: &'a str, dir: &Path) -> Cow<'a, str> {
     let read = |file: &Path| read_script(&dir.join(file));
     let Some(start) = last_background_work(script, &read) else { return script.into() };
@@ -41,7 +40,7 @@ pub fn finishing<'a>(script: &'a str, dir: &Path) -> Cow<'a, str> {
     .into()
 }
 
-/// Nothing for a program, or a script in another language.
+/// Returns `None` for a binary, or a script in another language.
 fn read_script(file: &Path) -> Option<String> {
     let metadata = fs::metadata(file).ok()?;
     if !metadata.is_file() || metadata.len() > MAX_SCRIPT_BYTES as u64 {

@@ -9,14 +9,14 @@ use super::blocking;
 use crate::error::{Context, Error, Result};
 use crate::text::one_line;
 
-/// They try for long if the controller is down.
+/// Slurm's commands keep retrying for a long time if the controller is down.
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Each cluster counts its own jobs.
+/// A job's number with its cluster, since each cluster numbers its own jobs.
 #[derive(Debug, Clone, PartialEq)]
 pub struct JobId {
     pub number: String,
-    /// Nothing for this machine's own, which can be asked even without accounting.
+    /// `None` for this machine's own cluster, which can be queried even without accounting.
     pub cluster: Option<String>,
 }
 
@@ -41,7 +41,7 @@ impl JobId {
 pub struct Row {
     /// An array's own, for all of its tasks.
     pub id: String,
-    /// Nothing for a whole job, and in accounting for all of an array's tasks that never began.
+    /// `None` for a whole job and, in accounting, for all of an array's tasks that never began.
     pub task: Option<usize>,
     pub state: String,
     pub node: String,
@@ -89,7 +89,7 @@ impl Trouble {
     }
 }
 
-/// What it printed, or else its complaint.
+/// Returns the command's output, or its error message as an error.
 pub async fn call(mut command: Command) -> Result<String> {
     let program = command.get_program().to_string_lossy().into_owned();
     let output = blocking::run(move || blocking::output(command.stdin(Stdio::null())));
@@ -107,7 +107,8 @@ pub async fn call(mut command: Command) -> Result<String> {
     Err(Error::failed(one_line(&String::from_utf8_lossy(&output.stderr), 400)))
 }
 
-/// The person's own defaults would change which jobs are meant, and what is parsed here.
+/// Runs a query without the person's own defaults, which would change the jobs selected and the
+/// output's format.
 async fn ask(program: &str, cluster: Option<&str>, args: &[&str]) -> Result<String> {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
@@ -208,7 +209,8 @@ pub async fn config(cluster: Option<&str>) -> Result<Config> {
     let tasks = config
         .split_once("max_array_tasks=")
         .and_then(|(_, rest)| rest.split([',', '\n']).next()?.parse().ok());
-    // Every task counts as a job, and others have some too.
+    // Use only half of the cluster's limit, since every task counts as a job and other users have
+    // jobs too.
     let limits = [number("MaxArraySize"), number("MaxJobCount").map(|jobs| jobs / 2), tasks];
     Ok(Config {
         cluster: value("ClusterName").unwrap_or_default().into(),

@@ -86,7 +86,7 @@ impl Connection {
         Ok(serde_json::from_slice(&line)?)
     }
 
-    /// For bytes that are no messages.
+    /// For raw bytes that are not messages.
     pub fn raw(&mut self) -> &mut BufReader<UnixStream> {
         &mut self.0
     }

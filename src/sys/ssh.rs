@@ -20,14 +20,15 @@ use crate::text::one_line;
 /// The hidden verb that runs there. With any further argument, it only prints its greeting.
 pub const VERB: &str = "__far";
 
-/// Two programs fit if they have the same. Its number rises when a message changes its meaning.
+/// Two programs are compatible if they have the same greeting. Its number rises when a message
+/// changes its meaning.
 pub const GREETING: &str = "pi-bg-far 2";
 
 /// The greeting comes after the login shell's start-up files have run.
 const GREETING_TIMEOUT: Duration = login::TIMEOUT.saturating_add(Duration::from_secs(30));
 
-/// No prompt, no terminal, and a dead link is noticed. A connection that the person shares is used,
-/// but ours never becomes one, since it ends with its jobs.
+/// These turn off prompts and the terminal, and detect a dead link. An existing shared connection
+/// is used, but ours is never shared, since it ends with its jobs.
 const OPTIONS: [&str; 8] = [
     "BatchMode=yes",
     "ConnectTimeout=10",
@@ -41,7 +42,7 @@ const OPTIONS: [&str; 8] = [
 
 pub struct SshFailure {
     pub error: Error,
-    /// Too many of these get an address banned.
+    /// Too many refused logins get an address banned, so these must not be retried freely.
     pub is_refused_login: bool,
 }
 

@@ -1,5 +1,5 @@
-//! What a process passes on to all that it starts, and that none of those can shed: its sandbox, its
-//! hard limits and its niceness. A job gets these from its tmux server, and not from its caller.
+//! What a process passes on to its descendants and they cannot change: its sandbox, its hard limits
+//! and its niceness. A job gets these from its tmux server, and not from its caller.
 
 use std::fs;
 use std::io::Read;
@@ -13,7 +13,7 @@ const NAMESPACES: [&str; 8] =
 /// The lines of `/proc/PID/status` that show a sandbox with no namespace, such as Landlock's.
 const RESTRICTIONS: [&str; 2] = ["NoNewPrivs", "Seccomp"];
 
-/// Where there is no `/proc`, all processes have the same.
+/// Where there is no `/proc`, all processes have the same surroundings.
 #[derive(Debug)]
 pub struct Surroundings {
     sandbox: Vec<String>,
@@ -26,7 +26,7 @@ impl Surroundings {
         Self::read("self", None)
     }
 
-    /// A process that cannot be seen or read has surroundings that fit nobody's.
+    /// A process that cannot be seen or read gets surroundings that match no other's.
     pub fn of(pid: Option<i32>) -> Self {
         Self::read(&pid.unwrap_or(0).to_string(), pid.and_then(Pid::from_raw))
     }

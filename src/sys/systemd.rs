@@ -12,7 +12,7 @@ pub fn has_user_manager() -> bool {
     env("XDG_RUNTIME_DIR").is_some_and(|dir| Path::new(&dir).join("systemd").is_dir())
 }
 
-/// The same command in a unit of its own, where one can be had.
+/// Wraps the command in a systemd scope of its own, if one is available.
 pub async fn in_own_scope(command: Command) -> Command {
     let trial =
         blocking::run(|| blocking::succeed(Command::new("systemd-run").args(SCOPE).arg("true")));

@@ -27,7 +27,8 @@ pub fn give(command: &mut Command, path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// The processes that have it. The lock spares most jobs the search, which is slow.
+/// The processes that have the token open. Checking the lock first spares most jobs this slow
+/// search.
 pub fn holders(path: &Path) -> Vec<u32> {
     if !lock::is_in_use(path) {
         return Vec::new();

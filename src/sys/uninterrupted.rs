@@ -22,7 +22,7 @@ pub struct UninterruptedStep {
 }
 
 impl UninterruptedStep {
-    /// The step shares `lock`, which so stays held if the caller dies.
+    /// The step's process shares `lock`, so that it stays held if the caller dies.
     pub fn run(&self, dir: &Path, lock: &Lock) -> Result<()> {
         let _under_way = UNDER_WAY.read();
         // An upgrade may have taken the binary away from under a job.
@@ -40,7 +40,8 @@ impl UninterruptedStep {
                 Ok(())
             })
         };
-        // With our output, so that whoever reads that to its end has also waited for the step.
+        // The step inherits our stdout, so that whoever reads that to its end has also waited for
+        // the step.
         let output = blocking::output_to(&mut command, Stdio::inherit()).cannot("run pi-bg")?;
         if output.status.success() {
             return Ok(());

@@ -145,7 +145,7 @@ fn lines(file: &str) -> Vec<(&str, Option<Line<'_>>)> {
                     block = Some(("---", false));
                 }
                 None if is_rule => {
-                    // It underlines a heading, or else it parts the items like a blank line.
+                    // This line underlines a heading, or else it separates items like a blank line.
                     if let Some((_, Some(last))) = lines.last_mut()
                         && !last.has_bullet
                         && last.tick.is_none()

@@ -8,7 +8,7 @@ const BLOCK_LINES: usize = 5;
 pub struct FirstErrors {
     limit: Limit,
     found: Vec<String>,
-    /// They are shown only if there is nothing better.
+    /// Lines that only say that something failed. They are shown only if there is nothing better.
     verdicts: Vec<String>,
     lead_in: Vec<String>,
     /// How many more lines the present block takes, and whether any were left out before them.

@@ -69,7 +69,8 @@ pub fn only(fields: Map<String, Value>, known: &[&str]) -> Result<Map<String, Va
     }
 }
 
-/// Refuses an unknown key that was meant as a limit, since to pass it over would lift that limit.
+/// Refuses an unknown key that looks like a misspelt limit, since ignoring it would lift that
+/// limit.
 pub fn check_is_no_limit(key: &str, limits: &[&str]) -> Result<()> {
     if meant(key, limits).is_some() || !is_comment(key) && plain(key).starts_with("max") {
         return Err(unknown(key, limits));

@@ -1,4 +1,4 @@
-//! What a line of output is a sign of.
+//! Recognises kinds of output lines, such as errors and prompts.
 
 use std::sync::LazyLock;
 

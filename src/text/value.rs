@@ -65,8 +65,8 @@ pub fn given(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.is_empty())
 }
 
-/// Undoes the second JSON encoding that some models give a text. Only a text that is one whole
-/// JSON string with an escape in it is beyond doubt: a bare `\n` may be meant as it stands.
+/// Undoes the second JSON encoding that some models give a text. This applies only to a text that
+/// is one whole JSON string with an escape in it, since a bare `\n` may be meant literally.
 pub fn decoded(text: String) -> String {
     if text.contains('\\') { serde_json::from_str(&text).unwrap_or(text) } else { text }
 }

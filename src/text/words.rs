@@ -43,12 +43,12 @@ pub fn listed(items: &[impl fmt::Display]) -> String {
     names.join(", ")
 }
 
-/// Marks text as a job's own, in a way that the text cannot end.
+/// Quotes a job's text, in a way that the text cannot close the quote.
 pub fn quote(text: &str) -> String {
     format!("<output>\n{}\n</output>", defuse(text))
 }
 
-/// Makes text harmless beside a quote or inside one: it can neither begin a quote nor end one.
+/// Makes text harmless beside or inside a quote, so that it can neither open nor close one.
 pub fn defuse(text: &str) -> String {
     let mut pieces = text.split('<');
     let first = pieces.next().unwrap_or_default().to_owned();

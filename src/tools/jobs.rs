@@ -56,7 +56,7 @@ impl Tool for Kill {
             let Self { only_failed, new_env, .. } = self;
             let changes = ops::restart::Changes { only_failed, new_env, command: None };
             let old = resolve(call.caller, &self.name).await?;
-            // A refusal has to come while the old job is still running.
+            // Ask the gate first, so that a refusal comes before the old job is stopped.
             let items = call.caller.store.members(&old).unwrap_or_default();
             gate::admit(call.caller, &mut Plan::clone(&old.plan), &items).await?;
             let mut reply =
@@ -64,7 +64,7 @@ impl Tool for Kill {
                     Restarted::As(launched) => call.started(&launched),
                     Restarted::AllDone(group) => Reply::about(&old, Restarted::all_done(&group)),
                 };
-            // That the old job was stopped is no news to whoever asked for that.
+            // The caller asked for the restart, and needs no notice that the old job was stopped.
             if old.is_live() {
                 let store = &call.caller.store;
                 let stopped = call.caller.store.require(&old.name)?;
@@ -93,7 +93,7 @@ impl Tool for Steer {
     const COMMON: &[&str] = &["name", "message", "now"];
 
     async fn call(self, call: &Invocation<'_>) -> Result<Reply> {
-        // The job may be a shell.
+        // The job may be a shell, so a typed line has to pass the gate like a command.
         if resolve(call.caller, &self.name).await?.plan.kind.steering() == Steering::Typed {
             gate::ask(&self.message).await?;
         }

@@ -30,7 +30,8 @@ pub struct Invocation<'a> {
     pub caller: &'a Caller,
     /// Whether the host passes on notices by itself.
     pub is_pushed: bool,
-    /// Whether the host gives up on a slow call, so that a cancelled one need not mean the job.
+    /// Whether the host gives up on slow calls, so that cancelling a call need not mean cancelling
+    /// its job.
     pub is_impatient: bool,
     /// Whether the person makes the call, from the panel or by a command, and reads the reply.
     pub is_persons: bool,

@@ -90,7 +90,7 @@ impl Tool for Wait {
         };
         let had_pattern = pattern.is_some();
         let job = store.require(first)?;
-        // The line that the job was told to report ends the wait as well, unless it has been.
+        // The job's `notify_on` line also ends the wait, unless it has been reported already.
         let announced = match job.plan.kind.notify_on() {
             Some(line)
                 if !self.until_exit
@@ -140,7 +140,8 @@ pub async fn with_progress(
     .await
 }
 
-/// A server that is up may never print the line that was guessed for it.
+/// Returns once the job listens on a port, since a server that is up may never print the line that
+/// the model guessed.
 async fn until_listening(caller: &Caller, name: &Name) -> Result<()> {
     let mut feed = Feed::new(&caller.store, caller.require_parent()?);
     let id = NoticeId::listening(name);
@@ -184,7 +185,7 @@ pub fn describe(
     let record = &waited.jobs[0];
     let mut reply = about(&waited.jobs[0]);
     for other in &waited.jobs[1..] {
-        // What does not fit is left to its notice.
+        // A report that does not fit is delivered later, by its notice.
         let more =
             Some(about(other)).filter(|more| reply.text.len() + more.text.len() < Limit::MAX.bytes);
         let Some(Reply { text, details, .. }) = more else {

@@ -1,4 +1,4 @@
-//! News from the board. It runs beside the dashboard, since a look at the jobs can take seconds:
+//! Updates from the board. This runs beside the dashboard, since reading the jobs can take seconds:
 //! finding a lost one means stopping its processes.
 
 use std::time::Duration;

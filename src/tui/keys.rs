@@ -93,7 +93,7 @@ fn answer(state: &mut State, mut prompt: Prompt, event: &Event) -> Option<Effect
 fn edit(input: &mut Input, event: &Event) {
     if let Event::Paste(text) = event {
         let pasted = clean(&text.trim_end().replace(['\r', '\n', '\t'], " "));
-        // In one go: each edit walks the whole text.
+        // Insert it all at once, since each edit walks the whole text.
         let before = input.value().chars();
         let at = input.cursor();
         let all = before.clone().take(at).chain(pasted.chars()).chain(before.skip(at));
@@ -154,7 +154,7 @@ fn on_job(state: &mut State, letter: char) -> Result<Option<Effect>> {
             return Ok(Some(Effect::Start(action(Verb::Diff { since_steer }))));
         }
         ('s' | 'S', _) => {
-            // Before the person has typed in vain.
+            // Refuse now, before the person types a message that could not be sent.
             ops::steer::check_open(job)?;
             state.prompt = Some(Prompt::Steer {
                 job: job.name.clone(),
@@ -189,7 +189,7 @@ fn on_job(state: &mut State, letter: char) -> Result<Option<Effect>> {
             Verb::Discard,
             format!("Discard the worktree of {slug} and the branch {}?", tree.branch),
         ),
-        // With no worktree at hand, the diff's refusal says why.
+        // With no worktree, ask for the diff, whose error explains why there is none.
         ('d' | 'A' | 'M' | 'D', _) => {
             return Ok(Some(Effect::Start(action(Verb::Diff { since_steer: false }))));
         }

@@ -27,7 +27,8 @@ pub struct List {
     project: Project,
     filter: String,
     at: usize,
-    /// Whether a job is unfolded, where a person chose. Others are while anything in them is live.
+    /// The jobs that the person has folded or unfolded. Any other job is unfolded while anything in
+    /// it is live.
     unfolded: HashMap<Name, bool>,
     top: usize,
     height: usize,
@@ -92,7 +93,8 @@ impl List {
         self.arrange();
     }
 
-    /// Scrolls as little as shows the selected row. Returns the first row shown, and that one.
+    /// Scrolls just enough to show the selected row. Returns the indexes of the first visible row
+    /// and of the selected one.
     pub fn fit(&mut self, height: usize) -> (usize, usize) {
         self.height = height;
         let top = self.top.min(self.rows.len().saturating_sub(height));
@@ -181,7 +183,7 @@ impl List {
         self.filter.to_lowercase().split_whitespace().all(|word| text.contains(word))
     }
 
-    /// A part need not repeat the name of its whole.
+    /// A job's label. A part leaves out the name of its loop or group.
     fn label(&self, job: &Record) -> String {
         let slug = job.name.slug();
         let short = overview::whole(&self.jobs, job).and_then(|whole| {

@@ -136,7 +136,7 @@ async fn attach(caller: &Caller, job: &Name, signals: &mut Signals) -> Result<Op
     let output = tokio::select! {
         output = &mut ended => output.cannot("wait for tmux")?,
         code = signals.next() => {
-            // Asked, and not killed, so that it gives the terminal back.
+            // Send TERM and not KILL, so that the client restores the terminal.
             if pid.is_some_and(|pid| process::send(pid, Signal::TERM)) {
                 _ = ended.await;
             }
@@ -150,7 +150,8 @@ async fn attach(caller: &Caller, job: &Name, signals: &mut Signals) -> Result<Op
     }
 }
 
-/// Leaving must not cut an action in half, as between a restart's stop and its start.
+/// Waits for the running actions, so that leaving cannot interrupt one, such as a restart between
+/// its stop and its start.
 async fn finish(mut actions: Actions) -> Result<()> {
     if !actions.is_empty() {
         _ = writeln!(io::stderr(), "Finishing what you started; Ctrl-C leaves at once.");

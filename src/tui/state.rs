@@ -54,7 +54,7 @@ pub struct State {
     /// A job to select as soon as it has a row.
     awaited: Option<Name>,
     opened_at: Millis,
-    /// What jobs have called the person for since the last drawing.
+    /// The requests for attention that jobs have made since the last draw.
     pub calls: Vec<String>,
 }
 
@@ -97,7 +97,7 @@ impl State {
         self.has_loaded = true;
         self.unreadable = news.unreadable;
         self.list.arrange();
-        // Another job must not slip in under an open view.
+        // Close the view if the selection has changed, so that it never shows a different job.
         if self.selected() != before && matches!(self.view, View::Output | View::Diff { .. }) {
             self.close_view();
         }

@@ -20,7 +20,7 @@ pub struct FileToolCall {
     moment: Moment,
 }
 
-/// Cannot fail: what stands in the way is recorded, for an undo to report.
+/// This cannot fail. Any obstacle is recorded, for an undo to report.
 pub fn take(project: &Project, copies: &Copies, session: &str, call: FileToolCall) -> Capture {
     let save = |path: &Path| {
         project.admit(path)?;
@@ -40,7 +40,7 @@ pub fn take(project: &Project, copies: &Copies, session: &str, call: FileToolCal
             *paths.entry(real_path(&path)).or_default() |= moved;
         }
     }
-    // JSON cannot hold the others.
+    // Skip paths that are not UTF-8, since JSON cannot hold them.
     let paths = paths.into_iter().filter(|(path, _)| path.to_str().is_some());
     let files = paths.map(|(path, moved)| {
         let missing = path.ancestors().skip(1).take_while(|dir| !dir.exists());

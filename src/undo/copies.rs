@@ -27,7 +27,8 @@ impl Copies {
         Self { root: state.map(|state| state.join("pi-undo")) }
     }
 
-    /// Writes even bytes that it has, which renews them and fixes a damaged copy.
+    /// Writes the bytes even if they are stored already, which renews them and fixes a damaged
+    /// copy.
     pub(super) fn put(&self, session: &str, bytes: &[u8]) -> io::Result<()> {
         save(&self.dir(session, COPIES)?.join(hash(bytes)), bytes)
     }

@@ -27,7 +27,7 @@ impl Project {
         path.strip_prefix(&self.root).unwrap_or(path)
     }
 
-    /// Whether a path that was real when it was captured may be touched.
+    /// Checks that a path, which had no symbolic links when it was captured, may be changed.
     pub(super) fn admit(&self, path: &Path) -> Result<(), Obstacle> {
         let inside = path.strip_prefix(&self.root).map_err(|_| Obstacle::Outside)?;
         if inside.iter().any(|name| name.eq_ignore_ascii_case(".git")) {
@@ -80,7 +80,7 @@ pub(super) fn real_path(path: &Path) -> PathBuf {
 /// Asks from the file's own folder, which may be in a submodule. Without git, nothing is ignored.
 pub(super) fn is_ignored(path: &Path) -> bool {
     let Some(dir) = path.ancestors().skip(1).find(|dir| dir.is_dir()) else { return false };
-    // A repository's file monitor is a command that its configuration names.
+    // Turn off the file monitor, which would run a command named in the repository's configuration.
     let check = ["-c", "core.fsmonitor=", "check-ignore", "--quiet", "--"];
     Git::at(dir).call(check).args([path]).run().is_ok()
 }

@@ -11,7 +11,7 @@ use super::{Obstacle, State};
 use crate::job::Name;
 use crate::text::{clean, count, one_line};
 
-/// In a list of files that were put back. Those that were not are all named.
+/// The most names in a list of restored files. Files that were not restored are all named.
 const MAX_NAMES: usize = 8;
 
 #[derive(Serialize)]

@@ -104,13 +104,13 @@ impl Undo<'_> {
                 .or_log("restore a file's owner");
         }
         fill(draft.as_file())?;
-        // Again, as late as can be: an editor may have saved during the sync.
+        // Check again as late as possible, since an editor may have saved during the sync.
         unchanged()?;
         draft.persist(path).map_err(io::Error::from)?;
         Ok(())
     }
 
-    /// Those that appeared during a call, innermost first. One with anything in it stays.
+    /// Removes the folders that a call created, innermost first, unless they contain anything.
     fn remove_new_dirs(&self) {
         let mut dirs = BTreeSet::new();
         for (at, before) in self.captures.iter().enumerate() {

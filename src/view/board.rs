@@ -16,7 +16,7 @@ use crate::store::Store;
 use crate::sys;
 use crate::sys::file_watch::FileWatch;
 
-/// The least time between two words from one job, however fast it prints.
+/// The least time between two updates from one job, however fast it prints.
 const PACE: Duration = Duration::from_millis(100);
 
 /// With no parent, how many of the newest jobs it has beside the live and the unsettled ones.
@@ -74,7 +74,7 @@ impl Board {
     pub async fn stirred(&mut self) {
         tokio::select! {
             () = self.files.changed() => {}
-            // Put back for `refresh`.
+            // Put the name back in the channel, for `refresh` to read.
             Some(name) = self.stirred.1.recv() => drop(self.stirred.0.send(name)),
         }
     }

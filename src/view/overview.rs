@@ -23,7 +23,8 @@ pub fn whole<'a>(jobs: &'a Jobs, job: &Record) -> Option<&'a Record> {
 pub enum Wait {
     After(Vec<Name>),
     Pools(String),
-    /// For a slot: its place, from 1, among its parent's agents that do.
+    /// It waits for an agent's slot. Its position, from 1, is among the waiting agents of its
+    /// parent.
     Slot {
         place: usize,
         of: usize,
@@ -101,7 +102,7 @@ impl Project {
 /// Why a job needs its person.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Concern {
-    /// An agent's, or a command's on its terminal.
+    /// A question from an agent, or from a command on its terminal.
     Question,
     Paused,
     Failure,
@@ -126,8 +127,8 @@ impl Concern {
     }
 }
 
-/// A loop or a group speaks for its parts, but for their questions, a batch's worktrees and the items
-/// that are set aside.
+/// A job's concerns. Those of a part are reported by its loop or group, except for questions, a
+/// batch's worktrees and items that are set aside.
 pub fn concerns(job: &Record) -> impl Iterator<Item = Concern> + use<> {
     let progress = &job.progress;
     let is_open = progress.successor.is_none() && progress.dismissed_at.is_none();

@@ -21,7 +21,7 @@ pub struct Summary {
     /// Why it is not done, and whether an exit code is all that this says.
     reason: Option<String>,
     has_only_exit_code: bool,
-    /// An agent's.
+    /// An agent's number of turns.
     turns: Option<String>,
     tools: Option<String>,
     cost: Option<String>,
@@ -95,7 +95,8 @@ impl Summary {
     /// The panel has no other place for the reason, or for an agent's effort.
     pub fn for_panel(self) -> String {
         match self.wait {
-            // A place in line would draw every row anew whenever the line moves.
+            // Leave out the position in the queue, or every row would be redrawn whenever the queue
+            // moves.
             Some(Wait::Slot { .. }) => "waiting for a slot".into(),
             Some(wait) => wait.to_string(),
             None => joined([
@@ -124,7 +125,7 @@ fn joined(pieces: impl IntoIterator<Item = Option<String>>) -> String {
     one_line(&pieces.into_iter().flatten().collect::<Vec<_>>().join(" · "), WIDTH)
 }
 
-/// With its age and its last line, once it has run for long enough to wonder about.
+/// The running tool call with its age and its last line, once it has run unusually long.
 fn long_call(job: &Record) -> Option<String> {
     let now = sys::now();
     let call = job.progress.tool_call.as_ref()?;

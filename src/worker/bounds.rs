@@ -18,7 +18,7 @@ use crate::worktree;
 /// With these a fetch only adds a pack, and leaves the loose objects alone.
 const FETCH_SETTINGS: &str = "'fetch.unpackLimit=1' 'maintenance.auto=false'";
 
-/// What decides an agent's bounds.
+/// The facts that decide where an agent may write.
 pub struct Situation {
     pub store: Store,
     pub dir: PathBuf,

@@ -29,7 +29,7 @@ impl HeldPools {
         }
         let mut ticket = queue::ticket(&run.name.of_item(number), needs, pools);
         if !run.plan.needs.is_empty() {
-            // What the job itself holds is at the disposal of its commands.
+            // The job's commands may use the shares that the job itself holds.
             ticket.above.push(run.name.clone());
         }
         let share = Share::take(&run.store, ticket, &run.processes.mark, run.settings.kill_grace);
@@ -43,7 +43,8 @@ impl HeldPools {
         }
     }
 
-    /// Only once the command's processes are gone. A turn that is dropped ends with the job.
+    /// Releases the pools. Call it only once the command's processes are gone. If this is dropped
+    /// instead, the pools are held until the job ends.
     pub fn end(self) {
         if let Some(share) = self.0 {
             share.release();

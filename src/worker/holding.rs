@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::store::with_room;
 use crate::worker::Run;
 
-/// Nothing if it needs none.
+/// Returns `None` if the job needs no pools.
 pub fn ticket(run: &Run) -> Option<Ticket> {
     let agent = run.plan.takes_slot().then(|| AgentLimits {
         parent: run.record().parent.clone(),

@@ -15,7 +15,8 @@ const MAX_STEERS: usize = 100;
 pub type SteerId = u64;
 
 pub struct Inbox {
-    /// Where steers are written down. What is typed into a terminal may be a password, and is not.
+    /// The file in which steers are logged. Text typed into a terminal is not logged, since it may
+    /// be a password.
     pub file: Option<PathBuf>,
     steers: RefCell<Vec<Steer>>,
     last_id: Cell<SteerId>,
@@ -106,7 +107,7 @@ impl Inbox {
         self.state.set(State::Open);
     }
 
-    /// The worker is gone, and the next one gets what it has not heard.
+    /// Call when the worker is gone. The next worker gets the steers that this one has not read.
     pub fn hold(&self) {
         self.state.set(State::Holding);
         for steer in self.steers.borrow_mut().iter_mut() {

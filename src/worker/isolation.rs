@@ -97,7 +97,7 @@ async fn make_now(run: &Run, mut tree: Worktree) -> Result<()> {
     tree.runtime.caveats.iter().for_each(|caveat| run.say(caveat));
     run.update(|record| record.workspace.worktree = Some(tree))?;
     run.refresh_environment();
-    // From here on the record answers for the worktree.
+    // From here on the record owns the worktree.
     if let Some(launch) = &prepared.launch {
         run.store.end_launch(&launch.id)?;
     }

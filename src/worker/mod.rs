@@ -128,7 +128,8 @@ pub async fn tidy(run: &Run) {
     Box::pin(isolation::tidy(run)).await;
 }
 
-/// They belong to the worker's session, so its parent would not hear of them otherwise.
+/// Notes the jobs that the agents started and that are still live. They belong to the worker's
+/// session, so its parent would not hear of them otherwise.
 fn note_outliving(run: &Run) {
     let mut names =
         run.store.live_where(|entry| entry.ancestors.contains(&run.name)).unwrap_or_default();

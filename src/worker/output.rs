@@ -45,7 +45,7 @@ impl Output {
         self.pane.show(bytes);
     }
 
-    /// For what may be a flood, which has to pause while the log is cut.
+    /// Like `print`, for what may be a flood of output. It pauses while the log is being cut.
     pub async fn pour(&self, bytes: &[u8]) {
         self.print(bytes);
         self.log.settled().await;

@@ -105,7 +105,8 @@ fn account(run: &Run, record: &Record) {
         usage: progress.usage,
         delegated: progress.delegated,
         condition: progress.condition,
-        // A group's members have rows of their own, and are too many to speak for.
+        // Leave out the calls of a group's members, which have their own rows and are too many to
+        // show here.
         tool_call: if run.plan.kind.group().is_none() { progress.tool_call.clone() } else { None },
     };
     let mut parts = run.parts.borrow_mut();

@@ -71,7 +71,8 @@ pub struct Run {
     /// For a job on another machine: ticks when it is to be stopped, and when its machine is not reached.
     pub stop_requests: watch::Sender<()>,
     pub silences: watch::Sender<()>,
-    /// What it takes there, the link that is ready for its launch, and the one that has brought its end.
+    /// For a job on another machine: the files that it takes there, the link that is ready for its
+    /// launch, and the link that reported its end.
     pub(super) outgoing: RefCell<Option<Arc<Outgoing>>>,
     pub(super) ready: RefCell<Option<Ready>>,
     pub(super) link: RefCell<Option<Link>>,
@@ -85,7 +86,7 @@ pub struct Run {
     pub children: Rc<Children>,
     /// Ticks when the log or the record changes.
     pub changes: watch::Sender<()>,
-    /// What the caller gave, and that as it holds in the job's own directory.
+    /// The caller's environment, and the same adapted to the job's own directory.
     pub(super) callers: Inheritance,
     pub(super) inheritance: RefCell<Inheritance>,
     pub output: Rc<Output>,
@@ -163,7 +164,7 @@ impl Run {
         store
             .write(&record)
             .inspect_err(|_| _ = (!record.is_on_machine()).then(|| store.leave(&record.name)))?;
-        // From here on the record answers for the worktree.
+        // From here on the record owns the worktree.
         if let Some(id) = &launch {
             store.end_launch(id)?;
         }
@@ -242,7 +243,8 @@ impl Run {
         Ok(())
     }
 
-    /// Changes the progress in memory. It is stored with the next update, at the latest the last.
+    /// Changes the progress in memory. It is stored with the next update, or at the latest with the
+    /// final record.
     pub fn note<T>(&self, change: impl FnOnce(&mut Progress) -> T) -> T {
         change(&mut self.record.borrow_mut().progress)
     }
@@ -260,7 +262,7 @@ impl Run {
         self.output.print(bytes);
     }
 
-    /// A line of pi-bg's own, among the output.
+    /// Prints a line of pi-bg's own into the job's output.
     pub(super) fn say(&self, text: &str) {
         self.print(format!("[pi-bg] {}\n", clean(text)).as_bytes());
     }

@@ -75,7 +75,7 @@ pub async fn look_for_losses(run: &Run) {
     }
 }
 
-/// Parts post no notices, so the whole reports their losses.
+/// Parts post no notices, so the loop or group reports their losses.
 pub fn take_over_losses(run: &Run, parts: &[Record]) {
     let losses = parts.iter().flat_map(|part| part.progress.losses.clone());
     run.note(|progress| progress.losses.extend(losses));

@@ -32,9 +32,9 @@ const MOST_FILES: usize = 20_000;
 /// Which changes count.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Watch {
-    /// The agent is meant to work here, so only uncommitted work that vanishes.
+    /// The agent is meant to work here, so only the loss of uncommitted work counts.
     Uncommitted,
-    /// The agent is meant to keep out, so any.
+    /// The agent is meant to keep out, so any change counts.
     Everything,
 }
 
@@ -53,7 +53,8 @@ pub struct Backup {
 }
 
 impl Backup {
-    /// Nothing if there is nothing to lose. `spare` is for a repository that cannot be written.
+    /// Returns `None` if there is nothing to lose. The copies go to `spare` if the repository
+    /// cannot be written.
     pub fn take(git: &Git, watch: Watch, label: &str, spare: &Path) -> Result<Option<Self>> {
         // An agent must not start on half of an interrupted landing.
         super::switch::settle(git)?;
@@ -94,7 +95,7 @@ impl Backup {
         Ok(Some(backup))
     }
 
-    /// What can be said if the comparison is never made.
+    /// The loss to report if the comparison is never made.
     pub fn unchecked(&self) -> Loss {
         let copies = self.copies.exists().then(|| self.copies.clone());
         Loss { checkout: self.git.top.clone(), copies, ..Loss::default() }
@@ -245,7 +246,7 @@ fn gits_own(git: &Git) -> Vec<PathBuf> {
     hooks.chain([".git/config".into(), ".git/HEAD".into()]).collect()
 }
 
-/// Ignored ones too, but not those of the worktrees inside it.
+/// Lists all files, including ignored ones, but not those of the worktrees inside the checkout.
 fn all_files(git: &Git) -> Result<Vec<PathBuf>> {
     let trees = super::relative(&git.top, &all_trees(git)?);
     let mut found = gits_own(git);

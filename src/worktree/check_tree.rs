@@ -149,11 +149,11 @@ impl CheckTree {
                     None => files::discard(&ours.join(file)),
                 }
             }
-            // Whoever had these was killed, since we have the tree's lock.
+            // We hold the tree's lock, so these were left by a process that was killed.
             for file in ["index.lock", "HEAD.lock", "ORIG_HEAD.lock"] {
                 files::discard(&ours.join(file));
             }
-            // By its time, `expire` knows that the tree is in use.
+            // Touch the file, since `expire` uses its time to tell that the tree is in use.
             fs::write(self.git.top.join(LOCK), "\n")
         };
         link().cannot("prepare the tree for the checks")?;
@@ -240,7 +240,8 @@ impl CheckTree {
         git.call(NO_HOOKS).args(["reset", "--quiet", "--mixed", "--intent-to-add"]).run()
     }
 
-    /// Most builds leave what they have made of a source that is gone, and the checks would use that.
+    /// Most builds keep the output of a source file that has been deleted, and the checks would use
+    /// it.
     fn remove_orphaned_builds(&mut self, tree: &str) -> Result<()> {
         let git = &self.git;
         let gone = |last: &String| {
@@ -320,7 +321,8 @@ fn packages_of(git: &Git, settings: &Settings) -> Result<Wanted> {
     Ok(Wanted::among(git, &status(git)?, settings)?.only_packages())
 }
 
-/// With the folders that this leaves empty. A link on the way could lead to the checkout's files.
+/// Removes the paths, and the folders that this leaves empty. It follows no link on the way, since
+/// that could lead to the checkout's files.
 fn remove<'a>(top: &Path, paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
     for path in paths {
         let whole: PathBuf = top.join(path).components().collect();

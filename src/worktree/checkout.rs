@@ -38,7 +38,7 @@ pub fn make_as_private(checkout: &Path, path: &Path) -> io::Result<()> {
         let needed = if dir == checkout { 0o055 } else { 0o011 };
         dir.metadata().map_or(true, |dir| dir.mode() & needed != needed)
     };
-    // The folders that the two share guard them both.
+    // Skip the folders above both paths, since they protect both equally.
     let is_private =
         checkout.ancestors().take_while(|dir| !parent.starts_with(dir)).any(keeps_others_out);
     DirBuilder::new().recursive(true).mode(if is_private { 0o700 } else { 0o777 }).create(path)

@@ -67,7 +67,8 @@ fn commit_named(git: &Git, revision: &str) -> Result<String> {
     })
 }
 
-/// As the checkout is for an agent in a worktree. The path need not exist yet.
+/// Whether the path is read-only, as the checkout is for an agent in a worktree. The path need not
+/// exist yet.
 fn is_read_only(path: &Path) -> bool {
     let nearest = path.ancestors().find(|dir| dir.exists());
     nearest.is_some_and(|dir| access(dir, Access::WRITE_OK) == Err(Errno::ROFS))
@@ -82,8 +83,8 @@ pub struct Made {
     wip: Option<String>,
 }
 
-/// Chooses the worktree's place, unless it has one. Returns the job's directory in it. `note` hears
-/// what there is to take back before each step, in case the process dies in it.
+/// Chooses the worktree's path, unless it has one. Returns the job's directory in it. Before each
+/// step, `note` is told what would have to be cleaned up if the process died.
 pub fn place(
     worktree: &mut Worktree,
     slug: &str,
@@ -164,8 +165,8 @@ pub fn undo(worktree: &Worktree, made: &Made) -> Result<()> {
     Ok(())
 }
 
-/// A place is claimed for good. Otherwise an old job's `discard` or resume could meet the
-/// worktree of a newer job with the same slug.
+/// A path is never reused. Otherwise an old job's `discard` or resume could act on the worktree of
+/// a newer job with the same slug.
 fn choose_place(
     git: &Git,
     worktree: &mut Worktree,
@@ -270,7 +271,7 @@ fn add(
     if worktree.from == Start::Wip && made.branch {
         let wip = Snapshots::new(git, wanted.paths())?.take()?;
         worktree.base = git.keep(&wip, &[&worktree.head], "Uncommitted changes")?;
-        // For good: the person may count on this copy, and drop their own.
+        // Pin it permanently, since the person may rely on this copy and drop their own.
         made.wip = Some(git.pin(&format!("{}/wip", name(worktree)), &worktree.base)?);
         note(worktree, &made)?;
     }
@@ -278,7 +279,7 @@ fn add(
         let snapshots = Snapshots::new(&Git::at(&worktree.path), Vec::new())?;
         snapshots.switch(&snapshots.take()?, &worktree.base)?;
     }
-    // Uncommitted files come through git, which does not know who may read them.
+    // Uncommitted files are copied through git, which does not keep their read permissions.
     for path in status.changed.iter().chain(&status.untracked) {
         let copy = worktree.path.join(path);
         if copy.is_file() {

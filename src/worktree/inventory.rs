@@ -56,7 +56,8 @@ impl Inventory {
                     Ok(file) if file.is_file() || file.is_symlink() => {
                         found.entries.push(Entry { path, stamp: stamp(&file) });
                     }
-                    // A socket or a pipe has no bytes. The rest has gone, or is in a locked folder.
+                    // A socket or a pipe has no contents. Anything else has been deleted, or is in
+                    // a locked folder.
                     _ => {}
                 }
             }
@@ -90,7 +91,7 @@ impl Entry {
     }
 }
 
-/// What merely running a program writes, and what nobody would miss.
+/// Whether the file is a by-product of running a program, which nobody would miss.
 pub fn is_scratch(folder: &Path, name: &OsStr) -> bool {
     let name = name.to_str().unwrap_or_default();
     match folder.file_name().and_then(OsStr::to_str) {

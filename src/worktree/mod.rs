@@ -71,7 +71,7 @@ pub struct Work {
 }
 
 impl Work {
-    /// The work as it is by now.
+    /// Reads the worktree's current work again.
     pub fn refreshed(self, worktree: &Worktree) -> Result<Self> {
         let now = Inventory::of(&worktree.path, "".as_ref()).cannot("list the worktree's files")?;
         if now == self.inventory { Ok(self) } else { work(worktree) }
@@ -119,7 +119,7 @@ pub fn work(worktree: &Worktree) -> Result<Work> {
     Ok(Work { tree, tip, changes, staged, unheld, unseen, inventory })
 }
 
-/// A nested repository stands for all that is in it.
+/// A nested repository is listed once, in place of the files in it.
 fn unseen(snapshots: &Snapshots, unheld: &[PathBuf], all: &Inventory) -> Result<Vec<PathBuf>> {
     let git = &snapshots.git;
     let mut unseen = BTreeSet::new();

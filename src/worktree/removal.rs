@@ -37,7 +37,8 @@ struct RemovalJournal {
     /// Where its branch was when the work was saved.
     tip: Option<String>,
     saved: Option<String>,
-    /// What moves to the shelter. An empty path is the whole folder.
+    /// The paths to move to the shelter, the folder for rescued files. An empty path means the
+    /// whole worktree.
     kept: Vec<OsString>,
     submodule_stores: Option<PathBuf>,
     shelter: Shelter,
@@ -104,7 +105,7 @@ pub fn submodule_stores(worktree: &Worktree) -> Option<PathBuf> {
     inside(worktree).and_then(|git| git.git_path("modules")).ok().filter(|dir| dir.exists())
 }
 
-/// `git worktree lock` is someone's wish that it stay.
+/// Refuses to remove a worktree that someone has locked with `git worktree lock`.
 pub fn check_unlocked(worktree: &Worktree) -> Result<()> {
     if inside(worktree).and_then(|git| git.git_path("locked")).is_ok_and(|lock| lock.exists()) {
         let path = worktree.path.display();
@@ -118,7 +119,8 @@ fn folder(worktree: &Worktree) -> Result<PathBuf> {
     Ok(Git::at(&worktree.checkout).own_dir()?.join("removals").join(name(worktree)))
 }
 
-/// An editor that saves a file can bring the folder back, but not this.
+/// Whether the worktree is intact. The folder alone is no proof, since an editor that saves a file
+/// can recreate it.
 fn is_whole(worktree: &Worktree) -> bool {
     worktree.path.join(".git").exists()
 }
@@ -193,7 +195,7 @@ impl RemovalJournal {
     }
 }
 
-/// On several cores. Whatever is left, `remove_dir_all` removes or reports.
+/// Deletes the files on several cores. `remove_dir_all` then removes or reports whatever is left.
 fn unlink(top: &Path, inventory: &Inventory) {
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
     std::thread::scope(|scope| {

@@ -1,5 +1,5 @@
-//! Whether a worktree goes: by itself if nothing was done in it, and otherwise only on request,
-//! after its work has been put somewhere safe.
+//! Decides whether a worktree is removed: automatically if nothing was done in it, and otherwise
+//! only on request, after its work has been saved.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -35,12 +35,13 @@ pub fn mark_ready(worktree: &Worktree, is_set_up: bool) {
         }
         all.save(&file).cannot("write the inventory")
     };
-    // Without it, every file counts as written by the job.
+    // If this fails, every file counts as written by the job.
     note().or_log("note the worktree's files");
     describe(worktree);
 }
 
-/// Without this, only an older job's record could be out of date.
+/// Stores the worktree's description. If that fails, the only harm is that an older job's record
+/// may be out of date.
 pub fn describe(worktree: &Worktree) {
     if let (Ok(claim), Ok(json)) = (claim(worktree), serde_json::to_vec(worktree)) {
         files::replace(&claim, &json).or_log("describe the worktree");
@@ -100,7 +101,8 @@ pub fn discard(worktree: &Worktree, work: &Work) -> Result<Discarded> {
     let mut kept = loose(work);
     kept.retain(|path| !is_cache(&worktree.path, path));
     if !work.inventory.locked.is_empty() {
-        // What can be neither listed nor deleted can still be moved, with the folder around it.
+        // Files that can be neither listed nor deleted can still be saved, by moving the whole
+        // folder.
         kept = vec![PathBuf::new()];
     }
     remove(worktree, work, kept, saved)
@@ -116,8 +118,8 @@ impl Work {
     }
 }
 
-/// The work's unheld files. A folder that has nothing else stands for them, as does a nested
-/// repository, which is of use only whole.
+/// The work's files that git does not hold. A folder is listed in their place if it contains
+/// nothing else. So is a nested repository, which is only useful whole.
 fn loose(work: &Work) -> Vec<PathBuf> {
     if work.unheld.is_empty() {
         return Vec::new();

@@ -1,5 +1,5 @@
-//! The one check before anything is removed or overwritten: which bytes on the disk could git not
-//! give back? Those go to a folder in the repository, where nothing expires.
+//! The one check before anything is removed or overwritten: which files could git not restore?
+//! Those are saved to a folder in the repository, where nothing expires.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;

@@ -7,8 +7,8 @@ use crate::error::{Context, Result};
 use crate::sys::files;
 use crate::sys::git::Git;
 
-/// Returns how many refs and folders there were, and the folders' bytes. The refs that a worktree
-/// still depends on are none of them.
+/// Returns how many refs and folders there were, and the folders' size in bytes. Refs that a
+/// worktree still depends on are left out.
 pub fn saved(git: &Git, remove: bool) -> Result<(usize, u64)> {
     let worktrees = git.call(["worktree", "list", "--porcelain"]).text()?;
     let is_in_use = |name: &str| {

@@ -49,7 +49,7 @@ pub fn edits(git: &Git, from: &str, to: &str) -> Result<Vec<Edit>> {
     Ok(fields.chunks_exact(2).filter_map(edit).collect())
 }
 
-/// How a working tree differs from its HEAD. A folder stands for all that is in it.
+/// How a working tree differs from its HEAD. A listed folder includes everything in it.
 #[derive(Default)]
 pub struct Status {
     pub changed: Vec<PathBuf>,
@@ -90,7 +90,7 @@ impl Snapshots {
     pub fn new(git: &Git, left_out: Vec<PathBuf>) -> Result<Self> {
         // Otherwise half of an interrupted switch could be taken for somebody's edits.
         super::switch::settle(git)?;
-        // With its time, by which git knows which entries it cannot trust to be current.
+        // Keep the index's time, which git uses to tell which entries may be stale.
         let snapshots =
             Self::with_index_dated(git, left_out, |index| index.metadata()?.modified())?;
         let is_hidden = |tag: u8, path: &Path| b"hsS".contains(&tag) && git.top.join(path).exists();

@@ -15,7 +15,7 @@ pub struct Staged {
 }
 
 impl Staged {
-    /// Nothing in the middle of a conflict, when the index is no tree.
+    /// Returns `None` during a conflict, when the index cannot be written as a tree.
     pub fn find(git: &Git, paths: Vec<PathBuf>) -> Result<Option<Self>> {
         if paths.is_empty() {
             return Ok(None);

@@ -1,4 +1,4 @@
-//! Whether a change to a file took someone's uncommitted work with it.
+//! Decides whether a change to a file has destroyed someone's uncommitted work.
 
 use std::collections::HashSet;
 use std::fs;
@@ -19,7 +19,7 @@ pub fn has_vanished(committed: Option<Vec<u8>>, before: &[u8], now: &[u8]) -> bo
     lines(before).any(|line| !left.contains(line))
 }
 
-/// Of a link, where it leads. Nothing for a file that is gone, or too large to compare.
+/// A file's contents, or a link's target. `None` for a file that is gone, or too large to compare.
 pub fn contents(file: &Path) -> Option<Vec<u8>> {
     let found = file.symlink_metadata().ok()?;
     if found.is_symlink() {

@@ -33,7 +33,7 @@ struct Handler {
 }
 
 impl Doorbell {
-    /// Also returns the ends that clients ask for.
+    /// Also returns a receiver for the requests to end the job.
     pub fn answer(
         listener: Listener,
         run: &Rc<Run>,

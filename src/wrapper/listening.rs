@@ -38,7 +38,7 @@ pub async fn watch(run: Rc<Run>) {
         if record.running_at.is_some() && pause < LONGEST_PAUSE {
             pause *= 2;
         } else if !is_listening {
-            // A job that is queued, or has long been silent, costs nothing until it stirs.
+            // For a job that is queued or has long been silent, sleep until it changes.
             _ = changes.changed().await;
         }
     };

@@ -40,7 +40,7 @@ use crate::worker::{self, Run};
 
 pub async fn wrap(handover: &Path) -> Result<()> {
     sys::inheritance::lift_own_limits();
-    // Now, before an upgrade can replace it.
+    // Find the binary's path now, before an upgrade can replace it.
     _ = sys::own_binary();
     let signals = Signals::catch().cannot("catch signals")?;
     let mut launcher = Connection::to(handover).await.cannot("reach the launcher")?;
@@ -70,7 +70,8 @@ pub async fn wrap(handover: &Path) -> Result<()> {
         run.retire();
         return launcher.send(&Err::<(), _>(error)).await.cannot("answer the launcher");
     }
-    // Here, since a launcher that dies could not keep a job from being recovered twice.
+    // The wrapper notes this, since the launcher could die first and the job would then be
+    // recovered twice.
     if let Some(old) = &run.record().workspace.recovers {
         note_successor(&run.store, old, &run.name);
     }
@@ -87,7 +88,7 @@ pub async fn wrap(handover: &Path) -> Result<()> {
     report(&run, outcome, stopped, &doorbell, &mut signals).await?;
     queue::leave(&run).await;
     doorbell.announce_end();
-    // The waiters hear of it before a thread is started for the sync.
+    // Yield, so that the waiters are told before a thread is started for the sync.
     tokio::task::yield_now().await;
     let store = run.store.clone();
     let record = run.record().clone();
@@ -129,7 +130,7 @@ async fn publish(launcher: &mut Connection) -> Result<(Rc<Run>, Listener, bool)>
     if !queue::is_needed(&spec.record.plan) {
         spec.record.start(spec.call.as_ref().map_or(sys::now(), |call| call.began_at));
     }
-    // Before the job is visible, so that whoever sees it can ring.
+    // Bind before the job is visible, so that anyone who sees the job can reach it.
     let listener = Listener::bind(&spec.store.doorbell_path(&spec.record.name))
         .map_err(spec.store.cannot("create a socket"))?;
     let tethered = spec.tethered;
@@ -158,7 +159,8 @@ async fn supervise(
         run.note(|progress| progress.interrupted = is_recovery);
         return Outcome::killed("its launcher died before it could start");
     }
-    // A part's whole first stores its name, so that a recovery cannot run it a second time.
+    // A part waits until its loop or group has stored its name, so that a recovery cannot run it a
+    // second time.
     if stopped.is_none() && run.plan.role == Role::Part {
         let told = tokio::select! {
             told = launcher.receive::<()>() => told,

@@ -30,7 +30,7 @@ pub struct Monitor {
     repeats: Rc<RepeatedMatches>,
 }
 
-/// Where a repeating pattern stands.
+/// The state of a repeating `notify_on`.
 #[derive(Default)]
 struct RepeatedMatches {
     untold: watch::Sender<Matches>,
@@ -40,7 +40,8 @@ struct RepeatedMatches {
 }
 
 impl RepeatedMatches {
-    /// A job on another machine outlives its wrapper, and the next one numbers its notices on.
+    /// A job on another machine outlives its wrapper, so the next wrapper continues the numbering
+    /// of its notices.
     fn of(run: &Run) -> Self {
         let this = Self::default();
         let parent = run.record().parent.clone().unwrap_or_default();
@@ -169,7 +170,8 @@ async fn note_match(run: &Run) {
     }
 }
 
-/// One look can take hours, and the record must not seem to vouch for it meanwhile.
+/// Notes skipped lines while the search runs. One search can take hours, and meanwhile the record
+/// must not suggest that every line was tried.
 async fn admit_misses(run: &Run, search: &Search) -> Infallible {
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -186,7 +188,7 @@ fn note_misses(run: &Run, search: &Search) {
     }
 }
 
-/// One notice at a time, and ever more seldom while the matches keep coming.
+/// Posts one notice at a time, at growing intervals while the matches keep coming.
 async fn repeat(run: Rc<Run>, repeats: Rc<RepeatedMatches>) {
     let least = run.settings.repeat_interval;
     let mut arrivals = repeats.untold.subscribe();

@@ -22,7 +22,7 @@ pub async fn watch(run: &Run) -> Infallible {
     let Some(bash) = run.plan.kind.command() else {
         return pending().await;
     };
-    // A command with no input seldom asks, so it takes more to think that it does.
+    // A command with no input seldom prompts, so it takes stronger evidence.
     let asks = if bash.io == Io::Interactive { signs::is_question } else { signs::is_sure_prompt };
     let mut changes = run.changes.subscribe();
     let printed = || run.output.log.output_bytes();

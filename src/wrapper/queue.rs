@@ -110,7 +110,8 @@ async fn allows_start(run: &Run, dependency: &Name) -> Result<(), Outcome> {
     Err(skip(format!("it was to run after {dependency}, which ended as {}{when}", ended.status)))
 }
 
-/// Waits for the dependency. If its end rules the job out, returns its record and when that came.
+/// Waits for the dependency. If its end means that this job must be skipped, returns its record and
+/// a phrase that says when it ended.
 async fn objection(run: &Run, dependency: &Name) -> Result<Option<(Record, &'static str)>> {
     let store = &run.store;
     let needs_success = run.plan.after.contains(dependency);

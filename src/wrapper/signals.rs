@@ -14,7 +14,8 @@ pub struct Signals {
 
 impl Signals {
     pub fn catch() -> io::Result<Self> {
-        // Caught, a file size limit is a failed write and not the wrapper's death.
+        // Catch this signal, so that a file size limit fails the write and does not kill the
+        // wrapper.
         drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
         Ok(Self {
             hangup: signal(SignalKind::hangup())?,

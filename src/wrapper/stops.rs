@@ -17,7 +17,7 @@ use crate::worker::machine::contact;
 pub struct Stops {
     pub kills: UnboundedReceiver<Outcome>,
     pub signals: Signals,
-    /// The line to the launcher, if the job dies with that.
+    /// The connection to the launcher, if the job dies with its launcher.
     pub tether: Option<Connection>,
     pub began: Instant,
     pub timeout: Option<Duration>,
@@ -51,7 +51,7 @@ impl Stops {
                 Outcome::killed(why)
             }
             () = cut(&mut self.tether) => {
-                // Whoever cancelled the call does not want a turn about it.
+                // The caller has cancelled the call, so the notice should not start a turn.
                 run.update(|record| record.delivery = Some(Delivery::Later)).or_log("store the record");
                 Outcome::killed("the call that started it was cancelled")
             }

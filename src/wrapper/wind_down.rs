@@ -18,7 +18,8 @@ use crate::job::{Outcome, Worktree};
 use crate::sys::process_tree::Stopped;
 use crate::worker::{self, Run};
 
-/// A stop takes effect within its grace and a second. These share out that second.
+/// A stop takes effect within its grace period plus one second. These constants divide up that
+/// second.
 const TIDY_AFTER_GRACE: Duration = Duration::from_millis(400);
 const MIN_TIDY: Duration = Duration::from_millis(300);
 const HELPER_GRACE: Duration = Duration::from_millis(100);
@@ -26,8 +27,8 @@ const HELPER_GRACE: Duration = Duration::from_millis(100);
 /// How long the result waits for `notify_on` to catch up. A match that is found later still comes.
 const SEARCH_TIMEOUT: Duration = Duration::from_millis(300);
 
-/// Stops what is left of the job, and completes its record. Git may take any time over that, but
-/// not once the job has been told to stop.
+/// Stops what is left of the job, and completes its record. Git may take as long as it needs for
+/// that, unless the job has been told to stop.
 pub async fn wind_down(
     run: &Run,
     outcome: &Outcome,
@@ -61,7 +62,7 @@ pub async fn wind_down(
                 let why = "the job was stopped before git had finished looking at it";
                 let kept = |tree: &mut Worktree| _ = tree.kept_for.get_or_insert(why.into());
     run.update(|record| { if let Some(tree) = &mut record.workspace.worktree { kept(tree); } }).or_log("store the record");
-                // Such as a filter of git's.
+                // Stop any helpers that are left, such as a git filter.
                 run.processes.stop(HELPER_GRACE).await;
             }
         }
@@ -81,7 +82,7 @@ async fn stop_processes(run: &Run, outcome: &Outcome) -> Stopped {
         return Stopped { stopped: Vec::new(), survivors };
     }
     let mut left = run.children.stop_leftovers(&run.processes, grace).await;
-    // An adapter may exit before the agent that it has started, which is no news.
+    // An adapter may exit before the agent that it has started, which is not worth reporting.
     let backend = run.plan.kind.agent().map(|agent| agent.task.profile.backend());
     left.stopped
         .retain(|process| Some(process.name.as_str()) != backend.filter(|name| *name != PI));

@@ -1,5 +1,6 @@
-//! Whether an edit to tests only adds to them. If so, the old tests have run as they were, and need
-//! no second run. A doubt costs only that run, so whatever is not plainly harmless is a change.
+//! Decides whether an edit to tests only adds to them. If so, the old tests have run unchanged and
+//! need no second run. A wrong "no" only costs that run, so any edit that is not clearly harmless
+//! counts as a change.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +18,8 @@ pub fn meddles(unit: &Unit) -> bool {
     unit.all().iter().any(|unit| unit.tokens.meddles || unit.name == "pytest_plugins")
 }
 
-/// `shared` has the names in other files that a definition in this one could take over.
+/// True if `work` only adds to `start`. `shared` lists the names in other files that a new
+/// definition in this file could shadow.
 pub fn only_adds(start: &Unit, work: &Unit, shared: &Names) -> bool {
     Old { own: names(start), shared }.is_kept(start, work, false)
 }
@@ -47,7 +49,7 @@ impl Old<'_> {
     }
 
     fn is_harmless(&self, new: &Unit, beside: &Unit, is_in_class: bool) -> bool {
-        // These last beyond the test that has them, unless someone undoes them.
+        // The effects of these outlast the test that uses them, unless they are undone.
         const LASTING: [&str; 7] =
             ["autouse", "spyOn", "mock", "doMock", "stubGlobal", "useFakeTimers", "macro_use"];
         let is_lasting = names(new).iter().any(|name| LASTING.contains(&name.as_str()));
@@ -75,7 +77,7 @@ fn imports(group: &Unit) -> BTreeSet<&(String, String)> {
     bindings.collect()
 }
 
-/// A name that a runner looks for.
+/// True if a test runner gives this name a special meaning.
 fn is_special(name: &str) -> bool {
     let starts = ["pytest_", "pytestmark", "collect_ignore", "setup", "teardown", "__", "test_"];
     starts.iter().any(|start| name.to_lowercase().starts_with(start))

@@ -19,7 +19,7 @@ pub struct Reach {
     /// For each package.json, the names of its scripts.
     pub scripts: BTreeMap<PathBuf, BTreeSet<String>>,
     pub makefiles: BTreeSet<PathBuf>,
-    /// The targets and variables of those.
+    /// The make targets and variables that the checks use.
     pub recipes: BTreeSet<String>,
     /// Every path that a command may name, whether or not it exists.
     pub named: BTreeSet<PathBuf>,
@@ -42,11 +42,11 @@ struct Walk<'a> {
     seen: BTreeSet<(PathBuf, String)>,
 }
 
-/// Where a command stands.
+/// Where a command was found, and where it runs.
 #[derive(Clone, Copy)]
 struct CommandSite<'a> {
     dir: &'a Path,
-    /// The script that has it, if it is not a check's own command.
+    /// The script that contains the command, unless it is a check's own command.
     file: Option<&'a Path>,
     is_read: bool,
 }
@@ -134,7 +134,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Notes the arguments that are a tool's configuration, or what the output must be.
+    /// Records the arguments that name a tool's configuration or a file of expected output.
     fn arguments(&mut self, tool: &str, args: &[String], place: CommandSite) {
         const OPTIONS: [&str; 6] =
             ["-c", "--config", "--config-file", "--rcfile", "--require", "-r"];
@@ -151,7 +151,8 @@ impl Walk<'_> {
         }
     }
 
-    /// A file of the project is run. It is either a check or the program under test.
+    /// Handles a command that runs a file of the project, which is either a check or the program
+    /// under test.
     fn program(&mut self, file: &Path, place: CommandSite) -> Result<()> {
         let text = self.tree.text(file)?;
         let first_line = text.lines().next().unwrap_or_default();
@@ -233,7 +234,8 @@ impl Walk<'_> {
             for name in ["pre", "", "post"].map(|when| format!("{when}{name}")) {
                 let text = json["scripts"][&name].as_str().unwrap_or_default();
                 self.found.scripts.entry(package.to_owned()).or_default().insert(name.clone());
-                // What builds the program for a check belongs to the program.
+                // A script that builds the program counts as part of the program, even if a check
+                // calls it.
                 let is_build = |command: &shell::Simple| {
                     !has_word(wanted, &["build"])
                         && command.words.iter().any(|word| word == "run")
@@ -268,7 +270,8 @@ impl Walk<'_> {
             self.found.runs_tests = true;
             return Ok(());
         };
-        // A new file with a name that comes earlier would be read in its place.
+        // Protect the names that make tries first, since a new file with one of them would be read
+        // instead.
         self.found.files.extend(files[..at].iter().cloned());
         let mut items = recipes::parse(&self.tree.text(&files[at])?);
         let includes = items.iter().filter_map(|item| item.text.split_once("include "));

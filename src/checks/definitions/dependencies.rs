@@ -11,8 +11,9 @@ use super::tree::Tree;
 use crate::error::Result;
 use crate::sys::git::Git;
 
-/// A digest. Where two trees have the same, their `node_modules` or virtual environments need not
-/// differ. Cargo and Go fetch what a build needs by themselves, so their files don't count.
+/// A digest of the declared dependencies. Two trees with the same digest can share `node_modules`
+/// or a virtual environment. Cargo and Go fetch what a build needs by themselves, so their files
+/// don't count.
 pub fn dependencies(git: &Git, tree: &str) -> Result<String> {
     let tree = Tree::read(git, tree)?;
     let all = || tree.files.keys().map(|path| path.as_path());
@@ -73,7 +74,7 @@ fn declares(path: &Path) -> bool {
         || paths::extension(path) == "patch" && paths::is_in(path, &["patches"])
 }
 
-/// The parts of a mixed file that are, as JSON pointers.
+/// The parts of a mixed file that are about dependencies, as JSON pointers.
 fn sections(path: &Path) -> &'static [&'static str] {
     match paths::name(path) {
         "package.json" => &[

@@ -1,4 +1,4 @@
-//! Decides what each of the work's edits is to the checks.
+//! Classifies each edit in the work: it changes the program, adds tests, or changes the checks.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ use crate::job::check_loop::scope::Scope;
 
 #[derive(Debug, Clone, Default)]
 pub struct Sources {
-    /// Where the checks run, from the top.
+    /// The folder in which the checks run, relative to the top of the tree.
     pub subdir: PathBuf,
     /// The checks' scripts, and a measuring command. If none of them can run a test, as with a
     /// linter, the tests are not put back.
@@ -29,7 +29,7 @@ pub struct Sources {
 }
 
 pub enum Edit {
-    /// It is the work's own business.
+    /// It changes only the program, so it is never put back.
     Program,
     /// It only adds tests.
     Addition(Original),
@@ -53,7 +53,7 @@ pub struct Edits<'a> {
     work: &'a Tree<'a>,
     subdir: PathBuf,
     reach: Reach,
-    /// By the patterns of the manifest.
+    /// The files that the manifest's patterns protect.
     protected: Option<Scope>,
     not_exempt: Scope,
 }
@@ -141,7 +141,7 @@ impl<'a> Edits<'a> {
         if is_new && self.reach.dirs.iter().any(|dir| paths::shadows_tool(path, dir)) {
             return Ok(CHANGE);
         }
-        // New configuration can bend only what was there before.
+        // A new configuration file can only weaken tests that were there before.
         if paths::configures_runner(path) {
             return change_if(!is_new || self.had_tests(dir));
         }
@@ -177,7 +177,8 @@ impl<'a> Edits<'a> {
         }
     }
 
-    /// Whether new lines in a `.gitignore` match code that stays tracked. Linters pass over that.
+    /// Whether new lines in a `.gitignore` match code that stays tracked. Linters would skip that
+    /// code.
     fn hides_code(&self, path: &Path) -> Result<bool> {
         let dir = paths::parent(path);
         let old = self.start.text(path)?;
@@ -284,7 +285,7 @@ impl<'a> Edits<'a> {
             || paths::extension(path) == "py" && self.start.under("".as_ref()).any(is_same)
     }
 
-    /// The names in the old tests that see what this file defines.
+    /// The names used by the old tests that can see this file's definitions.
     fn shared_names(&self, path: &Path) -> Result<Names> {
         let dir = paths::parent(path);
         let extension = paths::extension(path);
@@ -297,7 +298,8 @@ impl<'a> Edits<'a> {
         self.start.load(tests.iter().copied())?;
         let mut names = Names::new();
         for test in tests {
-            // Not by its outline: a fixture can be named in a string, and this is much quicker.
+            // Split the text into words and don't parse it: a fixture can be named in a string, and
+            // this is much quicker.
             let text = self.start.text(test)?;
             let words: BTreeSet<_> =
                 text.split(|c: char| !c.is_alphanumeric() && c != '_').collect();

@@ -20,11 +20,11 @@ pub fn may_have_tests(text: &str) -> bool {
     ["test", "```", ">>>", "assert"].iter().any(|sign| text.contains(sign))
 }
 
-/// The outline without the program.
+/// The outline reduced to its tests.
 pub fn tests_of(group: &Unit) -> Unit {
     let member = |unit: &Unit| match unit.kind {
         Kind::Test | Kind::Group if unit.is_for_tests => Some(unit.clone()),
-        // Outside a module of tests, it can stand in for a part of the program.
+        // Test-only code outside a test module could replace a part of the program.
         _ if unit.is_for_tests => Some(Unit { kind: Kind::Other, ..unit.clone() }),
         _ => Some(tests_of(unit)).filter(|inner| !inner.members.is_empty()),
     };
@@ -50,13 +50,13 @@ pub fn without_inherited_imports(mut tests: Unit, start: &Unit) -> Unit {
     tests
 }
 
-/// Each test, in a form that is the same wherever it stands.
+/// Each test, in a form that does not depend on where it is in the file.
 pub fn each_test(unit: &Unit) -> BTreeSet<String> {
     let tests = unit.all().into_iter().filter(|unit| unit.kind == Kind::Test);
     tests.map(|test| test.tokens.canonical.clone()).collect()
 }
 
-/// What gives the work's file the tests that it had at the start.
+/// The replacements that restore the original tests in the work's file.
 pub fn test_splices(text: &str, start: &Unit, work: &Unit) -> Vec<Splice> {
     let mut old: Vec<_> = start.members.iter().filter(|unit| unit.is_for_tests).collect();
     let mut groups: Vec<_> = start.members.iter().filter(|unit| !unit.is_for_tests).collect();
@@ -71,7 +71,7 @@ pub fn test_splices(text: &str, start: &Unit, work: &Unit) -> Vec<Splice> {
         let at = candidates.iter().position(|old| old.name == unit.name);
         let same = at.map_or(&nothing, |at| candidates.remove(at));
         if is_test {
-            // In its place, since the order of macros matters.
+            // Replace it where it stands, since the order of macros matters.
             splices.push((unit.span.clone(), text[same.span.clone()].to_owned()));
         } else if !unit.members.is_empty() || unit.kind == Kind::Group && unit.members_end > 0 {
             splices.extend(test_splices(text, same, unit));
@@ -83,7 +83,8 @@ pub fn test_splices(text: &str, start: &Unit, work: &Unit) -> Vec<Splice> {
     splices
 }
 
-/// What gives back its documentation to each item that has lost or changed an example.
+/// The replacements that restore the documentation of each item that has lost or changed an
+/// example.
 pub fn doctest_splices(start: Version, work: Version, is_python: bool) -> Vec<Splice> {
     let docs = |version: Version, unit: &Unit| -> String {
         unit.docs
@@ -109,7 +110,7 @@ pub fn doctest_splices(start: Version, work: Version, is_python: bool) -> Vec<Sp
     splices
 }
 
-/// Each unit by the names that lead to it, and its place among those with the same names.
+/// Indexes each unit by its path of names and by its position among the units with the same path.
 fn by_path(root: &Unit) -> BTreeMap<(String, usize), &Unit> {
     let mut all = BTreeMap::new();
     let mut queue = vec![(String::new(), root)];
@@ -156,7 +157,7 @@ pub fn spliced(text: &str, mut splices: Vec<Splice>) -> String {
     let mut result = String::new();
     let mut done = 0;
     for (range, new) in splices {
-        // One that lies within another has been replaced with it.
+        // Skip a splice that lies within an earlier one, which has already replaced that text.
         if range.start >= done {
             result += &text[done..range.start];
             result += &new;

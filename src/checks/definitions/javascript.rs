@@ -1,4 +1,5 @@
-//! What the configuration of a JavaScript test runner says. It is code, so this goes by its look.
+//! Reads the configuration of a JavaScript test runner. The configuration is code, so this matches
+//! patterns in its text and does not evaluate it.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;

@@ -32,7 +32,7 @@ use crate::sys::git::Git;
 
 #[derive(Debug, Clone)]
 pub struct PutBack {
-    /// The work's own tree, if nothing had to be put back.
+    /// The resulting tree. It equals the work's tree if nothing had to be put back.
     pub tree: String,
     /// The files in which the work changed what defines the checks. New tests are not among them.
     pub edited: Vec<PathBuf>,
@@ -52,7 +52,7 @@ pub fn put_back(git: &Git, start: &str, work: &str, sources: &Sources) -> Result
     if result.edited.is_empty() {
         return Ok(result);
     }
-    // New tests go too. They have had their run, and may rely on a helper that is being put back.
+    // Remove new tests too. They have already run, and may rely on a helper that is being put back.
     let mut entries = Vec::new();
     for (path, edit) in edits {
         let (Edit::Change(original) | Edit::Addition(original)) = edit else { continue };

@@ -33,7 +33,7 @@ pub struct Unit {
     pub name: String,
     /// With its attributes or decorators.
     pub span: Range<usize>,
-    /// For a group, without those of its members.
+    /// For a group, this leaves out the tokens of its members.
     pub tokens: Tokens,
     pub members: Vec<Unit>,
     /// Where another member would go.
@@ -143,7 +143,7 @@ impl SourceFile<'_> {
         };
         let text = self.of(node);
         let is_for_tests = match self.language {
-            // It would take the place of the standard one in the tests below it.
+            // A macro with this name would shadow the standard assertion in the tests below it.
             Language::Rust if node.kind() == "macro_definition" && ASSERTIONS.contains(&&*name) => {
                 true
             }

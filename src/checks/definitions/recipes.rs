@@ -1,5 +1,5 @@
 //! The rules and variables of a Makefile or a justfile. Those that run checks are put back, and
-//! those that build the program are the work's.
+//! those that build the program are left as the work has them.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -88,7 +88,8 @@ pub fn named<'a>(items: &'a [RuleOrVariable], name: &str) -> Vec<&'a RuleOrVaria
 /// The text with the variables of `items` filled in. Their names are added to `used`.
 pub fn expand(text: &str, items: &[RuleOrVariable], used: &mut BTreeSet<String>) -> String {
     let mut text = text.replace("$(MAKE)", "make");
-    // Twice over a few levels is enough for real files, and ends for one that refers to itself.
+    // Three passes expand the nesting that real files have, and end even if a variable refers to
+    // itself.
     for item in [items; 3].into_iter().flatten().filter(|item| !item.is_rule) {
         let Some(name) = item.names.first() else { continue };
         for form in [format!("$({name})"), format!("${{{name}}}"), format!("{{{{{name}}}}}")] {
@@ -130,7 +131,8 @@ fn lists_sources(variable: &str) -> bool {
     paths::has_word(variable, &words) && !paths::has_word(variable, &["test", "tests"])
 }
 
-/// What the items with this name say, apart from which sources and libraries make up the program.
+/// The text of the rules and variables with this name, leaving out the lists of sources and
+/// libraries.
 fn essence<'a>(items: &'a [RuleOrVariable], name: &str) -> Vec<&'a str> {
     let is_source = |word: &str| {
         let path = Path::new(word);

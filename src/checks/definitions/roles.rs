@@ -23,7 +23,8 @@ pub const CHECK_WORDS: [&str; 17] = [
     "measure",
     "perf",
 ];
-/// So is one with these, unless another command reads its output.
+/// A script or a target with one of these words is also a check, unless another command reads its
+/// output.
 pub const LIKELY_WORDS: [&str; 6] =
     ["validate", "grade", "evaluate", "score", "metric", "coverage"];
 /// Programs that run no tests. A check that has only these may be asking for edits to the tests,
@@ -99,11 +100,11 @@ pub fn compares(script: &str) -> bool {
     signs.iter().any(|sign| script.contains(sign)) || shell::split(script).iter().any(is_comparing)
 }
 
-/// Whether all of a test runner's output is seen. If it has ever printed a count, it always does.
-/// A script may instead keep the output back unless there is a failure.
+/// Whether the script always shows its test runner's output. Other scripts may hide the output
+/// unless a test fails, so a missing count proves nothing for them.
 pub fn shows_runner(script: &str) -> bool {
     let is_quiet = |command: &Simple| match &words(command)[..] {
-        // Go keeps back what passing tests print.
+        // Go hides what passing tests print.
         ["go", args @ ..] => command.is_read || !args.iter().any(|it| ["-v", "-json"].contains(it)),
         _ => command.is_read,
     };

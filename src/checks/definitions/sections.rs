@@ -16,7 +16,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// Nothing for a file that is not one of the mixed ones.
+    /// Returns `None` if the file is not one of the known mixed files.
     pub fn of(path: &Path) -> Option<Self> {
         match paths::name(path) {
             "package.json" | "turbo.json" => Some(Self::Json),
@@ -161,7 +161,7 @@ pub fn put_back(path: &Path, start: &Value, work: &Value, around: &Around) -> Va
             }
         }
     }
-    // These lists may grow, and may lose only what is gone.
+    // Entries may be added to these lists, but may be removed only if their files are gone.
     let lists: &[_] = match name {
         "Cargo.toml" => &["/workspace/members"],
         "package.json" => &["/workspaces"],
@@ -179,7 +179,7 @@ pub fn put_back(path: &Path, start: &Value, work: &Value, around: &Around) -> Va
     value
 }
 
-/// Makes what the keys lead to the same as in `start`.
+/// Resets the value at `keys` to what it is in `start`.
 pub fn restore(value: &mut Value, start: &Value, keys: &[&str]) {
     let Some((pattern, deeper)) = keys.split_first() else { return };
     if let Value::Array(items) = value {

@@ -44,7 +44,7 @@ pub fn split(script: &str) -> Vec<Simple> {
     all
 }
 
-/// The command that is left without assignments, keywords, and programs that only start another.
+/// Strips assignments, keywords, and programs that only start another, to leave the real command.
 pub fn unwrapped(mut words: &[String]) -> &[String] {
     const WRAPPERS: [&str; 23] = [
         "if",

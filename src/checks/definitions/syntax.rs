@@ -1,4 +1,4 @@
-//! What a piece of code says, apart from how it is laid out.
+//! Reduces code to its tokens, so that it can be compared whatever its layout.
 
 use std::collections::BTreeSet;
 
@@ -43,8 +43,8 @@ pub struct Tokens {
     /// The same for two pieces that differ only as a formatter would change them.
     pub canonical: String,
     pub identifiers: BTreeSet<String>,
-    /// Whether it may reach beyond itself: it ends the process, shuts out other tests, or assigns
-    /// to something that it has not declared.
+    /// Whether the code may affect other tests: it ends the process, excludes other tests, or
+    /// assigns to something that it has not declared.
     pub meddles: bool,
 }
 

@@ -14,7 +14,8 @@ impl Report {
         for case in document.descendants().filter(|node| node.has_tag_name("testcase")) {
             let [class, name] = ["classname", "name"].map(|key| case.attribute(key).unwrap_or(""));
             let outcome = outcome(case);
-            // In place of the tests that could not be loaded: pytest's, Go's, and vitest's or jest's.
+            // Runners report a placeholder case for tests that could not be loaded. These are the
+            // forms of pytest, Go, and vitest or jest.
             let is_placeholder = case
                 .children()
                 .any(|child| child.attribute("message") == Some("collection failure"))

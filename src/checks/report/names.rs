@@ -40,7 +40,7 @@ struct State {
     target: String,
     /// Cargo has named a failed target, and has not yet said that it ran the others.
     broken_before_cargo: Option<bool>,
-    /// Go names a package after its tests.
+    /// Tests whose package is not known yet, since Go prints the package's name after its tests.
     go_tests: Vec<(String, Outcome)>,
     go_is_verbose: bool,
     /// Jest's current file, and whether its list of tests is being printed.
@@ -105,7 +105,7 @@ impl Names {
             groups!(r"^test (.+?)(?: - should panic)? \.\.\. (ok|FAILED|ignored)\b", line)
                 .or_else(|| groups!(r"^(\S+|\S+ - .*) --- (FAILED)$", line))
         {
-            // A doctest's line changes with the code above it.
+            // Drop a doctest's line number, which changes with the code above it.
             let name = name.split(" (line ").next()?;
             self.outcomes.add(format!("{}{name}", state.target), outcome(word));
         } else if line.starts_with("error: ") && line.contains("test failed, to rerun") {
@@ -183,7 +183,8 @@ impl Names {
         };
         count(&mut self.tap, outcome);
         match &self.state.heading {
-            // Tape numbers assertions, whose words change when they fail.
+            // Tape numbers assertions, and their text changes when they fail, so use the test's
+            // name.
             Some(test) if dash.is_empty() && !test.is_empty() => {
                 self.outcomes.set(test.clone(), outcome);
             }
@@ -293,7 +294,7 @@ fn is_file(name: &str) -> bool {
     !name.contains(' ') && [".js", ".mjs", ".cjs", ".ts"].iter().any(|end| name.ends_with(end))
 }
 
-/// Whether the line shows a failure that is no test's, or that the run stopped before its end.
+/// Whether the line shows a failure outside any test, or that the run stopped early.
 fn is_breakage(line: &str) -> bool {
     static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
         let signs = [

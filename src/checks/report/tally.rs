@@ -34,7 +34,8 @@ impl<'a> Sum<&'a Tally> for Tally {
 #[serde(default)]
 pub struct Summaries {
     pub all: Vec<Tally>,
-    /// A runner that always ends with a summary has started. With none, no test has run to its end.
+    /// True once a runner that always prints a summary has started. If the summary is then missing,
+    /// no test run has finished.
     pub is_expected: bool,
     /// Python's unittest gives its total on one line, and the rest on a later one.
     #[serde(skip)]

@@ -1,4 +1,4 @@
-//! Settling what an agent is to be, for a task and for a loop alike.
+//! Resolves an agent's options, for both tasks and loops.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use crate::settings::Settings;
 use crate::sys::files::Folder;
 use crate::sys::pi::parent::{self, Parent};
 
-/// The limits on a run that has been given none: one that a call blocks on, and any other.
+/// The default time limits on a run: this one when a call blocks on it, and the next otherwise.
 const TETHERED_TIMEOUT_MS: u64 = 30 * 60 * 1000;
 const TIMEOUT_MS: u64 = 4 * 3600 * 1000;
 
@@ -60,7 +60,7 @@ pub fn resolve(
     if caller.plans_for_remote { Ok(task) } else { with_program(caller, settings, dir, task) }
 }
 
-/// The part that depends on the machine that runs it.
+/// Fills in the agent's program, which depends on the machine that runs it.
 pub fn with_program(
     caller: &Caller,
     settings: &Settings,
@@ -86,14 +86,14 @@ fn check_capability(profile: &Profile, settings: &Settings) -> Result<()> {
     }
 }
 
-/// A model that runs a person's job again does not get the person's leave to use git with it.
+/// Turns the git guard back on when a model reruns a job for which a person had lifted it.
 pub fn restore_guard(caller: &Caller, settings: &Settings, task: &mut Task) {
     if task.profile.allow_git.is_some() && !settings.allow_git && caller.lineage().by_model {
         task.profile.allow_git = None;
     }
 }
 
-/// Takes over the caller's pi, and how that was started. A resumed task keeps what it had.
+/// Inherits the caller's pi program and its start-up flags. A resumed task keeps those that it had.
 fn inherit(caller: &Caller, settings: &Settings, dir: &Path, task: &mut Task) -> Result<()> {
     let parent = Parent::from_env();
     if task.resumes.is_none() {
@@ -116,7 +116,7 @@ fn inherit(caller: &Caller, settings: &Settings, dir: &Path, task: &mut Task) ->
     Ok(())
 }
 
-/// The choices among an agent's options, and warnings about them.
+/// Reads an agent's options into a profile, and also returns warnings about them.
 pub fn read(caller: &Caller, options: &AgentOptions) -> Result<(Profile, Vec<String>)> {
     options.read(&Folder(caller.dir.clone()), !caller.lineage().by_model)
 }

@@ -83,7 +83,7 @@ fn has_members_apart(request: &Task) -> bool {
         || request.batch.tasks.iter().any(is_apart)
 }
 
-/// What the call says beside its tasks is their default. Every task is checked before any starts.
+/// The call's own options are the defaults for its tasks. Every task is checked before any starts.
 async fn batch(caller: &Caller, mut shared: Task, mut defaults: Profile) -> Result<Draft> {
     let Batch { tasks, chain, mut synthesis } = std::mem::take(&mut shared.batch);
     synthesis.take_if(|prompt| prompt.trim().is_empty());
@@ -201,8 +201,8 @@ async fn synthesizer(
     machine::assign(task::plan(&caller, request).await?, remote)
 }
 
-/// Each step must see the work of the one before, so a worktree that one asks for is the chain's. So
-/// is the one that a step on another machine needs for its changes.
+/// Each step must see the work of the one before. So if any step asks for a worktree, or needs one
+/// for its changes on another machine, the whole chain shares it.
 fn share_worktree(caller: &Caller, launch: &mut Options, steps: &mut [Member]) -> Result<()> {
     let checkout = Git::around(&launch.directory(caller)?).ok().map(|git| git.top);
     for step in steps {
@@ -241,7 +241,7 @@ fn not_fanned_out() -> Error {
         .hint("start one task, or put what each needs in its prompt")
 }
 
-/// For an agent that runs beside others. Naming tools or taking a worktree says that it is to write.
+/// Makes an agent that runs beside others read-only, unless it names its tools or takes a worktree.
 fn read_only_by_default(plan: &mut Plan) {
     if let Kind::Agent(agent) = &mut plan.kind
         && plan.isolation.is_none()

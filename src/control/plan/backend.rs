@@ -1,4 +1,4 @@
-//! Which program does an agent's work, and what it cannot be asked for.
+//! Finds the program for an agent's backend, and checks what that backend cannot do.
 
 use std::path::Path;
 
@@ -50,7 +50,7 @@ pub fn program(task: &Task, settings: &Settings) -> Result<Vec<String>> {
     })
 }
 
-/// What it is asked for and may not get.
+/// Warnings about options that the backend may not honour.
 pub fn caveats(profile: &Profile, settings: &Settings) -> Vec<String> {
     let unheld = profile
         .capability

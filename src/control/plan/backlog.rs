@@ -14,7 +14,7 @@ use crate::text::checklist;
 use crate::worktree::ticks;
 
 pub struct Backlog {
-    /// Nothing for items that come from no file.
+    /// `None` if the items do not come from a file.
     file: Option<PathBuf>,
     items: Vec<String>,
     parallel: Option<usize>,
@@ -22,7 +22,8 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    /// Takes what is about the whole out of the request, and leaves the loop of one item.
+    /// Removes the backlog's own options from the request, which then describes the loop for one
+    /// item.
     pub fn take(caller: &Caller, request: &mut Loop) -> Result<Option<Self>> {
         let List { each: Some(each), parallel } = std::mem::take(&mut request.list) else {
             return Ok(None);
@@ -65,7 +66,7 @@ impl Backlog {
             check_loop.allow_old_failures = true;
         }
         if let (Some(landing), Some(file)) = (&single.plan.landing, &self.file) {
-            // Another branch may have the ticks of an earlier run.
+            // Skip the items that an earlier run has ticked on the target branch.
             let is_ticked = ticks::reader(checkout, file, &landing.onto);
             self.items.retain(|item| !is_ticked(item));
             if !checklist::has_boxes(&files::read_text(file)?) {

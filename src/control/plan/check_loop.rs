@@ -144,7 +144,8 @@ pub fn plan(
     Ok(plan)
 }
 
-/// A file in no checkout is the caller's own.
+/// The untrusted project that contains the file, if any. A file outside any checkout counts as the
+/// caller's own.
 pub fn untrusted_project(caller: &Caller, file: &Path) -> Option<PathBuf> {
     let project = trust::untrusted_project(&caller.agent_dir, file.parent()?)?;
     project.join(".git").exists().then_some(project)
@@ -175,7 +176,7 @@ fn check_untrusted(
     paths.try_for_each(|path| trust::check_inside(&trust::project(dir), dir, path))
 }
 
-/// Finds out what this machine can give of what the manifest asks for.
+/// Tests whether this machine supports the sandbox and the limits that the manifest asks for.
 pub(super) fn try_out(plan: &mut Loop) -> Result<()> {
     let manifest = &plan.manifest;
     if let keys @ [_, ..] = &manifest.unknown_keys()[..] {

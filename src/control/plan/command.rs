@@ -43,7 +43,8 @@ pub async fn plan(caller: &Caller, request: Command) -> Result<Draft> {
     let bash = Bash { command, argv, rewritten: None, io, alerts, retries, within };
     let mut single = launch.complete(&planner, Kind::Bash(bash)).await?;
     if let Some(other) = other.filter(Record::is_live) {
-        // A pool's `match` must not give it a value of its own in place of that job's.
+        // Keep a pool's `match` from giving this job its own value, since it is to use the other
+        // job's.
         single.needs.retain(|pool, _| {
             named_pools.contains_key(pool) || !other.plan.needs.contains_key(pool)
         });

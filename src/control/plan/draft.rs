@@ -7,7 +7,8 @@ use crate::sys::environment;
 
 pub struct Draft {
     pub plan: Plan,
-    /// With what it takes over from the job that it resumes or restarts. The launch makes the rest.
+    /// Holds what the job takes over from the job that it resumes or restarts. The launch fills in
+    /// the rest.
     pub workspace: Workspace,
     pub warnings: Vec<String>,
     /// Its command, if that is running already.
@@ -15,7 +16,7 @@ pub struct Draft {
     /// A group's members and merged work, with what is done already.
     pub members: Vec<MemberState>,
     pub merged: Option<MergeState>,
-    /// What turns the caller's toolchain into that of the job that it runs again.
+    /// The changes that turn the caller's toolchain into that of the job that is being run again.
     pub toolchain: environment::Changes,
 }
 

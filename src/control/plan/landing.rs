@@ -54,7 +54,7 @@ pub fn add(draft: &mut Draft, landing: Option<Landing>) -> Result<()> {
     Ok(())
 }
 
-/// Uncommitted changes do not refuse the launch, as the person is expected to keep working.
+/// Only warns about uncommitted changes, since the person is expected to keep working.
 pub fn warn_of_changes(caller: &Caller, draft: &mut Draft) -> Result<()> {
     let plan = &draft.plan;
     let settings = caller.settings(&plan.dir)?;

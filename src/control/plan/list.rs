@@ -15,8 +15,8 @@ pub const PARALLEL_AGENTS: usize = 4;
 
 const MAX_BYTES: u64 = 32 << 20;
 
-/// The job as it is if there are no items. The pools are for each item. So is a worktree for agents,
-/// while commands share one.
+/// Turns a job into a list, or returns it unchanged if there are no items. Each item takes the
+/// pools for itself. Each agent also gets its own worktree, while commands share one.
 pub fn of(single: Draft, request: &List) -> Result<Draft> {
     let items = match &request.each {
         None => return Ok(single),

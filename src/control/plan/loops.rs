@@ -51,7 +51,7 @@ async fn single(
     Ok(machine::assign(plan.into(), remote)?.plan)
 }
 
-/// How many, if it is a race.
+/// The number of attempts, if the loop is a race.
 pub fn attempts(request: &Loop) -> Result<Option<usize>> {
     match request.attempts {
         None | Some(1) => Ok(None),

@@ -15,8 +15,8 @@ use crate::settings::Settings;
 use crate::sys::git::Git;
 use crate::text::listed;
 
-/// Takes out of the options what is about the machine. The rest is planned with the returned caller,
-/// and then given to `assign`.
+/// Removes the options that are about the machine. Plan the rest with the returned caller, and then
+/// pass the result to `assign`.
 pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<RemotePlan>)> {
     let MachineOptions { on, env, send, fetch, sbatch } = std::mem::take(&mut options.machine);
     let refuse = |what: String, hint: &str| Err(Error::refused(what).hint(hint));
@@ -69,7 +69,7 @@ pub fn choose(caller: &Caller, options: &mut Options) -> Result<(Caller, Option<
     if has_own_pi_bg {
         let git = options.directory(caller).and_then(|dir| Git::around(&dir)).ok();
         remote.dir = git.is_none().then(|| options.cwd.take().unwrap_or_default());
-        // What comes back is a worktree in any case.
+        // A remote job's results always come back in a worktree.
         if !options.keeps_worktree
             && let Some(Start::Base(revision)) = options.take_start()
         {
@@ -95,7 +95,7 @@ pub fn each_named(options: &MachineOptions) -> Vec<MachineOptions> {
     names.split(',').filter(|name| !name.trim().is_empty()).map(one).collect()
 }
 
-/// The caller with which a job is planned that goes on from an old one, on that one's machine.
+/// The caller to use for planning a job that continues an old one on the same machine.
 pub fn planner_for(caller: &Caller, old: &Plan) -> Caller {
     Caller { plans_for_remote: old.is_mirrored(), ..caller.clone() }
 }
@@ -124,7 +124,7 @@ pub fn assign(mut draft: Draft, remote: Option<RemotePlan>) -> Result<Draft> {
     let Some(on) = remote else { return Ok(draft) };
     let plan = &draft.plan;
     if plan.on.as_ref().is_some_and(|earlier| earlier.name == on.name) {
-        // It goes on from a job there.
+        // The job continues one that is already on that machine.
         return Ok(draft);
     }
     let single = plan.single();
@@ -152,7 +152,7 @@ pub fn assign(mut draft: Draft, remote: Option<RemotePlan>) -> Result<Draft> {
     Ok(draft)
 }
 
-/// An array is one job to the pools.
+/// A Slurm array takes its pools once, as one job.
 fn for_batch(mut plan: Plan) -> Plan {
     if plan.kind.item().is_some()
         && plan.on.as_ref().is_some_and(|on| on.machine.abilities().is_batch)

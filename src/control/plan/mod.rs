@@ -1,4 +1,5 @@
-//! From a request to a plan: every check is made and every choice settled, and nothing is changed.
+//! Turns a request into a plan. This validates the request and resolves every choice, but has no
+//! side effects.
 
 pub mod agent;
 pub mod agents;

@@ -10,13 +10,14 @@ use crate::settings::Settings;
 use crate::sys::pi;
 use crate::sys::pi::parent::Parent;
 
-/// pi has these with no extension. For any other, it has to be asked.
+/// The providers that are built into pi. For any other, we have to ask pi.
 const OWN_PROVIDERS: [&str; 7] =
     ["anthropic", "openai", "openai-codex", "google", "openrouter", "github-copilot", "llama.cpp"];
 
-/// An agent file may be for another tool, or another person. pi would take its `sonnet` for the first
-/// model with that in its name, with or without a login. Returns warnings. A model with its provider is
-/// refused instead, since the prompt may not be meant for any other.
+/// Checks the models that an agent file names, and returns warnings. The file may have been written
+/// for another tool or person, and pi would match `sonnet` to the first model with that in its
+/// name, even without a login. An unusable model that names its provider is refused, since the
+/// prompt may not be meant for another provider.
 pub async fn settle(
     caller: &Caller,
     settings: &Settings,

@@ -4,15 +4,16 @@ use crate::control::Caller;
 use crate::job::{Assignment, Record, name};
 use crate::store::SlugScope;
 
-/// The first words of its work. Where those already name other work that the caller may still mean,
-/// the first word that the other lacks is added.
+/// Uses the first words of the job's command or prompt. If those already name a different job that
+/// the caller may still refer to, adds the first word that tells the two apart.
 pub fn slug(caller: &Caller, work: Assignment<'_>) -> String {
     let plain = match work {
         Assignment::Command(script) => name::of_script(script),
         _ => name::of_prose(work.text()),
     };
     let scope = caller.parent.as_deref().map_or(SlugScope::Dir(&caller.dir), SlugScope::Parent);
-    // A model goes back to its agents after their end. A script expects a slug to mean the newest.
+    // A model may refer to its agents after they have ended. A script expects a slug to mean the
+    // newest job.
     let is_remembered = caller.is_model && !matches!(work, Assignment::Command(_));
     let is_rival =
         |other: &Record| other.plan.work() != work.text() && (other.is_live() || is_remembered);

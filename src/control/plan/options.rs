@@ -21,7 +21,7 @@ impl Options {
         directory(&caller.dir.join(files::expand_tilde(self.cwd.as_deref().unwrap_or("".as_ref()))))
     }
 
-    /// Those of a job that goes on from an old one, with the `given` ones over them.
+    /// The options for a job that continues an old one. The `given` ones override the old ones.
     pub fn resuming(old: &Plan, given: Self) -> Self {
         let name = given.name.filter(|name| !name.is_empty());
         let needs = old.needs.iter().map(|(pool, count)| format!("{pool}={count}"));
@@ -65,7 +65,8 @@ impl Options {
         let waits =
             [&self.after, &self.after_any, &self.after_match].iter().any(|it| !it.is_empty());
         if waits && let (Some(isolation), Some(revision)) = (&mut isolation, &self.base) {
-            // The jobs before it may move that branch.
+            // Resolve the revision later, since the jobs that this one waits for may move the
+            // branch.
             isolation.from = Start::Base(revision.clone());
         }
         let slug = match self.name.as_deref() {
@@ -109,7 +110,7 @@ pub fn check_text(work: &str) -> Result<()> {
     }
 }
 
-/// tmux would start a job somewhere else without a word, so the directory is checked here.
+/// Checks the directory here, since tmux would silently start the job somewhere else.
 pub fn directory(path: &Path) -> Result<PathBuf> {
     let refuse = |cause: String| {
         Error::refused(format!("cannot run in {path:?}"))

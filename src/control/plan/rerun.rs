@@ -1,4 +1,4 @@
-//! Planning a job that runs again. `restart`, `recover` and `--resume` are all requests to this.
+//! Plans a job that runs again, for `restart`, `recover` and `--resume`.
 
 use super::{Draft, agent, lineage, machine, options};
 use crate::control::Caller;
@@ -103,8 +103,8 @@ pub fn needs_commands(store: &Store, job: &Record) -> Result<bool> {
     Ok(!half_run.is_empty() && !again::can_go_on(group, &members))
 }
 
-/// A job that ended before its agent had read the prompt passes that on. A session on another machine
-/// is not given, and is known to have begun.
+/// If the old job ended before its agent had read the prompt, the new job repeats that prompt. A
+/// session on another machine is not passed here, and is known to have begun.
 pub(super) fn next_prompt(old: &Agent, session: Option<&Session>, given: &str) -> String {
     if session.is_some_and(|it| !session::has_user_message(it)) {
         format!("{}\n\n{given}", old.prompt).trim_end().into()
@@ -240,7 +240,8 @@ fn awaited(store: &Store, old: &Record, names: &[Name], request: Request) -> Res
     Ok(awaited)
 }
 
-/// For a dependency that has ended. If it did not succeed, a later job of its name may yet.
+/// Finds the job to wait for in place of a dependency that has ended. If that did not succeed, a
+/// later job of the same name still may.
 fn stand_in(store: &Store, old: &Record, ended: Record) -> Result<Option<Name>> {
     let scope = old.parent.as_deref().map_or(SlugScope::Dir(&ended.plan.dir), SlugScope::Parent);
     let link = ended.plan.label.as_ref().unwrap_or(&ended.plan.slug);

@@ -14,7 +14,8 @@ use crate::sys::git::Git;
 use crate::text::listed;
 use crate::worktree::message::of_task;
 
-/// The old loop's task, checks and worktree, with the request's limits and models over its own.
+/// Keeps the old loop's task, checks and worktree. The request's limits and models override the old
+/// ones.
 pub async fn plan(caller: &Caller, job: &str, mut request: request::Loop) -> Result<Draft> {
     let old = find(caller, job).await?;
     let machine_name = old.plan.on.as_ref().map(|on| &on.name);
@@ -37,7 +38,8 @@ pub async fn plan(caller: &Caller, job: &str, mut request: request::Loop) -> Res
     let again = rerun::plan(caller, old, again)?;
     let Kind::Loop(earlier) = &again.plan.kind else { unreachable!("`find` gives a loop") };
     let message = request.task.take().filter(|message| !message.trim().is_empty());
-    // What follows work that has landed is a task of its own, and gives the next commit its title.
+    // If the earlier work has landed, the message is a new task, and gives the next commit its
+    // title.
     let next_commit = if has_landed { message.as_deref().and_then(of_task) } else { None };
     let mut manifest = earlier.manifest.clone();
     request.check.retain(|cmd| manifest.checks.iter().all(|check| check.cmd != *cmd));
@@ -53,7 +55,7 @@ pub async fn plan(caller: &Caller, job: &str, mut request: request::Loop) -> Res
         events: planned.events.or(earlier.events.clone()),
         resumes: Some(name),
         message,
-        // More work on an item that has landed is not that item again.
+        // Further work on an item that has landed must not tick the item again.
         checklist: if has_landed { None } else { earlier.checklist.clone() },
         ..Loop::clone(earlier)
     };

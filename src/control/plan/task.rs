@@ -13,12 +13,12 @@ use crate::sys::pi::session;
 #[derive(Clone, Default)]
 pub struct Request {
     pub launch: Options,
-    /// A resumed job may do without.
+    /// May be empty for a resumed job.
     pub prompt: String,
     pub profile: Profile,
     pub fork: Option<Fork>,
     pub resume: Option<String>,
-    /// Whether its group will hold it to reading, unless it says that it is to write.
+    /// Whether it runs beside other agents, and so is read-only unless it asks to write.
     pub is_beside_others: bool,
 }
 
@@ -84,7 +84,7 @@ fn check_fork(caller: &Caller, fork: Fork) -> Result<Fork> {
     session::open(&session).map(|_| Fork { session, ..fork })
 }
 
-/// The old job's place and options, with those of the call over them.
+/// Keeps the old job's directory and options. The call's options override them.
 async fn resumed(caller: &Caller, old: Record, request: Request) -> Result<Draft> {
     let Request { launch: mut given, prompt, mut profile, .. } = request;
     let Record { name, plan, workspace, .. } = old.clone();

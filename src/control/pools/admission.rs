@@ -1,5 +1,5 @@
-//! The rules of the queue: who may run, and who keeps watch over whom. There is no I/O here, and
-//! each rule takes time in proportion to the number of tickets.
+//! The rules of the queue: which jobs may run, and which jobs each waiting job watches. There is no
+//! I/O here, and each rule takes time in proportion to the number of tickets.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,12 +9,13 @@ use crate::job::Name;
 /// Where shares come from: a pool itself, or the part of it that one holder has.
 type ShareSource = (String, Option<Name>);
 
-/// What is taken, as the queue is gone through from its oldest ticket.
+/// Tracks what is taken, during a pass over the queue from its oldest ticket.
 #[derive(Default)]
 pub struct Ledger {
     holders: HashMap<Name, Ticket>,
     taken: HashMap<ShareSource, Taken>,
-    /// What an older ticket waits for. Without this, a large need would never be met.
+    /// The sources that an older ticket waits for. Younger tickets may not use them, or a large
+    /// request would never be met.
     closed: HashSet<ShareSource>,
 }
 
@@ -112,7 +113,8 @@ pub fn admit(tickets: &mut [Ticket]) {
     }
 }
 
-/// Takes tickets out. What they have lent stays taken, but now from where they had it themselves.
+/// Removes tickets. Shares that they have lent stay taken, and now count against the source that
+/// the lender took them from.
 pub fn remove(tickets: &mut Vec<Ticket>, is_gone: impl Fn(&Ticket) -> bool) {
     let gone: HashMap<_, _> =
         tickets.extract_if(.., |it| is_gone(it)).map(|it| (it.job, it.claims)).collect();
@@ -123,8 +125,9 @@ pub fn remove(tickets: &mut Vec<Ticket>, is_gone: impl Fn(&Ticket) -> bool) {
     }
 }
 
-/// For each waiting job, the jobs whose death it is to notice, since the dead wake nobody. In each
-/// pool, the first in line watches the holders, and every other watches the one just ahead of it.
+/// For each waiting job, the jobs that it must watch, since a job that dies wakes nobody. In each
+/// pool, the first in line watches the holders, and every other job watches the one just ahead of
+/// it.
 pub fn watches(tickets: &[Ticket]) -> HashMap<&Name, Vec<&Name>> {
     let mut ahead = HashMap::<String, Vec<&Name>>::new();
     for holder in tickets.iter().filter(|ticket| ticket.admitted) {

@@ -66,7 +66,7 @@ pub async fn check(store: &Store, needs: &Needs, pools: &BTreeMap<String, Pool>)
     Ok(())
 }
 
-/// What an admitted job's processes are told.
+/// The environment variables that tell an admitted job about its pools.
 pub fn variables(ticket: &Ticket) -> Variables {
     let mut variables = Variables::new();
     if !ticket.claims.is_empty() {
@@ -79,7 +79,7 @@ pub fn variables(ticket: &Ticket) -> Variables {
     variables
 }
 
-/// The values that a job holds now. Those of an ended job may be another's already.
+/// The values that a job holds now. An ended job has none, since another job may have them already.
 pub fn values_of(job: &Record, pools: &BTreeMap<String, Pool>) -> Variables {
     if !job.is_live() {
         return Variables::new();
@@ -135,7 +135,8 @@ pub async fn acquire(store: &Store, ticket: &Ticket) -> Result<Ticket> {
             _ = turn.accept() => continue,
             Some(ended) = watch.next() => ended,
         };
-        // Not inside the `select!`, since this wakes us, and would be cancelled half way.
+        // Do this outside the `select!`, since it wakes this job and would then be cancelled half
+        // way.
         if has_reported {
             with_room(|| table::release(store, job)).await?;
         } else if store.has_entry(job) {
@@ -150,7 +151,7 @@ pub async fn acquire(store: &Store, ticket: &Ticket) -> Result<Ticket> {
 
 enum QueuePosition {
     Admitted(Ticket),
-    /// Whoever changes its place connects to `turn`.
+    /// Any process that changes the job's position connects to `turn`.
     Waiting {
         turn: Listener,
         watched: Vec<Name>,
@@ -162,7 +163,7 @@ async fn look(store: &Store, ticket: &Ticket, is_first: bool) -> Result<QueuePos
     if table.tickets[at].admitted {
         return Ok(QueuePosition::Admitted(table.tickets[at].clone()));
     }
-    // While the table is locked, so that no change can come between this look and the listening.
+    // Bind while the table is locked, so that no change is missed between reading it and listening.
     let turn = Listener::bind(&store.turn_path(&ticket.job));
     let turn = turn.map_err(store.cannot("create a socket"))?;
     let watched = admission::watches(&table.tickets).remove(&ticket.job).unwrap_or_default();

@@ -11,13 +11,13 @@ use crate::store::live::{Entry, Liveness};
 use crate::store::{Store, with_room};
 use crate::sys::socket::Listener;
 
-/// It has an entry in the live index, and no record. If it is dropped after its turn has come, it
-/// stays taken until the processes with its mark have been stopped.
+/// A share has an entry in the live index, but no record. If it is dropped after it was admitted,
+/// it stays taken until the processes with its mark have been stopped.
 pub struct Share {
     store: Store,
     ticket: Ticket,
     pub liveness: Liveness,
-    /// Nobody answers it. The next in line wakes when it closes.
+    /// Never answered. It only exists so that the next in line wakes when it closes.
     _doorbell: Listener,
 }
 
@@ -65,7 +65,8 @@ impl Share {
 }
 
 impl Drop for Share {
-    /// One that has run nothing needs no repair, which would stop all that has its mark.
+    /// Releases a share that has run nothing, since a repair would stop every process with its
+    /// mark.
     fn drop(&mut self) {
         if !self.ticket.admitted {
             self.store.leave(self.name());

@@ -41,7 +41,8 @@ impl<'a> Table<'a> {
         let _lock = lock.await.map_err(store.cannot("take a lock"))?;
         let json = files::optional(fs::read(store.queue_path()));
         let json = json.map_err(store.cannot("read the queue"))?.unwrap_or_default();
-        // Only a power cut leaves it unreadable, and no job outlives that.
+        // Only a power cut can leave the table unreadable. No job survives that, so start with an
+        // empty table.
         let stored: Vec<Ticket> = serde_json::from_slice(&json).unwrap_or_default();
 
         let mut tickets = stored.clone();
@@ -84,8 +85,9 @@ impl<'a> Table<'a> {
         if self.tickets == self.stored {
             return Ok(());
         }
-        // Before the write, so that dying between the two loses no wake-up: whoever is woken opens
-        // the table, and would hand out the same. One that does not listen is about to open it.
+        // Wake the jobs before writing, so that dying in between loses no wake-up: a woken job
+        // opens the table and makes the same decisions. A job that is not listening is about to
+        // open the table anyway.
         for job in admission::to_wake(&self.stored, &self.tickets) {
             _ = Connection::to(&self.store.turn_path(job)).await;
         }

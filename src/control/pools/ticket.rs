@@ -11,7 +11,7 @@ use crate::job::pool::Pool;
 /// By the pool's name.
 pub type Claims = BTreeMap<String, PoolClaim>;
 
-/// A job's place in the queue. Each carries the sizes of its own launch.
+/// A job's place in the queue. Each ticket carries the pool sizes that applied at its launch.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ticket {
     pub job: Name,
@@ -77,8 +77,8 @@ impl Ticket {
         !self.admitted && self.after.is_empty()
     }
 
-    /// Its claims, and those that an agent has by being one. A level competes only with itself, so
-    /// an agent never holds the slot that its child needs.
+    /// The job's own claims, plus those for the limits on agents. Each depth of nesting has its own
+    /// slots, so an agent never holds the slot that its child needs.
     pub fn all_claims(&self) -> Claims {
         let mut claims = self.claims.clone();
         let slot = |size| PoolClaim::new(Pool { size, ..Pool::default() }, 1);

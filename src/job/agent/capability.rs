@@ -48,8 +48,9 @@ impl Capability {
         READING.contains(&tool) || harmless.iter().any(|known| known == tool)
     }
 
-    /// `None` is every tool. `harmless` are the extension tools that the settings call read-only.
-    /// Only an agent with a shell `delegates`: any other could do more through its workers.
+    /// The allowed tools, or `None` for all of them. `harmless` are the extension tools that the
+    /// settings call read-only. Only an agent with a shell may delegate, since any other could do
+    /// more through its workers than it can itself.
     pub fn tools(self, harmless: &[String], delegates: bool) -> Option<Vec<String>> {
         let more: &[&[&str]] = match self {
             Self::ReadOnly => &[],

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-/// It is taken from the caller's pi at each launch, so a resumed worker gets the present one.
-/// A worker with a ceiling always loads the person's extensions, since any of them may be a gate.
+/// Taken from the caller's pi at each launch, so a resumed worker gets the current limits. A worker
+/// with a ceiling always loads the person's extensions, since any of them may restrict its tools.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Ceiling {

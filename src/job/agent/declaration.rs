@@ -1,4 +1,4 @@
-//! What there is to say about one of an agent's options.
+//! The declaration of one of an agent's options: its names, its shape and its help.
 
 pub struct Declaration {
     /// Its name in the record.
@@ -13,7 +13,8 @@ pub struct Declaration {
     /// What another backend "cannot honour", if only pi supports it.
     pub(super) pi_only: Option<&'static str>,
     pub(super) is_on_by_default: bool,
-    /// Whether an agent could do more than its file means it to if the option were lost.
+    /// Whether the option is a restriction, so that ignoring it would let an agent do more than its
+    /// file intends.
     pub is_limit: bool,
 }
 

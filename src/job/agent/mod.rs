@@ -34,7 +34,7 @@ pub struct Agent {
     pub task: Task,
 }
 
-/// All that makes an agent but its prompt.
+/// Everything that defines an agent, except its prompt.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -57,7 +57,7 @@ pub struct Task {
     pub fork: Option<Fork>,
     /// The job whose session this one continues.
     pub resumes: Option<Name>,
-    /// Whether nobody chose the limit on its run, so that a resume takes its own default.
+    /// Whether its time limit is the default one. A resume then applies its own default.
     pub has_default_timeout: bool,
 }
 

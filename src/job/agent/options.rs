@@ -29,7 +29,8 @@ macro_rules! options {
         ];
 
         impl Profile {
-            /// These choices, and `weaker`'s where these make none. Denials add up.
+            /// Merges two profiles. Choices in `self` win over those in `weaker`, and denials add
+            /// up.
             pub fn over(self, weaker: Self) -> Self {
                 let denials = [&self.disallowed_tools, &weaker.disallowed_tools].into_iter().flatten().cloned();
                 let disallowed_tools = denials.reduce(|own, more| BTreeSet::from_iter(own.into_iter().chain(more)).into_iter().collect());

@@ -113,7 +113,7 @@ impl<'a> Reader<'a> {
         }))
     }
 
-    /// `None` for all, and otherwise which: `false` is none.
+    /// Reads a selection of names. `None` means all of them, and `false` means none.
     fn selection(&self, value: &Value) -> Read<Vec<String>> {
         match switch(value) {
             _ if self.is_placeholder(value) => Ok(None),

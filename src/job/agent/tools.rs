@@ -17,8 +17,8 @@ const SPELLINGS: [(&str, &[&str]); 8] = [
     ("task", &["agent", "subagent"]),
 ];
 
-/// pi's name for it. A tool that is narrowed to some uses, as in `Bash(git diff:*)`, keeps its own,
-/// which no tool has: pi could only give all of it.
+/// pi's name for an allowed tool. A tool that is narrowed to some uses, as in `Bash(git diff:*)`,
+/// keeps that name and so matches nothing, since pi could only allow the whole tool.
 pub fn allowed(name: &str) -> String {
     let (sign, bare) = name.split_at(usize::from(name.starts_with(['+', '-'])));
     let word = plain(bare.strip_suffix("(*)").unwrap_or(bare));
@@ -35,7 +35,8 @@ pub fn denied(name: &str) -> Vec<String> {
     alike.map(String::from).chain(below).chain([own.clone()]).collect()
 }
 
-/// Refuses the misspelt denial of a tool that can change things, which would leave the agent that tool.
+/// Refuses a denial that misspells a tool which can change things, since the agent would keep that
+/// tool.
 pub fn check_denial(name: &str) -> Result<()> {
     const CHANGING: [&str; 3] = ["bash", "write", "edit"];
     match keys::meant(name, &CHANGING) {

@@ -13,17 +13,18 @@ pub struct Vendor {
     pub install: &'static str,
     /// The command that opens a conversation for a person, given its id as one more argument.
     pub resume: &'static [&'static str],
-    /// Whether it can be stopped before all that its capability forbids.
+    /// Whether pi-bg can stop it before it does anything that its capability forbids.
     pub is_held: bool,
     pub set_up: fn(&Profile, Option<&str>) -> SetUp,
     /// The method for `authenticate`, if it needs that call even with a stored login.
     pub login: Option<&'static str>,
-    /// How its own messages begin, which it sends as if the model had written them.
+    /// The prefixes of the vendor's own messages, which it sends as if the model had written them.
     pub notes: &'static [&'static str],
     pub errors: &'static [&'static str],
-    /// Whether such an error is all that it says of one, so that the turn seems to end well.
+    /// Whether it reports an error only as message text, so that the turn seems to end well.
     pub hides_errors: bool,
-    /// Whether it retries all that is transient itself, and reports the rest with no status.
+    /// Whether it retries all transient errors itself, and reports the others without a status
+    /// code.
     pub retries_all: bool,
     /// Whether a tool call's title is its command.
     pub titles_commands: bool,
@@ -164,7 +165,8 @@ pub fn named(name: &str) -> &'static Vendor {
 
 /// Its usual mode edits unasked.
 fn claude(profile: &Profile, model: Option<&str>) -> SetUp {
-    // It would ask its model once more after each answer, for a prompt that nobody reads.
+    // Otherwise claude calls its model once more after each answer, to suggest a prompt that nobody
+    // reads.
     let mut options = json!({"promptSuggestions": false});
     if let Some(model) = model {
         options["model"] = model.into();
@@ -173,7 +175,7 @@ fn claude(profile: &Profile, model: Option<&str>) -> SetUp {
         options["maxBudgetUsd"] = most.into();
     }
     SetUp {
-        // It would end its turn with the command still running.
+        // Otherwise claude could end its turn with a command still running.
         env: vec![("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1".into())],
         meta: json!({"claudeCode": {"options": options}}),
         mode: Some("default"),

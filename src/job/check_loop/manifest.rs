@@ -17,7 +17,8 @@ use crate::text::{Pattern, keys, one_line};
 
 pub const DEFAULT_PATH: &str = ".pi/harness.json";
 
-/// The keys whose loss would let a loop do more, or end green on less, and then the others.
+/// The keys that restrict a loop, so that ignoring one would let it do more or pass more easily.
+/// The other keys follow.
 const LIMITS: &[&str] = &[
     "sensors",
     "checks",
@@ -169,8 +170,8 @@ fn limits<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Limits>, 
     serde_json::from_value(fields.into()).map_err(serde::de::Error::custom)
 }
 
-/// Reads a manifest or a check again, with its `unknown` keys in their usual spelling. A stored one
-/// is never read so, since it must open whatever it holds.
+/// Parses a manifest or a check again, with its `unknown` keys changed to their usual spelling.
+/// This is never done to a stored manifest, which must open whatever it contains.
 fn respelt<T: Serialize + DeserializeOwned>(
     read: &T,
     limits: &[&str],
@@ -178,7 +179,7 @@ fn respelt<T: Serialize + DeserializeOwned>(
 ) -> Result<T> {
     let known = [limits, others].concat();
     let Value::Object(mut fields) = serde_json::json!(read) else { unreachable!("it is a struct") };
-    // These stand for a key that was not given.
+    // Drop empty values, which stand for a key that was not given.
     fields.retain(|key, value| {
         !known.contains(&&**key) || *value != "" && *value != serde_json::json!([])
     });
@@ -318,7 +319,7 @@ impl Manifest {
         Ok(self)
     }
 
-    /// The keys that mean nothing here, but for those that people use as comments.
+    /// The keys that pi-bg does not know, except those that people use as comments.
     pub fn unknown_keys(&self) -> Vec<&str> {
         let keys = self.unknown.keys().chain(self.checks.iter().flat_map(|s| s.unknown.keys()));
         keys.map(String::as_str).filter(|key| !keys::is_comment(key)).collect()

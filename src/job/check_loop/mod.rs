@@ -46,7 +46,7 @@ pub struct Loop {
     /// By a check's command, the script that runs in its place. See `Bash::rewritten`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rewritten: BTreeMap<String, String>,
-    /// What the manifest asks for and does not get.
+    /// Warnings about what the manifest asks for and this machine cannot provide.
     pub unmet: Vec<String>,
     /// Whether this machine can give the sandbox, and the limits.
     pub sandboxed: bool,
@@ -61,7 +61,7 @@ pub struct Loop {
     pub checklist: Option<PathBuf>,
     /// The text of the backlog's item that it is for.
     pub item: Option<String>,
-    /// The ended loop that it goes on from, and what that loop's last agent is to hear.
+    /// The ended loop that this one continues, and the message for that loop's last agent.
     pub resumes: Option<Name>,
     pub message: Option<String>,
     /// For a loop that another machine has sent, the commit that its work is measured against.

@@ -20,7 +20,7 @@ pub struct LoopState {
     pub earlier_iterations: u32,
     /// `agent`, or the check that is running.
     pub phase: Option<String>,
-    /// The checks that stand between the kept work and the end.
+    /// The checks that must still turn green for the loop to end.
     pub red: Vec<String>,
     pub tolerated: Vec<String>,
     pub history: Vec<Iteration>,
@@ -54,7 +54,8 @@ pub struct LoopState {
     pub first_measure: Option<f64>,
     /// Why its green is in doubt.
     pub doubt: Option<String>,
-    /// Skipped tests in a suite that did not run at the start, so that nobody knows who skipped them.
+    /// The number of skipped tests in a suite that did not run at the start, so that it is unknown
+    /// whether the agent skipped them.
     pub unexplained_skips: Option<u64>,
 }
 
@@ -100,9 +101,11 @@ pub struct Iteration {
 pub enum Fate {
     Green,
     Kept,
-    /// Neither better nor worse for certain. Its edits stay until the loop gives up on them.
+    /// The edits are not clearly better or worse. They stay until the loop goes back to its last
+    /// checkpoint.
     Undecided,
-    /// The checks pass only because it has changed them. Its edits stay, like undecided ones.
+    /// The checks pass only because the iteration has changed them. Its edits stay, like undecided
+    /// ones.
     Bent,
     RolledBack,
     Unchanged,

@@ -13,7 +13,7 @@ use crate::text::script::with_pipefail;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Suite {
-    /// Each stands behind those that it comes after.
+    /// Ordered so that each check follows those that it depends on.
     pub checks: Vec<Check>,
     /// Where they run, from the top of the tree.
     pub subdir: PathBuf,

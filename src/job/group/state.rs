@@ -67,7 +67,7 @@ impl MemberState {
         self.error = outcome.error;
     }
 
-    /// Says what has become of a member that had not ended when its group did. Its `job` may have
+    /// Sets the outcome of a member that was still live when its group ended. Its `job` may have
     /// ended by itself since the group last looked.
     pub fn overtake(&mut self, group: Status, job: Option<Outcome>) {
         match job {
@@ -84,7 +84,7 @@ impl MemberState {
         self.status == Status::Queued && self.job.is_none()
     }
 
-    /// Whether something other than its own work, or a person, has ended it.
+    /// Whether it was ended from outside, and not by its own work or by a person.
     pub fn is_cut_short(&self) -> bool {
         matches!(self.status, Status::Killed | Status::Lost) && !self.dismissed
     }
@@ -130,7 +130,7 @@ pub struct Totals {
     pub done: usize,
     pub failed: usize,
     pub skipped: usize,
-    /// Those of the done ones that took a retry.
+    /// How many of the done members needed a retry.
     pub flaky: usize,
 }
 
@@ -170,6 +170,6 @@ impl fmt::Display for Totals {
 pub struct MergeState {
     /// The group's files before any member ran.
     pub start: String,
-    /// Those, with all the work that has been merged so far.
+    /// The start, plus all the work that has been merged so far.
     pub tip: String,
 }

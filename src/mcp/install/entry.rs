@@ -37,7 +37,8 @@ impl Entry {
         }
     }
 
-    /// The text with this entry, or with `adds` false without it. Nothing if the file is to go.
+    /// Returns the text with this entry added, or removed if `adds` is false. `None` means that the
+    /// file should be deleted.
     pub fn put_into(self, text: &str, adds: bool) -> Result<Option<String>, String> {
         match self {
             Self::JsonServer(server) => {

@@ -25,7 +25,7 @@ fn hook_command(binary: &str) -> Option<String> {
     shlex::try_join([binary, wake::VERB, "claude"]).ok()
 }
 
-/// Nothing if the hook is not ours.
+/// Returns `None` if the hook is not ours.
 fn binary_of(hook: &Value) -> Option<String> {
     match &shlex::split(hook["command"].as_str()?)?[..] {
         [.., binary, verb, host] if verb == wake::VERB && host == "claude" => Some(binary.clone()),
@@ -118,7 +118,7 @@ fn replace_hooks(root: &CstObject, binary: Option<&str>) -> Option<()> {
 }
 
 fn remove_if_empty(object: &CstObject, key: &str) {
-    // By its text, since a comment is something too.
+    // Judge by the text, so that an object with only a comment in it does not count as empty.
     let is_empty =
         |text: String| matches!(&*text.split_whitespace().collect::<String>(), "{}" | "[]");
     object

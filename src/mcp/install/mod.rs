@@ -1,4 +1,4 @@
-//! Adding pi-bg to another agent's own settings, and taking just that out again.
+//! Adds pi-bg to another agent's settings, and removes only those additions again.
 
 mod entry;
 mod json_file;
@@ -76,7 +76,7 @@ fn keys(host: Host) -> Vec<String> {
 fn entries(host: Host, binary: &str) -> Vec<(PathBuf, Entry)> {
     let args = ["mcp".into(), "--for".into(), host.name()];
     let variables = || VARIABLES.into_iter().map(String::from).chain(keys(host));
-    // A variable that is named so and not set would arrive empty.
+    // Name only the variables that are set, since an unset one would arrive as an empty string.
     let env: Value = variables()
         .filter(|name| sys::env(name).is_some())
         .map(|name| (name.clone(), format!("${{{name}}}")))

@@ -27,7 +27,8 @@ pub fn set_server(before: &str, name: &str, entry: Option<Table>) -> Result<Stri
         (Some(old), Some(entry)) => merge(old, entry),
         (None, Some(entry)) => drop(servers.insert(name, Item::Table(entry))),
         (_, None) => {
-            // The comments above a table go with it, but they may be about what comes before.
+            // Removing a table also removes the comments above it, but they may be about what comes
+            // before.
             let removed = servers.remove(name).and_then(|old| old.into_table().ok());
             let above = removed.as_ref().and_then(|old| old.decor().prefix()?.as_str());
             if let Some(comments) = above.filter(|text| text.contains('#')) {

@@ -18,7 +18,7 @@ pub const SHELL: &str = "Bash";
 pub struct Hook {
     argv: Vec<String>,
     dir: PathBuf,
-    /// It runs only for the commands that these are against.
+    /// The hook runs only for the commands that match these rules.
     condition: Rules,
 }
 
@@ -47,7 +47,7 @@ pub fn hooks_in(settings: &Value, dir: &Path) -> Vec<Hook> {
     };
     let groups = settings["hooks"]["PreToolUse"].as_array().into_iter().flatten();
     let hooks = groups.filter(is_for_shell).filter_map(|group| group["hooks"].as_array()).flatten();
-    // One that runs in the background cannot stop a call.
+    // Skip hooks that run in the background, since they cannot stop a call.
     hooks.filter(|it| it["async"] != true && it["asyncRewake"] != true).filter_map(hook).collect()
 }
 

@@ -31,7 +31,8 @@ pub struct Source {
     pub flags: Flags,
     /// What pi-bg's plugin has sent with the call, which only opencode has.
     pub sent: Option<Value>,
-    /// Whether the command is a worker's. A rule to ask about everything was then answered for it.
+    /// Whether the command is a worker's. The person has then already answered any rule that asks
+    /// about every command.
     pub is_for_worker: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Rules as hosts write them, and what such a rule has against a command.
+//! Parses the rules that hosts use, and describes a rule's objection to a command.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::error::Error;
 use crate::permissions::rules::{Call, CallFilter, Rule, RuleVerdict, wildcards};
 
-/// Why a command is not simply run.
+/// Why a command is denied, or needs the person's approval.
 pub struct Objection {
     pub verdict: RuleVerdict,
     /// The rule, as the person knows it.
@@ -15,7 +15,7 @@ pub struct Objection {
 }
 
 impl Objection {
-    /// For where the command is denied, or where nobody can be asked.
+    /// The error for a command that is denied, or that needs approval when nobody can be asked.
     pub fn refusal(&self) -> Error {
         let source = &self.source;
         if self.verdict == RuleVerdict::Deny {

@@ -94,7 +94,7 @@ fn of_opencode(sent: Option<&Value>) -> Result<Policy> {
         Rule::new(&[permission], subject, *action, &words, "opencode's settings".as_ref())
     };
     let mut rules = Rules(vec![sent.rules.iter().map(rule).collect()]);
-    // If opencode has asked about this very call, the person has answered.
+    // If opencode has asked about this tool call, the person has already approved it.
     if rules.against(&Call { tool: &sent.tool, target: Some("*"), ..Call::default() }).is_some() {
         for rule in rules.0[0].iter_mut().filter(|rule| rule.verdict == RuleVerdict::Ask) {
             rule.verdict = RuleVerdict::Allow;

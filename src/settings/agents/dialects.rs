@@ -100,7 +100,7 @@ pub fn translated(fields: &Map<String, Value>) -> Result<Map<String, Value>> {
     Ok(all)
 }
 
-/// A restriction whose value means nothing would otherwise be no restriction.
+/// Refuses a restriction with an invalid value, which would otherwise restrict nothing.
 fn check_readable(key: &str, value: &Value) -> Result<()> {
     let one_of = |words: &[&str]| match keys::find(&text(value), words) {
         Some(_) => Ok(()),
@@ -135,8 +135,8 @@ fn check_readable(key: &str, value: &Value) -> Result<()> {
     }
 }
 
-/// opencode's rules. Nobody is there to ask, so all that is not plainly allowed is denied. Returns the
-/// only tools that are left, if the rule for the rest is such a one.
+/// Translates opencode's rules. Nobody is there to ask, so anything that is not explicitly allowed
+/// is denied. If the catch-all rule denies, returns the only tools that are left.
 fn permitted(rules: &Value, denied: &mut Vec<String>) -> Option<Vec<String>> {
     let allows = |rule: &Value| {
         *rule == "allow"

@@ -26,7 +26,8 @@ pub struct Choices {
     pub context_files: Vec<String>,
 }
 
-/// The keys whose loss would let an agent do more than its file means it to.
+/// The keys that restrict an agent, so that ignoring one would let it do more than its file
+/// intends.
 fn limits() -> impl Iterator<Item = &'static str> {
     let own = OPTIONS.iter().filter(|option| option.is_limit).map(|option| option.key);
     own.chain(["worktree", "profile", "extensions", "disabled"]).chain(dialects::LIMITS)
@@ -37,7 +38,8 @@ pub fn is_a_limit(key: &str) -> bool {
     keys::meant(key, &limits().collect::<Vec<_>>()).is_some()
 }
 
-/// Whether a project may give these as the `agents` setting: it must not matter who wrote them.
+/// Whether a project may set these as the `agents` setting, because they are harmless whoever wrote
+/// them.
 pub fn are_harmless(_: &Map<String, Value>, agents: &Map<String, Value>) -> bool {
     agents.values().filter_map(Value::as_object).all(|fields| {
         let by = |owner| read(fields, &[], &Folder::default(), owner).ok().map(|read| read.profile);
@@ -45,7 +47,8 @@ pub fn are_harmless(_: &Map<String, Value>, agents: &Map<String, Value>) -> bool
     })
 }
 
-/// Unknown keys are other tools', and pass. `source` is their YAML, if any.
+/// Unknown keys are ignored, since they belong to other tools. `source` is the fields' YAML, if
+/// any.
 pub fn read(
     fields: &Map<String, Value>,
     source: &[&str],

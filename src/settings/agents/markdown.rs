@@ -17,7 +17,7 @@ pub fn parse(text: &str, folder: &Path, owner: Owner) -> Result<Choices> {
     if text.contains('\0') {
         return Err(Error::refused("it has NUL bytes").hint("save it as UTF-8"));
     }
-    // As a failed save leaves it. It would be an agent with every tool.
+    // A failed save can leave an empty file, which would otherwise be an agent with every tool.
     if text.trim().is_empty() {
         return Err(
             Error::refused("it is empty").hint("write the agent's instructions, or remove it")
@@ -109,7 +109,7 @@ fn body_start(lines: &[&str]) -> Result<usize> {
     let top = lines.iter().position(|line| !line.trim().is_empty()).unwrap_or(0);
     let fences: Vec<_> = (0..lines.len()).filter(|&at| lines[at].trim() == "---").collect();
     if fences.first() == Some(&top) {
-        // One that is indented further is part of a value.
+        // A fence that is indented further is part of a value.
         return match fences[1..]
             .iter()
             .find(|&&at| indentation(lines[at]) <= indentation(lines[top]))
@@ -118,7 +118,7 @@ fn body_start(lines: &[&str]) -> Result<usize> {
             None => refuse(top, "the front matter never ends", "close it with ---"),
         };
     }
-    // Taken for a part of the body, front matter would leave the agent without its limits.
+    // If front matter were mistaken for part of the body, the agent would lose its limits.
     let is_limit = |at: &usize| key_of(lines[*at]).is_some_and(fields::is_a_limit);
     if let [first, last, ..] = fences[..]
         && lines[first].starts_with('-')

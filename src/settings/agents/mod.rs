@@ -33,11 +33,12 @@ pub struct Agent {
     pub name: String,
     /// `None` for a bundled one.
     pub file: Option<PathBuf>,
-    /// A broken file keeps its name, so that another agent does not stand in for it unnoticed.
+    /// A broken file keeps its name, so that another agent does not silently take its place.
     pub choices: Result<Choices>,
     /// Whether its file is in a project that the person has not trusted.
     is_untrusted: bool,
-    /// The person's own or bundled agent that such a file stands in for, and may not go beyond.
+    /// The person's own or bundled agent that such a file overrides, and whose limits it may not
+    /// exceed.
     bound: Option<Box<Agent>>,
 }
 
@@ -175,7 +176,8 @@ pub fn unnamed(call: &Profile, settings: &Settings) -> Result<Choices> {
     Ok(choices)
 }
 
-/// Refuses to go without limits that the settings give under a misspelling of this agent's name.
+/// Refuses if the settings give limits under a misspelling of this agent's name, since they would
+/// be ignored.
 fn check_spelling(name: &str, known: &[&str], settings: &Settings) -> Result<()> {
     for (key, fields) in &settings.agents {
         let has_limits =
@@ -205,7 +207,8 @@ impl Agent {
         let bound = match own {
             Some(own) => {
                 let mut bound = own.over(own_defaults, call, settings)?;
-                // Or enough grace would undo a limit on turns.
+                // Bound the grace turns too, or a large number of them would defeat a limit on
+                // turns.
                 if choices.profile.grace_turns.is_some() {
                     bound.profile.grace_turns.get_or_insert(settings.grace_turns);
                 }

@@ -1,11 +1,12 @@
-//! Holding an untrusted project's choices within those of the person's own agent of that name.
+//! Restricts an untrusted project's agent to what the person's own agent of that name may do.
 
 use super::fields::Choices;
 use crate::job::agent::PI;
 use crate::job::{Capability, Profile};
 
 impl Choices {
-    /// Takes back whatever goes beyond `bound`, with a warning. What it leaves open is as in `bound`.
+    /// Removes whatever exceeds `bound`, with a warning. Options that are not set take their values
+    /// from `bound`.
     pub fn narrow(&mut self, bound: &Self, source: &str) {
         let own = &mut self.profile;
         let most = &bound.profile;
@@ -35,7 +36,7 @@ impl Choices {
         note("max_resumes", narrow(&mut own.max_resumes, &most.max_resumes, least));
         note("grace_turns", narrow(&mut own.grace_turns, &most.grace_turns, least));
         note("spawns", narrow(&mut own.spawns, &most.spawns, |own, most| common_agents(own, most)));
-        // Short of every tool, an agent starts others only if it is told that it may.
+        // Unless it has every tool, an agent may start others only if it is explicitly allowed to.
         if most.spawns.is_none() && most.capability.unwrap_or_default() != Capability::All {
             note("spawns", own.spawns.take_if(|agents| !agents.is_empty()).is_some());
         }

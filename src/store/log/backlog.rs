@@ -25,7 +25,7 @@ impl Backlog {
         Ok(all)
     }
 
-    /// Removes what nobody needs, and what is over the limit even so.
+    /// Removes the files that no follower needs, and then any more that exceed the limit.
     pub fn prune(&self, max_bytes: u64) -> io::Result<()> {
         let paths: Vec<_> = self.entries()?.into_iter().map(|dropped| self.path(dropped)).collect();
         let sizes: Vec<_> =

@@ -17,7 +17,7 @@ const MAX_HEAD: u64 = 2 << 20;
 /// How much shorter the start may be, so as to end with a whole line.
 const SLACK: u64 = 1024;
 
-/// Where a log file has been cut. All is 0 if it has not.
+/// Where a log file has been cut. Every field is 0 if it has not been cut.
 #[derive(Default, Clone, Copy)]
 pub struct Cut {
     /// Bytes of output that come before the mark.

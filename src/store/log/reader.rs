@@ -25,7 +25,7 @@ const ERROR_WINDOW: u64 = 2 << 20;
 pub struct LogReader {
     path: PathBuf,
     file: Option<File>,
-    /// The file's, which never changes, since a cut replaces the file.
+    /// The file's cut. It never changes, since a new cut replaces the file.
     cut: OnceCell<Cut>,
     position: u64,
     buffer: Vec<u8>,
@@ -88,7 +88,8 @@ impl LogReader {
         self.file.as_ref().map_or(Ok(true), |file| Ok(!lock::is_at(file, &self.path)?))
     }
 
-    /// Returns whether there is one. A reader that has fallen behind the cut starts at the mark.
+    /// Returns whether there is a next file. A reader that has fallen behind the cut starts at the
+    /// mark.
     fn move_to_next_file(&mut self) -> io::Result<bool> {
         let own = self.cut().dropped;
         let seen = self.cut().output_before(self.position);
@@ -221,7 +222,7 @@ impl LogReader {
 }
 
 impl Drop for LogReader {
-    /// The writer may have ended, and would then never do this.
+    /// Prunes the backlog, since the writer may have ended and would then never do it.
     fn drop(&mut self) {
         self.file = None;
         if let Some(backlog) = self.backlog.take() {

@@ -83,7 +83,8 @@ impl LogWriter {
         true
     }
 
-    /// Waits until no cut is under way. Whoever writes a flood must, or the cut would never catch up.
+    /// Waits until no cut is in progress. A caller that writes a flood must call this, or the cut
+    /// would never catch up.
     pub async fn settled(&self) {
         _ = self.is_cutting.subscribe().wait_for(|is_cutting| !is_cutting).await;
     }
@@ -105,7 +106,7 @@ impl LogWriter {
         let cap = self.cap;
         let (mut draft, cut, mut old) =
             blocking::run(move || copy_newest(&path, before, len, cap)).await?;
-        // What has been written meanwhile.
+        // Append what has been written during the copy.
         io::copy(&mut old, draft.as_file_mut())?;
         if let Some(kept) = self.backlog.as_ref().map(|backlog| backlog.path(before.dropped)) {
             files::with_dir(&kept, || fs::hard_link(&self.path, &kept)).or_log("keep a cut log");

@@ -81,7 +81,8 @@ impl View {
         command.args(["-c", ":"]).current_dir("/");
         let tried = self.apply(&mut command).and_then(|()| blocking::succeed(&mut command));
         tried.map_err(|cause| {
-            // Its words would mislead: a limit on namespaces reads as a full disk.
+            // Don't show the system's message, which would mislead: a limit on namespaces reads as
+            // a full disk.
             tracing::debug!("cannot confine a command: {cause}");
             "this machine allows no mount namespace".into()
         })

@@ -105,7 +105,8 @@ impl Mount {
         if self.access == Access::ReadOnly { make_read_only(path) } else { Ok(()) }
     }
 
-    /// Only in a private folder is it missing. Anywhere else this fails, and changes nothing.
+    /// Creates the mount point, which can be missing only in a private folder. Anywhere else this
+    /// fails and changes nothing.
     fn make_place(&self) {
         if self.is_folder {
             _ = rustix::fs::mkdir(&*self.path, Mode::RWXU);

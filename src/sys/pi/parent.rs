@@ -60,7 +60,7 @@ impl Parent {
         self.tools.as_ref().is_none_or(|tools| tools.iter().any(is_editing))
     }
 
-    /// What its workers are held to. Its extensions under `except` are not passed on.
+    /// The limits for its workers. Its extensions under `except` are not passed on.
     pub fn ceiling(&self, except: &Path, trusts_project: bool) -> Ceiling {
         let mut project_extensions = Vec::new();
         if let Some(project) = &self.project

@@ -26,8 +26,8 @@ const BOOKKEEPING: [&str; 13] = [
 /// Gives the text of a shell script, by its path from where the commands start.
 type Read<'a> = &'a dyn Fn(&Path) -> Option<String>;
 
-/// Where the commands begin with which the script ends by starting work in the background, itself
-/// or in a script file that it runs.
+/// If the script ends by starting work in the background, itself or in a script file that it runs,
+/// returns the position at which those commands begin.
 pub fn last_background_work(script: &str, read: Read) -> Option<usize> {
     let tokens = tokens(script)?;
     let mut parser = Parser::new(&tokens, read);
@@ -39,7 +39,7 @@ pub fn last_background_work(script: &str, read: Read) -> Option<usize> {
     acts.take_while(|(_, act)| *act == Act::Background).last().map(|(start, _)| start)
 }
 
-/// What a command does. Where it has branches, the greatest of theirs counts.
+/// What a command does. For a command with branches, the greatest value among the branches counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Act {
     Nothing,
@@ -65,7 +65,8 @@ struct Parser<'a> {
 /// A command that writes to a pipe.
 struct Writer {
     place: Range<usize>,
-    /// Whether its pipeline looks for bad news, so that the pipeline's failure is the script's success.
+    /// Whether its pipeline searches for errors, so that the pipeline's failure is the script's
+    /// success.
     is_search: bool,
 }
 

@@ -51,7 +51,8 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     pieces::text(frame, below, state.output(), style);
 }
 
-/// The most telling come first, since a low screen drops the last. A long one takes up to `rows`.
+/// The most useful facts come first, since a short screen drops the last ones. A long fact takes up
+/// to `rows` rows.
 fn facts(jobs: &Jobs, job: &Record, width: usize, rows: usize) -> Vec<Line<'static>> {
     let wrapped = |text: &str, style: Style| -> Vec<Line> {
         let text = one_line(text, width * (rows + 1));

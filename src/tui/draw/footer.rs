@@ -20,9 +20,9 @@ use crate::view::overview;
 pub struct Footer {
     lines: Vec<Line<'static>>,
     width: usize,
-    /// Its column, on the last line.
+    /// The cursor's column, on the last line.
     cursor: Option<usize>,
-    /// Whether the last line is set in a rule, which parts it from the output.
+    /// Whether the last line is drawn in a rule, which separates it from the output.
     is_ruled: bool,
 }
 
@@ -101,7 +101,7 @@ impl Footer {
         self.lines.push(line);
     }
 
-    /// The first keys that fit, and always the way to the others and the way out.
+    /// Shows as many key hints as fit. The keys for help and for leaving are always shown.
     fn hints(&mut self, state: &State) {
         let job = state.list.selected();
         let filter = format!("“{}”", one_line(state.list.filter(), 20));

@@ -50,7 +50,7 @@ pub fn of_output(line: &str) -> Style {
     if line.starts_with("[pi-bg] ") { DIM } else { Style::new() }
 }
 
-/// A transcript's log has only marks, where its pane has colours too.
+/// Styles a transcript's line by its mark, since the log has no colours.
 pub fn of_transcript(line: &str) -> Style {
     match line.trim_start().chars().next() {
         Some('●') => Style::new().cyan(),

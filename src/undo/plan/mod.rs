@@ -14,9 +14,9 @@ pub(super) struct UndoStep {
     /// Before the agent first changed it.
     pub original: State,
     pub now: State,
-    /// What to make of it, unless it is to be left.
+    /// The state to put the file in, or `None` to leave it.
     pub goal: Option<State>,
-    /// Why it will not be the original.
+    /// Why the file cannot be fully restored.
     pub obstacle: Option<Obstacle>,
     pub moved: bool,
 }
@@ -31,7 +31,7 @@ struct Change {
     moved: bool,
 }
 
-/// Files that come back from nothing are first, so that a move is undone by copying, then removing.
+/// Deleted files are restored first, so that a move is undone by copying and then removing.
 pub(super) fn make(
     captures: &[Capture],
     look: impl Fn(&Path) -> State,
@@ -153,7 +153,7 @@ fn decide(
     })
 }
 
-/// Walks back through the agent's changes as far as nobody else's is in the way.
+/// Walks back through the agent's changes until it meets a change by someone else.
 fn earliest(changes: &[Change], now: &State) -> Result<State, Obstacle> {
     let mut state = now.clone();
     let mut reached = Err(match now {

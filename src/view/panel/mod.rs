@@ -100,8 +100,8 @@ struct Panel<'a> {
     transcript: Option<Transcript>,
 }
 
-/// No event tells that a process has begun to listen, so the panel looks, and more seldom as its
-/// jobs grow old.
+/// No event signals that a process has begun to listen, so the panel polls, less often as its jobs
+/// get older.
 struct Ports {
     of: HashMap<Name, Vec<u16>>,
     due: Instant,
@@ -151,7 +151,7 @@ impl<'a> Panel<'a> {
         Ok(!changed.is_empty())
     }
 
-    /// Shows a frame if there is news. Returns how long it holds if no job changes.
+    /// Shows a frame if anything is new. Returns how long that frame stays valid if no job changes.
     fn draw(&mut self, show: impl Fn(Frame)) -> Result<Option<Duration>> {
         let now = sys::now();
         let jobs = &mut self.board.jobs;

@@ -75,7 +75,7 @@ impl Row {
     }
 }
 
-/// The work of a job that has gone on as another is that one's.
+/// If another job has continued this one, the work counts as that job's.
 fn waits_to_land(job: &Record) -> bool {
     let progress = &job.progress;
     job.to_land().is_some() && progress.successor.is_none() && progress.dismissed_at.is_none()
@@ -91,9 +91,8 @@ pub fn lasts(job: &Record, now: Millis) -> Option<Duration> {
     (until > now).then(|| Duration::from_millis(until.abs_diff(now)))
 }
 
-/// The jobs that have a row, those first that should show when there is little room. A group's
-/// members follow it while it runs. Any other job speaks for its parts, but for one that needs an
-/// answer of its own.
+/// The jobs that have a row, the most important first. A group's members follow it while it runs.
+/// The parts of any other job get no row, unless one needs an answer.
 pub fn listed(jobs: &HashMap<Name, Record>, now: Millis) -> Vec<&Record> {
     let group = |job| {
         overview::whole(jobs, job)

@@ -4,7 +4,8 @@
 
 use super::event::Message;
 
-/// Beyond this, the older half of the text on the way to an answer is left to the transcript.
+/// The limit on the text kept before an answer. Beyond it, the older half is dropped, and is only
+/// in the transcript.
 const MAX_INTERIM: usize = 256 * 1024;
 const MAX_ANSWERS: usize = 4 << 20;
 

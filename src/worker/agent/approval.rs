@@ -1,4 +1,5 @@
-//! Putting an agent's request for permission to its parent, when one of the person's rules wants that.
+//! Passes an agent's request for permission to its parent, when one of the person's rules requires
+//! approval.
 
 use serde_json::{Value, json};
 

@@ -28,7 +28,8 @@ use crate::worker::inbox::{Manner, SteerId};
 /// How long a tool call's newest line may wait to be stored.
 const OUTPUT_PACE: Duration = Duration::from_millis(500);
 
-/// An agent that takes longer to give its messages back is stopped anyway, and may hear them twice.
+/// How long an agent gets to drop its unread messages. After that it is stopped anyway, and may get
+/// them twice.
 const WITHDRAW_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A message that the model has yet to hear.
@@ -36,7 +37,7 @@ const WITHDRAW_TIMEOUT: Duration = Duration::from_secs(5);
 struct Said {
     /// The steers that it carries.
     steer_ids: Vec<SteerId>,
-    /// Whether the attempt is pointless without it.
+    /// Whether it is the prompt, without which the attempt cannot do anything.
     is_prompt: bool,
     is_accepted: bool,
 }
@@ -128,7 +129,7 @@ impl Attempt<'_, '_> {
     async fn follow(&mut self) -> End {
         let run = self.agent.run;
         loop {
-            // Not in the midst of a burst, which would write the record once for each event.
+            // Don't save during a burst of events, which would write the record once for each.
             if !self.process.has_events() && std::mem::take(&mut self.unsaved) {
                 run.save();
             }
@@ -249,7 +250,7 @@ impl Attempt<'_, '_> {
 
     fn steer(&mut self, steer_ids: Vec<SteerId>, text: String) {
         self.agent.transcript.steer(&text);
-        // The space keeps an agent from taking a path, say, for one of its commands.
+        // The space keeps an agent from mistaking a path, say, for one of its slash commands.
         let text = if text.starts_with('/') { format!(" {text}") } else { text };
         self.say(Said { steer_ids, ..Said::default() }, text);
     }
@@ -357,7 +358,7 @@ impl Attempt<'_, '_> {
                 }
             }
             Event::Spent { usage } => self.spend(usage),
-            // pi judges by words, and would retry a 400 that mentions a timeout.
+            // pi classifies errors by their text, and would retry a 400 that mentions a timeout.
             Event::Retrying { error }
                 if !matches!(error.class, FailureClass::Transient | FailureClass::NoKey) =>
             {
@@ -397,7 +398,7 @@ impl Attempt<'_, '_> {
         if message.is_answer()
             && let Some(schema) = self.agent.profile.output_schema.clone()
         {
-            // A schema can hold patterns.
+            // Validate on another thread, since a schema can contain slow regular expressions.
             let answer = message.text.trim().to_owned();
             fit = Some(blocking::run(move || schema::validate(&schema, &answer)).await);
         }

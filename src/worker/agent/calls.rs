@@ -11,10 +11,10 @@ use crate::sys;
 use crate::text::one_line;
 use crate::worker::Run;
 
-/// A silent call is at work if the job's processes use at least one part in this many of a core.
+/// A silent call counts as busy if the job's processes use at least 1/N of a core.
 const BUSY_SHARE: u32 = 20;
 
-/// The use of the CPU is measured from this part of the limit on, so a quick call costs no look.
+/// CPU use is first measured after 1/N of the limit, so that a quick call is never measured.
 const FIRST_LOOK: u32 = 8;
 
 pub struct Calls {
@@ -65,7 +65,7 @@ impl Calls {
         self.running.first().map(|call| call.shown.clone())
     }
 
-    /// Begins the count of silence anew.
+    /// Restarts the silence timer.
     pub fn excuse(&mut self, now: Instant) {
         self.silent_since = now;
         self.baseline = None;
@@ -89,7 +89,7 @@ impl Calls {
             self.baseline = Some((now, cpu));
             return false;
         };
-        // A sum that falls has lost a process, which is a sign of life too.
+        // If the total has fallen, a process has exited, which is also a sign of life.
         let is_idle = cpu.checked_sub(before).is_some_and(|used| used < (now - since) / BUSY_SHARE);
         self.excuse(now);
         is_idle

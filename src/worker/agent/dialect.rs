@@ -18,7 +18,7 @@ pub trait Dialect {
 
     fn obey(&mut self, order: AgentOrder);
     fn translate(&mut self, message: Self::Incoming) -> Vec<Event>;
-    /// Takes what either of those has left to be sent.
+    /// Takes the messages that `obey` or `translate` has queued for sending.
     fn outgoing(&mut self) -> Vec<Self::Outgoing>;
 
     /// Takes the events that an order has led to by itself.
@@ -36,7 +36,7 @@ pub async fn converse(
     let AgentPipes { mut stdin, stdout, mut orders, events, .. } = link;
     let dialect = &RefCell::new(dialect);
     let has_read = &Notify::new();
-    // Side by side, since the agent may be writing while a long prompt is on its way in.
+    // Read and write concurrently, since the agent may be writing while we send it a long prompt.
     let echoes = events.clone();
     let write = async move {
         loop {
@@ -66,7 +66,7 @@ pub async fn converse(
             let translated = match line {
                 Line::Json(message) => match serde_json::from_value(message) {
                     Ok(message) => dialect.borrow_mut().translate(message),
-                    // Said in the transcript, since the message may have been one that matters.
+                    // Note it in the transcript, since the message may have been important.
                     Err(cause) => {
                         vec![Event::Note { text: format!("passed over an event: {cause}") }]
                     }

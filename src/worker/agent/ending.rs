@@ -66,7 +66,8 @@ impl Ending {
             (.., Some(complaint)) if self.fitting.is_none() => {
                 Outcome::partial(format!("{MISFIT}: {complaint}"))
             }
-            // Nothing is a fair reply to a steer, but not to the result that it was waiting for.
+            // An empty message is a fair reply to a steer, but not to a result that the agent was
+            // waiting for.
             (Some((_, true)), _, None) if !self.steered => {
                 Outcome::partial("its last message was empty")
             }

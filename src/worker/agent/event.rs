@@ -172,7 +172,7 @@ impl Event {
 
     pub fn tool_end(id: &str, name: String, failed: bool, output: &str) -> Self {
         let last = output.ceil_char_boundary(output.len().saturating_sub(TOOL_TEXT));
-        // copilot numbers its shells, which makes no result new.
+        // Drop copilot's shell numbers, which would make every result look new.
         let lines: Vec<_> = output.lines().filter(|line| !line.starts_with("<shellId:")).collect();
         let result = fingerprint((failed, lines));
         Self::ToolEnd {

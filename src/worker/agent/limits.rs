@@ -14,7 +14,7 @@ pub struct TurnLimits {
 
 /// A budget that is used up.
 pub struct Exhausted {
-    /// As in "its limit of $2.00".
+    /// The limit in words, as in "its limit of $2.00".
     pub limit: String,
     pub is_own: bool,
 }
@@ -35,7 +35,7 @@ pub fn charge(run: &Run, usage: Usage) {
     }
 }
 
-/// The outermost, if several are.
+/// The budget that is used up, or the outermost one if several are.
 pub fn exhausted(run: &Run) -> Option<Exhausted> {
     run.lineage.accounts.iter().find_map(|account| {
         let amount = account.budget.reached(&run.store.spent(&account.job))?;
@@ -66,8 +66,9 @@ impl TurnLimits {
         Self { max_turns: profile.max_turns, grace_turns, reached: None }
     }
 
-    /// Rules on a turn after which the model wants another. Turns to wrap up are granted only at the
-    /// agent's own limits, since every member of a group would take them from the shared budget.
+    /// Decides what happens after a turn, when the model wants another. Extra turns to wrap up are
+    /// granted only at the agent's own limits, since every member of a group would take them from
+    /// the shared budget.
     pub fn after_turn(&mut self, turns: u64, budget: Option<Exhausted>) -> LimitRuling {
         if let Some(Exhausted { limit, is_own: false }) = budget {
             self.reached = Some(limit);

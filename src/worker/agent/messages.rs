@@ -14,7 +14,8 @@ use crate::sys;
 use crate::text::{clean, duration, one_line, quote};
 use crate::worker::Run;
 
-/// Not a model's tool. We call it for a tool call that one of the person's rules wants asked.
+/// The model cannot call this. We call it when one of the person's rules requires approval for a
+/// tool call.
 pub const ASK_PERMISSION: &str = "ask_permission";
 
 const ASK: &str = "ask_parent";
@@ -53,7 +54,8 @@ pub struct WorkerTool {
     parameters: Value,
 }
 
-/// With no parent's model to hear it, a job can at most ask the person.
+/// The tools that this job gets. If its parent has no model to receive messages, it can at most ask
+/// the person.
 pub fn tools(run: &Run) -> Vec<WorkerTool> {
     let define = |&(name, description, arguments): &(&'static str, &'static str, &[&str])| {
         let properties: Value =
@@ -93,7 +95,7 @@ pub struct Messages {
     permission: Mutex<()>,
 }
 
-/// However the wait for an answer ends, a parent that has not seen the question need not any more.
+/// Withdraws the question when dropped, however the wait for an answer has ended.
 struct OpenQuestion<'a>(&'a Run);
 
 impl Drop for OpenQuestion<'_> {

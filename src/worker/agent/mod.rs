@@ -112,7 +112,7 @@ async fn run_with_retries(mut agent: AgentState<'_>, protocol: &impl Protocol) -
             && at - sys::now() <= longest.as_millis() as Millis
         {
             agent.transcript.note(format!("waiting for the usage limit to reset: {failure}"));
-            // Even a limit that is said to be over is not tried again at once.
+            // Wait a little even if the limit is said to have reset already.
             wait_for_reset(
                 run,
                 at.max(sys::now() + run.settings.retry_backoff.as_millis() as Millis),
@@ -147,7 +147,7 @@ async fn run_with_retries(mut agent: AgentState<'_>, protocol: &impl Protocol) -
     }
 }
 
-/// They would go on spending, on answers that nobody is left to read.
+/// Stops the agent's own workers, which would keep spending on answers that nobody will read.
 async fn stop_workers_at_limit(AgentState { run, limits, .. }: &AgentState<'_>) {
     let Some(limit) = &limits.reached else { return };
     let why = format!("{}, which started it, reached {limit}", run.name);

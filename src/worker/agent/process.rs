@@ -25,7 +25,7 @@ use crate::sys::{blocking, process};
 use crate::text::{Lines, one_line};
 use crate::worker::Run;
 
-/// After the exit, time for its last words to be read. A descendant may hold the pipes open.
+/// How long to keep reading output after the exit. A descendant may hold the pipes open.
 const LAST_WORDS: Duration = Duration::from_millis(100);
 const STDERR_KEPT: usize = 30;
 
@@ -46,7 +46,8 @@ pub struct Death {
 }
 
 impl Death {
-    /// Only at start-up do an agent's last words say that it was called wrongly.
+    /// Classifies an exit at start-up. Only then can the agent's last output mean that it was
+    /// called wrongly.
     pub fn at_start_up(self) -> Failure {
         let reported = faults::reported(self.last_words.as_deref().unwrap_or_default());
         Failure { message: self.to_string(), ..reported }

@@ -13,10 +13,10 @@ const TOO_OFTEN: u32 = 4;
 /// A quick model can go on for a while before the warning reaches it.
 const TOO_OFTEN_UNWARNED: u32 = 30;
 
-/// A call that takes this long is a pause, and to poll with pauses is fair.
+/// A call that takes this long counts as a pause, and polling with pauses is allowed.
 const LONG_CALL: Duration = Duration::from_secs(10);
 
-/// A call with one of these words means to pause, and need only show that it did.
+/// A call with one of these words is meant to pause, so a shorter pause is enough for it.
 const PAUSING_WORDS: [&str; 4] = ["sleep", "wait", "watch", "poll"];
 const SHORT_PAUSE: Duration = Duration::from_millis(100);
 

@@ -37,7 +37,8 @@ impl<'a> Transcript<'a> {
             LogWriter::open(path.clone(), run.settings.max_log_bytes, None)
         });
         let events = events.map_err(run.store.cannot("open the event log"))?;
-        // Not in the log, where a wait for a word that the prompt asks for would find it at once.
+        // Show the prompt only in the pane. In the log, it would at once satisfy a wait for a word
+        // that the prompt asks for.
         let prompt = Excerpt::head(run.plan.work(), PROMPT);
         let more = if prompt.cut { "…" } else { "" };
         let advice = "[pi-bg] Type a line and press Enter to steer.";

@@ -13,7 +13,7 @@ const MIN_PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 const START_UP: Duration = Duration::from_secs(60);
 
-/// An alarm that rings this late shows that we were not running, and so neither was the agent.
+/// An alarm this late means that we were suspended, and so was the agent.
 const SUSPENDED: Duration = Duration::from_secs(2);
 
 pub struct Watchdog {

@@ -28,7 +28,8 @@ pub struct Checkpoints {
     own_files: Vec<PathBuf>,
     scope: Option<Scope>,
     large: LargeFiles,
-    /// Trees: at the loop's start, when it was last proven better, and at this iteration's start.
+    /// Git trees: from the loop's start, from when it was last proven better, and from this
+    /// iteration's start.
     first: String,
     proven: String,
     before: String,
@@ -132,8 +133,8 @@ impl Checkpoints {
         self.store.job_dir(job).join("unchecked.json")
     }
 
-    /// Enforces the scope on an iteration of `job` that was cut short. Otherwise a restart would
-    /// take an edited test for granted. Returns what it did, in words.
+    /// Enforces the scope on an iteration of `job` that was interrupted. Otherwise a restart would
+    /// accept an edited test as the original. Returns a description of what it did.
     pub fn catch_up(&mut self, job: &Name) -> Result<Option<String>> {
         let Ok((before, left_out)) = files::read_json::<(_, Vec<_>)>(&self.unchecked(job)) else {
             return Ok(None);
@@ -188,7 +189,7 @@ impl Checkpoints {
         Some(file.strip_prefix(&self.job.workspace.worktree.as_ref()?.checkout).ok()?.to_owned())
     }
 
-    /// Does what the fate of the iteration's edits calls for.
+    /// Keeps or rolls back the iteration's edits, according to their fate.
     pub fn settle(&mut self, iteration: u32, fate: Fate, edited: Vec<PathBuf>) -> Result<()> {
         match fate {
             Fate::Green | Fate::Kept => {
@@ -246,7 +247,8 @@ impl Checkpoints {
         switched.map(|()| taken)
     }
 
-    /// One commit an iteration has all that was taken back, on top of how things were before.
+    /// Saves everything that was reverted in an iteration as one commit, on top of the earlier
+    /// state.
     fn save(&mut self, iteration: u32, now: &str) -> Result<()> {
         let git = &self.git;
         let message = format!("Iteration {iteration} of {}", self.job.name);

@@ -1,4 +1,4 @@
-//! From why a loop has stopped to its outcome.
+//! Turns the reason why a loop has stopped into its outcome.
 
 use super::{CheckLoop, LoopEnd};
 use crate::checks::Reading;
@@ -21,7 +21,8 @@ impl CheckLoop<'_> {
         if self.now.verdict.colour == Colour::Bent {
             return Ok(doubted);
         }
-        // Where the checks passed at the start, to retreat would be to drop all of the work.
+        // If the checks passed at the start, going back to the last checkpoint would drop all of
+        // the work.
         if !self.state.started_green || self.run.worktree().is_none() {
             self.retreat().await?;
         }

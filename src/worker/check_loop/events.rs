@@ -12,7 +12,7 @@ use crate::worker::Run;
 pub fn emit(run: &Run, plan: &Loop, kind: &str, mut event: Value) {
     event["type"] = kind.into();
     event["at"] = sys::now().into();
-    // An iteration's own `job` is its agent's.
+    // The loop's name goes under `loop`, since `job` names the iteration's agent.
     event["loop"] = json!(run.name);
     let own = run.store.job_dir(&run.name).join("events.jsonl");
     for file in [&own].into_iter().chain(&plan.events) {

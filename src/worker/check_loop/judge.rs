@@ -1,4 +1,5 @@
-//! What a loop makes of its checks: done or not, keep or roll back, and which model is next.
+//! A loop's decisions from its checks: whether it is done, whether to keep or roll back, and which
+//! model is next.
 
 use crate::checks::evidence::Trend;
 use crate::checks::{CheckStatus, Reading, red};
@@ -70,7 +71,8 @@ pub fn trend(before: &[Reading], after: &[Reading]) -> Trend {
 /// iteration's start and at its end.
 pub fn fate(proven: &[Reading], before: &[Reading], after: &[Reading]) -> Fate {
     let is_green = |readings| red(readings).next().is_none();
-    // A task that began with green checks is half done while they are red, and not worse off.
+    // If the task began with green checks, red ones may only mean that it is half done, so they
+    // don't count as worse.
     let since_proven = if is_green(proven) { Trend::Unclear } else { trend(proven, after) };
     let since_before = if is_green(before) { Trend::Unclear } else { trend(before, after) };
     match (since_proven, since_before) {

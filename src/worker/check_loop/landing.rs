@@ -1,4 +1,4 @@
-//! `--land`: landing a loop's green work, and giving what stops it back to the agent that wrote it.
+//! `--land`: lands a loop's green work, and hands any failure back to the agent that wrote it.
 
 use super::{CheckLoop, checkpoints};
 use crate::checks;
@@ -42,7 +42,7 @@ impl CheckLoop<'_> {
         }
     }
 
-    /// Returns the job's outcome, or nothing if an agent is to mend the work first.
+    /// Returns the job's outcome, or `None` if an agent has to fix the work first.
     async fn land(&mut self, outcome: Outcome, attempts: &mut Attempts) -> Result<Option<Outcome>> {
         let run = self.run;
         if outcome.status != Status::Done {
@@ -89,7 +89,8 @@ impl CheckLoop<'_> {
         update_worktree(run, plan).await?;
         self.checkpoints = Offloaded::new(checkpoints(run, self.plan).await?);
         let subject = self.subject().await?.0;
-        // What the work has fixed still fails on the branch, and must not be forgiven for that.
+        // Tests that the work has fixed still fail on the branch. Record them, so that they are not
+        // excused as old failures.
         let fixed = &checks::failed_tests(&self.start) - &checks::failed_tests(&self.now.readings);
         self.state.fixed.extend(fixed);
         self.checker.suite.fixed = self.state.fixed.clone();

@@ -35,7 +35,7 @@ struct CheckLoop<'a> {
     plan: &'a Loop,
     checkpoints: Offloaded<Checkpoints>,
     checker: Checker<'a>,
-    /// The manifest as it last was readable, for its `rules` and `guide`.
+    /// The last readable version of the manifest, for its `rules` and `guide`.
     current: Manifest,
     /// What goes into the record.
     state: LoopState,
@@ -44,7 +44,7 @@ struct CheckLoop<'a> {
     /// The judgements at the last proven checkpoint, and of the files as they are.
     proven: Judgement,
     now: Judgement,
-    /// What the last agent is to hear next, in its own conversation.
+    /// The next message for the last agent, in its own conversation.
     follow_up: Option<String>,
     found_flaky: Option<Verdict>,
 }
@@ -157,7 +157,7 @@ impl CheckLoop<'_> {
         self.checkpoints.with(move |all| all.git.tree_of(&base)).await
     }
 
-    /// Those that count towards its limit, which a resume grants anew.
+    /// The iterations that count towards the limit. A resume starts the count again.
     fn own_iterations(&self) -> u32 {
         self.state.history.len() as u32 - self.state.earlier_iterations
     }

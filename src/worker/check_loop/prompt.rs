@@ -143,7 +143,7 @@ fn section(Reading { check, status, output, evidence, .. }: &Reading, with_outpu
         _ if with_output => quote(output),
         _ => "Run it to see its output.".into(),
     };
-    // The output is cut in its middle, which may be where they are.
+    // Name the failed tests, since they may be in the middle of the output, which is cut.
     let failed = evidence.failed_tests().map(|tests| Vec::from_iter(tests.into_iter().take(30)));
     let failed =
         failed.map(|tests| format!("Failing tests: {}\n", tests.join("; "))).unwrap_or_default();

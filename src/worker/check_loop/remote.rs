@@ -1,5 +1,5 @@
-//! `--land` for a loop on another machine. Its work lands here once it has come back, and what stops
-//! that is sent to the loop there.
+//! `--land` for a loop on another machine. Its work lands here once it has come back, and any
+//! failure to land is sent to the loop there.
 
 use super::landing::{Remedy, not_landed, remedy, unfenced, update_worktree};
 use super::{has_landed_before, words};
@@ -61,7 +61,7 @@ pub async fn work(run: &Run, plan: &Loop, lands: &Landing, driver: &dyn Driver) 
     }
 }
 
-/// The loop there knows nothing of the landing, so its words are written anew.
+/// Rewrites the result, since the remote loop knows nothing of the landing.
 pub fn conclude(run: &Run, plan: &Loop, outcome: &Outcome) {
     let lines = words::of_loop(&run.record(), plan, outcome);
     run.note(|progress| progress.result = Some(lines.join("\n")));

@@ -60,7 +60,7 @@ impl<'a> Bench<'a> {
         self.turn.end();
     }
 
-    /// Returns what keeps the checks from running, if the work has broken the tree's set-up.
+    /// Returns why the checks cannot run, if the work has broken the tree's set-up.
     pub async fn prepare(&mut self, subject: &Subject) -> Result<Option<String>> {
         let Place::Clean(work) = &subject.place else { return Ok(None) };
         if self.holds.as_ref() == Some(&subject.tree) {
@@ -116,7 +116,7 @@ impl<'a> Bench<'a> {
             Some(clean) => clean.git.top.join(&suite.subdir).components().collect(),
             None => run.cwd.clone(),
         };
-        // It may hold nothing that git tracks.
+        // The directory may not exist yet, if it holds nothing that git tracks.
         std::fs::create_dir_all(&dir).or_log("create the checks' directory");
         let script = suite.script_of(check);
         let limits =
@@ -140,7 +140,8 @@ impl<'a> Bench<'a> {
         let mut reading =
             checks::command::read(&run.children, command, check, limit, grace).await?;
         if let Some(clean) = &self.clean {
-            // A reading serves the whole group, and no agent is to edit the clean tree.
+            // Strip the clean tree's path, since the whole group shares this reading and no agent
+            // should edit that tree.
             let top = format!("{}/", clean.git.top.display());
             reading.output = reading.output.replace(&top, "");
             reading.packages = clean.packages().map(String::from);

@@ -80,7 +80,7 @@ impl<'a> Checker<'a> {
         self.look_up(&Vec::from_iter(checks), subject)
     }
 
-    /// Like `read`, but a red has to show itself twice.
+    /// Like `read`, but a red check is run again to confirm it.
     pub async fn read_sure(&self, subject: &Subject) -> Result<Vec<Reading>> {
         let readings = self.read(subject, Rerun::No).await?;
         if readings.iter().any(|it| it.status == CheckStatus::Red && !it.is_confirmed) {
@@ -89,7 +89,7 @@ impl<'a> Checker<'a> {
         Ok(readings)
     }
 
-    /// The same, but only for a red that is new since `before`.
+    /// Like `read_sure`, but confirms only a failure that is new since `before`.
     pub async fn read_confirmed(
         &self,
         subject: &Subject,
@@ -133,7 +133,8 @@ impl<'a> Checker<'a> {
         readings
     }
 
-    /// All or none, since a check may need what an earlier one builds.
+    /// Returns stored readings for all of the checks or for none, since a check may need what an
+    /// earlier one builds.
     fn look_up(&self, checks: &[&Check], subject: &Subject) -> Option<Vec<Reading>> {
         let mut readings = Vec::new();
         for &check in checks {

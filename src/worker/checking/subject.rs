@@ -28,7 +28,8 @@ impl Subject {
         Self { tree: tree.to_owned(), base: self.base.clone(), place }
     }
 
-    /// Two trees can only take turns there.
+    /// The same subject in the clean tree, which is the only place where two trees can be measured
+    /// in turns.
     pub fn in_clean_tree(&self) -> Self {
         match self.place {
             Place::Here => Self { place: Place::Clean(None), ..self.clone() },

@@ -9,7 +9,8 @@ use crate::text::{checklist, one_line};
 use crate::worker::Run;
 use crate::worktree::ticks;
 
-/// After this many items in a row have failed alike, the cause is not in the items.
+/// After this many items in a row have failed in the same way, the cause is assumed to lie outside
+/// the items.
 const MAX_ALIKE: usize = 3;
 
 /// Gives the item to its loop, or to each attempt of its race.

@@ -10,7 +10,7 @@ use crate::sys::git::Git;
 use crate::worker::Run;
 use crate::worker::checking::{Checker, Place, Subject};
 
-/// Nothing if the graph has no loop.
+/// Returns `None` if the graph has no loop.
 pub async fn verdict(run: &Run, checkout: &Git, merged: &MergeState) -> Result<Option<Verdict>> {
     let members = run.members.borrow().clone();
     let mut loops = Vec::new();
@@ -40,7 +40,8 @@ pub async fn verdict(run: &Run, checkout: &Git, merged: &MergeState) -> Result<O
             suite.tolerated = job.progress.loop_state.clone().unwrap_or_default().tolerated;
             suite.allow_test_changes = allows_test_changes;
             let checker = Checker::new(run, suite, checkout.clone());
-            // The tests as this loop left them are the ones that must not have been bent since.
+            // Compare with the tests as this loop left them, which later work must not have
+            // weakened.
             let git = checkout.clone();
             let left = own.tree.clone();
             let start = merged.start.clone();

@@ -37,7 +37,7 @@ struct GroupTree {
 }
 
 impl Merger {
-    /// Nothing if a loop or another group is at work in the tree.
+    /// Returns `None` if a loop or another group is working in the tree.
     pub async fn open(run: &Run) -> Result<Option<Self>> {
         let job = run.record().clone();
         let is_fresh = job.progress.merged.is_none();
@@ -148,7 +148,7 @@ impl Merger {
 fn work_before(group: &Group, member: &Member, states: &[MemberState]) -> Vec<String> {
     let mut commits = Vec::new();
     let mut before: BTreeSet<_> = member.awaited().map(|name| group.position(name)).collect();
-    // A member stands behind all that it waits for, so none is looked at twice.
+    // Members are ordered after all that they wait for, so none is visited twice.
     while let Some(at) = before.pop_last() {
         match &states[at].commit {
             Some(commit) if group.is_success(at, states[at].status) => commits.push(commit.clone()),
@@ -173,7 +173,7 @@ impl GroupTree {
         let mut left_out = worktree::relative(&git.top, &job.plan.kind.own_files());
         left_out.extend(worktree.iter().flat_map(|tree| tree.provided.clone()));
         let mut snapshots = Snapshots::new(&git, left_out)?;
-        // The commit of the start is in every member's history, and so would travel.
+        // The start commit is in every member's history, and so would be sent to other machines.
         if job.progress.merged.is_none()
             && job.plan.with_members().iter().any(|it| it.is_mirrored())
         {

@@ -1,5 +1,5 @@
-//! The group worker. It carries out the scheduler's decisions, and stores each member's state before
-//! it acts on it, so that a recovered group does what an unbroken one would.
+//! The group worker. It carries out the scheduler's decisions, and stores each member's state
+//! before it acts on it, so that a recovered group behaves as an uninterrupted one would.
 
 mod backlog;
 mod combined;
@@ -230,7 +230,8 @@ pub fn conclude(run: &Run, group: &Group, outcome: &Outcome) {
     let members = run.members.borrow();
     let Combine::Winner(pick) = group.combine else {
         let words = result::words(run, group, &members);
-        // The last member speaks for the group if it comes after others, as a synthesis does.
+        // The last member's answer is the group's if that member comes after others, as a synthesis
+        // does.
         let last = group.members().last().filter(|last| !last.after.is_empty());
         let job = last.and(members.last()).and_then(|last| run.store.job_of(last));
         return run.note(|progress| {

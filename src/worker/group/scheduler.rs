@@ -146,7 +146,7 @@ impl<'a> Scheduler<'a> {
         if self.running.len() >= self.parallel {
             return None;
         }
-        // A list's items are all alike, so the first speaks for the rest.
+        // A list's items are all alike, so it is enough to look at the first.
         let candidates = if self.group.is_list() { 1 } else { usize::MAX };
         let turns = self.waiting.iter().take(candidates).map(|&at| (at, self.turn(at)));
         let (at, turn) = turns.into_iter().find(|(_, turn)| !matches!(turn, Readiness::Later))?;

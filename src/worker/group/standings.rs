@@ -16,7 +16,7 @@ pub fn outcome(attempts: &[Record], pick: Pick) -> Option<Outcome> {
     winner(attempts, pick).or(refusal)?.outcome()
 }
 
-/// True if it has done its task, and the checks pass without having been bent.
+/// True if the attempt has done its task, and the checks pass without having been weakened.
 pub fn is_green(attempt: &Record) -> bool {
     passes(attempt)
         && attempt.verdict().is_none_or(Verdict::is_green)

@@ -144,7 +144,7 @@ struct Examination<'a> {
     checker: Checker<'a>,
     trees: &'a Trees,
     branch: String,
-    /// Whether the work is known not to have bent these checks, or is free to.
+    /// Whether the work is known not to have weakened these checks, or is allowed to change them.
     is_trusted: bool,
     /// Whether the tip was known to be red when the work began.
     expects_red_tip: bool,
@@ -161,7 +161,8 @@ impl Examination<'_> {
                 return Ok(readings);
             }
         }
-        // Once more before anyone is blamed. Failures that the tip is known to have blame nobody.
+        // Run a red check again before blaming the work, unless the tip is known to have the same
+        // failures.
         let mut tip = Vec::new();
         if self.expects_red_tip {
             tip = self.read_tip().await?;
@@ -186,7 +187,8 @@ impl Examination<'_> {
         Err(LandingFailure::Red { why, readings: judged })
     }
 
-    /// A red that is to excuse the work's own has to show itself twice.
+    /// Reads the tip. A failure there is confirmed by a second run, since it would excuse the same
+    /// failure in the work.
     async fn read_tip(&self) -> Result<Vec<Reading>> {
         self.run.say(&format!("checking {} without the work", self.branch));
         let tip = self.checker.read(&self.trees.tip, Rerun::No).await?;
@@ -197,7 +199,7 @@ impl Examination<'_> {
         Ok(tip)
     }
 
-    /// The tests that the work has fixed fail on the tip too, and that is no excuse for them.
+    /// The tests that the work has fixed must pass, even though they fail on the tip too.
     async fn check_fixes(&self, readings: Vec<Reading>) -> Result<Vec<Reading>, LandingFailure> {
         let Self { checker, trees, branch, .. } = self;
         let mut undone = failed_tests(&readings);

@@ -48,7 +48,8 @@ impl<'a> Passage<'a> {
         Self { run, landing, job, lander: Offloaded::new(lander), report }
     }
 
-    /// It waits for as long as the person is in the way. Without an error, the branch has the work.
+    /// Waits for as long as the person's changes are in the way. `Ok` means that the branch has the
+    /// work.
     async fn land(&mut self, checks: &Checks) -> Result<(), LandingFailure> {
         store(self.run, &self.report).await;
         let mut surroundings = None;
@@ -112,7 +113,8 @@ impl<'a> Passage<'a> {
         if landed.is_err() {
             self.report.prepared = None;
         } else {
-            // Within the turn, so that another run of the same backlog sees it.
+            // Tick it while holding the branch's lock, so that another run of the same backlog sees
+            // it.
             landing::tick(
                 self.job,
                 &self.landing.onto,
@@ -177,7 +179,7 @@ impl<'a> Passage<'a> {
         }
     }
 
-    /// Without the turn, so that other work can land meanwhile.
+    /// Waits without holding the branch's lock, so that other work can land meanwhile.
     async fn changed_from(&self, before: Option<String>) -> String {
         let deadline = Instant::now() + RETRY_ANYWAY;
         let mut pause = FIRST_PAUSE;
@@ -258,7 +260,7 @@ pub async fn finish_earlier(run: &Run, landing: &Landing, job: &Record) -> bool 
     true
 }
 
-/// The last word of the interrupted runs on this work, if it has landed or was about to.
+/// The last report of the interrupted runs about this work, if it has landed or was about to.
 fn earlier(run: &Run, landing: &Landing, job: &Record) -> Option<Report> {
     let runs = run.store.recovered_runs(&run.record());
     let mut reports = runs.flat_map(|run| run.progress.landings);

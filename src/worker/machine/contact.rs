@@ -11,7 +11,8 @@ use crate::worker::Run;
 /// How long a kill waits to hear from a machine that has not been given up yet.
 const KILL_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// On the disk before anything is sent, so that not even a power cut gets the job called ended.
+/// Syncs the record before anything is sent, so that even after a power cut the job is not taken to
+/// have ended.
 pub(super) async fn note_sent(run: &Run) -> Result<()> {
     run.remote(|remote| remote.is_sent = true);
     run.update(|_| {}).inspect_err(|_| run.remote(|remote| remote.is_sent = false))?;
@@ -19,7 +20,7 @@ pub(super) async fn note_sent(run: &Run) -> Result<()> {
     blocking::run(move || files::sync(&record)).await.map_err(run.store.cannot("sync a record"))
 }
 
-/// Its results are here, and what is left to do ends with its wrapper, as any job's work does.
+/// Notes that the results are back. From now on the job ends with its wrapper, like a local one.
 pub fn note_back(run: &Run) -> Result<()> {
     run.remote(|remote| remote.is_sent = false);
     run.update(|_| {})

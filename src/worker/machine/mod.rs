@@ -21,7 +21,7 @@ pub fn driver(machine: &Machine) -> &'static dyn Driver {
     }
 }
 
-/// Nothing for a job that runs here.
+/// Returns `None` for a job that runs here.
 pub fn driver_of(plan: &Plan) -> Option<&'static dyn Driver> {
     plan.on.as_ref().map(|on| driver(&on.machine))
 }

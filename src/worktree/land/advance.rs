@@ -10,7 +10,7 @@ use crate::worktree::switch::{Head, Switch};
 
 impl Lander {
     /// Refuses if the branch, or a file that the landing changes, is not as `prepare` found it.
-    /// Returns nothing if the work is there already.
+    /// Returns `None` if the branch already has the work.
     pub fn advance(&self, prepared: &PreparedLanding) -> Result<Option<Landed>, Setback> {
         let git = self.git();
         let PreparedLanding { from, to, mark } = prepared;

@@ -44,8 +44,8 @@ pub fn onto(checkout: &Git, named: Option<&str>) -> Result<Onto> {
     Ok(onto)
 }
 
-/// Now, so that a night's work does not end in a branch that git cannot create, or that hides
-/// another ref.
+/// Checks the name at the launch, so that a night's work does not end in a branch that git cannot
+/// create, or that hides another ref.
 fn check_free(git: &Git, name: &str) -> Result<()> {
     let all = ["for-each-ref", "--format=%(refname)", "refs/heads", "refs/tags", "refs/remotes"];
     let is_below = |inner: &str, outer: &str| inner.starts_with(&format!("{outer}/"));
@@ -155,7 +155,7 @@ pub fn check_idle(git: &Git) -> Result<()> {
     }
 }
 
-/// As it is for as long as `git commit` waits for its editor.
+/// Whether git's index is locked, as it is while `git commit` waits for its editor.
 pub fn is_index_locked(git: &Git) -> bool {
     git.git_path("index").is_ok_and(|index| index.with_extension("lock").exists())
 }

@@ -13,12 +13,13 @@ pub struct Committer<'a> {
 }
 
 impl<'a> Committer<'a> {
-    /// One that neither signs nor runs hooks.
+    /// A committer that neither signs nor runs hooks.
     pub fn plain(git: &'a Git) -> Self {
         Self { git, signs: false, hooks: None }
     }
 
-    /// One that does what `git commit` would, if that is any more.
+    /// A committer that signs and runs hooks as `git commit` would. `None` if there is neither to
+    /// do.
     pub fn careful(git: &'a Git, worktree: &'a Worktree, run_hooks: bool) -> Result<Option<Self>> {
         // `commit-tree` does not read this setting itself.
         let setting = git.call(["config", "--type=bool", "commit.gpgSign"]).text();

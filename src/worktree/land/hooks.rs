@@ -32,7 +32,8 @@ pub struct CommitDraft {
 
 pub struct Hooks<'a> {
     worktree: &'a Worktree,
-    /// The checkout's, even if it is a tracked folder: the work must not choose what judges it.
+    /// The checkout's hooks folder, even if it is tracked, so that the work cannot change the hooks
+    /// that check it.
     dir: PathBuf,
 }
 
@@ -92,7 +93,7 @@ impl<'a> Hooks<'a> {
     }
 }
 
-/// Runs, in the checkout, the hooks that only hear of what has happened.
+/// Runs, in the checkout, the hooks that are only notified after the fact.
 pub fn run_after(git: &Git, has_committed: bool) {
     let run = || git.call(["hook", "run", "--ignore-missing"]);
     if has_committed {

@@ -1,5 +1,5 @@
-//! Finding the conflict markers that work has added. Those that a file had before, as a test's
-//! fixture may, are none of the work's.
+//! Finds the conflict markers that the work has added. Markers that a file had before, as a test's
+//! fixture may, do not count.
 
 use std::ffi::OsString;
 use std::path::Path;

@@ -77,7 +77,8 @@ impl Lander {
         }
     }
 
-    /// Both steps, with nothing between them. Returns nothing if the work is there already.
+    /// Runs both steps, with no checks between them. Returns `None` if the branch already has the
+    /// work.
     pub fn land(&self) -> Result<Option<Landed>, Setback> {
         let turn = Lock::wait_for(&self.turn_file()?).cannot("lock the branch")?;
         let mut attempt = 1;
@@ -107,7 +108,7 @@ impl Lander {
         }
     }
 
-    /// Takes the work as it is by now.
+    /// Reads the worktree's current work again.
     pub fn refresh(&mut self) -> Result<()> {
         self.worktree = current(&self.worktree);
         self.work = std::mem::take(&mut self.work).refreshed(&self.worktree)?;
@@ -120,7 +121,8 @@ impl Lander {
         self.work.changes.is_empty() || landed.is_ok_and(|tree| tree == self.work.tree)
     }
 
-    /// Text that changes when the person may have cleared the way.
+    /// A description of the checkout's state, which changes when the person may have removed an
+    /// obstacle.
     pub fn surroundings(&self) -> String {
         branch::surroundings(&self.git(), &self.onto)
     }

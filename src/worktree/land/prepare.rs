@@ -38,8 +38,8 @@ impl Lander {
             self.check_start(&from)?;
         }
 
-        // A draft first, so that no hook or check runs, and nothing is signed, for a landing that
-        // cannot happen.
+        // Make a plain draft first, so that no hook or check runs, and nothing is signed, for a
+        // landing that cannot happen.
         let (base, mut to) = self.choose_base(&Committer::plain(&git), &from)?;
         if to != from {
             submodules::share(&Git::at(&worktree.path), &git, &base, &work.tree, Receivers::All)?;

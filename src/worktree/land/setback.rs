@@ -1,4 +1,4 @@
-//! Why work has not landed, in a form that tells who can do something about it.
+//! Why work has not landed, classified by who can fix it.
 
 use crate::error::Error;
 use crate::text::listed;

@@ -105,8 +105,8 @@ fn merge(
     git.merge_with_markers(&side(&worktree.branch, &work.tree)?, &theirs)
 }
 
-/// It exists from when the files have been switched until the rest is done. Its first parent stands
-/// on the new base, and its second is the worktree's new HEAD.
+/// A ref that exists from when the files have been switched until the update is complete. Its
+/// commit's first parent is based on the new base, and its second is the worktree's new HEAD.
 fn pending_ref(worktree: &Worktree) -> String {
     format!("refs/pi-bg/{}/updating", name(worktree))
 }

@@ -1,4 +1,5 @@
-//! In a build folder that two trees share, cargo takes the one's build for the other's.
+//! Gives a worktree its own cargo build folder. If two trees shared one, cargo would mistake the
+//! build of one for that of the other.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};

@@ -34,7 +34,7 @@ impl<'a> FolderCopy<'a> {
         let mut files = Vec::new();
         mirror.folder("".as_ref(), &mut files)?;
         mirror.copy_on_all_cores(&files)?;
-        // The repository may ignore no folder of this name.
+        // Make the folder ignore itself, since the repository may have no pattern for it.
         let ignore = to.join(".gitignore");
         if ignore.exists() { Ok(()) } else { fs::write(ignore, "*\n") }
     }
@@ -69,7 +69,7 @@ impl<'a> FolderCopy<'a> {
             }
             Ok(())
         };
-        // One that fails or is cancelled leaves the others nothing to do.
+        // A thread that fails or is cancelled drains the batches, so that the others stop too.
         let work = || copy().inspect_err(|_| while next().is_some() {});
         let cores = thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
         thread::scope(|scope| {
@@ -86,7 +86,7 @@ impl<'a> FolderCopy<'a> {
             && from.metadata()?.len() <= MAX_TEXT_BYTES
             && let Ok(text) = fs::read_to_string(&from)
         {
-            // This one says where the interpreter is.
+            // Keep the paths in this file, since it says where the interpreter is.
             let stays = path == Path::new("pyvenv.cfg");
             fs::write(&to, if stays { text } else { self.moves.in_text(&text) })?;
             return fs::set_permissions(to, from.metadata()?.permissions());

@@ -66,7 +66,7 @@ impl Wanted {
             copies.extend(python::build_products(&loose, &status.ignored));
         }
         copies.retain(|copy| is_apart(copy) && !links.iter().any(|link| copy.starts_with(link)));
-        // A folder stands for all that is in it.
+        // Drop the paths inside a folder that is itself copied.
         copies.sort();
         copies.dedup_by(|later, earlier| later.starts_with(earlier));
         Ok(Self { links, copies, venvs, shares_packages: !settings.worktree_link.is_empty() })
@@ -237,7 +237,8 @@ pub fn provide(checkout: &Git, wanted: &Wanted, top: &Path) -> Result<(Vec<PathB
     Ok((provided, Runtime { venvs, python_path, cargo_target, shared, caveats }))
 }
 
-/// With its mode and its time, by which a build knows whether a generated file is current.
+/// Copies a file with its mode and its time, since a build uses the time to tell whether a
+/// generated file is current.
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
     if !from.is_file() {
         return blocking::succeed(Command::new("cp").arg("-RHp").args([from, to]));

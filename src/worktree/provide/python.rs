@@ -40,7 +40,7 @@ pub fn build_products(loose: &[PathBuf], ignored: &[PathBuf]) -> BTreeSet<PathBu
     let is_product =
         |path: &&Path| path.extension().is_some_and(|it| it == "egg-info" || it == "so");
     let products = loose.iter().filter_map(|path| path.ancestors().find(is_product));
-    // Such as a version number.
+    // Generated Python files, such as one with a version number.
     let generated = ignored.iter().filter(|path| path.extension().is_some_and(|it| it == "py"));
     products
         .chain(generated.map(PathBuf::as_path))

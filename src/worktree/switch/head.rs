@@ -68,7 +68,8 @@ impl Head {
 
     pub fn move_ref(&self) -> Result<()> {
         let update = ["update-ref", "-m", "pi-bg: land", "--no-deref", self.reference()];
-        // Our input is the switch's lock. If we are killed, nobody goes on before git has ended.
+        // Our stdin is the switch's lock. Pass it to git, so that if we are killed, nobody
+        // continues before git has ended.
         let lock = io::stdin().as_fd().try_clone_to_owned().cannot("pass on a lock")?;
         self.git().call(update).args([&self.to, &self.from]).reading(lock.into()).run()
     }
@@ -97,7 +98,8 @@ impl Head {
         crash::point();
         self.unlock(journal)?;
         git.call(["update-ref", "ORIG_HEAD", &self.from]).run().or_log("set ORIG_HEAD");
-        // Until then, commands such as `git diff-index` take the new files for changed ones.
+        // Until the index is refreshed, commands such as `git diff-index` report the new files as
+        // changed.
         let refresh = git.call(["update-index", "-q", "--ignore-submodules", "--refresh"]);
         refresh.allow_exit(1).run().or_log("refresh git's index");
         Ok(())
@@ -122,7 +124,8 @@ impl Head {
         if is_ours(&lock, journal) {
             return Ok(index);
         }
-        // Renamed into place, so that it never exists without the words that make it ours.
+        // Rename it into place, so that the lock never exists without the text that marks it as
+        // ours.
         let mut draft = files::draft(&lock).cannot("lock git's index")?;
         draft.write_all(journal.as_os_str().as_bytes()).cannot("lock git's index")?;
         for _ in 0..LOCK_ATTEMPTS {
@@ -141,7 +144,7 @@ impl Head {
     fn next_index(&self, index: &Path) -> Result<PathBuf> {
         let next = index.with_extension("pi-bg");
         let copy = || {
-            // With its time, by which git knows which entries it cannot trust to be current.
+            // Keep the index's time, which git uses to tell which entries may be stale.
             let written = index.metadata()?.modified()?;
             fs::copy(index, &next)?;
             File::options().write(true).open(&next)?.set_modified(written)

@@ -28,10 +28,10 @@ pub const SWITCH: UninterruptedStep = UninterruptedStep { verb: "__switch", carr
 
 /// The journal's folder, in the working tree's own part of `.git`.
 const FOLDER: &str = "pi-bg-switch";
-/// Where the files wait instead, in a working tree that is on another file system than that.
+/// Where the files wait instead, if the working tree is on another file system than `.git`.
 const FOLDER_IN_TREE: &str = ".pi-bg-switch";
 const JOURNAL: &str = "journal";
-/// This file exists from the moment when there is no going back.
+/// This file is created at the point of no return.
 const MADE: &str = "made";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -99,7 +99,7 @@ fn carry_out(dir: &Path) -> Result<()> {
 }
 
 fn clear(dir: &Path, top: &Path) -> Result<()> {
-    // First, since without the old files the switch could not be taken back.
+    // Remove the journal first, since the switch could not be undone once the old files are gone.
     files::optional(fs::remove_file(dir.join(JOURNAL))).cannot("end the switch")?;
     crash::point();
     for dir in [&top.join(FOLDER_IN_TREE), dir] {
@@ -236,7 +236,8 @@ impl Journal {
         Ok(())
     }
 
-    /// A file that has been saved since stays. Returns the folder that has what it has replaced.
+    /// Undoes the switch, but keeps any file that has been saved since. Returns the folder with the
+    /// old versions of such files.
     fn take_back(&self) -> Result<Option<PathBuf>> {
         for Move { path, new, .. } in &self.moves {
             let place = self.top.join(path);

@@ -1,5 +1,5 @@
-//! The part of a switch that changes nothing: seeing that the way is free, and having git write
-//! the new files aside.
+//! The part of a switch that changes nothing: it checks that no files are in the way, and has git
+//! write the new files to a separate folder.
 
 use std::collections::HashSet;
 use std::fs;
@@ -106,7 +106,8 @@ impl RepositoryChanges {
             return Ok(());
         }
         let not_new = differing(new)?;
-        // Where case is ignored, a file that only changes its case is also one that goes.
+        // On a case-insensitive file system, a file whose name only changes case is also among the
+        // deleted ones.
         let going: HashSet<_> =
             edits.iter().filter(|(_, edit)| edit.status == 'D').map(|(file, _)| *file).collect();
         edits.retain(|(file, edit)| {

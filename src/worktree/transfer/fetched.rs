@@ -46,7 +46,7 @@ fn all(git: &Git, is_known_to_have_some: bool) -> Result<BTreeSet<PathBuf>> {
         |args: &[&str]| git.call(["ls-files", "-z", "--exclude-standard"]).args(args).paths();
     match noted(git, FETCHED)? {
         Some(all) => Ok(&all - &listed(&["--others", "--cached"])?.into_iter().collect()),
-        // The first release kept no list, and put no other ignored file there.
+        // The first release kept no list, but all ignored files in its worktrees were fetched ones.
         None if is_known_to_have_some => {
             Ok(listed(&["--others", "--ignored"])?.into_iter().collect())
         }

@@ -25,7 +25,7 @@ const SHARED_CONFIG: &str = concat!(
 );
 const EXCLUDES: &str = "core.excludesfile";
 
-/// So many held files are named in a job's record.
+/// The most held-back files that a job's record names.
 const MAX_NAMED: usize = 20;
 
 /// Where a job's files come from.
@@ -40,7 +40,7 @@ pub enum Origin {
 
 #[derive(Default)]
 pub struct Outgoing {
-    /// Nothing for a job that takes no project along.
+    /// `None` for a job that takes no project along.
     pub project: Option<Project>,
     top: PathBuf,
     /// For each of `Project::stored`, where it is here.

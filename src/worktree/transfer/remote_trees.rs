@@ -17,7 +17,8 @@ use crate::sys::git::Git;
 use crate::sys::lock::Lock;
 use crate::worktree::snapshot::{self, Snapshots, edits};
 
-/// How many objects of earlier snapshots a sender is told of. The next is seldom like an older one.
+/// How many objects of earlier snapshots a sender is told about. Older snapshots seldom resemble
+/// the next one.
 const MAX_EARLIER_TIPS: usize = 16;
 
 /// In a tree, the set-up that is still to succeed there, and the one that has.
@@ -235,8 +236,8 @@ impl Contents {
         Ok(Some(tree))
     }
 
-    /// Takes the changed extras that git does not ignore out of the fetched files. In a worktree they
-    /// would count as work, and be committed. Returns why they stay.
+    /// Removes from the fetched files the changed extras that git does not ignore, since in a
+    /// worktree they would count as work and be committed. Returns an error that explains this.
     pub fn take_secret(&self, top: &Path, fetched: &mut Vec<PathBuf>) -> Option<Error> {
         let is_ignored =
             |file: &Path| Git::at(top).call(["check-ignore", "-q"]).args([file]).run().is_ok();

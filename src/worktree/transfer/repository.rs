@@ -58,9 +58,10 @@ pub struct Setup {
 /// What the other machine has of a project.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Stock {
-    /// For each repository, objects that are there with all that they lead to.
+    /// For each repository, the objects that the machine has, together with everything reachable
+    /// from them.
     pub tips: Vec<Vec<String>>,
-    /// Those of `Project::stored` that are not.
+    /// The paths of `Project::stored` that the machine lacks.
     pub lacking: Vec<PathBuf>,
 }
 
@@ -158,7 +159,8 @@ impl Repository {
         Ok(())
     }
 
-    /// Directly, since a call of git for each would take longer than the rest of the launch.
+    /// Writes the files directly, since a call of git for each would take longer than the rest of
+    /// the launch.
     fn write_git_files(&self, dir: &Path, store: &Path) -> std::io::Result<()> {
         let write = |name: &str, text: &str| {
             let file = dir.join(name);

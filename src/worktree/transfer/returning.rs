@@ -1,4 +1,4 @@
-//! Making what has come back from another machine work in a worktree here.
+//! Turns the changes that have come back from another machine into work in a local worktree.
 
 use std::path::{Path, PathBuf};
 

@@ -32,7 +32,7 @@ const SAMPLES: [&str; 5] = ["example", "sample", "template", "dist", "pub"];
 /// Leaves them out of the snapshots, and returns them. The `known` ones are no secret.
 pub fn hold_back(snapshots: &mut Snapshots, known: &BTreeSet<PathBuf>) -> Result<Vec<PathBuf>> {
     let is_private = |mode: u32| mode & 0o044 == 0;
-    // Where the umask makes every file private, a private mode says nothing.
+    // If the umask makes every file private, a private mode is no sign of a secret.
     let new = File::create(snapshots.dir.path().join("new")).and_then(|file| file.metadata());
     let is_telling = !is_private(new.cannot("create a temporary file")?.mode());
     snapshots.leave_out_new(|path, file| {

@@ -1,5 +1,5 @@
-//! Finding a circle of waits, by playing the queue out: whatever can start or end does, and what
-//! is left over never will. There is no I/O here.
+//! Finds a circle of waits by simulating the queue. Every job that can start or end does so, and
+//! any that is left over is deadlocked. There is no I/O here.
 
 use std::collections::HashSet;
 
@@ -65,7 +65,7 @@ impl Stuck {
                 wait.jobs.iter().map(|it| blocked.contains(&(it.clone(), wait.until)));
             if wait.any { held_up.all(|is| is) } else { held_up.any(|is| is) }
         });
-        // A job that can start is taken to end as well, so that a whole line clears in one round.
+        // Assume that a job that can start also ends, so that a whole line clears in one round.
         let mut ledger = Ledger::new(&self.tickets);
         let mut over = HashSet::new();
         for ticket in &self.tickets {
@@ -95,7 +95,7 @@ impl Stuck {
         Some(self.explain(awaited))
     }
 
-    /// Goes round the circle once.
+    /// Describes each wait in the circle, starting from `job`.
     fn explain<'a>(&'a self, mut job: &'a Name) -> String {
         let mut steps = Vec::new();
         let mut seen = HashSet::new();

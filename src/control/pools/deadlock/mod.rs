@@ -63,8 +63,8 @@ pub(super) fn check_ticket(store: &Store, tickets: &[Ticket], job: &Name) -> Res
     if !noted.is_empty() {
         add_implied_waits(store, tickets, &mut noted);
     }
-    // A holder may also be waiting for its children in a way that pi-bg cannot see. That guess is
-    // kept apart from the known waits, with which it would refuse work that is fine.
+    // A holder may also be waiting for its children in a way that pi-bg cannot see. Check that
+    // guess separately from the known waits, since together they would refuse work that is fine.
     let children = tickets.iter().filter(|it| it.is_waiting() && !it.above.is_empty());
     let guessed = children.map(|child| Wait {
         blocked: child.above.clone(),
@@ -83,7 +83,7 @@ pub(super) fn check_ticket(store: &Store, tickets: &[Ticket], job: &Name) -> Res
     Ok(())
 }
 
-/// Each is a file that its waiter keeps locked.
+/// Reads the recorded waits. Each is a file that its waiter keeps locked.
 fn noted_waits(store: &Store) -> Vec<Wait> {
     let dir = store.waits_dir();
     let mut waits = Vec::new();
@@ -97,8 +97,8 @@ fn noted_waits(store: &Store) -> Vec<Wait> {
     waits
 }
 
-/// Adds what the holders and the awaited jobs wait for by their nature: a queued job for those
-/// that it comes after, and a loop or a group for its parts.
+/// Adds the waits that are not recorded: a queued job waits for the jobs that it comes after, and a
+/// loop or a group waits for its parts.
 fn add_implied_waits(store: &Store, tickets: &[Ticket], waits: &mut Vec<Wait>) {
     let entries = LazyCell::new(|| {
         let names = store.live_names().unwrap_or_default().into_iter();

@@ -1,4 +1,4 @@
-//! A tool call in the terms that the person's rules are matched in.
+//! Converts a tool call to the form that the person's rules are matched against.
 
 use std::path::Path;
 
@@ -17,7 +17,7 @@ pub fn for_rules<'a>(
     dir: &Path,
 ) -> Call<'a> {
     let input = call.raw_input.as_ref().unwrap_or(&Value::Null);
-    // opencode asks apart for the folders outside the project that a call touches.
+    // opencode asks separately about the folders outside the project that a call touches.
     let outside =
         input["directories"].as_array().into_iter().flatten().chain([&input["parentDir"]]);
     let outside: Vec<_> =

@@ -75,7 +75,7 @@ struct Client<'a> {
 #[derive(Default)]
 struct Talk {
     outbox: Vec<Value>,
-    /// What an order has led to, until the next message is translated.
+    /// The events that an order has caused, kept until the next message is translated.
     events: Vec<Event>,
     asked: HashMap<u64, Asked>,
     last_request: u64,
@@ -142,7 +142,7 @@ impl Dialect for Client<'_> {
             }
             Incoming::Error { id, error } => self.response(id, Err(error)),
             Incoming::Result { id, result } => self.response(id, Ok(result)),
-            // Outside a prompt, as while a loaded session is replayed, an update is no news.
+            // Ignore updates outside a prompt, such as those that replay a loaded session.
             Incoming::Update { params } if self.talk.is_busy => {
                 let before = self.updates.cost;
                 let events = self.updates.translate(params.update);

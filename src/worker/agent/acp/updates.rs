@@ -22,7 +22,7 @@ pub struct Updates<'a> {
     rules: &'a Rules,
     dir: &'a Path,
     pub fence: Option<Fence>,
-    /// The ids of the calls that one of the person's hooks wants asked.
+    /// The ids of the calls for which one of the person's hooks requires approval.
     hooked: Vec<String>,
     turns: Turns,
     /// Tool calls that have not ended, with all that their updates have said, and whether each has
@@ -30,7 +30,8 @@ pub struct Updates<'a> {
     calls: Vec<(ToolCall, bool)>,
     /// Some agents repeat the greeting of a new session as if the model had said it.
     pub greetings: Vec<String>,
-    /// What looks like an error of the agent's own. If more text follows, the model wrote it.
+    /// Text that looks like an error from the agent itself. If more text follows, the model wrote
+    /// it after all.
     held: Option<String>,
     /// The session's cost so far, which is what an update gives, and this process's tokens.
     pub cost: f64,
@@ -63,7 +64,7 @@ impl<'a> Updates<'a> {
             Update::Usage { used, size, cost } => {
                 let mut events = vec![Event::Context { tokens: used, window: size }];
                 if let Some(Cost { amount, .. }) = cost.filter(|cost| cost.currency == "USD") {
-                    // A total that falls has begun again.
+                    // If the total has fallen, the agent has restarted its count.
                     let cost = if amount < self.cost { amount } else { amount - self.cost };
                     self.cost = amount;
                     events.push(Event::Spent { usage: Usage { cost, ..Usage::default() } });
@@ -117,7 +118,7 @@ impl<'a> Updates<'a> {
         Event::Spent { usage }
     }
 
-    /// What an agent says about being interrupted is no error.
+    /// Discards a held error, since what an agent says about being interrupted is not one.
     pub fn forget_error(&mut self) {
         self.held = None;
     }
@@ -255,7 +256,7 @@ impl<'a> Updates<'a> {
         self.hooked.extend(self.calls.iter().map(|(call, _)| call.tool_call_id.clone()));
     }
 
-    /// For an edit outside the agent's worktree.
+    /// Returns the event that refuses an edit outside the agent's worktree.
     fn misplaced(&self, call: &ToolCall) -> Option<Event> {
         if !EDITS.contains(&kind(call)) {
             return None;
@@ -266,7 +267,7 @@ impl<'a> Updates<'a> {
         Some(Event::Misplaced { refusal })
     }
 
-    /// Whether the call may go ahead, and what says so.
+    /// Whether the call may go ahead, and the source of that decision.
     fn judge(&self, call: &ToolCall) -> (RuleVerdict, String) {
         let capability = format!("the capability {}", self.capability());
         let mut places = call.locations.iter().flatten();

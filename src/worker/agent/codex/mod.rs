@@ -49,7 +49,7 @@ struct Client<'a> {
     waiting: VecDeque<(u64, String)>,
     unheard: VecDeque<u64>,
     turns: Turns,
-    /// What an order has led to.
+    /// The events that an order has caused.
     events: Vec<Event>,
     /// Whether the person has chosen its sandbox, and their settings for MCP servers.
     is_confined: bool,
@@ -163,7 +163,7 @@ impl Client<'_> {
         self.outbox.push(Outgoing::Request { id: self.last_request, request });
     }
 
-    /// `settings` and `hooks` are what codex has said of itself.
+    /// `settings` and `hooks` are codex's answers to `Asked::Config` and `Asked::Hooks`.
     fn open_thread(&mut self, settings: &Value, hooks: &Value) -> Result<(), Failure> {
         let Confinement { sandbox, approval_policy, is_chosen } =
             Confinement::choose(self.capability(), settings);

@@ -173,7 +173,8 @@ impl Rpc {
     fn message(&mut self, message: wire::Message) -> Option<Event> {
         match message {
             wire::Message::User(body) => {
-                // An extension or a template may have changed the words. The order then decides.
+                // An extension or a template may have changed the text. In that case, match by
+                // order.
                 let said = body.text();
                 let by_words = self.unheard.iter().position(|sent| said.contains(sent.text.trim()));
                 let at =
@@ -212,7 +213,7 @@ impl Rpc {
                 args: call["args"].take(),
             })
         } else if DIALOGS.contains(&method.as_str()) {
-            // Unanswered, it would block pi for ever.
+            // Cancel the dialog, which would block pi forever if it got no answer.
             self.answer(id, DialogAnswer::Cancelled(true));
             Some(Event::Note { text: format!("cancelled a dialog: {title}") })
         } else {

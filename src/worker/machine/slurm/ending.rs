@@ -1,4 +1,5 @@
-//! How a task has ended, from Slurm's state, the node's last words and the task's exit file.
+//! Works out how a task has ended, from Slurm's state, the node's last output and the task's exit
+//! file.
 
 use crate::job::{Outcome, Status};
 use crate::sys::slurm::Row;
@@ -36,7 +37,7 @@ pub fn cancelled() -> Outcome {
     Outcome::killed("it was cancelled in Slurm")
 }
 
-/// A task's state, from the rows of its submission. Nothing if Slurm has forgotten it.
+/// A task's state, from the rows of its submission. `None` if Slurm has forgotten it.
 pub fn state_of(index: usize, rows: &[Row], has_begun: bool) -> Option<&str> {
     let state = |task| rows.iter().find(|row| row.task == task).map(|row| row.state.as_str());
     // Slurm keeps no trace of one task of an array that is cancelled while it waits.

@@ -33,7 +33,7 @@ const NFS_DELAY: Millis = 10_000;
 struct Follower<'a> {
     tasks: &'a Tasks<'a>,
     id: JobId,
-    /// The tasks that have not ended, each after its place in the array.
+    /// The tasks that have not ended, as pairs of array index and task number.
     open: Vec<(usize, usize)>,
     /// For each of the tasks that were the last to end and were all cancelled, whether it had begun.
     cancelled: Vec<bool>,

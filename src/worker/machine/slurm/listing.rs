@@ -1,4 +1,5 @@
-//! One `squeue` for all jobs on a cluster. Whoever finds the last answer too old asks again, for everyone.
+//! Shares one `squeue` call among all jobs on a cluster. The first job to find the last answer too
+//! old asks again for all of them.
 
 use std::time::Duration;
 

@@ -65,7 +65,8 @@ pub async fn check(plan: &Plan) -> Result<()> {
     options.apply(&mut sbatch);
     sbatch.arg(script.path());
     let Err(error) = slurm::call(sbatch).await else { return Ok(()) };
-    // The lines of a script that is still to come may be what `sbatch` misses.
+    // The options that `sbatch` misses may be in the #SBATCH lines of a script that does not exist
+    // yet.
     let may_be_mended = options.lacks_script && slurm::may_lack_an_option(&error);
     if may_be_mended || slurm::would_wait(&error, options.cluster().as_deref()).await {
         return Ok(());

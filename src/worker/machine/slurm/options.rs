@@ -107,7 +107,7 @@ fn last_value(words: &[String], long: &str, short: Option<&str>) -> Option<Strin
             Some((name, value)) => (name, Some(value.into())),
             None => (word.as_str(), next),
         };
-        // `sbatch` takes any start of a name that only one option has.
+        // `sbatch` accepts any unambiguous prefix of an option's name.
         if name.len() > 4 && long.starts_with(name) { value } else { None }
     };
     (0..words.len()).rev().find_map(value_at)

@@ -40,7 +40,7 @@ pub async fn submit(tasks: &Tasks<'_>, attempt: u32) -> Result<bool> {
     while tasks.stop().is_none() {
         let error = match sbatch(tasks, &options, &due, attempt).await? {
             Ok(Some(id)) => return note_id(tasks, &id).map(|()| true),
-            // As with --quiet.
+            // `sbatch` has printed no id, as happens with --quiet.
             Ok(None) if find(tasks, cluster.as_deref(), patience).await? => return Ok(true),
             Ok(None) if tasks.stop().is_some() => break,
             Ok(None) => return Err(Error::failed("sbatch gave no id, and Slurm has no such job")),
@@ -156,7 +156,8 @@ fn note_id(tasks: &Tasks<'_>, id: &JobId) -> Result<()> {
     tasks.spool.set_id(id).cannot("note Slurm's id")
 }
 
-/// A kill needs no controller as long as the submission can be withdrawn, so it must not fail on this.
+/// Notes that the controller is silent. A kill must not fail for that, since it needs no controller
+/// while the submission can be withdrawn.
 fn note_silence(tasks: &Tasks<'_>, why: &Error) {
     if tasks.stop().is_none() {
         contact::note_silence(tasks.run, why);

@@ -12,7 +12,7 @@ use crate::worker::group::states;
 pub struct Tasks<'a> {
     pub run: &'a Run,
     pub bash: &'a Bash,
-    /// How many of a list's items run at once. Nothing for a command.
+    /// How many of a list's items run at once. `None` for a single command.
     pub parallel: Option<usize>,
     pub spool: Spool,
 }
@@ -23,7 +23,7 @@ impl Tasks<'_> {
         self.run.remote(|remote| remote.stop.clone())
     }
 
-    /// The attempt that a task is at, or waits for. Nothing once it has ended.
+    /// The attempt that a task is running or waiting for. `None` once it has ended.
     pub fn attempt(&self, task: usize) -> Option<u32> {
         if task == 0 {
             let has_ended = self.run.remote(|remote| remote.outcome.is_some());
@@ -44,7 +44,8 @@ impl Tasks<'_> {
         tasks
     }
 
-    /// The last submission's tasks whose end has not been noted, each after its place in the array.
+    /// The last submission's tasks whose end has not been noted, as pairs of array index and task
+    /// number.
     pub fn open(&self) -> Vec<(usize, usize)> {
         let is_open = |&(_, task): &(usize, usize)| {
             let ran = self.spool.exit(task).map(|exit| exit.attempt);

@@ -48,8 +48,8 @@ pub struct LinkEnd {
 /// Which link is wanted, and what for.
 pub struct LinkTarget<'a> {
     pub host: &'a str,
-    /// One name may lead to several login nodes. A job that the shared link does not lead to names
-    /// its own, and so gets another try at it.
+    /// One host name may lead to several login nodes. If the shared link reaches the wrong one, a
+    /// job names its own node here and gets a separate link.
     pub node: Option<&'a str>,
     /// Whether it is for a new job, and not one more try for a job that has lost its link.
     pub is_launch: bool,
@@ -108,7 +108,7 @@ pub async fn open(store: &Store, children: &Children, way: LinkTarget<'_>) -> Re
         Err(_) => {
             Failures::read(&failures).allow_login(is_launch)?;
             let listener = Listener::bind(&socket).map_err(store.cannot("create a socket"))?;
-            // First, so that the process has a client even if this one dies now.
+            // Connect first, so that the link's process has a client even if this process dies now.
             let connection = Connection::to(&socket).await;
             start(children, listener, host, &failures).cannot("start the link")?;
             let end = LinkEnd { host: host.into(), failures: failures.clone() };

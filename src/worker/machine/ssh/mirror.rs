@@ -1,4 +1,4 @@
-//! Making this job's log, record and notices say what the remote job's do.
+//! Copies the remote job's output, state and notices into this job's log, record and outbox.
 
 use std::ops::Add;
 
@@ -128,7 +128,8 @@ impl<'a> Mirror<'a> {
         {
             run.store.withdraw_questions(parent, &run.name).or_log("withdraw a question");
         }
-        // A reboot there ends a job with a signal if there is time, and else with no word.
+        // A reboot there kills the job with a signal if there is time, and silently otherwise. Both
+        // count as lost.
         let status =
             if progress.interrupted && status == Status::Killed { Status::Lost } else { status };
         // The remote job was given only what was left of the limit.

@@ -23,7 +23,7 @@ pub enum Piece {
     Next,
 }
 
-/// A file that cannot be read is a refusal, and a lost link is not.
+/// A file that cannot be read gives a refusal. A lost link gives another kind of error.
 pub async fn send<M: Serialize>(
     sender: &Sender,
     shipment: &Shipment,

@@ -101,7 +101,7 @@ impl<'a> Results<'a> {
             };
             let mut worktree =
                 transfer::bring_back(&arrival, &plan.dir, &plan.slug, &settings, &mut note)?;
-            // In use, so that not even a fetched cache counts as nothing.
+            // Treat it as in use, so that it is kept even if it only holds a fetched cache.
             let changes = worktree::tidy(&mut worktree, true);
             Ok::<_, Error>((worktree, changes, launch))
         };
