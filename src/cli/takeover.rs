@@ -19,7 +19,7 @@ pub async fn run(caller: &Caller, job: &str) -> Result<()> {
     }
     // From here on Ctrl-C is meant for the agent.
     let _caught = signal(SignalKind::interrupt()).cannot("catch Ctrl-C")?;
-    let lock = worker.pause(store).await?;
+    let claim = worker.pause(store).await?;
     let slug = worker.job.slug().to_owned();
     let is_paused = worker.agent.is_live();
     // Blocking is fine here, since this process has nothing else to do meanwhile.
@@ -30,7 +30,7 @@ pub async fn run(caller: &Caller, job: &str) -> Result<()> {
             .because(cause)
             .hint("install it; the job goes on as before"));
     }
-    drop(lock);
+    drop(claim);
 
     let interrupts = signal(SignalKind::interrupt()).cannot("catch Ctrl-C")?;
     let words = match (ask(&slug, is_paused, interrupts).await, is_paused) {

@@ -133,6 +133,11 @@ pub fn takeover_lock(store: &Store, session: &Session) -> PathBuf {
     store.lock_path(&["takeover", &session.file.to_string_lossy()])
 }
 
+/// In use while a person has taken over an agent in that worktree.
+pub fn takeover_mark(store: &Store, tree: &Worktree) -> PathBuf {
+    store.lock_path(&["takeover", &tree.path.to_string_lossy()])
+}
+
 pub fn taken_over() -> Error {
     Error::refused("a person has that conversation open").hint("wait until they have quit")
 }
@@ -178,8 +183,12 @@ pub fn members_with_worktrees(store: &Store, group: &Record) -> Vec<Name> {
         .collect()
 }
 
-/// Refuses if a job runs in the worktree, other than one that will be `stopped` and its children.
+/// Refuses if a person or a job works in the worktree, other than one that will be `stopped` and its children.
 pub async fn check_idle(store: &Store, tree: &Worktree, stopped: Option<&Name>) -> Result<()> {
+    if lock::is_in_use(&takeover_mark(store, tree)) {
+        return Err(Error::refused("a person has taken over an agent in that worktree")
+            .hint("wait until they have quit"));
+    }
     let stays = |entry: &Entry| stopped.is_none_or(|name| !entry.ancestors.contains(name));
     let mut names = store.live_where(|entry| entry.cwd.starts_with(&tree.path) && stays(entry))?;
     names.retain(|name| Some(name) != stopped);

@@ -159,7 +159,13 @@ fn way_on(job: &Record) -> String {
             "once it has ended, another steer continues it".into()
         }
         Kind::Group(_) if !job.plan.kind.tasks().is_empty() => {
-            format!("steer one of its members; `pi-bg items {}` lists them", job.name)
+            let example = job
+                .plan
+                .slug_of_part(job.plan.kind.named_members().first().map_or("1", |it| &it.name));
+            format!(
+                "steer one of its members, such as {example}; `pi-bg items {}` lists them",
+                job.name
+            )
         }
         _ => format!("`pi-bg restart {}` runs it again", job.name),
     }

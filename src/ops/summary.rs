@@ -123,7 +123,7 @@ pub async fn run(caller: &Caller, since: Millis) -> Result<Reply> {
                 job: name.clone(),
                 dir: job.plan.dir.clone(),
                 in_this_project: project.has(job),
-                task: has_task.then(|| one_line(job.plan.work(), 300)),
+                task: has_task.then(|| one_line(&task(store, job), 300)),
                 detail: one_line(&detail, 300),
                 command,
             });
@@ -138,6 +138,17 @@ async fn work_to_land(mut job: Record) -> String {
     match job.verdict() {
         Some(verdict) => format!("{}; {size}", verdict.colour),
         None => size,
+    }
+}
+
+/// A continued agent's prompt is a remark on its first task, unless the work of that has landed.
+fn task(store: &Store, job: &Record) -> String {
+    let resumed = job.plan.kind.agent().and_then(|agent| agent.task.resumes.as_ref());
+    match resumed.and_then(|name| store.read(name).ok()?) {
+        Some(earlier) if !earlier.workspace.worktree.iter().any(|it| it.landed) => {
+            task(store, &earlier)
+        }
+        _ => job.plan.work().into(),
     }
 }
 

@@ -1,5 +1,6 @@
 //! `takeover`: pause a worker, and give its conversation to the person.
 
+use std::fs::File;
 use std::process::Command;
 
 use crate::control::doorbell::{self, Request};
@@ -9,9 +10,9 @@ use crate::control::resolve::resolve;
 use crate::control::{Caller, prepare, wait};
 use crate::error::{Error, Result};
 use crate::job::agent::PI;
-use crate::job::{Name, Record, Role, Session, Task};
+use crate::job::{Name, Record, Role, Session, Task, Worktree};
 use crate::store::Store;
-use crate::sys::lock::Lock;
+use crate::sys::lock::{self, Lock};
 use crate::sys::pi::session;
 use crate::text::listed;
 use crate::worker::agent::conversation_in;
@@ -25,6 +26,13 @@ pub struct Worker {
     /// The interactive agent, on that conversation.
     pub command: Command,
     session: Session,
+    worktree: Option<Worktree>,
+}
+
+/// While this is held, no other job or person gets the conversation, and the worktree stays as it is.
+pub struct Claim {
+    _conversation: Lock,
+    _worktree: Option<File>,
 }
 
 /// Changes nothing.
@@ -43,8 +51,10 @@ pub async fn find(caller: &Caller, job: &str) -> Result<Worker> {
     let mut command = interactive(&agent, task, &session)?;
     let dir = options::directory(&agent.workspace.cwd)
         .map_err(|error| error.hint("its worktree is gone; a steer continues it in a new one"))?;
-    let mut variables = queue::values_of(&agent, &caller.settings(&agent.plan.dir)?.pools);
-    if let Some(tree) = worktree::containing(&dir) {
+    let mut variables =
+        queue::values_of(&caller.store, &agent, &caller.settings(&agent.plan.dir)?.pools);
+    let worktree = worktree::containing(&dir);
+    if let Some(tree) = &worktree {
         let changes = worktree::environment(&tree.checkout, &tree.path, &tree.runtime);
         variables.extend(changes.into_iter().map(|(name, value)| (name.into(), value)));
     }
@@ -55,7 +65,7 @@ pub async fn find(caller: &Caller, job: &str) -> Result<Worker> {
         };
     }
     command.env("PWD", &dir).current_dir(dir);
-    Ok(Worker { job: named.name, agent, command, session })
+    Ok(Worker { job: named.name, agent, command, session, worktree })
 }
 
 /// The job itself, or the one agent that is at work for it.
@@ -109,21 +119,25 @@ fn interactive(agent: &Record, task: &Task, session: &Session) -> Result<Command
 }
 
 impl Worker {
-    /// Returns once nothing else writes to the conversation. No other job or person gets it while
-    /// the lock is held. `agent` then says whether the job is still live, and so paused.
-    pub async fn pause(&mut self, store: &Store) -> Result<Lock> {
+    /// Returns once nothing else writes to the conversation. `agent` then says whether
+    /// the job is still live, and so paused.
+    pub async fn pause(&mut self, store: &Store) -> Result<Claim> {
         let name = self.agent.name.clone();
         let lock = Lock::try_acquire(&prepare::takeover_lock(store, &self.session));
         let lock = lock.map_err(store.cannot("take a lock"))?.ok_or_else(prepare::taken_over)?;
+        let mark = |tree| lock::mark_in_use(&prepare::takeover_mark(store, tree));
+        let mark =
+            self.worktree.as_ref().map(mark).transpose().map_err(store.cannot("take a lock"))?;
+        let claim = Claim { _conversation: lock, _worktree: mark };
         if self.agent.is_live() && doorbell::ask(store, &name, &Request::Pause).await.is_some() {
-            return Ok(lock);
+            return Ok(claim);
         }
         self.agent = wait::settled(store, &name).await?;
         if self.agent.is_live() {
             return Err(Error::failed(format!("{name} cannot be paused"))
                 .hint("an older version has started it; kill it, and then take it over"));
         }
-        prepare::check_no_job_in(store, &self.session).await.map(|()| lock)
+        prepare::check_no_job_in(store, &self.session).await.map(|()| claim)
     }
 
     /// Lets the job continue. Returns whether it was still live.

@@ -79,6 +79,10 @@ impl Store {
         self.root.join("jobs").join(name.as_str())
     }
 
+    pub fn inbox_path(&self, name: &Name) -> PathBuf {
+        self.job_dir(name).join("inbox.jsonl")
+    }
+
     /// Workers' conversations, which do not expire.
     pub fn session_path(&self, id: &str) -> PathBuf {
         self.root.join("sessions").join(format!("{id}.jsonl"))

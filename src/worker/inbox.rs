@@ -1,13 +1,16 @@
 //! A job's steers, from their arrival until its worker has heard them.
 
 use std::cell::{Cell, RefCell};
+use std::fs;
 use std::path::PathBuf;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::{Notify, oneshot};
 
 use crate::control::doorbell::{Answer, too_late};
 use crate::error::{Context, Error, Result};
+use crate::job::Name;
+use crate::store::Store;
 use crate::sys::{self, files};
 
 const MAX_STEERS: usize = 100;
@@ -55,6 +58,13 @@ impl Steer {
             _ = receipt.send(answer);
         }
     }
+}
+
+/// Every steer that a job has accepted, by its log of them.
+pub fn accepted(store: &Store, job: &Name) -> Vec<String> {
+    let lines = fs::read_to_string(store.inbox_path(job)).unwrap_or_default();
+    let text = |line| Some(serde_json::from_str::<Value>(line).ok()?["text"].as_str()?.to_owned());
+    lines.lines().filter_map(text).collect()
 }
 
 impl Inbox {

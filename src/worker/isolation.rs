@@ -12,7 +12,7 @@ use crate::error::{Context, Error, OrLog, Result};
 use crate::job::{Outcome, Worktree};
 use crate::settings::Settings;
 use crate::sys::git::Git;
-use crate::sys::lock::Lock;
+use crate::sys::lock::{self, Lock};
 use crate::sys::{blocking, shell};
 use crate::worktree::transfer::remote_trees;
 use crate::worktree::{self, CheckTree};
@@ -126,7 +126,8 @@ pub async fn tidy(run: &Run) {
     if run.plan.isolation.is_none() || tree.removed {
         return;
     }
-    let is_in_use = !matches!(prepare::job_in(&run.store, &tree.path, &run.name).await, Ok(None));
+    let is_in_use = !matches!(prepare::job_in(&run.store, &tree.path, &run.name).await, Ok(None))
+        || lock::is_in_use(&prepare::takeover_mark(&run.store, &tree));
     let (changes, tree) = blocking::run(move || (worktree::tidy(&mut tree, is_in_use), tree)).await;
     run.update(|record| {
         record.workspace.worktree = Some(tree);

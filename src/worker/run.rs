@@ -168,7 +168,7 @@ impl Run {
         if let Some(id) = &launch {
             store.end_launch(id)?;
         }
-        let inbox = store.job_dir(&record.name).join("inbox.jsonl");
+        let inbox = store.inbox_path(&record.name);
         Ok(Rc::new(Self {
             inbox: Inbox::new((record.plan.kind.steering() == Steering::Message).then_some(inbox)),
             lineage,

@@ -16,7 +16,14 @@ pub async fn take_on(run: &Run) -> Result<()> {
     }
     if let Some(name) = run.plan.single().kind.command().and_then(|bash| bash.within.as_ref()) {
         let other = started(run, name).await?;
-        let values = queue::values_of(&other, &run.settings.pools);
+        let has_just_ended = other.completed_at >= Some(run.record().started_at);
+        if has_just_ended && !other.plan.needs.is_empty() {
+            return Err(Error::failed(format!(
+                "{} has ended, and holds no pool values",
+                other.name
+            )));
+        }
+        let values = queue::values_of(&run.store, &other, &run.settings.pools);
         run.inheritance.replace_with(|own| own.clone().with(values));
     }
     // Most jobs are in no linked worktree, and need no thread to find that out.

@@ -42,6 +42,9 @@ pub async fn plan(caller: &Caller, request: Command) -> Result<Draft> {
     let within = other.as_ref().map(|job| job.name.clone());
     let bash = Bash { command, argv, rewritten: None, io, alerts, retries, within };
     let mut single = launch.complete(&planner, Kind::Bash(bash)).await?;
+    let has_lost_values = |job: &&Record| !job.is_live() && !job.plan.needs.is_empty();
+    let warning = other.as_ref().filter(has_lost_values);
+    let warning = warning.map(|job| format!("{} has ended, and holds no pool values", job.name));
     if let Some(other) = other.filter(Record::is_live) {
         // Keep a pool's `match` from giving this job its own value, since it is to use the other
         // job's.
@@ -49,7 +52,10 @@ pub async fn plan(caller: &Caller, request: Command) -> Result<Draft> {
             named_pools.contains_key(pool) || !other.plan.needs.contains_key(pool)
         });
     }
-    machine::assign(list::of(single.into(), &request.list)?, remote)
+    machine::assign(
+        list::of(Draft { warnings: Vec::from_iter(warning), ..single.into() }, &request.list)?,
+        remote,
+    )
 }
 
 /// Points the launch at the directory of the job that `--in` names, and returns that job.
@@ -62,7 +68,7 @@ async fn enter(caller: &Caller, job: &str, launch: &mut Options) -> Result<Recor
     let name = &job.name;
     if job.plan.on.is_some() {
         return Err(Error::refused(format!("{name} runs on another machine"))
-            .hint("start this job on that machine too, or name a directory here"));
+            .hint("once it has ended, name the worktree that has come back with --cwd"));
     }
     if job.workspace.worktree.as_ref().is_some_and(|tree| tree.removed) {
         let hint = if job.is_live() { "wait until it has started" } else { "restart it first" };

@@ -79,16 +79,17 @@ pub fn variables(ticket: &Ticket) -> Variables {
     variables
 }
 
-/// The values that a job holds now. An ended job has none, since another job may have them already.
-pub fn values_of(job: &Record, pools: &BTreeMap<String, Pool>) -> Variables {
-    if !job.is_live() {
-        return Variables::new();
+/// The values that a job holds now, or that the loop or group which it is a part of holds for it. An
+/// ended job has none, since another job may have them already.
+pub fn values_of(store: &Store, job: &Record, pools: &BTreeMap<String, Pool>) -> Variables {
+    let whole = job.part_of().and_then(|name| store.read(name).ok()?);
+    let mut variables = whole.map(|whole| values_of(store, &whole, pools)).unwrap_or_default();
+    if job.is_live() {
+        for (name, values) in &job.progress.holds {
+            variables.extend(of_pool(name, pools.get(name).unwrap_or(&Pool::default()), values));
+        }
     }
-    let held = job.progress.holds.iter();
-    held.flat_map(|(name, values)| {
-        of_pool(name, pools.get(name).unwrap_or(&Pool::default()), values)
-    })
-    .collect()
+    variables
 }
 
 fn of_pool(name: &str, pool: &Pool, held: &[String]) -> Variables {

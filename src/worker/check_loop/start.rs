@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::job::check_loop::LoopState;
 use crate::job::{Colour, Workspace};
 use crate::worker::checking::{Judgement, Rerun, Subject};
+use crate::worker::inbox;
 
 impl CheckLoop<'_> {
     /// Takes over from an earlier job, and reads the checks. Returns why the loop must not begin.
@@ -124,6 +125,14 @@ impl CheckLoop<'_> {
         } else if let Some(state) = resumed {
             let earlier_iterations = state.history.len() as u32;
             self.state = LoopState { earlier_iterations, ..state };
+        }
+        // The stored state lacks those that came during the interrupted iteration.
+        for old in run.store.recovered_runs(&run.record()) {
+            for steer in inbox::accepted(&run.store, &old.name) {
+                if !self.state.steers.contains(&steer) {
+                    self.state.steers.push(steer);
+                }
+            }
         }
         if let Some(message) = &self.plan.message
             && self.own_iterations() == 0

@@ -15,7 +15,7 @@ mod update;
 
 use std::path::PathBuf;
 
-pub use self::branch::{is_on_branch, onto};
+pub use self::branch::{check_idle, is_on_branch, onto};
 pub use self::prepare::PreparedLanding;
 pub use self::setback::Setback;
 pub use self::update::{current, update};

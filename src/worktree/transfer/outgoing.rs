@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use walkdir::WalkDir;
+
 use super::fetched::{self, RETURNED};
 use super::repository::{Project, Repository, Stock};
 use super::shipment::Shipment;
@@ -15,6 +17,7 @@ use crate::job::{Name, Worktree};
 use crate::sys::files;
 use crate::sys::git::Git;
 use crate::worktree::create::is_agents_branch;
+use crate::worktree::land::check_idle;
 use crate::worktree::snapshot::{self, Snapshots};
 
 /// The settings that change what git shows or writes, and that mean the same on any machine.
@@ -132,7 +135,13 @@ impl Outgoing {
             own.branch = git.call(["symbolic-ref", "--quiet", "HEAD"]).text().ok();
             own.head = git.commit_of("HEAD");
             let mut snapshots = Snapshots::new(&git, left_out)?;
-            let staged = snapshots.staged();
+            let unsettled = |why: Error| {
+                Error::refused(format!("{why}, which another machine cannot share"))
+                    .hint("finish that first, or send a commit with --base")
+            };
+            check_idle(&git).map_err(unsettled)?;
+            let conflicts = || unsettled(Error::failed("git's index has conflicts"));
+            own.staged = snapshots.staged().ok_or_else(conflicts)?;
             let returned = match git.top.join(".git").is_file() {
                 true => fetched::noted(&git, RETURNED)?.unwrap_or_default(),
                 false => BTreeSet::new(),
@@ -140,8 +149,7 @@ impl Outgoing {
             let held = secrets::hold_back(&mut snapshots, &returned)?;
             self.held.extend(held.iter().map(|path| own.path.join(path)));
             own.tree = snapshots.take()?;
-            // An index with conflicts has no tree.
-            own.staged = staged.unwrap_or(own.tree.clone());
+            own.folders = untracked_folders(&git)?;
             let untracked = HashSet::<_>::from_iter(snapshot::untracked(&git)?);
             if own.staged != own.tree {
                 let mut new = snapshot::edits(&git, &own.staged, &own.tree)?;
@@ -318,6 +326,20 @@ fn read_refs(git: &Git, own: &mut Repository) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// No tree holds a folder that has no files, or only ignored ones.
+fn untracked_folders(git: &Git) -> Result<Vec<PathBuf>> {
+    let list = ["ls-files", "-z", "--others", "--directory", "--exclude-standard"];
+    let mut folders = git.call(list).paths()?;
+    folders.retain(|path| git.top.join(path).symlink_metadata().is_ok_and(|it| it.is_dir()));
+    for top in folders.clone() {
+        let below = WalkDir::new(git.top.join(top)).min_depth(1).into_iter().flatten();
+        let only_folders = below.map(|it| it.file_type().is_dir().then(|| it.into_path()));
+        let below = only_folders.collect::<Option<Vec<_>>>().unwrap_or_default();
+        folders.extend(crate::worktree::relative(&git.top, &below));
+    }
+    Ok(folders)
 }
 
 /// Their paths, and the commits that the tree names.

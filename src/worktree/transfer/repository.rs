@@ -86,6 +86,8 @@ pub struct Repository {
     pub sparse_checkout: Option<String>,
     /// The files that `git add --intent-to-add` has put in the index, and that `staged` so lacks.
     pub intended: Vec<PathBuf>,
+    /// Untracked folders, which may be empty.
+    pub folders: Vec<PathBuf>,
     /// The submodules that are not checked out.
     pub empty: Vec<PathBuf>,
     pub lfs: Vec<Pointer>,
@@ -148,6 +150,9 @@ impl Repository {
             let from_stdin = ["--pathspec-from-file=-", "--pathspec-file-nul"];
             let add = git.call(["--literal-pathspecs"]).args(add).args(from_stdin);
             add.paths_in(&self.intended).run()?;
+        }
+        for folder in &self.folders {
+            fs::create_dir_all(git.top.join(folder)).cannot("create a folder")?;
         }
         for folder in self.empty.iter().map(|path| git.top.join(path)) {
             if folder.join(".git").exists() {

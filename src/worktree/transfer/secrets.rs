@@ -35,10 +35,15 @@ pub fn hold_back(snapshots: &mut Snapshots, known: &BTreeSet<PathBuf>) -> Result
     // If the umask makes every file private, a private mode is no sign of a secret.
     let new = File::create(snapshots.dir.path().join("new")).and_then(|file| file.metadata());
     let is_telling = !is_private(new.cannot("create a temporary file")?.mode());
+    let top = snapshots.git.top.clone();
+    let is_closed = |dir: &Path| {
+        dir != Path::new("") && top.join(dir).metadata().is_ok_and(|it| it.mode() & 0o011 == 0)
+    };
     snapshots.leave_out_new(|path, file| {
+        let is_hidden = || is_private(file.mode()) || path.ancestors().skip(1).any(is_closed);
         file.is_file()
             && !known.contains(path)
-            && (is_telling && is_private(file.mode()) || is_named_secret(path))
+            && (is_telling && is_hidden() || is_named_secret(path))
     })
 }
 

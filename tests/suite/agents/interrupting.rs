@@ -178,3 +178,30 @@ fn after_a_takeover_the_job_can_stay_paused_or_stop_and_an_ended_one_can_go_on()
     model.worker("from where we are now").say("Finished.");
     assert_eq!(sandbox.ended("w")["status"], "done");
 }
+
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn a_loop_that_is_taken_over_keeps_its_files_and_its_steers_through_a_crash() {
+    let (sandbox, model) = with_model();
+    sandbox.repo(&[]);
+    sandbox.configure(json!({"pools": {"port": {"values": ["3001"]}}}));
+    let job = sandbox.sh("bg_loop --name fix --needs port --task 'THE TASK' --check false");
+    model.next().bash("echo waiting for lock; sleep 600");
+    sandbox.shows(&job, "/tool_call/last_line", "waiting for lock");
+    let screen = take_over(&sandbox, "fix", "sleep 600");
+    screen.enter("!echo $PI_BG_PORT > mine");
+    until("it has written", || sandbox.sh("cat .worktrees/fix/mine 2>&- || true") == "3001");
+    sandbox.run(&["steer", "fix", "MEANWHILE"]).ok();
+
+    sandbox.tmux(&["kill-server"]);
+    sandbox.wrapper_gone(&job);
+    for args in [&["recover"][..], &["worktree", "discard", "fix"]] {
+        let refused = sandbox.run(args);
+        assert_has(&(refused.stdout + &refused.stderr), "a person has taken over");
+    }
+    assert_eq!(sandbox.read(".worktrees/fix/mine"), "3001\n");
+    screen.press("C-d");
+    screen.shows("go on in the background?");
+    sandbox.run(&["recover"]).ok();
+    assert_has(&model.next().heard(), "MEANWHILE");
+}

@@ -57,3 +57,16 @@ fn it_waits_for_a_queued_jobs_values_and_a_restart_gets_them_anew() {
     sandbox.run(&["restart", "web"]).ok();
     assert_eq!(sandbox.printed(&sandbox.run(&["restart", "test"]).ok(), "at"), "at 3002");
 }
+
+#[test]
+fn it_does_not_run_without_the_values_of_a_job_that_never_starts() {
+    let sandbox = Sandbox::new();
+    sandbox.configure(json!({"pools": {"port": {"values": ["3001"]}}}));
+    let build = sandbox.launch(&[&format!("{}; false", sandbox.gate("built"))]);
+    sandbox.launch(&["--name", "web", "--needs", "port", "--after", &build, "sleep 600"]);
+    let test = sandbox.launch(&["--in", "web", "true"]);
+    sandbox.open("built");
+    assert_has(sandbox.ended(&test)["error"].as_str().unwrap(), "holds no pool values");
+    let late = sandbox.run(&["bash", "--in", "web", "true"]).exits(0);
+    assert_has(&late.stderr, "holds no pool values");
+}

@@ -190,11 +190,11 @@ fn secrets_stay_here_unless_they_are_asked_for() {
     let (local, remote) = pair();
     local.repo(&[(".gitignore", "data\n")]);
     local.sh(
-        "echo canary | tee .env mine data > /dev/null; chmod 600 mine; echo plain > .env.example",
+        "echo canary | tee .env mine data > /dev/null; chmod 600 mine; echo plain > .env.example; mkdir -m 700 own; cp mine own/a; chmod 644 own/a; mkdir -p out/a",
     );
-    let launch = local.run(&["bash", "--wait", "--on", "box", "echo $(ls -A)"]).exits(0);
-    assert_eq!(launch.stdout.trim(), ".env.example .git .gitignore");
-    assert_has(&launch.stderr, "not sent, since they may be secret: .env, mine; `--send`");
+    let launch = local.run(&["bash", "--wait", "--on", "box", "echo $(ls -A . out own)"]).exits(0);
+    assert_eq!(launch.stdout.trim(), ".: .env.example .git .gitignore out own out: a own:");
+    assert_has(&launch.stderr, "not sent, since they may be secret: .env, mine, own/a; `--send`");
     let blob = "git cat-file -e $(echo canary | git hash-object --stdin) 2>&- || echo none";
     assert_eq!([local.sh(blob), run_on_box(&local, blob)], ["none", "none"]);
 
@@ -226,7 +226,11 @@ fn what_cannot_be_made_the_same_is_refused_at_the_launch() {
     remote.machine.sh("rm ~/shims/git; echo 'exec true' >> ~/.profile");
     outcomes.push(launch());
     remote.machine.sh("sed -i /exec/d ~/.profile");
-    local.sh("git-crypt init; echo 'key filter=git-crypt' > .gitattributes");
+    local.sh("echo a > key; git stash -q; echo b > key; git commit -qam b; ! git stash pop -q");
+    outcomes.push(launch());
+    local.sh("git reset -q --hard; git rev-parse HEAD > .git/MERGE_HEAD");
+    outcomes.push(launch());
+    local.sh("rm .git/MERGE_HEAD; git-crypt init; echo 'key filter=git-crypt' > .gitattributes");
     outcomes.push(launch());
     let shell = remote.machine.sh("getent passwd $(id -u) | cut -d: -f7");
     all_are(
@@ -238,6 +242,12 @@ fn what_cannot_be_made_the_same_is_refused_at_the_launch() {
             exit 2
             err| error: on box: the login shell SHELL gives no environment: it ends early
             err| hint: its start-up files must finish without a terminal; put `[ -t 0 ] &&` before a line such as `exec tmux`
+            exit 2
+            err| error: git's index has conflicts, which another machine cannot share
+            err| hint: finish that first, or send a commit with --base
+            exit 2
+            err| error: the checkout is in the middle of a merge, which another machine cannot share
+            err| hint: finish that first, or send a commit with --base
             exit 2
             err| error: key would not be the same on another machine, which lacks the git filter git-crypt
             err| hint: run the job here; or start it outside the repository, with --cwd naming a clone on that machine

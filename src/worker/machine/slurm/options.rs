@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::job::Bash;
 use crate::sys;
 
-const INTERPRETERS: [&str; 5] = ["bash", "sh", "zsh", "python", "python3"];
+const INTERPRETERS: [&str; 4] = ["bash", "sh", "zsh", "python"];
 
 #[derive(Default)]
 pub struct Options {
@@ -123,14 +123,19 @@ fn directives(script: &[u8]) -> Vec<String> {
         .collect()
 }
 
-/// The script that a command starts with, as in `./job.sh` or `bash job.sh`.
+/// The script that a command starts with, as in `./job.sh` or `A=1 python3 -u job.py`.
 fn script_of(command: &str) -> Option<PathBuf> {
-    let mut words = shlex::Shlex::new(command);
+    let first_command = command.split([';', '&', '|', '<', '>']).next()?;
+    let mut words = shlex::Shlex::new(first_command).skip_while(|word| word.contains('='));
     let first = words.next()?;
-    if INTERPRETERS.contains(&first.rsplit('/').next()?) {
-        return words.next().filter(|word| !word.starts_with('-')).map(PathBuf::from);
+    let program =
+        first.rsplit('/').next()?.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    if !INTERPRETERS.contains(&program) {
+        return first.contains('/').then(|| first.into());
     }
-    (first.contains('/') && !first.contains('=')).then(|| first.into())
+    let script =
+        words.find(|word| !word.starts_with('-') || ["-c", "-m"].contains(&word.as_str()))?;
+    (!script.starts_with('-')).then(|| script.into())
 }
 
 fn start_of(file: &Path) -> Option<Vec<u8>> {
@@ -140,4 +145,19 @@ fn start_of(file: &Path) -> Option<Vec<u8>> {
     let mut start = Vec::new();
     std::fs::File::open(file).ok()?.take(1 << 16).read_to_end(&mut start).ok()?;
     Some(start)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_script_is_found_however_it_is_started() {
+        for command in ["./t; true", "./t>log", "A=1 ./t", "python3.11 -u ./t", "bash -e './t' a"] {
+            assert_eq!(script_of(command), Some("./t".into()), "{command}");
+        }
+        for command in ["make a/b", "python -m a.b", "bash -c ./t", "A=b/c make"] {
+            assert_eq!(script_of(command), None, "{command}");
+        }
+    }
 }

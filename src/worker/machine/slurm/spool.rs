@@ -100,7 +100,16 @@ impl Spool {
         let argv = match bash.script() {
             Some(script) => {
                 fs::write(&file, &*shell::finishing(script, dir))?;
-                vec!["env", &variable, "bash", "-c", r#"eval -- "$(<"$PI_BG_SCRIPT")""#, "bash"]
+                // bash replaces itself with a lone command that it gets by `-c`. As with plain
+                // `sbatch`, there is then no shell to die of a signal that the program handles.
+                let is_lone =
+                    script.len() < 64 << 10 && !script.trim().contains([';', '&', '|', '\n']);
+                let run = if is_lone {
+                    r#"exec bash -c -- "$(<"$PI_BG_SCRIPT")" bash "$@""#
+                } else {
+                    r#"eval -- "$(<"$PI_BG_SCRIPT")""#
+                };
+                vec!["env", &variable, "bash", "-c", run, "bash"]
             }
             None => bash.argv.iter().map(String::as_str).collect(),
         };

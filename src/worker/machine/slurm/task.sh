@@ -96,6 +96,7 @@ start_witness() {
 
 on_signal() {
   if outwait 10 "$witness"; then
+    were_all_told=1
     [[ $1 == TERM ]] && is_stopping=1 && : >"$spool/$n.stop"
     start_witness
   else
@@ -111,7 +112,7 @@ exec 194> >(trap '' "${signals[@]}"; exec cat 191>&- 192>&- 193>&-)
 holder=$!
 
 start_witness
-is_stopping=0
+is_stopping=0 were_all_told=0
 for signal in "${signals[@]}"; do
   # shellcheck disable=SC2064
   trap "on_signal $signal" "$signal"
@@ -125,9 +126,9 @@ exec 192>&- 193>&- 194>&-
 while kill -0 "$child" 2>/dev/null; do wait "$child"; done
 wait "$child"
 code=$?
-# The command's shell dies of TERM at once, while its program may be saving its work. Slurm would
+# The command's shell dies of a signal at once, while its program may be saving its work. Slurm would
 # kill that as soon as this script ended.
-((is_stopping)) && outwait 1000000000 "$holder"
+((is_stopping || were_all_told && code > 128)) && outwait 1000000000 "$holder"
 outwait 50 "${copiers[@]}"
 finish "$code"
 exit "$code"

@@ -46,6 +46,13 @@ fn a_program_gets_each_signal_once_and_the_grace_time_and_then_is_gone() {
     );
     until("the programs are gone", || !pids.into_iter().any(is_running));
 
+    let alone = submit(&sandbox, &["python3 train.py"]);
+    sandbox.printed(&alone, "up");
+    sandbox.sh(&format!("scancel --full -s USR1 {}", slurm_id(&sandbox, &alone)));
+    sandbox.printed(&alone, "saved");
+    sandbox.run(&["kill", &alone]).ok();
+    assert_eq!(told(&alone), "got SIGUSR1, saved, got SIGTERM, saved");
+
     let masks = "grep -E 'Sig(Blk|Ign)' /proc/self/status";
     sandbox.sh(&format!("sbatch -o plain --wrap \"{masks}; touch over\""));
     let job = submit(&sandbox, &[masks]);
