@@ -2,6 +2,7 @@
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -19,6 +20,9 @@ use crate::worker::check_loop::words;
 use crate::worker::group::standings;
 use crate::worktree::Diff;
 use crate::{ops, sys};
+
+/// How long the runtime may take to pass on a signal that has arrived.
+const SIGNAL_LAG: Duration = Duration::from_millis(20);
 
 /// After Ctrl-C, a step that has begun to change files is finished before the command returns.
 pub async fn worktree(caller: &Caller, verb: WorktreeVerb, json: bool) -> Result<ExitCode> {
@@ -52,7 +56,7 @@ pub async fn worktree(caller: &Caller, verb: WorktreeVerb, json: bool) -> Result
     let launched = tokio::select! {
         biased;
         _ = interrupt.recv() => None,
-        launched = run => Some(launched?),
+        launched = unless_interrupted(run) => Some(launched?),
     };
     let Some(launched) = launched else {
         tokio::select! {
@@ -75,6 +79,15 @@ pub async fn worktree(caller: &Caller, verb: WorktreeVerb, json: bool) -> Result
         }
         followed = follow(caller, name, &mut printer) => followed.map(|()| printer.exit),
     }
+}
+
+/// Ctrl-C also ends a hook, whose failure may be heard of first. This lets the signal overtake that.
+async fn unless_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let ended = work.await;
+    if ended.is_err() {
+        tokio::time::sleep(SIGNAL_LAG).await;
+    }
+    ended
 }
 
 fn committing(commit: Commit, action: Action) -> Request {

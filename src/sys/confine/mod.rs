@@ -46,6 +46,8 @@ impl View {
 
         let on_path = std::env::var_os("PATH").unwrap_or_default();
         let needed = home.iter().chain(needed).cloned().chain(std::env::split_paths(&on_path));
+        // A program may be a link to one in another folder.
+        let needed = needed.flat_map(|path| path.canonicalize().into_iter().chain([path]));
         let top_in_tmp = |path: PathBuf| {
             Some(Path::new("/tmp").join(path.strip_prefix("/tmp").ok()?.iter().next()?))
         };

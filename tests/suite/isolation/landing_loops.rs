@@ -229,7 +229,7 @@ fn what_cannot_land_is_refused_at_the_launch() {
         err| error: the manifest's humanGate asks for a person's review
         err| hint: leave --land out, and merge the work once you have read it
         exit 2
-        err| error: only a loop or a race with a worktree here can land its work
+        err| error: only a loop or a race with a worktree can land its work
         err| hint: leave --land out, and merge the work when the job has ended
         exit 2
         err| error: HEAD is detached, so there is no branch to land on

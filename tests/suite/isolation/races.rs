@@ -123,7 +123,7 @@ fn a_race_that_nobody_wins_fails_and_one_that_makes_no_sense_is_refused() {
         err| hint: leave the number out for a single loop
         exit 2
         err| error: a race is of one loop, with a worktree for each attempt
-        err| hint: leave out the attempts, or else the graph, --in-place and --on
+        err| hint: leave out the attempts, or else the graph and --in-place
         exit 2
         err| error: no backend named "nobody"
         err| hint: there are pi, claude, gemini, cursor, copilot, opencode, agy, codex; the setting `backends` adds others
