@@ -57,10 +57,11 @@ pub fn measure() {
     sandbox.run(&["kill", &job]).ok();
 
     let job = sandbox.bg(&["task", "go"]).env("PI_BG_LINGER", "60").run().ok();
-    for _ in 0..100 {
+    for turn in 0..100 {
         let mut request = model.next();
         (0..1000).for_each(|n| request.begin(&format!("word {n} of a long and rambling turn\n")));
-        request.call("bash", json!({"command": "seq 2000"}));
+        // An agent that only repeats one call would be stopped.
+        request.call("bash", json!({"command": format!("seq {turn} {}", turn + 1999)}));
     }
     model.next().say("done");
     let record = sandbox.ended(&job);
