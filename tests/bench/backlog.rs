@@ -12,7 +12,7 @@ const ITEMS: u32 = 10;
 
 const OURS: &str = "bg_loop --each TODO.md --check 'echo >> ~/runs' --land -j 1 --wait --json";
 const SCRIPT: &str = r#"while read -r item; do
-    pi -p "$item" < /dev/null && echo >> ~/runs && git add -A && git commit -qm "$item"
+    pi -p "Do this: $item" < /dev/null && echo >> ~/runs && git add -A && git commit -qm "$item"
 done < TODO.md"#;
 
 pub fn measure() {
