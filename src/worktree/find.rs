@@ -26,8 +26,8 @@ pub fn containing(dir: &Path) -> Option<Worktree> {
     dir.ancestors().filter(|top| top.join(".git").is_file()).find_map(described)
 }
 
-/// The tops of all the repository's working trees.
-pub fn all_trees(git: &Git) -> Result<Vec<PathBuf>> {
+/// The lines in which git describes the repository's working trees.
+pub(super) fn tree_listing(git: &Git) -> Result<Vec<PathBuf>> {
     let list = || git.call(["worktree", "list", "--porcelain", "-z"]).paths();
     // git fails on a worktree that another git is just adding. The repository's lock would not do,
     // since the person's git does not take it, and a confined agent cannot.
@@ -39,7 +39,12 @@ pub fn all_trees(git: &Git) -> Result<Vec<PathBuf>> {
         std::thread::sleep(LIST_PAUSE);
         listed = list();
     }
-    let lines = listed?;
+    listed
+}
+
+/// The tops of all the repository's working trees.
+pub fn all_trees(git: &Git) -> Result<Vec<PathBuf>> {
+    let lines = tree_listing(git)?;
     let top = |line: &PathBuf| {
         Some(OsStr::from_bytes(line.as_os_str().as_bytes().strip_prefix(b"worktree ")?).into())
     };

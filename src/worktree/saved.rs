@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use super::find::all_trees;
 use super::inventory::Inventory;
 use crate::error::{Context, Result};
 use crate::sys::files;
@@ -10,12 +11,10 @@ use crate::sys::git::Git;
 /// Returns how many refs and folders there were, and the folders' size in bytes. Refs that a
 /// worktree still depends on are left out.
 pub fn saved(git: &Git, remove: bool) -> Result<(usize, u64)> {
-    let worktrees = git.call(["worktree", "list", "--porcelain"]).text()?;
+    let worktrees = all_trees(git)?;
     let is_in_use = |name: &str| {
         let place = name.trim_start_matches("refs/pi-bg/").split('/').next().unwrap_or_default();
-        worktrees
-            .lines()
-            .any(|line| line.starts_with("worktree ") && line.ends_with(&format!("/{place}")))
+        worktrees.iter().any(|top| top.ends_with(place))
     };
     let all = git.call(["for-each-ref", "--format=%(refname)", "refs/pi-bg"]).text()?;
     let refs: Vec<_> = all

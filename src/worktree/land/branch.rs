@@ -9,6 +9,7 @@ use super::setback::Setback;
 use crate::error::{Error, Result};
 use crate::job::landing::Onto;
 use crate::sys::git::Git;
+use crate::worktree::find::tree_listing;
 use crate::worktree::switch::{self, Head};
 
 const BRANCHES: &str = "refs/heads/";
@@ -104,7 +105,7 @@ fn holder(checkout: &Git, onto: &Onto) -> Result<Option<Git>, Setback> {
         .into());
     };
     let mut tree = checkout.clone();
-    for line in checkout.call(["worktree", "list", "--porcelain", "-z"]).paths()? {
+    for line in tree_listing(checkout)? {
         let line = line.as_os_str().as_bytes();
         if let Some(top) = line.strip_prefix(b"worktree ") {
             tree = Git::at(OsStr::from_bytes(top));
