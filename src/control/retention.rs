@@ -63,8 +63,7 @@ pub fn retention(record: &Record, otherwise: Duration) -> Duration {
 
 fn has_unlanded_work(job: &Record) -> bool {
     let fetched = job.progress.remote.as_ref().and_then(|remote| remote.fetched.as_ref());
-    let has_files =
-        |dir: &PathBuf| transfer::matching(dir, &["**".into()]).is_ok_and(|all| !all.is_empty());
+    let has_files = |dir: &PathBuf| transfer::all_files(dir).is_ok_and(|all| !all.is_empty());
     match &job.workspace.worktree {
         Some(tree) => worktree::exists(tree),
         None => fetched.is_some_and(has_files),
@@ -73,10 +72,9 @@ fn has_unlanded_work(job: &Record) -> bool {
 
 fn is_in_use(store: &Store, whole: &Name) -> bool {
     let Ok(Some(job)) = store.read(whole) else { return store.has_entry(whole) };
-    let above = if job.plan.role == Role::Part { job.ancestors.first() } else { None };
     store.has_entry(whole)
         || job.is_interrupted()
-        || job.progress.successor.iter().chain(above).any(|next| is_in_use(store, next))
+        || job.progress.successor.iter().chain(job.part_of()).any(|next| is_in_use(store, next))
 }
 
 /// `age` says how long after its end a job is removed, or `None` to keep it.

@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::sources::SOURCES;
 use crate::control::Caller;
 use crate::error::{Context, Error, Result};
 use crate::sys::{self, files, pi};
@@ -11,6 +10,17 @@ use crate::tools;
 
 /// Holds the binary's path for the loader, and marks the folder as ours.
 const BINARY_FILE: &str = "binary-path";
+
+const SOURCES: [(&str, &str); 3] = [
+    ("extension.cjs", include_str!("../../dist/extension.cjs")),
+    ("main.ts", include_str!("main.ts")),
+    // Last, because it is what makes pi load the others.
+    ("index.ts", include_str!("index.ts")),
+];
+
+/// The `.ts` files that a folder has in place of the bundle if an earlier release has filled it.
+const UNBUNDLED: &str = "bash binary btw commands delivery digest foreground gate guidance pager panel \
+    parent patch render rows tools transcript undo usage";
 
 pub const SKILL: &str = "SKILL.md";
 const SKILL_HEADER: &str = "---\nname: pi-bg\ndescription: Recipes and all `options` for bg_bash, bg_task, \
@@ -59,10 +69,8 @@ pub async fn install(caller: &Caller) -> Result<PathBuf> {
 /// Writes each file that differs from the embedded one.
 pub fn refresh(dir: &Path) -> Result<()> {
     let skill = format!("{SKILL_HEADER}{}", tools::manual());
-    for (name, text) in [(BINARY_FILE, sys::own_binary()?), (SKILL, &skill)]
-        .into_iter()
-        .chain(SOURCES.iter().copied())
-    {
+    let own = [(BINARY_FILE, sys::own_binary()?), (SKILL, &skill)];
+    for (name, text) in own.into_iter().chain(SOURCES) {
         let path = dir.join(name);
         if fs::read(&path).ok().as_deref() != Some(text.as_bytes()) {
             files::replace(&path, text.as_bytes())
@@ -79,7 +87,9 @@ pub fn uninstall(caller: &Caller) -> Result<Option<PathBuf>> {
         return Ok(None);
     }
     let dir = dir(caller);
-    for name in SOURCES.iter().rev().map(|(name, _)| *name).chain([SKILL, BINARY_FILE]) {
+    let sources = SOURCES.iter().rev().map(|(name, _)| name.to_string());
+    let unbundled = UNBUNDLED.split(' ').map(|stem| format!("{stem}.ts"));
+    for name in sources.chain(unbundled).chain([SKILL, BINARY_FILE].map(String::from)) {
         let path = dir.join(name);
         files::optional(fs::remove_file(&path)).cannot(format!("remove {}", path.display()))?;
     }

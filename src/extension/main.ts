@@ -1,79 +1,23 @@
-// Wires the parts to pi.
+// Runs the extension's bundle, which `scripts/bundle` makes of `start.ts` and all that it imports.
+// Left to pi, those files would be compiled one by one, which takes it a second after each reboot
+// and upgrade. But pi gives its own modules only to a file that it compiles, so this one passes them on.
 
-import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { Bash } from "./bash.ts";
-import { Binary } from "./binary.ts";
-import { SideQuestions } from "./btw.ts";
-import { registerCommands } from "./commands.ts";
-import { Delivery } from "./delivery.ts";
-import { Foreground } from "./foreground.ts";
-import { registerGuidance } from "./guidance.ts";
-import { introduce } from "./parent.ts";
-import { renderNotices } from "./render.ts";
-import { offerFreeNames, toolRegistrar, WAIT } from "./tools.ts";
-import { registerUndo } from "./undo.ts";
-import type { Manifest, ToolSpec } from "./wire.ts";
+import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { compileFunction } from "node:vm";
+import * as agent from "@earendil-works/pi-coding-agent";
+import * as tui from "@earendil-works/pi-tui";
+import type { start as bundledStart } from "./start.ts";
 
-/** Lets pi draw its first screen before the panel loads. */
-const PANEL_DELAY_MS = 100;
+const PI_MODULES: Record<string, unknown> = {
+  "@earendil-works/pi-coding-agent": agent,
+  "@earendil-works/pi-tui": tui,
+};
 
-const ROLL_CALL = "pi-bg:roll-call";
-
-/** `mayClash` says that nobody has checked whether another extension has our tools' names. */
-export function start(pi: ExtensionAPI, path: string, loaded: string, mayClash = false): void {
-  if (!isFirstCopy(pi)) return;
-  const { reply: manifest }: { reply: Manifest } = JSON.parse(loaded);
-  const binary = new Binary(path, manifest.stamp);
-  // Again before each tool, since the model's tools can change at any time.
-  pi.on("tool_execution_start", (_event, ctx) => introduce(pi, ctx));
-  pi.on("session_start", (_event, ctx) => {
-    introduce(pi, ctx);
-    if (manifest.problem) ctx.ui.notify(`pi-bg cannot start jobs: ${manifest.problem}.`, "warning");
-  });
-  const delivery = new Delivery(pi, binary, new SideQuestions(pi, binary));
-  const foreground = new Foreground(pi);
-  const bash = new Bash(pi, binary, foreground, manifest);
-  const offer = toolRegistrar(pi, binary, delivery, foreground, bash);
-  const isContested = (tool: ToolSpec) => mayClash || tool.name === WAIT;
-  for (const tool of manifest.tools) if (!isContested(tool)) offer(tool);
-  offerFreeNames(pi, manifest.tools.filter(isContested), offer);
-  // The npm package declares the skill itself.
-  const hasSkill = () => pi.getCommands().some(({ name }) => name === "skill:pi-bg");
-  pi.on("resources_discover", () => ({ skillPaths: hasSkill() ? [] : [manifest.skill] }));
-  registerCommands(pi, binary);
-  registerGuidance(pi, binary);
-  pi.registerMessageRenderer("pi-bg", renderNotices);
-  registerPanel(pi, binary);
-  if (manifest.undo) registerUndo(pi, binary, manifest.undo);
-}
-
-/** There may be the npm package and what `pi-bg install` has placed. Both would keep pi from starting. */
-function isFirstCopy(pi: ExtensionAPI): boolean {
-  const earlier: string[] = [];
-  pi.events.emit(ROLL_CALL, earlier);
-  pi.events.on(ROLL_CALL, (answers) => Array.isArray(answers) && answers.push("here"));
-  return earlier.length === 0;
-}
-
-/** Its code is loaded only by the interactive pi, and only once that has started. */
-function registerPanel(pi: ExtensionAPI, binary: Binary): void {
-  let session = new AbortController();
-  pi.on("session_shutdown", () => session.abort());
-  pi.on("session_start", (_event, ctx) => {
-    session.abort();
-    session = new AbortController();
-    const { signal } = session;
-    const show = async () => {
-      const { showPanel } = await import("./panel.ts");
-      if (signal.aborted) return;
-      showPanel(ctx, binary, signal);
-      const count = await binary.interrupted(ctx, signal).catch(() => 0);
-      const text = `${count} background ${count === 1 ? "job was" : "jobs were"} interrupted.`;
-      if (count > 0 && !signal.aborted) ctx.ui.notify(`${text} Run \`pi-bg recover\`.`, "warning");
-    };
-    const warn = (error: unknown) => {
-      if (!signal.aborted) ctx.ui.notify(`pi-bg has no panel (${error}). Try /reload.`, "warning");
-    };
-    if (ctx.mode === "tui") setTimeout(() => show().catch(warn), PANEL_DELAY_MS);
-  });
-}
+export const start: typeof bundledStart = (...args) => {
+  const filename = fileURLToPath(new URL("extension.cjs", import.meta.url));
+  const run = compileFunction(readFileSync(filename, "utf8"), ["module", "require"], { filename });
+  const bundle: { exports?: { start: typeof bundledStart } } = {};
+  run(bundle, (name: string) => PI_MODULES[name] ?? process.getBuiltinModule(name));
+  bundle.exports?.start(...args);
+};

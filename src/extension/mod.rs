@@ -6,7 +6,6 @@ pub mod install;
 pub mod keeper;
 mod orders;
 pub mod pooled;
-mod sources;
 mod wire;
 
 use std::io::{self, Write};

@@ -1,18 +1,16 @@
-// The npm package's entry, which `scripts/pack` bundles into one file. npm keeps the package and
+// The npm package's entry, which `scripts/pack` joins with its imports. npm keeps the package and
 // its binary at one version, so there is nothing to bring up to date.
 
-import { existsSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { type ExtensionAPI, getAgentDir } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { ask, warnOff } from "./index.ts";
 import { start } from "./main.ts";
 
 const PLATFORM_PACKAGE = `pi-bg-${process.platform}-${process.arch}`;
 
 export default function (pi: ExtensionAPI): void {
-  if (hasFirstRelease()) return;
   const root = fileURLToPath(new URL(".", import.meta.url));
   let path: string;
   try {
@@ -31,11 +29,4 @@ export default function (pi: ExtensionAPI): void {
   const [commands, dirs] = [join(root, "bin"), process.env.PATH?.split(delimiter) ?? []];
   if (!dirs.includes(commands)) process.env.PATH = [...dirs, commands].join(delimiter);
   start(pi, path, reply, true);
-}
-
-/** What that release's `pi-bg install` has placed cannot be asked whether it is loaded. */
-function hasFirstRelease(): boolean {
-  const file = (name: string) => join(getAgentDir(), "extensions/pi-bg", name);
-  const isOld = existsSync(file("binary-path")) && !existsSync(file("bash.ts"));
-  return isOld && existsSync(readFileSync(file("binary-path"), "utf8"));
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Name;
 use crate::error::{Error, Result};
 use crate::text::Pattern;
 
@@ -74,4 +75,9 @@ pub fn in_words(needs: &Needs) -> String {
         if count == 1 { name.clone() } else { format!("{name}={count}") }
     };
     needs.iter().map(word).collect::<Vec<_>>().join(", ")
+}
+
+/// For a job that was to use another job's values.
+pub fn values_gone(other: &Name) -> String {
+    format!("{other} has ended, and holds no pool values")
 }

@@ -156,7 +156,7 @@ impl RemoteJob {
         let dir = plan.dir.clone();
         let add_files = move || {
             let sent = arrived.path().join(FILES);
-            let mut all = transfer::matching(&sent, &["**".into()])?.into_iter();
+            let mut all = transfer::all_files(&sent)?.into_iter();
             if let Some(taken) = all.find(|path| is_persons && dir.join(path).exists()) {
                 let taken = dir.join(taken);
                 return Err(Error::refused(format!("--send would overwrite {}", taken.display())));

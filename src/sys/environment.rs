@@ -55,13 +55,14 @@ impl Environment {
     pub fn of(variables: impl Iterator<Item = (OsString, OsString)>) -> Self {
         let salt = uuid::Uuid::now_v7().simple().to_string();
         let mut this = Self { toolchain: BTreeMap::new(), salt, hashes: BTreeMap::new() };
+        let [toolchain, session] = [TOOLCHAIN, SESSION].map(words);
         for (name, value) in variables {
             let name = name.to_string_lossy().into_owned();
-            if is_among(&name, TOOLCHAIN)
+            if is_among(&name, &toolchain)
                 && let Some(value) = value.to_str()
             {
                 this.toolchain.insert(name, value.into());
-            } else if !is_among(&name, SESSION) {
+            } else if !is_among(&name, &session) {
                 this.hashes.insert(name, this.hash(&value));
             }
         }
@@ -86,8 +87,9 @@ impl Environment {
     /// below `guard` stay as this process has them, since they depend on who is calling.
     pub fn toolchain(&self, guard: &Path) -> Changes {
         let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        let toolchain = words(TOOLCHAIN);
         let added =
-            names.filter(|name| is_among(name, TOOLCHAIN) && !self.hashes.contains_key(name));
+            names.filter(|name| is_among(name, &toolchain) && !self.hashes.contains_key(name));
         let mut changes: Changes = added.map(|name| (name, None)).collect();
         for (name, value) in &self.toolchain {
             let mut value = OsString::from(value);
@@ -110,10 +112,14 @@ impl Environment {
     }
 }
 
-fn is_among(name: &str, names: &str) -> bool {
-    names.split_ascii_whitespace().any(|known| match known.strip_suffix('*') {
+fn words(text: &str) -> Vec<&str> {
+    text.split_ascii_whitespace().collect()
+}
+
+fn is_among(name: &str, names: &[&str]) -> bool {
+    names.iter().any(|known| match known.strip_suffix('*') {
         Some(start) => name.starts_with(start),
-        None => name == known,
+        None => name == *known,
     })
 }
 

@@ -6,7 +6,7 @@ use crate::control::interrupted::newest_run;
 use crate::control::pools::queue;
 use crate::control::wait::Subscription;
 use crate::error::{Error, Result};
-use crate::job::{Name, Record, Status};
+use crate::job::{Name, Record, Status, pool};
 use crate::sys::blocking;
 use crate::worktree;
 
@@ -18,10 +18,7 @@ pub async fn take_on(run: &Run) -> Result<()> {
         let other = started(run, name).await?;
         let has_just_ended = other.completed_at >= Some(run.record().started_at);
         if has_just_ended && !other.plan.needs.is_empty() {
-            return Err(Error::failed(format!(
-                "{} has ended, and holds no pool values",
-                other.name
-            )));
+            return Err(Error::failed(pool::values_gone(&other.name)));
         }
         let values = queue::values_of(&run.store, &other, &run.settings.pools);
         run.inheritance.replace_with(|own| own.clone().with(values));

@@ -44,7 +44,7 @@ pub async fn plan(caller: &Caller, request: Command) -> Result<Draft> {
     let mut single = launch.complete(&planner, Kind::Bash(bash)).await?;
     let has_lost_values = |job: &&Record| !job.is_live() && !job.plan.needs.is_empty();
     let warning = other.as_ref().filter(has_lost_values);
-    let warning = warning.map(|job| format!("{} has ended, and holds no pool values", job.name));
+    let warning = warning.map(|job| pool::values_gone(&job.name));
     if let Some(other) = other.filter(Record::is_live) {
         // Keep a pool's `match` from giving this job its own value, since it is to use the other
         // job's.

@@ -48,6 +48,9 @@ pub struct LoopState {
     /// See `Suite::fixed`.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub fixed: BTreeSet<String>,
+    /// The whole answer of its last agent, if that was sent a message. A landing may have asked it
+    /// for a commit message.
+    pub reply: Option<String>,
     /// The reason with which its last agent gave up.
     pub gave_up: Option<String>,
     /// The number that it is to improve, as it was at the start.

@@ -1,7 +1,7 @@
 //! Turns the reason why a loop has stopped into its outcome.
 
 use super::{CheckLoop, LoopEnd};
-use crate::checks::Reading;
+use crate::checks::{Reading, failed_tests};
 use crate::error::Result;
 use crate::job::check_loop::Fate;
 use crate::job::{Colour, Outcome};
@@ -43,6 +43,11 @@ impl CheckLoop<'_> {
             .map(|(start, now)| tally(now).skipped.saturating_sub(tally(start).skipped))
             .sum();
         self.state.unexplained_skips = (skips > 0).then_some(skips);
+        if self.checker.suite.allow_old_failures {
+            // These still fail on the branch. If the loop goes on from there, they must not be
+            // excused as old failures.
+            self.state.fixed.extend(&failed_tests(&self.start) - &failed_tests(&self.now.readings));
+        }
         self.state.changed_nothing = self.state.started_green && self.is_unchanged().await?;
         self.publish();
         if self.state.changed_nothing {

@@ -40,7 +40,9 @@ impl CheckLoop<'_> {
         run.note(|progress| progress.loop_state.get_or_insert_default().iteration = number);
         enter(run, "agent");
         self.checkpoints.with(Checkpoints::begin).await?;
+        let is_follow_up = self.follow_up.is_some();
         let agent = self.run_agent(number, model).await?;
+        self.state.reply = if is_follow_up { agent.progress.result.clone() } else { None };
         self.state.gave_up = giving_up::reason(&agent.progress);
 
         let reverted = self.checkpoints.with(move |all| all.enforce_scope(number)).await?;

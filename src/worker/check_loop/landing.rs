@@ -1,7 +1,6 @@
 //! `--land`: lands a loop's green work, and hands any failure back to the agent that wrote it.
 
 use super::{CheckLoop, checkpoints};
-use crate::checks;
 use crate::control::prepare;
 use crate::error::{Error, Result};
 use crate::job::check_loop::Loop;
@@ -13,99 +12,113 @@ use crate::worker::Run;
 use crate::worker::landing::{self, Checks, LandingFailure};
 use crate::worktree::{self, Setback};
 
-/// What the loop's landings so far have left for the next one.
-#[derive(Default)]
-struct Attempts {
-    /// The commit message that the agent has written, since a hook has rejected ours.
-    message: Option<String>,
+/// A loop's tries to land, and what each leaves for the next.
+pub(super) struct Attempts<'a> {
+    run: &'a Run,
+    plan: &'a Loop,
+    /// Its message becomes the agent's own once a hook has rejected ours.
+    landing: Landing,
     awaits_message: bool,
-    /// The work's tree and that message, at the last failure.
+    /// The work's tree and the message, at the last failure.
     last: Option<(String, Option<String>)>,
+}
+
+/// A loop's work that has passed its checks.
+pub(super) struct GreenWork {
+    pub tree: String,
+    pub checks: Checks,
+    /// See `LoopState::reply`.
+    pub reply: Option<String>,
+    /// Whether the loop's limits leave room for another iteration.
+    pub can_iterate: bool,
+}
+
+pub(super) enum Next {
+    Landed,
+    GiveUp(Outcome),
+    Mend(Remedy),
 }
 
 /// What an agent is asked to do about a failure.
 pub(super) struct Remedy {
+    /// Whether the branch is brought into the worktree first.
     pub needs_update: bool,
     pub message: String,
+}
+
+impl<'a> Attempts<'a> {
+    pub fn new(run: &'a Run, plan: &'a Loop, landing: &Landing) -> Self {
+        Self { run, plan, landing: landing.clone(), awaits_message: false, last: None }
+    }
+
+    pub async fn land(&mut self, work: GreenWork) -> Result<Next> {
+        if std::mem::take(&mut self.awaits_message) {
+            self.landing.message = work.reply.map(unfenced).or(self.landing.message.take());
+        }
+        let Err(failure) = landing::own(self.run, &self.landing, &work.checks).await else {
+            return Ok(Next::Landed);
+        };
+        let outcome = not_landed(self.run, self.plan, &self.landing, &failure).await;
+
+        let attempt = (work.tree, self.landing.message.clone());
+        let is_stuck = self.last.as_ref() == Some(&attempt);
+        self.last = Some(attempt);
+        let can_go_on = work.can_iterate && !is_stuck && self.plan.manifest.goal().is_none();
+        let remedy = if can_go_on { remedy(&failure, self.landing.onto.name()) } else { None };
+        let Some(remedy) = remedy else { return Ok(Next::GiveUp(outcome)) };
+        if remedy.needs_update {
+            update_worktree(self.run, &self.landing).await?;
+        }
+        self.awaits_message = matches!(failure, LandingFailure::Setback(Setback::Message(_)));
+        Ok(Next::Mend(remedy))
+    }
 }
 
 impl CheckLoop<'_> {
     /// Iterates to an end and, with `--land`, again for as long as the work needs mending.
     pub(super) async fn finish(&mut self) -> Result<Outcome> {
-        let mut attempts = Attempts::default();
+        let run = self.run;
+        let mut attempts = run.plan.landing.as_ref().map(|it| Attempts::new(run, self.plan, it));
         loop {
             let stop = self.iterate().await?;
             let outcome = self.end(stop).await?;
-            if let Some(outcome) = Box::pin(self.land(outcome, &mut attempts)).await? {
+            let Some(attempts) = &mut attempts else { return Ok(outcome) };
+            if outcome.status != Status::Done || self.is_unchanged().await? {
                 return Ok(outcome);
+            }
+            let work = GreenWork {
+                tree: self.now.verdict.tree.clone(),
+                checks: Checks::of_loop(self.checker.suite.clone(), self.now.verdict.clone()),
+                reply: self.state.reply.clone(),
+                can_iterate: self.limit_reached().is_none(),
+            };
+            match Box::pin(attempts.land(work)).await? {
+                Next::Landed => return Ok(outcome),
+                Next::GiveUp(outcome) => return Ok(outcome),
+                Next::Mend(remedy) => self.hand_back(remedy).await?,
             }
         }
     }
 
-    /// Returns the job's outcome, or `None` if an agent has to fix the work first.
-    async fn land(&mut self, outcome: Outcome, attempts: &mut Attempts) -> Result<Option<Outcome>> {
-        let run = self.run;
-        if outcome.status != Status::Done {
-            return Ok(Some(outcome));
+    async fn hand_back(&mut self, remedy: Remedy) -> Result<()> {
+        if remedy.needs_update {
+            // The checkpoints and the judging start again from the updated worktree.
+            self.checkpoints = Offloaded::new(checkpoints(self.run, self.plan).await?);
+            let subject = self.subject().await?.0;
+            self.checker.suite.fixed = self.state.fixed.clone();
+            self.start.clear();
+            self.read_start(&subject).await?;
         }
-        let Some(plan) = &run.plan.landing else {
-            return Ok(Some(outcome));
-        };
-        if self.is_unchanged().await? {
-            return Ok(Some(outcome));
-        }
-        if std::mem::take(&mut attempts.awaits_message) {
-            let agent = self.state.history.last().and_then(|it| run.store.read(&it.job).ok()?);
-            attempts.message = agent.and_then(|job| job.progress.result).map(unfenced);
-        }
-        let message = attempts.message.clone().or(plan.message.clone());
-        let plan = Landing { message, ..plan.clone() };
-        let checks = Checks::of_loop(self.checker.suite.clone(), self.now.verdict.clone());
-        let Err(failure) = landing::own(run, &plan, &checks).await else {
-            return Ok(Some(outcome));
-        };
-
-        let attempt = Some((self.now.verdict.tree.clone(), plan.message.clone()));
-        let is_stuck = std::mem::replace(&mut attempts.last, attempt.clone()) == attempt;
-        let can_go_on =
-            !is_stuck && self.limit_reached().is_none() && self.plan.manifest.goal().is_none();
-        let remedy = if can_go_on { remedy(&failure, plan.onto.name()) } else { None };
-        let outcome = not_landed(run, self.plan, &plan, &failure).await;
-        let Some(Remedy { needs_update, message }) = remedy else { return Ok(Some(outcome)) };
-        if needs_update {
-            self.update(&plan).await?;
-        }
-        attempts.awaits_message = matches!(failure, LandingFailure::Setback(Setback::Message(_)));
-        self.follow_up = Some(message);
+        self.follow_up = Some(remedy.message);
         // The checks may well pass now, so only the agent can say when it is done.
         self.state.started_green = true;
         self.publish();
-        Ok(None)
-    }
-
-    /// Brings the branch into the worktree, and starts the checkpoints and the judging from there.
-    async fn update(&mut self, plan: &Landing) -> Result<()> {
-        let run = self.run;
-        update_worktree(run, plan).await?;
-        self.checkpoints = Offloaded::new(checkpoints(run, self.plan).await?);
-        let subject = self.subject().await?.0;
-        // Tests that the work has fixed still fail on the branch. Record them, so that they are not
-        // excused as old failures.
-        let fixed = &checks::failed_tests(&self.start) - &checks::failed_tests(&self.now.readings);
-        self.state.fixed.extend(fixed);
-        self.checker.suite.fixed = self.state.fixed.clone();
-        self.start.clear();
-        self.read_start(&subject).await
+        Ok(())
     }
 }
 
 /// Notes the failure, and returns the loop's outcome if it cannot be mended.
-pub(super) async fn not_landed(
-    run: &Run,
-    plan: &Loop,
-    lands: &Landing,
-    failure: &LandingFailure,
-) -> Outcome {
+async fn not_landed(run: &Run, plan: &Loop, lands: &Landing, failure: &LandingFailure) -> Outcome {
     let name = &run.name;
     let error = failure.to_error(lands, name);
     run.say(&format!("not landed: {error}"));
@@ -119,7 +132,7 @@ pub(super) async fn not_landed(
 }
 
 /// Brings the branch into the loop's worktree.
-pub(super) async fn update_worktree(run: &Run, plan: &Landing) -> Result<()> {
+async fn update_worktree(run: &Run, plan: &Landing) -> Result<()> {
     let mut tree = run.worktree().expect("a loop that lands has a worktree");
     let onto = plan.onto.clone();
     let update = move || {
@@ -135,7 +148,7 @@ pub(super) async fn update_worktree(run: &Run, plan: &Landing) -> Result<()> {
     run.update(|record| record.workspace.worktree = Some(tree))
 }
 
-pub(super) fn remedy(failure: &LandingFailure, branch: &str) -> Option<Remedy> {
+fn remedy(failure: &LandingFailure, branch: &str) -> Option<Remedy> {
     let moved = format!(
         "Your work passed the checks, but other work has landed on {branch} since you began. \
          That has now been merged into your files."
@@ -170,7 +183,7 @@ pub(super) fn remedy(failure: &LandingFailure, branch: &str) -> Option<Remedy> {
 }
 
 /// Models like to put such a reply in a code block.
-pub(super) fn unfenced(reply: String) -> String {
+fn unfenced(reply: String) -> String {
     let lines = reply.lines().filter(|line| !line.starts_with("```"));
     Vec::from_iter(lines).join("\n").trim().to_owned()
 }

@@ -15,7 +15,7 @@ mod shipment;
 
 pub use fetched::{Copied, copy_fetched, pass_on_fetched};
 pub use outgoing::{Origin, Outgoing, forget};
-pub use paths::{matching, move_in, place_for};
+pub use paths::{all_files, matching, move_in, place_for};
 pub use repository::{Project, Setup, Stock};
 pub use returning::{Arrival, bring_back, write_back};
 pub use secrets::hold_back;

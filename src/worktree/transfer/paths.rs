@@ -37,6 +37,10 @@ pub fn matching(dir: &Path, globs: &[String]) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
+pub fn all_files(dir: &Path) -> Result<Vec<PathBuf>> {
+    matching(dir, &["**".into()])
+}
+
 /// The place for a file from another machine, unless its path would lead out of `top`, or into git's
 /// own files.
 pub fn place_for(top: &Path, path: &Path) -> Result<PathBuf> {
@@ -50,7 +54,7 @@ pub fn place_for(top: &Path, path: &Path) -> Result<PathBuf> {
 
 /// Moves every file below `from` to the same path below `top`, and returns those paths.
 pub fn move_in(from: &Path, top: &Path) -> Result<Vec<PathBuf>> {
-    let paths = matching(from, &["**".into()])?;
+    let paths = all_files(from)?;
     for path in &paths {
         let file = from.join(path);
         let place = place_for(top, path)?;

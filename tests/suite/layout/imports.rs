@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use fancy_regex::Regex;
 use quote::ToTokens;
@@ -54,8 +55,10 @@ pub fn under(src: &Path) -> Imports {
 fn parse(file: PathBuf, text: &str) -> Module {
     let mut module = Module { file, ..Module::default() };
     // In the tokens, so that paths inside macros count and those in comments do not.
-    let strings = Regex::new(r##"(?s)r#".*?"#|'\\?"'|"(?:[^"\\]|\\.)*""##).unwrap();
-    let paths = Regex::new(r"\w+(?: ?:: ?\w+)+").unwrap();
+    static STRINGS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r##"(?s)r#".*?"#|'\\?"'|"(?:[^"\\]|\\.)*""##).unwrap());
+    static PATHS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"[A-Za-z0-9_]+(?: ?:: ?[A-Za-z0-9_]+)+").unwrap());
     for item in syn::parse_file(text).unwrap().items {
         match item {
             Item::Use(item) => {
@@ -68,7 +71,7 @@ fn parse(file: PathBuf, text: &str) -> Module {
             Item::Mod(_) => {}
             item => {
                 let code = item.to_token_stream().to_string();
-                for path in paths.find_iter(&*strings.replace_all(&code, "")) {
+                for path in PATHS.find_iter(&*STRINGS.replace_all(&code, "")) {
                     module.used.push(
                         path.unwrap().as_str().split("::").map(|part| part.trim().into()).collect(),
                     );

@@ -120,6 +120,52 @@ fn a_backlogs_conflict_goes_back_to_its_remote_agent() {
 
 #[test]
 #[ignore = "needs sshd: run scripts/test"]
+fn a_remote_agents_commit_message_lands_whole() {
+    let (local, remote) = pair();
+    let model = Model::start(&remote.machine);
+    local.repo(&[]);
+    local.script(
+        ".git/hooks/commit-msg",
+        r#"grep -q '^Refs: ' "$1" || { echo NEEDS REFS; exit 1; }"#,
+    );
+    let job = local.sh("bg_loop --task 'Add a' --check 'test -e a' --land --on box");
+    model.next().bash("> a");
+    model.next().say("Added.");
+    let request = model.next();
+    assert_has(&request.news(), "NEEDS REFS");
+    let message = format!("Add a\n\n{}\nRefs: 7", "It was missing.\n".repeat(40));
+    request.say(&format!("```\n{message}\n```"));
+    assert_eq!(local.ended(&job)["status"], "done", "{}", local.log(&job));
+    assert_has(&local.sh("git log -1 --format=%B"), &message);
+}
+
+#[test]
+#[ignore = "needs sshd: run scripts/test"]
+fn a_remote_fix_that_is_lost_in_a_conflict_does_not_land_on_the_red_branch() {
+    let (local, remote) = pair();
+    let model = Model::start(&remote.machine);
+    let test = "require('node:test')('is_fixed', () => require('assert').match(require('fs').readFileSync('code', 'utf8'), /fixed/))";
+    local.repo(&[("a.test.js", test), ("code", "broken\n")]);
+    let job = local.sh("echo Fix | bg_loop --each - --check 'node --test' --land --on box");
+    let request = model.next();
+    local.sh("echo theirs > code; git commit -qam theirs");
+    request.bash("echo fixed | tee code changelog");
+    model.next().say("Fixed.");
+    let request = model.next();
+    assert_has(&request.news(), "These files conflict: code");
+    request.bash("echo theirs > code");
+    model.next().say("Resolved.");
+    let request = model.next();
+    assert_has(&request.heard(), "is_fixed");
+    assert_eq!(local.sh("git log --format=%s"), "theirs\nfirst");
+    request.bash("echo theirs, fixed > code");
+    model.next().say("Fixed again.");
+    assert_eq!(local.ended(&job)["status"], "done", "{}", local.log(&job));
+    assert_eq!(local.sh("git show HEAD:code"), "theirs, fixed");
+}
+
+#[test]
+#[ignore = "needs sshd: run scripts/test"]
 fn remote_members_draw_on_their_groups_budget() {
     let (local, remote) = pair();
     let model = Model::start(&remote.machine);

@@ -18,7 +18,8 @@ pub fn with_model() -> (Sandbox, Model) {
 /// The same, with the extension installed.
 pub fn set_up() -> (Sandbox, Model) {
     let (sandbox, model) = with_model();
-    sandbox.run(&["install"]).ok();
+    // With no pi to find, this does not start one to look for a clash of tool names.
+    sandbox.bg(&["install"]).env("PATH", "/nowhere").run().ok();
     (sandbox, model)
 }
 

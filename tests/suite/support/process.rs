@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::sync::mpsc::{Receiver, channel};
 
 use expect_test::Expect;
@@ -61,10 +62,13 @@ const REDACTIONS: [(&str, &str); 8] = [
 
 impl Display for Outcome {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        static COMPILED: LazyLock<[(Regex, &str); 8]> = LazyLock::new(|| {
+            REDACTIONS.map(|(pattern, stand_in)| (Regex::new(pattern).unwrap(), stand_in))
+        });
         writeln!(f, "exit {}", self.code.map_or("by a signal".into(), |code| code.to_string()))?;
         for (stream, text) in [("out", &self.stdout), ("err", &self.stderr)] {
-            let text = REDACTIONS.iter().fold(text.clone(), |text, (pattern, stand_in)| {
-                Regex::new(pattern).unwrap().replace_all(&text, *stand_in).into_owned()
+            let text = COMPILED.iter().fold(text.clone(), |text, (pattern, stand_in)| {
+                pattern.replace_all(&text, *stand_in).into_owned()
             });
             for line in text.lines() {
                 writeln!(f, "{}", format!("{stream}| {line}").trim_end())?;
@@ -147,11 +151,11 @@ impl Running {
         serde_json::from_str(&self.line()).unwrap()
     }
 
-    /// The pids of its children that have this argument.
     pub fn has_exited(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }
 
+    /// The pids of its children that have this argument.
     pub fn children_running(&self, argument: &str) -> Vec<u32> {
         let system = sysinfo::System::new_all().unwrap();
         let matching = system.processes().values().filter(|process| {

@@ -21,7 +21,8 @@ use crate::sys::pi::session;
 use crate::worker::Run;
 use crate::worker::bounds::Fence;
 
-const COMPANION: &str = include_str!("companion.ts");
+/// Made of `companion.ts`. pi loads a plain module without first starting its compiler.
+const COMPANION: &str = include_str!("../../../../dist/companion.mjs");
 
 /// Names the file from which the companion learns about its job.
 const BRIEFING: &str = "PI_BG_BRIEFING";
@@ -84,7 +85,7 @@ impl<'a> Pi<'a> {
     pub fn new(run: &'a Run, task: &'a Task, session: &'a Session) -> Result<Self> {
         let store = &run.store;
         // Named by its text, so that jobs of two versions can run side by side.
-        let companion = store.kit_dir().join(format!("companion-{}.ts", files::key(COMPANION)));
+        let companion = store.kit_dir().join(format!("companion-{}.mjs", files::key(COMPANION)));
         let briefing = store.job_dir(&run.name).join("briefing.json");
         let tools = messages::tools(run);
         let has_limit = task.profile.max_turns.is_some() || task.profile.budget().is_set();

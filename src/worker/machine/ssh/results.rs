@@ -4,7 +4,7 @@
 use super::messages;
 use super::parcel::{Parcel, Piece};
 use crate::error::{Context, Error, Result};
-use crate::job::{Outcome, Role, Status, Worktree};
+use crate::job::{Outcome, Status, Worktree};
 use crate::sys::blocking;
 use crate::worker::Run;
 use crate::worktree::transfer::{self, Arrival, FILES};
@@ -21,9 +21,9 @@ pub fn worktree_of(run: &Run) -> Option<Worktree> {
     if run.plan.isolation.is_some() {
         return run.worktree();
     }
-    let whole = run.record().ancestors.first().cloned()?;
+    let whole = run.record().part_of().cloned()?;
     let tree = run.store.read(&whole).ok()??.workspace.worktree?;
-    (run.plan.role == Role::Part && run.cwd.starts_with(&tree.path)).then_some(tree)
+    run.cwd.starts_with(&tree.path).then_some(tree)
 }
 
 impl<'a> Results<'a> {
