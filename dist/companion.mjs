@@ -58,7 +58,8 @@ function repeatParent(pi, fork, briefing) {
     const isPatch = (message) => message.role === "system" && message.timestamp > forkedAt;
     const start = messages.findIndex(isPatch);
     if (start <= 0) return void 0;
-    const [parents, own] = [messages.slice(0, start), messages.slice(start)];
+    const parents = messages.slice(0, start);
+    const own = messages.slice(start);
     const declared = declaredIn(parents);
     const active = pi.getActiveTools().filter((name) => !workerTools.includes(name));
     const hasMoved = own.some((message) => message.role === "system" && message.sections?.cwd);

@@ -364,7 +364,8 @@ var Pager = class {
   }
   /** Takes the keys that a text field has no use for. Returns whether this was one. */
   navigate(data) {
-    const [keys, page] = [(0, import_pi_tui.getKeybindings)(), Math.max(1, this.height - 1)];
+    const keys = (0, import_pi_tui.getKeybindings)();
+    const page = Math.max(1, this.height - 1);
     if (keys.matches(data, "tui.select.cancel")) this.close();
     else if (keys.matches(data, "tui.select.up")) this.scroll(-1);
     else if (keys.matches(data, "tui.select.down")) this.scroll(1);
@@ -748,7 +749,8 @@ var History = class extends Pager {
     return this.exchanges.length;
   }
   layOut(block, width) {
-    const [key, exchange] = [`${width} ${block}`, this.exchanges[block]];
+    const key = `${width} ${block}`;
+    const exchange = this.exchanges[block];
     if (exchange && !this.laidOut.has(key)) {
       const rows = drawExchange(exchange, width, this.theme);
       this.laidOut.set(key, block > 0 ? ["", ...rows] : rows);
@@ -1503,7 +1505,9 @@ var Panel = class {
     if (this.focused) this.tui.setFocus(this.editor ?? null);
   }
   handleInput(data) {
-    const [keys, row, armed] = [(0, import_pi_tui7.getKeybindings)(), this.rows[this.selected], this.armed];
+    const keys = (0, import_pi_tui7.getKeybindings)();
+    const row = this.rows[this.selected];
+    const armed = this.armed;
     this.armed = void 0;
     if (keys.matches(data, "tui.select.down")) {
       this.select(this.selected + 1);
@@ -1676,7 +1680,8 @@ function toolRegistrar(pi, binary, delivery, foreground, bash) {
       exposure: "model-only",
       prepareArguments: (args) => prepared(tool, args),
       async execute(id, args, signal, onUpdate, ctx) {
-        const [turn, underWay] = [earlier, Promise.withResolvers()];
+        const turn = earlier;
+        const underWay = Promise.withResolvers();
         earlier = underWay.promise;
         let last;
         const orders = new import_node_stream2.PassThrough();

@@ -18,7 +18,8 @@ const SESSION_CHECK: Duration = Duration::from_millis(500);
 
 /// Returns the line to the new wrapper, or nothing if the session's name is taken.
 pub async fn start_wrapper(store: &Store, name: &Name, socket: &str) -> Result<Option<Connection>> {
-    let (usual, caller) = (Server::named(socket), Surroundings::own());
+    let usual = Server::named(socket);
+    let caller = Surroundings::own();
     let running = usual.surroundings().await;
     if running.as_ref().is_none_or(|server| usual.suits(server, &caller)) {
         let wrapper = start_on(&usual, running.is_some(), store, name).await?;

@@ -130,7 +130,8 @@ class History extends Pager {
   }
 
   protected layOut(block: number, width: number): string[] {
-    const [key, exchange] = [`${width} ${block}`, this.exchanges[block]];
+    const key = `${width} ${block}`;
+    const exchange = this.exchanges[block];
     if (exchange && !this.laidOut.has(key)) {
       const rows = drawExchange(exchange, width, this.theme);
       this.laidOut.set(key, block > 0 ? ["", ...rows] : rows);

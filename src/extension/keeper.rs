@@ -126,7 +126,8 @@ impl Keeper {
         let evented = |stream: UnixStream| {
             stream.set_nonblocking(true).and_then(|()| tokio::net::UnixStream::from_std(stream))
         };
-        let (listener, children) = (Listener::bind(&setup.socket)?, Children::adopt()?);
+        let listener = Listener::bind(&setup.socket)?;
+        let children = Children::adopt()?;
         let mut command = setup.shell();
         let mark = format!("call-{}-{}", std::process::id(), sys::now());
         // If pi runs in a job, its calls keep that job's mark.
@@ -134,12 +135,14 @@ impl Keeper {
             command.env(MARK, &mark);
         }
         // Sockets and a session of its own, as Node would give it.
-        let ((out, theirs_out), (err, theirs_err)) = (UnixStream::pair()?, UnixStream::pair()?);
+        let (out, theirs_out) = UnixStream::pair()?;
+        let (err, theirs_err) = UnixStream::pair()?;
         terminal::detach(
             command.stdout(OwnedFd::from(theirs_out)).stderr(OwnedFd::from(theirs_err)),
             false,
         );
-        let (streams, mut front) = ([Some(evented(out)?), Some(evented(err)?)], evented(front)?);
+        let streams = [Some(evented(out)?), Some(evented(err)?)];
+        let mut front = evented(front)?;
         front.write_all(&[0]).await?;
         let (share, needs) = pooled::share(&env::var(COMMAND).unwrap_or_default(), &mark).unzip();
         let state = CallState {
@@ -195,8 +198,10 @@ impl Keeper {
     /// Returns how the call has ended, unless nobody is left to hear that.
     async fn relay(&mut self) -> io::Result<Option<ExitStatus>> {
         let mut terminations = signal(SignalKind::terminate())?;
-        let (mut exit, mut is_stopping) = (None, false);
-        let (mut out_bytes, mut err_bytes) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+        let mut exit = None;
+        let mut is_stopping = false;
+        let mut out_bytes = vec![0; 1 << 16];
+        let mut err_bytes = vec![0; 1 << 16];
         loop {
             if is_stopping && self.shell.is_none() {
                 return Ok(None);
@@ -241,9 +246,11 @@ impl Keeper {
         }
     }
 
-    /// No bytes are the stream's end.
+    /// Empty `bytes` mean that the stream has ended.
     async fn pass_on(&mut self, stream: usize, bytes: &[u8]) {
-        self.streams[stream].take_if(|_| bytes.is_empty());
+        if bytes.is_empty() {
+            self.streams[stream] = None;
+        }
         if let Some(wrapper) = &mut self.output {
             // If it has died, a repair is going to stop us.
             _ = wrapper.raw().write_all(bytes).await;
@@ -254,8 +261,10 @@ impl Keeper {
             0 => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
             _ => io::stderr().write_all(bytes),
         };
-        // pi has gone, and the command gets to know that as it would have.
-        self.streams[stream].take_if(|_| written.is_err());
+        if written.is_err() {
+            // pi has gone. Close the stream, so that the command's next write fails as usual.
+            self.streams[stream] = None;
+        }
     }
 
     async fn serve(&mut self, mut client: Connection) -> io::Result<()> {
@@ -276,7 +285,8 @@ impl Keeper {
                     .and_then(|()| rustix::stdio::dup2_stderr(&null))?;
                 OptionFuture::from(self.front.take().as_mut().map(|front| front.write_u8(0))).await;
                 OptionFuture::from(self.hold.take().as_mut().map(|mover| mover.send(&()))).await;
-                let (wrapper, mut chunk) = (self.output.insert(client).raw(), vec![0; 1 << 16]);
+                let wrapper = self.output.insert(client).raw();
+                let mut chunk = vec![0; 1 << 16];
                 let mut spool = std::mem::replace(&mut self.spool, SpooledTempFile::new(0));
                 spool.rewind()?;
                 while let count @ 1.. = spool.read(&mut chunk)? {
@@ -290,12 +300,8 @@ impl Keeper {
     async fn report(mut self, status: ExitStatus) -> io::Result<()> {
         match (&mut self.front, &mut self.status) {
             (Some(front), _) => {
-                front
-                    .write_u8(
-                        status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1)
-                            as u8,
-                    )
-                    .await
+                let code = status.code().or(status.signal().map(|signal| 128 + signal));
+                front.write_u8(code.unwrap_or(1) as u8).await
             }
             (None, Some(wrapper)) => wrapper.send(&status.into_raw()).await,
             (None, None) => Ok(()),

@@ -26,7 +26,8 @@ export default function (pi: ExtensionAPI): void {
     return;
   }
   // Notices name commands such as `pi-bg worktree merge`, for pi's shell tool to run.
-  const [commands, dirs] = [join(root, "bin"), process.env.PATH?.split(delimiter) ?? []];
+  const commands = join(root, "bin");
+  const dirs = process.env.PATH?.split(delimiter) ?? [];
   if (!dirs.includes(commands)) process.env.PATH = [...dirs, commands].join(delimiter);
   start(pi, path, reply, true);
 }

@@ -65,7 +65,8 @@ export abstract class Pager implements Component {
 
   /** Takes the keys that a text field has no use for. Returns whether this was one. */
   protected navigate(data: string): boolean {
-    const [keys, page] = [getKeybindings(), Math.max(1, this.height - 1)];
+    const keys = getKeybindings();
+    const page = Math.max(1, this.height - 1);
     if (keys.matches(data, "tui.select.cancel")) this.close();
     else if (keys.matches(data, "tui.select.up")) this.scroll(-1);
     else if (keys.matches(data, "tui.select.down")) this.scroll(1);

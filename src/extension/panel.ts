@@ -119,7 +119,9 @@ class Panel implements Component {
   }
 
   handleInput(data: string): void {
-    const [keys, row, armed] = [getKeybindings(), this.rows[this.selected], this.armed];
+    const keys = getKeybindings();
+    const row = this.rows[this.selected];
+    const armed = this.armed;
     this.armed = undefined;
     if (keys.matches(data, "tui.select.down")) {
       this.select(this.selected + 1);

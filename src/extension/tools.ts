@@ -42,7 +42,8 @@ export function toolRegistrar(
       exposure: "model-only",
       prepareArguments: (args) => prepared(tool, args),
       async execute(id, args, signal, onUpdate, ctx) {
-        const [turn, underWay] = [earlier, Promise.withResolvers<void>()];
+        const turn = earlier;
+        const underWay = Promise.withResolvers<void>();
         earlier = underWay.promise;
         let last: Reply | undefined;
         const orders = new PassThrough();

@@ -157,7 +157,8 @@ fn question(job: &Record) -> String {
 }
 
 fn first_error(store: &Store, job: &Record) -> String {
-    let (why, one) = (job.error.clone().unwrap_or_default(), Limit { lines: 1, bytes: 300 });
+    let why = job.error.clone().unwrap_or_default();
+    let one = Limit { lines: 1, bytes: 300 };
     if let Some(member) = store.members(job).unwrap_or_default().iter().find(|it| it.has_failed()) {
         let log = LogReader::open(store.log_of_member(&job.name, member));
         let last = log.map(|log| log.tail(one).text).unwrap_or_default();

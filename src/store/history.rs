@@ -55,12 +55,10 @@ impl Store {
         if !self.journal_path().exists() {
             self.reindex()?;
         }
-        let (dir, mut jobs) = (self.unsettled_dir(), Vec::new());
-        for name in files::names_in(&dir)
-            .map_err(self.cannot("list the jobs"))?
-            .iter()
-            .filter_map(|name| Name::parse(name))
-        {
+        let dir = self.unsettled_dir();
+        let names = files::names_in(&dir).map_err(self.cannot("list the jobs"))?;
+        let mut jobs = Vec::new();
+        for name in names.iter().filter_map(|name| Name::parse(name)) {
             match self.read(&name) {
                 Ok(Some(job)) if job.is_interrupted() || job.kept_worktree().is_some() => {
                     jobs.push(job)
@@ -81,7 +79,8 @@ impl Store {
             let Some(journal) = files::optional(File::open(self.journal_path()))? else {
                 return Ok(true);
             };
-            let (mut end, mut rest) = (journal.metadata()?.len(), Vec::new());
+            let mut end = journal.metadata()?.len();
+            let mut rest = Vec::new();
             while end > 0 {
                 let mut chunk = vec![0; end.min(CHUNK) as usize];
                 end -= chunk.len() as u64;
@@ -90,12 +89,8 @@ impl Store {
                 let start =
                     if end == 0 { 0 } else { memchr::memchr(b'\n', &chunk).unwrap_or(chunk.len()) };
                 let text = String::from_utf8_lossy(&chunk[start..]);
-                if !text
-                    .lines()
-                    .rev()
-                    .filter_map(|line| parse(line, &clock))
-                    .all(|(at, step, name)| more(at, step, name))
-                {
+                let mut steps = text.lines().rev().filter_map(|line| parse(line, &clock));
+                if !steps.all(|(at, step, name)| more(at, step, name)) {
                     return Ok(false);
                 }
                 rest = chunk[..start].to_vec();

@@ -1,12 +1,14 @@
 //! Running git. A call blocks for as long as git or one of its filters takes, so a wrapper makes it
 //! inside `blocking::run`.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::{Mutex, PoisonError};
 
 use super::blocking;
 use crate::error::{Context, Error, Result};
@@ -70,7 +72,7 @@ impl Git {
 
     /// The working tree that `dir` is in.
     pub fn around(dir: &Path) -> Result<Self> {
-        let top = Self::at(dir).call(["rev-parse", "--show-toplevel"]).text();
+        let top = Self::at(dir).look_up(&["--show-toplevel"]);
         top.map(Self::at).map_err(|error| {
             // It is a repository, but git distrusts its owner. Its message says what to do.
             if error.to_string().contains("safe.directory") {
@@ -96,8 +98,36 @@ impl Git {
         GitCommand { command, input: None, stdin: None, stdout: None, allowed_exit: 0 }
     }
 
+    /// Runs `rev-parse` for an answer that cannot change, and remembers it. Such questions would
+    /// otherwise be a third of all the calls that a loop makes.
+    fn look_up(&self, args: &[&str]) -> Result<String> {
+        static ANSWERS: Mutex<BTreeMap<(PathBuf, PathBuf, String), String>> =
+            Mutex::new(BTreeMap::new());
+        let answers = || ANSWERS.lock().unwrap_or_else(PoisonError::into_inner);
+        let ask = || self.call(["rev-parse"]).args(args).text();
+
+        // Another worktree or repository may have taken this one's place.
+        let Some(head) = self.head_file() else { return ask() };
+        let question = (self.top.clone(), head, args.join(" "));
+        if let Some(answer) = answers().get(&question) {
+            return Ok(answer.clone());
+        }
+        let answer = ask()?;
+        answers().insert(question, answer.clone());
+        Ok(answer)
+    }
+
+    /// Nothing unless `top` really is the top of a working tree.
+    fn head_file(&self) -> Option<PathBuf> {
+        let mut dir = self.top.join(".git");
+        if let Ok(link) = fs::read_to_string(&dir) {
+            dir = self.top.join(link.strip_prefix("gitdir: ")?.trim_end());
+        }
+        dir.join("HEAD").canonicalize().ok()
+    }
+
     fn path_of(&self, args: &[&str]) -> Result<PathBuf> {
-        self.call(["rev-parse", "--path-format=absolute"]).args(args).text().map(PathBuf::from)
+        self.look_up(&[&["--path-format=absolute"], args].concat()).map(PathBuf::from)
     }
 
     /// The `.git` folder that all of the repository's worktrees share.
@@ -105,8 +135,12 @@ impl Git {
         self.path_of(&["--git-common-dir"])
     }
 
+    /// Not for `hooks`, whose place is a setting and so may change.
     pub fn git_path(&self, name: &str) -> Result<PathBuf> {
-        self.path_of(&["--git-path", name])
+        match &self.index {
+            Some(index) if name == "index" => Ok(index.clone()),
+            _ => self.path_of(&["--git-path", name]),
+        }
     }
 
     /// pi-bg's folder in that.
@@ -125,7 +159,9 @@ impl Git {
     }
 
     pub fn tree_of(&self, commit: &str) -> Result<String> {
-        self.call(["rev-parse", &format!("{commit}^{{tree}}")]).text()
+        let tree = format!("{commit}^{{tree}}");
+        let is_hash = commit.len() >= 40 && commit.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if is_hash { self.look_up(&[&tree]) } else { self.call(["rev-parse", &tree]).text() }
     }
 
     pub fn is_ancestor(&self, older: &str, newer: &str) -> bool {
@@ -264,4 +300,28 @@ fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 fn failure(output: &Output) -> Error {
     Error::failed(format!("git says: {}", one_line(&String::from_utf8_lossy(&output.stderr), 1000)))
         .hint("fix that, and try again")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_is_not_remembered_past_its_worktree() {
+        let dir = tempfile::tempdir().unwrap();
+        let top = dir.path().canonicalize().unwrap();
+        let tree = Git::at(top.join("tree"));
+        for name in ["first", "second"] {
+            Git::at(&top).call(["init", name]).run().unwrap();
+            let repository = Git::at(top.join(name));
+            let empty = repository.call(["write-tree"]).text().unwrap();
+            let commit = repository.keep(&empty, &[], "empty").unwrap();
+            repository.call(["worktree", "add", "../tree", &commit]).run().unwrap();
+            assert_eq!(tree.common_dir().unwrap(), repository.top.join(".git"));
+
+            fs::remove_dir_all(repository.top.join(".git/worktrees")).unwrap();
+            assert!(tree.common_dir().is_err());
+            fs::remove_dir_all(&tree.top).unwrap();
+        }
+    }
 }

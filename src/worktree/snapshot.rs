@@ -38,6 +38,9 @@ pub struct Edit {
 }
 
 pub fn edits(git: &Git, from: &str, to: &str) -> Result<Vec<Edit>> {
+    if from == to {
+        return Ok(Vec::new());
+    }
     let fields = git.call(["diff-tree", "-r", "-z", "--no-renames", from, to]).paths()?;
     let edit = |pair: &[PathBuf]| {
         let words: Vec<_> = pair[0].to_str()?.trim_start_matches(':').split(' ').collect();
@@ -239,6 +242,9 @@ impl Snapshots {
     ) -> Result<(String, Vec<PathBuf>)> {
         let mut edits = edits(&self.git, before, now)?;
         edits.retain(|edit| chosen(&edit.path));
+        if edits.is_empty() {
+            return Ok((self.git.tree_of(now)?, Vec::new()));
+        }
         // Removals first, in case a file has become a folder.
         edits.sort_by_key(|edit| edit.status != 'A');
         let line = |edit: &Edit| {

@@ -33,7 +33,7 @@ pub(super) struct GreenWork {
     pub can_iterate: bool,
 }
 
-pub(super) enum Next {
+pub(super) enum AfterAttempt {
     Landed,
     GiveUp(Outcome),
     Mend(Remedy),
@@ -51,12 +51,12 @@ impl<'a> Attempts<'a> {
         Self { run, plan, landing: landing.clone(), awaits_message: false, last: None }
     }
 
-    pub async fn land(&mut self, work: GreenWork) -> Result<Next> {
+    pub async fn land(&mut self, work: GreenWork) -> Result<AfterAttempt> {
         if std::mem::take(&mut self.awaits_message) {
             self.landing.message = work.reply.map(unfenced).or(self.landing.message.take());
         }
         let Err(failure) = landing::own(self.run, &self.landing, &work.checks).await else {
-            return Ok(Next::Landed);
+            return Ok(AfterAttempt::Landed);
         };
         let outcome = not_landed(self.run, self.plan, &self.landing, &failure).await;
 
@@ -65,12 +65,12 @@ impl<'a> Attempts<'a> {
         self.last = Some(attempt);
         let can_go_on = work.can_iterate && !is_stuck && self.plan.manifest.goal().is_none();
         let remedy = if can_go_on { remedy(&failure, self.landing.onto.name()) } else { None };
-        let Some(remedy) = remedy else { return Ok(Next::GiveUp(outcome)) };
+        let Some(remedy) = remedy else { return Ok(AfterAttempt::GiveUp(outcome)) };
         if remedy.needs_update {
             update_worktree(self.run, &self.landing).await?;
         }
         self.awaits_message = matches!(failure, LandingFailure::Setback(Setback::Message(_)));
-        Ok(Next::Mend(remedy))
+        Ok(AfterAttempt::Mend(remedy))
     }
 }
 
@@ -93,9 +93,9 @@ impl CheckLoop<'_> {
                 can_iterate: self.limit_reached().is_none(),
             };
             match Box::pin(attempts.land(work)).await? {
-                Next::Landed => return Ok(outcome),
-                Next::GiveUp(outcome) => return Ok(outcome),
-                Next::Mend(remedy) => self.hand_back(remedy).await?,
+                AfterAttempt::Landed => return Ok(outcome),
+                AfterAttempt::GiveUp(outcome) => return Ok(outcome),
+                AfterAttempt::Mend(remedy) => self.hand_back(remedy).await?,
             }
         }
     }

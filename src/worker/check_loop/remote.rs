@@ -1,7 +1,7 @@
 //! `--land` for a loop on another machine. Its work lands here once it has come back, and any
 //! failure to land is sent to the loop there.
 
-use super::landing::{Attempts, GreenWork, Next};
+use super::landing::{AfterAttempt, Attempts, GreenWork};
 use super::{has_landed_before, words};
 use crate::error::Result;
 use crate::job::check_loop::{Loop, Suite};
@@ -40,9 +40,9 @@ pub async fn work(run: &Run, plan: &Loop, lands: &Landing, driver: &dyn Driver) 
                 && contact::can_send_again(run),
         };
         match attempts.land(work).await? {
-            Next::Landed => return Ok(outcome),
-            Next::GiveUp(outcome) => return Ok(outcome),
-            Next::Mend(remedy) => contact::send_again(run, remedy.message)?,
+            AfterAttempt::Landed => return Ok(outcome),
+            AfterAttempt::GiveUp(outcome) => return Ok(outcome),
+            AfterAttempt::Mend(remedy) => contact::send_again(run, remedy.message)?,
         }
     }
 }

@@ -9,6 +9,8 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
 use std::{fs, io, thread};
 
+use walkdir::WalkDir;
+
 use super::moves::Moves;
 use crate::sys::{blocking, files};
 use crate::worktree::inventory::is_scratch;
@@ -31,32 +33,36 @@ pub struct FolderCopy<'a> {
 impl<'a> FolderCopy<'a> {
     pub fn make(from: &'a Path, to: &'a Path, moves: &'a Moves) -> io::Result<()> {
         let mirror = Self { from, to, moves, is_venv: from.join("pyvenv.cfg").exists() };
-        let mut files = Vec::new();
-        mirror.folder("".as_ref(), &mut files)?;
+        let files = mirror.make_folders_and_links()?;
         mirror.copy_on_all_cores(&files)?;
         // Make the folder ignore itself, since the repository may have no pattern for it.
         let ignore = to.join(".gitignore");
         if ignore.exists() { Ok(()) } else { fs::write(ignore, "*\n") }
     }
 
-    /// Makes the folders and the links, and lists the files.
-    fn folder(&self, folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
-        blocking::check_cancelled()?;
-        let mode = self.from.join(folder).metadata()?.mode() | 0o700;
-        DirBuilder::new().mode(mode).create(self.to.join(folder))?;
-        for entry in fs::read_dir(self.from.join(folder))? {
-            let entry = entry?;
-            let path = folder.join(entry.file_name());
-            let kind = entry.file_type()?;
-            if kind.is_symlink() {
-                symlink(self.target_of(&entry.path())?, self.to.join(path))?;
+    /// Returns the files that are left to copy.
+    fn make_folders_and_links(&self) -> io::Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        let mut entries = WalkDir::new(self.from).into_iter();
+        while let Some(entry) = entries.next().transpose()? {
+            let path = entry.path().strip_prefix(self.from).expect("the walk began there");
+            let copy = self.to.join(path);
+            let kind = entry.file_type();
+            if entry.depth() == 0 {
+                make_folder_like(self.from, self.to)?;
+            } else if kind.is_symlink() {
+                symlink(self.target_of(entry.path())?, copy)?;
             } else if kind.is_file() {
-                files.push(path);
-            } else if kind.is_dir() && !is_scratch(&self.to.join(folder), &entry.file_name()) {
-                self.folder(&path, files)?;
+                files.push(path.to_owned());
+            } else if kind.is_dir() {
+                if is_scratch(copy.parent().unwrap_or(self.to), entry.file_name()) {
+                    entries.skip_current_dir();
+                } else {
+                    make_folder_like(entry.path(), &copy)?;
+                }
             }
         }
-        Ok(())
+        Ok(files)
     }
 
     fn copy_on_all_cores(&self, paths: &[PathBuf]) -> io::Result<()> {
@@ -124,4 +130,9 @@ impl<'a> FolderCopy<'a> {
             _ => resolved,
         })
     }
+}
+
+fn make_folder_like(original: &Path, copy: &Path) -> io::Result<()> {
+    blocking::check_cancelled()?;
+    DirBuilder::new().mode(original.metadata()?.mode() | 0o700).create(copy)
 }

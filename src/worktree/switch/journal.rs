@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 
 use super::head::Head;
 use crate::error::{Context, Error, OrLog, Result};
@@ -292,12 +293,13 @@ fn put(file: &Path, place: &Path) -> io::Result<()> {
 }
 
 fn remove_empty_tree(dir: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(dir)? {
+    for entry in WalkDir::new(dir).min_depth(1).contents_first(true) {
         let entry = entry?;
-        if entry.file_type()?.is_dir() {
-            remove_empty_tree(&entry.path())?;
-        } else if is_scratch(dir, &entry.file_name()) {
-            fs::remove_file(entry.path())?;
+        let path = entry.path();
+        if entry.file_type().is_dir() {
+            fs::remove_dir(path)?;
+        } else if is_scratch(path.parent().unwrap_or(dir), entry.file_name()) {
+            fs::remove_file(path)?;
         }
     }
     fs::remove_dir(dir)

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use globset::GlobBuilder;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::error::{Context, Error, Result};
 use crate::sys::files;
@@ -17,18 +18,18 @@ pub fn matching(dir: &Path, globs: &[String]) -> Result<Vec<PathBuf>> {
         let fixed: PathBuf =
             glob.split('/').take_while(|part| !part.contains(['*', '?', '[', '{'])).collect();
         let depth = if glob.contains("**") { usize::MAX } else { glob.split('/').count() };
-        let mut paths = vec![fixed];
-        while let Some(path) = paths.pop() {
-            let place = dir.join(&path);
-            let matches = path.ancestors().any(|above| matcher.is_match(above));
-            if path.ends_with(".git") {
-                continue;
-            }
-            if place.is_file() {
-                found.extend(matches.then_some(path));
-            } else if !place.is_symlink() && (matches || path.iter().count() < depth) {
-                let entries = place.read_dir().into_iter().flatten().flatten();
-                paths.extend(entries.map(|entry| path.join(entry.file_name())));
+        let relative =
+            |entry: &DirEntry| entry.path().strip_prefix(dir).unwrap_or(&fixed).to_owned();
+        let matches = |path: &Path| path.ancestors().any(|above| matcher.is_match(above));
+        let may_match = |entry: &DirEntry| {
+            let path = relative(entry);
+            !path.ends_with(".git") && (matches(&path) || path.iter().count() < depth)
+        };
+        let walk = WalkDir::new(dir.join(&fixed)).follow_root_links(false);
+        for entry in walk.into_iter().filter_entry(may_match).flatten() {
+            let path = relative(&entry);
+            if entry.path().is_file() && matches(&path) {
+                found.push(path);
             }
         }
     }
@@ -75,6 +76,27 @@ pub fn move_in(from: &Path, top: &Path) -> Result<Vec<PathBuf>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_glob_finds_files_but_not_gits_own_or_those_behind_a_link() {
+        let dir = tempfile::tempdir().unwrap();
+        for file in ["a.txt", "out/b.txt", "out/deep/c.bin", "out/.git/config"] {
+            files::replace(&dir.path().join(file), b"").unwrap();
+        }
+        std::os::unix::fs::symlink("out", dir.path().join("link")).unwrap();
+        for (glob, expected) in [
+            ("*.txt", "a.txt"),
+            ("./out/", "out/b.txt out/deep/c.bin"),
+            ("*/*.txt", "out/b.txt"),
+            ("**/*.bin", "out/deep/c.bin"),
+            ("out/b.txt", "out/b.txt"),
+            ("link", ""),
+            ("absent/*", ""),
+        ] {
+            let found = matching(dir.path(), &[glob.into()]).unwrap();
+            assert_eq!(found, Vec::from_iter(expected.split_whitespace().map(Path::new)), "{glob}");
+        }
+    }
 
     #[test]
     fn a_file_stays_in_its_folder() {

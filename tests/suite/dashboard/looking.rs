@@ -139,7 +139,7 @@ fn the_layout_follows_the_window_down_to_one_cell() {
         ["Enter", "?", "q", "x", "n", "/", "Enter"].iter().for_each(|key| screen.press(key));
     }
     screen.resize(40, 12);
-    let narrow = screen.when("a stacked layout", |shown| {
+    let narrow = screen.until("a stacked layout", |shown| {
         shown.lines().nth(1).is_some_and(|row| row.starts_with("› ● server  running"))
             && shown.lines().nth(11).is_some_and(|row| row.contains("q quit"))
     });

@@ -7,11 +7,10 @@ mod needs;
 mod terminal;
 
 use std::fs;
-use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, Screen, WAIT_TIMEOUT};
+use crate::support::{Sandbox, Screen};
 
 /// Runs the dashboard, with its pid in the file `pids`.
 const UI: &str = "bash -c 'echo $$ > pids; exec pi-bg ui'";
@@ -44,27 +43,15 @@ fn past(sandbox: &Sandbox, slug: &str, at: u64, fields: Value) -> String {
 
 impl Screen<'_> {
     #[track_caller]
-    fn when(&self, what: &str, holds: impl Fn(&str) -> bool) -> String {
-        let deadline = Instant::now() + WAIT_TIMEOUT;
-        loop {
-            let screen = self.tmux(&["capture-pane", "-p"]);
-            if holds(&screen) {
-                return screen;
-            }
-            assert!(Instant::now() < deadline, "expected {what} on the screen:\n{screen}");
-        }
-    }
-
-    #[track_caller]
     fn hides(&self, text: &str) -> String {
-        self.when(&format!("no {text:?}"), |screen| !screen.contains(text))
+        self.until(&format!("no {text:?}"), |screen| !screen.contains(text))
     }
 
     /// Waits for a line that has all of these.
     #[track_caller]
     fn row(&self, parts: &[&str]) -> String {
         let has_all = |line: &str| parts.iter().all(|part| line.contains(part));
-        self.when(&format!("a line with {parts:?}"), |screen| screen.lines().any(has_all))
+        self.until(&format!("a line with {parts:?}"), |screen| screen.lines().any(has_all))
     }
 
     #[track_caller]

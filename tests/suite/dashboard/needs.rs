@@ -40,7 +40,7 @@ fn a_prompt_comes_first_and_rings_and_this_project_comes_before_others() {
     screen.press("Down");
     screen.selects("broken");
     screen.on("z", "Dismissed broken.");
-    screen.when("the failure among the rest", |all| all.find("✓ fine") < all.find("✗ broken"));
+    screen.until("the failure among the rest", |all| all.find("✓ fine") < all.find("✗ broken"));
     screen.on("/", "filter:");
     screen.enter("to land");
     screen.selects("work");

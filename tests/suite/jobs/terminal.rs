@@ -66,7 +66,8 @@ fn a_person_attaches_from_inside_another_tmux_answers_and_detaches() {
         "--name",
         "ask",
         "--interactive",
-        &format!("{ASK}; stty size; sleep 600"),
+        // tmux may put off the resize for a moment.
+        &format!("{ASK}; until stty size | grep '23 80'; do sleep 0.05; done; sleep 600"),
     ]);
     let screen = Screen::open(&sandbox, "pi-bg attach ask");
     screen.shows("Name?");

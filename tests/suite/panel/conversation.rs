@@ -35,7 +35,7 @@ fn a_call_takes_two_lines_and_a_notice_one_until_they_are_expanded() {
         view.hides("   first");
         if mode == MODES[0] {
             view.click(view.line(&["✗ build failed after"]));
-            assert!(!view.shows("   first").contains("command: sh make"));
+            view.shows_without("   first", "command: sh make");
         }
     }
 }

@@ -69,7 +69,7 @@ fn down_is_left_to_history_to_completions_and_to_selectors() {
         view.command("/bg-kill");
         view.shows("→ two");
         view.press("Down");
-        assert!(!view.shows("→ one").contains(FOCUSED));
+        view.shows_without("→ one", FOCUSED);
     }
 }
 
@@ -100,7 +100,7 @@ fn a_click_opens_a_job_and_the_draft_is_kept() {
     view.write("a draft");
     view.editor_holds("a draft");
     view.click(view.line(&["two says hi"]));
-    assert!(!view.shows("$ echo two says hi").contains("one says hi"));
+    view.shows_without("$ echo two says hi", "one says hi");
     view.press("Escape");
     view.hides(TRANSCRIPT);
     view.write(" goes on");

@@ -9,9 +9,8 @@ mod transcript;
 mod work;
 
 use std::ops::Deref;
-use std::time::Instant;
 
-use crate::support::{Run, Sandbox, Screen, WAIT_TIMEOUT, assert_has};
+use crate::support::{Run, Sandbox, Screen, assert_has};
 
 const MODES: [&str; 2] = ["--tui-mode fullscreen", "--tui-mode regular"];
 
@@ -62,18 +61,6 @@ impl<'a> View<'a> {
         let again = unaware_of_tmux("exec pi --session-id s --tui-mode regular");
         self.tmux(&["respawn-pane", "-k", "bash", "-c", &again]);
         self.has_started();
-    }
-
-    #[track_caller]
-    fn until(&self, what: &str, holds: impl Fn(&str) -> bool) -> String {
-        let deadline = Instant::now() + WAIT_TIMEOUT;
-        loop {
-            let screen = self.tmux(&["capture-pane", "-p"]);
-            if holds(&screen) {
-                return screen;
-            }
-            assert!(Instant::now() < deadline, "gave up waiting until {what}:\n{screen}");
-        }
     }
 
     #[track_caller]

@@ -72,11 +72,11 @@ fn many_jobs_scroll_in_a_few_lines() {
     let (sandbox, _model) = set_up();
     (1..=9).for_each(|n| drop(gated(&sandbox, &format!("job{n}"))));
     let view = View::open(&sandbox, "");
-    assert!(!view.shows("4 more: 4 running").contains("job9"));
+    view.shows_without("4 more: 4 running", "job9");
     view.focus();
     (0..10).for_each(|_| view.press("Down"));
     view.line(&["›", "job9"]);
-    assert!(!view.shows("9 of 9").contains("job1"));
+    view.shows_without("9 of 9", "job1");
     assert_eq!(view.panel().len(), 6);
     view.tmux(&["resize-window", "-x", "30", "-y", "12"]);
     view.until("the panel has shrunk", |screen| screen.matches("● running").count() == 2);

@@ -14,7 +14,7 @@ fn it_follows_the_output_but_holds_still_while_scrolled() {
         job(&sandbox, "bash", "rows", &[&script]);
         let view = View::open(&sandbox, mode);
         view.open_first();
-        assert!(!view.shows(" row 81.").contains("Type to steer"));
+        view.shows_without(" row 81.", "Type to steer");
         for (key, first) in [("Up", 80), ("PPage", 61), ("Down", 62), ("PPage", 43), ("NPage", 62)]
         {
             view.press(key);

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Run, Sandbox, WAIT_TIMEOUT, pause, until};
+use super::{Run, Sandbox, WAIT_TIMEOUT, pause};
 
 pub struct Screen<'a>(&'a Sandbox);
 
@@ -33,21 +33,40 @@ impl<'a> Screen<'a> {
     /// Waits until pi shows this answer and has stopped working.
     #[track_caller]
     pub fn idle_after(&self, answer: &str) {
-        until("pi is idle", || !self.shows(answer).contains("Working"));
+        self.shows_without(answer, "Working");
     }
 
     /// Waits for the text, and returns the whole screen.
     #[track_caller]
     pub fn shows(&self, text: &str) -> String {
+        // How many blanks end a line depends on tmux's version.
+        let trimmed = |padded: &str| Vec::from_iter(padded.lines().map(str::trim_end)).join("\n");
+        let has_text = |padded: &str| padded.contains(text) || trimmed(padded).contains(text);
+        trimmed(&self.capture_when(&["-J"], &format!("it shows {text:?}"), has_text))
+    }
+
+    /// In one wait, since a screen that is half drawn may still have the old text beside the new.
+    #[track_caller]
+    pub fn shows_without(&self, text: &str, gone: &str) {
+        let what = format!("it shows {text:?} without {gone:?}");
+        self.capture_when(&["-J"], &what, |screen| screen.contains(text) && !screen.contains(gone));
+    }
+
+    /// Waits until this holds of the screen's rows, and returns them.
+    #[track_caller]
+    pub fn until(&self, what: &str, holds: impl Fn(&str) -> bool) -> String {
+        self.capture_when(&[], what, holds)
+    }
+
+    #[track_caller]
+    fn capture_when(&self, flags: &[&str], what: &str, holds: impl Fn(&str) -> bool) -> String {
         let began = Instant::now();
         loop {
-            // How many blanks end a line depends on tmux's version.
-            let padded = self.tmux(&["capture-pane", "-p", "-J"]);
-            let screen = padded.lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
-            if padded.contains(text) || screen.contains(text) {
+            let screen = self.tmux(&[&["capture-pane", "-p"], flags].concat());
+            if holds(&screen) {
                 return screen;
             }
-            assert!(began.elapsed() < WAIT_TIMEOUT, "expected {text:?} on the screen:\n{screen}");
+            assert!(began.elapsed() < WAIT_TIMEOUT, "gave up waiting for: {what}\n{screen}");
             pause(began);
         }
     }

@@ -93,7 +93,7 @@ fn it_waits_for_esc_and_goes_on_turn_by_turn_after_a_restart() {
     screen.shows("[exit 0]");
     let again = format!("XDG_STATE_HOME={} pi --session-id s", state_home(&sandbox).display());
     screen.tmux(&["respawn-pane", "-k", "bash", "-c", &again]);
-    assert!(!screen.shows("Did one").contains("step two"));
+    screen.shows_without("Did one", "step two");
     undo_after(&screen, "Did one");
     screen.shows("Removed: file");
     editor_holds(&screen, "step one");

@@ -85,7 +85,8 @@ function repeatParent(pi: ExtensionAPI, fork: ForkBriefing, briefing: Briefing):
     const start = messages.findIndex(isPatch);
     // At 0 the prompt is its own, as after a compaction.
     if (start <= 0) return undefined;
-    const [parents, own] = [messages.slice(0, start), messages.slice(start)];
+    const parents = messages.slice(0, start);
+    const own = messages.slice(start);
     const declared = declaredIn(parents);
     const active = pi.getActiveTools().filter((name) => !workerTools.includes(name));
     const hasMoved = own.some((message) => message.role === "system" && message.sections?.cwd);
