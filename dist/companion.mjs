@@ -1,4 +1,4 @@
-// Generated from src/worker/agent/pi/companion.ts by scripts/bundle.
+'use strict'; // Generated from src/worker/agent/pi/companion.ts by scripts/bundle.
 
 // src/worker/agent/pi/companion.ts
 import { existsSync, readFileSync, realpathSync } from "node:fs";

@@ -1,4 +1,4 @@
-// Generated from src/extension/start.ts by scripts/bundle.
+'use strict'; // Generated from src/extension/start.ts by scripts/bundle.
 var __defProp = Object.defineProperty;
 var __getOwnPropDesc = Object.getOwnPropertyDescriptor;
 var __getOwnPropNames = Object.getOwnPropertyNames;

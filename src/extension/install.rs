@@ -11,8 +11,10 @@ use crate::tools;
 /// Holds the binary's path for the loader, and marks the folder as ours.
 const BINARY_FILE: &str = "binary-path";
 
+const BUNDLE: &str = "extension.cjs";
+
 const SOURCES: [(&str, &str); 3] = [
-    ("extension.cjs", include_str!("../../dist/extension.cjs")),
+    (BUNDLE, include_str!("../../dist/extension.cjs")),
     ("main.ts", include_str!("main.ts")),
     // Last, because it is what makes pi load the others.
     ("index.ts", include_str!("index.ts")),
@@ -69,6 +71,7 @@ pub async fn install(caller: &Caller) -> Result<PathBuf> {
 /// Writes each file that differs from the embedded one.
 pub fn refresh(dir: &Path) -> Result<()> {
     let skill = format!("{SKILL_HEADER}{}", tools::manual());
+    let outdated = unbundled(dir);
     let own = [(BINARY_FILE, sys::own_binary()?), (SKILL, &skill)];
     for (name, text) in own.into_iter().chain(SOURCES) {
         let path = dir.join(name);
@@ -77,6 +80,20 @@ pub fn refresh(dir: &Path) -> Result<()> {
                 .cannot(format!("write {}", path.display()))
                 .map_err(|error| error.hint("make pi's agent directory writable"))?;
         }
+    }
+    remove(outdated)
+}
+
+fn unbundled(dir: &Path) -> Vec<PathBuf> {
+    if !dir.join(BINARY_FILE).exists() || dir.join(BUNDLE).exists() {
+        return Vec::new();
+    }
+    UNBUNDLED.split(' ').map(|stem| dir.join(format!("{stem}.ts"))).collect()
+}
+
+fn remove(paths: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+    for path in paths {
+        files::optional(fs::remove_file(&path)).cannot(format!("remove {}", path.display()))?;
     }
     Ok(())
 }
@@ -87,12 +104,10 @@ pub fn uninstall(caller: &Caller) -> Result<Option<PathBuf>> {
         return Ok(None);
     }
     let dir = dir(caller);
-    let sources = SOURCES.iter().rev().map(|(name, _)| name.to_string());
-    let unbundled = UNBUNDLED.split(' ').map(|stem| format!("{stem}.ts"));
-    for name in sources.chain(unbundled).chain([SKILL, BINARY_FILE].map(String::from)) {
-        let path = dir.join(name);
-        files::optional(fs::remove_file(&path)).cannot(format!("remove {}", path.display()))?;
-    }
+    let outdated = unbundled(&dir);
+    remove(SOURCES.iter().rev().map(|(name, _)| dir.join(name)))?;
+    remove(outdated)?;
+    remove([SKILL, BINARY_FILE].map(|name| dir.join(name)))?;
     _ = fs::remove_dir(&dir);
     Ok(Some(dir))
 }

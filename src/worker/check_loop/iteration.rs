@@ -42,7 +42,9 @@ impl CheckLoop<'_> {
         self.checkpoints.with(Checkpoints::begin).await?;
         let is_follow_up = self.follow_up.is_some();
         let agent = self.run_agent(number, model).await?;
-        self.state.reply = if is_follow_up { agent.progress.result.clone() } else { None };
+        if is_follow_up {
+            self.state.reply = agent.progress.result.clone();
+        }
         self.state.gave_up = giving_up::reason(&agent.progress);
 
         let reverted = self.checkpoints.with(move |all| all.enforce_scope(number)).await?;

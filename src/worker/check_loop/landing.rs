@@ -9,6 +9,7 @@ use crate::job::{Outcome, Status};
 use crate::sys::blocking::{self, Offloaded};
 use crate::text::{listed, one_line, quote};
 use crate::worker::Run;
+use crate::worker::agent::limits;
 use crate::worker::landing::{self, Checks, LandingFailure};
 use crate::worktree::{self, Setback};
 
@@ -63,7 +64,9 @@ impl<'a> Attempts<'a> {
         let attempt = (work.tree, self.landing.message.clone());
         let is_stuck = self.last.as_ref() == Some(&attempt);
         self.last = Some(attempt);
-        let can_go_on = work.can_iterate && !is_stuck && self.plan.manifest.goal().is_none();
+        // Other jobs may have used the budget up while this one waited for its turn to land.
+        let can_iterate = work.can_iterate && limits::exhausted(self.run).is_none();
+        let can_go_on = can_iterate && !is_stuck && self.plan.manifest.goal().is_none();
         let remedy = if can_go_on { remedy(&failure, self.landing.onto.name()) } else { None };
         let Some(remedy) = remedy else { return Ok(AfterAttempt::GiveUp(outcome)) };
         if remedy.needs_update {

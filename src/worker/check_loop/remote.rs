@@ -9,7 +9,6 @@ use crate::job::landing::Landing;
 use crate::job::{Outcome, Status};
 use crate::sys::blocking;
 use crate::worker::Run;
-use crate::worker::agent::limits;
 use crate::worker::landing::Checks;
 use crate::worker::machine::{Driver, contact};
 use crate::worktree;
@@ -36,7 +35,6 @@ pub async fn work(run: &Run, plan: &Loop, lands: &Landing, driver: &dyn Driver) 
             checks: Checks::of_loop(suite, progress.verdict.unwrap_or_default()),
             reply: state.reply,
             can_iterate: (state.history.len() as u32) < plan.max_iterations()
-                && limits::exhausted(run).is_none()
                 && contact::can_send_again(run),
         };
         match attempts.land(work).await? {

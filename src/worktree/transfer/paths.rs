@@ -12,12 +12,13 @@ use crate::sys::files;
 /// The files below `dir` that match a glob, or that are in a folder which does.
 pub fn matching(dir: &Path, globs: &[String]) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
-    for glob in globs.iter().map(|glob| glob.trim_start_matches("./").trim_end_matches('/')) {
-        let matcher = GlobBuilder::new(glob).literal_separator(true).build();
+    for glob in globs {
+        let parts = Vec::from_iter(glob.split('/').filter(|part| !matches!(*part, "" | ".")));
+        let matcher = GlobBuilder::new(&parts.join("/")).literal_separator(true).build();
         let matcher = matcher.cannot("read a pattern")?.compile_matcher();
         let fixed: PathBuf =
-            glob.split('/').take_while(|part| !part.contains(['*', '?', '[', '{'])).collect();
-        let depth = if glob.contains("**") { usize::MAX } else { glob.split('/').count() };
+            parts.iter().take_while(|part| !part.contains(['*', '?', '[', '{'])).collect();
+        let depth = if glob.contains("**") { usize::MAX } else { parts.len() };
         let relative =
             |entry: &DirEntry| entry.path().strip_prefix(dir).unwrap_or(&fixed).to_owned();
         let matches = |path: &Path| path.ancestors().any(|above| matcher.is_match(above));
@@ -87,6 +88,9 @@ mod tests {
         for (glob, expected) in [
             ("*.txt", "a.txt"),
             ("./out/", "out/b.txt out/deep/c.bin"),
+            (".", "a.txt out/b.txt out/deep/c.bin"),
+            ("./", "a.txt out/b.txt out/deep/c.bin"),
+            ("out/./deep//*", "out/deep/c.bin"),
             ("*/*.txt", "out/b.txt"),
             ("**/*.bin", "out/deep/c.bin"),
             ("out/b.txt", "out/b.txt"),

@@ -226,6 +226,31 @@ fn a_fix_that_is_lost_in_a_conflict_does_not_land_on_the_red_branch() {
     assert_eq!(titles(&sandbox, "main"), "first,theirs");
 }
 
+#[test]
+#[ignore = "needs the real pi: run scripts/test"]
+fn green_work_stays_as_it_is_if_the_budget_runs_out_while_it_waits_to_land() {
+    let (sandbox, model) = with_model();
+    sandbox.configure(json!({"grace_turns": 0}));
+    sandbox.repo(&[("list", "0\n")]);
+    sandbox.write("list", "mine\n");
+    let launch = "bg_loop --each - --check true --land -j 2 --max-cost 0.7";
+    let job = sandbox.sh(&format!(r"printf 'EARLY\nLATE\n' | {launch}"));
+    let of = |name: &str| model.next_where(|request| item(request) == name);
+    of("EARLY").bash("echo 1 >> list");
+    let late = of("LATE");
+    of("EARLY").say("Done.");
+    until("it waits to land", || sandbox.run(&["list"]).ok().contains("blocked"));
+    late.call("ls", json!({}));
+    sandbox.ended("backlog-2");
+    sandbox.sh("git commit -qam mine");
+    sandbox.ended(&job);
+    assert_fields(
+        &sandbox.ended("backlog-1"),
+        json!({"status": "partial", "error": "not landed: the work conflicts in: list"}),
+    );
+    assert_eq!(sandbox.sh("cat .worktrees/*/list | grep -c '<<<' || true"), "0");
+}
+
 /// What an agent does for an item of the long night. It is safe to repeat.
 fn nights_work(request: Request) {
     let item = item(&request);

@@ -26,6 +26,7 @@ fn a_stale_extension_is_replaced_before_it_loads_and_uninstall_removes_it() {
     let (sandbox, model) = set_up();
     let dir = sandbox.agent_dir.join("extensions/pi-bg");
     fs::write(dir.join("main.ts"), "throw new Error('from an older release');").unwrap();
+    fs::rename(dir.join("extension.cjs"), dir.join("panel.ts")).unwrap();
     let tools = offered_tools(&Pi::open(&sandbox, "a"), &model);
     assert_eq!(
         tools,
@@ -102,7 +103,7 @@ fn install_and_uninstall_leave_other_peoples_files_alone() {
     "#]]);
     run("uninstall").ok();
 
-    let notes = theirs.with_file_name("notes.txt");
+    let notes = theirs.with_file_name("tools.ts");
     fs::rename(theirs, &notes).unwrap();
     run("install").ok();
     run("uninstall").ok();
