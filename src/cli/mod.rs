@@ -63,6 +63,7 @@ fn run() -> Result<ExitCode> {
         [verb, dir] if verb == REMOVE.verb => return Ok(REMOVE.serve(dir.as_ref())),
         _ => {}
     }
+    sys::inheritance::unblock_signals();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.cannot("start")?;
     let result = tokio::task::LocalSet::new().block_on(&runtime, dispatch(words));

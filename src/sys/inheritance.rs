@@ -32,6 +32,17 @@ pub fn lift_own_limits() {
     }
 }
 
+/// Blocked signals are inherited, also through a tmux server. A wrapper would then miss Ctrl-C, a
+/// resize or its command's end. Call this before any thread starts.
+pub fn unblock_signals() {
+    // SAFETY: `sigemptyset` initialises the set, which outlives both calls.
+    unsafe {
+        let mut none = std::mem::zeroed();
+        libc::sigemptyset(&mut none);
+        libc::sigprocmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
+    }
+}
+
 /// Whether a server with this process's limits would soon run out of terminals.
 pub fn has_low_limits() -> bool {
     getrlimit(Resource::Nofile).current.is_some_and(|files| files < 1024)

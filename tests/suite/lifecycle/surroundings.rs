@@ -1,6 +1,7 @@
 //! A job gets nothing from the tmux server that another launcher happened to start.
 
 use std::fs;
+use std::os::unix::process::CommandExt;
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -35,6 +36,26 @@ fn one_launchers_limits_hold_up_no_other_launchers_jobs() {
             sandbox.launch(&["echo $$ >> pids; exec sleep 600"]);
         }
         sandbox.pids(70);
+    }
+}
+
+#[test]
+fn the_signals_that_one_launcher_blocks_still_reach_every_job() {
+    let sandbox = Sandbox::new();
+    let mut launcher = sandbox.bg(&["bash", "sleep 600"]);
+    // SAFETY: the closure only fills a set on its stack and makes a system call.
+    unsafe {
+        launcher.pre_exec(|| {
+            let mut blocked = std::mem::zeroed();
+            libc::sigemptyset(&mut blocked);
+            libc::sigaddset(&mut blocked, libc::SIGINT);
+            libc::sigprocmask(libc::SIG_BLOCK, &blocked, std::ptr::null_mut());
+            Ok(())
+        });
+    }
+    for job in [launcher.run().ok(), sandbox.launch(&["sleep 600"])] {
+        sandbox.tmux(&["send-keys", "-t", &job, "C-c"]).ok();
+        assert_eq!(sandbox.ended(&job)["error"], "Ctrl-C in its pane");
     }
 }
 
