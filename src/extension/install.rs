@@ -84,6 +84,8 @@ pub fn refresh(dir: &Path) -> Result<()> {
     remove(outdated)
 }
 
+/// An earlier release's files. Ask before the bundle is written or removed: in a folder that has
+/// it, files of these names are the user's.
 fn unbundled(dir: &Path) -> Vec<PathBuf> {
     if !dir.join(BINARY_FILE).exists() || dir.join(BUNDLE).exists() {
         return Vec::new();

@@ -48,8 +48,8 @@ pub struct LoopState {
     /// See `Suite::fixed`.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub fixed: BTreeSet<String>,
-    /// The whole answer of its last agent, if that was sent a message. A landing may have asked it
-    /// for a commit message.
+    /// The whole answer of the last agent that was sent a message. A landing may have asked it for
+    /// a commit message.
     pub reply: Option<String>,
     /// The reason with which its last agent gave up.
     pub gave_up: Option<String>,
